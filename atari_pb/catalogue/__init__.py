@@ -1,0 +1,1 @@
+"""Names and facts: games, methods and the paper's numbers. Loads no torch."""

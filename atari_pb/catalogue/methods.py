@@ -1,0 +1,48 @@
+"""The paper's 15 methods and the objectives behind them."""
+
+from dataclasses import dataclass
+
+SCENARIOS = {"offline_bc": "Offline BC", "online_rl": "Online RL"}
+DATA_TYPES = {
+    "none": "No pre-training",
+    "image": "Image",
+    "video": "Video",
+    "demonstration": "Demonstration",
+    "trajectory": "Trajectory",
+    "other": "Other",
+}
+BACKBONE_PARAMETERS = {
+    "resnet50": 23_458_048,
+    "resnet18": 11_170_048,
+    "resnet18_half": 2_813_184,
+    "nature_cnn": 77_984,
+    "small_cnn": 79_936,
+    "tiny_cnn": 24_640,
+}
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    label: str
+    data_type: str
+    objective: str | None = None
+    """`module:Class`, or None where nothing is pre-trained."""
+
+
+BUILT_IN = {
+    "random": BuiltIn("Random", "none"),
+    "e2e_resnet": BuiltIn("E2E ResNet", "none"),
+    "e2e_cnn": BuiltIn("E2E CNN", "none"),
+    "curl": BuiltIn("CURL", "image", "atari_pb.objectives.curl:CURL"),
+    "mae": BuiltIn("MAE", "image", "atari_pb.objectives.mae:MAE"),
+    "atc": BuiltIn("ATC", "video", "atari_pb.objectives.atc:ATC"),
+    "siammae": BuiltIn("SiamMAE", "video", "atari_pb.objectives.siammae:SiamMAE"),
+    "r3m": BuiltIn("R3M", "video", "atari_pb.objectives.r3m:R3M"),
+    "bc": BuiltIn("BC", "demonstration", "atari_pb.objectives.bc:BC"),
+    "spr": BuiltIn("SPR", "demonstration", "atari_pb.objectives.spr:SPR"),
+    "idm": BuiltIn("IDM", "demonstration", "atari_pb.objectives.idm:IDM"),
+    "spr_idm": BuiltIn("SPR+IDM", "demonstration", "atari_pb.objectives.spr_idm:SPRIDM"),
+    "dt": BuiltIn("DT", "trajectory", "atari_pb.objectives.dt:DT"),
+    "cql_m": BuiltIn("CQL-M", "trajectory", "atari_pb.objectives.cql_m:CQLM"),
+    "cql_d": BuiltIn("CQL-D", "trajectory", "atari_pb.objectives.cql_d:CQLD"),
+}

@@ -1,0 +1,1 @@
+"""The Atari environment and the scripted teachers."""

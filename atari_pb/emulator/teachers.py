@@ -1,0 +1,100 @@
+"""Scripted players that stand in for DQN where nothing is downloaded.
+
+Each looks at the console and names an action by its index in the game's minimal set. None keeps a memory, so what
+it does can be learnt from the picture.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:  # the DAG reads TEACHERS, and needs no emulator for that
+    from ale_py import ALEInterface
+
+# The full action set, by (horizontal, vertical) direction. Adding 8 presses FIRE as well.
+_JOYSTICK = {(0, 0): 0, (0, -1): 2, (1, 0): 3, (-1, 0): 4, (0, 1): 5, (1, -1): 6, (-1, -1): 7, (1, 1): 8, (-1, 1): 9}
+
+
+def _towards(gap: float, tolerance: float) -> int:
+    return 0 if abs(gap) <= tolerance else 1 if gap > 0 else -1
+
+
+def bowling(ale: ALEInterface) -> int:
+    """Walk up to the middle of the lane, and throw."""
+    return 2 if ale.getRAM()[40] < 14 else 1
+
+
+def boxing(ale: ALEInterface) -> int:
+    """Keep a glove level with the opponent's head, at arm's length, and punch."""
+    x, their_x, y, their_y = ale.getRAM()[32:36].tolist()
+    across, down = their_x - x, their_y - y
+    move = _JOYSTICK[_towards(across - (18 if across > 0 else -18), 1), _towards(down - (12 if down > 0 else -12), 1)]
+    if abs(across) > 28:
+        return move
+    return move + 8 if move else 1
+
+
+def breakout(ale: ALEInterface) -> int:
+    """Serve, then stay under the ball."""
+    ram = ale.getRAM().tolist()
+    if ram[101] == 0:
+        return 1
+    return (0, 2, 3)[_towards(ram[99] - ram[72] - 8, 6)]
+
+
+def freeway(ale: ALEInterface) -> int:
+    """Walk up, but wait for a car that is about to cross the lane ahead."""
+    ram = ale.getRAM().tolist()
+    lane, depth = divmod(ram[14] - 8, 16)
+    if not 0 <= lane < 10 or depth > 4:
+        return 1
+    distance = (44 - ram[108 + lane]) * (1 if lane < 5 else -1)
+    return 0 if -8 < distance < 15 else 1
+
+
+def pong(ale: ALEInterface) -> int:
+    """Stay level with the ball."""
+    ram = ale.getRAM().tolist()
+    ball = ram[54] or 110
+    return (0, 3, 2)[_towards(ball - ram[51] - 8, 6)]
+
+
+def surround(ale: ALEInterface) -> int:
+    """Step to where most of the board is nearer to us than to the opponent."""
+    cells = ale.getScreenGrayscale()[31:205:9, 2::4]
+    width = cells.shape[1]
+    free, me, rival = (
+        int.from_bytes(np.packbits(cells == grey, bitorder="little").tobytes(), "little") for grey in (104, 179, 110)
+    )
+
+    def around(front: int) -> int:
+        return front << 1 | front >> 1 | front << width | front >> width
+
+    def territory(step: int) -> int:
+        if not step & free:
+            return -8 * cells.size
+        mine, theirs, left, lead = step, rival, free & ~step, 0
+        while mine or theirs:
+            theirs = around(theirs) & left
+            left &= ~theirs
+            mine = around(mine) & left
+            left &= ~mine
+            lead += mine.bit_count() - theirs.bit_count()
+        # Among equal steps, keep to a wall: it wastes no room.
+        return lead * 4 - (around(step) & free).bit_count()
+
+    steps = {1: me >> width, 2: me << 1, 3: me >> 1, 4: me << width}
+    return max(steps, key=lambda action: territory(steps[action]))
+
+
+TEACHERS: dict[str, Callable[[ALEInterface], int]] = {
+    "Bowling": bowling,
+    "Boxing": boxing,
+    "Breakout": breakout,
+    "Freeway": freeway,
+    "Pong": pong,
+    "Surround": surround,
+}

@@ -1,0 +1,34 @@
+"""Errors that the user can mend, and how commands report them."""
+
+import difflib
+import errno
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class UserError(Exception):
+    """A mistake in the input or the settings. The message names the cause and the cure."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> UserError:
+    """An error for a misspelt name that offers the nearest right one."""
+    by_lower = {choice.lower(): choice for choice in known}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5)
+    cure = f"Did you mean '{by_lower[nearest[0]]}'?" if nearest else f"Choose from: {', '.join(by_lower.values())}."
+    return UserError(f"Unknown {kind} '{name}'. {cure}")
+
+
+@contextmanager
+def exit_on_user_error() -> Iterator[None]:
+    """Turn a user's mistake or a file-system refusal into one line and exit status 1."""
+    try:
+        yield
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            sys.exit(f"error: the disk is full at {error.filename}. Free some space and run again.")
+        if error.filename is None:
+            raise
+        sys.exit(f"error: {error.filename}: {error.strerror}")

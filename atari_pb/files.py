@@ -1,0 +1,90 @@
+"""Writing files so that none ever looks finished before it is, and stamping them."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from atari_pb import __version__
+from atari_pb.errors import UserError
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary name that becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        yield temporary
+        with temporary.open("r+b") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(temporary)):
+            error.filename = str(path)
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Delete it, and it will be made again.") from None
+
+
+def read_tensor_header(path: Path) -> dict[str, Any]:
+    """Our header in a safetensors file, without its tensors."""
+    try:
+        with path.open("rb") as file:
+            length = min(int.from_bytes(file.read(8), "little"), path.stat().st_size)
+            return json.loads(json.loads(file.read(length))["__metadata__"]["atari_pb"])
+    except (ValueError, LookupError, TypeError):
+        raise UserError(f"{path} is damaged. Delete it, and it will be made again.") from None
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def package_versions() -> dict[str, str]:
+    versions = {"atari_pb": __version__}
+    for package in ("torch", "ale-py"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions
+
+
+def stamp(kind: str, version: int) -> dict[str, Any]:
+    """The fields that every stored file starts with."""
+    return {"format": kind, "format_version": version, "versions": package_versions()}
+
+
+def check_stamp(path: Path, header: object, kind: str, version: int) -> None:
+    if not isinstance(header, Mapping) or header.get("format") != kind:
+        raise UserError(f"{path} is not an atari-pb {kind} file.")
+    found = header.get("format_version")
+    if not isinstance(found, int) or found > version:
+        raise UserError(f"{path} has {kind} format {found}, and this release reads up to {version}. Upgrade atari-pb.")

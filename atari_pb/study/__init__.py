@@ -1,0 +1,1 @@
+"""Typed settings, and the files that follow from them. Loads no torch."""

@@ -1,0 +1,204 @@
+"""Which slices, recording agents and reference scores exist."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from atari_pb.catalogue.games import GAMES
+from atari_pb.emulator.teachers import TEACHERS
+from atari_pb.errors import UserError
+from atari_pb.files import sha256_of
+from atari_pb.study.jobs import Job, JobTable
+from atari_pb.study.protocol import Play, Rainbow
+from atari_pb.study.settings import Settings
+from atari_pb.study.site import Site
+from atari_pb.study.specs import (
+    AgentSpec,
+    Checkpoint,
+    CutSpec,
+    DownloadSpec,
+    EmulatorSpec,
+    ReferenceSpec,
+    TeacherSpec,
+)
+from atari_pb.study.validation import narrowed, overridden
+
+# Where the authors keep their Far-OOD demonstrations.
+_FAR_OOD_RUN, _FAR_OOD_CHECKPOINT = 1, 2
+_SLICE_KINDS = {"record_teacher": "teacher", "slice": "replay", "cut": "agent"}
+
+
+@dataclass(frozen=True)
+class Task:
+    """A game, in its usual mode or in another."""
+
+    game: str
+    mode: int | None = None
+
+    @property
+    def distribution(self) -> str:
+        return GAMES[self.game].distribution if self.mode is None else "mode_change"
+
+    @property
+    def name(self) -> str:
+        return self.game if self.mode is None else f"{self.game}-mode{self.mode}"
+
+
+@dataclass(frozen=True)
+class Normaliser:
+    """The paper's two numbers, or the jobs that measure a random agent and the reference player."""
+
+    source: str
+    random: Job | None = None
+    references: tuple[Job, ...] = ()
+
+
+class DataJobs:
+    def __init__(self, settings: Settings, site: Site, table: JobTable) -> None:
+        self._settings, self._site, self._table = settings, site, table
+        self._expert_model = overridden(settings.model, settings.expert.model, "expert.model")
+        # The expert is trained end to end, so there is nothing to cache.
+        rainbow = {**settings.expert.rainbow, "cached_views": 0}
+        self._expert_rainbow = overridden(narrowed(Rainbow, settings.online_rl), rainbow, "expert.rainbow")
+        if settings.expert.rows > self._expert_rainbow.steps:
+            raise UserError("expert.rows cannot be more than expert.rainbow.steps.")
+        self.emulator = cache(self._emulator)
+        self.slice = cache(self._slice)
+        self.normaliser = cache(self._normaliser)
+
+    def origin(self, task: Task) -> str:
+        origins = self._settings.data.origin
+        origin = origins.get(task.game) if task.mode is None else None
+        origin = origin or origins[task.distribution]
+        if origin == "teacher" and task.game not in TEACHERS:
+            raise UserError(
+                f"{task.game} has no scripted teacher; {', '.join(TEACHERS)} have. "
+                f"Choose one of those, or set data.origin to {{{task.game}: record}} or {{{task.game}: download}}."
+            )
+        if origin == "download" and task.mode is not None:
+            raise UserError("No data set has the changed modes: data.origin.mode_change cannot be download.")
+        return origin
+
+    def _emulator(self, task: Task, preset: str | None = None) -> EmulatorSpec:
+        settings = self._settings.emulator
+        rom = self._site.roms and self._site.roms / f"{GAMES[task.game].rom}.bin"
+        return EmulatorSpec(
+            game=task.game,
+            preset=preset or settings.preset,
+            max_steps=settings.max_steps,
+            mode=task.mode,
+            own_rom=sha256_of(rom) if rom and rom.exists() else None,
+        )
+
+    def runs(self, task: Task, wanted: tuple[int, ...]) -> list[int]:
+        """Those of the `wanted` runs that are neither excluded nor beyond what is recorded."""
+        excluded = self._settings.data.exclude_runs.get(task.game, ())
+        most = self._settings.record.runs if self.origin(task) == "record" else max(wanted)
+        return [run for run in sorted(wanted) if run not in excluded and run <= most]
+
+    def has_one_recording(self, task: Task) -> bool:
+        origin = self.origin(task)
+        return origin == "expert" or (origin == "download" and task.distribution == "far_ood")
+
+    def slices(
+        self, task: Task, runs: tuple[int, ...], checkpoints: tuple[Checkpoint, ...], rows: int
+    ) -> tuple[Job, ...]:
+        if self.has_one_recording(task):
+            checkpoint: Checkpoint = "last" if self.origin(task) == "expert" else _FAR_OOD_CHECKPOINT
+            return (self.slice(task, _FAR_OOD_RUN, checkpoint, self._settings.expert.rows),)
+        if not (kept := self.runs(task, runs)):
+            raise UserError(
+                f"None of runs {list(runs)} is left for {task.game}. See data.exclude_runs and record.runs."
+            )
+        return tuple(self.slice(task, run, checkpoint, rows) for run in kept for checkpoint in checkpoints)
+
+    def _slice(self, task: Task, run: int, checkpoint: Checkpoint, rows: int) -> Job:
+        settings, origin = self._settings, self.origin(task)
+        stem = f"run{run}-{'last' if checkpoint == 'last' else f'ckpt{checkpoint}'}-{rows}"
+        spec: TeacherSpec | DownloadSpec | CutSpec
+        inputs: dict[str, tuple[Job, ...]] = {}
+        if origin == "teacher":
+            first, last = settings.teacher.epsilon
+            fallen = 1.0 if checkpoint == "last" else min(1.0, checkpoint / settings.teacher.last_checkpoint)
+            epsilon = round(first + (last - first) * fallen, 9)
+            emulator = self.emulator(task, "dopamine")
+            rule = "record_teacher"
+            spec = TeacherSpec(emulator=emulator, run=run, checkpoint=checkpoint, rows=rows, epsilon=epsilon)
+        elif origin == "download":
+            checkpoints = settings.data.last_checkpoints if checkpoint == "last" else (checkpoint,)
+            rule, spec = "slice", DownloadSpec(game=task.game, run=run, checkpoints=checkpoints, rows=rows)
+            receipt = self._site.data / "downloads" / task.game / f"{stem}-{spec.suffix('download')}.json"
+            inputs["download"] = (self._table.add(Job("download", receipt, spec)),)
+        else:
+            agent = self.agent(task, "expert" if origin == "expert" else "record", run)
+            assert isinstance(agent.spec, AgentSpec)
+            number = len(agent.spec.log_from) - 1 if checkpoint == "last" else checkpoint
+            if number >= len(agent.spec.log_from) or rows > agent.spec.rows:
+                raise UserError(
+                    f"{task.game} needs {rows:,} rows of checkpoint {checkpoint}. "
+                    "Raise record.rows or record.last_checkpoint to cover that."
+                )
+            rule, spec = "cut", CutSpec(agent=agent.name, checkpoint=number, rows=rows)
+            inputs["agent"] = (agent,)
+        path = self._site.data / "slices" / task.name / f"{_SLICE_KINDS[rule]}-{stem}-{spec.suffix(rule)}.slice"
+        return self._table.add(Job(rule, path, spec, inputs))
+
+    def agent(self, task: Task, role: Literal["expert", "record"], run: int) -> Job:
+        settings, rainbow = self._settings, self._expert_rainbow
+        if role == "expert":
+            rows, emulator = settings.expert.rows, self.emulator(task)
+            log_from: tuple[int, ...] = (rainbow.steps - rows,)
+        else:
+            record = settings.record
+            rows, emulator = record.rows, self.emulator(task, "dopamine")
+            log_from = tuple(number * record.steps_per_checkpoint for number in range(record.last_checkpoint + 1))
+            rainbow = overridden(rainbow, {"steps": log_from[-1] + rows}, "record")
+        spec = AgentSpec(
+            role=role,
+            emulator=emulator,
+            run=run,
+            model=self._expert_model,
+            augmentation=settings.augmentation,
+            rainbow=rainbow,
+            log_from=log_from,
+            rows=rows,
+        )
+        path = self._site.results / "agents" / task.name / f"{role}-run{run}-{spec.suffix('online_rl')}.safetensors"
+        return self._table.add(Job("train_agent", path, spec))
+
+    def reference(
+        self,
+        task: Task,
+        policy: Literal["random", "teacher", "held_actions", "agent"],
+        agent: Job | None = None,
+        play: Play | None = None,
+    ) -> Job:
+        spec = ReferenceSpec(
+            policy=policy,
+            emulator=self.emulator(task),
+            play=play or self._settings.play,
+            agent=agent.name if agent else None,
+        )
+        path = self._site.results / "references" / task.name / f"{policy}-{spec.suffix('measure')}.json"
+        return self._table.add(Job("measure", path, spec, {"agent": (agent,)} if agent else {}))
+
+    def held_actions(self, task: Task) -> Job | None:
+        episodes = self._settings.report.held_action_episodes
+        return self.reference(task, "held_actions", play=Play(episodes=episodes, epsilon=0)) if episodes else None
+
+    def _normaliser(self, task: Task) -> Normaliser:
+        origin = self.origin(task)
+        if origin == "teacher":
+            references: tuple[Job, ...] = (self.reference(task, "teacher"),)
+        elif origin == "record":
+            agents = [self.agent(task, "record", run) for run in self.runs(task, self._settings.offline_bc.runs)]
+            references = tuple(self.reference(task, "agent", agent) for agent in agents)
+        elif (
+            self._settings.report.far_ood_normalisers == "expert"
+            if task.distribution == "far_ood"
+            else origin == "expert"
+        ):
+            origin, references = "expert", (self.reference(task, "agent", self.agent(task, "expert", 1)),)
+        else:
+            return Normaliser("paper")
+        return Normaliser(origin, self.reference(task, "random"), references)

@@ -1,0 +1,64 @@
+"""Jobs: a costly file, what makes it, and what it is made from."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from atari_pb.study.site import Site
+from atari_pb.study.specs import Spec, digest
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    rule: str
+    path: Path
+    spec: Spec
+    inputs: Mapping[str, tuple["Job", ...]] = field(default_factory=dict)
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """What the script needs and the result does not depend on."""
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    def parents(self) -> Iterator["Job"]:
+        for jobs in self.inputs.values():
+            yield from jobs
+
+
+class JobTable(dict[Path, Job]):
+    """Jobs by their file. Two that have the same settings are one."""
+
+    def add(self, job: Job) -> Job:
+        known = self.setdefault(job.path, job)
+        assert known.spec == job.spec, f"two different specs hash to {job.path}"
+        return known
+
+
+def side_path(site: Site, output: Path, folder: str) -> Path:
+    """The place under results/`folder` for a file's log, resume state and the like, without a suffix."""
+    roots = [root for root in (site.data, site.results) if output.is_relative_to(root)]
+    inside = min(
+        (output.relative_to(root) for root in roots), key=lambda path: len(path.parts), default=Path(output.name)
+    )
+    return site.results / folder / inside.with_suffix("")
+
+
+def names_digest(jobs: Iterable[Job]) -> str:
+    return digest([job.name for job in jobs])
+
+
+def unfinished(targets: Iterable[Job]) -> list[Job]:
+    """The jobs that must run to make `targets`. A finished file needs nothing, whatever became of its inputs."""
+    needed: dict[Job, bool] = {}
+
+    def visit(job: Job) -> None:
+        if job not in needed:
+            needed[job] = not job.path.exists()
+            for parent in job.parents() if needed[job] else ():
+                visit(parent)
+
+    for target in targets:
+        visit(target)
+    return [job for job in needed if needed[job]]

@@ -1,0 +1,73 @@
+"""Checking settings against their types, with messages that name the key and the cure."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from atari_pb.errors import UserError, unknown_name
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)
+
+
+def _keys_beside(kind: type[BaseModel], location: tuple[int | str, ...]) -> list[str]:
+    for step in location[:-1]:
+        if step in kind.model_fields:
+            kind = next(_models_in(kind.model_fields[str(step)].annotation), kind)
+    return list(kind.model_fields)
+
+
+def validated(kind: type[ModelT], values: Any, where: str = "") -> ModelT:
+    try:
+        return kind.model_validate(values)
+    except UserError as error:
+        raise UserError(f"{where}: {error}" if where else str(error)) from None
+    except ValidationError as failure:
+        # A misspelt key also leaves the right one missing, and is the more useful thing to hear about.
+        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        *parents, last = [*filter(None, [where]), *map(str, error["loc"])] or ["config"]
+        key = ".".join([*parents, last])
+        if error["type"] == "extra_forbidden":
+            if ":" in last:
+                raise UserError(f"Unknown setting '{key}'. Put a space after the colon.") from None
+            hint = unknown_name("setting", last, _keys_beside(kind, error["loc"]))
+            raise UserError(f"In {'.'.join(parents)}: {hint}" if parents else str(hint)) from None
+        if error["type"] == "missing":
+            raise UserError(f"The setting {key} is missing.") from None
+        problem = "should be a map of settings" if error["type"] == "model_type" else error["msg"]
+        raise UserError(f"{key} is {error['input']!r}: {problem.removeprefix('Value error, ')}.") from None
+
+
+def merged(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:
+    """Maps are merged key by key; anything else is replaced."""
+    result = dict(base)
+    for key, value in overlay.items():
+        below = result.get(str(key))
+        result[str(key)] = (
+            merged(below if isinstance(below, Mapping) else {}, value) if isinstance(value, Mapping) else value
+        )
+    return result
+
+
+def overridden(section: ModelT, overlay: Mapping[str, Any], where: str) -> ModelT:
+    return validated(type(section), merged(section.model_dump(), overlay), where) if overlay else section
+
+
+def narrowed(kind: type[ModelT], section: BaseModel) -> ModelT:
+    """The part of `section` that its base class `kind` has."""
+    return kind(**{name: getattr(section, name) for name in kind.model_fields})
+
+
+def leaves(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings as {"a.b": value}."""
+    flat = {}
+    for key, value in values.items():
+        flat |= leaves(value, f"{prefix}{key}.") if isinstance(value, Mapping) and value else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,260 @@
+# Which overlay from scales/ shrinks this file: test, demo, small or single_gpu. `paper` is this file as it stands.
+# Left empty, it is demo on one machine and paper under the SLURM profile.
+scale:
+
+# Later layers win: this file < the scale's overlay < --configfile < --config.
+# Maps are merged key by key, and lists are replaced. docs/configuration.md says more.
+
+# ---------------------------------------------------------------- what is compared
+
+methods: [random, e2e_resnet, e2e_cnn, curl, mae, atc, siammae, r3m, bc, spr, idm, spr_idm, dt, cql_m, cql_d]
+baselines: [random, atc] # run too whenever an objective or an encoder of your own is listed
+scenarios: [offline_bc, online_rl]
+seeds: [0, 1, 2] # of fine-tuning
+
+games: # names of games, or the groups id, near_ood and far_ood
+  pretrain: [id]
+  finetune: [id, near_ood, far_ood]
+  exclude: [] # left out of both lists
+
+ablations: [suboptimal, expert, 1m, 100m, resnet18] # which of the variants below are run
+
+# A variant reruns some methods with other settings. It may override pretrain, method_settings, model, augmentation,
+# offline_bc and online_rl, and games.pretrain.
+variants:
+  suboptimal:
+    methods: [curl, atc, bc, cql_d]
+    scenarios: [offline_bc]
+    overrides: {pretrain: {checkpoints: [1, 2], rows: 50000}}
+  expert:
+    methods: [curl, atc, bc, cql_d]
+    scenarios: [offline_bc]
+    overrides: {pretrain: {checkpoints: [9, 10], rows: 50000}}
+  1m:
+    methods: [curl, atc, bc, cql_d]
+    scenarios: [offline_bc]
+    overrides: {pretrain: {rows: 1000}}
+  100m:
+    methods: [curl, atc, bc, cql_d]
+    scenarios: [offline_bc]
+    overrides: {pretrain: {rows: 100000, epochs: 10}}
+  resnet18:
+    methods: [random, e2e_resnet, curl, atc, bc, cql_d]
+    scenarios: [offline_bc]
+    overrides: {model: {backbone: resnet18_half}}
+
+mode_change: # fine-tuning in another mode of a pre-training game (Appendix C.1)
+  games: [id] # a group means its games that are in games.finetune and have a mode in Table 17
+  methods: # empty for all of them
+
+# ---------------------------------------------------------------- emulator and data
+
+emulator:
+  preset: atari_pb # how the paper was scored; dopamine is how the data was made
+  max_steps: 27000 # an episode is cut off here
+  roms: # a folder of <game>.bin files to prefer to ale-py's (docs/data.md)
+
+data:
+  # Who played each game: download, teacher, record or expert. A game's own entry beats its distribution's.
+  origin: {id: download, near_ood: download, far_ood: expert, mode_change: expert}
+  # Each downloaded game comes from the first source that has it: a folder, an http(s):// URL or a gs:// URL.
+  sources:
+    - {layout: dqn_replay, location: "https://storage.googleapis.com/atari-replay-datasets/dqn"}
+    - {layout: rl_unplugged, location: "https://storage.googleapis.com/rl_unplugged/atari_episodes_ordered"}
+  last_checkpoints: [50, 49, 48] # a run's last checkpoint is the first of these that is there and long enough
+  exclude_runs: {} # such as {Breakout: [5]}
+  retries: 5
+  backoff_seconds: 1 # doubled after each failure
+  timeout_seconds: 60
+
+teacher: # scripted players, whose epsilon falls in a line from checkpoint 0 to last_checkpoint
+  epsilon: [1.0, 0.05]
+  last_checkpoint: 10
+
+expert: # Rainbow-2M: plays the Far-OOD games and the changed modes
+  rows: 50000 # its last steps are the demonstrations
+  model: {backbone: nature_cnn, neck: flat}
+  rainbow: # where it differs from online_rl
+    steps: 2000000
+    learning_starts: 20000
+    updates_per_step: 1
+    eps: 1.5e-4
+    replay_size: 1000000
+    epsilon_from: 20000
+    epsilon_steps: 1000000
+
+record: # the expert's agent, as a stand-in for DQN Replay
+  runs: 5
+  steps_per_checkpoint: 1000000 # checkpoint n is logged from step n times this on
+  last_checkpoint: 10
+  rows: 100000 # logged at each checkpoint
+
+# ---------------------------------------------------------------- model and pre-training
+
+model:
+  backbone: resnet50 # or resnet18, resnet18_half, nature_cnn, small_cnn, tiny_cnn
+  neck: spatial # or flat
+  hidden: 1024
+  latent: 512 # also the transformers' width
+  head_std: 1.0 # of the per-game heads' first weights
+
+augmentation:
+  shift: 4
+  intensity: 0.05
+
+pretrain:
+  seeds: [0]
+  runs: [1, 2]
+  checkpoints: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10] # the original bucket's file numbers, which start at 0
+  rows: 10000 # from the start of each checkpoint
+  held_out: {run: 3, checkpoint: 5, rows: 1000} # for the held-out loss; empty for none
+  checks: 10 # how often that loss and the effective rank are measured
+  # A method's own settings may override any of these:
+  epochs: 100
+  stop_epoch: # stop early, without shortening the schedule
+  batch_size: 512
+  lr: 3.0e-4
+  weight_decay: 1.0e-5
+  betas: [0.9, 0.999]
+  eps: 1.0e-8
+  clip: 0.5 # on the gradient's norm; empty for none
+  warmup: 0.1 # the share of steps in which the rate rises
+  lr_floor: 0.1 # the first and the last rate, as a share of lr
+
+method_settings: # docs/objectives.md explains each; docs/extending.md adds your own
+  random: {}
+  e2e_resnet: {frozen: false}
+  e2e_cnn: {frozen: false, model: {backbone: nature_cnn, neck: flat}}
+  curl: {lr: 3.0e-6, stop_epoch: 20, keep_rates: [0.99, 0.999]}
+  mae:
+    weight_decay: 0.05
+    betas: [0.9, 0.95]
+    clip:
+    mask_ratio: 0.9
+    encoder_layers: 3
+    decoder_layers: 4
+    heads: 4
+    mlp_ratio: 4
+  atc: {future: 3, keep_rates: [0.99, 0.999]}
+  siammae:
+    weight_decay: 0.05
+    betas: [0.9, 0.95]
+    clip:
+    future: [1, 3]
+    mask_ratio: 0.95
+    encoder_layers: 3
+    decoder_layers: 4
+    heads: 4
+    mlp_ratio: 4
+  r3m: {future: 3, far_future: 6, keep_rates: [0.99, 0.999]}
+  bc: {}
+  spr: {epochs: 25, batch_size: 128, weight_decay: 1.0e-4, steps: 4, keep_rates: [0.99, 0.999]}
+  idm: {stop_epoch: 30}
+  spr_idm: {epochs: 25, batch_size: 128, lr: 3.0e-5, steps: 4, keep_rates: [0.99, 0.999]}
+  dt:
+    epochs: 12
+    batch_size: 64
+    lr: 1.0e-4
+    weight_decay: 0.05
+    betas: [0.9, 0.95]
+    steps: 8
+    reward_scale: 0.01
+    layers: 4
+    heads: 4
+    mlp_ratio: 4
+  cql_m: {lr: 1.0e-4, betas: [0.9, 0.95], eps: 1.5e-4, n_step: 3, gamma: 0.99, alpha: 0.1, keep_rate: 0.99}
+  cql_d:
+    lr: 1.0e-4
+    betas: [0.9, 0.95]
+    eps: 1.5e-4
+    n_step: 3
+    gamma: 0.99
+    alpha: 0.1
+    keep_rate: 0.99
+    atoms: 51
+    support: [-10, 10]
+
+# ---------------------------------------------------------------- fine-tuning and play
+
+offline_bc:
+  runs: [1, 2, 3, 4, 5]
+  rows: 10000 # from the start of each run's last checkpoint
+  epochs: 100
+  batch_size: 512
+  lr: 1.0e-3
+  weight_decay: 1.0e-4
+  betas: [0.9, 0.999]
+  eps: 1.0e-8
+  clip: 0.5
+  warmup: 0.1
+  lr_floor: 0.1
+  cached_views: 0 # K encodes K augmented views of each frame once; 0 augments and encodes afresh every time
+  augmentation: {} # where it differs from the one above
+
+online_rl:
+  steps: 50000
+  learning_starts: 2000
+  updates_per_step: 2 # 0.25 is one update every fourth step
+  batch_size: 32
+  lr: 1.0e-4
+  betas: [0.9, 0.999]
+  eps: 1.5e-5
+  clip: 10
+  gamma: 0.99
+  n_step: 10
+  atoms: 51
+  support: [-10, 10]
+  dueling: true
+  keep_rate: 0.99 # of the target network, after each update
+  replay_size: 50000
+  priority_exponent: 0.5
+  priority_correction: [0.4, 1.0]
+  epsilon: [1.0, 0.02] # falls in a line for epsilon_steps, from step epsilon_from on
+  epsilon_from: 0
+  epsilon_steps: 50000
+  cached_views: 0
+  augmentation: {}
+
+play:
+  episodes: 100
+  epsilon: 0.001
+
+report:
+  bootstrap_reps: 5000
+  far_ood_normalisers: paper # or expert: your own expert's score, and a measured random agent's
+  held_action_episodes: 3 # for each policy that holds one action; 0 to leave them out
+  probe_rows: 2500 # of each game's demonstrations, for `snakemake probes`
+
+# ---------------------------------------------------------------- where and how (no part of any file's name)
+
+paths:
+  results: results
+  data: # downloads and slices; empty for the results folder
+
+compute:
+  device: auto # or cuda, mps, cpu
+  precision: auto # bf16 on a GPU that has it, fp16 on an older one, and otherwise fp32
+  channels_last: true # on CUDA
+  fused_optimiser: true
+  compile: false # torch.compile on the backbone
+  prefetch: 2 # batches read ahead, each by a thread, on a GPU
+  micro_batch: # rows per backward pass; results and negatives stay those of the whole batch
+  unpack_gb: 1 # data that is no larger is unpacked into memory once
+  cache_device_gb: 8 # cached views fill this much of the GPU,
+  cache_memory_gb: 8 # then this much memory, and then the disk
+  save_every_minutes: 10 # resume state
+
+jobs:
+  threads: 4 # of each training job
+  gpus_per_pretraining: 1 # processes that share one pre-training job
+  nodes_per_pretraining: 1 # under SLURM; each has gpus_per_pretraining
+  per_gpu: 1 # jobs at a time on one of this machine's GPUs
+  downloads: 4 # at a time
+  needs_gpu: true # refuse to train without a GPU
+
+cluster: # under the SLURM profile; empty means the cluster's default
+  account:
+  partition:
+  gpu_partition: # empty for the same as partition
+  longest_minutes: 2880 # no job asks for more; one that runs out goes on from its resume state
+  download_on_login_node: true # for clusters whose compute nodes have no network

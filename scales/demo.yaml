@@ -1,0 +1,61 @@
+# The whole paper in miniature, offline, on two cores. It shows that the pipeline works; its rankings are no evidence.
+seeds: [0]
+games:
+  pretrain: [Bowling, Boxing, Breakout, Freeway]
+  finetune: [Bowling, Pong, Surround]
+
+variants:
+  suboptimal: {methods: [atc, bc], overrides: {pretrain: {checkpoints: [1], rows: 1500}}}
+  expert: {methods: [atc, bc], overrides: {pretrain: {checkpoints: [10], rows: 1500}}}
+  1m: {methods: [atc, bc], overrides: {pretrain: {rows: 100}}}
+  100m: {methods: [atc, bc], overrides: {pretrain: {rows: 1500, epochs: 0.5}}}
+  resnet18: {methods: [random, atc, bc], overrides: {model: {backbone: tiny_cnn}}}
+mode_change: {games: [Breakout], methods: [random, atc, bc]}
+
+emulator: {preset: dopamine, max_steps: 600}
+data:
+  origin: {id: teacher, near_ood: teacher, far_ood: teacher, mode_change: teacher}
+expert:
+  rows: 2000
+  model: {backbone: tiny_cnn}
+  rainbow: {steps: 20000, learning_starts: 1000, updates_per_step: 0.25, replay_size: 20000, epsilon_from: 1000, epsilon_steps: 10000}
+record: {runs: 3, steps_per_checkpoint: 1000, rows: 4000}
+
+model: {backbone: small_cnn, hidden: 128, latent: 64, head_std: 0.1}
+pretrain:
+  runs: [1]
+  checkpoints: [1, 5, 10]
+  rows: 500
+  held_out: {rows: 100}
+  checks: 1
+  epochs: 1.5
+  batch_size: 64
+  lr: 1.0e-3
+method_settings:
+  curl: {lr: 1.0e-4, stop_epoch: 1}
+  mae: {encoder_layers: 1, decoder_layers: 1}
+  siammae: {epochs: 1, encoder_layers: 1, decoder_layers: 1}
+  spr: {epochs: 0.5, batch_size: 16}
+  idm: {stop_epoch: 1}
+  spr_idm: {epochs: 0.25, batch_size: 16, lr: 3.0e-4}
+  dt: {epochs: 0.2, batch_size: 8, layers: 1}
+
+offline_bc:
+  runs: [1]
+  rows: 2500
+  epochs: 10
+  batch_size: 64
+  lr: 3.0e-3
+  cached_views: 1
+  augmentation: {shift: 0} # so few updates do not learn to see through shifts
+online_rl:
+  steps: 650
+  learning_starts: 200
+  updates_per_step: 0.25
+  batch_size: 16
+  lr: 1.0e-3
+  epsilon_steps: 400
+  cached_views: 1
+play: {episodes: 2}
+report: {bootstrap_reps: 2000, held_action_episodes: 2}
+jobs: {threads: 1, needs_gpu: false}

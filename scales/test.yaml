@@ -1,0 +1,45 @@
+# Every rule once, in a few minutes. Nothing is learnt.
+methods: [random, atc, bc]
+seeds: [0]
+games:
+  pretrain: [Boxing, Breakout]
+  finetune: [Breakout, Pong, Surround]
+
+variants:
+  suboptimal: {methods: [bc], overrides: {pretrain: {checkpoints: [1], rows: 200}}}
+  expert: {methods: [bc], overrides: {pretrain: {checkpoints: [10], rows: 200}}}
+  1m: {methods: [bc], overrides: {pretrain: {rows: 50}}}
+  100m: {methods: [bc], overrides: {pretrain: {rows: 200, epochs: 0.5}}}
+  resnet18: {methods: [bc], overrides: {model: {backbone: tiny_cnn}}}
+mode_change: {methods: [bc]}
+
+emulator: {preset: dopamine, max_steps: 250}
+data:
+  origin: {id: teacher, near_ood: teacher, far_ood: expert, mode_change: teacher}
+expert:
+  rows: 100
+  model: {backbone: tiny_cnn}
+  rainbow: {steps: 150, learning_starts: 100, updates_per_step: 0.25, replay_size: 200, epsilon_from: 100, epsilon_steps: 50}
+record: {runs: 3, steps_per_checkpoint: 20, rows: 200}
+
+model: {backbone: small_cnn, hidden: 64, latent: 32, head_std: 0.1}
+pretrain:
+  runs: [1]
+  checkpoints: [1, 10]
+  rows: 100
+  held_out: {rows: 50}
+  checks: 1
+  epochs: 1
+  batch_size: 32
+method_settings:
+  mae: {encoder_layers: 1, decoder_layers: 1}
+  siammae: {encoder_layers: 1, decoder_layers: 1}
+  spr: {epochs: 0.25, batch_size: 8}
+  spr_idm: {epochs: 0.25, batch_size: 8}
+  dt: {epochs: 0.25, batch_size: 8, layers: 1}
+
+offline_bc: {runs: [1], rows: 200, epochs: 2, batch_size: 32, cached_views: 1}
+online_rl: {steps: 80, learning_starts: 60, updates_per_step: 0.5, batch_size: 8, replay_size: 100, epsilon_steps: 80}
+play: {episodes: 1}
+report: {bootstrap_reps: 200, held_action_episodes: 1}
+jobs: {threads: 1, needs_gpu: false}
