@@ -1,0 +1,1 @@
+"""Getting transitions, storing them as slices and sampling them."""

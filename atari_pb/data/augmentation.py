@@ -1,0 +1,57 @@
+"""Random shift and intensity jitter. One draw covers the four frames of a stack."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from atari_pb.seeding import stream
+from atari_pb.study.protocol import Augmentation
+
+
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+    """Copy to the device without making the host wait for it."""
+    tensor = torch.from_numpy(np.ascontiguousarray(array))
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+class Draws:
+    """Random numbers for some rows of a batch. A row gets the same ones however the batch is split up."""
+
+    def __init__(self, key: tuple[object, ...], rows: range, batch_size: int, device: torch.device) -> None:
+        self._key, self._rows, self._batch_size, self._device = key, rows, batch_size, device
+
+    def uniform(self, name: object, *shape: int) -> Tensor:
+        return self._draw(name, lambda rng: rng.random((self._batch_size, *shape), np.float32))
+
+    def normal(self, name: object, *shape: int) -> Tensor:
+        return self._draw(name, lambda rng: rng.standard_normal((self._batch_size, *shape), np.float32))
+
+    def integers(self, name: object, below: int, *shape: int) -> Tensor:
+        return self._draw(name, lambda rng: rng.integers(below, size=(self._batch_size, *shape)))
+
+    def _draw(self, name: object, draw: Callable[[np.random.Generator], np.ndarray]) -> Tensor:
+        return to_device(draw(stream(*self._key, name))[self._rows.start : self._rows.stop], self._device)
+
+
+def shift(stacks: Tensor, pad: int, draws: Draws, name: object) -> Tensor:
+    """Repeat the border `pad` times and crop back at a random offset. Bytes go in, and [0, 1] comes out."""
+    if pad:
+        height, width = stacks.shape[-2:]
+        down, right = draws.integers((name, "shift"), 2 * pad + 1, 2).unbind(1)
+        # MPS pads floats only; elsewhere bytes are a quarter of the work.
+        padded = F.pad(stacks.float() if stacks.is_mps else stacks, (pad,) * 4, mode="replicate")
+        crops = padded.unfold(2, height, 1).unfold(3, width, 1)
+        stacks = crops[torch.arange(len(stacks), device=stacks.device), :, down, right]
+    return stacks / 255
+
+
+def jitter(images: Tensor, scale: float, draws: Draws, name: object) -> Tensor:
+    """Multiply each stack by 1 + scale * (a standard normal, clipped to [-2, 2])."""
+    return images * (1 + scale * draws.normal((name, "intensity"), 1, 1, 1).clamp(-2, 2)) if scale else images
+
+
+def augment(stacks: Tensor, settings: Augmentation, draws: Draws, name: object) -> Tensor:
+    return jitter(shift(stacks, settings.shift, draws, name), settings.intensity, draws, name)

@@ -1,0 +1,81 @@
+"""A batch of windows on the device, as an objective sees it."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from atari_pb.catalogue.games import STACK
+from atari_pb.data.augmentation import Draws, augment, shift, to_device
+from atari_pb.data.windows import Windows
+from atari_pb.study.protocol import Augmentation
+
+
+class GameIndex:
+    """Which game each row comes from, and its place among that game's rows.
+
+    Worked out on the host, so that per-game layers can group the rows without waiting for the device.
+    """
+
+    def __init__(self, games: np.ndarray, device: torch.device) -> None:
+        order = np.argsort(games, kind="stable")
+        places = np.empty_like(games)
+        places[order] = np.arange(len(games)) - np.searchsorted(games[order], games[order])
+        self.most = int(places.max()) + 1
+        """The most rows that any one game has."""
+        self.ids = to_device(games, device)
+        self.slots = to_device(games * self.most + places, device)
+
+
+class Batch:
+    """Some rows of one step's batch. Their fields are those that the objective's `Window` asks for."""
+
+    def __init__(
+        self,
+        windows: Windows,
+        augmentation: Augmentation,
+        *,
+        key: tuple[object, ...],
+        rows: range,
+        batch_size: int,
+        progress: float,
+        device: torch.device,
+    ) -> None:
+        self.games = GameIndex(windows.games, device)
+        self.frames = to_device(windows.frames, device)
+        self.actions = to_device(windows.actions, device)
+        self.rewards = to_device(windows.rewards, device)
+        self.returns_to_go = to_device(windows.returns_to_go, device)
+        self.n_step_return = to_device(windows.n_step_return, device)
+        self.discount = to_device(windows.discount, device)
+        self.rows = torch.arange(rows.start, rows.stop, device=device)
+        """The place of each row in the step's whole batch."""
+        self.progress = progress
+        """The share of the schedule that is done."""
+        self.random = Draws(key, rows, batch_size, device)
+        self._augmentation = augmentation
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def stack(self, step: int | Tensor = 0) -> Tensor:
+        """The bytes of the stack at `step`, which may differ by row."""
+        if isinstance(step, int):
+            if not 0 <= step <= self.frames.shape[1] - STACK:
+                raise IndexError(f"the window has no stack at step {step}: add it to Window.stacks")
+            return self.frames[:, step : step + STACK]
+        rows = torch.arange(len(self), device=step.device)[:, None]
+        return self.frames[rows, step[:, None] + torch.arange(STACK, device=step.device)]
+
+    def view(self, step: int | Tensor = 0, draw: object = None) -> Tensor:
+        """The augmented stack at `step`. Views share their augmentation if they share `draw`, by default the step."""
+        return augment(self.stack(step), self._augmentation, self.random, _draw_name(step, draw))
+
+    def shifted(self, step: int | Tensor = 0, draw: object = None) -> Tensor:
+        """The same view without its intensity jitter: a target for reconstruction."""
+        return shift(self.stack(step), self._augmentation.shift, self.random, _draw_name(step, draw))
+
+
+def _draw_name(step: int | Tensor, draw: object) -> object:
+    if draw is not None:
+        return draw
+    return step if isinstance(step, int) else "by row"

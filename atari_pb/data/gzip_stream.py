@@ -1,0 +1,79 @@
+"""Unpacking only as much of a gzip file as is asked for."""
+
+import zlib
+from typing import Self
+
+from atari_pb.data.transports import Corrupt, Transport
+
+_WORTH_FINISHING = 256 * 1024
+_PIECE = 1 << 20
+
+
+class GzipStream:
+    def __init__(self, transport: Transport, name: str) -> None:
+        self.place = transport.describe(name)
+        self._chunks = transport.chunks(name)
+        self._inflater = zlib.decompressobj(wbits=31)
+        self._waiting = b""
+        self._packed = self._unpacked = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._chunks.close()
+
+    def corrupt(self, problem: str) -> Corrupt:
+        return Corrupt(f"{self.place} {problem}.")
+
+    def read(self, size: int, end_allowed: bool = False) -> bytes:
+        """Exactly `size` bytes; or, with `end_allowed`, none if the file ends just here."""
+        parts, missing = [], size
+        while missing and (part := self._inflate(missing)):
+            parts.append(part)
+            missing -= len(part)
+        if missing and not (end_allowed and missing == size):
+            raise self.corrupt(f"is too short: its content ends after {self._unpacked:,} bytes")
+        return b"".join(parts)
+
+    def finish_if_near(self, content_bytes: int) -> None:
+        """Read to the end if little is left. Only there does gzip have a checksum."""
+        used = self._packed - len(self._waiting)
+        if (content_bytes - self._unpacked) * used > _WORTH_FINISHING * self._unpacked:
+            return
+        # The guess may be far out, so the reading is bounded too.
+        while self._packed - len(self._waiting) < used + 2 * _WORTH_FINISHING:
+            if self._unpacked > content_bytes:
+                raise self.corrupt("holds more than its header says")
+            if not self._inflate(_PIECE):
+                if self._unpacked < content_bytes:
+                    raise self.corrupt(f"is too short: it has {self._unpacked:,} of {content_bytes:,} bytes")
+                return
+
+    def _inflate(self, most: int) -> bytes:
+        while True:
+            if not self._waiting:
+                self._waiting = self._next_chunk()
+                if not self._waiting and self._inflater.eof:
+                    return b""
+            starved = not self._waiting
+            if self._inflater.eof:  # gzip files may be joined end to end
+                self._inflater = zlib.decompressobj(wbits=31)
+            try:
+                part = self._inflater.decompress(self._waiting, most)
+            except zlib.error as error:
+                raise self.corrupt(f"is corrupt ({error})") from None
+            self._waiting = self._inflater.unused_data if self._inflater.eof else self._inflater.unconsumed_tail
+            self._unpacked += len(part)
+            if part:
+                return part
+            if starved:
+                raise self.corrupt(f"is cut short after {self._packed:,} bytes" if self._packed else "is empty")
+
+    def _next_chunk(self) -> bytes:
+        chunk = next(self._chunks, b"")
+        if not self._packed and not b"\x1f\x8b".startswith(chunk[:2]):
+            page = " It looks like an error page." if chunk.lstrip()[:1] in (b"<", b"{") else ""
+            raise Corrupt(f"{self.place} is not a gzip file: it starts with {chunk[:20]!r}.{page}")
+        self._packed += len(chunk)
+        return chunk

@@ -1,0 +1,33 @@
+"""The order of training samples, as a pure function of the seed and the step."""
+
+import numpy as np
+
+from atari_pb.seeding import stream
+
+
+def shuffled(positions: np.ndarray, size: int, seed: int, epoch: int) -> np.ndarray:
+    """Entries of a random permutation of range(size), without building it: 100 million would take 800 MB.
+
+    A Feistel network permutes the numbers below a power of four. Applying it again to whatever lands
+    outside range(size) leaves a permutation of that range.
+    """
+    half = np.uint64(max(1, ((size - 1).bit_length() + 1) // 2))
+    mask = (np.uint64(1) << half) - np.uint64(1)
+    keys = stream("order", seed, epoch).integers(1 << 63, size=6, dtype=np.uint64)
+    values = positions.astype(np.uint64)
+    outside = np.ones(len(values), bool)
+    while outside.any():
+        left, right = values[outside] >> half, values[outside] & mask
+        for key in keys:
+            mixed = (right + key) * np.uint64(0x9E3779B97F4A7C15)
+            mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+            left, right = right, left ^ ((mixed >> np.uint64(32)) & mask)
+        values[outside] = (left << half) | right
+        outside = values >= size
+    return values.astype(np.int64)
+
+
+def batch_numbers(step: int, batch_size: int, size: int, seed: int) -> np.ndarray:
+    """The samples of one step. Epochs follow each other without a gap, so every batch is full."""
+    epochs, positions = np.divmod(np.arange(step * batch_size, (step + 1) * batch_size), size)
+    return np.concatenate([shuffled(positions[epochs == epoch], size, seed, epoch) for epoch in np.unique(epochs)])

@@ -1,0 +1,219 @@
+"""The slice file: consecutive transitions of one game, compressed, checksummed and read in place.
+
+It is a safetensors file. Frames are zstd blocks of a few rows each: neighbouring frames differ little, and a
+window of stacks needs only one or two blocks.
+"""
+
+import hashlib
+import json
+import mmap
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import zstandard
+
+from atari_pb.catalogue.games import FRAME_SHAPE
+from atari_pb.errors import UserError
+from atari_pb.files import check_stamp, stamp, write_bytes
+
+FORMAT_VERSION = 1
+BLOCK_ROWS = 12
+_FRAME_BYTES = FRAME_SHAPE[0] * FRAME_SHAPE[1]
+_ARRAYS = {
+    "actions": np.uint8,
+    "block_offsets": np.int64,
+    "blocks": np.uint8,
+    "rewards": np.float32,
+    "terminals": np.bool_,
+    "truncations": np.bool_,
+}
+_per_thread = threading.local()
+
+
+@dataclass
+class Transitions:
+    """Row t: the frame seen, the action then taken, its reward, and whether it ended or cut off the episode."""
+
+    frames: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    terminals: np.ndarray
+    truncations: np.ndarray
+
+
+def _checksum(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
+    for name in _ARRAYS:
+        digest.update(arrays[name].data)
+    return digest.hexdigest()
+
+
+class SliceWriter:
+    """Collects transitions, compressing frames as they come, so that memory stays small."""
+
+    def __init__(self, game: str) -> None:
+        self.game = game
+        self.rows = 0
+        self.starts_episode = True
+        """False where row 0 lies inside an episode, so that the first rows have no whole stack."""
+        self.tail_return: float | None = None
+        """The clipped return that the last episode earned after the last row, where that is known."""
+        self.origin: dict[str, Any] = {}
+        self._compressor = zstandard.ZstdCompressor(level=9)
+        self._blocks: list[bytes] = []
+        self._pending = bytearray()
+        self._fields: dict[str, list[np.ndarray]] = {
+            name: [] for name in ("actions", "rewards", "terminals", "truncations")
+        }
+
+    def add(self, transitions: Transitions) -> None:
+        frames = transitions.frames
+        if frames.dtype != np.uint8 or frames.shape[1:] != FRAME_SHAPE:
+            raise ValueError(f"frames must be uint8 (n, 84, 84), not {frames.dtype} {frames.shape}")
+        for name, parts in self._fields.items():
+            values = np.array(getattr(transitions, name), _ARRAYS[name])
+            if values.shape != (len(frames),):
+                raise ValueError(f"{len(frames)} frames came with {values.shape} {name}")
+            parts.append(values)
+        self.rows += len(frames)
+        self._pending += frames.tobytes()
+        block_bytes = BLOCK_ROWS * _FRAME_BYTES
+        whole = len(self._pending) // block_bytes * block_bytes
+        for start in range(0, whole, block_bytes):
+            self._blocks.append(self._compressor.compress(self._pending[start : start + block_bytes]))
+        del self._pending[:whole]
+
+    def save(self, path: Path, **details: Any) -> None:
+        blocks = self._blocks + ([self._compressor.compress(self._pending)] if self._pending else [])
+        arrays = {name: np.concatenate(parts) for name, parts in self._fields.items()}
+        arrays["blocks"] = np.frombuffer(b"".join(blocks), np.uint8)
+        arrays["block_offsets"] = np.cumsum([0, *map(len, blocks)], dtype=np.int64)
+        finished = arrays["terminals"][-1] or arrays["truncations"][-1]
+        header = stamp("slice", FORMAT_VERSION) | {
+            "game": self.game,
+            "block_rows": BLOCK_ROWS,
+            "starts_episode": self.starts_episode,
+            "tail_return": 0.0 if finished else self.tail_return,
+            "origin": self.origin,
+            **details,
+        }
+        header["sha256"] = _checksum(header, arrays)
+        write_bytes(path, safetensors.numpy.save(arrays, {"atari_pb": json.dumps(header)}))
+
+
+class Frames:
+    """A slice's frames, indexed like a uint8 array of shape (rows, 84, 84)."""
+
+    dtype = np.dtype(np.uint8)
+
+    def __init__(self, blocks: np.ndarray, offsets: np.ndarray, block_rows: int, rows: int) -> None:
+        self._blocks, self._offsets, self._block_rows = blocks, offsets, block_rows
+        self.shape = (rows, *FRAME_SHAPE)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self[:].astype(dtype or np.uint8, copy=False)
+
+    def __getitem__(self, index: int | slice | Iterable[int]) -> np.ndarray:
+        if isinstance(index, int | np.integer):
+            row = range(len(self))[index]
+            return self[row : row + 1][0]
+        rows = range(len(self))[index] if isinstance(index, slice) else np.arange(len(self))[np.asarray(index)]
+        frames = np.empty((len(rows), *FRAME_SHAPE), np.uint8)
+        if isinstance(rows, range) and rows.step == 1:
+            self.read_into(frames, rows.start)
+        else:
+            for position, row in enumerate(rows):
+                self.read_into(frames[position : position + 1], row)
+        return frames
+
+    def read_into(self, out: np.ndarray, start: int) -> None:
+        if not hasattr(_per_thread, "decompressor"):
+            _per_thread.decompressor = zstandard.ZstdDecompressor()
+        done = 0
+        while done < len(out):
+            block, skip = divmod(start + done, self._block_rows)
+            packed = self._blocks[self._offsets[block] : self._offsets[block + 1]]
+            frames = np.frombuffer(_per_thread.decompressor.decompress(packed.data), np.uint8)
+            frames = frames.reshape(-1, *FRAME_SHAPE)[skip : skip + len(out) - done]
+            out[done : done + len(frames)] = frames
+            done += len(frames)
+
+
+class Slice:
+    """An open slice file. `terminals` marks episodes that ended, and `truncations` those that were cut off."""
+
+    def __init__(self, path: Path, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        self.path, self.header = path, header
+        self.game: str = header["game"]
+        self.starts_episode: bool = header["starts_episode"]
+        self.tail_return: float | None = header["tail_return"]
+        self.actions, self.rewards = arrays["actions"], arrays["rewards"]
+        self.terminals, self.truncations = arrays["terminals"], arrays["truncations"]
+        self.frames = Frames(arrays["blocks"], arrays["block_offsets"], header["block_rows"], len(self.actions))
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    def episodes(self) -> list[range]:
+        """The rows of each episode. The first and the last may be parts of one."""
+        ends = (np.flatnonzero((self.terminals | self.truncations)[:-1]) + 1).tolist()
+        return [range(start, stop) for start, stop in zip([0, *ends], [*ends, len(self)], strict=True)]
+
+    def summary(self) -> dict[str, Any]:
+        """What encoders and runs keep of it, so that a report can name its data after the slice is purged."""
+        ended = int((self.terminals | self.truncations).sum())
+        counts = {"name": self.path.stem, "game": self.game, "rows": len(self), "episodes": ended}
+        return counts | self.header["origin"] | {"sha256": self.header["sha256"]}
+
+    def transitions(self, start: int, stop: int) -> Transitions:
+        fields = (self.frames, self.actions, self.rewards, self.terminals, self.truncations)
+        return Transitions(*(field[start:stop] for field in fields))
+
+    def first_rows(self, rows: int, rewards: np.ndarray | None = None) -> SliceWriter:
+        """A copy of the first `rows` rows, with other `rewards` if they are given."""
+        if rows > len(self):
+            raise UserError(f"{self.path} has {len(self):,} rows, and {rows:,} are needed.")
+        rewards = self.rewards if rewards is None else rewards
+        writer = SliceWriter(self.game)
+        writer.starts_episode, writer.origin = self.starts_episode, dict(self.header["origin"])
+        for start in range(0, rows, 1200):
+            part = self.transitions(start, min(start + 1200, rows))
+            part.rewards = rewards[start : start + len(part.actions)]
+            writer.add(part)
+        end = next(episode.stop for episode in self.episodes() if rows - 1 in episode)
+        beyond = self.tail_return if end == len(self) else 0.0
+        if beyond is not None:
+            writer.tail_return = float(np.sign(rewards[rows:end]).sum()) + beyond
+        return writer
+
+
+def open_slice(path: Path | str) -> Slice:
+    """Map a slice file into memory, after checking it against its checksum."""
+    path = Path(path)
+    try:
+        with path.open("rb") as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        # Read by hand, because safetensors' NumPy loader copies the arrays.
+        data_start = 8 + int.from_bytes(content[:8], "little")
+        if data_start > min(len(content), 1 << 24):
+            raise ValueError("no header")
+        index = json.loads(content[8:data_start])
+        header = json.loads(index["__metadata__"]["atari_pb"])
+        check_stamp(path, header, "slice", FORMAT_VERSION)
+        arrays: dict[str, np.ndarray] = {
+            name: np.frombuffer(content, dtype, index[name]["shape"][0], data_start + index[name]["data_offsets"][0])
+            for name, dtype in _ARRAYS.items()
+        }
+        if header["sha256"] != _checksum({key: header[key] for key in header if key != "sha256"}, arrays):
+            raise ValueError("wrong checksum")
+    except (ValueError, LookupError, TypeError, OverflowError) as error:
+        raise UserError(f"{path} is not a whole slice file ({error}). Delete it and make it again.") from None
+    return Slice(path, header, arrays)

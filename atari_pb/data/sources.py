@@ -1,0 +1,79 @@
+"""Choosing, for each game, the first source in the list that has it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from atari_pb.data.layouts import require_checkpoint
+from atari_pb.data.transports import Corrupt, Transport, Unavailable, Unreachable, open_transport
+from atari_pb.errors import UserError
+from atari_pb.files import read_json, write_json
+from atari_pb.progress import log
+from atari_pb.study.site import Network, Source
+from atari_pb.study.specs import DownloadSpec, digest
+
+
+class NoSource(UserError):
+    pass
+
+
+class Sources:
+    """A game's choice is kept in `folder`, so that all its slices come from one place. A new list chooses afresh."""
+
+    def __init__(self, network: Network, folder: Path) -> None:
+        self._network, self.folder = network, folder
+        self._unreachable: dict[str, str] = {}
+
+    def transport(self, source: Source) -> Transport:
+        network = self._network
+        return open_transport(source.location, network.retries, network.backoff_seconds, network.timeout_seconds)
+
+    def choose(self, needs: Sequence[DownloadSpec]) -> Source:
+        """The source of the game that `needs` are of."""
+        game, listed = needs[0].game, self._network.sources
+        choice = self.folder / game / f"source-{digest([source.model_dump() for source in listed])}.json"
+        if choice.exists():
+            return listed[read_json(choice)["place_in_list"]]
+        reasons = []
+        for place, source in enumerate(listed):
+            try:
+                if source.location in self._unreachable:
+                    raise Unreachable(self._unreachable[source.location])
+                transport = self.transport(source)
+                for need in needs:
+                    require_checkpoint(source.layout, transport, need)
+            except (Unavailable, Unreachable, Corrupt) as problem:
+                if isinstance(problem, Unreachable):
+                    self._unreachable[source.location] = str(problem)
+                reasons.append(str(problem))
+                log(f"{game}: {problem}")
+            else:
+                log(f"{game}: using {transport.describe(game)} ({source.layout})")
+                write_json(choice, {"place_in_list": place, "passed_over": reasons})
+                return source
+        raise NoSource(f"No source has {game}. " + " ".join(reasons))
+
+    def probe(self, needs: Sequence[DownloadSpec], threads: int = 8) -> dict[str, str]:
+        """The layout chosen for each game. Stops, with the ways on, if any game is left without a source."""
+        by_game = defaultdict(list)
+        for need in needs:
+            by_game[need.game].append(need)
+
+        def layout_of(game: str) -> str | None:
+            try:
+                return self.choose(by_game[game]).layout
+            except NoSource:
+                return None
+
+        with ThreadPoolExecutor(threads) as pool:
+            layouts = dict(zip(by_game, pool.map(layout_of, by_game), strict=True))
+        if missing := sorted(game for game, layout in layouts.items() if layout is None):
+            raise NoSource(
+                f"No source has {', '.join(missing)}; each source's answer is above. There are three ways on:\n"
+                "  - add a copy of your own to data.sources;\n"
+                "  - record these games here: --configfile configs/record_missing.yaml\n"
+                "  - leave them out: --configfile configs/skip_missing.yaml\n"
+                "Those two files list the 14 games that RL Unplugged lacks. Edit them if yours differ."
+            )
+        return {game: layout for game, layout in layouts.items() if layout}

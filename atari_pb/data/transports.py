@@ -1,0 +1,182 @@
+"""Reading the start of a file from a folder, an HTTP(S) server or a gs:// bucket."""
+
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Generator
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import quote, unquote, urlsplit
+
+import requests
+import urllib3
+
+from atari_pb.errors import UserError
+from atari_pb.progress import log
+
+Chunks = Generator[bytes, None, None]
+CHUNK = 32 * 1024
+
+
+class Unavailable(UserError):
+    """The source does not have the file, or will not give it. Asking again does not help."""
+
+
+class Unreachable(UserError):
+    """The source did not answer, however often it was asked."""
+
+
+class Corrupt(UserError):
+    """The bytes are not what the layout says."""
+
+
+class _Interrupted(Exception):
+    def __init__(self, reason: object, wait: float = 0.0) -> None:
+        super().__init__(reason)
+        self.wait = wait
+
+
+class Transport(Protocol):
+    def describe(self, name: str) -> str:
+        """The file's full path or URL, for messages."""
+
+    def chunks(self, name: str, start: int = 0) -> Chunks:
+        """The file's bytes from `start` to its end. Close it to stop early."""
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def describe(self, name: str) -> str:
+        return str(self.root / name)
+
+    def chunks(self, name: str, start: int = 0) -> Chunks:
+        if not (self.root / name).is_file():
+            raise Unavailable(f"{self.describe(name)} does not exist.")
+        with (self.root / name).open("rb") as file:
+            file.seek(start)
+            while chunk := file.read(CHUNK):
+                yield chunk
+
+
+class _Remote:
+    """Asks for one bounded range after another: with an open one, socket buffers take megabytes that nobody reads."""
+
+    least_range = 128 * 1024
+
+    def __init__(self, url: str, retries: int, backoff: float) -> None:
+        self._url, self._retries, self._backoff = url.rstrip("/"), retries, backoff
+
+    def describe(self, name: str) -> str:
+        return f"{re.sub('//[^/]*@', '//', self._url)}/{name}"  # without a password
+
+    def _fetch(self, name: str, start: int, length: int) -> Generator[bytes, None, bool]:
+        """Yield bytes from `start`, about `length` of them, and return whether the file has ended."""
+        raise TypeError("a transport must define _fetch")
+
+    def chunks(self, name: str, start: int = 0) -> Chunks:
+        failures = 0
+        while True:
+            fetching = self._fetch(name, start, max(self.least_range, start // 4))
+            try:
+                while True:
+                    chunk = next(fetching)
+                    start, failures = start + len(chunk), 0
+                    yield chunk
+            except StopIteration as finished:
+                if finished.value:
+                    return
+            except _Interrupted as error:
+                failures += 1
+                if failures > self._retries:
+                    raise Unreachable(f"{self.describe(name)} failed {failures} times, last with: {error}") from None
+                wait = min(60.0, max(error.wait, self._backoff * 2 ** (failures - 1)))
+                log(f"{self.describe(name)}: {error}; going on from byte {start:,} in {wait:g} s")
+                time.sleep(wait)
+            finally:
+                fetching.close()
+
+
+def _refusal(place: str, status: int) -> Unavailable:
+    reason = {
+        401: "it needs credentials. For a bucket, give its gs:// URL and log in with gsutil",
+        403: "access is denied. The bucket may be closed, or need credentials through its gs:// URL",
+        404: "there is no such file. Check the location and the layout",
+    }.get(status, "the server refuses the request")
+    return Unavailable(f"{place} gave {status}: {reason}.")
+
+
+class Http(_Remote):
+    def __init__(self, url: str, retries: int, backoff: float, timeout: float) -> None:
+        super().__init__(url, retries, backoff)
+        self._session, self._timeout = requests.Session(), timeout
+
+    def _fetch(self, name: str, start: int, length: int) -> Generator[bytes, None, bool]:
+        # Accepting gzip keeps Google's servers from unpacking the file, and so from ignoring the range.
+        headers = {"Range": f"bytes={start}-{start + length - 1}", "Accept-Encoding": "gzip"}
+        try:
+            url = f"{self._url}/{quote(name)}"
+            with self._session.get(url, headers=headers, stream=True, timeout=self._timeout) as response:
+                status = response.status_code
+                if status == 416:
+                    return True
+                if status in (408, 429) or status >= 500:
+                    wait = response.headers.get("Retry-After", "")
+                    raise _Interrupted(f"status {status}", float(wait) if wait.isdecimal() else 0.0)
+                if status not in (200, 206):
+                    raise _refusal(self.describe(name), status)
+                span = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+|\*)", response.headers.get("Content-Range", ""))
+                if status == 206 and (span is None or not int(span[1]) <= start <= int(span[2])):
+                    raise Corrupt(f"{self.describe(name)}: the server sent another range than was asked for.")
+                position = int(span[1]) if status == 206 and span else 0
+                while chunk := response.raw.read1(CHUNK, decode_content=False):
+                    if wanted := chunk[max(0, start - position) :]:
+                        yield wanted
+                    position += len(chunk)
+                if status == 200 or span is None:
+                    return True
+                if position <= int(span[2]):
+                    raise _Interrupted("the answer was cut short")
+                return position < start + length if span[3] == "*" else position >= int(span[3])
+        except (requests.exceptions.SSLError, requests.exceptions.InvalidURL) as error:
+            raise Unreachable(f"{self.describe(name)}: {error}") from None
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            raise _Interrupted(type(error).__name__) from None
+
+
+class Gsutil(_Remote):
+    """For buckets that need credentials. gsutil reads them from its own configuration."""
+
+    least_range = 1024 * 1024  # each call costs a second or two
+
+    def _fetch(self, name: str, start: int, length: int) -> Generator[bytes, None, bool]:
+        program = shutil.which("gsutil") or shutil.which("gsutil", path=str(Path(sys.executable).parent))
+        if program is None:
+            raise UserError("A gs:// source needs gsutil. Install the package with its `gsutil` extra.")
+        # Retries are ours, so that they resume and are logged.
+        command = [program, "-o", "Boto:num_retries=0", "cat", "-r", f"{start}-{start + length - 1}"]
+        result = subprocess.run([*command, f"{self._url}/{name}"], capture_output=True, stdin=subprocess.DEVNULL)
+        if result.stdout:
+            yield result.stdout
+        if result.returncode == 0:
+            return len(result.stdout) < length
+        complaint = result.stderr.decode(errors="replace").strip()
+        if found := re.search(r"(?:Exception|Error): (40[134])\b|No URLs matched", complaint):
+            raise _refusal(self.describe(name), int(found[1] or 404))
+        raise _Interrupted(complaint.splitlines()[-1] if complaint else f"gsutil's exit status {result.returncode}")
+
+
+def open_transport(location: str, retries: int = 5, backoff: float = 1.0, timeout: float = 60.0) -> Transport:
+    scheme = location.partition("://")[0].lower() if "://" in location else ""
+    if scheme in ("http", "https"):
+        return Http(location, retries, backoff, timeout)
+    if scheme == "gs":
+        return Gsutil(location, retries, backoff)
+    if scheme == "file":
+        return Folder(Path(unquote(urlsplit(location).path)))
+    if scheme:
+        raise UserError(f"{location}: a source is a folder, an http(s):// URL or a gs:// URL.")
+    return Folder(Path(location).expanduser())
