@@ -1,0 +1,70 @@
+"""Making other people's networks look like a backbone."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from atari_pb.catalogue.games import FRAME_SHAPE, STACK
+from atari_pb.errors import UserError
+from atari_pb.models.user_code import load_from_file
+
+
+def as_feature_map(output: Tensor, prefix_tokens: int | None = None) -> Tensor:
+    """A vector becomes a 1 x 1 map. Tokens become a square, less the class and register tokens before them."""
+    if output.dim() == 2:
+        return output[:, :, None, None]
+    if output.dim() == 3:
+        side = math.isqrt(output.shape[1] - (prefix_tokens or 0))
+        return output[:, -side * side :].transpose(1, 2).unflatten(2, (side, side))
+    return output
+
+
+class OwnNetwork(nn.Module):
+    """Whatever a user's function returns."""
+
+    def __init__(self, file: Path, function: str) -> None:
+        super().__init__()
+        self.network = load_from_file(file, function)()
+        place = f"{file}:{function}"
+        if not isinstance(self.network, nn.Module):
+            raise UserError(f"{place} returned {type(self.network).__name__}, and should return a torch.nn.Module.")
+        try:
+            with torch.no_grad():
+                output = self.network.eval()(torch.zeros(2, STACK, *FRAME_SHAPE))
+        except (RuntimeError, ValueError, AssertionError) as error:
+            raise UserError(f"{place} cannot take (N, 4, 84, 84): {str(error).splitlines()[0]}") from None
+        if not isinstance(output, Tensor) or output.dim() not in (2, 3, 4) or len(output) != 2:
+            found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+            raise UserError(f"{place} gives {found} for 2 stacks; it should give (N, C, H, W), (N, T, C) or (N, C).")
+
+    def forward(self, images: Tensor) -> Tensor:
+        return as_feature_map(self.network(images))
+
+
+class TimmNetwork(nn.Module):
+    """A timm model that takes the four frames as channels, resized and normalised as it was trained."""
+
+    def __init__(self, name: str, pretrained: bool) -> None:
+        super().__init__()
+        try:
+            import timm
+        except ImportError:
+            raise UserError("A timm encoder needs timm. Install the package with its `timm` extra.") from None
+        try:
+            self.network: Any = timm.create_model(name, pretrained=pretrained, in_chans=STACK, num_classes=0)
+        except (RuntimeError, OSError, ValueError) as error:
+            raise UserError(f"timm could not load {name}: {str(error).splitlines()[0]}") from None
+        trained = self.network.pretrained_cfg
+        self._size = tuple(trained["input_size"][1:])
+        self._mean, self._std = (sum(trained[key]) / len(trained[key]) for key in ("mean", "std"))
+
+    def forward(self, images: Tensor) -> Tensor:
+        images = F.interpolate((images - self._mean) / self._std, self._size, mode="bilinear")
+        features = self.network.forward_features(images)
+        if getattr(self.network, "output_fmt", "") == "NHWC":
+            return features.permute(0, 3, 1, 2)
+        return as_feature_map(features, getattr(self.network, "num_prefix_tokens", 0))

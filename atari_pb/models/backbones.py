@@ -1,0 +1,94 @@
+"""Backbones: from (N, 4, 84, 84) in [0, 1] to a feature map."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from atari_pb.catalogue.games import FRAME_SHAPE, STACK
+from atari_pb.models.torch_seed import seed_torch
+
+
+def _norm(channels: int) -> nn.Module:
+    return nn.GroupNorm(4, channels, affine=False)
+
+
+def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
+    return nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - 1) // 2, bias=False)
+
+
+class Block(nn.Module):
+    """A residual block: two 3x3 convolutions, or a bottleneck that widens four times."""
+
+    def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool) -> None:
+        super().__init__()
+        self.outputs = 4 * width if bottleneck else width
+        self.conv1 = _conv(inputs, width, 1) if bottleneck else _conv(inputs, width, 3, stride)
+        self.conv2 = _conv(width, width, 3, stride if bottleneck else 1)
+        self.conv3 = _conv(width, self.outputs, 1) if bottleneck else None
+        self.inner_norm, self.outer_norm = _norm(width), _norm(self.outputs)
+        self.shortcut: nn.Module = nn.Identity()
+        if stride != 1 or inputs != self.outputs:
+            self.shortcut = nn.Sequential(_conv(inputs, self.outputs, 1, stride), _norm(self.outputs))
+
+    def forward(self, features: Tensor) -> Tensor:
+        residual = self.conv2(self.inner_norm(self.conv1(features)).relu_())
+        if self.conv3 is not None:
+            residual = self.conv3(self.inner_norm(residual).relu_())
+        return (self.outer_norm(residual) + self.shortcut(features)).relu_()
+
+
+class ResNet(nn.Sequential):
+    """The paper's ResNet: GroupNorm without parameters, and no max-pool. Weights are named as the authors' are."""
+
+    def __init__(self, depths: Sequence[int], width: int, bottleneck: bool) -> None:
+        super().__init__()
+        channels = 64
+        self.add_module("stem", nn.Sequential(_conv(STACK, channels, 7, 2), _norm(channels), nn.ReLU(inplace=True)))
+        for stage, depth in enumerate(depths):
+            blocks = nn.Sequential()
+            for number in range(depth):
+                block = Block(channels, width << stage, 2 if stage and not number else 1, bottleneck)
+                blocks.append(block)
+                channels = block.outputs
+            self.add_module(f"layer{stage + 1}", blocks)
+
+
+def nature_cnn() -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(STACK, 32, 8, 4), nn.ReLU(), nn.Conv2d(32, 64, 4, 2), nn.ReLU(), nn.Conv2d(64, 64, 3), nn.ReLU()
+    )
+
+
+def strided_cnn(*channels: int) -> nn.Module:
+    """For CPU scales: three convolutions with the ResNet's normalisation and its 6 x 6 output."""
+    layers = nn.Sequential()
+    for inputs, outputs, kernel, stride in zip((STACK, *channels), channels, (5, 3, 3), (4, 2, 2), strict=False):
+        layers.extend([_conv(inputs, outputs, kernel, stride), _norm(outputs), nn.ReLU(inplace=True)])
+    return layers
+
+
+BACKBONES: dict[str, Callable[[], nn.Module]] = {
+    "resnet50": lambda: ResNet((3, 4, 6, 3), 64, bottleneck=True),
+    "resnet18": lambda: ResNet((2, 2, 2, 2), 64, bottleneck=False),
+    "resnet18_half": lambda: ResNet((2, 2, 2, 2), 32, bottleneck=False),
+    "nature_cnn": nature_cnn,
+    "small_cnn": lambda: strided_cnn(16, 32, 256),
+    "tiny_cnn": lambda: strided_cnn(16, 32, 64),
+}
+
+
+def seeded_backbone(name: str, seed: int) -> nn.Module:
+    """Seeds torch too. For one seed every method starts from the same weights, which are also Random's."""
+    seed_torch("initial weights", seed)
+    return BACKBONES[name]()
+
+
+def feature_shape(backbone: nn.Module) -> tuple[int, int, int]:
+    """(channels, height, width) of the backbone's output. Leaves running statistics alone."""
+    training = backbone.training
+    device = next((weight.device for weight in backbone.parameters()), None)
+    with torch.no_grad():
+        _, channels, height, width = backbone.eval()(torch.zeros(1, STACK, *FRAME_SHAPE, device=device)).shape
+    backbone.train(training)
+    return channels, height, width

@@ -1,0 +1,23 @@
+"""C51: distributions of returns on a fixed support."""
+
+import torch
+from torch import Tensor
+
+
+def project(probabilities: Tensor, returns: Tensor, discounts: Tensor, support: Tensor) -> Tensor:
+    """The distribution of `returns + discounts * Z` on the support, given that of Z, of shape (N, atoms).
+
+    Each moved atom is shared between its two neighbours; what falls outside goes to the edge.
+    """
+    moved = (returns[:, None] + discounts[:, None] * support - support[0]) / (support[1] - support[0])
+    moved = moved.clamp(0, len(support) - 1)
+    below = moved.floor().clamp(max=len(support) - 2)
+    upper_share = (moved - below) * probabilities
+    projected = torch.zeros_like(upper_share)
+    projected.scatter_add_(1, below.long(), probabilities - upper_share)
+    return projected.scatter_add_(1, below.long() + 1, upper_share)
+
+
+def of_actions(values: Tensor, actions: Tensor) -> Tensor:
+    """From (N, actions, ...), each row's entry for its own action."""
+    return values[torch.arange(len(values), device=values.device), actions]

@@ -1,0 +1,57 @@
+"""Safetensors files with a stamped JSON header: encoders, agents and resume state."""
+
+import errno
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from atari_pb.errors import UserError
+from atari_pb.files import atomic_path, check_stamp, stamp
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def save_tensors(path: Path, kind: str, version: int, tensors: Mapping[str, Tensor], header: dict[str, Any]) -> None:
+    plain, seen = {}, set()
+    for name, tensor in tensors.items():
+        tensor = tensor.detach().cpu().contiguous()
+        storage = tensor.untyped_storage().data_ptr()
+        plain[name] = tensor.clone() if storage in seen else tensor  # safetensors refuses tied weights
+        seen.add(storage)
+    header = stamp(kind, version) | header | {"sha256": _checksum(plain)}
+    with atomic_path(path) as temporary:
+        try:
+            safetensors.torch.save_file(plain, temporary, {"atari_pb": json.dumps(header)})
+        except safetensors.SafetensorError as error:
+            code = int(found[1]) if (found := re.search(r"os error (\d+)", str(error))) else errno.EIO
+            raise OSError(code, os.strerror(code)) from error
+        temporary.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes it private
+
+
+def load_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    if not path.is_file():
+        raise UserError(f"There is no {kind} file at {path}.")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {}).get("atari_pb", "null"))
+            check_stamp(path, header, kind, version)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if header.get("sha256") != _checksum(tensors):
+            raise ValueError("wrong checksum")
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise UserError(f"{path} is not a whole {kind} file ({error}). Delete it and make it again.") from None
+    return tensors, header

@@ -1,0 +1,11 @@
+import torch
+
+from atari_pb.seeding import derive_seed
+
+
+def seed_torch(*names: object) -> None:
+    """Seed torch's own generators. Cheap enough for every step, unlike `torch.manual_seed`, which records a stack."""
+    seed = derive_seed(*names)
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)

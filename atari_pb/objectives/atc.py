@@ -1,0 +1,21 @@
+from torch import Tensor
+
+from atari_pb.data.batch import Batch
+from atari_pb.data.windows import Window
+from atari_pb.objectives.base import Parts
+from atari_pb.objectives.curl import CURL
+
+
+class ATC(CURL):
+    """CURL whose second view is the stack k = `future` steps later.
+
+    With y = h(g(f(o_t))) and q = g'(f'(o_{t+k})):
+    L_b = -log( exp(y_b . q_b) / sum_c exp(y_b . q_c) )
+    """
+
+    def __init__(self, parts: Parts, *, future: int, keep_rates: tuple[float, float]) -> None:
+        super().__init__(parts, keep_rates=keep_rates)
+        self.window = Window(stacks=(0, future))
+
+    def targets(self, batch: Batch) -> dict[str, Tensor]:
+        return {"positive": self.average(batch.view(self.window.stacks[1], draw="future"), batch.games)}

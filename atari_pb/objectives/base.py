@@ -1,0 +1,111 @@
+"""What an objective is, and what the loop gives it."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from atari_pb.catalogue.games import GAMES, MAX_ACTIONS
+from atari_pb.data.batch import Batch, GameIndex
+from atari_pb.data.windows import Window
+from atari_pb.models.backbones import feature_shape
+from atari_pb.models.necks import build_neck
+from atari_pb.models.per_game import PerGameLinear
+from atari_pb.study.protocol import Model
+
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
+Loss = tuple[Tensor, dict[str, Tensor]]
+"""One loss per row, and figures to log."""
+
+
+class Encoder(nn.Module):
+    """A backbone and a neck: from images to latent vectors."""
+
+    def __init__(self, backbone: nn.Module, neck: nn.Module) -> None:
+        super().__init__()
+        self.backbone, self.neck = backbone, neck
+
+    def forward(self, images: Tensor, games: GameIndex) -> Tensor:
+        return self.neck(self.backbone(images), games)
+
+
+class Parts:
+    """The benchmark's standard parts, sized for this study. `backbone` is what pre-training is for."""
+
+    def __init__(self, backbone: nn.Module, games: Sequence[str], model: Model) -> None:
+        self.backbone, self.games, self.model = backbone, tuple(games), model
+        self.feature_shape = feature_shape(backbone)
+        self.latent = model.latent
+
+    def encoder(self) -> Encoder:
+        return Encoder(self.backbone, build_neck(len(self.games), self.feature_shape, self.model))
+
+    def head(self, outputs: int, inputs: int | None = None) -> PerGameLinear:
+        """A linear layer per game, by default on the latent vector."""
+        return PerGameLinear(len(self.games), inputs or self.latent, outputs, self.model.head_std)
+
+    def action_mask(self) -> "ActionMask":
+        return ActionMask(self.games)
+
+
+class ActionMask(nn.Module):
+    """Sets to minus infinity those of (N, ..., 18) scores that belong to actions which a row's game lacks."""
+
+    lacking: Tensor
+
+    def __init__(self, games: Sequence[str]) -> None:
+        super().__init__()
+        counts = torch.tensor([GAMES[game].actions for game in games])
+        self.register_buffer("lacking", torch.arange(MAX_ACTIONS) >= counts[:, None], persistent=False)
+
+    def forward(self, scores: Tensor, games: GameIndex) -> Tensor:
+        lacking = self.lacking[games.ids].view(len(scores), *[1] * (scores.dim() - 2), MAX_ACTIONS)
+        return scores.float().masked_fill(lacking, -torch.inf)
+
+
+@dataclass
+class Targets:
+    """What `Objective.targets` returned. `targets[name]` has this batch's rows."""
+
+    whole_batch: Mapping[str, Tensor]
+    """The rows of the whole step, from every process and micro-batch: the negatives. Index it with `batch.rows`."""
+    rows: Tensor
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.whole_batch[name][self.rows]
+
+
+class Objective(nn.Module):
+    """A pre-training objective. Its settings are the keyword-only arguments of `__init__(self, parts, *, ...)`."""
+
+    window = Window()
+    keep_rates: Sequence[float] = (0.99, 0.999)
+    """The share of a moving average that is kept at each step: at the schedule's start, and at its end."""
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        self.backbone = parts.backbone
+        self.moving_averages: list[tuple[nn.Module, nn.Module]] = []
+
+    def moving_average_of(self, module: ModuleT) -> ModuleT:
+        """A copy without gradients, which the loop moves towards `module` after each step."""
+        average = copy.deepcopy(module).requires_grad_(False)
+        self.moving_averages.append((module, average))
+        return average
+
+    def targets(self, batch: Batch) -> dict[str, Tensor]:
+        """Whatever needs no gradient, with one entry per row. Runs before `loss`, in a pass of its own."""
+        return {}
+
+    def loss(self, batch: Batch, targets: Targets) -> Loss:
+        raise TypeError(f"{type(self).__name__} must define loss(self, batch, targets)")
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Each group is `{"params": ...}`, and may add `lr_scale` or `weight_decay`."""
+        return [{"params": self.parameters()}]
+
+    def forward(self, batch: Batch, targets: Targets) -> Loss:
+        return self.loss(batch, targets)

@@ -1,0 +1,24 @@
+from atari_pb.catalogue.games import MAX_ACTIONS
+from atari_pb.data.batch import Batch
+from atari_pb.data.windows import Window
+from atari_pb.objectives.base import Loss, Objective, Parts, Targets
+from atari_pb.objectives.losses import classify
+
+
+class BC(Objective):
+    """Predict the action taken, among those that the game has.
+
+    L = -log softmax(h(g(f(o_t))))[a_t]
+    """
+
+    window = Window(actions=1)
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self.encoder = parts.encoder()
+        self.head = parts.head(MAX_ACTIONS)
+        self.mask = parts.action_mask()
+
+    def loss(self, batch: Batch, targets: Targets) -> Loss:
+        logits = self.head(self.encoder(batch.view(0), batch.games), batch.games)
+        return classify(self.mask(logits, batch.games), batch.actions[:, 0])

@@ -1,0 +1,31 @@
+"""The networks that CQL-M and CQL-D share."""
+
+from torch import Tensor
+
+from atari_pb.catalogue.games import MAX_ACTIONS
+from atari_pb.data.batch import Batch
+from atari_pb.data.windows import Window
+from atari_pb.errors import UserError
+from atari_pb.objectives.base import Objective, Parts
+
+
+class ConservativeQ(Objective):
+    """`now` and `later` give (N, 18, outputs): the network at t, and its moving average at t + n."""
+
+    def __init__(self, parts: Parts, outputs: int, n_step: int, gamma: float, keep_rate: float) -> None:
+        super().__init__(parts)
+        if n_step < 1:
+            raise UserError(f"CQL's n_step must be at least 1, not {n_step}.")
+        self.window = Window(stacks=(0, n_step), actions=1, n_step=n_step, gamma=gamma)
+        self.keep_rates = (keep_rate, keep_rate)
+        self.encoder, self.head = parts.encoder(), parts.head(MAX_ACTIONS * outputs)
+        self.average, self.average_head = self.moving_average_of(self.encoder), self.moving_average_of(self.head)
+        self.mask = parts.action_mask()
+
+    def now(self, batch: Batch) -> Tensor:
+        latents = self.encoder(batch.view(0), batch.games)
+        return self.head(latents, batch.games).float().unflatten(1, (MAX_ACTIONS, -1))
+
+    def later(self, batch: Batch) -> Tensor:
+        latents = self.average(batch.view(self.window.n_step), batch.games)
+        return self.average_head(latents, batch.games).float().unflatten(1, (MAX_ACTIONS, -1))

@@ -1,0 +1,46 @@
+import torch
+from torch import Tensor, nn
+
+from atari_pb.catalogue.games import MAX_ACTIONS
+from atari_pb.data.batch import Batch
+from atari_pb.data.windows import Window
+from atari_pb.errors import UserError
+from atari_pb.models.transformer import Transformer, position_code
+from atari_pb.objectives.base import Loss, Objective, Parts, Targets
+from atari_pb.objectives.losses import classify
+
+
+class DT(Objective):
+    """A causal transformer reads (return-to-go, stack, action) for K = `steps` steps, and predicts each action.
+
+    L = -1/K sum_k log p(a_k | R_1, o_1, a_1, ..., R_k, o_k)
+    """
+
+    positions: Tensor
+
+    def __init__(
+        self, parts: Parts, *, steps: int, reward_scale: float, layers: int, heads: int, mlp_ratio: int
+    ) -> None:
+        super().__init__(parts)
+        if steps < 1:
+            raise UserError(f"DT needs at least 1 step, not {steps}.")
+        self.window = Window(stacks=tuple(range(steps)), actions=steps, returns_to_go=steps)
+        self.reward_scale = reward_scale
+        self.encoder = parts.encoder()
+        self.return_code = nn.Linear(1, parts.latent)
+        self.action_codes = nn.Embedding(MAX_ACTIONS, parts.latent)
+        self.transformer = Transformer(parts.latent, layers, heads, mlp_ratio)
+        self.register_buffer("positions", position_code(3 * steps, parts.latent), persistent=False)
+        self.head = parts.head(MAX_ACTIONS)
+        self.mask = parts.action_mask()
+
+    def logits(self, batch: Batch) -> Tensor:
+        # All steps are inputs, so they share one shift: otherwise the picture would seem to shake.
+        states = [self.encoder(batch.view(step, draw="sequence"), batch.games) for step in self.window.stacks]
+        returns = self.return_code(batch.returns_to_go[..., None] * self.reward_scale)
+        tokens = torch.stack([returns, torch.stack(states, 1), self.action_codes(batch.actions)], 2).flatten(1, 2)
+        at_states = self.transformer(tokens + self.positions, causal=True)[:, 1::3]
+        return self.mask(self.head(at_states, batch.games), batch.games)
+
+    def loss(self, batch: Batch, targets: Targets) -> Loss:
+        return classify(self.logits(batch), batch.actions)

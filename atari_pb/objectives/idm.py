@@ -1,0 +1,27 @@
+import torch
+
+from atari_pb.catalogue.games import MAX_ACTIONS
+from atari_pb.data.batch import Batch
+from atari_pb.data.windows import Window
+from atari_pb.objectives.base import Loss, Objective, Parts, Targets
+from atari_pb.objectives.losses import classify
+
+
+class IDM(Objective):
+    """Predict the action between two consecutive stacks. Gradients reach both.
+
+    With q = g(f(o)):
+    L = -log softmax(h(q_t, q_{t+1}))[a_t]
+    """
+
+    window = Window(stacks=(0, 1), actions=1)
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self.encoder = parts.encoder()
+        self.head = parts.head(MAX_ACTIONS, inputs=2 * parts.latent)
+        self.mask = parts.action_mask()
+
+    def loss(self, batch: Batch, targets: Targets) -> Loss:
+        pair = torch.cat([self.encoder(batch.view(step), batch.games) for step in (0, 1)], 1)
+        return classify(self.mask(self.head(pair, batch.games), batch.games), batch.actions[:, 0])

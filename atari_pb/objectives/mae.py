@@ -1,0 +1,22 @@
+from atari_pb.data.batch import Batch
+from atari_pb.objectives.base import Loss, Objective, Parts, Targets
+from atari_pb.objectives.masking import MaskedAutoencoder
+
+
+class MAE(Objective):
+    """Paint the whole stack from a few positions of its feature map.
+
+    L = mean over all pixels of (h(decode(encode(mask(f(o_t))))) - o_t)^2, with o_t shifted as the input is.
+    """
+
+    def __init__(
+        self, parts: Parts, *, mask_ratio: float, encoder_layers: int, decoder_layers: int, heads: int, mlp_ratio: int
+    ) -> None:
+        super().__init__(parts)
+        self.autoencoder = MaskedAutoencoder(
+            parts, mask_ratio, (encoder_layers, decoder_layers), heads, mlp_ratio, cross=False
+        )
+
+    def loss(self, batch: Batch, targets: Targets) -> Loss:
+        tokens = self.autoencoder.encode(self.backbone(batch.view(0)), batch, masked=True)
+        return self.autoencoder.error(self.autoencoder.decode(tokens, batch), batch.shifted(0)), {}

@@ -1,0 +1,70 @@
+"""The masked autoencoder over a feature map, which MAE and SiamMAE share."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from atari_pb.catalogue.games import FRAME_SHAPE, STACK
+from atari_pb.data.batch import Batch
+from atari_pb.errors import UserError
+from atari_pb.models.necks import two_layers
+from atari_pb.models.per_game import PerGameLinear, SpatialEmbedding
+from atari_pb.models.transformer import Transformer, grid_code
+from atari_pb.objectives.base import Parts
+
+
+def patches(images: Tensor, rows: int, columns: int) -> Tensor:
+    """(N, rows * columns, pixels): the patch under each position of the feature map, in row-major order."""
+    count, frames, height, width = images.shape
+    grid = images.reshape(count, frames, rows, height // rows, columns, width // columns)
+    return grid.permute(0, 2, 4, 1, 3, 5).reshape(count, rows * columns, -1)
+
+
+class MaskedAutoencoder(nn.Module):
+    """Each position of the feature map is a token. A class token stands before them."""
+
+    positions: Tensor
+
+    def __init__(
+        self, parts: Parts, mask_ratio: float, layers: tuple[int, int], heads: int, mlp_ratio: int, cross: bool
+    ) -> None:
+        super().__init__()
+        channels, rows, columns = parts.feature_shape
+        if FRAME_SHAPE[0] % rows or FRAME_SHAPE[1] % columns:
+            raise UserError(f"A {rows} x {columns} feature map does not cut an 84 x 84 frame into whole patches.")
+        if not 0 <= mask_ratio < 1:
+            raise UserError(f"mask_ratio must be at least 0 and below 1, not {mask_ratio}.")
+        width, games = parts.latent, len(parts.games)
+        self.grid = (rows, columns)
+        self.kept = max(1, math.floor(rows * columns * (1 - mask_ratio) + 1e-9))
+        self.embedding = SpatialEmbedding(games, parts.feature_shape)
+        self.tokeniser = two_layers(channels, parts.model)
+        self.class_token, self.mask_token = nn.Parameter(torch.zeros(width)), nn.Parameter(torch.zeros(width))
+        self.encoder = Transformer(width, layers[0], heads, mlp_ratio)
+        self.bridge = nn.Sequential(nn.Linear(width, width), nn.ReLU())
+        self.decoder = Transformer(width, layers[1], heads, mlp_ratio, cross)
+        self.register_buffer("positions", grid_code(rows, columns, width), persistent=False)
+        pixels = STACK * math.prod(FRAME_SHAPE) // (rows * columns)
+        self.painter = PerGameLinear(games, width, pixels, std=2 / math.sqrt(width + pixels))
+        nn.init.zeros_(self.painter.bias)
+
+    def encode(self, features: Tensor, batch: Batch, masked: bool) -> Tensor:
+        """The decoder's input: the encoded tokens in their places, and the mask token in the gaps."""
+        tokens = self.embedding(features, batch.games).flatten(2).transpose(1, 2)
+        count, length, _ = tokens.shape
+        rows = torch.arange(count, device=tokens.device)[:, None]
+        if masked:
+            kept = batch.random.uniform("mask", length).argsort(1)[:, : self.kept]
+        else:
+            kept = torch.arange(length, device=tokens.device).expand(count, -1)
+        tokens = self.tokeniser(tokens[rows, kept]) + self.positions[kept]
+        encoded = self.bridge(self.encoder(torch.cat([self.class_token.expand(count, 1, -1), tokens], 1))).float()
+        filled = self.mask_token.expand(count, length, -1).index_put((rows, kept), encoded[:, 1:])
+        return torch.cat([encoded[:, :1], filled + self.positions], 1)
+
+    def decode(self, tokens: Tensor, batch: Batch, context: Tensor | None = None) -> Tensor:
+        return self.painter(self.decoder(tokens, context)[:, 1:], batch.games).float()
+
+    def error(self, painted: Tensor, images: Tensor) -> Tensor:
+        return (painted - patches(images, *self.grid)).square().mean((1, 2))

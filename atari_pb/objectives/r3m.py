@@ -1,0 +1,31 @@
+import torch
+from torch import Tensor
+
+from atari_pb.data.batch import Batch
+from atari_pb.data.windows import Window
+from atari_pb.errors import UserError
+from atari_pb.objectives.atc import ATC
+from atari_pb.objectives.base import Loss, Parts, Targets
+from atari_pb.objectives.losses import classify, similarities
+
+
+class R3M(ATC):
+    """ATC with one hard negative: the row's own stack k' = `far_future` steps later.
+
+    With r = g'(f'(o_{t+k'})):
+    L_b = -log( exp(y_b . q_b) / (sum_c exp(y_b . q_c) + exp(y_b . r_b)) )
+    """
+
+    def __init__(self, parts: Parts, *, future: int, far_future: int, keep_rates: tuple[float, float]) -> None:
+        super().__init__(parts, future=future, keep_rates=keep_rates)
+        if far_future <= future:
+            raise UserError(f"R3M's far_future ({far_future}) must be later than its future ({future}).")
+        self.window = Window(stacks=(0, future, far_future))
+
+    def targets(self, batch: Batch) -> dict[str, Tensor]:
+        return super().targets(batch) | {"hard": self.average(batch.view(self.window.stacks[2]), batch.games)}
+
+    def loss(self, batch: Batch, targets: Targets) -> Loss:
+        predictions = self.predict(batch).float()
+        hard = (predictions * targets["hard"]).sum(1, keepdim=True)
+        return classify(torch.cat([similarities(predictions, targets.whole_batch["positive"]), hard], 1), batch.rows)

@@ -1,0 +1,39 @@
+from atari_pb.data.batch import Batch
+from atari_pb.data.windows import Window
+from atari_pb.errors import UserError
+from atari_pb.objectives.base import Loss, Objective, Parts, Targets
+from atari_pb.objectives.masking import MaskedAutoencoder
+
+
+class SiamMAE(Objective):
+    """Paint a later stack, nearly all masked, while attending to the whole present one. k is uniform on `future`.
+
+    L = mean over all pixels of (sigmoid h(decode(encode(mask(f(o_{t+k}))) | encode(f(o_t)))) - o_{t+k})^2
+    """
+
+    def __init__(
+        self,
+        parts: Parts,
+        *,
+        future: tuple[int, int],
+        mask_ratio: float,
+        encoder_layers: int,
+        decoder_layers: int,
+        heads: int,
+        mlp_ratio: int,
+    ) -> None:
+        super().__init__(parts)
+        if not 0 <= future[0] <= future[1]:
+            raise UserError(f"SiamMAE's future must be [fewest, most] steps, not {list(future)}.")
+        self.gaps = range(future[0], future[1] + 1)
+        self.window = Window(stacks=(0, *self.gaps))
+        self.autoencoder = MaskedAutoencoder(
+            parts, mask_ratio, (encoder_layers, decoder_layers), heads, mlp_ratio, cross=True
+        )
+
+    def loss(self, batch: Batch, targets: Targets) -> Loss:
+        gaps = self.gaps.start + batch.random.integers("gap", len(self.gaps))
+        present = self.autoencoder.encode(self.backbone(batch.view(0)), batch, masked=False)
+        future = self.autoencoder.encode(self.backbone(batch.view(gaps)), batch, masked=True)
+        painted = self.autoencoder.decode(future, batch, context=present).sigmoid()
+        return self.autoencoder.error(painted, batch.shifted(gaps)), {}

@@ -1,0 +1,45 @@
+import torch
+from torch import Tensor, nn
+
+from atari_pb.catalogue.games import MAX_ACTIONS
+from atari_pb.data.batch import Batch
+from atari_pb.data.windows import Window
+from atari_pb.errors import UserError
+from atari_pb.objectives.base import Loss, Objective, Parts, Targets
+from atari_pb.objectives.losses import info_nce
+
+
+class SPR(Objective):
+    """From one stack and the next K = `steps` actions, a recurrent network predicts the next K latent vectors.
+
+    With s_0 = g(f(o_t)), s_k = RNN(s_{k-1}, a_{t+k-1}), y_k = h(s_k) and q_k = g'(f'(o_{t+k})):
+    L_b = -1/K sum_k log( exp(y_bk . q_bk) / sum_c sum_j exp(y_bk . q_cj) )
+    """
+
+    def __init__(self, parts: Parts, *, steps: int, keep_rates: tuple[float, float]) -> None:
+        super().__init__(parts)
+        if steps < 1:
+            raise UserError(f"SPR needs at least 1 step, not {steps}.")
+        self.window = Window(stacks=tuple(range(steps + 1)), actions=steps)
+        self.keep_rates = keep_rates
+        self.encoder = parts.encoder()
+        self.average = self.moving_average_of(self.encoder)
+        self.action_codes = nn.Embedding(len(parts.games) * MAX_ACTIONS, MAX_ACTIONS)
+        self.dynamics = nn.RNNCell(MAX_ACTIONS, parts.latent)
+        self.predictor = parts.head(parts.latent)
+
+    def targets(self, batch: Batch) -> dict[str, Tensor]:
+        futures = [self.average(batch.view(step), batch.games) for step in self.window.stacks[1:]]
+        return {"futures": torch.stack(futures, 1)}
+
+    def loss(self, batch: Batch, targets: Targets) -> Loss:
+        return self.prediction_loss(self.encoder(batch.view(0), batch.games), batch, targets)
+
+    def prediction_loss(self, state: Tensor, batch: Batch, targets: Targets) -> Loss:
+        states = []
+        for code in self.action_codes(batch.games.ids[:, None] * MAX_ACTIONS + batch.actions).unbind(1):
+            state = self.dynamics(code, state)
+            states.append(state)
+        predictions = self.predictor(torch.stack(states, 1), batch.games)
+        positives = batch.rows[:, None] * len(states) + torch.arange(len(states), device=state.device)
+        return info_nce(predictions, targets.whole_batch["futures"].flatten(0, 1), positives)

@@ -1,0 +1,33 @@
+import torch
+
+from atari_pb.catalogue.games import MAX_ACTIONS
+from atari_pb.data.batch import Batch
+from atari_pb.objectives.base import Loss, Parts, Targets
+from atari_pb.objectives.losses import classify
+from atari_pb.objectives.spr import SPR
+
+
+class SPRIDM(SPR):
+    """The sum of SPR's and IDM's losses, both unchanged. IDM's is the mean over the window's K transitions.
+
+    With q_k = g(f(o_{t+k})):
+    L = L_SPR - 1/K sum_k log softmax(h_IDM(q_k, q_{k+1}))[a_{t+k}]
+    """
+
+    def __init__(self, parts: Parts, *, steps: int, keep_rates: tuple[float, float]) -> None:
+        super().__init__(parts, steps=steps, keep_rates=keep_rates)
+        self.inverse = parts.head(MAX_ACTIONS, inputs=2 * parts.latent)
+        self.mask = parts.action_mask()
+
+    def loss(self, batch: Batch, targets: Targets) -> Loss:
+        views = (batch.view(step, draw=("online", step)) for step in self.window.stacks)
+        latents = torch.stack([self.encoder(view, batch.games) for view in views], 1)
+        forward, forward_figures = self.prediction_loss(latents[:, 0], batch, targets)
+        logits = self.inverse(torch.cat([latents[:, :-1], latents[:, 1:]], 2), batch.games)
+        inverse, inverse_figures = classify(self.mask(logits, batch.games), batch.actions)
+        return forward + inverse, {
+            "spr": forward,
+            "idm": inverse,
+            "spr_accuracy": forward_figures["accuracy"],
+            "idm_accuracy": inverse_figures["accuracy"],
+        }

@@ -1,0 +1,1 @@
+"""The pre-training loop and what every training loop shares."""

@@ -1,0 +1,26 @@
+"""Starting this same script once per GPU, through torchrun."""
+
+import os
+import signal
+import subprocess
+import sys
+
+
+def needs_launch(processes: int, nodes: int) -> bool:
+    return processes * nodes > 1 and "LOCAL_RANK" not in os.environ
+
+
+def launch(processes: int, nodes: int) -> None:
+    """With several nodes, srun has started this on each, and the first is where they meet."""
+    if nodes == 1:
+        meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    else:
+        hosts = ["scontrol", "show", "hostnames", os.environ["SLURM_JOB_NODELIST"]]
+        first = subprocess.run(hosts, capture_output=True, text=True, check=True).stdout.split()[0]
+        port = 20_000 + int(os.environ["SLURM_JOB_ID"]) % 10_000
+        meeting = [f"--node-rank={os.environ['SLURM_NODEID']}", f"--master-addr={first}", f"--master-port={port}"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nnodes={nodes}", f"--nproc-per-node={processes}"]
+    child = subprocess.Popen([*torchrun, *meeting, *sys.orig_argv[1:]])
+    signal.signal(signal.SIGTERM, lambda *_: child.terminate())  # so that the workers save
+    if child.wait():
+        sys.exit(1)

@@ -1,0 +1,60 @@
+"""Averaging a loop's figures on the device, and sending them to TensorBoard."""
+
+import math
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+from torch import Tensor
+
+from atari_pb.errors import UserError
+
+
+class Averages:
+    """Means since they were last read. Only reading makes the host wait for the device."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, Tensor] = {}
+        self._weights: dict[str, float] = {}
+
+    def add(self, figures: Mapping[str, Tensor], weight: float = 1.0) -> None:
+        for name, value in figures.items():
+            self._sums[name] = self._sums.get(name, 0.0) + value.detach().float().mean() * weight
+            self._weights[name] = self._weights.get(name, 0.0) + weight
+
+    def read(self) -> dict[str, float]:
+        means = {name: total.item() / self._weights[name] for name, total in self._sums.items()}
+        self._sums, self._weights = {}, {}
+        return means
+
+    def state(self) -> dict[str, tuple[float, float]]:
+        return {name: (total.item(), self._weights[name]) for name, total in self._sums.items()}
+
+    def restore(self, state: Mapping[str, tuple[float, float]], device: torch.device) -> None:
+        for name, (total, weight) in state.items():
+            self._sums[name], self._weights[name] = torch.tensor(total, device=device), weight
+
+
+def require_finite(loss: float, first_step: int, last_step: int, settings: object) -> None:
+    if not math.isfinite(loss):
+        where = f"at step {last_step:,}" if first_step >= last_step else f"in steps {first_step:,} to {last_step:,}"
+        raise UserError(f"The loss became {loss} {where}. Try a lower lr, or clipping. The settings were: {settings}")
+
+
+class Board:
+    """Scalars for TensorBoard, written with its own record format. With no folder, they are dropped."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._path = None if folder is None else folder / f"events.out.tfevents.{time.time_ns()}"
+
+    def write(self, step: int, figures: Mapping[str, float]) -> None:
+        if self._path is None:
+            return
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        summary = Summary(value=[Summary.Value(tag=name, simple_value=value) for name, value in figures.items()])
+        with self._path.open("ab") as file:
+            RecordWriter(file).write(Event(wall_time=time.time(), step=step, summary=summary).SerializeToString())
