@@ -1,0 +1,38 @@
+"""Atari-PB: download or record, slice, pre-train, fine-tune, report. `snakemake --cores all` makes everything."""
+
+from snakemake.utils import min_version
+
+min_version("9.27")
+
+
+include: "rules/setup.smk"
+include: "rules/data.smk"
+include: "rules/pretrain.smk"
+include: "rules/finetune.smk"
+include: "rules/report.smk"
+
+
+rule all:
+    """Every figure and table, and the report."""
+    default_target: True
+    input:
+        rules.report.output,
+        flow.paths(flow.reports.everything),
+
+
+rule slices:
+    """The data that the encoders and runs still to be made will need."""
+    input:
+        lambda wildcards: flow.paths(flow.slices_left()),
+
+
+rule encoders:
+    """Every encoder."""
+    input:
+        flow.paths(job for *_, job in flow.reports.encoders),
+
+
+rule probes:
+    """A quick look at each frozen encoder, without playing."""
+    input:
+        str(flow.results / "tables" / "probes.csv"),

@@ -1,0 +1,82 @@
+"""Some scores beside the paper's methods, recomputed on the same games."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from atari_pb.analysis.published import published_results
+from atari_pb.analysis.results import Look, Results, interval_note
+from atari_pb.analysis.statistics import rank_correlation
+from atari_pb.analysis.tables.table import Table
+from atari_pb.catalogue.games import DISTRIBUTIONS
+from atari_pb.catalogue.methods import SCENARIOS
+from atari_pb.study.outputs import Selection
+
+_PAPERS = "paper:"
+
+
+def beside_paper(ours: Results) -> Results:
+    """Only games that are normalised by the paper's own numbers may share an axis with it."""
+    games = [game for (_, game), (*_, source) in ours.normalisers.items() if source == "paper"]
+    ours = ours.select(Selection()).on_games(games)
+    paper = published_results().select(Selection(tuple(ours.present("scenario", SCENARIOS))))
+    shown = pd.MultiIndex.from_frame(ours.scores[["scenario", "game"]])
+    theirs = paper.scores[pd.MultiIndex.from_frame(paper.scores[["scenario", "game"]]).isin(shown)]
+    # A cell that is absent from the transcription counts as a missing run, so that its bar is marked.
+    whole = ours.scores[["scenario", "distribution", "variant", "game"]].drop_duplicates()
+    whole = whole.merge(theirs[["method"]].drop_duplicates(), how="cross")
+    theirs = whole.merge(theirs, how="left").assign(method=lambda table: _PAPERS + table["method"], seed=0)
+    looks = {_PAPERS + name: Look(f"{look.label} (paper)", look.data_type) for name, look in paper.methods.items()}
+    combined = replace(
+        ours, scores=pd.concat([ours.scores, theirs.dropna(axis=1, how="all")]), methods=ours.methods | looks
+    )
+    agreement = "; ".join(
+        f"{SCENARIOS[scenario]} {DISTRIBUTIONS[distribution]} {value:.2f}"
+        for (scenario, distribution), value in subset_agreement(combined).items()
+    )
+    combined.note = (
+        f"Methods marked (paper) are the paper's per-game means, recomputed on these {ours.scores['game'].nunique()} "
+        f"games; they are not its printed aggregates. Rank correlation of those methods on these games with their "
+        f"printed ranking on all: {agreement}. {ours.note}"
+    )
+    return combined
+
+
+def subset_agreement(combined: Results) -> dict[tuple[str, str], float]:
+    printed = published_results().by_cell
+    pairs: dict[tuple[str, str], list[tuple[float, float]]] = {}
+    for (scenario, distribution, variant, name), row in replace(combined, reps=0).by_cell.items():
+        if name.startswith(_PAPERS) and row.runs:
+            full = printed[scenario, distribution, variant, name.removeprefix(_PAPERS)].iqm
+            pairs.setdefault((scenario, distribution), []).append((row.iqm, full))
+    return {key: rank_correlation(*np.array(values).T) for key, values in pairs.items()}
+
+
+def beside_paper_table(combined: Results) -> Table:
+    agreement = subset_agreement(combined)
+    rows = [
+        [
+            *cell[:2],
+            combined.methods[cell[3]].label,
+            row.games,
+            row.iqm,
+            row.iqm_low,
+            row.iqm_high,
+            row.missing,
+            agreement.get(cell[:2]),
+        ]
+        for cell, row in sorted(combined.by_cell.items(), key=lambda item: (item[0][:2], -np.nan_to_num(item[1].iqm)))
+    ]
+    columns = [
+        "Scenario",
+        "Distribution",
+        "Method",
+        "Games",
+        "IQM",
+        "95% low",
+        "95% high",
+        "Scores missing",
+        "Subset agreement",
+    ]
+    return Table(columns, rows, f"{combined.note} {interval_note(combined)}")

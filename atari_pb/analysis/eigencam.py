@@ -1,0 +1,34 @@
+"""Eigen-CAM: where in a frame the main direction of a backbone's features lies."""
+
+from pathlib import Path
+
+import numpy as np
+
+from atari_pb.emulator.environment import AtariEnv
+from atari_pb.seeding import stream
+
+_STEPS_IN = 120
+
+
+def eigencam(features: np.ndarray) -> np.ndarray:
+    """From a (channels, height, width) feature map to a (height, width) map in [0, 1].
+
+    Positions are projected on their first principal component. Its sign is arbitrary, so it is chosen to
+    make the third moment positive: the few positions that stand out from the rest are the bright ones.
+    """
+    positions = features.reshape(len(features), -1).T.astype(float)
+    left, singular, _ = np.linalg.svd(positions - positions.mean(0), full_matrices=False)
+    projection = left[:, 0] * singular[0]
+    bright = np.maximum(projection if (projection**3).sum() >= 0 else -projection, 0)
+    flat = bright.max() <= 1e-9 * np.abs(positions).max()
+    return (np.zeros_like(bright) if flat else bright / bright.max()).reshape(features.shape[1:])
+
+
+def game_scene(game: str, preset: str, roms: Path | None) -> tuple[np.ndarray, np.ndarray]:
+    """The stack and the colour screen after a fixed run of random actions."""
+    env = AtariEnv(game, preset, roms=roms, render_mode="rgb_array")
+    rng = stream("scene", game)
+    stack, _ = env.reset(seed=0)
+    for _ in range(_STEPS_IN):
+        stack, *_ = env.step(rng.choice(env.actions))
+    return stack, env.render()

@@ -1,0 +1,1 @@
+"""Drawing. Importing any of these modules loads matplotlib."""

@@ -1,0 +1,82 @@
+"""The note under every figure and table: the scale, the data, and what departs from the paper."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from atari_pb.catalogue.games import MISSING_MODES
+from atari_pb.study.data_jobs import Task
+from atari_pb.study.departures import departures
+from atari_pb.study.settings import expand_groups
+from atari_pb.study.study import Study
+
+_DATA = {
+    "download": "DQN Replay",
+    "dqn_replay": "DQN Replay's original files",
+    "rl_unplugged": "RL Unplugged",
+    "atari_pb": "files in the authors' layout",
+    "teacher": "scripted teachers",
+    "record": "Rainbow agents recorded here",
+    "expert": "the Rainbow expert",
+}
+_NORMALISERS = {
+    "paper": "the paper's random and reference scores",
+    "teacher": "a measured random agent and the teacher, so not comparable with the paper",
+    "record": "a measured random agent and the recorded agent",
+    "expert": "a measured random agent and this run's expert",
+}
+
+
+def _listed(games: Sequence[str], most: int = 14) -> str:
+    return ", ".join(games) if len(games) <= most else f"{len(games)} games"
+
+
+def _by_kind(kinds: Mapping[str, str], wording: Mapping[str, str]) -> str:
+    groups: dict[str, list[str]] = {}
+    for game, kind in kinds.items():
+        groups.setdefault(kind, []).append(game)
+    if len(groups) == 1:
+        return wording[next(iter(groups))]
+    return "; ".join(f"{wording[kind]} ({_listed(games)})" for kind, games in groups.items())
+
+
+def departure_note(study: Study) -> str:
+    changed = departures(study.settings)
+    if not changed:
+        return "The protocol is the paper's."
+    if len(changed) <= 5:
+        shown: Iterable[str] = (
+            f"{key} = {_listed(value, 5) if key.startswith('games.') else value}" for key, (_, value) in changed.items()
+        )
+    else:
+        shown = dict.fromkeys(key.split(".")[0] for key in changed)
+    return f"Departs from the paper in: {', '.join(shown)} (see tables/departures.csv)."
+
+
+def study_note(study: Study, tasks: Sequence[Task] = (), layouts: Mapping[str, str] | None = None) -> str:
+    """`tasks` are those whose scores are shown, and `layouts` says where each downloaded game came from."""
+    settings, layouts = study.settings, layouts or {}
+    pretrained = study.main.pretrain_games if any(method.objective for method in study.main.methods) else ()
+    used = dict.fromkeys([*map(Task, pretrained), *(tasks or study.tasks)])
+    origins = {task: study.data.origin(task) for task in used}
+    kinds = {
+        task.name: layouts.get(task.game, origin) if origin == "download" else origin
+        for task, origin in origins.items()
+    }
+    parts = [f"Scale: {settings.scale}.", f"Data: {_by_kind(kinds, _DATA)}."]
+    if tasks:
+        sources = {task.name: study.normalisers[task].source for task in tasks}
+        parts.append(f"Normalised by {_by_kind(sources, _NORMALISERS)}.")
+    if excluded := expand_groups(settings.games.exclude):
+        parts.append(f"Games left out: {_listed(excluded)}.")
+    wanted = (*settings.pretrain.runs, *settings.offline_bc.runs)
+    dropped = {task.game: sorted(set(wanted) - set(study.data.runs(task, wanted))) for task in used}
+    if short := [f"{game} {runs}" for game, runs in dropped.items() if runs]:
+        parts.append(f"Runs of data left out: {_listed(short)}.")
+    if pretrained and (
+        unseen := [task.game for task in tasks if task.distribution == "id" and task.game not in pretrained]
+    ):
+        parts.append(f"ID games that pre-training did not see: {_listed(unseen)}.")
+    if seen := [task.game for task in tasks if task.distribution.endswith("ood") and task.game in pretrained]:
+        parts.append(f"OOD games that pre-training did see: {_listed(seen)}.")
+    if any(task.mode is not None for task in tasks):
+        parts.append(f"{' and '.join(MISSING_MODES)} have no such mode as Table 17 gives, and are left out.")
+    return " ".join([*parts, departure_note(study)])

@@ -1,0 +1,74 @@
+"""Normalised scores, their aggregates and their intervals."""
+
+import math
+
+import numpy as np
+
+from atari_pb.seeding import stream
+
+FEWEST_SEEDS = 3
+
+
+def normalise(score: float, random: float, reference: float) -> float:
+    """Appendix D: 0 at the lower of the two scores and 1 at the higher. Where they are equal, 1 for any score above."""
+    low, high = sorted((random, reference))
+    if math.isnan(score + random + reference):
+        return math.nan
+    return float(score > low) if high == low else (score - low) / (high - low)
+
+
+def aggregates(scores: np.ndarray) -> np.ndarray:
+    """The IQM and the optimality gap over the last axis, as rliable defines them; importing it takes seconds."""
+    count = scores.shape[-1]
+    middle = np.sort(scores, axis=-1)[..., count // 4 : count - count // 4]
+    return np.stack([middle.mean(-1), 1 - np.minimum(scores, 1).mean(-1)])
+
+
+def intervals(scores: np.ndarray, reps: int) -> np.ndarray | None:
+    """95% intervals of `aggregates`, as [[lows], [highs]], from scores of shape (encoders, seeds, games).
+
+    With one encoder, each game's seeds are resampled: rliable's stratified bootstrap. With several, the
+    encoders are resampled first, for all games together.
+    """
+    encoders, seeds, games = scores.shape
+    if max(encoders, seeds) < FEWEST_SEEDS:
+        return None
+    if encoders == 1:
+        from rliable.library import get_interval_estimates
+
+        state = np.random.get_state()
+        np.random.seed(0)  # rliable draws from the global generator, whatever it is passed
+        try:
+            return get_interval_estimates({"": scores[0]}, lambda sample: aggregates(sample.ravel()), reps=reps)[1][""]
+        finally:
+            np.random.set_state(state)
+    rng = stream("bootstrap")
+    drawn_encoders = rng.integers(encoders, size=(reps, encoders, 1, 1))
+    drawn_seeds = rng.integers(seeds, size=(reps, encoders, seeds, games), dtype=np.int16)
+    samples = scores[drawn_encoders, drawn_seeds, np.arange(games)].reshape(reps, -1)
+    return np.percentile(aggregates(samples), [2.5, 97.5], axis=1)
+
+
+def improvement(ours: list[np.ndarray], theirs: list[np.ndarray]) -> float:
+    """The chance that one of our runs beats one of theirs in a game picked at random. A tie counts half."""
+    return float(np.mean([(np.sign(a[:, None] - b).mean() + 1) / 2 for a, b in zip(ours, theirs, strict=True)]))
+
+
+def pearson(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]:
+    """The correlation with Fisher's 95% interval. NaN where there are too few points, or no spread."""
+    if len(first) < 3 or not np.ptp(first) or not np.ptp(second):
+        return math.nan, math.nan, math.nan
+    r = float(np.corrcoef(first, second)[0, 1])
+    if len(first) == 3:
+        return r, math.nan, math.nan
+    centre, margin = math.atanh(min(max(r, -1 + 1e-12), 1 - 1e-12)), 1.959964 / math.sqrt(len(first) - 3)
+    return r, math.tanh(centre - margin), math.tanh(centre + margin)
+
+
+def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Spearman's, with ties at their mean rank."""
+
+    def ranks(values: np.ndarray) -> np.ndarray:
+        return np.sign(values[:, None] - values).sum(1)
+
+    return pearson(ranks(first), ranks(second))[0]

@@ -1,0 +1,68 @@
+"""The games whose normalised scores mislead, and the aggregates without them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from atari_pb.analysis.results import Results, interval_note
+from atari_pb.analysis.statistics import normalise
+from atari_pb.analysis.tables.scores import note_without_intervals
+from atari_pb.analysis.tables.table import Table
+
+NARROW_SPAN, STRONG_HELD_ACTION = 0.25, 0.75
+_KNOWN_OF_THE_PAPERS = {
+    "Othello": "doing nothing scores 0, which beats the expert",
+    "Skiing": "not finishing scores about -30,000, which normalises to -10",
+    "Venture": "one reward of 100 is more than the whole span",
+}
+HeldScores = Mapping[tuple[str, str], float]
+"""By distribution and game, the best mean score of a policy that holds one action."""
+
+
+def reasons(game: str, random: float, reference: float, source: str, held: float = math.nan) -> list[str]:
+    found = [_KNOWN_OF_THE_PAPERS[game]] if source == "paper" and game in _KNOWN_OF_THE_PAPERS else []
+    if reference < random:
+        found.append("the reference is worse than random, so a random agent scores 1")
+    if abs(reference - random) <= NARROW_SPAN * max(abs(random), abs(reference)):
+        found.append("the span between random and reference is near zero")
+    if normalise(held, random, reference) >= STRONG_HELD_ACTION:
+        found.append("holding one action nearly matches or beats the reference")
+    return found
+
+
+def normalisers(results: Results, held: HeldScores) -> Table:
+    rows = []
+    for key, (random, reference, source) in results.normalisers.items():
+        score = held.get(key, math.nan)
+        why = "; ".join(reasons(key[1], random, reference, source, score))
+        rows.append([key[1], key[0], source, random, reference, score, normalise(score, random, reference), why])
+    columns = [
+        "Game",
+        "Distribution",
+        "Whose",
+        "Random agent",
+        "Reference",
+        "Best held action",
+        "Normalised",
+        "Misleads because",
+    ]
+    return Table(columns, sorted(rows, key=lambda row: not row[-1]), note_without_intervals(results))
+
+
+def robust_summary(results: Results, held: HeldScores) -> Table:
+    misleading = [
+        key for key, scores in results.normalisers.items() if reasons(key[1], *scores, held.get(key, math.nan))
+    ]
+    flagged = pd.MultiIndex.from_frame(results.scores[["distribution", "game"]]).isin(misleading)
+    sound = replace(results, scores=results.scores[~flagged], printed=None)
+    rows = []
+    for cell, every in replace(results, reps=0).by_cell.items():
+        row = sound.by_cell.get(cell)
+        without = [row.games, row.iqm, row.iqm_low, row.iqm_high, row.optimality_gap] if row else [0, *[None] * 4]
+        rows.append([*cell[:2], cell[3], every.iqm, every.optimality_gap, *without, every.missing])
+    columns = ["Scenario", "Distribution", "Method", "IQM, all games", "Gap, all games"]
+    columns += ["Sound games", "IQM", "95% low", "95% high", "Gap", "Runs missing"]
+    left_out = ", ".join(dict.fromkeys(game for _, game in misleading)) or "none"
+    return Table(columns, rows, f"Misleading games: {left_out}. {results.note} {interval_note(sound)}")

@@ -1,0 +1,20 @@
+"""Make a slice from an agent's log."""
+
+from atari_pb.agents.recorder import log_path
+from atari_pb.data.slice_file import open_slice
+from atari_pb.errors import UserError
+from atari_pb.scripts.job import Invocation, run
+from atari_pb.study.specs import CutSpec
+
+
+def main(job: Invocation) -> None:
+    spec, agent = job.spec(CutSpec), job.inputs["agent"][0]
+    path = log_path(agent, spec.checkpoint)
+    if not path.exists():
+        raise UserError(f"{path} is missing. Put it back, or delete {agent} to train that agent again.")
+    log = open_slice(path)
+    log.first_rows(spec.rows).save(job.output, settings=job.settings, inputs={"log": log.header["sha256"]})
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,19 @@
+"""Find a source for every game that is still to be downloaded."""
+
+from atari_pb.data.sources import Sources
+from atari_pb.files import write_json
+from atari_pb.scripts.job import Invocation, run
+from atari_pb.study.specs import DownloadSpec
+
+
+def main(job: Invocation) -> None:
+    needs = [
+        DownloadSpec(game=game, run=number, checkpoints=checkpoints, rows=1)
+        for game, files in job.extras["needs"].items()
+        for number, *checkpoints in files
+    ]
+    write_json(job.output, Sources(job.site.network, job.site.data / "downloads").probe(needs))
+
+
+if __name__ == "__main__":
+    run(main)

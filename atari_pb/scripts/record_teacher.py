@@ -1,0 +1,14 @@
+"""Record a slice from a scripted teacher."""
+
+from atari_pb.data.teacher_data import record_teacher
+from atari_pb.scripts.job import Invocation, run
+from atari_pb.study.specs import TeacherSpec
+
+
+def main(job: Invocation) -> None:
+    job.device = "cpu"
+    record_teacher(job.spec(TeacherSpec), job.site.roms).save(job.output, settings=job.settings)
+
+
+if __name__ == "__main__":
+    run(main)

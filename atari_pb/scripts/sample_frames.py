@@ -1,0 +1,25 @@
+"""Keep a few frames of a game's data, for the contact sheet."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from atari_pb.data.slice_file import open_slice
+from atari_pb.files import write_bytes
+from atari_pb.scripts.job import Invocation, run
+
+FRAMES = 6
+
+
+def main(job: Invocation) -> None:
+    slices = [open_slice(path) for path in job.inputs["slices"]]
+    each = FRAMES // len(slices)
+    frames = [piece.frames[len(piece) * (2 * number + 1) // (2 * each)] for piece in slices for number in range(each)]
+    picture = io.BytesIO()
+    Image.fromarray(np.hstack(frames)).save(picture, "png")
+    write_bytes(job.output, picture.getvalue())
+
+
+if __name__ == "__main__":
+    run(main)

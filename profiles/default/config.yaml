@@ -1,0 +1,8 @@
+cores: all
+# A costly file's name holds its settings, so nothing else needs to trigger a rerun.
+rerun-triggers: [mtime]
+# Files are written under a temporary name and renamed, so one that exists is whole.
+ignore-incomplete: true
+show-failed-logs: true
+# Jobs are many and alike; the default scheduler spends longer on its choice than it gains.
+scheduler: greedy

@@ -1,0 +1,66 @@
+"""From an encoder to a run, and the scores that runs are measured against."""
+
+
+OFFLINE_BC = flow.rule(flow.results / "runs" / "offline_bc", ".json")
+
+
+rule offline_bc:
+    """Clone one game's demonstrations on one encoder, and play."""
+    input:
+        guarded(OFFLINE_BC.inputs),
+    output:
+        OFFLINE_BC.output,
+    log:
+        OFFLINE_BC.log,
+    conda:
+        ENVIRONMENT
+    threads: flow.settings.jobs.threads
+    resources:
+        **flow.resources(mem_mb=flow.finetuning_mb("offline_bc"), minutes=180, gpus=OFFLINE_BC.gpus),
+    params:
+        job=OFFLINE_BC.arguments,
+    shell:
+        "{SCRIPTS}.offline_bc" + JOB
+
+
+ONLINE_RL = flow.rule(flow.results / "runs" / "online_rl", ".json")
+
+
+rule online_rl:
+    """Train Rainbow in one game on one encoder, and play."""
+    input:
+        guarded(ONLINE_RL.inputs),
+    output:
+        ONLINE_RL.output,
+    log:
+        ONLINE_RL.log,
+    conda:
+        ENVIRONMENT
+    threads: flow.settings.jobs.threads
+    resources:
+        **flow.resources(mem_mb=flow.finetuning_mb("online_rl"), minutes=240, gpus=ONLINE_RL.gpus),
+    params:
+        job=ONLINE_RL.arguments,
+    shell:
+        "{SCRIPTS}.online_rl" + JOB
+
+
+MEASURE = flow.rule(flow.results / "references", ".json")
+
+
+rule measure:
+    """Score a random agent, a teacher, each held action or a stored agent."""
+    input:
+        guarded(MEASURE.inputs),
+    output:
+        MEASURE.output,
+    log:
+        MEASURE.log,
+    conda:
+        ENVIRONMENT
+    resources:
+        **flow.resources(mem_mb=4000, minutes=120, gpus=MEASURE.gpus),
+    params:
+        job=MEASURE.arguments,
+    shell:
+        "{SCRIPTS}.measure" + JOB

@@ -1,0 +1,73 @@
+"""Loads and checks the config, before any DAG is built."""
+
+import contextlib
+import io
+import os
+import sys
+from pathlib import Path
+
+from snakemake.cli import parse_args
+
+from atari_pb.errors import UserError
+from atari_pb.study.layers import load_settings
+from atari_pb.study.departures import banner
+from atari_pb.study.workflow import Workflow, refuse_dropped_flags
+
+
+def stop(error):
+    """Snakemake would add a traceback to any exception."""
+    print(f"error: {error}", file=sys.stderr, flush=True)
+    os._exit(1)
+
+
+def guarded(function):
+    def call(wildcards):
+        try:
+            return function(wildcards)
+        except UserError as error:
+            stop(error)
+
+    return call
+
+
+def command_line():
+    """The workflow learns its executor and what is forced only after the Snakefile is read, so read them here."""
+    with contextlib.redirect_stderr(io.StringIO()), contextlib.suppress(SystemExit):
+        return parse_args(sys.argv[1:])[1]
+    return parse_args([])[1]
+
+
+def load_flow():
+    arguments = command_line()
+    cluster = arguments.executor == "slurm" or not workflow.is_main_process
+    # A cluster job may start days later. It takes the main process's settings, and not today's config files.
+    if not workflow.is_main_process and (frozen := os.environ.get("ATARI_PB_SETTINGS")):
+        settings = Workflow.thaw(frozen)
+    else:
+        refuse_dropped_flags(sys.argv)
+        settings = load_settings(Path(workflow.basedir), config, "paper" if cluster else "demo")
+    return Workflow(
+        settings,
+        cluster=cluster,
+        remote=not workflow.is_main_process,
+        rerunning=bool(arguments.forceall or arguments.force or arguments.forcerun is not None),
+        in_conda=any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method),
+    )
+
+
+try:
+    flow = load_flow()
+except (UserError, OSError) as error:
+    stop(error)
+
+if workflow.is_main_process:
+    print(banner(flow.settings, config), file=sys.stderr)
+    if flow.cluster:
+        os.environ["ATARI_PB_SETTINGS"] = flow.active_settings
+    for name, limit in flow.limits().items():
+        if name not in workflow.global_resources:
+            workflow.register_resource(name, limit)
+
+SCRIPTS = flow.scripts
+ENVIRONMENT = "../envs/atari-pb.yaml"
+JOB = " {output:q} --threads {threads} {params.job} >{log:q} 2>&1"
