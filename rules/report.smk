@@ -21,6 +21,7 @@ rule activate_settings:
         str(flow.active_path),
     log:
         str(LOGS / "activate_settings.log"),
+    priority: 1  # `atari-pb report` reads it while the rest is running
     conda:
         ENVIRONMENT
     params:

@@ -57,5 +57,5 @@ online_rl:
   epsilon_steps: 400
   cached_views: 1
 play: {episodes: 2}
-report: {bootstrap_reps: 2000, held_action_episodes: 2}
+report: {bootstrap_reps: 2000, held_action_episodes: 2, probe_rows: 800}
 jobs: {threads: 1, needs_gpu: false}

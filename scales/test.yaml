@@ -41,5 +41,5 @@ method_settings:
 offline_bc: {runs: [1], rows: 200, epochs: 2, batch_size: 32, cached_views: 1}
 online_rl: {steps: 80, learning_starts: 60, updates_per_step: 0.5, batch_size: 8, replay_size: 100, epsilon_steps: 80}
 play: {episodes: 1}
-report: {bootstrap_reps: 200, held_action_episodes: 1}
+report: {bootstrap_reps: 200, held_action_episodes: 1, far_ood_normalisers: expert}
 jobs: {threads: 1, needs_gpu: false}

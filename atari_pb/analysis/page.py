@@ -15,23 +15,14 @@ from atari_pb.files import package_versions, write_text
 from atari_pb.study.outputs import PER_GAME_TABLES
 from atari_pb.study.reports import Reports
 
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1d1d1f; background: white; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
-h2 { margin-top: 2.5rem; border-bottom: 1px solid #ddd } nav a { margin-right: 1rem; white-space: nowrap }
-a { color: #0072b2 } dt { font-weight: 600 } dd { margin: 0 0 .4rem 0; overflow-wrap: anywhere }
-figure { margin: 1.5rem 0 } figure img { max-width: 100% } figcaption, summary { font-weight: 600 }
-details { margin: .8rem 0 } summary { cursor: pointer } .clip { width: 320px; image-rendering: pixelated }
-.scroll { overflow: auto; max-height: 32rem } table { border-collapse: collapse; font-size: .82rem }
-th, td { padding: .2rem .6rem; border-bottom: 1px solid #e6e6e6; text-align: left }
-th { position: sticky; top: 0; background: #f4f4f4 } td.number { text-align: right; font-variant-numeric: tabular-nums }
-.note { font-size: .8rem; color: #555 } .warning { background: #fff3d6; border-left: 4px solid #e69f00; padding: .6rem 1rem }
-"""
+_STYLE = Path(__file__).with_suffix(".css").read_text()
 _OPEN_UP_TO = 12
 
 
 def _image(content: bytes, kind: str, text: str, style: str = "") -> str:
     source = f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-    return f'<figure><figcaption>{escape(text)}</figcaption><img class="{style}" alt="{escape(text)}" src="{source}"></figure>'
+    picture = f'<img class="{style}" alt="{escape(text)}" src="{source}">'
+    return f"<figure><figcaption>{escape(text)}</figcaption>{picture}</figure>"
 
 
 def _cell(text: str) -> str:
@@ -84,10 +75,8 @@ def _best_agent(reports: Reports, results: Results) -> list[str]:
     if scores.empty:
         return []
     best = scores.loc[scores["normalized"].idxmax()]
-    text = (
-        f"The run with the highest normalised score ({best['normalized']:.2f}): {results.methods[str(best['method'])].label}, "
-        f"{best['scenario']}, {best['game']}. The start of its first episode."
-    )
+    run = f"{results.methods[str(best['method'])].label}, {best['scenario']}, {best['game']}"
+    text = f"The run with the highest normalised score ({best['normalized']:.2f}), in its first episode: {run}."
     return [_image(clip(reports.path(str(best["file"])), reports.study.site.roms), "gif", text, "clip")]
 
 

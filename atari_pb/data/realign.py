@@ -1,19 +1,16 @@
 """Correcting the timing of RL Unplugged's rewards, where the emulator proves it wrong."""
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from atari_pb.data.slice_file import Slice, SliceWriter, open_slice
+from atari_pb.data.slice_file import Slice, SliceWriter
 from atari_pb.data.verify import verify
 from atari_pb.progress import log
 
 
 def realign(writer: SliceWriter, roms: Path | None = None) -> SliceWriter:
-    with tempfile.TemporaryDirectory() as folder:
-        writer.save(Path(folder) / "unchecked.slice")
-        piece = open_slice(Path(folder) / "unchecked.slice")
+    piece = writer.opened()
     verdict = verify(piece, roms, enough_rewards=5)
     report = f"frames {verdict.describe_frames()}; rewards {verdict.describe_rewards()}"
     if verdict.early_by is None:

@@ -89,6 +89,14 @@ class SliceWriter:
         del self._pending[:whole]
 
     def save(self, path: Path, **details: Any) -> None:
+        header, arrays = self._content(details)
+        write_bytes(path, safetensors.numpy.save(arrays, {"atari_pb": json.dumps(header)}))
+
+    def opened(self) -> "Slice":
+        """The slice, without a file."""
+        return Slice(Path(self.game), *self._content({}))
+
+    def _content(self, details: dict[str, Any]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         blocks = self._blocks + ([self._compressor.compress(self._pending)] if self._pending else [])
         arrays = {name: np.concatenate(parts) for name, parts in self._fields.items()}
         arrays["blocks"] = np.frombuffer(b"".join(blocks), np.uint8)
@@ -103,7 +111,7 @@ class SliceWriter:
             **details,
         }
         header["sha256"] = _checksum(header, arrays)
-        write_bytes(path, safetensors.numpy.save(arrays, {"atari_pb": json.dumps(header)}))
+        return header, arrays
 
 
 class Frames:

@@ -35,9 +35,9 @@ def read_authors_backbone(path: Path) -> tuple[str, dict[str, Tensor]]:
         raise UserError(f"{path} has no `backbone` of tensors.")
     # The prefixes come from torch.compile and DistributedDataParallel, and `layers.` from the Nature CNN.
     weights = {re.sub(r"^(_orig_mod\.|module\.)*(layers\.)?", "", str(name)): value for name, value in stored.items()}
-    if (stem := weights.pop("conv1.weight", None)) is not None:
-        if not torch.equal(weights.setdefault("stem.0.weight", stem), stem):
-            raise UserError(f"In {path}, conv1 and stem.0 differ, but they should be one tensor listed twice.")
+    stem = weights.pop("conv1.weight", None)
+    if stem is not None and not torch.equal(weights.setdefault("stem.0.weight", stem), stem):
+        raise UserError(f"In {path}, conv1 and stem.0 differ, but they should be one tensor listed twice.")
 
     shapes = {name: tuple(value.shape) for name, value in weights.items()}
     differences = {}

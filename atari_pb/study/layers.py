@@ -17,7 +17,7 @@ LARGEST_CONFIG = 1 << 20
 def shipped_workflow() -> Path:
     """The folder with the Snakefile: inside an installed package, or else the checkout."""
     package = Path(__file__).resolve().parents[1]
-    return package / "workflow" if (package / "workflow").is_dir() else package.parent
+    return package.parent if (package.parent / "Snakefile").exists() else package / "workflow"
 
 
 def decode_text(content: bytes) -> str:

@@ -69,12 +69,21 @@ class Learner:
             weight_decay=settings.weight_decay,
         )
         self.figures = Averages()
-        for module in self.objective.modules():
-            if type(module) is type(self.objective.backbone) and _same_weights(module, self.objective.backbone):
-                hardware.compile(module)  # the backbone, and its moving averages
+        for backbone in self.backbones():
+            hardware.compile(backbone)
         self._network: nn.Module = self.objective
         if self.processes.count > 1:
             self._network = nn.parallel.DistributedDataParallel(self.objective)
+
+    def backbones(self) -> list[nn.Module]:
+        """The backbone, and its copies in the moving averages."""
+        backbone = self.objective.backbone
+        return [backbone] + [
+            copied
+            for source, average in self.objective.moving_averages
+            for module, copied in zip(source.modules(), average.modules(), strict=True)
+            if module is backbone
+        ]
 
     def steps_in(self, epochs: float) -> int:
         return math.ceil(epochs * len(self.sampler) / self.spec.training.batch_size)
@@ -121,6 +130,8 @@ class Learner:
                     losses, figures = self._network(batch, Targets(whole, batch.rows))
                 if losses.shape != (len(batch),):
                     raise UserError(f"loss() must give one value per row, not the shape {tuple(losses.shape)}.")
+                if not losses.requires_grad:
+                    raise UserError("The loss depends on no trainable weight, so nothing can be learnt from it.")
                 # DistributedDataParallel divides by the number of processes, so it is multiplied in here.
                 self.optimiser.backward(losses.sum() * (self.processes.count / batch_size))
             self.figures.add({"loss": losses, **figures}, weight=len(batch))
@@ -134,7 +145,3 @@ class Learner:
 
     def state(self) -> dict[str, Tensor]:
         return flatten(objective=self.objective.state_dict(), optimiser=self.optimiser.state_dict())
-
-
-def _same_weights(one: nn.Module, other: nn.Module) -> bool:
-    return [weight.shape for weight in one.parameters()] == [weight.shape for weight in other.parameters()]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ def by_method(results: Results) -> Figure:
     names = results.method_names()
     types = [results.methods[name].data_type for name in names]
     labels = [results.methods[name].label for name in names]
-    places = np.arange(len(names)) + 0.4 * np.cumsum([0, *(a != b for a, b in zip(types, types[1:], strict=False))])
+    places = np.arange(len(names)) + 0.4 * np.cumsum([0, *(a != b for a, b in pairwise(types))])
     figure, grid = _grid(results, len(names) + 1, labels)
     for axes, scenario, distribution, title in grid:
         for place, name, data_type in zip(places, names, types, strict=True):

@@ -36,9 +36,11 @@ def read(transport: Transport, request: Request) -> SliceWriter:
     raise refusals[0]
 
 
-def read_shard(stream: GzipStream, game: Game, rows: int | None, checkpoint: int | None = None) -> SliceWriter:
-    """The first `rows` transitions, or with None all of them."""
-    writer, progress = SliceWriter(game.name), Progress("rows", rows or 0)
+def read_shard(
+    stream: GzipStream, game: Game, rows: int, checkpoint: int | None = None, exactly: bool = True
+) -> SliceWriter:
+    """The first `rows` transitions, or without `exactly` as many of them as there are."""
+    writer, progress = SliceWriter(game.name), Progress("rows", rows)
     numbers: list[int] = []
     for example in read_examples(stream):
         images, actions, rewards, discounts = _steps(example, stream)
@@ -51,7 +53,7 @@ def read_shard(stream: GzipStream, game: Game, rows: int | None, checkpoint: int
         if numbers != sorted(numbers):
             _warn(writer, stream, "has its episodes out of order, so these are not the checkpoint's first rows")
 
-        kept = len(actions) if rows is None else min(len(actions), rows - writer.rows)
+        kept = min(len(actions), rows - writer.rows)
         writer.tail_return = float(np.sign(np.nan_to_num(rewards[kept:])).sum())
         rewards = clean_rewards(rewards[:kept], writer, stream)
         last = np.arange(len(actions)) == len(actions) - 1
@@ -60,12 +62,11 @@ def read_shard(stream: GzipStream, game: Game, rows: int | None, checkpoint: int
             part = slice(start, min(start + _ROWS_AT_ONCE, kept))
             frames = np.stack([_decode(image, stream) for image in images[part]])
             writer.add(Transitions(frames, actions[part], rewards[part], last[part] & ended, last[part] & (not ended)))
-        if rows is not None:
-            progress.update(writer.rows)
+        progress.update(writer.rows)
         if writer.rows == rows:
             return writer
-    if rows is not None or not writer.rows:
-        raise TooFewRows(stream.place, writer.rows, rows or 1)
+    if exactly or not writer.rows:
+        raise TooFewRows(stream.place, writer.rows, rows)
     return writer
 
 

@@ -1,0 +1,128 @@
+"""How long jobs would take here, from a short measurement of this machine.
+
+It counts passes through the backbone and emulator steps, which is nearly all the work with a ResNet. Necks, heads
+and start-up are a flat allowance, and an episode is taken to last 2,000 steps, so expect a factor of two.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from atari_pb.catalogue.games import GAMES
+from atari_pb.emulator.environment import AtariEnv
+from atari_pb.models.backbones import BACKBONES
+from atari_pb.study.jobs import Job
+from atari_pb.study.protocol import Play, Rainbow
+from atari_pb.study.site import Compute
+from atari_pb.study.specs import (
+    AgentSpec,
+    CloningSpec,
+    EmulatorSpec,
+    EncoderSpec,
+    RainbowSpec,
+    ReferenceSpec,
+    TeacherSpec,
+)
+from atari_pb.training.devices import Hardware
+from atari_pb.training.learner import Learner
+from atari_pb.training.trial import trial_slices
+
+_EPISODE_STEPS, _START_SECONDS, _UPDATE_SECONDS = 2000, 3.0, 0.005
+
+
+def _seconds_per_call(work: Callable[[], object]) -> float:
+    work()
+    calls, started = 0, time.perf_counter()
+    while not calls or time.perf_counter() - started < 0.4:
+        work()
+        calls += 1
+    return (time.perf_counter() - started) / calls
+
+
+def _rows(job: Job) -> int:
+    return sum(parent.spec.model_dump()["rows"] for parent in job.inputs["slices"])
+
+
+class Estimator:
+    def __init__(self, compute: Compute) -> None:
+        self.hardware = Hardware(compute)
+        self.image_seconds, self._passes = cache(self._image_seconds), dict[str, tuple[float, float]]()
+        env = AtariEnv("MsPacman")
+        env.reset(seed=0)
+        self.step_seconds = _seconds_per_call(lambda: env.step(0)[2] and env.reset())
+
+    def _image_seconds(self, backbone: str, learning: bool) -> float:
+        network = self.hardware.place(BACKBONES[backbone]())
+        few = self.hardware.device.type == "cpu" and backbone.startswith("resnet")
+        images = torch.rand(4 if few else 64, 4, 84, 84, device=self.hardware.device)
+
+        def work() -> float:
+            with torch.set_grad_enabled(learning), self.hardware.autocast():
+                total = network(images).sum()
+            if learning:
+                total.backward()
+            return total.item()
+
+        return _seconds_per_call(work) / len(images)
+
+    def _passes_per_window(self, spec: EncoderSpec, file: str | None) -> tuple[float, float]:
+        """Images through the backbone without and with gradients, counted in one step on a tiny model."""
+        key = f"{spec.objective} {spec.code} {spec.options}"
+        if key not in self._passes:
+            model = spec.model.model_copy(update={"backbone": "tiny_cnn", "hidden": 16})
+            small = spec.model_copy(
+                update={"model": model, "training": spec.training.model_copy(update={"batch_size": 2})}
+            )
+            learner = Learner(small, trial_slices(), Hardware(Compute(device="cpu")), file=Path(file) if file else None)
+            counts = [0.0, 0.0]
+
+            def count(module: object, inputs: tuple[torch.Tensor, ...]) -> None:
+                counts[torch.is_grad_enabled()] += len(inputs[0]) / 2
+
+            for backbone in learner.backbones():
+                backbone.register_forward_pre_hook(count)
+            learner.backward(0, learner.read(0))
+            self._passes[key] = (counts[0], counts[1])
+        return self._passes[key]
+
+    def _playing(self, emulator: EmulatorSpec, play: Play, backbone: str | None) -> float:
+        step = self.step_seconds + (self.image_seconds(backbone, False) if backbone else 0.0)
+        return play.episodes * min(emulator.max_steps, _EPISODE_STEPS) * step
+
+    def _rainbow(self, settings: Rainbow, backbone: str, frozen: bool) -> float:
+        forward = self.image_seconds(backbone, False)
+        if not frozen:
+            sample = 2 * forward + self.image_seconds(backbone, True)
+        else:
+            sample = 0.0 if settings.cached_views else 2 * forward
+        updates = (settings.steps - settings.learning_starts) * settings.updates_per_step
+        acting = settings.steps * (self.step_seconds + (1 + settings.cached_views) * forward)
+        return acting + updates * (_UPDATE_SECONDS + settings.batch_size * sample)
+
+    def seconds(self, job: Job) -> float:
+        """A user's own encoder is timed as the study's backbone."""
+        spec = job.spec
+        if isinstance(spec, EncoderSpec) and "full_run" not in job.inputs:
+            still, learning = self._passes_per_window(spec, job.extras.get("file"))
+            backbone, settings = spec.model.backbone, spec.training
+            windows = _rows(job) * min(settings.epochs, settings.stop_epoch or math.inf)
+            window = still * self.image_seconds(backbone, False) + learning * self.image_seconds(backbone, True)
+            return _START_SECONDS + windows * (window + _UPDATE_SECONDS / settings.batch_size)
+        if isinstance(spec, CloningSpec):
+            images = _rows(job) * (spec.training.cached_views or spec.training.epochs)
+            updates = _rows(job) * spec.training.epochs / spec.training.batch_size
+            training = images * self.image_seconds(spec.model.backbone, not spec.frozen) + updates * _UPDATE_SECONDS
+            return _START_SECONDS + training + self._playing(spec.emulator, spec.play, spec.model.backbone)
+        if isinstance(spec, RainbowSpec):
+            training = self._rainbow(spec.training, spec.model.backbone, spec.frozen)
+            return _START_SECONDS + training + self._playing(spec.emulator, spec.play, spec.model.backbone)
+        if isinstance(spec, AgentSpec):
+            return _START_SECONDS + self._rainbow(spec.rainbow, spec.model.backbone, frozen=False)
+        if isinstance(spec, ReferenceSpec):
+            policies = GAMES[spec.emulator.game].actions if spec.policy == "held_actions" else 1
+            return 1.0 + policies * self._playing(spec.emulator, spec.play, None)
+        return 1.0 + (spec.rows * self.step_seconds if isinstance(spec, TeacherSpec) else 0.0)

@@ -1,0 +1,68 @@
+"""Linear probes on a frozen backbone: a quick look that needs no playing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from atari_pb.catalogue.games import MAX_ACTIONS
+from atari_pb.data.augmentation import to_device
+from atari_pb.data.slice_file import Slice
+from atari_pb.data.windows import Window, WindowSampler
+from atari_pb.errors import UserError
+from atari_pb.training.devices import Hardware
+from atari_pb.training.monitor import MOST_RANKED, effective_rank
+
+REWARD_HORIZON = 4
+_PENALTIES = (1e-3, 1e-1, 10.0)
+
+
+def ridge_predictions(features: Tensor, targets: Tensor, trained: int) -> Tensor:
+    """Fit ridge regression on the first `trained` rows, and predict the others.
+
+    It is solved on the rows' dot products, since there are far more features than rows. The penalty is chosen
+    on the last fifth of the training rows.
+    """
+    centred = features - features[:trained].mean(0)
+    kernel, targets = (centred @ centred.T).double().cpu(), targets.double()
+    scale = kernel.diagonal()[:trained].mean().clamp(min=1e-12)
+
+    def predict(rows: int, penalty: float, stop: int) -> Tensor:
+        mean = targets[:rows].mean(0)
+        weights = torch.linalg.solve(kernel[:rows, :rows] + penalty * scale * torch.eye(rows), targets[:rows] - mean)
+        return kernel[rows:stop, :rows] @ weights + mean
+
+    inner = trained * 4 // 5
+    errors = [(predict(inner, penalty, trained) - targets[inner:trained]).square().sum() for penalty in _PENALTIES]
+    return predict(trained, _PENALTIES[int(np.argmin(errors))], len(features))
+
+
+def area_under_curve(scores: np.ndarray, labels: np.ndarray) -> float | None:
+    """The chance that a positive row scores above a negative one."""
+    if labels.all() or not labels.any():
+        return None
+    return float((np.sign(scores[labels][:, None] - scores[~labels]).mean() + 1) / 2)
+
+
+@torch.no_grad()
+def probe(backbone: nn.Module, slices: Sequence[Slice], rows: int, hardware: Hardware) -> dict[str, float | None]:
+    """The last fifth of the data is held out whole: neighbouring frames on both sides of a split would leak."""
+    sampler = WindowSampler(slices, Window(actions=1, rewards=REWARD_HORIZON))
+    if len(sampler) < 20:
+        raise UserError(f"{slices[0].game} has too few demonstrations for a probe. Raise offline_bc.rows.")
+    windows = sampler.gather(np.linspace(0, len(sampler) - 1, min(rows, len(sampler))).astype(np.int64))
+    with hardware.autocast():
+        stacks = to_device(windows.frames, hardware.device).split(128)
+        features = torch.cat([backbone(part / 255).flatten(1).float() for part in stacks])
+    trained = len(features) * 4 // 5
+    actions, rewarded = windows.actions[:, 0], (windows.rewards != 0).any(1)
+    for_actions = ridge_predictions(features, torch.eye(MAX_ACTIONS)[actions], trained)
+    for_rewards = ridge_predictions(features, torch.from_numpy(rewarded)[:, None], trained)
+    return {
+        "action_accuracy": float((for_actions.argmax(1).numpy() == actions[trained:]).mean()),
+        "action_trivial": float((np.bincount(actions[:trained]).argmax() == actions[trained:]).mean()),
+        "reward_auc": area_under_curve(for_rewards[:, 0].numpy(), rewarded[trained:]),
+        "reward_trivial": 0.5,
+        "effective_rank": effective_rank(features[:: -(-len(features) // MOST_RANKED)]),
+    }

@@ -1,0 +1,83 @@
+"""The `atari-pb` command. Only the subcommand that is run gets imported, so that `--help` answers at once."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+from atari_pb import __version__
+from atari_pb.errors import exit_on_user_error
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}. See `{self.prog} --help`.\n")
+
+
+def _add_config_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scale", help="as --config scale=NAME")
+    parser.add_argument("--configfile", nargs="+", action="extend", type=Path, default=[], metavar="FILE")
+    parser.add_argument("--config", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="as Snakemake's")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="atari-pb", description="Tools around the Atari-PB workflow, which `snakemake` runs.")
+    parser.add_argument("--version", action="version", version=f"atari-pb {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+
+    roms = {"type": Path, "metavar": "DIR", "help": "a folder of ROMs to prefer to ale-py's"}
+
+    init = command("init", "write a runnable copy of the workflow, overwriting nothing")
+    init.add_argument("folder", type=Path, metavar="DIR")
+
+    plan = command("plan", "print the jobs, downloads, disk and hours that a run would take")
+    plan.add_argument("targets", nargs="*", metavar="TARGET", help="such as fig4 or results/figures/fig4.pdf")
+    plan.add_argument("--no-timing", action="store_true", help="skip the measurement, and so the hours")
+    _add_config_flags(plan)
+
+    _add_config_flags(command("doctor", "check this machine's packages, ROMs, GPU, disk and SLURM"))
+    _add_config_flags(command("report", "report on the runs finished so far, into results/partial/"))
+
+    cut = command("slice", "store the first transitions of one checkpoint as a slice file")
+    cut.add_argument("--source", required=True, help="a folder, http(s) URL or gs:// URL that holds the games' folders")
+    cut.add_argument("--game", required=True)
+    cut.add_argument("--run", required=True, type=int)
+    cut.add_argument("--checkpoint", required=True, help="a file number, which start at 0, or `last`")
+    cut.add_argument("--rows", required=True, type=int, help="how many transitions; padding rows are dropped")
+    cut.add_argument("--out", required=True, type=Path, metavar="FILE")
+    cut.add_argument("--layout", choices=("dqn_replay", "rl_unplugged", "atari_pb"), default="dqn_replay")
+    cut.add_argument("--correct-rewards", action="store_true", help="undo a shift that the emulator proves")
+    cut.add_argument("--roms", **roms)  # type: ignore[arg-type]
+
+    verify = command("verify", "replay stored episodes in the emulator, and compare frames and rewards")
+    verify.add_argument("file", type=Path, metavar="FILE", help="a slice, or a shard of RL Unplugged")
+    verify.add_argument("--game", help="of a shard, if its path does not say")
+    verify.add_argument("--steps", type=int, default=3000, help="at most this many (default: %(default)s)")
+    verify.add_argument("--roms", **roms)  # type: ignore[arg-type]
+
+    check = command("check", "run the built-in objectives' contract test on your own")
+    check.add_argument("file", metavar="FILE", help="a Python file, or FILE:Class")
+    check.add_argument("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="its settings")
+    check.add_argument("--backbone", default="tiny_cnn", help="default: %(default)s")
+
+    compare = command("compare", "normalise and aggregate anyone's raw scores as the paper does")
+    compare.add_argument("file", type=Path, metavar="FILE", help="CSV: long (method, game, seed, score) or wide")
+    compare.add_argument("--scenario", help="offline_bc (the default) or online_rl; picks rows if FILE has the column")
+    compare.add_argument("--decimal", choices=("point", "comma"), help="where the numbers do not show it")
+    compare.add_argument("--common-games", action="store_true", help="use only the games that every method has")
+    compare.add_argument("--out", type=Path, metavar="DIR", help="also draw the scores beside the paper's methods")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = _parser().parse_args(arguments)
+    try:
+        with exit_on_user_error():
+            import_module(f"{__name__}.{options.command}").main(options)
+    except KeyboardInterrupt:
+        sys.exit(130)

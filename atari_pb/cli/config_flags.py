@@ -1,0 +1,34 @@
+"""Reading the config as Snakemake would, for the subcommands that need it."""
+
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from atari_pb.errors import UserError
+from atari_pb.study.layers import load_settings, parse_yaml, read_yaml, shipped_workflow
+from atari_pb.study.settings import Settings
+from atari_pb.study.validation import merged
+
+
+def key_values(pairs: Iterable[str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals:
+            raise UserError(f"'{pair}' should be KEY=VALUE. Put targets before --config.")
+        values = merged(values, {key: parse_yaml(text, key)})
+    return values
+
+
+def overrides_from(options: Namespace) -> dict[str, Any]:
+    overrides: dict[str, Any] = {}
+    for layer in (*map(read_yaml, options.configfile), key_values(options.config)):
+        overrides = merged(overrides, layer)
+    return overrides | ({"scale": options.scale} if options.scale else {})
+
+
+def settings_from(options: Namespace) -> Settings:
+    """Of the workflow in this folder, or else of the one that is shipped."""
+    here = Path("Snakefile").exists() and Path("config.yaml").exists()
+    return load_settings(Path() if here else shipped_workflow(), overrides_from(options))

@@ -1,0 +1,22 @@
+# For one 24 GB card: the 1M set's checkpoints, ResNet-18, and games that RL Unplugged has.
+methods: [random, e2e_cnn, curl, atc, bc, cql_d]
+games:
+  # All of its ID games, 1,000 rows a checkpoint, as in the paper's 1M set.
+  exclude: [AirRaid, Asteroids, Berzerk, Bowling, ElevatorAction, JourneyEscape, MontezumaRevenge, Pitfall,
+            PrivateEye, Skiing, Solaris, Tennis, Tutankham, Venture]
+  # Fifteen ID games whose ROMs draw what the data shows and whose normalisers are sound, and the OOD games.
+  finetune: [Atlantis, BattleZone, Boxing, Breakout, ChopperCommand, CrazyClimber, DemonAttack, Enduro, Frostbite,
+             Hero, Kangaroo, KungFuMaster, MsPacman, Qbert, SpaceInvaders, near_ood, far_ood]
+ablations: []
+mode_change: {games: []}
+
+emulator: {preset: dopamine}
+expert:
+  rainbow: {updates_per_step: 0.25}
+model: {backbone: resnet18_half}
+pretrain: {rows: 1000}
+offline_bc: {cached_views: 4}
+online_rl: {cached_views: 4}
+play: {episodes: 30}
+report: {far_ood_normalisers: expert}
+jobs: {per_gpu: 2}
