@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install run test lint
+.PHONY: install run test test-slurm lint
 
 install: $(INSTALLED)
 
@@ -15,7 +15,11 @@ run: install
 	PATH="$(BIN):$$PATH" snakemake --cores all
 
 test: install
-	PATH="$(BIN):$$PATH" pytest --numprocesses auto --dist loadgroup
+	PATH="$(BIN):$$PATH" pytest --numprocesses auto --dist loadfile
+
+# The workflow through a real SLURM, on loopback in namespaces of its own. Needs root, slurm-wlm, munge and iproute2.
+test-slurm: install
+	PATH="$(BIN):$$PATH" tests/slurm/cluster.sh pytest tests/slurm/check_cluster.py
 
 lint: install
 	"$(BIN)/ruff" check .

@@ -39,7 +39,7 @@ rule pretrain:
     params:
         job=PRETRAIN.arguments,
     shell:
-        flow.launcher + "{SCRIPTS}.pretrain" + JOB
+        "{flow.launcher}{SCRIPTS}.pretrain" + JOB
 
 
 INITIALISE = flow.rule(flow.results / "encoders", ".safetensors")

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -64,6 +65,9 @@ if workflow.is_main_process:
     print(banner(flow.settings, config), file=sys.stderr)
     if flow.cluster:
         os.environ["ATARI_PB_SETTINGS"] = flow.active_settings
+        # profiles/default's `cores: all` beats --profile, and would cap each job at the login node's cores.
+        if not any(re.match(r"--cores|-c", argument) for argument in sys.argv):
+            workflow.register_resource("_cores", sys.maxsize)
     for name, limit in flow.limits().items():
         if name not in workflow.global_resources:
             workflow.register_resource(name, limit)

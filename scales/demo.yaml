@@ -43,7 +43,7 @@ method_settings:
 offline_bc:
   runs: [1]
   rows: 2500
-  epochs: 10
+  epochs: 8
   batch_size: 64
   lr: 3.0e-3
   cached_views: 1

@@ -47,7 +47,7 @@ def departure_note(study: Study) -> str:
             f"{key} = {_listed(value, 5) if key.startswith('games.') else value}" for key, (_, value) in changed.items()
         )
     else:
-        shown = dict.fromkeys(key.split(".")[0] for key in changed)
+        shown = sorted({key.split(".")[0] for key in changed})
     return f"Departs from the paper in: {', '.join(shown)} (see tables/departures.csv)."
 
 

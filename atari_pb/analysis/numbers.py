@@ -47,9 +47,8 @@ def read_number(text: str, decimal: str | None) -> float:
         raise Unreadable(f"the score '{text}' is not a number")
     if decimal is None:
         if len(set(readings.values())) > 1:
-            raise Unreadable(
-                f"'{text}' could be {readings['.']:g} or {readings[',']:g}. Say which with --decimal point or --decimal comma"
-            )
+            values = " or ".join(f"{value:g}" for value in readings.values())
+            raise Unreadable(f"'{text}' could be {values}. Say which with --decimal point or --decimal comma")
         return next(iter(readings.values()))
     if decimal not in readings:
         raise Unreadable(f"'{text}' does not fit the other numbers, whose decimal mark is '{decimal}'")

@@ -80,8 +80,8 @@ def describe(reports: Reports, targets: Sequence[str] = (), timing: bool = True)
         hours["total"] = sum(hours.values())
         device = estimator.hardware.describe()["device"]
         footer = [
-            f"Hours are for one job at a time on {device} with {torch.get_num_threads()} threads, waiting for downloads "
-            "aside. They come from a short measurement: expect a factor of two."
+            f"Hours are for one job at a time on {device} with {torch.get_num_threads()} threads, "
+            "downloads aside. They come from a short measurement: expect a factor of two."
         ]
     rows = downloaded_rows(jobs)
     fetched = f"at most {_size(rows * _ORIGINAL_BYTES)}, or {_size(rows * _UNPLUGGED_BYTES)} from RL Unplugged"

@@ -17,6 +17,9 @@ DQN_REPLAY_STEP_LIMIT = 27_000
 # Table 17 gives these games a mode that ALE does not have.
 MISSING_MODES = ("Krull", "Skiing")
 
+TAUGHT_GAMES = ("Bowling", "Boxing", "Breakout", "Freeway", "Pong", "Surround")
+"""Those that have a scripted teacher."""
+
 # Their current ROMs draw another picture than the ROMs that DQN Replay was made with.
 REDRAWN_GAMES = (
     "Amidar", "Assault", "BankHeist", "Carnival", "Centipede", "DoubleDunk", "Gopher", "Pooyan",

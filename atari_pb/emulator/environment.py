@@ -8,8 +8,8 @@ import numpy as np
 from ale_py import Action, ALEInterface
 
 from atari_pb.catalogue.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, STACK, find_game
+from atari_pb.catalogue.presets import PRESETS
 from atari_pb.emulator.console import FRAME_SKIP, power_on, rom_path, shrink
-from atari_pb.emulator.presets import PRESETS
 from atari_pb.errors import unknown_name
 from atari_pb.study.specs import EmulatorSpec
 

@@ -4,15 +4,10 @@ Each looks at the console and names an action by its index in the game's minimal
 it does can be learnt from the picture.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
-
-if TYPE_CHECKING:  # the DAG reads TEACHERS, and needs no emulator for that
-    from ale_py import ALEInterface
+from ale_py import ALEInterface
 
 # The full action set, by (horizontal, vertical) direction. Adding 8 presses FIRE as well.
 _JOYSTICK = {(0, 0): 0, (0, -1): 2, (1, 0): 3, (-1, 0): 4, (0, 1): 5, (1, -1): 6, (-1, -1): 7, (1, 1): 8, (-1, 1): 9}

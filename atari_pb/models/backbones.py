@@ -60,9 +60,21 @@ def nature_cnn() -> nn.Module:
     )
 
 
+class Motion(nn.Module):
+    """The newest frame less its mean, and how the older ones differ from it, amplified.
+
+    A ball is a few pixels on a still background. A network finds it in raw frames after many thousands of
+    updates, and in these after a few hundred.
+    """
+
+    def forward(self, images: Tensor) -> Tensor:
+        newest = images[:, -1:]
+        return torch.cat([newest - newest.mean((2, 3), keepdim=True), 8 * (images[:, :-1] - newest)], 1)
+
+
 def strided_cnn(*channels: int) -> nn.Module:
     """For CPU scales: three convolutions with the ResNet's normalisation and its 6 x 6 output."""
-    layers = nn.Sequential()
+    layers = nn.Sequential(Motion())
     for inputs, outputs, kernel, stride in zip((STACK, *channels), channels, (5, 3, 3), (4, 2, 2), strict=False):
         layers.extend([_conv(inputs, outputs, kernel, stride), _norm(outputs), nn.ReLU(inplace=True)])
     return layers

@@ -9,7 +9,8 @@ def project(probabilities: Tensor, returns: Tensor, discounts: Tensor, support: 
 
     Each moved atom is shared between its two neighbours; what falls outside goes to the edge.
     """
-    moved = (returns[:, None] + discounts[:, None] * support - support[0]) / (support[1] - support[0])
+    gap = (support[-1] - support[0]) / (len(support) - 1)
+    moved = (returns[:, None] + discounts[:, None] * support - support[0]) / gap
     moved = moved.clamp(0, len(support) - 1)
     below = moved.floor().clamp(max=len(support) - 2)
     upper_share = (moved - below) * probabilities

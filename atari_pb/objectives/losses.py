@@ -1,5 +1,7 @@
 """Losses that several objectives share. Each gives one value per row."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -16,7 +18,8 @@ def classify(logits: Tensor, labels: Tensor) -> Loss:
 
 def similarities(predictions: Tensor, candidates: Tensor) -> Tensor:
     """Dot products, in full precision: they are not normalised, and half precision would blur or overflow them."""
-    with torch.autocast(predictions.device.type, enabled=False):
+    kind = predictions.device.type
+    with torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext():
         return predictions.float() @ candidates.float().T
 
 

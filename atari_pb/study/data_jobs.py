@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from atari_pb.catalogue.games import GAMES
-from atari_pb.emulator.teachers import TEACHERS
+from atari_pb.catalogue.games import GAMES, TAUGHT_GAMES
 from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
 from atari_pb.study.jobs import Job, JobTable
@@ -70,9 +69,9 @@ class DataJobs:
         origins = self._settings.data.origin
         origin = origins.get(task.game) if task.mode is None else None
         origin = origin or origins[task.distribution]
-        if origin == "teacher" and task.game not in TEACHERS:
+        if origin == "teacher" and task.game not in TAUGHT_GAMES:
             raise UserError(
-                f"{task.game} has no scripted teacher; {', '.join(TEACHERS)} have. "
+                f"{task.game} has no scripted teacher; {', '.join(TAUGHT_GAMES)} have. "
                 f"Choose one of those, or set data.origin to {{{task.game}: record}} or {{{task.game}: download}}."
             )
         if origin == "download" and task.mode is not None:

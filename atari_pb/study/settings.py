@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from atari_pb.catalogue.games import DISTRIBUTIONS, GAMES, find_game
 from atari_pb.catalogue.methods import SCENARIOS
-from atari_pb.emulator.presets import PRESETS
+from atari_pb.catalogue.presets import PRESETS
 from atari_pb.study.fields import (
     AtLeastOne,
     Count,

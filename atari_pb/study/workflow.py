@@ -53,7 +53,7 @@ class Workflow:
         for folder in (self.results, self.data):
             if set(str(folder)) & set("{}") or folder.is_file():
                 raise UserError(f"{folder} cannot be a folder for results: it is a file, or has braces in its name.")
-        self.scripts = f"{'python' if in_conda else shlex.quote(sys.executable)} -m atari_pb.scripts"
+        self._in_conda = in_conda
         wants_gpu = settings.compute.device in ("auto", "cuda")
         self.gpus = visible_gpus() if wants_gpu and not cluster else []
         self._asks_for_gpus = wants_gpu if cluster else bool(self.gpus)
@@ -148,9 +148,19 @@ class Workflow:
         return self.settings.jobs.gpus_per_pretraining if job.rule == "pretrain" else 1
 
     @property
+    def scripts(self) -> str:
+        """How a script's command starts. A conda environment runs the package that planned the job."""
+        if self._in_conda:
+            return f"python {shlex.quote(str(Path(__file__).parents[1] / 'scripts' / 'in_environment.py'))} atari_pb.scripts"
+        return f"{shlex.quote(sys.executable)} -m atari_pb.scripts"
+
+    @property
     def launcher(self) -> str:
-        nodes = self.settings.jobs.nodes_per_pretraining
-        return f"srun --nodes={nodes} --ntasks={nodes} --cpus-per-task={{threads}} " if nodes > 1 else ""
+        """Where a pre-training job has several nodes, its command is started on each."""
+        jobs = self.settings.jobs
+        nodes, cpus = jobs.nodes_per_pretraining, jobs.threads * jobs.gpus_per_pretraining
+        # The executor strips the allocation's size from the environment, and srun would take one node.
+        return f"srun --nodes={nodes} --ntasks={nodes} --cpus-per-task={cpus} " if nodes > 1 else ""
 
     def finetuning_mb(self, scenario: str) -> int:
         cached = getattr(self.settings, scenario).cached_views > 0

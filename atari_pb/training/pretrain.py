@@ -42,7 +42,7 @@ def pretrain(
     board_every = max(1, min(100, learner.steps // 20 // read_every * read_every))
     progress = Progress("steps", learner.steps, first)
     if leading:
-        log(f"{len(learner.sampler):,} windows, {learner.steps:,} steps on {learner.hardware.describe()}")
+        log(f"{len(learner.sampler):,} windows, {learner.steps:,} steps, in {processes.count} processes on {device}")
 
     read_at = first
     with resume:

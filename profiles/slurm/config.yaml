@@ -1,8 +1,7 @@
-# snakemake --workflow-profile profiles/slurm
+# snakemake --profile profiles/slurm
 # The account and the partitions are under `cluster` in config.yaml.
 executor: slurm
 jobs: 200
-cores: 10000 # no cap on a job's threads, nor on all jobs' together
 local-cores: 4 # for downloads and the like, on the login node
 retries: 5 # each asks for more memory and time, and goes on from the job's resume state
 keep-going: true
@@ -14,7 +13,7 @@ default-resources: {mem_mb: 2000, runtime: 30}
 groups: [slice=slices, record_teacher=recordings, cut=cuts, table=tables]
 group-components: [slices=8, recordings=8, cuts=8, tables=8]
 
-# As in profiles/default, which this one replaces.
+# As in profiles/default, which --workflow-profile would replace with this one.
 rerun-triggers: [mtime]
 ignore-incomplete: true
 show-failed-logs: true

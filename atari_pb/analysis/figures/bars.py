@@ -38,6 +38,8 @@ def _bar(axes: Axes, x: float, row: Any, colour: Any, width: float = 0.8) -> Non
         return
     partial = row.missing > 0
     axes.bar(x, row.iqm, width, color=colour, edgecolor="#333333", linewidth=0.3, hatch="/////" if partial else None)
+    if row.iqm == 0:  # a bar of no height would look like no bar
+        axes.plot([x - width / 2, x + width / 2], [0, 0], color=colour, linewidth=2, solid_capstyle="butt", zorder=3)
     if partial:
         _mark(axes, x, f"{row.runs} of {row.runs + row.missing} runs")
     if not math.isnan(row.iqm_low):
@@ -115,14 +117,15 @@ def by_variant(results: Results, variants: Sequence[str], label_of: Callable[[st
     names, variants = results.method_names(), results.present("variant", variants)
     labels = [results.methods[name].label for name in names]
     strengths, width = np.linspace(0.3, 1, len(variants)), 0.8 / len(variants)
-    figure, grid = _grid(results, len(names) * len(variants), labels)
+    upright = len(names) <= 4 and max(map(len, labels)) <= 7
+    figure, grid = _grid(results, len(names) * len(variants), [""] if upright else labels)
     for axes, scenario, distribution, title in grid:
         for place, name in enumerate(names):
             for number, variant in enumerate(variants):
                 colour = _tint(COLOURS[results.methods[name].data_type], strengths[number])
                 x = place + (number - (len(variants) - 1) / 2) * width
                 _bar(axes, x, results.by_cell.get((scenario, distribution, variant, name)), colour, width)
-        _finish_axes(axes, title, range(len(names)), labels)
+        _finish_axes(axes, title, range(len(names)), labels, rotation=0 if upright else 90)
     shades = [Patch(color=_tint("#444444", strengths[n]), label=label_of(name)) for n, name in enumerate(variants)]
     legend(figure, shades)
     return add_note(figure, f"{results.note} {interval_note(results)}")

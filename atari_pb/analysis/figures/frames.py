@@ -11,7 +11,7 @@ from atari_pb.analysis.figures.style import COLOURS, PAGE_WIDTH, add_note, panel
 from atari_pb.analysis.results import Look
 from atari_pb.catalogue.games import DISTRIBUTIONS, GAMES
 
-_MOST_COLUMNS = 7
+_MOST_COLUMNS = 8
 
 
 def heat_maps(
@@ -21,7 +21,7 @@ def heat_maps(
     bands = -(-len(maps) // (_MOST_COLUMNS - 1))
     columns = 1 + -(-len(maps) // bands)
     width = max(4.5, min(PAGE_WIDTH, 1.2 * columns))
-    figure, grid = panels(len(screens) * bands, columns, 1.25 * min(1.2, width / columns) + 0.1, width)
+    figure, grid = panels(len(screens) * bands, columns, 1.25 * min(1.2, width / columns) + 0.2, width)
     for axes in grid.flat:
         axes.set_axis_off()
     for number, (game, screen) in enumerate(screens.items()):
@@ -34,7 +34,7 @@ def heat_maps(
             axes.imshow(
                 by_game[game], cmap="inferno", vmin=0, vmax=1, alpha=0.6, interpolation="bilinear", extent=extent
             )
-            axes.set_title(short(look.label, 16), fontsize=6.5, color=COLOURS[look.data_type], fontweight="bold")
+            axes.set_title(short(look.label, 14), fontsize=6.5, color=COLOURS[look.data_type], fontweight="bold")
     return add_note(figure, note)
 
 

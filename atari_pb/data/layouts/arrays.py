@@ -6,12 +6,12 @@ from contextlib import ExitStack
 import numpy as np
 
 from atari_pb.catalogue.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, STACK
+from atari_pb.catalogue.presets import PRESETS
 from atari_pb.data.gzip_stream import GzipStream
 from atari_pb.data.layouts.common import Request, TooFewRows, check_actions, clean_rewards
 from atari_pb.data.npy_stream import NpyStream
 from atari_pb.data.slice_file import SliceWriter, Transitions
 from atari_pb.data.transports import Transport
-from atari_pb.emulator.presets import PRESETS
 from atari_pb.progress import Progress
 
 _ROWS_AT_ONCE = 600

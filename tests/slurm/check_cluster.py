@@ -1,0 +1,74 @@
+"""Run by `make test-slurm`, beside the cluster that cluster.sh starts."""
+
+import os
+import re
+import subprocess
+import time
+
+import pytest
+import torch
+
+from atari_pb import load_encoder
+from tests.support.studies import ONE_RUN, ROOT, Project
+
+pytestmark = pytest.mark.skipif(not os.environ.get("INSIDE_TEST_CLUSTER"), reason="run it with `make test-slurm`")
+PROFILE = ["--profile", str(ROOT / "profiles" / "slurm"), "--slurm-init-seconds-before-status-checks", "2"]
+PROFILE += ["--seconds-between-status-checks", "2"]
+
+
+def submissions(folder):
+    """This folder's jobs, oldest first, as scontrol shows them."""
+    lines = subprocess.run(
+        ["scontrol", "show", "job", "--oneliner"], capture_output=True, text=True
+    ).stdout.splitlines()
+    jobs = [dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines if f"WorkDir={folder} " in line]
+    return sorted(jobs, key=lambda job: int(job["JobId"]))
+
+
+def of_rule(jobs, rule):
+    return [job for job in jobs if job["Comment"].startswith(f"rule_{rule}")]
+
+
+def test_to_figure_4_with_one_job_killed_and_the_config_edited_on_the_way(tmp_path):
+    config = {"scale": "test", "methods": ["random", "bc"], "pretrain": {"epochs": 30}, "jobs": {"threads": 3}}
+    config |= {"cluster": {"gpu_partition": "cards"}, "compute": {"save_every_minutes": 0.02}}
+    project = Project(tmp_path, config)
+    with (tmp_path / "output").open("w") as output:
+        command = project.command("results/figures/fig4.pdf", *PROFILE, "--config", "play={episodes: 2}")
+        process = subprocess.Popen(command, cwd=tmp_path, stdout=output, stderr=output)
+        while not list(project.results.glob("resume/encoders/*/state.safetensors")):
+            assert process.poll() is None, (tmp_path / "output").read_text()[-5000:]
+            time.sleep(0.1)
+        subprocess.run(["scancel", of_rule(submissions(tmp_path), "pretrain")[0]["JobId"]], check=True)
+        project.command(offline_bc={"lr": 0.5})  # rewrites the file that later jobs are pointed to
+        assert process.wait(1500) == 0, (tmp_path / "output").read_text()[-5000:]
+
+    assert (project.results / "figures" / "fig4.pdf").exists()
+    assert "going on from step" in next(project.results.glob("logs/encoders/bc-*.log")).read_text()
+    jobs = submissions(tmp_path)
+    killed, again = of_rule(jobs, "pretrain")
+    assert (killed["JobState"], again["JobState"]) == ("CANCELLED", "COMPLETED")
+    assert (killed["TimeLimit"], again["TimeLimit"]) == ("1-00:00:00", "2-00:00:00")
+    assert (killed["MinMemoryNode"], again["MinMemoryNode"]) == ("16000M", "24000M")
+    training = [job for rule in ("pretrain", "train_agent", "offline_bc", "online_rl") for job in of_rule(jobs, rule)]
+    assert len(training) == 2 + 1 + 6 + 6
+    for job in jobs:
+        asked = (job["NumCPUs"], job.get("TresPerJob"), job["Partition"])
+        if job in training:
+            assert asked == ("3", "gres:gpu:1", "cards"), job
+        elif "Surround/agent" not in job["Comment"]:
+            assert asked[1:] == (None, "usual"), job
+    recorded = len(list(project.results.glob("slices/*/teacher-*")))
+    assert 0 < len(of_rule(jobs, "recordings")) < recorded
+
+
+def test_two_nodes_with_two_gpus_each_give_the_encoder_of_one_process(tmp_path):
+    config = ONE_RUN | {"methods": ["atc"], "pretrain": {"eps": 1e-3}}
+    alone, shared = Project(tmp_path / "alone", config), Project(tmp_path / "shared", config)
+    alone.run("encoders")
+    shared.run("encoders", *PROFILE, "--retries", "0", jobs={"gpus_per_pretraining": 2, "nodes_per_pretraining": 2})
+    (job,) = of_rule(submissions(shared.folder), "pretrain")
+    assert (job["NumNodes"], job["NumCPUs"], job["TresPerNode"]) == ("2", "4", "gres:gpu:2")
+    assert "in 4 processes" in next(shared.results.glob("logs/encoders/*.log")).read_text()
+    weights = [load_encoder(next(project.results.glob("encoders/*"))).state_dict() for project in (alone, shared)]
+    torch.testing.assert_close(*weights, rtol=0, atol=1e-5)

@@ -1,0 +1,38 @@
+"""Running single jobs by their command lines, without Snakemake."""
+
+import shlex
+import subprocess
+
+from atari_pb.study.jobs import side_path
+from atari_pb.study.layers import load_settings
+from atari_pb.study.validation import merged
+from atari_pb.study.workflow import Workflow
+from tests.support.studies import ONE_RUN, ROOT
+
+
+def workflow(folder, **overrides):
+    values = merged(ONE_RUN | {"paths": {"results": str(folder)}, "compute": {"device": "cpu"}}, overrides)
+    return Workflow(load_settings(ROOT, values), cluster=False)
+
+
+def command(flow, job):
+    return shlex.split(f"{flow.scripts}.{job.rule} {shlex.quote(str(job.path))} {flow.arguments(job)}")
+
+
+def make_inputs(flow, job):
+    for parent in job.parents():
+        make(flow, parent)
+
+
+def make(flow, job):
+    """Returns the job's log."""
+    if job.path.exists():
+        return ""
+    make_inputs(flow, job)
+    result = subprocess.run(command(flow, job), capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    return result.stderr
+
+
+def state_path(flow, job):
+    return side_path(flow.study.site, job.path, "resume") / "state.safetensors"

@@ -1,0 +1,203 @@
+"""The real workflow on one method and game."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import venv
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+import torch
+
+from atari_pb import open_slice
+from atari_pb.files import read_tensor_header
+from atari_pb.models.backbones import BACKBONES
+from tests.support import mirrors
+from tests.support.studies import ONE_RUN, ROOT, Project, cli_error, read_csv, teacher_slice
+
+FIGURE_4 = "results/figures/fig4.pdf"
+
+
+def downloading(*sources):
+    listed = [{"layout": layout, "location": location} for layout, location in sources]
+    return {"origin": {"id": "download", "near_ood": "download"}, "sources": listed, "backoff_seconds": 0.01}
+
+
+def test_from_mirrors_over_http_to_figure_4(server, tmp_path):
+    for run, checkpoint in ((1, 1), (1, 10), (1, 49), (3, 5)):
+        fields = mirrors.joined(mirrors.made_up_episodes([120, 150], seed=checkpoint), padding=3)
+        mirrors.write_dqn_replay(server.root / "dqn", fields, run=run, checkpoint=checkpoint)
+    pong = teacher_slice("Pong", 230, epsilon=1).opened()
+    early = mirrors.Episode(pong.frames[:], pong.actions, np.roll(pong.rewards, -1))
+    mirrors.write_rl_unplugged(server.root / "unplugged", [early], game="Pong", checkpoint=48)
+    data = downloading(("dqn_replay", f"{server.url}/dqn"), ("rl_unplugged", f"{server.url}/unplugged"))
+    project = Project(tmp_path / "study", ONE_RUN | {"data": data, "paths": {"data": "bulk data"}})
+    server.fail("action", 503, "drop")
+    project.run(FIGURE_4)
+    assert (project.results / "figures" / "fig4.pdf").exists()
+
+    # A game is added after the first source has gone. Nothing else is asked for, or made again.
+    server.fault, server.requests = (lambda name: 403 if name.startswith("dqn") else None), []
+    encoder = next(project.results.glob("encoders/*")).stat()
+    project.run("results/tables/data.csv", "results/figures/beside_paper.pdf", games={"finetune": ["Breakout", "Pong"]})
+    assert not [name for name in server.requests if "Breakout" in name]
+    assert next(project.results.glob("encoders/*")).stat().st_mtime_ns == encoder.st_mtime_ns
+    *rows, note = read_csv(project.results / "tables" / "data.csv")
+    assert [(row["Game"], row["Checkpoint"], row["Rows"], row["Reward timing"]) for row in rows] == [
+        ("Breakout", "1", "100", ""),
+        ("Breakout", "10", "100", ""),
+        ("Breakout", "49", "200", ""),
+        ("Pong", "48", "200", "corrected"),
+    ]
+    assert "RL Unplugged (Pong)" in note["Game"]
+    assert np.array_equal(open_slice(next(project.folder.glob("bulk data/slices/Pong/*"))).rewards, pong.rewards[:200])
+
+
+def test_a_game_without_a_source_stops_everything_and_can_be_recorded_instead(server, tmp_path):
+    project = Project(
+        tmp_path / "study",
+        ONE_RUN
+        | {
+            "data": downloading(("dqn_replay", server.url)),
+            "scenarios": ["offline_bc", "online_rl"],
+            "methods": ["random"],
+        },
+    )
+    result = project.attempt(FIGURE_4)
+    assert result.returncode != 0
+    assert "No source has Breakout" in result.stdout
+    assert "configs/record_missing.yaml" in result.stdout
+    assert not list(project.results.glob("runs/*/*/*"))
+
+    project.run("results/tables/scores.csv", data={"origin": {"Breakout": "record"}}, scenarios=["offline_bc"])
+    (row,) = read_csv(project.results / "tables" / "scores.csv")
+    assert (row["data"], row["normalized_by"]) == ("record", "record")
+    assert len(list(project.results.glob("agents/Breakout/record-run1-*/checkpoint*.slice"))) == 11
+
+
+def test_without_a_gpu_a_scale_that_needs_one_stops_with_an_estimate(tmp_path):
+    result = Project(tmp_path).attempt(FIGURE_4, jobs={"needs_gpu": True}, compute={"device": "cpu"})
+    assert result.returncode != 0
+    assert "Hours are for one job at a time on cpu" in result.stdout
+    assert "jobs={needs_gpu: false}" in result.stdout
+    assert not list(tmp_path.glob("results/encoders/*"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["--config", "methods=[atx]"], "Did you mean 'atc'"), (["results/figures/fig6.pdf"], "no runs for it")],
+)
+def test_a_mistake_gets_a_line_and_no_traceback(tmp_path, arguments, message):
+    result = Project(tmp_path).attempt("-n", *arguments)
+    assert result.returncode != 0
+    assert message in result.stdout.splitlines()[-1]
+    assert "Traceback" not in result.stdout
+
+
+def test_the_papers_whole_dag_has_the_papers_arithmetic(tmp_path):
+    planned = Project(tmp_path, {"scale": "paper"}).planned()
+    main, modes, ablations = 15 * 65 * 3, 15 * 19 * 3, (4 * 4 + 6) * 65 * 3
+    assert (planned["offline_bc"], planned["online_rl"]) == (main + modes + ablations, main + modes)
+    assert (planned["pretrain"], planned["train_agent"]) == (12 + 5 * 4, 5 + 19)
+    # Mixed, 1M and 100M; Suboptimal and Expert; held out; and the demonstrations.
+    assert planned["download"] == planned["slice"] == 3 * 50 * 2 * 10 + 2 * 50 * 2 * 2 + 50 + 60 * 5
+
+
+def test_a_killed_workflow_goes_on_to_the_same_bits(tmp_path):
+    config = ONE_RUN | {"pretrain": {"epochs": 25}, "compute": {"save_every_minutes": 0.002}}
+    calm, rough = Project(tmp_path / "calm", config), Project(tmp_path / "rough", config)
+    calm.run("results/tables/scores.csv")
+    process = subprocess.Popen(rough.command("results/tables/scores.csv"), cwd=rough.folder, stderr=subprocess.DEVNULL)
+    while not list(rough.results.glob("resume/encoders/*/state.safetensors")):
+        assert process.poll() is None
+        time.sleep(0.01)
+    for each in (psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            each.send_signal(signal.SIGKILL)
+    process.wait()
+    rough.run("--unlock")
+    rough.run("results/tables/scores.csv")
+    assert "going on from step" in next(rough.results.glob("logs/encoders/*.log")).read_text()
+    for pattern in ("encoders/*", "runs/*/*/*", "tables/scores.csv"):
+        assert [path.read_bytes() for path in rough.results.glob(pattern)] == [
+            path.read_bytes() for path in calm.results.glob(pattern)
+        ]
+
+
+def test_init_overwrites_nothing(tmp_path):
+    (tmp_path / "config.yaml").write_text("mine")
+    assert "config.yaml is already there" in cli_error("init", tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def tutorial(language):
+    """The blocks of docs/extending.md's first section."""
+    section = (ROOT / "docs" / "extending.md").read_text().split("\n## ")[1]
+    return [block.split("```")[0] for block in section.split(f"```{language}\n")[1:]]
+
+
+def test_a_researchers_whole_job(tmp_path):
+    """From the wheel, outside the checkout: the tutorial as it is written, with a foreign encoder beside it."""
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT],
+        check=True,
+        capture_output=True,
+    )
+    environment = tmp_path / "venv"
+    venv.create(environment)
+    (wheel,) = tmp_path.glob("*.whl")
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        environment / "bin" / "python",
+        "install",
+        "--no-deps",
+        "--no-index",
+    ]
+    subprocess.run([*pip, wheel], check=True, capture_output=True)
+    # The dependencies are borrowed. Their folder's own .pth files, and so the checkout, stay out.
+    (next(environment.glob("lib/*/site-packages")) / "borrowed.pth").write_text(os.path.dirname(torch.__path__[0]))  # noqa: PTH120
+    (environment / "bin" / "snakemake").write_text(f'#!/bin/sh\nexec "{environment}/bin/python" -m snakemake "$@"\n')
+    (environment / "bin" / "snakemake").chmod(0o755)
+
+    def shell(line, folder):
+        path = f"{environment / 'bin'}:{os.environ['PATH']}"
+        result = subprocess.run(
+            line, shell=True, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
+        )
+        assert result.returncode == 0, result.stderr[-4000:]
+        return result.stdout
+
+    assert shell("python -c 'import atari_pb; print(atari_pb.__file__)'", tmp_path).startswith(str(environment))
+    start, check, run = tutorial("sh")
+    shell(start, tmp_path)
+    study = tmp_path / "study"
+    torch.save({"backbone": BACKBONES["nature_cnn"]().state_dict()}, study / "their weights.pth")
+    foreign = {"encoder": "their weights.pth", "label": "=R&D <their_net>"}
+    (study / "mine.yaml").write_text(
+        tutorial("yaml")[0].replace("[time_order]", "[time_order, their_net]")
+        + f"  their_net: {json.dumps(foreign)}\nscenarios: [offline_bc]\ngames: {{finetune: [Pong]}}\nmode_change: {{games: []}}\n"
+    )
+    shell(check, study)
+    shell(run, study)
+    methods = [
+        row["method"] for row in read_csv(study / "results" / "tables" / "summary.csv") if row["variant"] == "main"
+    ]
+    assert methods == ["random", "atc", "time_order", "their_net"]
+    source = read_tensor_header(next(study.glob("results/encoders/own_timeorder-*")))["source"]
+    assert source == (ROOT / "examples" / "time_order.py").read_text()
+    labels = shell(
+        "python -c 'from pathlib import Path; from atari_pb.analysis.make_figures import *; from atari_pb.study.workflow import *;"
+        'reports = Reports(Study(Workflow.thaw(Path("results/settings.json").read_text())));'
+        'print([label.get_text() for label in study_figure("fig4", reports).axes[0].get_xticklabels()])\'',
+        study,
+    )
+    assert labels.strip() == str(["Random", "ATC", "Time order", "=R&D <their_net>"])
+    assert (study / "results" / "figures" / "fig4.pdf").exists()
