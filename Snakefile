@@ -1,4 +1,4 @@
-"""Atari-PB: download or record, slice, pre-train, fine-tune, report. `snakemake --cores all` makes everything."""
+# Atari-PB: download or record, slice, pre-train, fine-tune, report. `snakemake --cores all` makes everything.
 
 from snakemake.utils import min_version
 

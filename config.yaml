@@ -238,7 +238,7 @@ compute:
   fused_optimiser: true
   compile: false # torch.compile on the backbone
   prefetch: 2 # batches read ahead, each by a thread, on a GPU
-  micro_batch: # rows per backward pass; results and negatives stay those of the whole batch
+  micro_batch: 256 # stacks of frames per backward pass, or empty for all; the gradient stays that of the whole batch
   unpack_gb: 1 # data that is no larger is unpacked into memory once
   cache_device_gb: 8 # cached views fill this much of the GPU,
   cache_memory_gb: 8 # then this much memory, and then the disk

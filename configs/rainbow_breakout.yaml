@@ -8,14 +8,12 @@ method_settings:
   e2e_cnn: {model: {backbone: tiny_cnn, hidden: 256, latent: 256, head_std: 0.05}}
 emulator: {max_steps: 3000}
 online_rl:
-  steps: 120000
+  steps: 100000
   learning_starts: 2000
   updates_per_step: 0.25
   batch_size: 32
   lr: 5.0e-4
-  eps: 1.5e-5
-  n_step: 10
-  replay_size: 120000
+  replay_size: 100000
   epsilon_steps: 30000
   augmentation: {shift: 0, intensity: 0}
 play: {episodes: 20}

@@ -1,4 +1,4 @@
-"""From a source, a teacher or an agent to slices."""
+# From a source, a teacher or an agent to slices.
 
 
 rule probe_sources:
@@ -11,9 +11,9 @@ rule probe_sources:
     conda:
         ENVIRONMENT
     params:
-        job=lambda wildcards: flow.probe_arguments(),
+        command=lambda wildcards: flow.probe_command(),
     shell:
-        "{SCRIPTS}.probe_sources" + JOB
+        RUN_AND_LOG
 
 
 DOWNLOAD = flow.rule(flow.data / "downloads", ".json")
@@ -28,16 +28,16 @@ rule download:
     log:
         DOWNLOAD.log,
     wildcard_constraints:
-        name=r"[^/]+/run[^/]+",
+        name=r"[^/]*/run[^/]*",
     conda:
         ENVIRONMENT
     resources:
-        downloads=1,
         **flow.resources(mem_mb=1000, minutes=60),
+        downloads=1,
     params:
-        job=DOWNLOAD.arguments,
+        command=DOWNLOAD.command,
     shell:
-        "{SCRIPTS}.download" + JOB
+        RUN_AND_LOG
 
 
 if flow.settings.cluster.download_on_login_node:
@@ -58,15 +58,15 @@ rule slice:
     log:
         SLICE.log,
     wildcard_constraints:
-        name=r"[^/]+/replay-[^/]+",
+        name=r"[^/]*/replay-[^/]*",
     conda:
         ENVIRONMENT
     resources:
         **flow.resources(mem_mb=1000, minutes=5),
     params:
-        job=SLICE.arguments,
+        command=SLICE.command,
     shell:
-        "{SCRIPTS}.slice" + JOB
+        RUN_AND_LOG
 
 
 RECORD_TEACHER = flow.rule(flow.data / "slices", ".slice")
@@ -81,15 +81,15 @@ rule record_teacher:
     log:
         RECORD_TEACHER.log,
     wildcard_constraints:
-        name=r"[^/]+/teacher-[^/]+",
+        name=r"[^/]*/teacher-[^/]*",
     conda:
         ENVIRONMENT
     resources:
         **flow.resources(mem_mb=1000, minutes=10),
     params:
-        job=RECORD_TEACHER.arguments,
+        command=RECORD_TEACHER.command,
     shell:
-        "{SCRIPTS}.record_teacher" + JOB
+        RUN_AND_LOG
 
 
 TRAIN_AGENT = flow.rule(flow.results / "agents", ".safetensors")
@@ -109,9 +109,9 @@ rule train_agent:
     resources:
         **flow.resources(mem_mb=16000, minutes=1440, gpus=TRAIN_AGENT.gpus),
     params:
-        job=TRAIN_AGENT.arguments,
+        command=TRAIN_AGENT.command,
     shell:
-        "{SCRIPTS}.train_agent" + JOB
+        RUN_AND_LOG
 
 
 CUT = flow.rule(flow.data / "slices", ".slice")
@@ -126,15 +126,15 @@ rule cut:
     log:
         CUT.log,
     wildcard_constraints:
-        name=r"[^/]+/agent-[^/]+",
+        name=r"[^/]*/agent-[^/]*",
     conda:
         ENVIRONMENT
     resources:
         **flow.resources(mem_mb=1000, minutes=5),
     params:
-        job=CUT.arguments,
+        command=CUT.command,
     shell:
-        "{SCRIPTS}.cut" + JOB
+        RUN_AND_LOG
 
 
 SAMPLE_FRAMES = flow.rule(flow.results / "samples", ".png")
@@ -154,6 +154,6 @@ rule sample_frames:
     resources:
         **flow.resources(mem_mb=1000, minutes=5),
     params:
-        job=SAMPLE_FRAMES.arguments,
+        command=SAMPLE_FRAMES.command,
     shell:
-        "{SCRIPTS}.sample_frames" + JOB
+        RUN_AND_LOG

@@ -1,4 +1,4 @@
-"""From an encoder to a run, and the scores that runs are measured against."""
+# From an encoder to a run, and the scores that runs are measured against.
 
 
 OFFLINE_BC = flow.rule(flow.results / "runs" / "offline_bc", ".json")
@@ -18,9 +18,9 @@ rule offline_bc:
     resources:
         **flow.resources(mem_mb=flow.finetuning_mb("offline_bc"), minutes=180, gpus=OFFLINE_BC.gpus),
     params:
-        job=OFFLINE_BC.arguments,
+        command=OFFLINE_BC.command,
     shell:
-        "{SCRIPTS}.offline_bc" + JOB
+        RUN_AND_LOG
 
 
 ONLINE_RL = flow.rule(flow.results / "runs" / "online_rl", ".json")
@@ -40,9 +40,9 @@ rule online_rl:
     resources:
         **flow.resources(mem_mb=flow.finetuning_mb("online_rl"), minutes=240, gpus=ONLINE_RL.gpus),
     params:
-        job=ONLINE_RL.arguments,
+        command=ONLINE_RL.command,
     shell:
-        "{SCRIPTS}.online_rl" + JOB
+        RUN_AND_LOG
 
 
 MEASURE = flow.rule(flow.results / "references", ".json")
@@ -61,6 +61,6 @@ rule measure:
     resources:
         **flow.resources(mem_mb=4000, minutes=120, gpus=MEASURE.gpus),
     params:
-        job=MEASURE.arguments,
+        command=MEASURE.command,
     shell:
-        "{SCRIPTS}.measure" + JOB
+        RUN_AND_LOG

@@ -1,4 +1,4 @@
-"""From slices, or from nothing, or from a user's network, to encoders."""
+# From slices, or from nothing, or from a user's network, to encoders.
 
 
 rule require_gpu:
@@ -13,9 +13,9 @@ rule require_gpu:
         ENVIRONMENT
     threads: flow.settings.jobs.threads
     params:
-        settings=lambda wildcards: flow.active_settings,
+        command=lambda wildcards: flow.script("require_gpu", flow.active_settings),
     shell:
-        "{SCRIPTS}.require_gpu {params.settings:q} >{log:q} 2>&1"
+        RUN_AND_LOG
 
 
 PRETRAIN = flow.rule(flow.results / "encoders", ".safetensors")
@@ -30,16 +30,21 @@ rule pretrain:
     log:
         PRETRAIN.log,
     wildcard_constraints:
-        name=r"(?!random-|foreign-)[^/]+",
+        name=r"(?!random-|foreign-)[^/]*",
     conda:
         ENVIRONMENT
     threads: flow.settings.jobs.threads * flow.settings.jobs.gpus_per_pretraining
     resources:
-        **flow.resources(mem_mb=16000 * flow.settings.jobs.gpus_per_pretraining, minutes=1440, gpus=PRETRAIN.gpus, nodes=flow.settings.jobs.nodes_per_pretraining),
+        **flow.resources(
+            mem_mb=16000 * flow.settings.jobs.gpus_per_pretraining,
+            minutes=1440,
+            gpus=PRETRAIN.gpus,
+            nodes=flow.settings.jobs.nodes_per_pretraining,
+        ),
     params:
-        job=PRETRAIN.arguments,
+        command=PRETRAIN.command,
     shell:
-        "{flow.launcher}{SCRIPTS}.pretrain" + JOB
+        RUN_AND_LOG
 
 
 INITIALISE = flow.rule(flow.results / "encoders", ".safetensors")
@@ -54,15 +59,15 @@ rule initialise:
     log:
         INITIALISE.log,
     wildcard_constraints:
-        name=r"random-[^/]+",
+        name=r"random-[^/]*",
     conda:
         ENVIRONMENT
     resources:
         **flow.resources(mem_mb=2000, minutes=10),
     params:
-        job=INITIALISE.arguments,
+        command=INITIALISE.command,
     shell:
-        "{SCRIPTS}.initialise" + JOB
+        RUN_AND_LOG
 
 
 IMPORT_ENCODER = flow.rule(flow.results / "encoders", ".safetensors")
@@ -77,16 +82,16 @@ rule import_encoder:
     log:
         IMPORT_ENCODER.log,
     wildcard_constraints:
-        name=r"foreign-[^/]+",
+        name=r"foreign-[^/]*",
     localrule: True  # it may fetch weights
     conda:
         ENVIRONMENT
     resources:
         **flow.resources(mem_mb=4000, minutes=20),
     params:
-        job=IMPORT_ENCODER.arguments,
+        command=IMPORT_ENCODER.command,
     shell:
-        "{SCRIPTS}.import_encoder" + JOB
+        RUN_AND_LOG
 
 
 PROBE = flow.rule(flow.results / "probes", ".json")
@@ -106,6 +111,6 @@ rule probe:
     resources:
         **flow.resources(mem_mb=8000, minutes=60, gpus=PROBE.gpus),
     params:
-        job=PROBE.arguments,
+        command=PROBE.command,
     shell:
-        "{SCRIPTS}.probe" + JOB
+        RUN_AND_LOG

@@ -1,4 +1,4 @@
-"""From runs to figures, tables and the report."""
+# From runs to figures, tables and the report.
 
 from atari_pb.study.outputs import PUBLISHED_FIGURES, PUBLISHED_TABLES
 
@@ -25,9 +25,9 @@ rule activate_settings:
     conda:
         ENVIRONMENT
     params:
-        settings=lambda wildcards: flow.active_settings,
+        command=lambda wildcards: flow.script("activate_settings", flow.active_path, flow.active_settings),
     shell:
-        "{SCRIPTS}.activate_settings {output:q} {params.settings:q} >{log:q} 2>&1"
+        RUN_AND_LOG
 
 
 rule scores:
@@ -44,8 +44,10 @@ rule scores:
         ENVIRONMENT
     resources:
         **flow.resources(mem_mb=4000, minutes=30),
+    params:
+        command=lambda wildcards: flow.script("report", flow.active_path, "scores"),
     shell:
-        "{SCRIPTS}.report {input[0]:q} scores >{log:q} 2>&1"
+        RUN_AND_LOG
 
 
 rule figure:
@@ -61,8 +63,10 @@ rule figure:
         ENVIRONMENT
     resources:
         **flow.resources(mem_mb=4000, minutes=30),
+    params:
+        command=lambda wildcards: flow.script("report", flow.active_path, "figure", wildcards.name),
     shell:
-        "{SCRIPTS}.report {input[0]:q} figure {wildcards.name:q} >{log:q} 2>&1"
+        RUN_AND_LOG
 
 
 rule table:
@@ -75,13 +79,15 @@ rule table:
     log:
         str(LOGS / "tables" / "{name}.log"),
     wildcard_constraints:
-        name=r"(?!scores\.|summary\.)[^/]+",
+        name=r"(?!scores\.|summary\.)[^/]*",
     conda:
         ENVIRONMENT
     resources:
         **flow.resources(mem_mb=4000, minutes=30),
+    params:
+        command=lambda wildcards: flow.script("report", flow.active_path, "table", wildcards.name),
     shell:
-        "{SCRIPTS}.report {input[0]:q} table {wildcards.name:q} >{log:q} 2>&1"
+        RUN_AND_LOG
 
 
 rule published:
@@ -95,9 +101,9 @@ rule published:
     conda:
         ENVIRONMENT
     params:
-        folder=lambda wildcards, output: str(Path(output[0]).parents[1]),
+        command=lambda wildcards: flow.script("published", PUBLISHED),
     shell:
-        "{SCRIPTS}.published {params.folder:q} >{log:q} 2>&1"
+        RUN_AND_LOG
 
 
 rule report:
@@ -107,7 +113,7 @@ rule report:
         rules.published.output,
         [str(FIGURES / f"{name}.{kind}") for name in flow.reports.figures for kind in ("pdf", "png")],
         [str(TABLES / f"{name}.{kind}") for name in flow.reports.tables for kind in ("csv", "tex")],
-        settings=str(flow.active_path),
+        str(flow.active_path),
     output:
         str(flow.results / "report.html"),
     log:
@@ -116,5 +122,7 @@ rule report:
         ENVIRONMENT
     resources:
         **flow.resources(mem_mb=4000, minutes=30),
+    params:
+        command=lambda wildcards: flow.script("report", flow.active_path, "page"),
     shell:
-        "{SCRIPTS}.report {input.settings:q} page >{log:q} 2>&1"
+        RUN_AND_LOG

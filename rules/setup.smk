@@ -1,4 +1,4 @@
-"""Loads and checks the config, before any DAG is built."""
+# Loads and checks the config, before any DAG is built.
 
 import contextlib
 import io
@@ -38,6 +38,12 @@ def command_line():
     return parse_args([])[1]
 
 
+def forced(arguments):
+    if arguments.forceall:
+        return {"all"}
+    return {*(arguments.forcerun or ()), *(arguments.targets if arguments.force else ())} - {"all"}
+
+
 def load_flow():
     arguments = command_line()
     cluster = arguments.executor == "slurm" or not workflow.is_main_process
@@ -51,7 +57,7 @@ def load_flow():
         settings,
         cluster=cluster,
         remote=not workflow.is_main_process,
-        rerunning=bool(arguments.forceall or arguments.force or arguments.forcerun is not None),
+        forced=forced(arguments),
         in_conda=any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method),
     )
 
@@ -64,7 +70,7 @@ except (UserError, OSError) as error:
 if workflow.is_main_process:
     print(banner(flow.settings, config), file=sys.stderr)
     if flow.cluster:
-        os.environ["ATARI_PB_SETTINGS"] = flow.active_settings
+        os.environ.update(ATARI_PB_SETTINGS=flow.active_settings)
         # profiles/default's `cores: all` beats --profile, and would cap each job at the login node's cores.
         if not any(re.match(r"--cores|-c", argument) for argument in sys.argv):
             workflow.register_resource("_cores", sys.maxsize)
@@ -72,6 +78,5 @@ if workflow.is_main_process:
         if name not in workflow.global_resources:
             workflow.register_resource(name, limit)
 
-SCRIPTS = flow.scripts
 ENVIRONMENT = "../envs/atari-pb.yaml"
-JOB = " {output:q} --threads {threads} {params.job} >{log:q} 2>&1"
+RUN_AND_LOG = "{params.command} >{log:q} 2>&1"

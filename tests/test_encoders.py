@@ -124,7 +124,8 @@ def test_tokens_and_vectors_become_maps():
 def test_a_functions_network_is_checked_and_needs_its_code_to_load(tmp_path):
     file = tmp_path / "nets.py"
     file.write_text(
-        "from torch import nn\ndef good(): return nn.Conv2d(4, 3, 9, 9)\ndef rgb(): return nn.Conv2d(3, 3, 9)\ndef none(): pass\n"
+        "from torch import nn\ndef good(): return nn.Conv2d(4, 3, 9, 9)\n"
+        "def rgb(): return nn.Conv2d(3, 3, 9)\ndef none(): pass\n"
     )
     for function, message in (("rgb", "cannot take"), ("none", "returned NoneType"), ("absent", "does not define")):
         with pytest.raises(UserError, match=message):

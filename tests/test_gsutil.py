@@ -22,15 +22,15 @@ from tests.test_downloads import EPISODES, REAL, need, sources
 
 class Bucket(Handler):
     def do_GET(self):
-        found = re.fullmatch(r"(/download)?/storage/v1/b/([^/]+)/o(?:/(.+))?", urlsplit(self.path).path)
-        name = unquote(found[3] or "")
-        if found[1]:
+        found = re.fullmatch(r"(?:/download)?/storage/v1/b/([^/]+)/o(?:/(.+))?", urlsplit(self.path).path)
+        name = unquote(found[2] or "")
+        if "alt=media" in self.path:
             return self.send_file(name)
         path = self.server.root / name
-        status = 403 if found[2] == "closed" else 200 if path.exists() else 404
+        status = 403 if found[1] == "closed" else 200 if path.exists() else 404
         body = {"error": {"code": status, "message": "No."}} if status != 200 else {}
         if status == 200 and name:
-            body = {"name": name, "bucket": found[2], "size": str(path.stat().st_size), "generation": "1"}
+            body = {"name": name, "bucket": found[1], "size": str(path.stat().st_size), "generation": "1"}
         self.reply(status, json.dumps(body).encode(), Content_Type="application/json")
 
 

@@ -5,6 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -100,6 +101,13 @@ def test_state_of_other_settings_is_neither_used_nor_deleted(tmp_path):
     with pytest.raises(UserError, match="other settings"):
         Resume(path, {"lr": 2}).load()
     assert Resume(path, {"lr": 1}).load()[1] == {"step": 3}
+
+
+def test_state_with_an_empty_array_is_saved(tmp_path):
+    """Replay has one just after an episode's end."""
+    resume = Resume(tmp_path / "state.safetensors")
+    resume.save(({"waiting": torch.from_numpy(np.array([], np.int64))}, {"step": 1}))
+    assert resume.load()[0]["waiting"].tolist() == []
 
 
 def fill_the_disk(folder):

@@ -113,7 +113,7 @@ def test_eigencam_lights_up_the_object_whatever_its_sign(sign):
 
 
 def test_a_probe_beats_the_trivial_predictor_only_where_there_is_signal():
-    piece, backbone = teacher_slice("Pong", 700, epsilon=0).opened(), seeded_backbone("tiny_cnn", 0)
+    piece, backbone = teacher_slice("Bowling", 700, epsilon=0).opened(), seeded_backbone("tiny_cnn", 0)
     found = probe(backbone, [piece], 700, cpu())
     assert found["action_accuracy"] > found["action_trivial"] + 0.15
     assert probe(backbone, [teacher_slice("Pong", 500, epsilon=1).opened()], 500, cpu())["action_accuracy"] < 0.3

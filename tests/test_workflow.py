@@ -158,8 +158,11 @@ def test_figures_follow_the_config_there_and_back(copied):
     assert summary.read_bytes() == before
 
 
-def test_forcing_a_rule_restores_its_inputs(copied):
-    assert costly(copied.planned("encoders", "--forcerun", "pretrain"))["record_teacher"] > 0
+def test_forcing_restores_the_inputs_of_what_is_forced_and_of_nothing_else(copied):
+    encoder = next(copied.results.glob("encoders/atc-*")).relative_to(copied.folder)
+    assert costly(copied.planned("results/figures/fig4.pdf", "--force")) == {}
+    redone = {"pretrain": 1, "offline_bc": 3, "online_rl": 3, "record_teacher": 8, "cut": 1}
+    assert costly(copied.planned("all", "--forcerun", str(encoder))) == redone
 
 
 def test_a_partial_run_is_reported_with_what_is_missing(copied, monkeypatch, capsys):

@@ -15,8 +15,12 @@ import pytest
 import torch
 
 from atari_pb import open_slice
+from atari_pb.analysis.make_figures import study_figure
 from atari_pb.files import read_tensor_header
 from atari_pb.models.backbones import BACKBONES
+from atari_pb.study.reports import Reports
+from atari_pb.study.study import Study
+from atari_pb.study.workflow import Workflow
 from tests.support import mirrors
 from tests.support.studies import ONE_RUN, ROOT, Project, cli_error, read_csv, teacher_slice
 
@@ -141,7 +145,7 @@ def tutorial(language):
     return [block.split("```")[0] for block in section.split(f"```{language}\n")[1:]]
 
 
-def test_a_researchers_whole_job(tmp_path):
+def test_a_researchers_whole_job(tmp_path, monkeypatch):
     """From the wheel, outside the checkout: the tutorial as it is written, with a foreign encoder beside it."""
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT],
@@ -183,21 +187,24 @@ def test_a_researchers_whole_job(tmp_path):
     foreign = {"encoder": "their weights.pth", "label": "=R&D <their_net>"}
     (study / "mine.yaml").write_text(
         tutorial("yaml")[0].replace("[time_order]", "[time_order, their_net]")
-        + f"  their_net: {json.dumps(foreign)}\nscenarios: [offline_bc]\ngames: {{finetune: [Pong]}}\nmode_change: {{games: []}}\n"
+        + f"  their_net: {json.dumps(foreign)}\n"
+        + "scenarios: [offline_bc]\ngames: {finetune: [Pong]}\nmode_change: {games: []}\nablations: []\n"
     )
     shell(check, study)
     shell(run, study)
+    shell("snakemake --cores all --configfile mine.yaml --config scale=test", study)
     methods = [
         row["method"] for row in read_csv(study / "results" / "tables" / "summary.csv") if row["variant"] == "main"
     ]
     assert methods == ["random", "atc", "time_order", "their_net"]
     source = read_tensor_header(next(study.glob("results/encoders/own_timeorder-*")))["source"]
     assert source == (ROOT / "examples" / "time_order.py").read_text()
-    labels = shell(
-        "python -c 'from pathlib import Path; from atari_pb.analysis.make_figures import *; from atari_pb.study.workflow import *;"
-        'reports = Reports(Study(Workflow.thaw(Path("results/settings.json").read_text())));'
-        'print([label.get_text() for label in study_figure("fig4", reports).axes[0].get_xticklabels()])\'',
-        study,
-    )
-    assert labels.strip() == str(["Random", "ATC", "Time order", "=R&D <their_net>"])
+    page = (study / "results" / "report.html").read_text()
+    assert "=R&amp;D &lt;their_net&gt;" in page
+    assert "<their_net>" not in page
+    assert "'=R&D <their_net>" in read_csv(study / "results" / "tables" / "table20.csv")[0]
+    monkeypatch.chdir(study)
+    figure = study_figure("fig4", Reports(Study(Workflow.thaw((study / "results" / "settings.json").read_text()))))
+    labels = [label.get_text() for label in figure.axes[0].get_xticklabels()]
+    assert labels == ["Random", "ATC", "Time order", "=R&D <their_net>"]
     assert (study / "results" / "figures" / "fig4.pdf").exists()

@@ -11,6 +11,7 @@ from atari_pb.data.augmentation import to_device
 from atari_pb.emulator.environment import AtariEnv
 from atari_pb.models.necks import build_neck
 from atari_pb.models.per_game import PerGameLinear
+from atari_pb.models.precision import full_precision
 from atari_pb.study.protocol import Model, Rainbow
 from atari_pb.training.devices import Hardware
 
@@ -31,7 +32,8 @@ class ReturnHead(nn.Module):
         self.register_buffer("support", torch.linspace(*settings.support, settings.atoms))
 
     def forward(self, features: Tensor) -> Tensor:
-        logits = self.layers(features).float().unflatten(1, (-1, len(self.support)))
+        with full_precision(features):
+            logits = self.layers(features.float()).unflatten(1, (-1, len(self.support)))
         if self._dueling:
             value, advantages = logits[:, :1], logits[:, 1:]
             logits = value + advantages - advantages.mean(1, keepdim=True)

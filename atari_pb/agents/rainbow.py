@@ -109,15 +109,15 @@ class RainbowAgent:
             return lambda backbone: backbone(images)
 
         now, later = encode(sample.slots, "now"), encode(sample.next_slots, "later")
-        with self._hardware.autocast():
-            with torch.no_grad():
-                features = later(self.backbone)
-                best = best_actions(self.head.values(features), self.actions)
-                if not self._frozen:  # a frozen backbone is its own target, so one pass serves both heads
-                    features = later(self.target_backbone)
-                outcome = of_actions(self.target_head(features), best).exp()
-                returns, discounts = to_device(sample.returns, device), to_device(sample.discounts, device)
-                target = project(outcome, returns, discounts, self.head.support)
+        with torch.no_grad(), self._hardware.autocast():
+            features = later(self.backbone)
+            best = best_actions(self.head.values(features), self.actions)
+            if not self._frozen:  # a frozen backbone is its own target, so one pass serves both heads
+                features = later(self.target_backbone)
+            outcome = of_actions(self.target_head(features), best).exp()
+            returns, discounts = to_device(sample.returns, device), to_device(sample.discounts, device)
+            target = project(outcome, returns, discounts, self.head.support)
+        with self._hardware.autocast():  # a block of its own, or autocast may reuse weights cast without gradient
             predicted = of_actions(self.head(now(self.backbone)), to_device(sample.actions, device))
             losses = -(target * predicted).sum(1)
         self._optimiser.backward((losses * to_device(sample.weights, device)).mean())

@@ -63,7 +63,7 @@ def _sizes(arm: Arm) -> dict[str, str]:
 def collect(study: Study, runs: list[Run]) -> Results:
     tasks = dict.fromkeys(run.task for run in runs)
     normalisers = {(task.distribution, task.game): normaliser_of(study, task) for task in tasks}
-    rows, layouts = [], {}
+    rows, layouts = [], dict[str, str]()
     for run in runs:
         record = stored(run.job) or {}
         score = record.get("score", math.nan)

@@ -28,7 +28,7 @@ _DRAWERS = {
 def score_figure(name: str, results: Results, selection: Selection) -> Figure:
     """`results` hold the selection's cells alone."""
     if name in _DRAWERS:
-        return _DRAWERS[name](results)  # type: ignore[operator]
+        return _DRAWERS[name](results)
     assert selection.variants is not None
     return bars.by_variant(results, selection.variants, partial(variant_label, results, selection.variants))
 
@@ -59,7 +59,7 @@ def _eigencam_figure(name: str, reports: Reports) -> Figure:
         game: game_scene(game, study.settings.emulator.preset, study.site.roms) for game in EIGENCAM_FIGURES[name]
     }
     images = torch.stack([torch.from_numpy(stack) for stack, _ in scenes.values()]) / 255
-    maps, layouts = [], {}
+    maps, layouts = [], dict[str, str]()
     for method, job in reports.eigencam_encoders(name):
         with torch.no_grad():
             features = load_encoder(job.path, method.file)(images).numpy()

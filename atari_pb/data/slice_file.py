@@ -76,7 +76,7 @@ class SliceWriter:
         if frames.dtype != np.uint8 or frames.shape[1:] != FRAME_SHAPE:
             raise ValueError(f"frames must be uint8 (n, 84, 84), not {frames.dtype} {frames.shape}")
         for name, parts in self._fields.items():
-            values = np.array(getattr(transitions, name), _ARRAYS[name])
+            values: np.ndarray = np.array(getattr(transitions, name), _ARRAYS[name])
             if values.shape != (len(frames),):
                 raise ValueError(f"{len(frames)} frames came with {values.shape} {name}")
             parts.append(values)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Generator
 from pathlib import Path
 from typing import Protocol
@@ -62,20 +63,20 @@ class Folder:
                 yield chunk
 
 
-class _Remote:
+class _Remote(ABC):
     """Asks for one bounded range after another: with an open one, socket buffers take megabytes that nobody reads."""
 
     least_range = 128 * 1024
 
-    def __init__(self, url: str, retries: int, backoff: float) -> None:
-        self._url, self._retries, self._backoff = url.rstrip("/"), retries, backoff
+    def __init__(self, url: str, retries: int, backoff: float, timeout: float) -> None:
+        self._url, self._retries, self._backoff, self._timeout = url.rstrip("/"), retries, backoff, timeout
 
     def describe(self, name: str) -> str:
         return f"{re.sub('//[^/]*@', '//', self._url)}/{name}"  # without a password
 
+    @abstractmethod
     def _fetch(self, name: str, start: int, length: int) -> Generator[bytes, None, bool]:
         """Yield bytes from `start`, about `length` of them, and return whether the file has ended."""
-        raise TypeError("a transport must define _fetch")
 
     def chunks(self, name: str, start: int = 0) -> Chunks:
         failures = 0
@@ -111,8 +112,8 @@ def _refusal(place: str, status: int) -> Unavailable:
 
 class Http(_Remote):
     def __init__(self, url: str, retries: int, backoff: float, timeout: float) -> None:
-        super().__init__(url, retries, backoff)
-        self._session, self._timeout = requests.Session(), timeout
+        super().__init__(url, retries, backoff, timeout)
+        self._session = requests.Session()
 
     def _fetch(self, name: str, start: int, length: int) -> Generator[bytes, None, bool]:
         # Accepting gzip keeps Google's servers from unpacking the file, and so from ignoring the range.
@@ -158,7 +159,17 @@ class Gsutil(_Remote):
             raise UserError("A gs:// source needs gsutil. Install the package with its `gsutil` extra.")
         # Retries are ours, so that they resume and are logged.
         command = [program, "-o", "Boto:num_retries=0", "cat", "-r", f"{start}-{start + length - 1}"]
-        result = subprocess.run([*command, f"{self._url}/{name}"], capture_output=True, stdin=subprocess.DEVNULL)
+        try:
+            result = subprocess.run(
+                [*command, f"{self._url}/{name}"],
+                capture_output=True,
+                stdin=subprocess.DEVNULL,
+                timeout=30 + self._timeout,
+            )
+        except subprocess.TimeoutExpired as late:
+            if late.stdout:
+                yield late.stdout
+            raise _Interrupted("gsutil timed out") from None
         if result.stdout:
             yield result.stdout
         if result.returncode == 0:
@@ -174,7 +185,7 @@ def open_transport(location: str, retries: int = 5, backoff: float = 1.0, timeou
     if scheme in ("http", "https"):
         return Http(location, retries, backoff, timeout)
     if scheme == "gs":
-        return Gsutil(location, retries, backoff)
+        return Gsutil(location, retries, backoff, timeout)
     if scheme == "file":
         return Folder(Path(unquote(urlsplit(location).path)))
     if scheme:

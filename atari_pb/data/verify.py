@@ -95,7 +95,7 @@ def _replay(piece: Slice, rows: range, roms: Path | None) -> Iterator[_Guess]:
 
 def _paddle(state: ALEState) -> bytes:
     """A paddle's position is in ALE and not in the console's memory. It is the first number of a snapshot."""
-    return state.serialize()[:4]  # type: ignore[return-value]
+    return state.serialize()[:4]
 
 
 def _unchain(chain: tuple[Any, ...]) -> np.ndarray:

@@ -1,11 +1,12 @@
 """The networks that CQL-M and CQL-D share."""
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from atari_pb.catalogue.games import MAX_ACTIONS
 from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
 from atari_pb.errors import UserError
+from atari_pb.models.precision import full_precision
 from atari_pb.objectives.base import Objective, Parts
 
 
@@ -23,9 +24,12 @@ class ConservativeQ(Objective):
         self.mask = parts.action_mask()
 
     def now(self, batch: Batch) -> Tensor:
-        latents = self.encoder(batch.view(0), batch.games)
-        return self.head(latents, batch.games).float().unflatten(1, (MAX_ACTIONS, -1))
+        return _by_action(self.head, self.encoder(batch.view(0), batch.games), batch)
 
     def later(self, batch: Batch) -> Tensor:
-        latents = self.average(batch.view(self.window.n_step), batch.games)
-        return self.average_head(latents, batch.games).float().unflatten(1, (MAX_ACTIONS, -1))
+        return _by_action(self.average_head, self.average(batch.view(self.window.n_step), batch.games), batch)
+
+
+def _by_action(head: nn.Module, latents: Tensor, batch: Batch) -> Tensor:
+    with full_precision(latents):
+        return head(latents.float(), batch.games).unflatten(1, (MAX_ACTIONS, -1))

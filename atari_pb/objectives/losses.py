@@ -1,12 +1,10 @@
 """Losses that several objectives share. Each gives one value per row."""
 
-from contextlib import nullcontext
-
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from atari_pb.models.distributional import of_actions
+from atari_pb.models.precision import full_precision
 from atari_pb.objectives.base import Loss
 
 
@@ -17,9 +15,7 @@ def classify(logits: Tensor, labels: Tensor) -> Loss:
 
 
 def similarities(predictions: Tensor, candidates: Tensor) -> Tensor:
-    """Dot products, in full precision: they are not normalised, and half precision would blur or overflow them."""
-    kind = predictions.device.type
-    with torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext():
+    with full_precision(predictions):
         return predictions.float() @ candidates.float().T
 
 

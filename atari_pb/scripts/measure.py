@@ -16,7 +16,7 @@ def holding(action: int) -> Policy:
 def main(job: Invocation) -> None:
     spec, job.device = job.spec(ReferenceSpec), "cpu"
     env = AtariEnv.from_spec(spec.emulator, job.site.roms)
-    details = {"settings": job.settings, "rom_sha256": sha256_of(env.rom)}
+    details: dict[str, object] = {"settings": job.settings, "rom_sha256": sha256_of(env.rom)}
 
     def score(policy: Policy, epsilon: float = spec.play.epsilon) -> list[Episode]:
         settings = spec.play.model_copy(update={"epsilon": epsilon})

@@ -1,6 +1,6 @@
 """Jobs: a costly file, what makes it, and what it is made from."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -49,13 +49,13 @@ def names_digest(jobs: Iterable[Job]) -> str:
     return digest([job.name for job in jobs])
 
 
-def unfinished(targets: Iterable[Job]) -> list[Job]:
+def unfinished(targets: Iterable[Job], finished: Callable[[Job], bool] = lambda job: job.path.exists()) -> list[Job]:
     """The jobs that must run to make `targets`. A finished file needs nothing, whatever became of its inputs."""
     needed: dict[Job, bool] = {}
 
     def visit(job: Job) -> None:
         if job not in needed:
-            needed[job] = not job.path.exists()
+            needed[job] = not finished(job)
             for parent in job.parents() if needed[job] else ():
                 visit(parent)
 

@@ -9,19 +9,13 @@ from typing import Any
 from pydantic import create_model
 
 from atari_pb.errors import UserError
-from atari_pb.study.fields import Maybe, Pair, Real, Section, Whole
+from atari_pb.study.fields import Many, Maybe, Pair, Real, Section, Whole
 from atari_pb.study.specs import digest
 
 _PACKAGE_ROOT = Path(__file__).resolve().parents[2]
-_TYPES: dict[str, Any] = {"int": Whole, "float": Real, "bool": bool, "str": str}
-_TYPES |= {f"{name} | None": Maybe[kind] for name, kind in _TYPES.items()} | {  # type: ignore[valid-type]
-    "tuple[int, int]": Pair[Whole],
-    "tuple[float, float]": Pair[Real],
-    "tuple[int, ...]": tuple[Whole, ...],
-    "tuple[float, ...]": tuple[Real, ...],
-    "list[int]": list[Whole],
-    "list[float]": list[Real],
-}
+_PLAIN: dict[str, Any] = {"int": Whole, "float": Real, "bool": bool, "str": str}
+_GENERIC: dict[str, Any] = {"{0} | None": Maybe, "tuple[{0}, {0}]": Pair, "tuple[{0}, ...]": Many, "list[{0}]": list}
+_TYPES = _PLAIN | {form.format(name): of[kind] for name, kind in _PLAIN.items() for form, of in _GENERIC.items()}
 _UNREAD = object()
 
 

@@ -27,8 +27,8 @@ def _keys_beside(kind: type[BaseModel], location: tuple[int | str, ...]) -> list
 def validated(kind: type[ModelT], values: Any, where: str = "") -> ModelT:
     try:
         return kind.model_validate(values)
-    except UserError as error:
-        raise UserError(f"{where}: {error}" if where else str(error)) from None
+    except UserError as mistake:
+        raise UserError(f"{where}: {mistake}" if where else str(mistake)) from None
     except ValidationError as failure:
         # A misspelt key also leaves the right one missing, and is the more useful thing to hear about.
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
@@ -67,7 +67,7 @@ def narrowed(kind: type[ModelT], section: BaseModel) -> ModelT:
 
 def leaves(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings as {"a.b": value}."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= leaves(value, f"{prefix}{key}.") if isinstance(value, Mapping) and value else {f"{prefix}{key}": value}
     return flat

@@ -5,8 +5,8 @@ import os
 import shlex
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -33,8 +33,8 @@ def refuse_dropped_flags(arguments: Sequence[str]) -> None:
 class Workflow:
     """Rules name their output `<folder>/{name}<suffix>`, and ask here for the rest.
 
-    `rerunning` is set where the user forces rules to run, `remote` inside a cluster job, and `in_conda` where
-    the rules' environment supplies Python.
+    `forced` has the rules and files that the user forces to run, or "all". `remote` is set inside a cluster
+    job, and `in_conda` where the rules' environment supplies Python.
     """
 
     def __init__(
@@ -43,10 +43,11 @@ class Workflow:
         *,
         cluster: bool,
         remote: bool = False,
-        rerunning: bool = False,
+        forced: Collection[str] = (),
         in_conda: bool = False,
     ) -> None:
-        self.settings, self.cluster, self._remote, self._rerunning = settings, cluster, remote, rerunning
+        self.settings, self.cluster, self._remote, self._forced = settings, cluster, remote, forced
+        self._redone = cache(self._is_redone)
         self.study = Study(settings)
         self.reports = Reports(self.study)
         self.results, self.data = self.study.site.results, self.study.site.data
@@ -120,14 +121,21 @@ class Workflow:
     def paths(self, jobs: Iterable[Job]) -> list[str]:
         return [str(job.path) for job in jobs]
 
+    def _is_redone(self, job: Job) -> bool:
+        named = any(name in self._forced for name in ("all", job.rule, str(job.path)))
+        return named or any(map(self._redone, job.parents()))
+
+    def _finished(self, job: Job) -> bool:
+        return job.path.exists() and not (self._forced and self._redone(job))
+
     def inputs(self, job: Job) -> list[str]:
         """A finished file has none, so it stays finished when they are touched or purged."""
-        if not self._rerunning and job.path.exists():
+        if self._finished(job):
             return []
         gates = self._gates if job.rule in TRAINING_RULES else self._source_gate if job.rule == "download" else []
         return self.paths(job.parents()) + gates
 
-    def arguments(self, job: Job) -> str:
+    def command(self, job: Job, threads: int = 1) -> str:
         jobs, extras = self.settings.jobs, dict(job.extras)
         if job.rule == "pretrain":
             extras |= {"processes": jobs.gpus_per_pretraining, "nodes": jobs.nodes_per_pretraining}
@@ -136,7 +144,8 @@ class Workflow:
             words += ["--input", role, *self.paths(parents)] if parents else []
         if self.gpus and (count := self.gpu_count(job)):
             words += ["--gpus", json.dumps({"gpus": self.gpus, "per_gpu": jobs.per_gpu, "count": count})]
-        return shlex.join(words)
+        launcher = self._launcher if job.rule == "pretrain" else ""
+        return launcher + self.script(job.rule, job.path, "--threads", threads, *words)
 
     def _job_words(self, spec: dict[str, Any], extras: dict[str, Any]) -> list[str]:
         return ["--job", json.dumps({"spec": spec, "extras": extras, "site": self.study.site.model_dump(mode="json")})]
@@ -147,15 +156,14 @@ class Workflow:
             return 0
         return self.settings.jobs.gpus_per_pretraining if job.rule == "pretrain" else 1
 
-    @property
-    def scripts(self) -> str:
-        """How a script's command starts. A conda environment runs the package that planned the job."""
-        if self._in_conda:
-            return f"python {shlex.quote(str(Path(__file__).parents[1] / 'scripts' / 'in_environment.py'))} atari_pb.scripts"
-        return f"{shlex.quote(sys.executable)} -m atari_pb.scripts"
+    def script(self, name: str, *arguments: object) -> str:
+        """A script's command line. A conda environment runs the copy of the package that planned the job."""
+        starter = Path(__file__).parents[1] / "scripts" / "in_environment.py"
+        python = ["python", starter] if self._in_conda else [sys.executable, "-m"]
+        return shlex.join(map(str, [*python, f"atari_pb.scripts.{name}", *arguments]))
 
     @property
-    def launcher(self) -> str:
+    def _launcher(self) -> str:
         """Where a pre-training job has several nodes, its command is started on each."""
         jobs = self.settings.jobs
         nodes, cpus = jobs.nodes_per_pretraining, jobs.threads * jobs.gpus_per_pretraining
@@ -204,8 +212,7 @@ class Workflow:
 
     @cached_property
     def _downloads_left(self) -> list[DownloadSpec]:
-        jobs = self.reports.everything if not self._rerunning else list(self.study.jobs.values())
-        left = jobs if self._rerunning else unfinished(jobs)
+        left = unfinished(self.reports.everything, self._finished)
         return [job.spec for job in left if job.rule == "download" and isinstance(job.spec, DownloadSpec)]
 
     @cached_property
@@ -216,11 +223,12 @@ class Workflow:
         sources = [source.model_dump() for source in self.settings.data.sources]
         return self.data / "downloads" / f"sources-{digest([downloads, sources])}.json"
 
-    def probe_arguments(self) -> str:
+    def probe_command(self) -> str:
         needs: dict[str, set[tuple[int, ...]]] = {}
         for spec in self._downloads_left:
             needs.setdefault(spec.game, set()).add((spec.run, *spec.checkpoints))
-        return shlex.join(self._job_words({}, {"needs": {game: sorted(files) for game, files in needs.items()}}))
+        words = self._job_words({}, {"needs": {game: sorted(files) for game, files in needs.items()}})
+        return self.script("probe_sources", self.probed_path, *words)
 
     @cached_property
     def _source_gate(self) -> list[str]:
@@ -269,8 +277,8 @@ class Rule:
     def inputs(self, wildcards: Any) -> list[str]:
         return self._workflow.inputs(self.job(wildcards))
 
-    def arguments(self, wildcards: Any) -> str:
-        return self._workflow.arguments(self.job(wildcards))
+    def command(self, wildcards: Any, threads: int) -> str:
+        return self._workflow.command(self.job(wildcards), threads)
 
     def gpus(self, wildcards: Any) -> int:
         return self._workflow.gpu_count(self.job(wildcards))

@@ -83,7 +83,12 @@ def check_objective(method: Method, compute: Compute | None = None) -> Iterator[
     unused = [name for weight, name in names.items() if weight.requires_grad and name not in whole]
     yield Finding("every trainable weight is used", not unused, f"{unused[0]} is not" if unused else "")
 
-    split = Learner(spec, trial_slices(), Hardware(compute.model_copy(update={"micro_batch": 5})), file=method.file)
+    split = Learner(
+        spec,
+        trial_slices(),
+        Hardware(compute.model_copy(update={"micro_batch": 5 * len(objective.window.stacks)})),
+        file=method.file,
+    )
     difference = _largest_difference(whole, gradients(split))
     advice = "; take negatives from targets.whole_batch, and random numbers from batch.random" * (difference >= 1e-2)
     yield Finding(

@@ -93,7 +93,8 @@ class Learner:
         return self.cut(self.sampler, numbers, self.processes.share(len(numbers)))
 
     def cut(self, sampler: WindowSampler, numbers: np.ndarray, rows: range) -> Pieces:
-        size = self.hardware.compute.micro_batch or len(rows)
+        stacks = self.hardware.compute.micro_batch
+        size = max(1, stacks // len(sampler.window.stacks)) if stacks else len(rows)
         parts = (rows[start : start + size] for start in range(0, len(rows), size))
         return [(part, sampler.gather(numbers[part.start : part.stop])) for part in parts]
 

@@ -48,7 +48,7 @@ class Optimiser:
         clip: float | None,
         weight_decay: float = 0.0,
     ) -> None:
-        self._groups = [
+        self._groups: list[dict[str, Any]] = [
             {"lr_scale": 1.0, "weight_decay": weight_decay}
             | group
             | {"params": [weight for weight in group["params"] if weight.requires_grad]}

@@ -16,7 +16,7 @@ def workflow(folder, **overrides):
 
 
 def command(flow, job):
-    return shlex.split(f"{flow.scripts}.{job.rule} {shlex.quote(str(job.path))} {flow.arguments(job)}")
+    return shlex.split(flow.command(job))
 
 
 def make_inputs(flow, job):

@@ -50,7 +50,7 @@ def _finish_axes(axes: Axes, title: str, places: Any, labels: Sequence[str], rot
     axes.set_title(title)
     axes.axhline(0, color="black", linewidth=0.6)
     axes.grid(axis="y")
-    slanted = {"ha": "right", "rotation_mode": "anchor"} if 0 < rotation < 90 else {}
+    slanted: dict[str, Any] = {"ha": "right", "rotation_mode": "anchor"} if 0 < rotation < 90 else {}
     axes.set_xticks(places, [short(label) for label in labels], rotation=rotation, **slanted)
     axes.tick_params(axis="x", length=0)
     axes.set_xlim(min(places) - 0.8, max(places) + 0.8)
@@ -134,7 +134,7 @@ def by_variant(results: Results, variants: Sequence[str], label_of: Callable[[st
 def by_object_size(results: Results) -> Figure:
     """Figure 10: the ID and Near-OOD games together, split by Table 18."""
     sizes = ("small", "medium", "large")
-    scores = results.scores.assign(distribution=[GAMES[game].object_size for game in results.scores["game"]])
+    scores = results.scores.assign(distribution=[str(GAMES[game].object_size) for game in results.scores["game"]])
     regrouped = replace(results, scores=scores, printed=None)
     names = regrouped.present("method", [name for pair in MASKED_AND_RIVALS.items() for name in pair])
     looks = {

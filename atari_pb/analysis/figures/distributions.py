@@ -29,7 +29,7 @@ def _lines(results: Results, line: Line, axis_labels: Callable[[str], tuple[str,
     """A panel per scenario and distribution, and in each a line per method: its colour and a dash of its own."""
     names = results.method_names()
     types = [results.methods[name].data_type for name in names]
-    looks = {
+    looks: dict[str, dict[str, Any]] = {
         name: {"color": COLOURS[kind], "linestyle": _DASHES[types[:number].count(kind) % len(_DASHES)]}
         for number, (name, kind) in enumerate(zip(names, types, strict=True))
     }
@@ -99,7 +99,7 @@ def _recent(steps: np.ndarray, values: np.ndarray, at: float, span: float) -> fl
 def _improvement_panel(axes: Axes, runs: pd.DataFrame, names: list[str], labels: list[str]) -> Any:
     by_method: dict[str, dict[str, np.ndarray]] = {name: {} for name in names}
     for (name, game), scores in runs.dropna(subset="score").groupby(["method", "game"])["score"]:
-        by_method[name][game] = scores.to_numpy()
+        by_method[str(name)][str(game)] = scores.to_numpy()
     chances = np.full((len(names), len(names)), np.nan)
     for row, ours in enumerate(by_method.values()):
         for column, theirs in enumerate(by_method.values()):
@@ -123,5 +123,5 @@ def improvements(results: Results) -> Figure:
     for axes, scenario in zip(grid[0], scenarios, strict=True):
         image = _improvement_panel(axes, results.scores[results.scores["scenario"] == scenario], names, labels)
         axes.set_title(SCENARIOS[scenario])
-    figure.colorbar(image, ax=grid[0], label="Chance that the row beats the column (%)", aspect=30)
+    figure.colorbar(image, ax=grid[0], label="Row beats column (%)", aspect=30)
     return add_note(figure, _note(results, "Over all games together; a tie counts half."))

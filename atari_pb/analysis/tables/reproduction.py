@@ -135,8 +135,8 @@ def reproduction(results: Results, comparable: bool) -> Table:
     paper = published_results().by_cell
     rows: list[list[Any]] = []
     for group, summary in results.summary.groupby(["scenario", "distribution", "variant"], sort=False):
-        ours = [results.by_cell[*group, name] for name in summary["method"]]
-        theirs = [paper[cell].iqm if (cell := (*group, row.method)) in paper else math.nan for row in ours]
+        ours: list[Any] = list(summary.itertuples(index=False))
+        theirs = [paper[cell].iqm if (cell := row[:4]) in paper else math.nan for row in ours]
         both = [(row.iqm, iqm) for row, iqm in zip(ours, theirs, strict=True) if not (row.missing or math.isnan(iqm))]
         agreement = rank_correlation(*np.array(both).reshape(-1, 2).T)
         rows += [

@@ -1,0 +1,11 @@
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def full_precision(beside: Tensor) -> AbstractContextManager[Any]:
+    """Turns autocast off, for small layers whose large outputs half precision would blur or overflow."""
+    kind = beside.device.type
+    return torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext()

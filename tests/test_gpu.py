@@ -1,0 +1,26 @@
+"""These run wherever there is a CUDA GPU."""
+
+import pytest
+import torch
+
+from atari_pb.agents.run_file import read_run
+from atari_pb.study.site import Compute
+from atari_pb.training.contract import check_objective
+from tests.support.jobs import make, workflow
+from tests.support.studies import OBJECTIVES, method
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_every_objective_keeps_the_contract(name):
+    assert [each for each in check_objective(method(name), Compute(device="cuda")) if not each.kept] == []
+
+
+@pytest.mark.parametrize("compute", [{"precision": "auto", "compile": True}, {"precision": "fp16"}])
+def test_pretraining_and_both_scenarios_run(tmp_path, compute):
+    studied = {"methods": ["atc", "e2e_resnet"], "scenarios": ["offline_bc", "online_rl"]}
+    flow = workflow(tmp_path, **studied, compute={"device": "cuda", "cache_device_gb": 0.001, **compute})
+    for run in flow.study.runs:
+        make(flow, run.job)
+        assert read_run(run.job.path)["device"] == torch.cuda.get_device_name()
