@@ -15,8 +15,10 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> UserError:
     """An error for a misspelt name that offers the nearest right one."""
     by_lower = {choice.lower(): choice for choice in known}
     nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5)
-    cure = f"Did you mean '{by_lower[nearest[0]]}'?" if nearest else f"Choose from: {', '.join(by_lower.values())}."
-    return UserError(f"Unknown {kind} '{name}'. {cure}")
+    choices = list(by_lower.values())
+    listed = ", ".join(choices) if len(choices) <= 20 else f"{', '.join(choices[:5])} and {len(choices) - 5} more"
+    cure = f"Did you mean '{by_lower[nearest[0]]}'?" if nearest else f"Choose from: {listed}."
+    return UserError(f"Unknown {kind} {str(name)!r}. {cure}")
 
 
 @contextmanager

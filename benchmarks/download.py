@@ -6,7 +6,6 @@ is what the authors' code does, which needs 8 GB of memory: unpack it all, and k
 
 import gzip
 import io
-import os
 import struct
 import subprocess
 import sys
@@ -73,9 +72,7 @@ def main() -> None:
         seconds, megabytes = measure("from atari_pb.cli import main; main()", "slice", *flags)
         assert len(open_slice(out)) == WANTED
         whole = measure(BASELINE, mirrors.dqn_file(server.root, "observation", GAME), Path(name) / "out.npy")
-        print(
-            f"| {GAME}, {os.cpu_count()} cores | fetched of {size / 1e6:.0f} MB | peak memory | time |\n|---|---|---|---|"
-        )
+        print(f"| {GAME} | fetched of {size / 1e6:.0f} MB | peak memory | time |\n|---|---|---|---|")
         print(f"| `atari-pb slice` | {server.sent / size:.2%} | {megabytes:,.0f} MB | {seconds:.1f} s |")
         print(
             f"| unpack it all | 100% | {whole[1]:,.0f} MB | {whole[0]:.1f} s, {whole[0] / seconds:.0f} times as long |"

@@ -1,6 +1,7 @@
 # Loads and checks the config, before any DAG is built.
 
 import contextlib
+import gc
 import io
 import os
 import re
@@ -61,6 +62,9 @@ def load_flow():
         in_conda=any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method),
     )
 
+
+# A DAG of 20,000 jobs is millions of objects that stay. Looking through them for garbage is wasted time.
+gc.set_threshold(500_000)
 
 try:
     flow = load_flow()

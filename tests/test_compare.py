@@ -23,6 +23,7 @@ VARIATIONS = {
     "other spellings": LONG.replace("mine,Pong", "mine,ALE/Pong-v5").replace("atc,Pong", "ATC, PongNoFrameskip-v4 "),
     "an empty first column": "".join(f",{line},\n" for line in WIDE.splitlines()),
     "a minus sign": LONG.replace("-", "\N{MINUS SIGN}"),
+    "a column of remarks": WIDE.replace("atc\n", "atc,remark\n").replace("-20.7", "-20.7,checked"),
     "a row of means": WIDE + "Mean,1,2\n",
 }
 

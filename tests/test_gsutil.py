@@ -55,7 +55,7 @@ def download_through_gsutil(folder):
         piece = slice_download(need(6000), folder / "receipt.json", folder / "downloads").opened()
         assert np.array_equal(piece.frames[:], REAL["observation"][:6000])
         assert server.sent < mirrors.dqn_file(server.root / "dqn", "observation").stat().st_size
-        for location, status in (("gs://closed/dqn", 403), ("gs://mirror/elsewhere", 404)):
+        for location, status in (("gs://closed/dqn", 401), ("gs://mirror/elsewhere", 404)):
             with pytest.raises(UserError, match=f"gave {status}"):
                 download(need(1), sources(folder, ("dqn_replay", location)))
 

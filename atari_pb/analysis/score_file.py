@@ -31,6 +31,11 @@ def _entries(sheet: Sheet, path: Path, warn: Callable[[str], None]) -> list[Entr
         for place, name in enumerate(sheet.header)
         if name and place not in sheet.columns.values() and letters(name) not in _NOT_METHODS
     }
+    for place, name in list(methods.items()) if not long else ():
+        column = [cells[place] for _, cells in sheet.rows if len(cells) > place]
+        if any(column) and not any(letter.isdigit() for cell in column for letter in cell):
+            warn(f"{path}: the column '{name}' holds no numbers, and is left out.")
+            del methods[place]
     entries = []
     for line, cells in sheet.rows:
         cells = cells + [""] * (len(sheet.header) - len(cells))

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -82,7 +83,7 @@ def read_sheet(path: Path) -> Sheet:
         raise UserError(f"{path} is larger than {LARGEST_FILE:,} bytes, which is the limit for a file of scores.")
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise UserError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
-    text = decode_text(content).rstrip("\x1a\0")
+    text = unicodedata.normalize("NFKC", decode_text(content)).rstrip("\x1a\0")
     candidates = []
     for delimiter in "\t;,|":
         top = [*islice(_rows(text, delimiter, path), _HEADER_WITHIN), (0, [])]
@@ -90,19 +91,24 @@ def read_sheet(path: Path) -> Sheet:
             if columns := _columns(header, below):
                 under = below[columns["game"]] if len(below) > columns["game"] else ""
                 # A title may name the columns too, but no game stands under it.
-                candidates.append(((_is_game(under), -line, len(header)), Sheet(delimiter, header, columns, [])))
+                candidates.append(
+                    (
+                        (bool(header[columns["game"]]), _is_game(under), -line, len(header)),
+                        Sheet(delimiter, header, columns, []),
+                    )
+                )
     if not candidates:
         raise UserError(
             f"{path} has no header with a `game` column. Give columns method, game, seed and score, "
             "or a game a row and a method a column."
         )
-    (_, above, _), sheet = max(candidates, key=lambda candidate: candidate[0])
+    (*_, above, _), sheet = max(candidates, key=lambda candidate: candidate[0])
     names = [letters(cell) for cell in sheet.header if cell]
     if twice := [cell for cell in sheet.header if cell and letters(cell) and names.count(letters(cell)) > 1]:
         raise UserError(f"{path}, line {-above}: the column '{twice[0]}' is there twice.")
     sheet.rows = [
         (line, cells)
         for line, cells in _rows(text, sheet.delimiter, path)
-        if line > -above and cells != sheet.header and not re.fullmatch(r"#.*|[-:=]*", "".join(cells), re.DOTALL)
+        if line > -above and cells != sheet.header and not re.fullmatch(r"#.*|[-:=`]*", "".join(cells), re.DOTALL)
     ]
     return sheet

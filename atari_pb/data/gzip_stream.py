@@ -10,9 +10,9 @@ _PIECE = 1 << 20
 
 
 class GzipStream:
-    def __init__(self, transport: Transport, name: str) -> None:
+    def __init__(self, transport: Transport, name: str, glance: bool = False) -> None:
         self.place = transport.describe(name)
-        self._chunks = transport.chunks(name)
+        self._chunks = transport.chunks(name, glance=glance)
         self._inflater = zlib.decompressobj(wbits=31)
         self._waiting = b""
         self._packed = self._unpacked = 0

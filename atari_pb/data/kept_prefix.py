@@ -19,7 +19,7 @@ class KeptPrefixes:
     def describe(self, name: str) -> str:
         return self._source.describe(name)
 
-    def chunks(self, name: str, start: int = 0) -> Chunks:
+    def chunks(self, name: str, start: int = 0, glance: bool = False) -> Chunks:
         assert start == 0, "a prefix is read from its start"
         path = self._kept.root / name
         whole = path.with_name(f"{path.name}.whole")

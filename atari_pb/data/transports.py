@@ -19,6 +19,7 @@ from atari_pb.progress import log
 
 Chunks = Generator[bytes, None, None]
 CHUNK = 32 * 1024
+_GLANCE = 2048
 
 
 class Unavailable(UserError):
@@ -43,8 +44,8 @@ class Transport(Protocol):
     def describe(self, name: str) -> str:
         """The file's full path or URL, for messages."""
 
-    def chunks(self, name: str, start: int = 0) -> Chunks:
-        """The file's bytes from `start` to its end. Close it to stop early."""
+    def chunks(self, name: str, start: int = 0, glance: bool = False) -> Chunks:
+        """The file's bytes from `start` to its end. Close it to stop early. `glance` says that a few will do."""
 
 
 class Folder:
@@ -54,7 +55,7 @@ class Folder:
     def describe(self, name: str) -> str:
         return str(self.root / name)
 
-    def chunks(self, name: str, start: int = 0) -> Chunks:
+    def chunks(self, name: str, start: int = 0, glance: bool = False) -> Chunks:
         if not (self.root / name).is_file():
             raise Unavailable(f"{self.describe(name)} does not exist.")
         with (self.root / name).open("rb") as file:
@@ -78,10 +79,10 @@ class _Remote(ABC):
     def _fetch(self, name: str, start: int, length: int) -> Generator[bytes, None, bool]:
         """Yield bytes from `start`, about `length` of them, and return whether the file has ended."""
 
-    def chunks(self, name: str, start: int = 0) -> Chunks:
+    def chunks(self, name: str, start: int = 0, glance: bool = False) -> Chunks:
         failures = 0
         while True:
-            fetching = self._fetch(name, start, max(self.least_range, start // 4))
+            fetching = self._fetch(name, start, max(_GLANCE if glance else self.least_range, start // 4))
             try:
                 while True:
                     chunk = next(fetching)
@@ -175,6 +176,8 @@ class Gsutil(_Remote):
         if result.returncode == 0:
             return len(result.stdout) < length
         complaint = result.stderr.decode(errors="replace").strip()
+        if "no configured credentials" in " ".join(complaint.split()):
+            raise _refusal(self.describe(name), 401)
         if found := re.search(r"(?:Exception|Error): (40[134])\b|No URLs matched", complaint):
             raise _refusal(self.describe(name), int(found[1] or 404))
         raise _Interrupted(complaint.splitlines()[-1] if complaint else f"gsutil's exit status {result.returncode}")

@@ -10,6 +10,7 @@ from atari_pb.catalogue.games import FRAME_SHAPE, Game
 from atari_pb.errors import UserError
 
 FRAME_SKIP = 4
+_CARTRIDGE_BYTES = (2048, 4096, 8192, 12288, 16384, 32768)
 
 ALEInterface.setLoggerMode(LoggerMode.Error)
 cv2.setNumThreads(0)  # frames are too small to share out, and jobs have their own cores
@@ -22,9 +23,10 @@ def rom_path(game: Game, folder: Path | str | None = None) -> Path:
             raise UserError(f"The ROM folder {folder} does not exist.")
         own = Path(folder) / f"{game.rom}.bin"
         if own.exists():
-            # ALE ends the whole process on a file that it does not know.
-            if own.stat().st_size == 0 or ALEInterface.isSupportedROM(own) != game.rom:
-                raise UserError(f"{own} is not a ROM of {game.name} that ALE knows.")
+            # ALE ends the whole process on a file that is no cartridge. One whose hash it does not know,
+            # as the older ROMs', it runs by its file name.
+            if own.stat().st_size not in _CARTRIDGE_BYTES or ALEInterface.isSupportedROM(own) not in (None, game.rom):
+                raise UserError(f"{own} is not a ROM of {game.name}.")
             return own
     return Path(str(roms.get_rom_path(game.rom)))
 

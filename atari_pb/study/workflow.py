@@ -19,6 +19,7 @@ from atari_pb.study.specs import DownloadSpec, digest
 from atari_pb.study.study import Study
 
 TRAINING_RULES = ("pretrain", "train_agent", "offline_bc", "online_rl")
+_IN_ENVIRONMENT = Path(__file__).parents[1] / "scripts" / "in_environment.py"
 _BY_FILE = Callable[[Any], Any]
 
 
@@ -54,7 +55,7 @@ class Workflow:
         for folder in (self.results, self.data):
             if set(str(folder)) & set("{}") or folder.is_file():
                 raise UserError(f"{folder} cannot be a folder for results: it is a file, or has braces in its name.")
-        self._in_conda = in_conda
+        self._in_conda, self._site = in_conda, self.study.site.model_dump(mode="json")
         wants_gpu = settings.compute.device in ("auto", "cuda")
         self.gpus = visible_gpus() if wants_gpu and not cluster else []
         self._asks_for_gpus = wants_gpu if cluster else bool(self.gpus)
@@ -132,7 +133,12 @@ class Workflow:
         """A finished file has none, so it stays finished when they are touched or purged."""
         if self._finished(job):
             return []
-        gates = self._gates if job.rule in TRAINING_RULES else self._source_gate if job.rule == "download" else []
+        gates = self._source_gate if job.rule == "download" else []
+        # A run that waits for its encoder is behind the gates already, and the paper has thousands of runs.
+        if job.rule in TRAINING_RULES and all(
+            encoder.rule != "pretrain" or self._finished(encoder) for encoder in job.inputs.get("encoder", ())
+        ):
+            gates = self._gates
         return self.paths(job.parents()) + gates
 
     def command(self, job: Job, threads: int = 1) -> str:
@@ -148,7 +154,7 @@ class Workflow:
         return launcher + self.script(job.rule, job.path, "--threads", threads, *words)
 
     def _job_words(self, spec: dict[str, Any], extras: dict[str, Any]) -> list[str]:
-        return ["--job", json.dumps({"spec": spec, "extras": extras, "site": self.study.site.model_dump(mode="json")})]
+        return ["--job", json.dumps({"spec": spec, "extras": extras, "site": self._site})]
 
     def gpu_count(self, job: Job) -> int:
         uses_one = job.rule in (*TRAINING_RULES, "probe") or (job.rule == "measure" and "agent" in job.inputs)
@@ -158,8 +164,7 @@ class Workflow:
 
     def script(self, name: str, *arguments: object) -> str:
         """A script's command line. A conda environment runs the copy of the package that planned the job."""
-        starter = Path(__file__).parents[1] / "scripts" / "in_environment.py"
-        python = ["python", starter] if self._in_conda else [sys.executable, "-m"]
+        python = ["python", _IN_ENVIRONMENT] if self._in_conda else [sys.executable, "-m"]
         return shlex.join(map(str, [*python, f"atari_pb.scripts.{name}", *arguments]))
 
     @property
@@ -185,12 +190,12 @@ class Workflow:
         return Rule(self, folder, suffix)
 
     def resources(self, mem_mb: int, minutes: int, gpus: _BY_FILE | None = None, nodes: int = 1) -> dict[str, Any]:
-        """Each retry asks for more memory and time."""
+        """On a cluster, each retry asks for more memory and time."""
         cluster = self.settings.cluster
-        resources: dict[str, Any] = {
-            "mem_mb": lambda wildcards, attempt: mem_mb * (attempt + 1) // 2,
-            "runtime": lambda wildcards, attempt: min(minutes * attempt, cluster.longest_minutes),
-        }
+        resources: dict[str, Any] = {"mem_mb": mem_mb, "runtime": minutes}
+        if self.cluster:
+            resources["mem_mb"] = lambda wildcards, attempt: mem_mb * (attempt + 1) // 2
+            resources["runtime"] = lambda wildcards, attempt: min(minutes * attempt, cluster.longest_minutes)
         if gpus is not None and self._asks_for_gpus:
             resources["gpu"] = gpus
         if nodes > 1:

@@ -56,7 +56,7 @@ def test_to_figure_4_with_one_job_killed_and_the_config_edited_on_the_way(tmp_pa
         asked = (job["NumCPUs"], job.get("TresPerJob"), job["Partition"])
         if job in training:
             assert asked == ("3", "gres:gpu:1", "cards"), job
-        elif "Surround/agent" not in job["Comment"]:
+        elif "Surround_agent" not in job["Comment"]:
             assert asked[1:] == (None, "usual"), job
     recorded = len(list(project.results.glob("slices/*/teacher-*")))
     assert 0 < len(of_rule(jobs, "recordings")) < recorded

@@ -40,9 +40,9 @@ ReturnToService=2
 MinJobAge=3600
 MailProg=/bin/true
 GresTypes=gpu
-NodeName=DEFAULT NodeAddr=127.0.0.1 NodeHostname=login CPUs=8 RealMemory=100000 Gres=gpu:2
-NodeName=n1 Port=17001
-NodeName=n2 Port=17002
+NodeName=DEFAULT CPUs=8 RealMemory=100000 Gres=gpu:2
+NodeName=n1 NodeAddr=127.0.0.1 NodeHostname=login Port=17001
+NodeName=n2 NodeAddr=127.0.0.1 NodeHostname=login Port=17002
 PartitionName=usual Nodes=ALL Default=YES
 PartitionName=cards Nodes=ALL
 CONF

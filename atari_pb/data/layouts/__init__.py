@@ -29,7 +29,7 @@ def require_checkpoint(layout: str, transport: Transport, spec: DownloadSpec) ->
     for request in _requests(spec):
         for name in _layout(layout).main_files(request):
             try:
-                with GzipStream(transport, name) as stream:
+                with GzipStream(transport, name, glance=True) as stream:
                     stream.read(1)
                 return
             except Unavailable as refusal:
