@@ -11,7 +11,7 @@ from pathlib import Path
 from snakemake.cli import parse_args
 
 from atari_pb.errors import UserError
-from atari_pb.study.layers import load_settings
+from atari_pb.study.layers import load_settings, read_yaml
 from atari_pb.study.departures import banner
 from atari_pb.study.workflow import Workflow, refuse_dropped_flags
 
@@ -53,6 +53,8 @@ def load_flow():
         settings = Workflow.thaw(frozen)
     else:
         refuse_dropped_flags(sys.argv)
+        for file in arguments.configfile or ():
+            read_yaml(Path(file))  # Snakemake has read it too, but lets a key that is given twice pass
         settings = load_settings(Path(workflow.basedir), config, "paper" if cluster else "demo")
     return Workflow(
         settings,

@@ -203,6 +203,10 @@ def test_what_matters_renames_just_what_follows_from_it(monkeypatch):
     assert sorted(name[:12] for name in names() - before) == ["Breakout/bc-", "encoders/bc-"]
 
 
+def test_each_pretraining_seed_has_an_encoder_and_runs_of_its_own():
+    assert new_rules({"seeds": [0, 1, 2]}, pretrain={"seeds": [0, 1]}) == {"pretrain": 1, "offline_bc": 3}
+
+
 def test_a_variant_shares_what_it_does_not_change():
     variant = {"methods": ["bc"], "overrides": {"offline_bc": {"lr": 0.1}}}
     assert new_rules({}, ablations=["fast"], variants={"fast": variant}) == {"offline_bc": 1}

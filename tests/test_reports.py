@@ -1,5 +1,6 @@
 """Figures and tables, from made-up scores whose aggregates are known."""
 
+from dataclasses import replace
 from itertools import combinations, product
 
 import numpy as np
@@ -13,7 +14,7 @@ from atari_pb.analysis.make_figures import score_figure
 from atari_pb.analysis.make_tables import score_table
 from atari_pb.analysis.notes import study_note
 from atari_pb.analysis.published import paper_normalisers, published_results
-from atari_pb.analysis.results import SCORE_COLUMNS, Look, Results
+from atari_pb.analysis.results import SCORE_COLUMNS, Look, Results, interval_note
 from atari_pb.analysis.tables.reproduction import observations, reproduction
 from atari_pb.catalogue.games import GAMES
 from atari_pb.catalogue.methods import BUILT_IN, SCENARIOS
@@ -140,6 +141,15 @@ def test_observations_are_judged_by_the_intervals():
         verdicts(as_the_paper_claims, comparable=False),
     ):
         assert undecided == dict.fromkeys(names, "cannot decide")
+
+
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_intervals_need_three_seeds_and_say_which_variance_they_cover(seeds):
+    one = made_up(PAPERS, seeds=seeds)
+    assert all((row[3] is not None) == (seeds == 3) for row in score_table("correlation", one).rows)
+    assert ("fine-tuning seeds only" in interval_note(one)) == (seeds == 3)
+    two = replace(one, scores=pd.concat([one.scores, one.scores.assign(pretrain_seed=1)]))
+    assert ("2 pre-training seeds, resampled first" in interval_note(two)) == (seeds == 3)
 
 
 def test_the_reproduction_table_ranks_against_the_paper():

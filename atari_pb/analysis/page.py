@@ -10,6 +10,7 @@ from atari_pb.analysis.captions import caption
 from atari_pb.analysis.clip import clip
 from atari_pb.analysis.collect import collect
 from atari_pb.analysis.results import Results
+from atari_pb.analysis.tables.normalisers import reasons
 from atari_pb.analysis.tables.table import NOTE, readable
 from atari_pb.files import package_versions, write_text
 from atari_pb.study.outputs import PER_GAME_TABLES
@@ -74,9 +75,11 @@ def _best_agent(reports: Reports, results: Results) -> list[str]:
     scores = results.scores.dropna(subset="normalized")
     if scores.empty:
         return []
-    best = scores.loc[scores["normalized"].idxmax()]
+    games = zip(scores["distribution"], scores["game"], strict=True)
+    sound = [not reasons(game, *results.normalisers[distribution, game]) for distribution, game in games]
+    best = scores.assign(sound=sound).sort_values(["sound", "normalized"], ascending=False, kind="stable").iloc[0]
     run = f"{results.methods[str(best['method'])].label}, {best['scenario']}, {best['game']}"
-    text = f"The run with the highest normalised score ({best['normalized']:.2f}), in its first episode: {run}."
+    text = f"One of the best runs (normalised score {best['normalized']:.2f}), in its first episode: {run}."
     return [_image(clip(reports.path(str(best["file"])), reports.study.site.roms), "gif", text, "clip")]
 
 

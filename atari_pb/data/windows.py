@@ -10,6 +10,7 @@ import numpy as np
 
 from atari_pb.catalogue.games import FRAME_SHAPE, STACK
 from atari_pb.data.slice_file import Slice, open_slice
+from atari_pb.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Window:
     That stack alone may lie past the end of a game, where the discount is 0.
     """
     gamma: float = 0.99
+
+    def __post_init__(self) -> None:
+        if not self.stacks or min(*self.stacks, self.actions, self.rewards, self.returns_to_go, self.n_step) < 0:
+            raise UserError(f"{self} needs at least one stack, and no negative steps. Check the method's settings.")
 
     def reach(self, game_over: bool) -> int:
         """How many rows must follow t in an episode that ends in game over, or in one that is cut off."""

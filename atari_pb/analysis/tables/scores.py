@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from atari_pb.analysis.results import CELL, Results, interval_note
-from atari_pb.analysis.statistics import pearson
+from atari_pb.analysis.statistics import FEWEST_SEEDS, pearson
 from atari_pb.analysis.tables.table import Table, readable
 from atari_pb.catalogue.games import DISTRIBUTIONS, GAMES
 from atari_pb.study.outputs import DATA_SIZE, OPTIMALITY
@@ -81,11 +81,18 @@ def scenario_correlations(results: Results) -> dict[str, tuple[int, float, float
 
 
 def correlation(results: Results) -> Table:
+    seeds = max(results.scores[column].nunique() for column in ("seed", "pretrain_seed"))
     rows = [
-        [DISTRIBUTIONS[distribution], *figures, _PAPERS_CORRELATIONS[distribution]]
-        for distribution, figures in scenario_correlations(replace(results, reps=0)).items()
+        [
+            DISTRIBUTIONS[name],
+            count,
+            r,
+            *(bounds if seeds >= FEWEST_SEEDS else (None, None)),
+            _PAPERS_CORRELATIONS[name],
+        ]
+        for name, (count, r, *bounds) in scenario_correlations(replace(results, reps=0)).items()
     ]
-    columns = ["Distribution", "Methods", "Pearson r", "95% low", "95% high", "The paper's r (15 methods)"]
+    columns = ["Distribution", "Methods", "Pearson r", "95% low", "95% high", "The paper's r"]
     return Table(columns, rows, note_without_intervals(results))
 
 
