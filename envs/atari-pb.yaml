@@ -2,7 +2,6 @@
 # the package itself is the one that Snakemake loaded.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip

@@ -79,6 +79,7 @@ def latex_text(table: Table, caption: str) -> str:
         return "p{7cm}" if max(len(readable(value)) for value in column) > _WRAPPED_FROM else "l"
 
     layout = "".join(alignment([row[number] for row in table.rows]) for number in range(len(table.columns)))
+    caption = re.sub(r"^Table \d+\. ", "", caption)  # LaTeX gives it a number of its own
     title = rf"\caption{{{latex_escape(f'{caption} {table.note}')}}}"
     head, body = [r"\hline", line(table.columns), r"\hline"], [*map(line, table.rows), r"\hline"]
     if len(table.rows) > _MOST_ROWS_ON_A_PAGE:
@@ -90,7 +91,7 @@ def latex_text(table: Table, caption: str) -> str:
         ]
         lines = [*start, *head, r"\endfirsthead", *head, r"\endhead", *body, r"\end{longtable}}"]
     else:
-        start = [r"% Needs \usepackage{graphicx}", r"\begin{table}", r"\centering\scriptsize", title]
+        start = [r"% Needs \usepackage{graphicx}", r"\begin{table}", r"\centering\scriptsize", title, r"\smallskip"]
         fit = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
         lines = [*start, fit, rf"\begin{{tabular}}{{{layout}}}", *head, *body, r"\end{tabular}}", r"\end{table}"]
     return "\n".join(lines) + "\n"
