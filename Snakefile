@@ -23,7 +23,7 @@ rule all:
 rule slices:
     """The data that the encoders and runs still to be made will need."""
     input:
-        lambda wildcards: flow.paths(flow.slices_left()),
+        lambda wildcards: flow.paths(flow.reports.slices_left()),
 
 
 rule encoders:

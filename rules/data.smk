@@ -32,7 +32,7 @@ rule download:
     conda:
         ENVIRONMENT
     resources:
-        **flow.resources(mem_mb=1000, minutes=60),
+        **place.resources(mem_mb=1000, minutes=60),
         downloads=1,
     params:
         command=DOWNLOAD.command,
@@ -62,7 +62,7 @@ rule slice:
     conda:
         ENVIRONMENT
     resources:
-        **flow.resources(mem_mb=1000, minutes=5),
+        **place.resources(mem_mb=1000, minutes=5),
     params:
         command=SLICE.command,
     shell:
@@ -85,7 +85,7 @@ rule record_teacher:
     conda:
         ENVIRONMENT
     resources:
-        **flow.resources(mem_mb=1000, minutes=10),
+        **place.resources(mem_mb=1000, minutes=10),
     params:
         command=RECORD_TEACHER.command,
     shell:
@@ -107,7 +107,7 @@ rule train_agent:
         ENVIRONMENT
     threads: flow.settings.jobs.threads
     resources:
-        **flow.resources(mem_mb=16000, minutes=1440, gpus=TRAIN_AGENT.gpus),
+        **place.resources(mem_mb=16000, minutes=1440, gpus=TRAIN_AGENT.gpus),
     params:
         command=TRAIN_AGENT.command,
     shell:
@@ -130,7 +130,7 @@ rule cut:
     conda:
         ENVIRONMENT
     resources:
-        **flow.resources(mem_mb=1000, minutes=5),
+        **place.resources(mem_mb=1000, minutes=5),
     params:
         command=CUT.command,
     shell:
@@ -152,7 +152,7 @@ rule sample_frames:
     conda:
         ENVIRONMENT
     resources:
-        **flow.resources(mem_mb=1000, minutes=5),
+        **place.resources(mem_mb=1000, minutes=5),
     params:
         command=SAMPLE_FRAMES.command,
     shell:

@@ -16,7 +16,7 @@ rule offline_bc:
         ENVIRONMENT
     threads: flow.settings.jobs.threads
     resources:
-        **flow.resources(mem_mb=flow.finetuning_mb("offline_bc"), minutes=180, gpus=OFFLINE_BC.gpus),
+        **place.resources(mem_mb=place.finetuning_mb("offline_bc"), minutes=180, gpus=OFFLINE_BC.gpus),
     params:
         command=OFFLINE_BC.command,
     shell:
@@ -38,7 +38,7 @@ rule online_rl:
         ENVIRONMENT
     threads: flow.settings.jobs.threads
     resources:
-        **flow.resources(mem_mb=flow.finetuning_mb("online_rl"), minutes=240, gpus=ONLINE_RL.gpus),
+        **place.resources(mem_mb=place.finetuning_mb("online_rl"), minutes=240, gpus=ONLINE_RL.gpus),
     params:
         command=ONLINE_RL.command,
     shell:
@@ -59,7 +59,7 @@ rule measure:
     conda:
         ENVIRONMENT
     resources:
-        **flow.resources(mem_mb=4000, minutes=120, gpus=MEASURE.gpus),
+        **place.resources(mem_mb=4000, minutes=120, gpus=MEASURE.gpus),
     params:
         command=MEASURE.command,
     shell:

@@ -4,7 +4,7 @@
 rule require_gpu:
     """Only on a machine without a GPU: say what training would cost there, and stop."""
     input:
-        lambda wildcards: flow.source_gate(),
+        lambda wildcards: flow.source_gate,
     output:
         str(flow.no_gpu_path),
     log:
@@ -13,7 +13,7 @@ rule require_gpu:
         ENVIRONMENT
     threads: flow.settings.jobs.threads
     params:
-        command=lambda wildcards: flow.script("require_gpu", flow.active_settings),
+        command=lambda wildcards: flow.script("require_gpu", flow.active.text),
     shell:
         RUN_AND_LOG
 
@@ -35,7 +35,7 @@ rule pretrain:
         ENVIRONMENT
     threads: flow.settings.jobs.threads * flow.settings.jobs.gpus_per_pretraining
     resources:
-        **flow.resources(
+        **place.resources(
             mem_mb=16000 * flow.settings.jobs.gpus_per_pretraining,
             minutes=1440,
             gpus=PRETRAIN.gpus,
@@ -63,7 +63,7 @@ rule initialise:
     conda:
         ENVIRONMENT
     resources:
-        **flow.resources(mem_mb=2000, minutes=10),
+        **place.resources(mem_mb=2000, minutes=10),
     params:
         command=INITIALISE.command,
     shell:
@@ -87,7 +87,7 @@ rule import_encoder:
     conda:
         ENVIRONMENT
     resources:
-        **flow.resources(mem_mb=4000, minutes=20),
+        **place.resources(mem_mb=4000, minutes=20),
     params:
         command=IMPORT_ENCODER.command,
     shell:
@@ -109,7 +109,7 @@ rule probe:
         ENVIRONMENT
     threads: flow.settings.jobs.threads
     resources:
-        **flow.resources(mem_mb=8000, minutes=60, gpus=PROBE.gpus),
+        **place.resources(mem_mb=8000, minutes=60, gpus=PROBE.gpus),
     params:
         command=PROBE.command,
     shell:

@@ -16,16 +16,16 @@ localrules:
 rule activate_settings:
     """Store the settings that the figures and tables follow."""
     input:
-        lambda wildcards: flow.newer_if_settings_changed(),
+        lambda wildcards: flow.active.newer_if_changed(),
     output:
-        str(flow.active_path),
+        str(flow.active.path),
     log:
         str(LOGS / "activate_settings.log"),
     priority: 1  # `atari-pb report` reads it while the rest is running
     conda:
         ENVIRONMENT
     params:
-        command=lambda wildcards: flow.script("activate_settings", flow.active_path, flow.active_settings),
+        command=lambda wildcards: flow.script("activate_settings", flow.active.path, flow.active.text),
     shell:
         RUN_AND_LOG
 
@@ -33,7 +33,7 @@ rule activate_settings:
 rule scores:
     """One row per run, and their aggregates."""
     input:
-        str(flow.active_path),
+        str(flow.active.path),
         flow.paths(flow.reports.everything),
     output:
         str(TABLES / "scores.csv"),
@@ -43,9 +43,9 @@ rule scores:
     conda:
         ENVIRONMENT
     resources:
-        **flow.resources(mem_mb=4000, minutes=30),
+        **place.resources(mem_mb=4000, minutes=30),
     params:
-        command=lambda wildcards: flow.script("report", flow.active_path, "scores"),
+        command=lambda wildcards: flow.script("report", flow.active.path, "scores"),
     shell:
         RUN_AND_LOG
 
@@ -62,9 +62,9 @@ rule figure:
     conda:
         ENVIRONMENT
     resources:
-        **flow.resources(mem_mb=4000, minutes=30),
+        **place.resources(mem_mb=4000, minutes=30),
     params:
-        command=lambda wildcards: flow.script("report", flow.active_path, "figure", wildcards.name),
+        command=lambda wildcards: flow.script("report", flow.active.path, "figure", wildcards.name),
     shell:
         RUN_AND_LOG
 
@@ -83,9 +83,9 @@ rule table:
     conda:
         ENVIRONMENT
     resources:
-        **flow.resources(mem_mb=4000, minutes=30),
+        **place.resources(mem_mb=4000, minutes=30),
     params:
-        command=lambda wildcards: flow.script("report", flow.active_path, "table", wildcards.name),
+        command=lambda wildcards: flow.script("report", flow.active.path, "table", wildcards.name),
     shell:
         RUN_AND_LOG
 
@@ -113,7 +113,7 @@ rule report:
         rules.published.output,
         [str(FIGURES / f"{name}.{kind}") for name in flow.reports.figures for kind in ("pdf", "png")],
         [str(TABLES / f"{name}.{kind}") for name in flow.reports.tables for kind in ("csv", "tex")],
-        str(flow.active_path),
+        str(flow.active.path),
     output:
         str(flow.results / "report.html"),
     log:
@@ -121,8 +121,8 @@ rule report:
     conda:
         ENVIRONMENT
     resources:
-        **flow.resources(mem_mb=4000, minutes=30),
+        **place.resources(mem_mb=4000, minutes=30),
     params:
-        command=lambda wildcards: flow.script("report", flow.active_path, "page"),
+        command=lambda wildcards: flow.script("report", flow.active.path, "page"),
     shell:
         RUN_AND_LOG

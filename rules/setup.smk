@@ -11,6 +11,7 @@ from pathlib import Path
 from snakemake.cli import parse_args
 
 from atari_pb.errors import UserError
+from atari_pb.study.active_settings import thaw
 from atari_pb.study.layers import load_settings, read_yaml
 from atari_pb.study.departures import banner
 from atari_pb.study.workflow import Workflow, refuse_dropped_flags
@@ -50,7 +51,7 @@ def load_flow():
     cluster = arguments.executor == "slurm" or not workflow.is_main_process
     # A cluster job may start days later. It takes the main process's settings, and not today's config files.
     if not workflow.is_main_process and (frozen := os.environ.get("ATARI_PB_SETTINGS")):
-        settings = Workflow.thaw(frozen)
+        settings = thaw(frozen)
     else:
         refuse_dropped_flags(sys.argv)
         for file in arguments.configfile or ():
@@ -72,15 +73,16 @@ try:
     flow = load_flow()
 except (UserError, OSError) as error:
     stop(error)
+place = flow.placement
 
 if workflow.is_main_process:
     print(banner(flow.settings, config), file=sys.stderr)
-    if flow.cluster:
-        os.environ.update(ATARI_PB_SETTINGS=flow.active_settings)
+    if place.cluster:
+        os.environ.update(ATARI_PB_SETTINGS=flow.active.text)
         # profiles/default's `cores: all` beats --profile, and would cap each job at the login node's cores.
         if not any(re.match(r"--cores|-c", argument) for argument in sys.argv):
             workflow.register_resource("_cores", sys.maxsize)
-    for name, limit in flow.limits().items():
+    for name, limit in place.limits().items():
         if name not in workflow.global_resources:
             workflow.register_resource(name, limit)
 

@@ -224,6 +224,11 @@ def test_sweeps_kept_epochs_and_unfrozen_copies():
     assert encoders["bc_lr0.0001_epoch0.5"].inputs["full_run"] == (encoders["bc_lr0.0001"],)
 
 
+def test_a_sweep_may_be_over_lists():
+    swept = study(**ONE_RUN | {"method_settings": {"bc": {"sweep": {"betas": [[0.9, 0.95], [0.9, 0.99]]}}}})
+    assert [run.method.name for run in swept.runs] == ["bc_betas0.9-0.95", "bc_betas0.9-0.99"]
+
+
 def test_a_users_code_renames_its_jobs_alone_and_its_comments_nothing(tmp_path):
     file = tmp_path / "mine.py"
     own = {"methods": ["mine"], "method_settings": {"mine": {"objective": str(file)}}}

@@ -22,7 +22,7 @@ def jobs_left(reports: Reports, targets: Sequence[str]) -> list[Job]:
     everything = reports.everything + [job for jobs in known.values() for job in jobs]
     known |= dict.fromkeys(("scores", "summary"), reports.everything) | dict.fromkeys(("all", "report"), everything)
     known |= {"published": [], "encoders": [job for *_, job in reports.encoders]}
-    known["slices"] = [job for job in unfinished(reports.everything) if job.path.suffix == ".slice"]
+    known["slices"] = reports.slices_left()
     if any(Path(target).stem == "probes" for target in targets):
         known["probes"] = [job for _, job in reports.probes]
     wanted: list[Job] = []

@@ -13,17 +13,17 @@ from atari_pb.analysis.page import write_page
 from atari_pb.analysis.tables import table
 from atari_pb.cli.config_flags import overrides_from, settings_from
 from atari_pb.progress import log
+from atari_pb.study.active_settings import FILE_NAME, thaw
 from atari_pb.study.reports import Reports
 from atari_pb.study.study import Study
-from atari_pb.study.workflow import Workflow
 
 
 def main(options: Namespace) -> None:
     """With no settings but `paths` given, it reports on the study that the workflow last started there."""
     settings = settings_from(options)
-    started: Path = settings.paths.results.expanduser() / "settings.json"
+    started: Path = settings.paths.results.expanduser() / FILE_NAME
     if started.exists() and set(overrides_from(options)) <= {"paths"}:
-        settings = Workflow.thaw(started.read_text()).model_copy(update={"paths": settings.paths})
+        settings = thaw(started.read_text()).model_copy(update={"paths": settings.paths})
     reports = Reports(Study(settings))
     folder = reports.path("partial")
     for part in ("figures", "tables"):

@@ -4,11 +4,17 @@ from atari_pb.data.download import download
 from atari_pb.data.sources import Sources
 from atari_pb.files import write_json
 from atari_pb.scripts.job import Invocation, run
+from atari_pb.study.site import Network
 from atari_pb.study.specs import DownloadSpec
 
 
 def main(job: Invocation) -> None:
-    write_json(job.output, download(job.spec(DownloadSpec), Sources(job.site.network, job.site.data / "downloads")))
+    write_json(
+        job.output,
+        download(
+            job.spec(DownloadSpec), Sources(Network.model_validate(job.extras["network"]), job.site.data / "downloads")
+        ),
+    )
 
 
 if __name__ == "__main__":

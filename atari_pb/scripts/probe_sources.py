@@ -3,6 +3,7 @@
 from atari_pb.data.sources import Sources
 from atari_pb.files import write_json
 from atari_pb.scripts.job import Invocation, run
+from atari_pb.study.site import Network
 from atari_pb.study.specs import DownloadSpec
 
 
@@ -12,7 +13,9 @@ def main(job: Invocation) -> None:
         for game, files in job.extras["needs"].items()
         for number, *checkpoints in files
     ]
-    write_json(job.output, Sources(job.site.network, job.site.data / "downloads").probe(needs))
+    write_json(
+        job.output, Sources(Network.model_validate(job.extras["network"]), job.site.data / "downloads").probe(needs)
+    )
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def _many(value: Any) -> Any:
 
 
 def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
-    return tuple(dict.fromkeys(values))
+    return tuple(value for place, value in enumerate(values) if value not in values[:place])
 
 
 def one_of(kind: str, names: Any) -> BeforeValidator:

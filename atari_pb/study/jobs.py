@@ -8,6 +8,8 @@ from typing import Any
 from atari_pb.study.site import Site
 from atari_pb.study.specs import Spec, digest
 
+TRAINING_RULES = ("pretrain", "train_agent", "offline_bc", "online_rl")
+
 
 @dataclass(frozen=True, eq=False)
 class Job:

@@ -3,7 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
-from atari_pb.study.jobs import Job, names_digest
+from atari_pb.study.jobs import Job, names_digest, unfinished
 from atari_pb.study.methods import Method
 from atari_pb.study.outputs import (
     EIGENCAM_FIGURES,
@@ -59,6 +59,10 @@ class Reports:
 
     def path(self, name: str) -> Path:
         return self.study.site.results / name
+
+    def slices_left(self) -> list[Job]:
+        """Those that the encoders and runs still to be made will need."""
+        return [job for job in unfinished(self.everything) if job.path.suffix == ".slice"]
 
     def runs(self, selection: Selection) -> list[Run]:
         return [run for cell in selection.of(self._by_cell) for run in self._by_cell[cell]]

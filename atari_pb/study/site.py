@@ -41,4 +41,3 @@ class Site(Section):
     data: Path
     roms: Path | None
     compute: Compute
-    network: Network

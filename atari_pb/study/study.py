@@ -12,7 +12,7 @@ from atari_pb.study.jobs import Job, JobTable, names_digest
 from atari_pb.study.methods import Method, resolve_methods, spelt_right
 from atari_pb.study.protocol import Cloning, Rainbow
 from atari_pb.study.settings import Settings, expand_groups
-from atari_pb.study.site import Network, Site
+from atari_pb.study.site import Site
 from atari_pb.study.specs import CloningSpec, EncoderSpec, RainbowSpec, RunSpec, UntrainedSpec
 from atari_pb.study.validation import leaves, narrowed, overridden
 
@@ -165,7 +165,6 @@ class Study:
             data=(settings.paths.data or results).expanduser(),
             roms=roms and roms.expanduser(),
             compute=settings.compute,
-            network=narrowed(Network, settings.data),
         )
         if self.site.roms and not self.site.roms.is_dir():
             raise UserError(f"emulator.roms is {roms}, and there is no such folder.")

@@ -11,7 +11,7 @@ from atari_pb.analysis.tables.table import Table
 from atari_pb.files import read_json, read_tensor_header
 from atari_pb.study.departures import departures as find_departures
 from atari_pb.study.departures import protocol_of
-from atari_pb.study.jobs import Job, side_path
+from atari_pb.study.jobs import TRAINING_RULES, Job, side_path
 from atari_pb.study.reports import Reports
 
 
@@ -109,7 +109,7 @@ def compute(reports: Reports) -> Table:
             for attempt in map(json.loads, record.read_text().splitlines()):
                 counts[job.rule, attempt["device"]].add(job)
                 seconds[job.rule, attempt["device"]] += attempt["seconds"]
-        elif job.rule in ("pretrain", "train_agent", "offline_bc", "online_rl"):
+        elif job.rule in TRAINING_RULES:
             counts[job.rule, "no record here"].add(job)
     rows = [[*key, len(counts[key]), seconds[key] / 3600 if key in seconds else None] for key in sorted(counts)]
     return Table(["Stage", "Device", "Jobs", "Hours"], rows, study_note(reports.study))

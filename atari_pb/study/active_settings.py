@@ -1,0 +1,55 @@
+"""`results/settings.json`: the settings that the figures and tables follow."""
+
+import json
+import os
+import tempfile
+from functools import cached_property
+from typing import IO, Any
+
+from atari_pb.study.settings import Settings
+from atari_pb.study.specs import digest
+from atari_pb.study.study import Study
+
+FILE_NAME = "settings.json"
+
+
+def thaw(text: str) -> Settings:
+    return Settings.model_validate(json.loads(text)["settings"])
+
+
+def _essence(text: str) -> Any:
+    """Where and how work is done changes no figure."""
+    content = json.loads(text)
+    for key in ("compute", "jobs", "cluster"):
+        content["settings"].pop(key, None)
+    return content
+
+
+class ActiveSettings:
+    def __init__(self, study: Study) -> None:
+        self.path = study.site.results / FILE_NAME
+        # The files count too: a user's code or weights can change them without a change in the settings.
+        files = digest(sorted(path.name for path in study.jobs))
+        self.text = json.dumps({"settings": study.settings.model_dump(mode="json"), "files": files})
+
+    def newer_if_changed(self) -> list[str]:
+        """A file newer than the stored settings if they are out of date, and otherwise none.
+
+        Reports have fixed names. This makes them follow the config even without `.snakemake/`, and in a
+        dry run, without writing among the results.
+        """
+        if not self.path.exists() or self._unchanged():
+            return []
+        later = self.path.stat().st_mtime + 1
+        os.utime(self._marker.name, (later, later))
+        return [self._marker.name]
+
+    @cached_property
+    def _marker(self) -> IO[bytes]:
+        return tempfile.NamedTemporaryFile(prefix="atari-pb-settings-changed-")
+
+    def _unchanged(self) -> bool:
+        try:
+            return _essence(self.path.read_text()) == _essence(self.text)
+        except (ValueError, LookupError, TypeError):
+            return False
