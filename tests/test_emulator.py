@@ -124,7 +124,7 @@ def test_a_rom_folder_is_preferred_and_checked(tmp_path):
 
 @pytest.mark.parametrize("game", TAUGHT_GAMES)
 def test_teachers_play_clearly_better_than_random(game):
-    steps, episodes = (1800, 3) if game == "Boxing" else (600, 2)
+    steps, episodes = (1800, 3) if game in ("Boxing", "HumanCannonball") else (600, 2)
     emulator = EmulatorSpec(game=game, preset="dopamine", max_steps=steps)
 
     def teacher(stacks, envs):

@@ -17,7 +17,7 @@ DQN_REPLAY_STEP_LIMIT = 27_000
 # Table 17 gives these games a mode that ALE does not have.
 MISSING_MODES = ("Krull", "Skiing")
 
-TAUGHT_GAMES = ("Bowling", "Boxing", "Breakout", "Freeway", "Pong", "Surround")
+TAUGHT_GAMES = ("Asterix", "Bowling", "Boxing", "Breakout", "Freeway", "HumanCannonball", "Pong", "Surround")
 """Those that have a scripted teacher."""
 
 # Their current ROMs draw another picture than the ROMs that DQN Replay was made with.

@@ -17,6 +17,22 @@ def _towards(gap: float, tolerance: float) -> int:
     return 0 if abs(gap) <= tolerance else 1 if gap > 0 else -1
 
 
+def asterix(ale: ALEInterface) -> int:
+    """Change to the lane with the nearest prize, but never into or across one with a lyre close by."""
+    ram = ale.getRAM().tolist()
+    here, lanes = ram[39], range(8)
+    gaps = [abs(ram[42 + lane] - ram[41]) if ram[26 - lane] <= 1 else 200 for lane in lanes]
+    lyres = [ram[29 + lane] % 2 for lane in lanes]
+
+    def cost(lane: int) -> int:
+        entered = [other for other in lanes if min(here, lane) <= other <= max(here, lane) and other != here] or [here]
+        if any(lyres[other] and gaps[other] < 28 for other in entered):
+            return 1000 + abs(lane - here)
+        return (200 if lyres[lane] else gaps[lane]) + 12 * abs(lane - here)
+
+    return (0, 4, 1)[_towards(min(lanes, key=cost) - here, 0)]
+
+
 def bowling(ale: ALEInterface) -> int:
     """Walk up to the middle of the lane, and throw."""
     return 2 if ale.getRAM()[40] < 14 else 1
@@ -48,6 +64,16 @@ def freeway(ale: ALEInterface) -> int:
         return 1
     distance = (44 - ram[108 + lane]) * (1 if lane < 5 else -1)
     return 0 if -8 < distance < 15 else 1
+
+
+def human_cannonball(ale: ALEInterface) -> int:
+    """Aim lower the faster the shot is, and fire. Where no angle reaches the tower, move the tower."""
+    ram = ale.getRAM().tolist()
+    speed, angle = ram[25], ram[66]
+    if ram[52]:
+        return 3 if speed > 42 else 4 if speed < 29 else 0
+    wanted = round(float(np.interp(speed, (29, 33, 36, 41), (36, 30, 25, 20))))
+    return (1, 2, 5)[_towards(wanted - angle, 0)]
 
 
 def pong(ale: ALEInterface) -> int:
@@ -86,10 +112,12 @@ def surround(ale: ALEInterface) -> int:
 
 
 TEACHERS: dict[str, Callable[[ALEInterface], int]] = {
+    "Asterix": asterix,
     "Bowling": bowling,
     "Boxing": boxing,
     "Breakout": breakout,
     "Freeway": freeway,
+    "HumanCannonball": human_cannonball,
     "Pong": pong,
     "Surround": surround,
 }

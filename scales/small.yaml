@@ -1,0 +1,38 @@
+# Under an hour on two cores, offline, and large enough that agents learn. Offline BC only.
+methods: [random, e2e_cnn, curl, atc, bc, cql_d]
+scenarios: [offline_bc]
+games:
+  pretrain: [Bowling, Boxing, Breakout, Freeway]
+  finetune: [Bowling, Boxing, Breakout, Asterix, Pong, HumanCannonball, Surround]
+ablations: []
+mode_change: {games: []}
+
+emulator: {preset: dopamine, max_steps: 900}
+data:
+  origin: {id: teacher, near_ood: teacher, far_ood: teacher, mode_change: teacher}
+
+model: {backbone: small_cnn, hidden: 256, latent: 128, head_std: 0.1}
+pretrain:
+  runs: [1, 2]
+  checkpoints: [1, 3, 5, 7, 10]
+  rows: 1000
+  held_out: {rows: 250}
+  checks: 4
+  epochs: 4
+  batch_size: 64
+  lr: 1.0e-3
+method_settings:
+  curl: {lr: 1.0e-4, stop_epoch: 2}
+  cql_d: {lr: 3.0e-4}
+
+offline_bc:
+  runs: [1, 2]
+  rows: 4000
+  epochs: 16
+  batch_size: 64
+  lr: 2.0e-3
+  cached_views: 4
+  augmentation: {shift: 1} # so few updates do not learn to see through larger shifts
+play: {episodes: 10}
+report: {held_action_episodes: 1}
+jobs: {threads: 1, needs_gpu: false}
