@@ -10,6 +10,7 @@ include: "rules/data.smk"
 include: "rules/pretrain.smk"
 include: "rules/finetune.smk"
 include: "rules/report.smk"
+include: "rules/atc.smk"
 
 
 rule all:
@@ -36,3 +37,10 @@ rule probes:
     """A quick look at each frozen encoder, without playing."""
     input:
         str(flow.results / "tables" / "probes.csv"),
+
+
+rule atc:
+    """The ATC study: an encoder learnt online, apart from the policy, and its offline rivals."""
+    input:
+        rules.atc_scores.output,
+        guarded(lambda wildcards: [str(ATC / "figures" / f"{name}.pdf") for name in flow.atc.figures()]),

@@ -9,7 +9,7 @@ scale:
 
 methods: [random, e2e_resnet, e2e_cnn, curl, mae, atc, siammae, r3m, bc, spr, idm, spr_idm, dt, cql_m, cql_d]
 baselines: [random, atc] # run too whenever an objective or an encoder of your own is listed
-scenarios: [offline_bc, online_rl]
+scenarios: [offline_bc, online_rl] # and online_ppo, if you like
 seeds: [0, 1, 2] # of fine-tuning
 
 games: # names of games, or the groups id, near_ood and far_ood
@@ -20,7 +20,7 @@ games: # names of games, or the groups id, near_ood and far_ood
 ablations: [suboptimal, expert, 1m, 100m, resnet18] # which of the variants below are run
 
 # A variant reruns some methods with other settings. It may override pretrain, method_settings, model, augmentation,
-# offline_bc and online_rl, and games.pretrain.
+# the scenarios' own settings, and games.pretrain.
 variants:
   suboptimal:
     methods: [curl, atc, bc, cql_d]
@@ -50,7 +50,7 @@ mode_change: # fine-tuning in another mode of a pre-training game (Appendix C.1)
 # ---------------------------------------------------------------- emulator and data
 
 emulator:
-  preset: atari_pb # how the paper was scored; dopamine is how the data was made
+  preset: atari_pb # how the paper was scored; dopamine is how the data was made, and atc is the ATC study's
   max_steps: 27000 # an episode is cut off here
   roms: # a folder of <game>.bin files to prefer to ale-py's (docs/data.md)
 
@@ -92,7 +92,7 @@ record: # the expert's agent, as a stand-in for DQN Replay
 # ---------------------------------------------------------------- model and pre-training
 
 model:
-  backbone: resnet50 # or resnet18, resnet18_half, nature_cnn, small_cnn, tiny_cnn
+  backbone: resnet50 # or resnet18, resnet18_half, nature_cnn, atc_cnn, atc_cnn_wide, small_cnn, tiny_cnn
   neck: spatial # or flat
   hidden: 1024
   latent: 512 # also the transformers' width
@@ -173,6 +173,13 @@ method_settings: # docs/objectives.md explains each; docs/extending.md adds your
     keep_rate: 0.99
     atoms: 51
     support: [-10, 10]
+  # The ATC study's objectives, which `methods` may list too. A row of the first is a whole sequence.
+  atc_residual:
+    {epochs: 6, batch_size: 32, sequence: 16, future: 3, code: 256, hidden: 512, shift_chance: 0.1, keep_rate: 0.99}
+  st_dim: {future: 3, code: 256, hidden: 512, keep_rate: 0.99}
+  vae_t: {future: 3, code: 256, hidden: 512, kl_weight: 0.1}
+  inverse: {future: 1, hidden: 512, entropy_weight: 0.01, shift_chance: 1.0}
+  pixel_control: {code: 256, gamma: 0.9, horizon: 44} # later changes weigh under 1% together
 
 # ---------------------------------------------------------------- fine-tuning and play
 
@@ -215,6 +222,22 @@ online_rl:
   cached_views: 0
   augmentation: {}
 
+online_ppo: # Table 2 of the ATC study
+  steps: 25000000 # rounded up to whole iterations, of environments x rollout steps
+  environments: 16
+  rollout: 128
+  epochs: 4
+  minibatches: 4
+  lr: 2.5e-4 # falls in a line to 0
+  betas: [0.9, 0.999]
+  eps: 1.0e-8
+  clip: 10000 # on the gradient's norm
+  ratio_clip: 0.1
+  gamma: 0.99
+  gae_lambda: 0.95
+  value_weight: 1.0
+  entropy_weight: 0.01
+
 play:
   episodes: 100
   epsilon: 0.001
@@ -224,6 +247,44 @@ report:
   far_ood_normalisers: paper # or expert: your own expert's score, and a measured random agent's
   held_action_episodes: 3 # for each policy that holds one action; 0 to leave them out
   probe_rows: 2500 # of each game's demonstrations, for `snakemake probes`
+
+# ---------------------------------------------------------------- `snakemake atc` (docs/atc.md)
+
+atc_study:
+  games: [Alien, Breakout, Frostbite, Gravitar, Pong, Qbert, Seaquest, SpaceInvaders]
+  arms: [ppo, decoupled, auxiliary, initialised] # trained online, from nothing
+  objectives: [random, atc_residual, st_dim, vae_t, inverse, pixel_control] # pre-trained on one game, and frozen
+  multi_game: atc_residual # also pre-trained on all games, wider, and on all but one; empty for none
+  wide_backbone: atc_cnn_wide
+  atc_updates: 50000 # of atc_residual's pre-training
+  rival_updates: 100000 # of any other objective's
+  online: # Algorithm 1, with Tables 4 and 6
+    contrast_from: 50000 # steps before the encoder's first update
+    policy_from: 100000 # steps of random actions before PPO's
+    updates: 6 # an iteration, falling quadratically to 0
+    initial_updates: 10000 # instead, in the arm `initialised`: once, at policy_from
+    replay_size: 100000
+    batch_size: 32 # sequences
+    sequence: 16
+    future: 3
+    code: 256
+    hidden: 512
+    shift_chance: 0.1
+    keep_rate: 0.99
+    lr: 1.0e-3 # falls on a half cosine to 0
+    clip: 10
+  overrides: # where this study's settings differ from those above
+    emulator: {preset: atc}
+    model: {backbone: atc_cnn, neck: flat, latent: 512}
+    augmentation: {shift: 4, intensity: 0}
+    pretrain:
+      {runs: [1], checkpoints: [15], rows: 125000, held_out: null, lr: 1.0e-3, weight_decay: 0, clip: 10, warmup: 0.01, lr_floor: 0}
+    method_settings:
+      atc_residual: {warmup: 0.02}
+      st_dim: {batch_size: 64}
+      vae_t: {batch_size: 128}
+      inverse: {batch_size: 256}
+      pixel_control: {batch_size: 512}
 
 # ---------------------------------------------------------------- where and how (no part of any file's name)
 

@@ -4,14 +4,14 @@
 rule probe_sources:
     """Choose a source for each game, before any costly job starts."""
     output:
-        str(flow.probed_path),
+        str(flow.data / "downloads" / "sources-{target,all|atc}-{digest}.json"),
     log:
-        str(flow.results / "logs" / "probe_sources.log"),
+        str(flow.results / "logs" / "probe_sources-{target}-{digest}.log"),
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        command=lambda wildcards: flow.probe_command(),
+        command=lambda wildcards: flow.probe_command(wildcards.target),
     shell:
         RUN_AND_LOG
 

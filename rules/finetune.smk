@@ -45,6 +45,28 @@ rule online_rl:
         RUN_AND_LOG
 
 
+ONLINE_PPO = flow.rule(flow.results / "runs" / "online_ppo", ".json")
+
+
+rule online_ppo:
+    """Train PPO in one game on one encoder, and play."""
+    input:
+        guarded(ONLINE_PPO.inputs),
+    output:
+        ONLINE_PPO.output,
+    log:
+        ONLINE_PPO.log,
+    conda:
+        ENVIRONMENT
+    threads: flow.settings.jobs.threads
+    resources:
+        **place.resources(mem_mb=8000, minutes=1440, gpus=ONLINE_PPO.gpus),
+    params:
+        command=ONLINE_PPO.command,
+    shell:
+        RUN_AND_LOG
+
+
 MEASURE = flow.rule(flow.results / "references", ".json")
 
 

@@ -4,16 +4,16 @@
 rule require_gpu:
     """Only on a machine without a GPU: say what training would cost there, and stop."""
     input:
-        lambda wildcards: flow.source_gate,
+        lambda wildcards: flow.source_gate(wildcards.target),
     output:
-        str(flow.no_gpu_path),
+        str(flow.results / "logs" / "gpu_found-{target,all|atc}"),
     log:
-        str(flow.results / "logs" / "require_gpu.log"),
+        str(flow.results / "logs" / "require_gpu-{target}.log"),
     conda:
         ENVIRONMENT
     threads: flow.settings.jobs.threads
     params:
-        command=lambda wildcards: flow.script("require_gpu", flow.active.text),
+        command=lambda wildcards: flow.script("require_gpu", flow.active.text, wildcards.target),
     shell:
         RUN_AND_LOG
 

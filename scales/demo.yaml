@@ -39,6 +39,11 @@ method_settings:
   idm: {stop_epoch: 1}
   spr_idm: {epochs: 0.25, batch_size: 16, lr: 3.0e-4}
   dt: {epochs: 0.2, batch_size: 8, layers: 1}
+  atc_residual: {epochs: 0.25, batch_size: 8, sequence: 8, code: 64, hidden: 64}
+  st_dim: {code: 64, hidden: 64}
+  vae_t: {code: 64, hidden: 64}
+  inverse: {hidden: 64}
+  pixel_control: {code: 64, horizon: 12}
 
 offline_bc:
   runs: [1]
@@ -56,6 +61,22 @@ online_rl:
   lr: 1.0e-3
   epsilon_steps: 400
   cached_views: 1
+online_ppo: {steps: 10240, environments: 8, rollout: 32, epochs: 2, lr: 1.0e-3}
 play: {episodes: 2}
 report: {bootstrap_reps: 2000, held_action_episodes: 2, probe_rows: 800}
 jobs: {threads: 1, needs_gpu: false}
+
+atc_study:
+  games: [Boxing, Breakout, Pong]
+  wide_backbone: small_cnn
+  atc_updates: 150
+  rival_updates: 150
+  online: {contrast_from: 512, policy_from: 1024, initial_updates: 60, batch_size: 8, sequence: 8}
+  overrides:
+    model: {backbone: tiny_cnn, latent: 128}
+    pretrain: {checkpoints: [10], rows: 2000}
+    method_settings:
+      st_dim: {batch_size: 32}
+      vae_t: {batch_size: 32}
+      inverse: {batch_size: 32}
+      pixel_control: {batch_size: 32}

@@ -24,6 +24,8 @@ pretrain:
 method_settings:
   curl: {lr: 1.0e-4, stop_epoch: 2}
   cql_d: {lr: 3.0e-4}
+  atc_residual: {epochs: 0.5, batch_size: 8, sequence: 8}
+  pixel_control: {horizon: 22}
 
 offline_bc:
   runs: [1, 2]
@@ -33,6 +35,22 @@ offline_bc:
   lr: 2.0e-3
   cached_views: 4
   augmentation: {shift: 1} # so few updates do not learn to see through larger shifts
+online_ppo: {steps: 150000, rollout: 32, epochs: 2, lr: 1.0e-3, ratio_clip: 0.2}
 play: {episodes: 10}
 report: {held_action_episodes: 1}
 jobs: {threads: 1, needs_gpu: false}
+
+atc_study:
+  games: [Breakout, Pong]
+  multi_game:
+  atc_updates: 1500
+  rival_updates: 1500
+  online: {contrast_from: 2000, policy_from: 8000, initial_updates: 600, batch_size: 16, sequence: 8}
+  overrides:
+    model: {backbone: tiny_cnn, latent: 256}
+    pretrain: {checkpoints: [10], rows: 10000}
+    method_settings:
+      st_dim: {batch_size: 64}
+      vae_t: {batch_size: 64}
+      inverse: {batch_size: 64}
+      pixel_control: {batch_size: 64}

@@ -37,9 +37,31 @@ method_settings:
   spr: {epochs: 0.25, batch_size: 8}
   spr_idm: {epochs: 0.25, batch_size: 8}
   dt: {epochs: 0.25, batch_size: 8, layers: 1}
+  atc_residual: {epochs: 0.25, batch_size: 8, sequence: 2, code: 64, hidden: 64}
+  st_dim: {code: 64, hidden: 64}
+  vae_t: {code: 64, hidden: 64}
+  inverse: {hidden: 64}
+  pixel_control: {code: 64, horizon: 4}
 
 offline_bc: {runs: [1], rows: 200, epochs: 2, batch_size: 32, cached_views: 1}
 online_rl: {steps: 80, learning_starts: 60, updates_per_step: 0.5, batch_size: 8, replay_size: 100, epsilon_steps: 80}
+online_ppo: {steps: 512, environments: 2, rollout: 32, epochs: 1, minibatches: 2}
 play: {episodes: 1}
 report: {bootstrap_reps: 200, held_action_episodes: 1, far_ood_normalisers: expert}
 jobs: {threads: 1, needs_gpu: false}
+
+atc_study:
+  games: [Breakout, Pong]
+  objectives: [atc_residual, st_dim]
+  wide_backbone: small_cnn
+  atc_updates: 4
+  rival_updates: 4
+  online: {contrast_from: 64, policy_from: 128, updates: 2, initial_updates: 3, replay_size: 200, batch_size: 4, sequence: 4}
+  overrides:
+    model: {backbone: tiny_cnn, latent: 32}
+    pretrain: {checkpoints: [10], rows: 100}
+    method_settings:
+      st_dim: {batch_size: 8}
+      vae_t: {batch_size: 8}
+      inverse: {batch_size: 8}
+      pixel_control: {batch_size: 8}

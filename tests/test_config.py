@@ -9,7 +9,7 @@ import pytest
 from atari_pb import UserError
 from atari_pb.catalogue.games import GAMES
 from atari_pb.study import specs
-from atari_pb.study.departures import PAPER_PROTOCOL, departures, protocol_of
+from atari_pb.study.departures import PAPER_PROTOCOL, atc_departures, atc_protocol_of, departures, protocol_of
 from atari_pb.study.jobs import unfinished
 from atari_pb.study.layers import load_settings, read_yaml
 from atari_pb.study.reports import Reports
@@ -110,8 +110,9 @@ def test_the_stored_protocol_is_the_shipped_config():
     settings = study("paper", methods="random").settings.model_copy(
         update={"methods": tuple(read_yaml(ROOT / "config.yaml")["methods"])}
     )
-    assert json.loads(PAPER_PROTOCOL.read_text()) == {"methods": list(settings.methods), **protocol_of(settings)}
-    assert departures(settings) == {}
+    shipped = {"methods": list(settings.methods), **protocol_of(settings), **atc_protocol_of(settings)}
+    assert json.loads(PAPER_PROTOCOL.read_text()) == shipped
+    assert (departures(settings), atc_departures(settings)) == ({}, [])
 
 
 def test_departures_are_what_differs_from_the_paper():

@@ -113,7 +113,7 @@ def test_games_are_found_by_any_spelling(spelling):
 def test_a_rom_folder_is_preferred_and_checked(tmp_path):
     # Like the data set's older ROMs, this one has a hash that ALE does not know.
     rom = rom_path(GAMES["Pong"]).read_bytes()
-    (tmp_path / "pong.bin").write_bytes(rom[:-1] + bytes([rom[-1] ^ 1]))
+    (tmp_path / "pong.bin").write_bytes(rom[:-6] + bytes([rom[-6] ^ 1]) + rom[-5:])
     assert AtariEnv("Pong", roms=tmp_path).reset(seed=0)[0].any()
     (tmp_path / "boxing.bin").write_bytes(b"not a ROM")
     assert AtariEnv("Pong", roms=tmp_path).rom == tmp_path / "pong.bin"

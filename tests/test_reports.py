@@ -17,18 +17,18 @@ from atari_pb.analysis.published import paper_normalisers, published_results
 from atari_pb.analysis.results import SCORE_COLUMNS, Look, Results, interval_note
 from atari_pb.analysis.tables.reproduction import observations, reproduction
 from atari_pb.catalogue.games import GAMES
-from atari_pb.catalogue.methods import BUILT_IN, SCENARIOS
+from atari_pb.catalogue.methods import PAPER_METHODS, PAPER_SCENARIOS
 from atari_pb.study.outputs import SCORE_FIGURES, SCORE_TABLES, Selection
 from tests.support.studies import study
 
-PAPERS = {name: Look(method.label, method.data_type) for name, method in BUILT_IN.items()}
+PAPERS = {name: Look(method.label, method.data_type) for name, method in PAPER_METHODS.items()}
 TWENTY = PAPERS | {f"own{n}": Look(f"A rather long name of a method $x_{n}$ (lr 0.000{n})", "other") for n in range(5)}
 VARIANTS = ("main", "suboptimal", "expert", "1m", "100m", "resnet18")
 
 
 def made_up(methods, games=("Boxing", "Pong", "Klax"), seeds=1, value=None, variants=("main",)):
     rng, rows = np.random.default_rng(0), []
-    for scenario, variant, name, game, seed in product(SCENARIOS, variants, methods, games, range(seeds)):
+    for scenario, variant, name, game, seed in product(PAPER_SCENARIOS, variants, methods, games, range(seeds)):
         distribution = GAMES[game].distribution
         if variant == "main" or (scenario == "offline_bc" and name in ("curl", "atc", "bc", "cql_d")):
             score = value(distribution, variant, name) + 0.001 * seed if value else rng.normal(-0.2, 1)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from atari_pb.emulator.environment import AtariEnv
+from atari_pb.emulator.fleet import Fleet
 from atari_pb.progress import Progress, log
 from atari_pb.seeding import derive_seed, stream
 from atari_pb.study.protocol import Play
@@ -34,29 +35,37 @@ def episode_seeds(emulator: EmulatorSpec, run: object, episodes: int) -> list[in
 
 
 def play(
-    policy: Policy, emulator: EmulatorSpec, settings: Play, run: object, roms: Path | None = None
+    policy: Policy, emulator: EmulatorSpec, settings: Play, run: object, roms: Path | None = None, processes: int = 1
 ) -> list[Episode]:
-    """Play all episodes side by side, so that the policy sees a batch. A finished episode costs nothing more."""
+    """Play all episodes side by side, so that the policy sees a batch. A finished episode costs nothing more.
+
+    A policy that reads an environment's console needs `processes` to be 1.
+    """
     episodes = [Episode(seed) for seed in episode_seeds(emulator, run, settings.episodes)]
     envs = [AtariEnv.from_spec(emulator, roms) for _ in episodes]
-    rngs = [stream("epsilon", episode.seed) for episode in episodes]
-    stacks = np.stack([env.reset(seed=episode.seed)[0] for env, episode in zip(envs, episodes, strict=True)])
+    rngs, allowed = [stream("epsilon", episode.seed) for episode in episodes], envs[0].actions
     running = list(range(len(episodes)))
     progress = Progress("steps played", emulator.max_steps)
     steps = 0
-    while running:
-        chosen = policy(stacks[running], [envs[number] for number in running])
-        for number, action in zip(list(running), chosen, strict=True):
-            env, episode, rng = envs[number], episodes[number], rngs[number]
-            if rng.random() < settings.epsilon:
-                action = env.actions[rng.integers(len(env.actions))]
-            stacks[number], reward, ended, episode.cut_off, _ = env.step(action)
-            episode.score += reward
-            episode.actions.append(int(action))
-            if ended or episode.cut_off:
-                running.remove(number)
-        steps += 1
-        progress.update(steps, running=len(running))
+    with Fleet(envs, processes) as fleet:
+        fleet.reset({number: episode.seed for number, episode in enumerate(episodes)})
+        while running:
+            chosen = policy(fleet.stacks[running], [envs[number] for number in running])
+            actions = {
+                number: allowed[rngs[number].integers(len(allowed))]
+                if rngs[number].random() < settings.epsilon
+                else int(action)
+                for number, action in zip(running, chosen, strict=True)
+            }
+            for number, outcome in fleet.step(actions).items():
+                episode = episodes[number]
+                episode.score += outcome.reward
+                episode.cut_off = outcome.cut_off
+                episode.actions.append(actions[number])
+                if outcome.ended or outcome.cut_off:
+                    running.remove(number)
+            steps += 1
+            progress.update(steps, running=len(running))
     log(f"mean score {mean_score(episodes):.2f} over {len(episodes)} episodes")
     return episodes
 

@@ -10,7 +10,7 @@ from atari_pb.analysis.results import Look, Results, interval_note
 from atari_pb.analysis.statistics import rank_correlation
 from atari_pb.analysis.tables.table import Table
 from atari_pb.catalogue.games import DISTRIBUTIONS
-from atari_pb.catalogue.methods import SCENARIOS
+from atari_pb.catalogue.methods import PAPER_SCENARIOS, SCENARIOS
 from atari_pb.study.outputs import Selection
 
 _PAPERS = "paper:"
@@ -19,7 +19,7 @@ _PAPERS = "paper:"
 def beside_paper(ours: Results) -> Results:
     """Only games that are normalised by the paper's own numbers may share an axis with it."""
     games = [game for (_, game), (*_, source) in ours.normalisers.items() if source == "paper"]
-    ours = ours.select(Selection()).on_games(games)
+    ours = ours.select(Selection(tuple(PAPER_SCENARIOS))).on_games(games)
     paper = published_results().select(Selection(tuple(ours.present("scenario", SCENARIOS))))
     shown = pd.MultiIndex.from_frame(ours.scores[["scenario", "game"]])
     theirs = paper.scores[pd.MultiIndex.from_frame(paper.scores[["scenario", "game"]]).isin(shown)]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 
+from atari_pb.agents.online_atc import update_counts
 from atari_pb.catalogue.games import GAMES
 from atari_pb.emulator.environment import AtariEnv
 from atari_pb.models.backbones import BACKBONES
@@ -23,6 +24,7 @@ from atari_pb.study.specs import (
     CloningSpec,
     EmulatorSpec,
     EncoderSpec,
+    PPOSpec,
     RainbowSpec,
     ReferenceSpec,
     TeacherSpec,
@@ -84,7 +86,7 @@ class Estimator:
                 counts[torch.is_grad_enabled()] += len(inputs[0]) / 2
 
             for backbone in learner.backbones():
-                backbone.register_forward_pre_hook(count)
+                next(backbone.children()).register_forward_pre_hook(count)
             learner.backward(0, learner.read(0))
             self._passes[key] = (counts[0], counts[1])
         return self._passes[key]
@@ -103,6 +105,15 @@ class Estimator:
         acting = settings.steps * (self.step_seconds + (1 + settings.cached_views) * forward)
         return acting + updates * (_UPDATE_SECONDS + settings.batch_size * sample)
 
+    def _ppo(self, spec: PPOSpec) -> float:
+        settings, contrast = spec.training, spec.contrast
+        forward, learning = (self.image_seconds(spec.model.backbone, each) for each in (False, True))
+        updating = settings.epochs * (
+            settings.minibatches * _UPDATE_SECONDS / settings.iteration_steps + learning * (not spec.frozen)
+        )
+        pairs = sum(update_counts(contrast, settings)) * contrast.batch_size * contrast.sequence if contrast else 0
+        return settings.steps * (self.step_seconds + forward + updating) + pairs * (forward + learning)
+
     def seconds(self, job: Job) -> float:
         """A user's own encoder is timed as the study's backbone."""
         spec = job.spec
@@ -120,6 +131,8 @@ class Estimator:
         if isinstance(spec, RainbowSpec):
             training = self._rainbow(spec.training, spec.model.backbone, spec.frozen)
             return _START_SECONDS + training + self._playing(spec.emulator, spec.play, spec.model.backbone)
+        if isinstance(spec, PPOSpec):
+            return _START_SECONDS + self._ppo(spec) + self._playing(spec.emulator, spec.play, spec.model.backbone)
         if isinstance(spec, AgentSpec):
             return _START_SECONDS + self._rainbow(spec.rainbow, spec.model.backbone, frozen=False)
         if isinstance(spec, ReferenceSpec):

@@ -51,20 +51,30 @@ def departure_note(study: Study) -> str:
     return f"Departs from the paper in: {', '.join(shown)} (see tables/departures.csv)."
 
 
-def study_note(study: Study, tasks: Sequence[Task] = (), layouts: Mapping[str, str] | None = None) -> str:
-    """`tasks` are those whose scores are shown, and `layouts` says where each downloaded game came from."""
-    settings, layouts = study.settings, layouts or {}
-    pretrained = study.main.pretrain_games if any(method.objective for method in study.main.methods) else ()
-    used = dict.fromkeys([*map(Task, pretrained), *(tasks or study.tasks)])
+def _pretrained_on(study: Study) -> tuple[str, ...]:
+    return study.main.pretrain_games if any(method.objective for method in study.main.methods) else ()
+
+
+def data_note(study: Study, tasks: Sequence[Task], layouts: Mapping[str, str], normalised: bool) -> str:
+    """The scale, whose data it is, and whose normalisers."""
+    used = dict.fromkeys([*map(Task, _pretrained_on(study)), *(tasks or study.tasks)])
     origins = {task: study.data.origin(task) for task in used}
     kinds = {
         task.name: layouts.get(task.game, origin) if origin == "download" else origin
         for task, origin in origins.items()
     }
-    parts = [f"Scale: {settings.scale}.", f"Data: {_by_kind(kinds, _DATA)}."]
-    if tasks:
+    parts = [f"Scale: {study.settings.scale}.", f"Data: {_by_kind(kinds, _DATA)}."]
+    if normalised:
         sources = {task.name: study.normalisers[task].source for task in tasks}
         parts.append(f"Normalised by {_by_kind(sources, _NORMALISERS)}.")
+    return " ".join(parts)
+
+
+def study_note(study: Study, tasks: Sequence[Task] = (), layouts: Mapping[str, str] | None = None) -> str:
+    """`tasks` are those whose scores are shown, and `layouts` says where each downloaded game came from."""
+    settings, pretrained = study.settings, _pretrained_on(study)
+    used = [*map(Task, pretrained), *(tasks or study.tasks)]
+    parts = [data_note(study, tasks, layouts or {}, normalised=bool(tasks))]
     if excluded := expand_groups(settings.games.exclude):
         parts.append(f"Games left out: {_listed(excluded)}.")
     wanted = (*settings.pretrain.runs, *settings.offline_bc.runs)

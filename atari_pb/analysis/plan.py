@@ -6,6 +6,7 @@ from pathlib import Path
 
 from atari_pb.catalogue.methods import BACKBONE_PARAMETERS
 from atari_pb.errors import unknown_name
+from atari_pb.study.atc_study import AtcStudy
 from atari_pb.study.jobs import Job, unfinished
 from atari_pb.study.reports import Reports
 from atari_pb.study.specs import DownloadSpec
@@ -27,12 +28,15 @@ def jobs_left(reports: Reports, targets: Sequence[str]) -> list[Job]:
         known["probes"] = [job for _, job in reports.probes]
     wanted: list[Job] = []
     for path in map(Path, targets or ["all"]):
-        if path in reports.study.jobs:
+        if path == Path("atc") or path.is_relative_to(reports.path("atc")):
+            atc = AtcStudy(reports.study.settings)
+            wanted += atc.figures().get(path.stem) or atc.jobs_for(atc.runs)
+        elif path in reports.study.jobs:
             wanted.append(reports.study.jobs[path])
         elif path.stem in known:
             wanted += known[path.stem]
         else:
-            raise unknown_name("target", path.stem, known)
+            raise unknown_name("target", path.stem, [*known, "atc"])
     return unfinished(wanted)
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 from atari_pb.analysis.results import CELL, SCORE_COLUMNS, Look, Results
 from atari_pb.analysis.statistics import normalise
 from atari_pb.catalogue.games import GAMES, PUBLISHED
-from atari_pb.catalogue.methods import BUILT_IN
+from atari_pb.catalogue.methods import PAPER_METHODS
 
 _VARIANTS = {
     "main": {"size": "10M", "model": "ResNet-50"},
@@ -29,7 +29,7 @@ def published_results() -> Results:
     ]
     return Results(
         scores=scores.reindex(columns=SCORE_COLUMNS),
-        methods={name: Look(method.label, method.data_type) for name, method in BUILT_IN.items()},
+        methods={name: Look(method.label, method.data_type) for name, method in PAPER_METHODS.items()},
         note=(
             "The paper's numbers (Kim et al., ICML 2024), not a run of this code. It prints means over three seeds "
             "and no single seeds, so there are no intervals."

@@ -7,6 +7,7 @@ import numpy as np
 from atari_pb.seeding import stream
 
 FEWEST_SEEDS = 3
+_CURVE_POINTS = 20
 
 
 def normalise(score: float, random: float, reference: float) -> float:
@@ -47,6 +48,30 @@ def intervals(scores: np.ndarray, reps: int) -> np.ndarray | None:
     drawn_seeds = rng.integers(seeds, size=(reps, encoders, seeds, games), dtype=np.int16)
     samples = scores[drawn_encoders, drawn_seeds, np.arange(games)].reshape(reps, -1)
     return np.percentile(aggregates(samples), [2.5, 97.5], axis=1)
+
+
+def mean_interval(scores: np.ndarray, reps: int = 2000) -> np.ndarray:
+    """The 95% bootstrap interval of the mean over the last axis, as [lows, highs]."""
+    count = scores.shape[-1]
+    means = scores[..., stream("bootstrap").integers(count, size=(reps, count))].mean(-1)
+    return np.percentile(means, [2.5, 97.5], axis=-1)
+
+
+def sampled_curves(curves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """From each run's [steps, values], common steps and a (steps, runs) array of the values just before each.
+
+    The steps start once every run has a value, so that a line is always over the same runs.
+    """
+    if not all(curve.size for curve in curves):
+        return np.empty(0), np.empty((0, len(curves)))
+    first, last = max(curve[0, 0] for curve in curves), max(curve[0, -1] for curve in curves)
+
+    def recent(steps: np.ndarray, values: np.ndarray, at: float) -> float:
+        start, stop = np.searchsorted(steps, [at - last / _CURVE_POINTS, at], side="right")
+        return float(values[min(start, stop - 1) : stop].mean())
+
+    grid = np.unique(np.linspace(first, last, _CURVE_POINTS))
+    return grid, np.array([[recent(curve[0], curve[1], at) for curve in curves] for at in grid])
 
 
 def improvement(ours: list[np.ndarray], theirs: list[np.ndarray]) -> float:

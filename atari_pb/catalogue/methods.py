@@ -1,8 +1,15 @@
-"""The paper's 15 methods and the objectives behind them."""
+"""The paper's 15 methods, the ATC study's, and the objectives behind them."""
 
 from dataclasses import dataclass
 
-SCENARIOS = {"offline_bc": "Offline BC", "online_rl": "Online RL"}
+PAPER_SCENARIOS = {"offline_bc": "Offline BC", "online_rl": "Online RL"}
+SCENARIOS = PAPER_SCENARIOS | {"online_ppo": "Online PPO"}
+ATC_ARMS = {
+    "ppo": "Plain PPO",
+    "decoupled": "Decoupled ATC",
+    "auxiliary": "Auxiliary ATC",
+    "initialised": "Initial ATC",
+}
 DATA_TYPES = {
     "none": "No pre-training",
     "image": "Image",
@@ -16,6 +23,8 @@ BACKBONE_PARAMETERS = {
     "resnet18": 11_170_048,
     "resnet18_half": 2_813_184,
     "nature_cnn": 77_984,
+    "atc_cnn": 77_984,
+    "atc_cnn_wide": 295_232,
     "small_cnn": 79_936,
     "tiny_cnn": 24_640,
 }
@@ -29,7 +38,7 @@ class BuiltIn:
     """`module:Class`, or None where nothing is pre-trained."""
 
 
-BUILT_IN = {
+PAPER_METHODS = {
     "random": BuiltIn("Random", "none"),
     "e2e_resnet": BuiltIn("E2E ResNet", "none"),
     "e2e_cnn": BuiltIn("E2E CNN", "none"),
@@ -45,4 +54,11 @@ BUILT_IN = {
     "dt": BuiltIn("DT", "trajectory", "atari_pb.objectives.dt:DT"),
     "cql_m": BuiltIn("CQL-M", "trajectory", "atari_pb.objectives.cql_m:CQLM"),
     "cql_d": BuiltIn("CQL-D", "trajectory", "atari_pb.objectives.cql_d:CQLD"),
+}
+BUILT_IN = PAPER_METHODS | {
+    "atc_residual": BuiltIn("Residual ATC", "video", "atari_pb.objectives.atc_residual:ResidualATC"),
+    "st_dim": BuiltIn("ST-DIM", "video", "atari_pb.objectives.st_dim:STDIM"),
+    "vae_t": BuiltIn("VAE-T", "demonstration", "atari_pb.objectives.vae_t:TemporalVAE"),
+    "inverse": BuiltIn("Inverse", "demonstration", "atari_pb.objectives.inverse:Inverse"),
+    "pixel_control": BuiltIn("Pixel control", "demonstration", "atari_pb.objectives.pixel_control:PixelControl"),
 }

@@ -9,6 +9,7 @@ class Preset:
     bilinear_resize: bool = False
     noop_frames: tuple[int, int] = (0, 0)
     """Fewest and most no-op frames after a reset."""
+    fire_on_reset: bool = False
     clear_stack_on_life_loss: bool = False
     games_without_noop: tuple[str, ...] = ()
 
@@ -24,4 +25,6 @@ PRESETS = {
         clear_stack_on_life_loss=True,
         games_without_noop=("BasicMath", "Othello"),
     ),
+    # How the ATC study was run.
+    "atc": Preset(sticky_probability=0.25, noop_frames=(0, 30), fire_on_reset=True),
 }

@@ -67,7 +67,7 @@ def _parser() -> argparse.ArgumentParser:
 
     compare = command("compare", "normalise and aggregate anyone's raw scores as the paper does")
     compare.add_argument("file", type=Path, metavar="FILE", help="CSV: long (method, game, seed, score) or wide")
-    compare.add_argument("--scenario", help="offline_bc (the default) or online_rl; picks rows if FILE has the column")
+    compare.add_argument("--scenario", help="offline_bc (the default), online_rl or online_ppo; picks FILE's rows")
     compare.add_argument("--decimal", choices=("point", "comma"), help="where the numbers do not show it")
     compare.add_argument("--common-games", action="store_true", help="use only the games that every method has")
     compare.add_argument("--out", type=Path, metavar="DIR", help="also draw the scores beside the paper's methods")

@@ -100,6 +100,9 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         self.ale.reset_game()
         for _ in range(self.np_random.integers(fewest, most + 1)):
             self.ale.act(Action.NOOP)
+        if self._preset.fire_on_reset and Action.FIRE in self._joystick:
+            for _ in range(FRAME_SKIP):  # a sticky joystick may miss a single frame
+                self.ale.act(Action.FIRE)
 
     def _push(self, screen: np.ndarray) -> None:
         self._stack[:-1] = self._stack[1:]

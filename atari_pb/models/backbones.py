@@ -54,10 +54,26 @@ class ResNet(nn.Sequential):
             self.add_module(f"layer{stage + 1}", blocks)
 
 
-def nature_cnn() -> nn.Module:
+def nature_cnn(width: int = 32) -> nn.Module:
     return nn.Sequential(
-        nn.Conv2d(STACK, 32, 8, 4), nn.ReLU(), nn.Conv2d(32, 64, 4, 2), nn.ReLU(), nn.Conv2d(64, 64, 3), nn.ReLU()
-    )
+        nn.Conv2d(STACK, width, 8, 4), nn.ReLU(inplace=True),
+        nn.Conv2d(width, 2 * width, 4, 2), nn.ReLU(inplace=True),
+        nn.Conv2d(2 * width, 2 * width, 3), nn.ReLU(inplace=True),
+    )  # fmt: skip
+
+
+def kaiming(network: nn.Module) -> nn.Module:
+    """The ATC study's first weights."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+            nn.init.zeros_(layer.bias)
+    return network
+
+
+def atc_cnn(width: int) -> nn.Module:
+    # With no GroupNorm, channels-last is faster on the CPU too.
+    return kaiming(nature_cnn(width)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 class Motion(nn.Module):
@@ -85,6 +101,8 @@ BACKBONES: dict[str, Callable[[], nn.Module]] = {
     "resnet18": lambda: ResNet((2, 2, 2, 2), 64, bottleneck=False),
     "resnet18_half": lambda: ResNet((2, 2, 2, 2), 32, bottleneck=False),
     "nature_cnn": nature_cnn,
+    "atc_cnn": lambda: atc_cnn(32),
+    "atc_cnn_wide": lambda: atc_cnn(64),
     "small_cnn": lambda: strided_cnn(16, 32, 256),
     "tiny_cnn": lambda: strided_cnn(16, 32, 64),
 }
@@ -104,3 +122,13 @@ def feature_shape(backbone: nn.Module) -> tuple[int, int, int]:
         _, channels, height, width = backbone.eval()(torch.zeros(1, STACK, *FRAME_SHAPE, device=device)).shape
     backbone.train(training)
     return channels, height, width
+
+
+def local_and_final(backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
+    """The last feature map that is larger than a built-in backbone's output, and that output."""
+    local = features = images
+    for layer in backbone.children():
+        before, features = features, layer(features)
+        if features.shape[-1] < before.shape[-1]:
+            local = before
+    return local, features

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from atari_pb.catalogue.games import GAMES, MAX_ACTIONS
+from atari_pb.catalogue.games import FRAME_SHAPE, GAMES, MAX_ACTIONS, STACK
 from atari_pb.data.batch import Batch, GameIndex
 from atari_pb.data.windows import Window
-from atari_pb.models.backbones import feature_shape
+from atari_pb.models.backbones import feature_shape, local_and_final
 from atari_pb.models.necks import build_neck
 from atari_pb.models.per_game import PerGameLinear
 from atari_pb.study.protocol import Model
@@ -39,6 +39,12 @@ class Parts:
         self.backbone, self.games, self.model = backbone, tuple(games), model
         self.feature_shape = feature_shape(backbone)
         self.latent = model.latent
+
+    @property
+    @torch.no_grad()
+    def local_shape(self) -> tuple[int, ...]:
+        """(channels, height, width) of the local features that `local_and_final` gives."""
+        return tuple(local_and_final(self.backbone, torch.zeros(1, STACK, *FRAME_SHAPE))[0].shape[1:])
 
     def encoder(self) -> Encoder:
         return Encoder(self.backbone, build_neck(len(self.games), self.feature_shape, self.model))

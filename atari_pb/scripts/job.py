@@ -32,6 +32,7 @@ class Invocation:
     settings: dict[str, Any]
     inputs: dict[str, list[Path]]
     extras: dict[str, Any]
+    threads: int = 1
     device: str | None = None
     """Where the work was done. Scripts that set it have their cost recorded."""
 
@@ -64,15 +65,16 @@ def _parse() -> tuple[Invocation, argparse.Namespace]:
     arguments = parser.parse_args()
     job = arguments.job
     inputs = {role: list(map(Path, paths)) for role, *paths in arguments.input}
-    return Invocation(arguments.output, Site.model_validate(job["site"]), job["spec"], inputs, job["extras"]), arguments
+    site = Site.model_validate(job["site"])
+    return Invocation(arguments.output, site, job["spec"], inputs, job["extras"], arguments.threads), arguments
 
 
-def _record_cost(job: Invocation, seconds: float, threads: int) -> None:
+def _record_cost(job: Invocation, seconds: float) -> None:
     """Kept apart from the result, whose bytes then depend on its settings alone."""
     path = Path(f"{job.side_path('costs')}.jsonl")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
-        print(json.dumps({"seconds": round(seconds, 1), "device": job.device, "threads": threads}), file=file)
+        print(json.dumps({"seconds": round(seconds, 1), "device": job.device, "threads": job.threads}), file=file)
 
 
 def run(main: Callable[[Invocation], None]) -> NoReturn:
@@ -96,7 +98,7 @@ def run(main: Callable[[Invocation], None]) -> NoReturn:
         finally:
             if job.device is not None:
                 with suppress(OSError):  # on a full disk, the job's own error says more
-                    _record_cost(job, time.monotonic() - started, arguments.threads)
+                    _record_cost(job, time.monotonic() - started)
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)

@@ -19,7 +19,9 @@ def main(job: Invocation) -> None:
     resume = resume_of(job, [each["sha256"] for each in (encoder, *summaries)])
     cloner = Cloner(backbone, spec, slices, hardware)
     curve = cloner.train(resume, board_of(job), spill_folder=job.site.data / "resume")
-    episodes = play(greedy(cloner.logits, hardware), spec.emulator, spec.play, ("offline_bc", spec.seed), job.site.roms)
+    episodes = play(
+        greedy(cloner.logits, hardware), spec.emulator, spec.play, ("offline_bc", spec.seed), job.site.roms, job.threads
+    )
     write_run(job.output, episodes, curve=curve, slices=summaries, **run_details(job, spec, encoder, hardware))
     resume.discard()
 

@@ -30,7 +30,9 @@ def main(job: Invocation) -> None:
     )
     resume = resume_of(job, [encoder["sha256"]])
     curve = train_online(agent, env, resume, board_of(job))
-    episodes = play(greedy(agent.values, hardware), spec.emulator, spec.play, ("online_rl", spec.seed), job.site.roms)
+    episodes = play(
+        greedy(agent.values, hardware), spec.emulator, spec.play, ("online_rl", spec.seed), job.site.roms, job.threads
+    )
     write_run(job.output, episodes, curve=curve, **run_details(job, spec, encoder, hardware))
     resume.discard()
 

@@ -12,7 +12,7 @@ from atari_pb.study.study import Study
 def main() -> None:
     with exit_on_user_error():
         settings = thaw(sys.argv[1])
-        print(describe(Reports(Study(settings))), flush=True)
+        print(describe(Reports(Study(settings)), sys.argv[2:]), flush=True)
         raise UserError(
             f"Scale {settings.scale} needs a GPU, and none is in use here, so nothing was trained. "
             "To train on the CPU anyway, add to --config: 'jobs={needs_gpu: false}'"

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from atari_pb.catalogue.games import PUBLISHED
+from atari_pb.catalogue.methods import BUILT_IN, PAPER_METHODS
 from atari_pb.study.methods import resolve_methods
 from atari_pb.study.settings import Settings, expand_groups
 from atari_pb.study.validation import leaves
@@ -21,7 +22,8 @@ def protocol_of(settings: Settings) -> dict[str, Any]:
     """The settings that bear on scores, flat, and spelt the same way whichever way they were typed."""
     values = settings.model_dump(mode="json")
     excluded = expand_groups(settings.games.exclude)
-    flat = leaves({section: values[section] for section in _SECTIONS})
+    sections = _SECTIONS + ("online_ppo",) * ("online_ppo" in settings.scenarios)
+    flat = leaves({section: values[section] for section in sections})
     flat = {key: value for key, value in flat.items() if not key.startswith(_ONLY_WATCHING)}
     flat |= {
         f"games.{stage}": [game for game in expand_groups(getattr(settings.games, stage)) if game not in excluded]
@@ -56,6 +58,20 @@ def departures(settings: Settings) -> dict[str, tuple[Any, Any]]:
         and (not key.startswith("method_settings.") or key.split(".")[1] in theirs)
         and (not key.startswith("variants.") or any(known.startswith(".".join(key.split(".")[:2])) for known in paper))
     }
+
+
+def atc_protocol_of(settings: Settings) -> dict[str, Any]:
+    values = settings.model_dump(mode="json")
+    rivals = {name: values["method_settings"].get(name) for name in BUILT_IN if name not in PAPER_METHODS}
+    sections = {section: values[section] for section in ("seeds", "online_ppo", "play", "atc_study")}
+    return leaves(sections | {"method_settings": rivals})
+
+
+def atc_departures(settings: Settings) -> list[str]:
+    """The settings that differ from the ATC study's."""
+    paper = json.loads(PAPER_PROTOCOL.read_text())
+    ours = atc_protocol_of(settings) | {"emulator.max_steps": settings.emulator.max_steps}
+    return [key for key, value in ours.items() if paper.get(key) != value]
 
 
 def banner(settings: Settings, overrides: Mapping[str, Any]) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from atari_pb.study.site import Site
 from atari_pb.study.specs import Spec, digest
 
-TRAINING_RULES = ("pretrain", "train_agent", "offline_bc", "online_rl")
+TRAINING_RULES = ("pretrain", "train_agent", "offline_bc", "online_rl", "online_ppo")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,11 @@ def side_path(site: Site, output: Path, folder: str) -> Path:
         (output.relative_to(root) for root in roots), key=lambda path: len(path.parts), default=Path(output.name)
     )
     return site.results / folder / inside.with_suffix("")
+
+
+def trained_encoder_path(run: Path) -> Path:
+    """Where a PPO run leaves its backbone, if it trained it."""
+    return run.with_suffix(".safetensors")
 
 
 def names_digest(jobs: Iterable[Job]) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from atari_pb.catalogue.methods import PAPER_SCENARIOS
+
 MAIN_DISTRIBUTIONS = ("id", "near_ood", "far_ood")
 OPTIMALITY, DATA_SIZE, MODEL_SIZE = ("suboptimal", "main", "expert"), ("1m", "main", "100m"), ("resnet18", "main")
 MASKED_AND_RIVALS = {"curl": "mae", "atc": "siammae"}
@@ -67,13 +69,13 @@ PER_GAME_TABLES = {
     for offset, distribution in enumerate(MAIN_DISTRIBUTIONS)
 }
 SCORE_TABLES = PER_GAME_TABLES | {
-    "correlation": Selection(),
-    "reproduction": Selection(variants=None),
-    "observations": Selection(variants=None),
+    "correlation": Selection(tuple(PAPER_SCENARIOS)),
+    "reproduction": Selection(tuple(PAPER_SCENARIOS), variants=None),
+    "observations": Selection(tuple(PAPER_SCENARIOS), variants=None),
     "cut_off": Selection(distributions=None),
     "normalisers": Selection(distributions=None),
     "robust_summary": Selection(distributions=None),
-    "beside_paper": Selection(),
+    "beside_paper": Selection(tuple(PAPER_SCENARIOS)),
 }
 
 

@@ -98,6 +98,52 @@ class Rainbow(Section):
         return self
 
 
+class PPO(Section):
+    steps: Count
+    environments: Count
+    rollout: Count
+    epochs: Count
+    minibatches: Count
+    lr: Positive
+    betas: Pair[Beta]
+    eps: Positive
+    clip: Maybe[Positive]
+    ratio_clip: Positive
+    gamma: Share
+    gae_lambda: Share
+    value_weight: NonNegative
+    entropy_weight: NonNegative
+
+    @property
+    def iteration_steps(self) -> int:
+        return self.environments * self.rollout
+
+    @model_validator(mode="after")
+    def _check_minibatches(self) -> Self:
+        if self.minibatches > self.iteration_steps:
+            raise UserError(f"{self.iteration_steps} steps of a rollout cannot fill {self.minibatches} minibatches.")
+        return self
+
+
+class Contrast(Section):
+    """Online ATC."""
+
+    contrast_from: Natural
+    policy_from: Count
+    updates: Natural
+    initial_updates: Natural
+    replay_size: Count
+    batch_size: Count
+    sequence: Count
+    future: Natural
+    code: Count
+    hidden: Count
+    shift_chance: Share
+    keep_rate: Share
+    lr: Positive
+    clip: Maybe[Positive]
+
+
 class Play(Section):
     episodes: Count
     epsilon: Share

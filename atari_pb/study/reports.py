@@ -3,6 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
+from atari_pb.catalogue.methods import PAPER_SCENARIOS
 from atari_pb.study.jobs import Job, names_digest, unfinished
 from atari_pb.study.methods import Method
 from atari_pb.study.outputs import (
@@ -42,7 +43,7 @@ class Reports:
         self.tables = {name: jobs for name, selection in SCORE_TABLES.items() if (jobs := self._jobs(selection))}
         if "beside_paper" not in self.figures:
             self.tables.pop("beside_paper", None)
-        if len(study.settings.scenarios) < 2:
+        if not set(PAPER_SCENARIOS) <= set(study.settings.scenarios):
             self.tables.pop("correlation", None)
         for name in ("normalisers", "robust_summary"):
             self.tables[name] = self.tables[name] + list(study.held_actions.values())

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from atari_pb.catalogue.games import DISTRIBUTIONS, GAMES, find_game
-from atari_pb.catalogue.methods import SCENARIOS
+from atari_pb.catalogue.methods import ATC_ARMS, SCENARIOS
 from atari_pb.catalogue.presets import PRESETS
 from atari_pb.study.fields import (
     AtLeastOne,
@@ -21,7 +21,7 @@ from atari_pb.study.fields import (
     Table,
     one_of,
 )
-from atari_pb.study.protocol import Augmentation, Cloning, Model, Play, Pretraining, Rainbow
+from atari_pb.study.protocol import PPO, Augmentation, Backbone, Cloning, Contrast, Model, Play, Pretraining, Rainbow
 from atari_pb.study.site import Compute, Network
 
 ORIGINS = ("download", "teacher", "record", "expert")
@@ -117,6 +117,18 @@ class OnlineRL(Rainbow):
     augmentation: Table[Any]
 
 
+class AtcSettings(Section):
+    games: GameList
+    arms: Several[Annotated[str, one_of("arm", ATC_ARMS)]]
+    objectives: Several[Name]
+    multi_game: Maybe[Name]
+    wide_backbone: Backbone
+    atc_updates: Count
+    rival_updates: Count
+    online: Contrast
+    overrides: Table[Any]
+
+
 class Report(Section):
     bootstrap_reps: Count
     far_ood_normalisers: Annotated[str, one_of("normalisers", ("paper", "expert"))]
@@ -167,7 +179,9 @@ class Settings(Section):
     method_settings: Table[Table[Any]]
     offline_bc: OfflineBC
     online_rl: OnlineRL
+    online_ppo: PPO
     play: Play
+    atc_study: AtcSettings
     report: Report
     paths: Paths
     compute: Compute

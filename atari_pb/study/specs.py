@@ -5,7 +5,7 @@ import json
 from typing import Any, Literal
 
 from atari_pb.study.fields import Section
-from atari_pb.study.protocol import Augmentation, Cloning, Model, Play, Pretraining, Rainbow
+from atari_pb.study.protocol import PPO, Augmentation, Cloning, Contrast, Model, Play, Pretraining, Rainbow
 
 # Raise a number when a fix changes what a step or an objective produces. Whatever is absent is at revision 1.
 REVISIONS: dict[str, int] = {}
@@ -130,3 +130,8 @@ class CloningSpec(RunSpec):
 
 class RainbowSpec(RunSpec):
     training: Rainbow
+
+
+class PPOSpec(RunSpec):
+    training: PPO
+    contrast: Contrast | None = None

@@ -10,13 +10,21 @@ from atari_pb.errors import UserError, unknown_name
 from atari_pb.study.data_jobs import DataJobs, Task
 from atari_pb.study.jobs import Job, JobTable, names_digest
 from atari_pb.study.methods import Method, resolve_methods, spelt_right
-from atari_pb.study.protocol import Cloning, Rainbow
+from atari_pb.study.protocol import Augmentation, Cloning, Contrast, Rainbow
 from atari_pb.study.settings import Settings, expand_groups
 from atari_pb.study.site import Site
-from atari_pb.study.specs import CloningSpec, EncoderSpec, RainbowSpec, RunSpec, UntrainedSpec
+from atari_pb.study.specs import CloningSpec, EncoderSpec, PPOSpec, RainbowSpec, RunSpec, UntrainedSpec
 from atari_pb.study.validation import leaves, narrowed, overridden
 
-_VARIANT_MAY_SET = ("pretrain.", "method_settings.", "model.", "augmentation.", "offline_bc.", "online_rl.")
+_VARIANT_MAY_SET = (
+    "pretrain.",
+    "method_settings.",
+    "model.",
+    "augmentation.",
+    "offline_bc.",
+    "online_rl.",
+    "online_ppo.",
+)
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ class Arm:
         self._augmentation = {
             name: overridden(settings.augmentation, getattr(settings, name).augmentation, f"{name}.augmentation")
             for name in self._training
-        }
+        } | {"online_ppo": Augmentation(shift=0, intensity=0)}
 
     def _pretrain_slices(self) -> tuple[Job, ...]:
         if not self.pretrain_games:
@@ -118,7 +126,9 @@ class Arm:
         keep = {other_path.name: other.training.stop_epoch for other, other_path in kept}
         return Job("pretrain", path, spec, inputs, {"checks": self.settings.pretrain.checks, "keep": keep, **file})
 
-    def run(self, scenario: str, method: Method, task: Task, seed: int, pretrain_seed: int) -> Run:
+    def run(
+        self, scenario: str, method: Method, task: Task, seed: int, pretrain_seed: int, contrast: Contrast | None = None
+    ) -> Run:
         settings, encoder = self.settings, self.encoder(method, pretrain_seed)
         inputs: dict[str, tuple[Job, ...]] = {"encoder": (encoder,)}
         common = {
@@ -126,19 +136,21 @@ class Arm:
             "encoder": encoder.name,
             "frozen": method.frozen,
             "model": method.model,
-            "augmentation": self._augmentation[scenario],
+            "augmentation": settings.augmentation if contrast else self._augmentation[scenario],
             "play": settings.play,
             "seed": seed,
         }
-        training = self._training[scenario]
-        if not method.frozen:
-            training = training.model_copy(update={"cached_views": 0})
         spec: RunSpec
-        if scenario == "offline_bc":
-            inputs["slices"] = self.demonstrations(task)
-            spec = CloningSpec.model_validate(common | {"training": training, "data": names_digest(inputs["slices"])})
+        if scenario == "online_ppo":
+            spec = PPOSpec.model_validate(common | {"training": settings.online_ppo, "contrast": contrast})
         else:
-            spec = RainbowSpec.model_validate(common | {"training": training})
+            training = self._training[scenario]
+            common["training"] = training if method.frozen else training.model_copy(update={"cached_views": 0})
+            if scenario == "offline_bc":
+                inputs["slices"] = self.demonstrations(task)
+                spec = CloningSpec.model_validate(common | {"data": names_digest(inputs["slices"])})
+            else:
+                spec = RainbowSpec.model_validate(common)
         name = f"{method.stem}{'' if method.frozen else '-unfrozen'}-seed{seed}-{spec.suffix(scenario)}.json"
         path = self._study.site.results / "runs" / scenario / task.name / name
         job = self._study.jobs.add(Job(scenario, path, spec, inputs, encoder.extras if method.foreign else {}))
@@ -189,10 +201,7 @@ class Study:
 
         self.main = Arm("main", settings, self)
         self.arms = {"main": self.main}
-        self.runs = self.main.runs(settings.scenarios, None, self.tasks)
-        self.runs += self.main.runs(settings.scenarios, settings.mode_change.methods, self.mode_tasks)
-        for name in settings.ablations:
-            self._add_variant(name)
+        self.runs = self._runs()
         self.scored_tasks = list(dict.fromkeys(run.task for run in self.runs))
         self.normalisers = {task: self.data.normaliser(task) for task in self.scored_tasks}
         self.held_actions = {task: job for task in self.scored_tasks if (job := self.data.held_actions(task))}
@@ -201,7 +210,13 @@ class Study:
         excluded = expand_groups(self.settings.games.exclude)
         return tuple(game for game in expand_groups(names) if game not in excluded)
 
-    def _add_variant(self, name: str) -> None:
+    def _runs(self) -> list[Run]:
+        settings = self.settings
+        runs = self.main.runs(settings.scenarios, None, self.tasks)
+        runs += self.main.runs(settings.scenarios, settings.mode_change.methods, self.mode_tasks)
+        return runs + [run for name in settings.ablations for run in self._variant_runs(name)]
+
+    def _variant_runs(self, name: str) -> list[Run]:
         if name not in self.settings.variants or name == "main":
             raise unknown_name("variant", name, [other for other in self.settings.variants if other != "main"])
         variant, where = self.settings.variants[name], f"variants.{name}.overrides"
@@ -212,7 +227,7 @@ class Study:
         arm = Arm(name, settings, self)
         if runs := arm.runs(variant.scenarios, variant.methods, self.tasks):
             self.arms[name] = arm
-            self.runs += runs
+        return runs
 
     def jobs_for(self, runs: list[Run]) -> list[Job]:
         """The runs' own files, and those that their normalised scores need."""

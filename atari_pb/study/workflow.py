@@ -10,12 +10,13 @@ from typing import Any
 
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.study.active_settings import ActiveSettings
-from atari_pb.study.jobs import TRAINING_RULES, Job, side_path, unfinished
+from atari_pb.study.atc_study import AtcStudy
+from atari_pb.study.gates import Gates
+from atari_pb.study.jobs import TRAINING_RULES, Job, side_path
 from atari_pb.study.placement import Placement
 from atari_pb.study.reports import Reports
 from atari_pb.study.settings import Settings
 from atari_pb.study.site import Network
-from atari_pb.study.specs import DownloadSpec, digest
 from atari_pb.study.study import Study
 from atari_pb.study.validation import narrowed
 
@@ -47,7 +48,7 @@ class Workflow:
         in_conda: bool = False,
     ) -> None:
         self.settings, self._remote, self._forced = settings, remote, forced
-        self._redone = cache(self._is_redone)
+        self._redone, self._gates = cache(self._is_redone), cache(self._make_gates)
         self.study = Study(settings)
         self.reports = Reports(self.study)
         self.results, self.data = self.study.site.results, self.study.site.data
@@ -61,9 +62,21 @@ class Workflow:
     def job(self, path: Path) -> Job:
         if path not in self.study.jobs and path.parent.name == "probes":
             _ = self.reports.probes
-        if path not in self.study.jobs:
+        job = self.study.jobs.get(path) or self._atc_job(path)
+        if job is None:
             raise UserError(f"{path} does not follow from these settings.")
-        return self.study.jobs[path]
+        return job
+
+    @cached_property
+    def atc(self) -> AtcStudy:
+        """Built only when it is asked for, so that its games need data only then."""
+        return AtcStudy(self.settings)
+
+    def _atc_job(self, path: Path) -> Job | None:
+        try:
+            return self.atc.jobs.get(path)
+        except UserError:  # its own targets report that
+            return None
 
     def paths(self, jobs: Iterable[Job]) -> list[str]:
         return [str(job.path) for job in jobs]
@@ -79,12 +92,13 @@ class Workflow:
         """A finished file has none, so it stays finished when they are touched or purged."""
         if self._finished(job):
             return []
-        gates = self.source_gate if job.rule == "download" else []
+        target = "all" if job.path in self.study.jobs else "atc"
+        gates = self.source_gate(target) if job.rule == "download" else []
         # A run that waits for its encoder is behind the gates already, and the paper has thousands of runs.
         if job.rule in TRAINING_RULES and all(
             encoder.rule != "pretrain" or self._finished(encoder) for encoder in job.inputs.get("encoder", ())
         ):
-            gates = self._gates
+            gates = self.source_gate(target) + [str(self._gates(target).no_gpu_path)] * self._lacks_a_gpu
         return self.paths(job.parents()) + gates
 
     def command(self, job: Job, threads: int = 1) -> str:
@@ -113,38 +127,21 @@ class Workflow:
 
     # ---- checks that come before any costly job
 
-    @cached_property
-    def _downloads_left(self) -> list[DownloadSpec]:
-        left = unfinished(self.reports.everything, self._finished)
-        return [job.spec for job in left if job.rule == "download" and isinstance(job.spec, DownloadSpec)]
+    def _make_gates(self, target: str) -> Gates:
+        return Gates(self.atc if target == "atc" else self.study, target, self._finished)
+
+    def probe_command(self, target: str) -> str:
+        gates = self._gates(target)
+        words = self._job_words({}, {"needs": gates.downloads_left, "network": self._network})
+        return self.script("probe_sources", gates.probed_path, *words)
+
+    def source_gate(self, target: str) -> list[str]:
+        gates = self._gates(target)
+        return [str(gates.probed_path)] if not self._remote and gates.downloads_left else []
 
     @cached_property
-    def probed_path(self) -> Path:
-        downloads = sorted(
-            f"{job.path.parent.name}/{job.name}" for job in self.study.jobs.values() if job.rule == "download"
-        )
-        sources = [source.model_dump() for source in self.settings.data.sources]
-        return self.data / "downloads" / f"sources-{digest([downloads, sources])}.json"
-
-    def probe_command(self) -> str:
-        needs: dict[str, set[tuple[int, ...]]] = {}
-        for spec in self._downloads_left:
-            needs.setdefault(spec.game, set()).add((spec.run, *spec.checkpoints))
-        words = self._job_words({}, {"needs": {game: sorted(needs[game]) for game in needs}, "network": self._network})
-        return self.script("probe_sources", self.probed_path, *words)
-
-    @cached_property
-    def source_gate(self) -> list[str]:
-        return [str(self.probed_path)] if not self._remote and self._downloads_left else []
-
-    @property
-    def no_gpu_path(self) -> Path:
-        """Never made: its rule prints the cost of going on without a GPU, and fails."""
-        return self.results / "logs" / "gpu_found"
-
-    @cached_property
-    def _gates(self) -> list[str]:
-        return self.source_gate + [str(self.no_gpu_path)] * self.placement.lacks_a_needed_gpu()
+    def _lacks_a_gpu(self) -> bool:
+        return self.placement.lacks_a_needed_gpu()
 
     # ---- reports
 
@@ -158,6 +155,16 @@ class Workflow:
             raise UserError(
                 f"These settings have no runs for it, or there is no such {kind}. {unknown_name(kind, name, known)}"
             )
+        return [str(self.active.path), *self.paths(dict.fromkeys(jobs))]
+
+    def atc_inputs(self, figure: str | None = None) -> list[str]:
+        """Those of one figure of the ATC study, or with None of its tables."""
+        known = self.atc.figures()
+        if figure is not None and figure not in known:
+            raise UserError(
+                f"atc_study has no runs for it, or there is no such figure. {unknown_name('figure', figure, known)}"
+            )
+        jobs = self.atc.jobs_for(self.atc.runs) if figure is None else known[figure]
         return [str(self.active.path), *self.paths(dict.fromkeys(jobs))]
 
 

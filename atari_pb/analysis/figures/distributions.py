@@ -12,12 +12,11 @@ from matplotlib.lines import Line2D
 
 from atari_pb.analysis.figures.style import COLOURS, PAGE_WIDTH, add_note, legend, panels, short
 from atari_pb.analysis.results import Results, interval_note
-from atari_pb.analysis.statistics import aggregates, improvement, normalise
+from atari_pb.analysis.statistics import aggregates, improvement, normalise, sampled_curves
 from atari_pb.catalogue.games import DISTRIBUTIONS
 from atari_pb.catalogue.methods import SCENARIOS
 
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (8, 3)))
-_CURVE_POINTS = 20
 Line = Callable[[str, pd.DataFrame], tuple[np.ndarray, np.ndarray]]
 
 
@@ -75,25 +74,14 @@ def curves(results: Results, by_file: Mapping[str, list[list[float]]]) -> Figure
             if scenario != "offline_bc":
                 random, reference, _ = results.normalisers[distribution, game]
                 values = np.array([normalise(value, random, reference) for value in values])
-            traces.append((steps, values))
-        # The line starts once every run has a value, so that it is always over the same runs.
-        if not all(len(steps) for steps, _ in traces):
-            return np.array([]), np.array([])
-        first, last = max(steps[0] for steps, _ in traces), max(steps[-1] for steps, _ in traces)
-        grid = np.unique(np.linspace(first, last, _CURVE_POINTS))
-        sampled = [[_recent(steps, values, x, last / _CURVE_POINTS) for steps, values in traces] for x in grid]
-        return grid, aggregates(np.array(sampled))[0]
+            traces.append(np.stack([steps, values]))
+        grid, sampled = sampled_curves(traces)
+        return grid, aggregates(sampled)[0]
 
     def axis_labels(scenario: str) -> tuple[str, str]:
         return ("Updates", "Training accuracy") if scenario == "offline_bc" else ("Steps", "Normalised training score")
 
     return add_note(_lines(results, line, axis_labels), _note(results, "Lines are IQMs over games and seeds."))
-
-
-def _recent(steps: np.ndarray, values: np.ndarray, at: float, span: float) -> float:
-    """The mean of the values in the span before `at`, or else the last one before it."""
-    stop = int(np.searchsorted(steps, at, side="right"))
-    return float(values[min(int(np.searchsorted(steps, at - span, side="right")), stop - 1) : stop].mean())
 
 
 def _improvement_panel(axes: Axes, runs: pd.DataFrame, names: list[str], labels: list[str]) -> Any:

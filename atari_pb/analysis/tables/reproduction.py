@@ -12,7 +12,7 @@ from atari_pb.analysis.results import Results, interval_note
 from atari_pb.analysis.statistics import rank_correlation
 from atari_pb.analysis.tables.scores import scenario_correlations
 from atari_pb.analysis.tables.table import Table
-from atari_pb.catalogue.methods import BUILT_IN, SCENARIOS
+from atari_pb.catalogue.methods import PAPER_METHODS, PAPER_SCENARIOS
 
 NOT_COMPARABLE = "Below paper scale, this run and the paper are not comparable."
 RULE = (
@@ -26,7 +26,7 @@ _ID, _NEAR, _FAR = ("id",), ("near_ood",), ("far_ood",)
 
 
 def _of_type(*data_types: str) -> tuple[str, ...]:
-    return tuple(name for name, method in BUILT_IN.items() if method.data_type in data_types)
+    return tuple(name for name, method in PAPER_METHODS.items() if method.data_type in data_types)
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def _outcomes(results: Results, claim: Claim, distributions: tuple[str, ...]) ->
     for distribution in distributions:
         pairs = [
             [results.by_cell.get((scenario, distribution, *side)) for side in pair]
-            for scenario, pair in product(SCENARIOS, claim.pairs)
+            for scenario, pair in product(PAPER_SCENARIOS, claim.pairs)
         ]
         outcomes += [
             math.nan if math.isnan(a.iqm_low + b.iqm_low) else (a.iqm_low > b.iqm_high) - (a.iqm_high < b.iqm_low)

@@ -1,0 +1,31 @@
+"""What ATC's own head and its rivals share."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from atari_pb.objectives import Batch, Parts
+
+
+def compressor(parts: Parts, code: int) -> nn.Module:
+    """One linear layer on the flattened feature map."""
+    return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(parts.feature_shape), code))
+
+
+class Contraster(nn.Module):
+    """W (c + MLP(c)): a residual predictor, and the matrix of the bilinear contrast."""
+
+    def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
+        super().__init__()
+        self.predictor = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, inputs))
+        self.bilinear = nn.Linear(inputs, outputs, bias=False)
+
+    def forward(self, codes: Tensor) -> Tensor:
+        return self.bilinear(codes + self.predictor(codes))
+
+
+def sometimes_shifted(batch: Batch, step: int, chance: float, role: str) -> Tensor:
+    """The stack at `step`, augmented with this chance."""
+    chosen = batch.random.uniform((role, step, "augmented"), 1, 1, 1) < chance
+    return torch.where(chosen, batch.view(step, draw=(role, step)), batch.stack(step) / 255)

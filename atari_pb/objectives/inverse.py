@@ -1,0 +1,35 @@
+import math
+
+import torch
+from torch import nn
+
+from atari_pb import UserError
+from atari_pb.objectives import MAX_ACTIONS, Batch, Loss, Objective, Parts, Targets, Window, classify
+from atari_pb.objectives.atc_parts import sometimes_shifted
+
+
+class Inverse(Objective):
+    """The ATC study's inverse model: all actions between two stacks, from their whole feature maps.
+
+    With p_i = softmax(h(f(o_t), f(o_{t+future}))_i):
+    L = mean_i ( -log p_i[a_{t+i}] - entropy_weight H(p_i) )
+    """
+
+    def __init__(self, parts: Parts, *, future: int, hidden: int, entropy_weight: float, shift_chance: float) -> None:
+        super().__init__(parts)
+        if future < 1:
+            raise UserError(f"The inverse model's future must be at least 1, not {future}.")
+        self.window = Window(stacks=(0, future), actions=future)
+        self.entropy_weight, self.shift_chance = entropy_weight, shift_chance
+        inputs = 2 * math.prod(parts.feature_shape)
+        self.head = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, future * MAX_ACTIONS))
+        self.mask = parts.action_mask()
+
+    def loss(self, batch: Batch, targets: Targets) -> Loss:
+        ends = [sometimes_shifted(batch, step, self.shift_chance, "end") for step in self.window.stacks]
+        pair = torch.cat([self.backbone(images).flatten(1) for images in ends], 1)
+        logits = self.mask(self.head(pair).unflatten(1, (-1, MAX_ACTIONS)), batch.games)
+        errors, figures = classify(logits, batch.actions)
+        logs = logits.log_softmax(2)
+        entropy = -(logs.exp() * logs.masked_fill(logs.isinf(), 0)).sum(2).mean(1)
+        return errors - self.entropy_weight * entropy, figures | {"entropy": entropy}

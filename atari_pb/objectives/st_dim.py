@@ -1,0 +1,38 @@
+import torch
+from torch import Tensor
+
+from atari_pb.objectives import Batch, Loss, Objective, Parts, Targets, Window, classify, local_and_final
+from atari_pb.objectives.atc_parts import Contraster, compressor
+
+
+class STDIM(Objective):
+    """Spatio-temporal DeepInfoMax: tell each place's features `future` steps later from other rows' at that place.
+
+    With u_p the local features at place p, k_p their moving average's at t + future, and c the code of the final map:
+    L = mean_p InfoNCE(W (c + h(c)), k_p) + mean_p InfoNCE(V (u_p + j(u_p)), k_p)
+    """
+
+    def __init__(self, parts: Parts, *, future: int, code: int, hidden: int, keep_rate: float) -> None:
+        super().__init__(parts)
+        self.window = Window(stacks=(0, future))
+        self.keep_rates = (keep_rate, keep_rate)
+        self.average = self.moving_average_of(parts.backbone)
+        channels = parts.local_shape[0]
+        self.compressor = compressor(parts, code)
+        self.from_code, self.from_place = Contraster(code, hidden, channels), Contraster(channels, hidden, channels)
+
+    def targets(self, batch: Batch) -> dict[str, Tensor]:
+        local, _ = local_and_final(self.average, batch.stack(self.window.stacks[1]) / 255)
+        return {"places": local.flatten(2).mT}
+
+    def loss(self, batch: Batch, targets: Targets) -> Loss:
+        local, final = local_and_final(self.backbone, batch.stack(0) / 255)
+        candidates = targets.whole_batch["places"]
+        labels = batch.rows[:, None].expand(-1, candidates.shape[1])
+        from_code, from_places = self.from_code(self.compressor(final)), self.from_place(local.flatten(2).mT)
+        overall, overall_figures = classify(torch.einsum("nc,bpc->npb", from_code, candidates), labels)
+        by_place, place_figures = classify(torch.einsum("npc,bpc->npb", from_places, candidates), labels)
+        return overall + by_place, {
+            "accuracy": overall_figures["accuracy"],
+            "local_accuracy": place_figures["accuracy"],
+        }

@@ -1,0 +1,40 @@
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+from atari_pb.objectives import MAX_ACTIONS, Batch, Loss, Objective, Parts, Targets, Window
+from atari_pb.objectives.atc_parts import compressor
+
+
+class TemporalVAE(Objective):
+    """Draw the stack `future` steps later from this one and the actions between. With 0 it is a plain VAE.
+
+    With z ~ N(m, v), where m and log v come from f(o_t) and a_t ... a_{t+future-1}:
+    L = mean over frames of sum over pixels of BCE(d(z), o_{t+future}) + kl_weight KL(N(m, v) || N(0, 1))
+    """
+
+    def __init__(self, parts: Parts, *, future: int, code: int, hidden: int, kl_weight: float) -> None:
+        super().__init__(parts)
+        self.window = Window(stacks=(0, future), actions=future)
+        self.future, self.kl_weight = future, kl_weight
+        self.encoder = nn.Sequential(parts.backbone, compressor(parts, code), nn.ReLU())
+        self.posterior: nn.Module = nn.Linear(code, 2 * code)
+        if future:
+            inputs = code + future * MAX_ACTIONS
+            self.posterior = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, 2 * code))
+        self.decoder = nn.Sequential(
+            nn.Linear(code, 64 * 7 * 7), nn.ReLU(), nn.Unflatten(1, (64, 7, 7)),
+            nn.ConvTranspose2d(64, 64, 3), nn.ReLU(),
+            nn.ConvTranspose2d(64, 32, 4, 2), nn.ReLU(),
+            nn.ConvTranspose2d(32, 4, 8, 4),
+        )  # fmt: skip
+
+    def loss(self, batch: Batch, targets: Targets) -> Loss:
+        codes = self.encoder(batch.stack(0) / 255)
+        pressed = (batch.actions[..., None] == torch.arange(MAX_ACTIONS, device=codes.device)).flatten(1)
+        mean, log_variance = self.posterior(torch.cat([codes, pressed.to(codes.dtype)], 1)).float().chunk(2, 1)
+        drawn = mean + (log_variance / 2).exp() * batch.random.normal("latent", mean.shape[1])
+        logits, later = self.decoder(drawn).float(), batch.stack(self.future) / 255
+        error = F.binary_cross_entropy_with_logits(logits, later, reduction="none").sum((2, 3)).mean(1)
+        divergence = 0.5 * (mean**2 + log_variance.exp() - 1 - log_variance).sum(1)
+        return error + self.kl_weight * divergence, {"error": error, "divergence": divergence}

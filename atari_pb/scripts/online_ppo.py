@@ -1,0 +1,66 @@
+"""Train PPO in one game on one encoder, with or without online ATC, and play."""
+
+from atari_pb.scripts.job import Invocation, run
+from atari_pb.seeding import derive_seed, stream
+from atari_pb.study.jobs import trained_encoder_path
+from atari_pb.study.specs import PPOSpec
+
+
+def main(job: Invocation) -> None:
+    from atari_pb.agents.on_policy import train_on_policy
+    from atari_pb.agents.online_atc import OnlineATC
+    from atari_pb.agents.play import play
+    from atari_pb.agents.ppo import PPOAgent
+    from atari_pb.agents.run_file import write_run
+    from atari_pb.emulator.environment import AtariEnv
+    from atari_pb.emulator.fleet import Fleet
+    from atari_pb.models.encoder_file import save_encoder
+    from atari_pb.scripts.training import board_of, encoder_of, hardware_of, resume_of, run_details
+
+    spec, hardware = job.spec(PPOSpec), hardware_of(job)
+    backbone, encoder = encoder_of(job)
+    envs = [AtariEnv.from_spec(spec.emulator, job.site.roms) for _ in range(spec.training.environments)]
+    seed = derive_seed("online_ppo", spec.emulator.game, spec.emulator.mode, spec.seed)
+    agent = PPOAgent(
+        backbone,
+        envs[0].actions,
+        frozen=spec.frozen,
+        model=spec.model,
+        settings=spec.training,
+        seed=seed,
+        hardware=hardware,
+    )
+    atc = None
+    if spec.contrast is not None:
+        atc = OnlineATC(
+            backbone,
+            spec.emulator.game,
+            model=spec.model,
+            settings=spec.contrast,
+            ppo=spec.training,
+            augmentation=spec.augmentation,
+            seed=seed,
+            hardware=hardware,
+        )
+    resume = resume_of(job, [encoder["sha256"]])
+    with Fleet(envs, job.threads) as fleet:
+        curve = train_on_policy(agent, fleet, atc, resume, board_of(job))
+    if atc is not None or not spec.frozen:
+        save_encoder(
+            trained_encoder_path(job.output), backbone.state_dict(), encoder["backbone"], settings=job.settings
+        )
+    rng = stream("play", seed)
+    episodes = play(
+        lambda stacks, envs: (agent.act(stacks, rng)[1] + agent.actions.start).tolist(),
+        spec.emulator,
+        spec.play,
+        ("online_ppo", spec.seed),
+        job.site.roms,
+        job.threads,
+    )
+    write_run(job.output, episodes, curve=curve, **run_details(job, spec, encoder, hardware))
+    resume.discard()
+
+
+if __name__ == "__main__":
+    run(main)
