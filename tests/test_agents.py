@@ -1,3 +1,5 @@
+import multiprocessing
+
 import gymnasium
 import numpy as np
 import pytest
@@ -222,12 +224,20 @@ def test_play_keeps_each_episode_and_never_takes_a_removed_action():
     assert [(episode.actions, episode.cut_off) for episode in episodes] == [([1] * 20, True)] * 2
 
 
-def test_play_scores_what_a_plain_loop_scores():
+@pytest.mark.parametrize("processes", [1, 2])
+def test_play_scores_what_a_plain_loop_scores(processes):
     emulator = EmulatorSpec(game="Breakout", preset="dopamine", max_steps=1000)
-    episodes = play(lambda stacks, envs: [0] * len(envs), emulator, Play(episodes=3, epsilon=1), 0)
+    episodes = play(lambda stacks, envs: [0] * len(envs), emulator, Play(episodes=3, epsilon=1), 0, processes=processes)
     assert len({len(episode.actions) for episode in episodes}) > 1
     for episode in episodes:
         env = AtariEnv("Breakout")
         env.reset(seed=episode.seed)
         steps = [env.step(action) for action in episode.actions]
         assert (sum(step[1] for step in steps), steps[-1][2], episode.cut_off) == (episode.score, True, False)
+
+
+def test_an_error_in_another_process_is_raised_here_and_leaves_no_process():
+    emulator = EmulatorSpec(game="Breakout", preset="dopamine", max_steps=10)
+    with pytest.raises(ValueError, match="not 9"):
+        play(lambda stacks, envs: [0, 9], emulator, Play(episodes=2, epsilon=0), 0, processes=2)
+    assert not multiprocessing.active_children()

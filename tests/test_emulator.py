@@ -134,3 +134,19 @@ def test_teachers_play_clearly_better_than_random(game):
         mean_score(play(teacher, emulator, Play(episodes=episodes, epsilon=e), "test")) for e in (0.001, 1)
     )
     assert taught >= random + 4
+
+
+def test_the_atc_preset_waits_and_serves():
+    """In Breakout no ball comes until FIRE is pressed."""
+    served, starts = {}, set()
+    for preset in ("atc", "dopamine"):
+        env = AtariEnv("Breakout", preset)
+        env.reset(seed=0)
+        served[preset] = any(env.step(0)[4]["life_lost"] for _ in range(60))
+    assert served == {"atc": True, "dopamine": False}
+    env = AtariEnv("Breakout", "atc")
+    env.reset(seed=0)
+    for _ in range(200):
+        env.reset()
+        starts.add(env.ale.getEpisodeFrameNumber() - 4)
+    assert (min(starts), max(starts), env.ale.getFloat("repeat_action_probability")) == (0, 30, 0.25)

@@ -18,9 +18,9 @@ def test_every_objective_keeps_the_contract(name):
 
 
 @pytest.mark.parametrize("compute", [{"precision": "auto", "compile": True}, {"precision": "fp16"}])
-def test_pretraining_and_both_scenarios_run(tmp_path, compute):
+def test_pretraining_and_every_scenario_run(tmp_path, compute):
     studied = {"methods": ["atc", "e2e_resnet"], "scenarios": ["offline_bc", "online_rl"]}
     flow = workflow(tmp_path, **studied, compute={"device": "cuda", "cache_device_gb": 0.001, **compute})
-    for run in flow.study.runs:
+    for run in flow.study.runs + flow.atc.shown_in("arms"):
         make(flow, run.job)
         assert read_run(run.job.path)["device"] == torch.cuda.get_device_name()

@@ -18,13 +18,15 @@ EXAMPLE = ROOT / "examples" / "time_order.py"
 def test_every_objective_keeps_the_contract(name):
     findings = list(check_objective(method(name)))
     assert [finding for finding in findings if not finding.kept] == []
-    has_averages = name in ("curl", "atc", "r3m", "spr", "spr_idm", "cql_m", "cql_d")
+    has_averages = name in ("curl", "atc", "r3m", "spr", "spr_idm", "cql_m", "cql_d", "atc_residual", "st_dim")
     assert any("moving" in finding.promise for finding in findings) == has_averages
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_one_step_at_the_papers_sizes(name):
     spec = trial_spec(method(name, "paper"), batch_size=1 if name in ("dt", "spr", "spr_idm") else 2)
+    if name == "atc_residual":
+        spec = spec.model_copy(update={"options": spec.options | {"sequence": 1}})
     assert (spec.model.backbone, spec.model.hidden, spec.model.latent) == ("resnet50", 1024, 512)
     learner = Learner(spec, trial_slices(), cpu())
     stem = learner.objective.backbone.stem[0].weight

@@ -26,6 +26,11 @@ CASES = {
         "online_rl": RAINBOW,
         "emulator": {"max_steps": 90},
     },
+    "online_ppo": {
+        "atc_study": {"games": ["Breakout"], "arms": ["auxiliary"], "objectives": []},
+        "online_ppo": {"steps": 1600, "rollout": 16},
+        "emulator": {"max_steps": 250},
+    },
     "train_agent": {
         "data": {"origin": {"Breakout": "record"}},
         "expert": {"rainbow": {"learning_starts": 30}},
@@ -35,7 +40,8 @@ CASES = {
 
 
 def job_of(flow, rule):
-    return next(job for job in flow.study.jobs.values() if job.rule == rule)
+    study = flow.atc if rule == "online_ppo" else flow.study
+    return next(job for job in study.jobs.values() if job.rule == rule)
 
 
 def wait_until(condition, process):
@@ -53,7 +59,8 @@ def start_and_see_a_save(flow, job):
 
 
 def outputs(job):
-    return {path.name: path.read_bytes() for path in (job.path, *job.path.with_suffix("").glob("*.slice"))}
+    paths = (*job.path.parent.glob(f"{job.name}.*"), *job.path.with_suffix("").glob("*.slice"))
+    return {path.name: path.read_bytes() for path in paths}
 
 
 @pytest.mark.parametrize("rule", CASES)

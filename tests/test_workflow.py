@@ -27,6 +27,7 @@ COSTLY = {
     "initialise",
     "offline_bc",
     "online_rl",
+    "online_ppo",
     "measure",
 }
 
@@ -34,7 +35,7 @@ COSTLY = {
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("a folder's name"), {"scale": "test"})
-    project.output = project.run("all", "probes", "--cores", "all")
+    project.output = project.run("all", "probes", "atc", "--cores", "all")
     return project
 
 
@@ -57,6 +58,15 @@ def test_it_makes_everything_that_the_paper_reports(finished):
         assert "Scale: test" in (finished.results / "tables" / f"table{number}.tex").read_text()
         assert "The paper's numbers" in (finished.results / "published" / "tables" / f"table{number}.csv").read_text()
     assert len(read_csv(finished.results / "tables" / "probes.csv")) == 3 * 3 + 1
+
+
+def test_it_makes_the_atc_study(finished):
+    for name in ("arms", "objectives", "fig13", "attention"):
+        assert (finished.results / "atc" / "figures" / f"{name}.png").stat().st_size > 5000
+    rows = read_csv(finished.results / "atc" / "tables" / "scores.csv")
+    assert len({row["file"] for row in rows}) == len(rows) == 2 * (4 + 2 + 3)
+    assert {row["seen_in_pretraining"] for row in rows if row["variant"] == "held_out"} == {"False"}
+    assert all(row["normalized"] for row in rows)
 
 
 def test_scores_are_the_runs_means_between_the_measured_normalisers(finished):

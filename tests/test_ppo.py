@@ -1,0 +1,192 @@
+"""PPO, and Algorithm 1 around it."""
+
+import math
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from atari_pb import AtariEnv, UserError
+from atari_pb.agents import arena as arena_module
+from atari_pb.agents.arena import Arena
+from atari_pb.agents.observations import Observations
+from atari_pb.agents.on_policy import roll_out, train_on_policy
+from atari_pb.agents.online_atc import OnlineATC, update_counts
+from atari_pb.agents.ppo import PPOAgent, Rollout, advantages
+from atari_pb.emulator.fleet import Fleet
+from atari_pb.models.backbones import seeded_backbone
+from atari_pb.study.atc_study import AtcStudy
+from atari_pb.study.layers import load_settings
+from tests.support.studies import ROOT, cpu
+from tests.test_agents import Corridor
+
+
+def arm_spec(arm, scale="test", **online_ppo):
+    studied = {"games": ["Breakout"], "arms": [arm], "objectives": []}
+    return (
+        AtcStudy(load_settings(ROOT, {"scale": scale, "atc_study": studied, "online_ppo": online_ppo})).runs[0].job.spec
+    )
+
+
+def agents(spec, backbone=None, actions=range(4), hardware=None):
+    backbone = seeded_backbone("tiny_cnn", 0) if backbone is None else backbone
+    common = {"model": spec.model, "seed": 0, "hardware": hardware or cpu()}
+    ppo = PPOAgent(backbone, actions, frozen=spec.frozen, settings=spec.training, **common)
+    if spec.contrast is None:
+        return ppo, None
+    settings = {"settings": spec.contrast, "ppo": spec.training, "augmentation": spec.augmentation}
+    return ppo, OnlineATC(backbone, "Breakout", **settings, **common)
+
+
+def weights(module):
+    return torch.cat([weight.detach().flatten() for weight in module.parameters()])
+
+
+def test_advantages_by_hand():
+    rewards, values = np.array([1.0, 0, 2, 1]), np.array([0.5, 1, 1, 4, 2])
+    over = np.array([False, False, True, False])
+    # The errors are 1 + 0.5 - 0.5, 0 + 0.5 - 1, 2 - 1 and 1 + 1 - 4. Each step passes on a quarter of the next.
+    assert advantages(rewards, values, over, 0.5, 0.5).tolist() == [0.9375, -0.25, 1, -2]
+
+
+def test_the_loss_by_hand():
+    agent, _ = agents(arm_spec("decoupled"), nn.AvgPool2d(84), range(2))
+    agent.head[1].weight.data.zero_()
+    agent.head[1].bias.data = torch.tensor([math.log(3), 0, 2])  # chances of 3/4 and 1/4, and a value of 2
+    choices, gains = torch.tensor([0, 0, 1, 1]), torch.tensor([1.0, -1, 1, -1])
+    rollout = Rollout(torch.zeros(4, 4, 1, 1), choices, torch.full((4,), math.log(0.5)), gains, torch.full((4,), 5.0))
+    entropy = -0.75 * math.log(0.75) - 0.25 * math.log(0.25)
+    # The ratios are 1.5 and 0.5, and are clipped only where that lowers the gain.
+    expected = [-surrogate + 4.5 - 0.01 * entropy for surrogate in (1.1, -1.5, 0.5, -0.9)]
+    assert agent.losses(rollout, torch.arange(4))["loss"].tolist() == pytest.approx(expected)
+
+
+def test_the_update_schedule_by_hand():
+    spec = arm_spec("decoupled")
+    ppo = spec.training.model_copy(update={"steps": 100, "environments": 1, "rollout": 10})
+    contrast = spec.contrast.model_copy(update={"contrast_from": 20, "policy_from": 35, "updates": 6})
+    # 6 r^2 for r = 8/8, 7/8 ... 0 is 6, 4.6, 3.4, 2.3, 1.5, 0.8, 0.4, 0.1 and 0.
+    assert update_counts(contrast, ppo) == [0, 6, 5, 3, 2, 2, 1, 0, 0, 0]
+    once = contrast.model_copy(update={"updates": 0, "initial_updates": 9})
+    assert update_counts(once, ppo) == [0, 0, 0, 9, 0, 0, 0, 0, 0, 0]
+
+
+def test_the_update_schedule_at_paper_scale():
+    spec = arm_spec("decoupled", "paper")
+    counts = np.array(update_counts(spec.contrast, spec.training))
+    first, last = np.flatnonzero(counts)[[0, -1]]
+    assert (first, counts[first]) == (24, 6)  # 25 x 2,048 is the first count of steps past 50,000
+    assert 1 - last / len(counts) == pytest.approx(math.sqrt(0.5 / 6), abs=0.002)
+    assert 24_000 < counts.sum() < 24_500
+    spec = arm_spec("initialised", "paper")
+    assert {n: c for n, c in enumerate(update_counts(spec.contrast, spec.training)) if c} == {48: 10_000}
+
+
+@pytest.mark.parametrize(("arm", "policy_reaches"), [("decoupled", False), ("auxiliary", True), ("initialised", True)])
+def test_which_gradients_reach_the_encoder(arm, policy_reaches):
+    ppo, atc = agents(arm_spec(arm))
+    reached = []
+    ppo.backbone[1].weight.register_hook(lambda gradient: reached.append(bool(gradient.any())))
+    with Fleet([AtariEnv("Breakout") for _ in range(2)]) as fleet:
+        rollout, _ = roll_out(ppo, Arena(fleet, 0), 0, atc)
+    encoder, head = weights(ppo.backbone), weights(ppo.head)
+    ppo.update(rollout, 0)
+    assert (any(reached), not torch.equal(encoder, weights(ppo.backbone))) == (policy_reaches, policy_reaches)
+    assert not torch.equal(head, weights(ppo.head))
+
+    reached.clear()
+    encoder, head, average = weights(ppo.backbone), weights(ppo.head), weights(atc.objective.average)
+    atc.update(0)
+    assert reached == [True]
+    assert not torch.equal(encoder, weights(ppo.backbone))
+    assert torch.equal(head, weights(ppo.head))
+    torch.testing.assert_close(weights(atc.objective.average), 0.99 * average + 0.01 * weights(atc.objective.encoder))
+
+
+def test_the_policy_waits_for_the_warm_up_and_then_every_update_is_made():
+    spec = arm_spec("auxiliary")
+    ppo, atc = agents(spec)
+    events = []
+    ppo.update, atc.update = lambda rollout, step: events.append(f"ppo {step}"), events.append
+    with Fleet([AtariEnv("Breakout") for _ in range(2)]) as fleet:
+        train_on_policy(ppo, fleet, atc)
+    # Iterations of 64 steps, ATC from 64 and PPO from 128 on. 2 r^2 rounds to 2, 1, 1, 1 and then 0.
+    assert events == [0, 1, 2, "ppo 128", 3, "ppo 192", 4, *(f"ppo {step}" for step in range(256, 512, 64))]
+
+
+class SpacedCorridor(Corridor):
+    observation_space = gymnasium.spaces.Box(0, 255, (4, 84, 84), np.uint8)
+
+    def step(self, action):
+        return super().step(action - 1)
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_ppo_solves_a_small_task_and_learns_its_values(frozen):
+    torch.manual_seed(0)
+    spec = arm_spec("ppo", steps=5000, environments=4, rollout=16, epochs=3, lr=0.02, gamma=0.5, entropy_weight=0)
+    backbone = nn.Sequential(nn.AvgPool2d((28, 84)), nn.Conv2d(4, 8, 1))
+    agent, _ = agents(spec.model_copy(update={"frozen": frozen}), backbone, range(1, 3))
+    with Fleet([SpacedCorridor() for _ in range(4)]) as fleet:
+        curve = train_on_policy(agent, fleet)
+    assert curve[0][1] < 0.5 < 0.9 < curve[-1][1]
+    values = agent.values(np.stack([Corridor.picture(cell) for cell in range(3)]))
+    assert values.tolist() == pytest.approx([0.25, 0.5, 1], abs=0.05)
+
+
+def test_an_episode_that_is_cut_off_is_owed_its_last_value():
+    agent, _ = agents(arm_spec("ppo", environments=1, rollout=3, gamma=0.5, gae_lambda=1, minibatches=1))
+    with Fleet([AtariEnv("Breakout", max_steps=2)]) as fleet:
+        rollout, scores = roll_out(agent, Arena(fleet, 0), 0)
+    env = AtariEnv("Breakout")
+    env.reset(seed=arena_module.derive_seed("train", 0, 0, 0))
+    last = [env.step(action)[0] for action in rollout.choices[:2].tolist()][-1]
+    value = agent.values(last[None])[0]
+    assert (scores, rollout.returns[:2].tolist()) == ([0], pytest.approx([value / 4, value / 2], abs=1e-5))
+
+
+def test_micro_batches_change_no_update():
+    results = []
+    for size in (None, 5):
+        agent, _ = agents(arm_spec("ppo", eps=1e-2), hardware=cpu(micro_batch=size))
+        with Fleet([AtariEnv("Breakout") for _ in range(2)]) as fleet:
+            agent.update(roll_out(agent, Arena(fleet, 0), 0)[0], 0)
+        results.append(weights(agent.backbone))
+    torch.testing.assert_close(*results)
+
+
+def test_an_arena_comes_back_to_where_it_was(monkeypatch):
+    monkeypatch.setattr(arena_module, "STEPS_PER_SEED", 70)
+    actions = np.random.default_rng(0).integers(4, size=(200, 2))
+    with Fleet([AtariEnv("Breakout", "atc", max_steps=40) for _ in range(2)]) as fleet:
+        arena = Arena(fleet, 0)
+        for row in actions[:135]:
+            arena.step(row)
+        assert arena.state()["seedings"] == [1, 1]
+        with Fleet([AtariEnv("Breakout", "atc", max_steps=40) for _ in range(2)], processes=2) as other:
+            restored = Arena(other, 0, arena.state())
+            for row in actions[135:]:
+                assert arena.step(row).scores == restored.step(row).scores
+                assert np.array_equal(arena.stacks, restored.stacks)
+                assert np.array_equal(arena.ages, restored.ages)
+
+
+@given(st.lists(st.sampled_from([False] * 5 + [True]), min_size=1, max_size=40), st.sampled_from([9, 50]))
+def test_the_replay_gives_every_whole_window_and_no_other(clearings, capacity):
+    """Observation n is the frame n + 1."""
+    replay, stacks, ages = Observations(capacity, 1), [], []
+    for cleared in [True, *clearings]:
+        stacks.append([*([0, 0, 0] if cleared else stacks[-1][1:]), len(stacks) + 1])
+        ages.append(0 if cleared else ages[-1] + 1)
+        replay.add(np.broadcast_to(np.uint8(stacks[-1])[None, :, None, None], (1, 4, 84, 84)), np.array(ages[-1:]))
+    kept = range(max(0, len(stacks) - capacity + 3), len(stacks) - 2)
+    expected = {(*stacks[t], t + 2, t + 3) for t in kept if ages[t + 2] >= 2}
+    if not expected:
+        with pytest.raises(UserError, match="no 3 steps of one episode"):
+            replay.sample(1, 2, np.random.default_rng(0))
+    else:
+        assert set(map(tuple, replay.sample(500, 2, np.random.default_rng(0)).frames[..., 0, 0].tolist())) == expected
