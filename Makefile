@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install run test test-slurm lint
+.PHONY: install run test test-slurm lint benchmarks
 
 install: $(INSTALLED)
 
@@ -20,6 +20,11 @@ test: install
 # The workflow through a real SLURM, on loopback in namespaces of its own. Needs root, slurm-wlm, munge and iproute2.
 test-slurm: install
 	PATH="$(BIN):$$PATH" tests/slurm/cluster.sh pytest tests/slurm/check_cluster.py
+
+# Rewrites the table in docs/performance.md. Needs Linux, an idle machine and 8 GB of memory.
+benchmarks: install
+	"$(BIN)/python" -m pip install --quiet --constraint envs/constraints.txt --editable ".[benchmarks]"
+	"$(BIN)/python" -m benchmarks
 
 lint: install
 	"$(BIN)/ruff" check .

@@ -1,7 +1,6 @@
-"""What 10,000 rows cost from a full-size DQN Replay checkpoint: `python -m benchmarks.download`.
+"""From a full-size DQN Replay checkpoint, served over HTTP on loopback, to a slice of 10,000 rows.
 
-The file has 1,000,000 rows: 20,000 of real random play, repeated. It is served over HTTP on loopback. The baseline
-is what the authors' code does, which needs 8 GB of memory: unpack it all, and keep the start.
+The file has 1,000,000 rows: 20,000 of real random play, repeated. The baseline needs 8 GB of memory.
 """
 
 import gzip
@@ -12,11 +11,14 @@ import sys
 import tempfile
 import time
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from atari_pb import AtariEnv, open_slice
+from atari_pb import open_slice
+from benchmarks.inputs import random_play
+from benchmarks.table import Row
 from tests.support import mirrors
 from tests.support.server import Server
 
@@ -24,15 +26,10 @@ GAME, ROWS, PLAYED, WANTED = "Seaquest", 1_000_000, 20_000, 10_000
 BASELINE = "import gzip, sys, numpy; numpy.save(sys.argv[2], numpy.load(gzip.open(sys.argv[1]))[:10000])"
 
 
-def random_play() -> dict[str, np.ndarray]:
-    env, rng, episodes = AtariEnv(GAME), np.random.default_rng(0), []
-    while sum(len(episode.actions) for episode in episodes) < PLAYED:
-        stack, steps, over = env.reset(seed=len(episodes))[0], [], False
-        while not over:
-            frame, action = stack[-1], rng.choice(env.actions)
-            stack, reward, over, _, _ = env.step(action)
-            steps.append((frame, action, np.sign(reward)))
-        episodes.append(mirrors.Episode(*map(np.array, zip(*steps, strict=True))))
+def played() -> dict[str, np.ndarray]:
+    piece = random_play(GAME, PLAYED).opened()
+    fields = (piece.frames[:], piece.actions, piece.rewards)
+    episodes = [mirrors.Episode(*(field[rows.start : rows.stop] for field in fields)) for rows in piece.episodes()]
     return {name: array[:PLAYED] for name, array in mirrors.joined(episodes, padding=3).items()}
 
 
@@ -53,7 +50,7 @@ def write_repeated(path: Path, array: np.ndarray) -> None:
     path.write_bytes(gzip.compress(b"")[:10] + start + block * repeats + end)
 
 
-def measure(code: str, *arguments: object) -> tuple[float, float]:
+def timed(code: str, *arguments: object) -> tuple[float, float]:
     """Seconds and peak megabytes of a new Python process."""
     peak = "; print([line for line in open('/proc/self/status') if 'VmHWM' in line][0].split()[1])"
     started = time.perf_counter()
@@ -61,23 +58,16 @@ def measure(code: str, *arguments: object) -> tuple[float, float]:
     return time.perf_counter() - started, int(printed.split()[-1]) * 1024 / 1e6
 
 
-def main() -> None:
+def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name, Server(Path(name) / "served") as server:
         out = Path(name) / "out.slice"
-        print("writing the checkpoint", file=sys.stderr)
-        for field, array in random_play().items():
+        for field, array in played().items():
             write_repeated(mirrors.dqn_file(server.root, field, GAME), array)
         size = sum(path.stat().st_size for path in server.root.rglob("*.gz"))
         flags = ["--source", server.url, "--game", GAME, "--run", 1, "--checkpoint", 1, "--rows", WANTED, "--out", out]
-        seconds, megabytes = measure("from atari_pb.cli import main; main()", "slice", *flags)
+        seconds, megabytes = timed("from atari_pb.cli import main; main()", "slice", *flags)
         assert len(open_slice(out)) == WANTED
-        whole = measure(BASELINE, mirrors.dqn_file(server.root, "observation", GAME), Path(name) / "out.npy")
-        print(f"| {GAME} | fetched of {size / 1e6:.0f} MB | peak memory | time |\n|---|---|---|---|")
-        print(f"| `atari-pb slice` | {server.sent / size:.2%} | {megabytes:,.0f} MB | {seconds:.1f} s |")
-        print(
-            f"| unpack it all | 100% | {whole[1]:,.0f} MB | {whole[0]:.1f} s, {whole[0] / seconds:.0f} times as long |"
-        )
-
-
-if __name__ == "__main__":
-    main()
+        whole = timed(BASELINE, mirrors.dqn_file(server.root, "observation", GAME), Path(name) / "out.npy")
+        yield Row("10,000 rows to a slice, time", f"{seconds:.2f} s", f"{whole[0]:.1f} s", whole[0] / seconds, 30)
+        yield Row("the same, memory", f"{megabytes:,.0f} MB", f"{whole[1]:,.0f} MB", whole[1] / megabytes)
+        yield Row("the same, bytes fetched", f"{server.sent / 1e6:.1f} MB", f"{size / 1e6:.0f} MB", size / server.sent)

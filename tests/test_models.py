@@ -114,3 +114,14 @@ def test_the_learning_rate_warms_up_and_falls_to_its_floor():
 def test_effective_rank_counts_equal_directions():
     assert effective_rank(torch.cat([torch.eye(5), -torch.eye(5)]) + 3) == pytest.approx(5, abs=1e-3)
     assert effective_rank(torch.ones(9, 4)) == 0
+
+
+@pytest.mark.parametrize("name", ["resnet18_half", "resnet50", "atc_cnn", "small_cnn"])
+def test_a_backbone_compiles_into_one_graph(name):
+    graphs = []
+    with torch.device("meta"):
+        backbone, images = BACKBONES[name](), torch.empty(2, 4, 84, 84)
+    torch.compiler.reset()
+    backbone.compile(fullgraph=True, backend=lambda graph, inputs: graphs.append(graph) or graph.forward)
+    backbone(images)
+    assert len(graphs) == 1

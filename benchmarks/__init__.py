@@ -1,0 +1,1 @@
+"""Each stage beside its baseline, in the same run: `python -m benchmarks`."""

@@ -1,0 +1,32 @@
+"""Real frames and the paper's settings, for the benchmarks."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from atari_pb import AtariEnv
+from atari_pb.data.slice_file import SliceWriter
+from atari_pb.data.teacher_data import single_transition
+from atari_pb.study.layers import load_settings
+from atari_pb.study.settings import Settings
+
+BUSY_GAMES = ("MsPacman", "Zaxxon", "BattleZone", "Seaquest")
+
+
+def paper_settings(**overrides: Any) -> Settings:
+    return load_settings(Path(__file__).parents[1], {"scale": "paper", **overrides})
+
+
+@cache
+def random_play(game: str, rows: int = 10_000) -> SliceWriter:
+    env, rng, writer = AtariEnv(game), np.random.default_rng(0), SliceWriter(game)
+    stack, _ = env.reset(seed=0)
+    while writer.rows < rows:
+        frame, action = stack[-1], int(rng.choice(env.actions))
+        stack, reward, ended, cut_off, _ = env.step(action)
+        writer.add(single_transition(frame, action, reward, ended, cut_off))
+        if ended or cut_off:
+            stack, _ = env.reset()
+    return writer

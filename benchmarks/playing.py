@@ -1,0 +1,79 @@
+"""Playing: 100 episodes whose lengths vary, and the emulators' bare speed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from ale_py.vector_env import AtariVectorEnv
+from torch import nn
+
+from atari_pb import AtariEnv
+from atari_pb.agents.networks import greedy
+from atari_pb.agents.play import Policy, episode_seeds, play
+from atari_pb.emulator.fleet import Fleet
+from atari_pb.models.backbones import seeded_backbone
+from atari_pb.seeding import stream
+from atari_pb.study.protocol import Play
+from atari_pb.study.site import Compute
+from atari_pb.study.specs import EmulatorSpec
+from atari_pb.training.devices import Hardware
+from benchmarks.measuring import cores, side_by_side
+from benchmarks.table import Row
+
+BREAKOUT = EmulatorSpec(game="Breakout", preset="dopamine", max_steps=27_000)
+RANDOMLY = Play(episodes=100, epsilon=1.0)
+EMULATORS, STEPS = 16, 100
+
+
+def until_the_last_ends(policy: Policy) -> list[float]:
+    """The same episodes, but a finished emulator starts again and is stepped and encoded with the rest."""
+    seeds = episode_seeds(BREAKOUT, 0, RANDOMLY.episodes)
+    envs, rngs = [AtariEnv.from_spec(BREAKOUT) for _ in seeds], [stream("epsilon", seed) for seed in seeds]
+    stacks = np.stack([env.reset(seed=seed)[0] for env, seed in zip(envs, seeds, strict=True)])
+    scores, running = [0.0] * len(envs), set(range(len(envs)))
+    while running:
+        for number, action in enumerate(policy(stacks, envs)):
+            if rngs[number].random() < RANDOMLY.epsilon:
+                action = int(rngs[number].integers(len(envs[number].actions)))
+            stacks[number], reward, ended, _, _ = envs[number].step(action)
+            scores[number] += reward * (number in running)
+            if ended:
+                running.discard(number)
+                stacks[number], _ = envs[number].reset()
+    return scores
+
+
+def episodes_row() -> Row:
+    network = nn.Sequential(seeded_backbone("nature_cnn", 0), nn.Flatten(), nn.Linear(3136, 4))
+    policy, scores = greedy(network, Hardware(Compute(device="cpu"))), []
+    with cores(1):
+        ours, theirs = side_by_side(
+            lambda: scores.append([episode.score for episode in play(policy, BREAKOUT, RANDOMLY, 0)]),
+            lambda: scores.append(until_the_last_ends(policy)),
+            rounds=1,
+            warm_up=False,
+        )
+    assert scores[0] == scores[1]
+    return Row("playing 100 episodes", f"{ours:.0f} s", f"{theirs:.0f} s", theirs / ours, 1.3)
+
+
+def emulator_row(count: int) -> Row:
+    actions = np.random.default_rng(0).integers(9, size=(STEPS, EMULATORS))
+    with cores(count), Fleet([AtariEnv("MsPacman") for _ in range(EMULATORS)], count) as fleet:
+        vector = AtariVectorEnv("ms_pacman", EMULATORS, num_threads=count, repeat_action_probability=0.25, noop_max=0)
+        vector.reset(seed=0)
+        fleet.reset({number: number for number in range(EMULATORS)})
+
+        def step_fleet() -> None:
+            for row in actions.tolist():
+                outcomes = fleet.step(dict(enumerate(row)))
+                fleet.reset({number: None for number, outcome in outcomes.items() if outcome.ended})
+
+        ours, theirs = side_by_side(step_fleet, lambda: [vector.step(row) for row in actions], rounds=9)
+        vector.close()
+    rates = [f"{actions.size / taken:,.0f} steps/s" for taken in (ours, theirs)]
+    return Row(f"emulator steps, {('one core', 'two cores')[count - 1]}", rates[0], rates[1], theirs / ours, 0.9)
+
+
+def measure() -> Iterator[Row]:
+    yield episodes_row()
+    yield from map(emulator_row, (1, 2))

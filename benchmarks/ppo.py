@@ -1,0 +1,84 @@
+"""Plain PPO with Table 2's network and settings, beside Stable-Baselines3's, on two cores."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import count
+from typing import Any
+
+import ale_py
+import gymnasium
+from stable_baselines3 import PPO
+from stable_baselines3.common.atari_wrappers import AtariWrapper
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
+
+from atari_pb import AtariEnv
+from atari_pb.agents.arena import Arena
+from atari_pb.agents.on_policy import roll_out
+from atari_pb.agents.ppo import PPOAgent
+from atari_pb.emulator.fleet import Fleet
+from atari_pb.models.backbones import seeded_backbone
+from atari_pb.study.atc_study import AtcStudy
+from atari_pb.study.settings import Settings
+from atari_pb.study.site import Compute
+from atari_pb.training.devices import Hardware
+from benchmarks.inputs import paper_settings
+from benchmarks.measuring import cores, side_by_side
+from benchmarks.table import Row
+
+GAME, CORES = "Seaquest", 2
+
+
+def their_env() -> gymnasium.Env[Any, Any]:
+    gymnasium.register_envs(ale_py)
+    env = gymnasium.make(f"ALE/{GAME}-v5", frameskip=1, repeat_action_probability=0.25)
+    return AtariWrapper(env, terminal_on_life_loss=False)
+
+
+def their_iteration(vector: Callable[..., Any], settings: Settings) -> tuple[Callable[[], object], Any]:
+    ppo = settings.online_ppo
+    envs = VecFrameStack(vector([their_env] * ppo.environments), 4)
+    model = PPO(
+        "CnnPolicy",
+        envs,
+        learning_rate=ppo.lr,
+        n_steps=ppo.rollout,
+        batch_size=ppo.iteration_steps // ppo.minibatches,
+        n_epochs=ppo.epochs,
+        gamma=ppo.gamma,
+        gae_lambda=ppo.gae_lambda,
+        clip_range=ppo.ratio_clip,
+        normalize_advantage=False,
+        ent_coef=ppo.entropy_weight,
+        vf_coef=ppo.value_weight / 2,
+        max_grad_norm=ppo.clip or 1e9,
+        device="cpu",
+        seed=0,
+    )
+    return partial(model.learn, ppo.iteration_steps, reset_num_timesteps=False), model
+
+
+def measure() -> Iterator[Row]:
+    settings = AtcStudy(paper_settings()).settings
+    ppo, envs = settings.online_ppo, [AtariEnv(GAME, "atc") for _ in range(settings.online_ppo.environments)]
+    with cores(CORES), Fleet(envs, CORES) as fleet:
+        backbone, cpu = seeded_backbone(settings.model.backbone, 0), Hardware(Compute(device="cpu"))
+        agent = PPOAgent(
+            backbone, envs[0].actions, frozen=False, model=settings.model, settings=ppo, seed=0, hardware=cpu
+        )
+        arena, steps = Arena(fleet, 0), count(0, ppo.iteration_steps)
+        peers = [their_iteration(kind, settings) for kind in (DummyVecEnv, partial(SubprocVecEnv, start_method="fork"))]
+        sizes = [
+            sum(w.numel() for part in parts for w in part.parameters())
+            for parts in ([backbone, agent.head], [peers[0][1].policy])
+        ]
+        assert sizes[0] == sizes[1]
+
+        def iteration() -> None:
+            step = next(steps)
+            agent.update(roll_out(agent, arena, step)[0], step)
+
+        ours, *others = side_by_side(iteration, *(work for work, _ in peers), rounds=3)
+        for _, model in peers:
+            model.env.close()
+    rates = [f"{ppo.iteration_steps / taken:,.0f} steps/s" for taken in (ours, min(others))]
+    yield Row("PPO, two cores", rates[0], rates[1], min(others) / ours, 1.2)

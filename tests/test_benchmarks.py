@@ -1,0 +1,28 @@
+"""That the benchmarks work, and not how fast anything is."""
+
+import torch
+
+from benchmarks import gpu
+from benchmarks.heads import Step
+from benchmarks.table import END, START, Row, with_rows
+from tests.support.studies import study
+
+
+def test_a_row_replaces_its_own_line_and_a_miss_is_called_one():
+    page = with_rows(f"before\n{START}{END}after\n", [Row("a", "1 s", "9 s", 9, 5), Row("b", "1 s", "2 s", 2)])
+    lines = with_rows(page, [Row("a", "2 s", "9 s", 4.5, 5)]).splitlines()
+    assert (lines[0], lines[-1]) == ("before", "after")
+    assert lines[5:-3] == ["| a | 2 s | 9 s | 4.5x | 5x | missed |", "| b | 1 s | 2 s | 2x |  |  |"]
+
+
+def test_the_heads_baseline_gives_the_same_gradient():
+    step = Step()
+    torch.testing.assert_close(step.gradient(plain=False), step.gradient(plain=True))
+
+
+def test_the_gpu_benchmark_runs_as_far_as_a_cpu_allows(monkeypatch):
+    compiled = []
+    monkeypatch.setattr(torch.nn.Module, "compile", lambda module: compiled.append(module))
+    rows = list(gpu.compare(study(compute={"device": "cpu"}).settings, steps=1, rows=20))
+    assert (len(rows), len(compiled)) == (6, 2)
+    assert all(row.ratio > 0 for row in rows)
