@@ -18,6 +18,7 @@ from atari_pb.training.optimiser import Optimiser, learning_rate
 from tests.support.studies import cpu, method
 
 SHAPES = {"resnet50": (2048, 6, 6), "resnet18": (512, 6, 6), "resnet18_half": (256, 6, 6), "nature_cnn": (64, 7, 7)}
+SHAPES |= {"atc_cnn": (64, 7, 7), "atc_cnn_wide": (128, 7, 7)}
 
 
 @pytest.mark.parametrize("name", BACKBONE_PARAMETERS)

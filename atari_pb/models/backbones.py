@@ -17,6 +17,15 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
     return nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - 1) // 2, bias=False)
 
 
+class Layers(nn.Sequential):
+    """`compile()` passes over torch's own `forward`, and would compile each block apart, or nothing."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        for layer in self:
+            features = layer(features)
+        return features
+
+
 class Block(nn.Module):
     """A residual block: two 3x3 convolutions, or a bottleneck that widens four times."""
 
@@ -38,7 +47,7 @@ class Block(nn.Module):
         return (self.outer_norm(residual) + self.shortcut(features)).relu_()
 
 
-class ResNet(nn.Sequential):
+class ResNet(Layers):
     """The paper's ResNet: GroupNorm without parameters, and no max-pool. Weights are named as the authors' are."""
 
     def __init__(self, depths: Sequence[int], width: int, bottleneck: bool) -> None:
@@ -55,7 +64,7 @@ class ResNet(nn.Sequential):
 
 
 def nature_cnn(width: int = 32) -> nn.Module:
-    return nn.Sequential(
+    return Layers(
         nn.Conv2d(STACK, width, 8, 4), nn.ReLU(inplace=True),
         nn.Conv2d(width, 2 * width, 4, 2), nn.ReLU(inplace=True),
         nn.Conv2d(2 * width, 2 * width, 3), nn.ReLU(inplace=True),
@@ -90,7 +99,7 @@ class Motion(nn.Module):
 
 def strided_cnn(*channels: int) -> nn.Module:
     """For CPU scales: three convolutions with the ResNet's normalisation and its 6 x 6 output."""
-    layers = nn.Sequential(Motion())
+    layers = Layers(Motion())
     for inputs, outputs, kernel, stride in zip((STACK, *channels), channels, (5, 3, 3), (4, 2, 2), strict=False):
         layers.extend([_conv(inputs, outputs, kernel, stride), _norm(outputs), nn.ReLU(inplace=True)])
     return layers
