@@ -50,15 +50,15 @@ def batches(sampler: WindowSampler) -> Iterator[torch.Tensor]:
         yield torch.from_numpy(sampler.gather(batch_numbers(step, BATCH, len(sampler), 0)).frames)
 
 
-def start_up(paths: list[Path]) -> tuple[float, float]:
-    """Seconds to the first batch, and private megabytes after twenty."""
-    started = time.perf_counter()
+def start_up(paths: list[Path]) -> tuple[float, float, float]:
+    """Seconds to the first batch, and private megabytes after twenty, in all and since before the slices."""
+    before, started = megabytes("RssAnon"), time.perf_counter()
     source = batches(WindowSampler(open_slices(paths), ATC))
     next(source)
     taken = time.perf_counter() - started
     for _ in range(19):
         next(source)
-    return taken, megabytes("RssAnon")
+    return taken, megabytes("RssAnon"), megabytes("RssAnon") - before
 
 
 def measure() -> Iterator[Row]:
@@ -85,5 +85,9 @@ def measure() -> Iterator[Row]:
         linear = f"{10 * few[0]:.2f} s: ten times that of 100"
         yield Row("start-up, 1,000 slices", f"{many[0]:.2f} s", linear, 10 * few[0] / many[0], 1)
         yield Row(
-            "private memory, 1,000 slices", f"{many[1]:.0f} MB", f"{few[1]:.0f} MB with 100", few[1] / many[1], 0.9
+            "private memory, 1,000 slices",
+            f"{many[1]:.0f} MB, {many[2]:.1f} of them for data",
+            f"{few[1]:.0f} MB, {few[2]:.1f} for data, with 100",
+            few[1] / many[1],
+            0.9,
         )

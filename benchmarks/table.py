@@ -1,5 +1,6 @@
 """The table of results, and its place in a page."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -18,10 +19,12 @@ class Row:
     target: float | None = None
 
     def line(self) -> str:
+        decimals = 2 if self.ratio < 10 else 1 if self.ratio < 100 else 0
+        shown = f"{math.floor(self.ratio * 10**decimals) / 10**decimals:g}"  # never rounded up to its target
         judged = (
             " | " if self.target is None else f"{self.target:g}x | {'met' if self.ratio >= self.target else 'missed'}"
         )
-        return f"| {self.stage} | {self.ours} | {self.baseline} | {self.ratio:.3g}x | {judged} |"
+        return f"| {self.stage} | {self.ours} | {self.baseline} | {shown}x | {judged} |"
 
 
 def with_rows(page: str, rows: Iterable[Row]) -> str:

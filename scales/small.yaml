@@ -42,7 +42,7 @@ jobs: {threads: 1, needs_gpu: false}
 
 atc_study:
   games: [Breakout, Pong]
-  multi_game:
+  wide_backbone: small_cnn
   atc_updates: 1500
   rival_updates: 1500
   online: {contrast_from: 2000, policy_from: 8000, initial_updates: 600, batch_size: 16, sequence: 8}

@@ -13,10 +13,12 @@ from atari_pb.analysis.statistics import mean_interval
 from atari_pb.models.backbones import BACKBONES
 from atari_pb.objectives import local_and_final
 from atari_pb.study.atc_study import AtcStudy
+from atari_pb.study.departures import atc_departures
 from atari_pb.study.layers import load_settings
 from atari_pb.study.reports import Reports
 from atari_pb.training.contract import trial_spec
 from atari_pb.training.learner import Learner
+from tests.support.jobs import workflow
 from tests.support.studies import ROOT, cpu, method, numbered_slice, study
 from tests.test_objective_equations import ROWS, Case, no_gradients, slices  # noqa: F401
 
@@ -47,7 +49,7 @@ def test_it_is_there_at_every_scale_and_outside_the_default_target(scale):
     reports = Reports(study(scale, methods="random", ablations=[]))
     assert "online_ppo" in {job.rule for job in jobs_left(reports, ["atc"])}
     assert "online_ppo" not in {job.rule for job in jobs_left(reports, ["all"])}
-    assert {"arms", "objectives", "attention"} <= set(atc_study(scale).figures())
+    assert {"arms", "objectives", "fig13", "attention"} == set(atc_study(scale).figures())
 
 
 def test_the_main_benchmark_takes_the_scenario_and_the_rivals():
@@ -66,12 +68,47 @@ def test_the_main_benchmark_takes_the_scenario_and_the_rivals():
         ({"overrides": {"pretrain": {"row": 5}}}, "Did you mean 'rows'"),
         ({"overrides": {"paths": {"results": "x"}}}, "cannot set paths.results"),
         ({"online": {"policy_from": 512}}, "must be below online_ppo.steps"),
+        ({"online": {"replay_size": 21}}, "replay_size must be at least 22"),
+        ({"online": {"sequence": 30}}, "contrast_from must be at least 74"),
+        ({"online": {"updates": 0}}, "decoupled no ATC update"),
         ({"games": ["Alien"]}, "no scripted teacher"),
     ],
 )
 def test_mistakes_are_named(settings, message):
     with pytest.raises(UserError, match=message):
         atc_study("test", atc_study=settings)
+
+
+def test_the_wide_encoder_is_wide_whatever_the_method_says():
+    atc = atc_study("test", method_settings={"atc_residual": {"model": {"backbone": "atc_cnn"}}})
+    backbones = {
+        run.variant: run.job.inputs["encoder"][0].spec.model.backbone for run in atc.runs if run.method.objective
+    }
+    assert (backbones["all_games"], backbones["all_games_wide"]) == ("atc_cnn", "small_cnn")
+
+
+def test_shared_settings_count_as_departures():
+    changed = {"games": {"exclude": ["Pong"]}, "pretrain": {"eps": 1}, "data": {"origin": {"Breakout": "teacher"}}}
+    found = atc_departures(load_settings(ROOT, {"scale": "paper", "offline_bc": {"lr": 1}, **changed}))
+    assert set(found) == {"games.exclude", "pretrain.eps", "data.origin.Breakout"}
+
+
+def test_an_edit_to_an_objective_of_this_study_alone_outdates_its_figures(tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text((ROOT / "examples" / "time_order.py").read_text())
+    settings = {"method_settings": {"mine": {"objective": str(file)}}, "atc_study": {"objectives": ["mine"]}}
+    before = workflow(tmp_path, **settings).active.text
+    file.write_text(file.read_text() + "\nCHANGED = True\n")
+    assert workflow(tmp_path, **settings).active.text != before
+
+
+def test_only_what_needs_data_waits_for_a_source(tmp_path):
+    flow = workflow(tmp_path, data={"origin": {"Pong": "download"}})
+    assert flow.source_gate("all") == []
+    (gate,) = flow.source_gate("atc")
+    assert '"Pong"' in flow.probe_command("atc")
+    for job in flow.atc.jobs.values():
+        assert (gate in flow.inputs(job)) == (job.rule in ("pretrain", "download"))
 
 
 def test_attention_and_intervals_by_hand():

@@ -152,11 +152,25 @@ def test_an_episode_that_is_cut_off_is_owed_its_last_value():
 def test_micro_batches_change_no_update():
     results = []
     for size in (None, 5):
-        agent, _ = agents(arm_spec("ppo", eps=1e-2), hardware=cpu(micro_batch=size))
+        agent, atc = agents(arm_spec("auxiliary", eps=1e-2), hardware=cpu(micro_batch=size))
         with Fleet([AtariEnv("Breakout") for _ in range(2)]) as fleet:
-            agent.update(roll_out(agent, Arena(fleet, 0), 0)[0], 0)
+            agent.update(roll_out(agent, Arena(fleet, 0), 0, atc)[0], 0)
+        atc.update(0)
         results.append(weights(agent.backbone))
     torch.testing.assert_close(*results)
+
+
+def test_updates_make_no_tensor_on_the_wrong_device_and_wait_for_none():
+    hardware = cpu(fused_optimiser=False)
+    hardware.device, hardware.autocast = torch.device("meta"), cpu().autocast
+    agent, atc = agents(arm_spec("auxiliary"), hardware=hardware)
+    stacks = np.zeros((2, 4, 84, 84), np.uint8)
+    for age in range(10):
+        atc.observations.add(stacks, np.full(2, age))
+    zeros = torch.zeros(2, device="meta")
+    agent.update(Rollout(agent.inputs(stacks), zeros.long(), zeros, zeros, zeros), 0)
+    atc.update(0)
+    assert all(weight.is_meta for weight in (*agent.head.parameters(), *atc.objective.parameters()))
 
 
 def test_an_arena_comes_back_to_where_it_was(monkeypatch):

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from atari_pb.agents.observations import Observations
 from atari_pb.data.batch import Batch
+from atari_pb.data.windows import Windows
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.objectives import Parts, Targets
 from atari_pb.objectives.atc_residual import ResidualATC
@@ -66,19 +67,30 @@ class OnlineATC:
         size, progress = self.settings.batch_size, number / sum(self._counts)
         key = ("online atc", self._seed, number)
         windows = self.observations.sample(size, max(self.objective.window.stacks), stream(*key))
-        device = self._hardware.device
-        batch = Batch(
-            windows, self._augmentation, key=key, rows=range(size), batch_size=size, progress=progress, device=device
-        )
+        stacks = self._hardware.compute.micro_batch
+        at_once = max(1, stacks // self.settings.sequence) if stacks else size
+        batches = [
+            Batch(
+                Windows(**{name: field[first : first + at_once] for name, field in vars(windows).items()}),
+                self._augmentation,
+                key=key,
+                rows=range(size)[first : first + at_once],
+                batch_size=size,
+                progress=progress,
+                device=self._hardware.device,
+            )
+            for first in range(0, size, at_once)
+        ]
         with torch.no_grad(), self._hardware.autocast():
-            targets = Targets(self.objective.targets(batch), batch.rows)
-        with self._hardware.autocast():
-            losses, figures = self.objective.loss(batch, targets)
-        self._optimiser.backward(losses.mean())
+            whole = {"codes": torch.cat([self.objective.targets(batch)["codes"] for batch in batches])}
+        for batch in batches:
+            with self._hardware.autocast():
+                losses, figures = self.objective.loss(batch, Targets(whole, batch.rows))
+            self._optimiser.backward(losses.sum() / size)
+            self.figures.add({"atc_loss": losses, "atc_accuracy": figures["accuracy"]}, weight=len(batch))
         self._optimiser.step(self.settings.lr * 0.5 * (1 + math.cos(math.pi * progress)))
         for source, average in self.objective.moving_averages:
             move_average(source, average, self.settings.keep_rate)
-        self.figures.add({"atc_loss": losses, "atc_accuracy": figures["accuracy"]})
 
     def _weights(self) -> dict[str, Tensor]:
         return flatten(atc=self.objective.state_dict(), atc_optimiser=self._optimiser.state_dict())

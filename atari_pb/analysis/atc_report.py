@@ -54,7 +54,8 @@ def atc_figure(name: str, study: AtcStudy) -> "Figure":
         assert record is not None, f"{run.job.path} is an input of this figure"
         by_label = curves.setdefault(run.task.game, {})
         by_label.setdefault(_label(name, run, len(pretrained) > 1), []).append(record["curve"])
-    frozen = "All but plain PPO are frozen encoders. " if pretrained else ""
+    all_frozen = all(run.method.frozen for run in runs if run.variant != "online")
+    frozen = "All but plain PPO are frozen encoders. " if pretrained and all_frozen else ""
     if name == "fig13" and len(pretrained) == 1:
         frozen += f"The objective is {next(iter(pretrained))}. "
     return game_curves(curves, frozen + _note(study))

@@ -14,6 +14,7 @@ from atari_pb.analysis.plan import disk_bytes, jobs_left
 from atari_pb.catalogue.games import GAMES, REDRAWN_GAMES
 from atari_pb.cli.config_flags import settings_from
 from atari_pb.errors import UserError
+from atari_pb.study.atc_study import atc_jobs
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.jobs import side_path
 from atari_pb.study.reports import Reports
@@ -90,7 +91,7 @@ def disk(reports: Reports) -> Iterator[Finding]:
             "ok" if free > needed else "FAIL",
             f"{free / 1e9:,.1f} GB free for {folder}; {needed / 1e9:,.1f} GB needed",
         )
-    own = {side_path(site, path, "resume") for path in reports.study.jobs}
+    own = {side_path(site, path, "resume") for path in (*reports.study.jobs, *atc_jobs(reports.study.settings))}
     others = [path.parent for path in (site.results / "resume").rglob("state.safetensors") if path.parent not in own]
     if others:
         yield "note", f"{len(others)} unfinished jobs of other settings keep resume state, such as {others[0]}"

@@ -4,6 +4,7 @@ from atari_pb.catalogue.games import MAX_ACTIONS
 from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
 from atari_pb.models.backbones import local_and_final
+from atari_pb.models.precision import full_precision
 from atari_pb.objectives.base import Loss, Objective, Parts, Targets
 from atari_pb.objectives.losses import classify, info_nce
 
@@ -16,6 +17,7 @@ __all__ = [
     "Targets",
     "Window",
     "classify",
+    "full_precision",
     "info_nce",
     "local_and_final",
 ]

@@ -1,7 +1,17 @@
 import torch
 from torch import Tensor
 
-from atari_pb.objectives import Batch, Loss, Objective, Parts, Targets, Window, classify, local_and_final
+from atari_pb.objectives import (
+    Batch,
+    Loss,
+    Objective,
+    Parts,
+    Targets,
+    Window,
+    classify,
+    full_precision,
+    local_and_final,
+)
 from atari_pb.objectives.atc_parts import Contraster, compressor
 
 
@@ -27,11 +37,12 @@ class STDIM(Objective):
 
     def loss(self, batch: Batch, targets: Targets) -> Loss:
         local, final = local_and_final(self.backbone, batch.stack(0) / 255)
-        candidates = targets.whole_batch["places"]
+        candidates = targets.whole_batch["places"].float()
         labels = batch.rows[:, None].expand(-1, candidates.shape[1])
         from_code, from_places = self.from_code(self.compressor(final)), self.from_place(local.flatten(2).mT)
-        overall, overall_figures = classify(torch.einsum("nc,bpc->npb", from_code, candidates), labels)
-        by_place, place_figures = classify(torch.einsum("npc,bpc->npb", from_places, candidates), labels)
+        with full_precision(candidates):
+            overall, overall_figures = classify(torch.einsum("nc,bpc->npb", from_code.float(), candidates), labels)
+            by_place, place_figures = classify(torch.einsum("npc,bpc->npb", from_places.float(), candidates), labels)
         return overall + by_place, {
             "accuracy": overall_figures["accuracy"],
             "local_accuracy": place_figures["accuracy"],

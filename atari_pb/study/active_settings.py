@@ -3,7 +3,9 @@
 import json
 import os
 import tempfile
+from collections.abc import Iterable
 from functools import cached_property
+from pathlib import Path
 from typing import IO, Any
 
 from atari_pb.study.settings import Settings
@@ -26,10 +28,10 @@ def _essence(text: str) -> Any:
 
 
 class ActiveSettings:
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, other_files: Iterable[Path] = ()) -> None:
         self.path = study.site.results / FILE_NAME
         # The files count too: a user's code or weights can change them without a change in the settings.
-        files = digest(sorted(path.name for path in study.jobs))
+        files = digest(sorted(path.name for path in (*study.jobs, *other_files)))
         self.text = json.dumps({"settings": study.settings.model_dump(mode="json"), "files": files})
 
     def newer_if_changed(self) -> list[str]:

@@ -3,11 +3,13 @@
 from dataclasses import replace
 from itertools import product
 
+from atari_pb.catalogue.games import STACK
 from atari_pb.catalogue.methods import ATC_ARMS
 from atari_pb.errors import UserError
 from atari_pb.study.data_jobs import Task
-from atari_pb.study.jobs import Job
+from atari_pb.study.jobs import Job, JobTable
 from atari_pb.study.methods import Method, spelt_right
+from atari_pb.study.protocol import PPO, Contrast
 from atari_pb.study.settings import Settings
 from atari_pb.study.study import Arm, Run, Study
 from atari_pb.study.validation import leaves, overridden
@@ -35,6 +37,21 @@ def _settings_of(settings: Settings) -> Settings:
         "mode_change": {"games": []},
     }
     return overridden(settings, {**atc.overrides, **fixed}, "atc_study.overrides")
+
+
+def _check_schedule(contrast: Contrast, ppo: PPO, arm: str) -> None:
+    if max(contrast.contrast_from, contrast.policy_from) >= ppo.steps:
+        raise UserError("atc_study.online's contrast_from and policy_from must be below online_ppo.steps.")
+    if not contrast.updates + contrast.initial_updates:
+        raise UserError(f"atc_study.online gives the arm {arm} no ATC update.")
+    needed = ppo.environments * (contrast.sequence + contrast.future + STACK)
+    first = "contrast_from" if contrast.updates else "policy_from"
+    steps = -(-max(1, getattr(contrast, first)) // ppo.iteration_steps) * ppo.iteration_steps
+    for name, value in (("replay_size", contrast.replay_size), (first, steps)):
+        if value < needed:
+            raise UserError(
+                f"atc_study.online.{name} must be at least {needed:,}, to hold a sequence of each environment."
+            )
 
 
 class AtcStudy(Study):
@@ -67,10 +84,8 @@ class AtcStudy(Study):
         method = replace(untrained, name=arm, label=ATC_ARMS[arm], stem=arm, frozen=arm == "decoupled")
         unused = "updates" if arm == "initialised" else "initial_updates"
         contrast = None if arm == "ppo" else self.settings.atc_study.online.model_copy(update={unused: 0})
-        if contrast and max(contrast.contrast_from, contrast.policy_from) >= self.settings.online_ppo.steps:
-            raise UserError("atc_study.online's contrast_from and policy_from must be below online_ppo.steps.")
-        if contrast and contrast.replay_size < 2 * self.settings.online_ppo.environments:
-            raise UserError("atc_study.online.replay_size is too small for online_ppo.environments.")
+        if contrast:
+            _check_schedule(contrast, self.settings.online_ppo, arm)
         self.arms["online"] = self.main
         run = self.main.run("online_ppo", method, task, seed, seed, contrast)
         return replace(run, variant="online", pretrain_seed=0)
@@ -78,9 +93,13 @@ class AtcStudy(Study):
     def _frozen(
         self, variant: str, games: list[str], entries: list[str], tasks: list[Task], backbone: str | None = None
     ) -> list[Run]:
-        changes = {"games": {"pretrain": games}, "model": {"backbone": backbone or self.settings.model.backbone}}
+        changes = {"games": {"pretrain": games}}
         arm = self.arms[variant] = Arm(variant, overridden(self.settings, changes, "atc_study"), self)
         arm.methods = [self._for_its_updates(method, arm) for method in arm.methods if not method.kept_from]
+        if backbone:
+            arm.methods = [
+                replace(each, model=each.model.model_copy(update={"backbone": backbone})) for each in arm.methods
+            ]
         return arm.runs(("online_ppo",), tuple(entries), tasks)
 
     def _for_its_updates(self, method: Method, arm: Arm) -> Method:
@@ -123,3 +142,11 @@ class AtcStudy(Study):
             run.job if run.variant == "online" else run.job.inputs["encoder"][0] for run in self.shown_in("attention")
         ]
         return {name: jobs for name, jobs in figures.items() if jobs}
+
+
+def atc_jobs(settings: Settings) -> JobTable:
+    """None where the study's settings are wrong: its own targets report that, and the others need not stop."""
+    try:
+        return AtcStudy(settings).jobs
+    except UserError:
+        return JobTable()

@@ -15,6 +15,7 @@ PAPER_PROTOCOL = PUBLISHED / "protocol.json"
 _SECTIONS = (
     "seeds", "emulator", "expert", "model", "augmentation", "pretrain", "offline_bc", "online_rl", "play",
 )  # fmt: skip
+_SHARED_WITH_ATC = ("data.", "emulator.max_steps", "emulator.roms", "pretrain.seeds", "pretrain.betas", "pretrain.eps")
 _ONLY_WATCHING = ("pretrain.held_out", "pretrain.checks")
 
 
@@ -70,8 +71,10 @@ def atc_protocol_of(settings: Settings) -> dict[str, Any]:
 def atc_departures(settings: Settings) -> list[str]:
     """The settings that differ from the ATC study's."""
     paper = json.loads(PAPER_PROTOCOL.read_text())
-    ours = atc_protocol_of(settings) | {"emulator.max_steps": settings.emulator.max_steps}
-    return [key for key, value in ours.items() if paper.get(key) != value]
+    own = [key for key, value in atc_protocol_of(settings).items() if paper.get(key) != value]
+    shared = [key for key in departures(settings) if key.startswith(_SHARED_WITH_ATC)]
+    left_out = set(expand_groups(settings.games.exclude)) & set(expand_groups(settings.atc_study.games))
+    return own + shared + ["games.exclude"] * bool(left_out)
 
 
 def banner(settings: Settings, overrides: Mapping[str, Any]) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.study.active_settings import ActiveSettings
-from atari_pb.study.atc_study import AtcStudy
+from atari_pb.study.atc_study import AtcStudy, atc_jobs
 from atari_pb.study.gates import Gates
 from atari_pb.study.jobs import TRAINING_RULES, Job, side_path
 from atari_pb.study.placement import Placement
@@ -57,26 +57,20 @@ class Workflow:
                 raise UserError(f"{folder} cannot be a folder for results: it is a file, or has braces in its name.")
         self._in_conda, self._site = in_conda, self.study.site.model_dump(mode="json")
         self._network = narrowed(Network, settings.data).model_dump(mode="json")
-        self.active, self.placement = ActiveSettings(self.study), Placement(settings, cluster)
+        self._atc_jobs = atc_jobs(settings)
+        self.active, self.placement = ActiveSettings(self.study, self._atc_jobs), Placement(settings, cluster)
 
     def job(self, path: Path) -> Job:
         if path not in self.study.jobs and path.parent.name == "probes":
             _ = self.reports.probes
-        job = self.study.jobs.get(path) or self._atc_job(path)
+        job = self.study.jobs.get(path) or self._atc_jobs.get(path)
         if job is None:
             raise UserError(f"{path} does not follow from these settings.")
         return job
 
     @cached_property
     def atc(self) -> AtcStudy:
-        """Built only when it is asked for, so that its games need data only then."""
         return AtcStudy(self.settings)
-
-    def _atc_job(self, path: Path) -> Job | None:
-        try:
-            return self.atc.jobs.get(path)
-        except UserError:  # its own targets report that
-            return None
 
     def paths(self, jobs: Iterable[Job]) -> list[str]:
         return [str(job.path) for job in jobs]
@@ -98,7 +92,9 @@ class Workflow:
         if job.rule in TRAINING_RULES and all(
             encoder.rule != "pretrain" or self._finished(encoder) for encoder in job.inputs.get("encoder", ())
         ):
-            gates = self.source_gate(target) + [str(self._gates(target).no_gpu_path)] * self._lacks_a_gpu
+            # The ATC study's arms need no data, and are of use without it.
+            gates = self.source_gate(target) if target == "all" or job.rule == "pretrain" else []
+            gates += [str(self._gates(target).no_gpu_path)] * self._lacks_a_gpu
         return self.paths(job.parents()) + gates
 
     def command(self, job: Job, threads: int = 1) -> str:
