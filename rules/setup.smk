@@ -88,3 +88,11 @@ if workflow.is_main_process:
 
 ENVIRONMENT = "../envs/atari-pb.yaml"
 RUN_AND_LOG = "{params.command} >{log:q} 2>&1"
+
+
+onstart:
+    # Snakemake's default rate limit is never reached. But with any limit, each finished job leaves a timer that
+    # wakes the scheduler every second for good, and after some hundred jobs that takes a whole core.
+    rate = workflow.scheduling_settings.max_jobs_per_timespan
+    if rate and (rate.max_jobs, rate.timespan) == (100, 1):
+        workflow.scheduler.job_rate_limiter = None
