@@ -1,9 +1,11 @@
 """What every script shares: its command line, and how it starts and ends."""
 
 import argparse
+import ctypes
 import gc
 import json
 import os
+import platform
 import shlex
 import sys
 import time
@@ -77,6 +79,14 @@ def _record_cost(job: Invocation, seconds: float) -> None:
         print(json.dumps({"seconds": round(seconds, 1), "device": job.device, "threads": job.threads}), file=file)
 
 
+def keep_freed_memory() -> None:
+    """glibc hands each step's tensors back to the kernel, and faulting them in again takes a fifth of a CPU job."""
+    if platform.libc_ver()[0] == "glibc":
+        set_option, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        set_option(mmap_threshold, 32 << 20)  # the most that it allows
+        set_option(trim_threshold, 512 << 20)
+
+
 def run(main: Callable[[Invocation], None]) -> NoReturn:
     """Scripts import torch inside `main`, after the threads and the GPU are chosen here."""
     job, arguments = _parse()
@@ -88,6 +98,7 @@ def run(main: Callable[[Invocation], None]) -> NoReturn:
         os.environ[variable] = str(max(1, arguments.threads // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
     # Imports make many objects and no garbage. Collecting seldom, and skipping the teardown, saves a second or two.
     gc.set_threshold(200_000)
+    keep_freed_memory()
     with exit_on_user_error():
         if arguments.gpus and not under_torchrun:
             places = claim_gpus(**arguments.gpus)
