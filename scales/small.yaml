@@ -1,4 +1,4 @@
-# Under an hour on two cores, offline, and large enough that agents learn. Offline BC only.
+# Over an hour on two cores, offline, and large enough that agents learn. docs/small.md has the result.
 methods: [random, e2e_cnn, curl, atc, bc, cql_d]
 scenarios: [offline_bc]
 games:
