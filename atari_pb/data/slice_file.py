@@ -22,7 +22,7 @@ from atari_pb.errors import UserError
 from atari_pb.files import check_stamp, stamp, write_bytes
 
 FORMAT_VERSION = 1
-BLOCK_ROWS = 12
+BLOCK_ROWS = 10
 _FRAME_BYTES = FRAME_SHAPE[0] * FRAME_SHAPE[1]
 _ARRAYS = {
     "actions": np.uint8,
@@ -120,7 +120,7 @@ class Frames:
     dtype = np.dtype(np.uint8)
 
     def __init__(self, blocks: np.ndarray, offsets: np.ndarray, block_rows: int, rows: int) -> None:
-        self._blocks, self._offsets, self._block_rows = blocks, offsets, block_rows
+        self._blocks, self._offsets, self._block_rows = blocks.data, offsets.data.cast("B").cast("q"), block_rows
         self.shape = (rows, *FRAME_SHAPE)
 
     def __len__(self) -> int:
@@ -145,14 +145,15 @@ class Frames:
     def read_into(self, out: np.ndarray, start: int) -> None:
         if not hasattr(_per_thread, "decompressor"):
             _per_thread.decompressor = zstandard.ZstdDecompressor()
-        done = 0
-        while done < len(out):
-            block, skip = divmod(start + done, self._block_rows)
-            packed = self._blocks[self._offsets[block] : self._offsets[block + 1]]
-            frames = np.frombuffer(_per_thread.decompressor.decompress(packed.data), np.uint8)
-            frames = frames.reshape(-1, *FRAME_SHAPE)[skip : skip + len(out) - done]
-            out[done : done + len(frames)] = frames
-            done += len(frames)
+        if not len(out):
+            return
+        # Plain buffers: this runs for every window, and NumPy's indexing would cost a tenth of the time.
+        unpack, offsets, target = _per_thread.decompressor.decompress, self._offsets, out.data.cast("B")
+        block, skip = divmod(start * _FRAME_BYTES, self._block_rows * _FRAME_BYTES)
+        while len(target):
+            frames = memoryview(unpack(self._blocks[offsets[block] : offsets[block + 1]]))[skip : skip + len(target)]
+            target[: len(frames)] = frames
+            target, block, skip = target[len(frames) :], block + 1, 0
 
 
 class Slice:
