@@ -18,29 +18,29 @@ rule all:
     default_target: True
     input:
         rules.report.output,
-        flow.paths(flow.reports.everything),
+        planner.paths(planner.reports.everything),
 
 
 rule slices:
     """The data that the encoders and runs still to be made will need."""
     input:
-        lambda wildcards: flow.paths(flow.reports.slices_left()),
+        lambda wildcards: planner.paths(planner.reports.slices_left()),
 
 
 rule encoders:
     """Every encoder."""
     input:
-        flow.paths(job for *_, job in flow.reports.encoders),
+        planner.paths(job for *_, job in planner.reports.encoders),
 
 
 rule probes:
     """A quick look at each frozen encoder, without playing."""
     input:
-        str(flow.results / "tables" / "probes.csv"),
+        str(planner.results / "tables" / "probes.csv"),
 
 
 rule atc:
     """The ATC study: an encoder learnt online, apart from the policy, and its offline rivals."""
     input:
         rules.atc_scores.output,
-        guarded(lambda wildcards: [str(ATC / "figures" / f"{name}.pdf") for name in flow.atc.figures()]),
+        or_exit(lambda wildcards: [str(ATC / "figures" / f"{name}.pdf") for name in planner.atc.figures()]),

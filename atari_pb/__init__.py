@@ -7,7 +7,7 @@ __version__ = "0.1.0"
 
 # Resolved on first use, so that `import atari_pb` does not load torch.
 _PUBLIC = {
-    "AtariEnv": "atari_pb.emulator.environment",
+    "AtariEnv": "atari_pb.suites.atari.environment",
     "UserError": "atari_pb.errors",
     "load_encoder": "atari_pb.models.encoder_file",
     "open_slice": "atari_pb.data.slice_file",

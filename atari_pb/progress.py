@@ -16,12 +16,12 @@ class Progress:
         self._what, self._total, self._first, self._interval = what, total, done, interval
         self._started = self._printed = time.monotonic()
 
-    def update(self, done: int, **figures: float) -> None:
+    def update(self, done: int, **metrics: float) -> None:
         now = time.monotonic()
         if done < self._total and now - self._printed < self._interval:
             return
         self._printed = now
         rate = (done - self._first) / max(now - self._started, 1e-9)
         left = timedelta(seconds=round((self._total - done) / rate)) if rate else "?"
-        details = "".join(f", {name} {value:.4g}" for name, value in figures.items())
+        details = "".join(f", {name} {value:.4g}" for name, value in metrics.items())
         log(f"{self._what} {done:,}/{self._total:,} ({rate:.1f}/s, {left} left){details}")

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from atari_pb.agents.cloning import Cloner
-from atari_pb.agents.rainbow import RainbowAgent
-from atari_pb.emulator.environment import AtariEnv
 from atari_pb.models.backbones import seeded_backbone
-from atari_pb.study.site import Compute
+from atari_pb.scenarios.offline_bc.trainer import Cloner
+from atari_pb.scenarios.rainbow.agent import RainbowAgent
+from atari_pb.specs.site import Compute
 from atari_pb.study.study import Study
+from atari_pb.suites.atari.environment import AtariEnv
 from atari_pb.training.devices import Hardware
 from benchmarks.inputs import paper_settings, random_play
 from benchmarks.measuring import cores, seconds, side_by_side

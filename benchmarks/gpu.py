@@ -27,10 +27,10 @@ def windows_per_second(settings: Settings, steps: int, rows: int, **changes: Any
     learner = Learner(trial_spec(method, method.training.batch_size), slices, hardware)
     for step, pieces in prefetched(learner.read, range(_WARM_UP + steps), hardware):
         if step == _WARM_UP:
-            learner.figures.read()  # waits for the device
+            learner.metrics.read()  # waits for the device
             started = time.perf_counter()
         learner.step(step, pieces)
-    learner.figures.read()
+    learner.metrics.read()
     return steps * method.training.batch_size / (time.perf_counter() - started)
 
 

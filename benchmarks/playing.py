@@ -7,14 +7,14 @@ from ale_py.vector_env import AtariVectorEnv
 from torch import nn
 
 from atari_pb import AtariEnv
-from atari_pb.agents.networks import greedy
-from atari_pb.agents.play import Policy, episode_seeds, play
-from atari_pb.emulator.fleet import Fleet
 from atari_pb.models.backbones import seeded_backbone
+from atari_pb.scenarios.evaluator import Policy, episode_seeds, play
+from atari_pb.scenarios.networks import greedy
 from atari_pb.seeding import stream
-from atari_pb.study.protocol import Play
-from atari_pb.study.site import Compute
-from atari_pb.study.specs import EmulatorSpec
+from atari_pb.specs.jobs import EmulatorSpec
+from atari_pb.specs.protocol import Play
+from atari_pb.specs.site import Compute
+from atari_pb.suites.vector_env import VectorEnv
 from atari_pb.training.devices import Hardware
 from benchmarks.measuring import cores, side_by_side
 from benchmarks.table import Row
@@ -58,15 +58,15 @@ def episodes_row() -> Row:
 
 def emulator_row(count: int) -> Row:
     actions = np.random.default_rng(0).integers(9, size=(STEPS, EMULATORS))
-    with cores(count), Fleet([AtariEnv("MsPacman") for _ in range(EMULATORS)], count) as fleet:
+    with cores(count), VectorEnv([AtariEnv("MsPacman") for _ in range(EMULATORS)], count) as vector_env:
         vector = AtariVectorEnv("ms_pacman", EMULATORS, num_threads=count, repeat_action_probability=0.25, noop_max=0)
         vector.reset(seed=0)
-        fleet.reset({number: number for number in range(EMULATORS)})
+        vector_env.reset({number: number for number in range(EMULATORS)})
 
         def step_fleet() -> None:
             for row in actions.tolist():
-                outcomes = fleet.step(dict(enumerate(row)))
-                fleet.reset({number: None for number, outcome in outcomes.items() if outcome.ended})
+                outcomes = vector_env.step(dict(enumerate(row)))
+                vector_env.reset({number: None for number, outcome in outcomes.items() if outcome.ended})
 
         ours, theirs = side_by_side(step_fleet, lambda: [vector.step(row) for row in actions], rounds=9)
         vector.close()

@@ -12,14 +12,14 @@ from stable_baselines3.common.atari_wrappers import AtariWrapper
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
 
 from atari_pb import AtariEnv
-from atari_pb.agents.arena import Arena
-from atari_pb.agents.on_policy import roll_out
-from atari_pb.agents.ppo import PPOAgent
-from atari_pb.emulator.fleet import Fleet
 from atari_pb.models.backbones import seeded_backbone
+from atari_pb.scenarios.ppo.agent import PPOAgent
+from atari_pb.scenarios.ppo.trainer import roll_out
+from atari_pb.scenarios.ppo.training_envs import TrainingEnvs
+from atari_pb.specs.site import Compute
 from atari_pb.study.atc_study import AtcStudy
 from atari_pb.study.settings import Settings
-from atari_pb.study.site import Compute
+from atari_pb.suites.vector_env import VectorEnv
 from atari_pb.training.devices import Hardware
 from benchmarks.inputs import paper_settings
 from benchmarks.measuring import cores, side_by_side
@@ -60,12 +60,12 @@ def their_iteration(vector: Callable[..., Any], settings: Settings) -> tuple[Cal
 def measure() -> Iterator[Row]:
     settings = AtcStudy(paper_settings()).settings
     ppo, envs = settings.online_ppo, [AtariEnv(GAME, "atc") for _ in range(settings.online_ppo.environments)]
-    with cores(CORES), Fleet(envs, CORES) as fleet:
+    with cores(CORES), VectorEnv(envs, CORES) as vector_env:
         backbone, cpu = seeded_backbone(settings.model.backbone, 0), Hardware(Compute(device="cpu"))
         agent = PPOAgent(
             backbone, envs[0].actions, frozen=False, model=settings.model, settings=ppo, seed=0, hardware=cpu
         )
-        arena, steps = Arena(fleet, 0), count(0, ppo.iteration_steps)
+        arena, steps = TrainingEnvs(vector_env, 0), count(0, ppo.iteration_steps)
         peers = [their_iteration(kind, settings) for kind in (DummyVecEnv, partial(SubprocVecEnv, start_method="fork"))]
         sizes = [
             sum(w.numel() for part in parts for w in part.parameters())

@@ -8,8 +8,11 @@ dependencies:
   - pip:
       - ale-py==0.12.1
       - arch==7.2.0
+      - charset-normalizer==3.5.3
+      - cloudpickle==3.1.3
       - google-crc32c==1.9.1
       - gymnasium==1.4.0
+      - jinja2==3.1.6
       - matplotlib==3.11.2
       - numpy==2.4.6
       - opencv-python-headless==5.1.0.95

@@ -1,12 +1,12 @@
 # The ATC study. Its slices, encoders and runs are made by the other stages' rules.
 
-ATC = flow.results / "atc"
+ATC = planner.results / "atc"
 
 
 rule atc_scores:
     """One row per run of the ATC study, and their aggregates."""
     input:
-        guarded(lambda wildcards: flow.atc_inputs()),
+        or_exit(lambda wildcards: planner.atc_inputs()),
     output:
         str(ATC / "tables" / "scores.csv"),
         str(ATC / "tables" / "summary.csv"),
@@ -15,9 +15,9 @@ rule atc_scores:
     conda:
         ENVIRONMENT
     resources:
-        **place.resources(mem_mb=4000, minutes=30),
+        **placement.resources(mem_mb=4000, minutes=30),
     params:
-        command=lambda wildcards: flow.script("atc_report", flow.active.path),
+        command=lambda wildcards: planner.script("atc_report", planner.active.path),
     shell:
         RUN_AND_LOG
 
@@ -25,7 +25,7 @@ rule atc_scores:
 rule atc_figure:
     """One figure of the ATC study, as PDF and PNG."""
     input:
-        guarded(lambda wildcards: flow.atc_inputs(wildcards.name)),
+        or_exit(lambda wildcards: planner.atc_inputs(wildcards.name)),
     output:
         str(ATC / "figures" / "{name}.pdf"),
         report(str(ATC / "figures" / "{name}.png"), category="ATC study", labels={"figure": "{name}"}),
@@ -34,8 +34,8 @@ rule atc_figure:
     conda:
         ENVIRONMENT
     resources:
-        **place.resources(mem_mb=4000, minutes=30),
+        **placement.resources(mem_mb=4000, minutes=30),
     params:
-        command=lambda wildcards: flow.script("atc_report", flow.active.path, wildcards.name),
+        command=lambda wildcards: planner.script("atc_report", planner.active.path, wildcards.name),
     shell:
         RUN_AND_LOG

@@ -1,79 +1,79 @@
 # From an encoder to a run, and the scores that runs are measured against.
 
 
-OFFLINE_BC = flow.rule(flow.results / "runs" / "offline_bc", ".json")
+OFFLINE_BC = planner.rule(planner.results / "runs" / "offline_bc", ".json")
 
 
 rule offline_bc:
     """Clone one game's demonstrations on one encoder, and play."""
     input:
-        guarded(OFFLINE_BC.inputs),
+        or_exit(OFFLINE_BC.inputs),
     output:
         OFFLINE_BC.output,
     log:
         OFFLINE_BC.log,
     conda:
         ENVIRONMENT
-    threads: flow.settings.jobs.threads
+    threads: planner.settings.jobs.threads
     resources:
-        **place.resources(mem_mb=place.finetuning_mb("offline_bc"), minutes=180, gpus=OFFLINE_BC.gpus),
+        **placement.resources(mem_mb=placement.finetuning_mb("offline_bc"), minutes=180, gpus=OFFLINE_BC.gpus),
     params:
         command=OFFLINE_BC.command,
     shell:
         RUN_AND_LOG
 
 
-ONLINE_RL = flow.rule(flow.results / "runs" / "online_rl", ".json")
+ONLINE_RL = planner.rule(planner.results / "runs" / "online_rl", ".json")
 
 
 rule online_rl:
     """Train Rainbow in one game on one encoder, and play."""
     input:
-        guarded(ONLINE_RL.inputs),
+        or_exit(ONLINE_RL.inputs),
     output:
         ONLINE_RL.output,
     log:
         ONLINE_RL.log,
     conda:
         ENVIRONMENT
-    threads: flow.settings.jobs.threads
+    threads: planner.settings.jobs.threads
     resources:
-        **place.resources(mem_mb=place.finetuning_mb("online_rl"), minutes=240, gpus=ONLINE_RL.gpus),
+        **placement.resources(mem_mb=placement.finetuning_mb("online_rl"), minutes=240, gpus=ONLINE_RL.gpus),
     params:
         command=ONLINE_RL.command,
     shell:
         RUN_AND_LOG
 
 
-ONLINE_PPO = flow.rule(flow.results / "runs" / "online_ppo", ".json")
+ONLINE_PPO = planner.rule(planner.results / "runs" / "online_ppo", ".json")
 
 
 rule online_ppo:
     """Train PPO in one game on one encoder, and play."""
     input:
-        guarded(ONLINE_PPO.inputs),
+        or_exit(ONLINE_PPO.inputs),
     output:
         ONLINE_PPO.output,
     log:
         ONLINE_PPO.log,
     conda:
         ENVIRONMENT
-    threads: flow.settings.jobs.threads
+    threads: planner.settings.jobs.threads
     resources:
-        **place.resources(mem_mb=8000, minutes=1440, gpus=ONLINE_PPO.gpus),
+        **placement.resources(mem_mb=8000, minutes=1440, gpus=ONLINE_PPO.gpus),
     params:
         command=ONLINE_PPO.command,
     shell:
         RUN_AND_LOG
 
 
-MEASURE = flow.rule(flow.results / "references", ".json")
+MEASURE = planner.rule(planner.results / "references", ".json")
 
 
 rule measure:
     """Score a random agent, a teacher, each held action or a stored agent."""
     input:
-        guarded(MEASURE.inputs),
+        or_exit(MEASURE.inputs),
     output:
         MEASURE.output,
     log:
@@ -81,7 +81,7 @@ rule measure:
     conda:
         ENVIRONMENT
     resources:
-        **place.resources(mem_mb=4000, minutes=120, gpus=MEASURE.gpus),
+        **placement.resources(mem_mb=4000, minutes=120, gpus=MEASURE.gpus),
     params:
         command=MEASURE.command,
     shell:

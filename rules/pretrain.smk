@@ -4,27 +4,27 @@
 rule require_gpu:
     """Only on a machine without a GPU: say what training would cost there, and stop."""
     input:
-        lambda wildcards: flow.source_gate(wildcards.target),
+        lambda wildcards: planner.source_gate(wildcards.target),
     output:
-        str(flow.results / "logs" / "gpu_found-{target,all|atc}"),
+        str(planner.results / "logs" / "gpu_found-{target,all|atc}"),
     log:
-        str(flow.results / "logs" / "require_gpu-{target}.log"),
+        str(planner.results / "logs" / "require_gpu-{target}.log"),
     conda:
         ENVIRONMENT
-    threads: flow.settings.jobs.threads
+    threads: planner.settings.jobs.threads
     params:
-        command=lambda wildcards: flow.script("require_gpu", flow.active.text, wildcards.target),
+        command=lambda wildcards: planner.script("require_gpu", planner.active.text, wildcards.target),
     shell:
         RUN_AND_LOG
 
 
-PRETRAIN = flow.rule(flow.results / "encoders", ".safetensors")
+PRETRAIN = planner.rule(planner.results / "encoders", ".safetensors")
 
 
 rule pretrain:
     """Pre-train one encoder with one objective."""
     input:
-        guarded(PRETRAIN.inputs),
+        or_exit(PRETRAIN.inputs),
     output:
         PRETRAIN.output,
     log:
@@ -33,13 +33,13 @@ rule pretrain:
         name=r"(?!random-|foreign-)[^/]*",
     conda:
         ENVIRONMENT
-    threads: flow.settings.jobs.threads * flow.settings.jobs.gpus_per_pretraining
+    threads: planner.settings.jobs.threads * planner.settings.jobs.gpus_per_pretraining
     resources:
-        **place.resources(
-            mem_mb=16000 * flow.settings.jobs.gpus_per_pretraining,
+        **placement.resources(
+            mem_mb=16000 * planner.settings.jobs.gpus_per_pretraining,
             minutes=1440,
             gpus=PRETRAIN.gpus,
-            nodes=flow.settings.jobs.nodes_per_pretraining,
+            nodes=planner.settings.jobs.nodes_per_pretraining,
         ),
     params:
         command=PRETRAIN.command,
@@ -47,13 +47,13 @@ rule pretrain:
         RUN_AND_LOG
 
 
-INITIALISE = flow.rule(flow.results / "encoders", ".safetensors")
+INITIALISE = planner.rule(planner.results / "encoders", ".safetensors")
 
 
 rule initialise:
     """Write the untrained encoder of the baselines."""
     input:
-        guarded(INITIALISE.inputs),
+        or_exit(INITIALISE.inputs),
     output:
         INITIALISE.output,
     log:
@@ -63,20 +63,20 @@ rule initialise:
     conda:
         ENVIRONMENT
     resources:
-        **place.resources(mem_mb=2000, minutes=10),
+        **placement.resources(mem_mb=2000, minutes=10),
     params:
         command=INITIALISE.command,
     shell:
         RUN_AND_LOG
 
 
-IMPORT_ENCODER = flow.rule(flow.results / "encoders", ".safetensors")
+IMPORT_ENCODER = planner.rule(planner.results / "encoders", ".safetensors")
 
 
 rule import_encoder:
     """Turn a user's weights, function or timm model into an encoder file."""
     input:
-        guarded(IMPORT_ENCODER.inputs),
+        or_exit(IMPORT_ENCODER.inputs),
     output:
         IMPORT_ENCODER.output,
     log:
@@ -87,29 +87,29 @@ rule import_encoder:
     conda:
         ENVIRONMENT
     resources:
-        **place.resources(mem_mb=4000, minutes=20),
+        **placement.resources(mem_mb=4000, minutes=20),
     params:
         command=IMPORT_ENCODER.command,
     shell:
         RUN_AND_LOG
 
 
-PROBE = flow.rule(flow.results / "probes", ".json")
+PROBE = planner.rule(planner.results / "probes", ".json")
 
 
 rule probe:
     """Score one frozen encoder with linear probes."""
     input:
-        guarded(PROBE.inputs),
+        or_exit(PROBE.inputs),
     output:
         PROBE.output,
     log:
         PROBE.log,
     conda:
         ENVIRONMENT
-    threads: flow.settings.jobs.threads
+    threads: planner.settings.jobs.threads
     resources:
-        **place.resources(mem_mb=8000, minutes=60, gpus=PROBE.gpus),
+        **placement.resources(mem_mb=8000, minutes=60, gpus=PROBE.gpus),
     params:
         command=PROBE.command,
     shell:

@@ -2,10 +2,10 @@
 
 from atari_pb.study.outputs import PUBLISHED_FIGURES, PUBLISHED_TABLES
 
-FIGURES = flow.results / "figures"
-TABLES = flow.results / "tables"
-PUBLISHED = flow.results / "published"
-LOGS = flow.results / "logs"
+FIGURES = planner.results / "figures"
+TABLES = planner.results / "tables"
+PUBLISHED = planner.results / "published"
+LOGS = planner.results / "logs"
 
 
 localrules:
@@ -16,16 +16,16 @@ localrules:
 rule activate_settings:
     """Store the settings that the figures and tables follow."""
     input:
-        lambda wildcards: flow.active.newer_if_changed(),
+        lambda wildcards: planner.active.newer_if_changed(),
     output:
-        str(flow.active.path),
+        str(planner.active.path),
     log:
         str(LOGS / "activate_settings.log"),
     priority: 1  # `atari-pb report` reads it while the rest is running
     conda:
         ENVIRONMENT
     params:
-        command=lambda wildcards: flow.script("activate_settings", flow.active.path, flow.active.text),
+        command=lambda wildcards: planner.script("activate_settings", planner.active.path, planner.active.text),
     shell:
         RUN_AND_LOG
 
@@ -33,8 +33,8 @@ rule activate_settings:
 rule scores:
     """One row per run, and their aggregates."""
     input:
-        str(flow.active.path),
-        flow.paths(flow.reports.everything),
+        str(planner.active.path),
+        planner.paths(planner.reports.everything),
     output:
         str(TABLES / "scores.csv"),
         report(str(TABLES / "summary.csv"), category="Tables"),
@@ -43,9 +43,9 @@ rule scores:
     conda:
         ENVIRONMENT
     resources:
-        **place.resources(mem_mb=4000, minutes=30),
+        **placement.resources(mem_mb=4000, minutes=30),
     params:
-        command=lambda wildcards: flow.script("report", flow.active.path, "scores"),
+        command=lambda wildcards: planner.script("report", planner.active.path, "scores"),
     shell:
         RUN_AND_LOG
 
@@ -53,7 +53,7 @@ rule scores:
 rule figure:
     """One figure, as PDF and PNG."""
     input:
-        guarded(lambda wildcards: flow.report_inputs("figure", wildcards.name)),
+        or_exit(lambda wildcards: planner.report_inputs("figure", wildcards.name)),
     output:
         str(FIGURES / "{name}.pdf"),
         report(str(FIGURES / "{name}.png"), category="Figures", labels={"figure": "{name}"}),
@@ -62,9 +62,9 @@ rule figure:
     conda:
         ENVIRONMENT
     resources:
-        **place.resources(mem_mb=4000, minutes=30),
+        **placement.resources(mem_mb=4000, minutes=30),
     params:
-        command=lambda wildcards: flow.script("report", flow.active.path, "figure", wildcards.name),
+        command=lambda wildcards: planner.script("report", planner.active.path, "figure", wildcards.name),
     shell:
         RUN_AND_LOG
 
@@ -72,7 +72,7 @@ rule figure:
 rule table:
     """One table, as CSV and LaTeX."""
     input:
-        guarded(lambda wildcards: flow.report_inputs("table", wildcards.name)),
+        or_exit(lambda wildcards: planner.report_inputs("table", wildcards.name)),
     output:
         report(str(TABLES / "{name}.csv"), category="Tables", labels={"table": "{name}"}),
         str(TABLES / "{name}.tex"),
@@ -83,9 +83,9 @@ rule table:
     conda:
         ENVIRONMENT
     resources:
-        **place.resources(mem_mb=4000, minutes=30),
+        **placement.resources(mem_mb=4000, minutes=30),
     params:
-        command=lambda wildcards: flow.script("report", flow.active.path, "table", wildcards.name),
+        command=lambda wildcards: planner.script("report", planner.active.path, "table", wildcards.name),
     shell:
         RUN_AND_LOG
 
@@ -101,7 +101,7 @@ rule published:
     conda:
         ENVIRONMENT
     params:
-        command=lambda wildcards: flow.script("published", PUBLISHED),
+        command=lambda wildcards: planner.script("published", PUBLISHED),
     shell:
         RUN_AND_LOG
 
@@ -111,18 +111,18 @@ rule report:
     input:
         rules.scores.output,
         rules.published.output,
-        [str(FIGURES / f"{name}.{kind}") for name in flow.reports.figures for kind in ("pdf", "png")],
-        [str(TABLES / f"{name}.{kind}") for name in flow.reports.tables for kind in ("csv", "tex")],
-        str(flow.active.path),
+        [str(FIGURES / f"{name}.{kind}") for name in planner.reports.figures for kind in ("pdf", "png")],
+        [str(TABLES / f"{name}.{kind}") for name in planner.reports.tables for kind in ("csv", "tex")],
+        str(planner.active.path),
     output:
-        str(flow.results / "report.html"),
+        str(planner.results / "report.html"),
     log:
         str(LOGS / "report.log"),
     conda:
         ENVIRONMENT
     resources:
-        **place.resources(mem_mb=4000, minutes=30),
+        **placement.resources(mem_mb=4000, minutes=30),
     params:
-        command=lambda wildcards: flow.script("report", flow.active.path, "page"),
+        command=lambda wildcards: planner.script("report", planner.active.path, "page"),
     shell:
         RUN_AND_LOG

@@ -11,7 +11,7 @@ from pathlib import Path
 from snakemake.cli import parse_args
 
 from atari_pb.errors import UserError
-from atari_pb.study.active_settings import thaw
+from atari_pb.study.active_settings import settings_from_json
 from atari_pb.study.layers import load_settings, read_yaml
 from atari_pb.study.departures import banner
 from atari_pb.study.workflow import Workflow, refuse_dropped_flags
@@ -23,7 +23,7 @@ def stop(error):
     os._exit(1)
 
 
-def guarded(function):
+def or_exit(function):
     def call(wildcards):
         try:
             return function(wildcards)
@@ -46,12 +46,12 @@ def forced(arguments):
     return {*(arguments.forcerun or ()), *(arguments.targets if arguments.force else ())} - {"all"}
 
 
-def load_flow():
+def load_planner():
     arguments = command_line()
     cluster = arguments.executor == "slurm" or not workflow.is_main_process
     # A cluster job may start days later. It takes the main process's settings, and not today's config files.
     if not workflow.is_main_process and (frozen := os.environ.get("ATARI_PB_SETTINGS")):
-        settings = thaw(frozen)
+        settings = settings_from_json(frozen)
     else:
         refuse_dropped_flags(sys.argv)
         for file in arguments.configfile or ():
@@ -70,19 +70,19 @@ def load_flow():
 gc.set_threshold(500_000)
 
 try:
-    flow = load_flow()
+    planner = load_planner()
 except (UserError, OSError) as error:
     stop(error)
-place = flow.placement
+placement = planner.placement
 
 if workflow.is_main_process:
-    print(banner(flow.settings, config), file=sys.stderr)
-    if place.cluster:
-        os.environ.update(ATARI_PB_SETTINGS=flow.active.text)
+    print(banner(planner.settings, config), file=sys.stderr)
+    if placement.cluster:
+        os.environ.update(ATARI_PB_SETTINGS=planner.active.text)
         # profiles/default's `cores: all` beats --profile, and would cap each job at the login node's cores.
         if not any(re.match(r"--cores|-c", argument) for argument in sys.argv):
             workflow.register_resource("_cores", sys.maxsize)
-    for name, limit in place.limits().items():
+    for name, limit in placement.limits().items():
         if name not in workflow.global_resources:
             workflow.register_resource(name, limit)
 

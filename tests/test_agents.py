@@ -9,18 +9,18 @@ from hypothesis import strategies as st
 from torch import nn
 
 from atari_pb import AtariEnv, open_slice
-from atari_pb.agents.cloning import Cloner
-from atari_pb.agents.feature_cache import FeatureCache
-from atari_pb.agents.networks import greedy
-from atari_pb.agents.online import train_online
-from atari_pb.agents.play import play
-from atari_pb.agents.rainbow import RainbowAgent
-from atari_pb.agents.recorder import Recorder, log_path
-from atari_pb.agents.replay import Priorities, Replay
-from atari_pb.data.verify import verify
 from atari_pb.models.backbones import seeded_backbone
-from atari_pb.study.protocol import Augmentation, Play
-from atari_pb.study.specs import EmulatorSpec
+from atari_pb.scenarios.evaluator import play
+from atari_pb.scenarios.feature_cache import FeatureCache
+from atari_pb.scenarios.networks import greedy
+from atari_pb.scenarios.offline_bc.trainer import Cloner
+from atari_pb.scenarios.rainbow.agent import RainbowAgent
+from atari_pb.scenarios.rainbow.recorder import Recorder, log_path
+from atari_pb.scenarios.rainbow.replay import Priorities, Replay
+from atari_pb.scenarios.rainbow.trainer import train_online
+from atari_pb.specs.jobs import EmulatorSpec
+from atari_pb.specs.protocol import Augmentation, Play
+from atari_pb.suites.atari.verify import verify
 from tests.support.studies import ONE_RUN, cpu, study, teacher_slice
 
 NO_AUGMENTATION = Augmentation(shift=0, intensity=0)

@@ -11,8 +11,8 @@ from atari_pb import UserError
 from atari_pb.data.download import download, slice_download
 from atari_pb.data.sources import Sources
 from atari_pb.files import write_json
-from atari_pb.study.site import Network, Source
-from atari_pb.study.specs import DownloadSpec
+from atari_pb.specs.jobs import DownloadSpec
+from atari_pb.specs.site import Network, Source
 from tests.support import mirrors
 
 EPISODES = mirrors.made_up_episodes([500] * 24)

@@ -6,12 +6,12 @@ from gymnasium.utils.env_checker import check_env
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 from atari_pb import AtariEnv, UserError
-from atari_pb.agents.play import episode_seeds, mean_score, play
-from atari_pb.catalogue.games import GAMES, TAUGHT_GAMES, find_game
-from atari_pb.emulator.console import rom_path
-from atari_pb.emulator.teachers import TEACHERS
-from atari_pb.study.protocol import Play
-from atari_pb.study.specs import EmulatorSpec
+from atari_pb.scenarios.evaluator import episode_seeds, mean_score, play
+from atari_pb.specs.jobs import EmulatorSpec
+from atari_pb.specs.protocol import Play
+from atari_pb.suites.atari.console import rom_path
+from atari_pb.suites.atari.games import GAMES, TAUGHT_GAMES, find_game
+from atari_pb.suites.atari.teachers import TEACHERS
 
 
 def rollout(env, seed, steps=60):
@@ -69,7 +69,7 @@ def test_all_games_load_with_the_catalogues_actions_and_modes():
     for game in GAMES.values():
         env = AtariEnv(game.name, mode=game.changed_mode)
         env.reset(seed=0)
-        assert len(env.ale.getMinimalActionSet()) == game.actions
+        assert len(env.ale.getMinimalActionSet()) == game.actions.count
 
 
 def test_a_mode_is_an_index_into_the_list_of_modes():

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from atari_pb.agents.run_file import read_run
-from atari_pb.study.site import Compute
+from atari_pb.scenarios.run_file import read_run
+from atari_pb.specs.site import Compute
 from atari_pb.training.contract import check_objective
 from tests.support.jobs import make, workflow
 from tests.support.studies import OBJECTIVES, method

@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from atari_pb import UserError, open_slice
-from atari_pb.data.layouts import arrays, read_rows
+from atari_pb.data.layouts import read_rows
 from atari_pb.data.tfrecord import masked_crc
 from atari_pb.data.transports import Folder
-from atari_pb.study.specs import DownloadSpec
+from atari_pb.specs.jobs import DownloadSpec
+from atari_pb.suites.atari.layouts import arrays
 from tests.support import mirrors
 from tests.support.studies import cli, cli_error
 

@@ -32,7 +32,7 @@ def test_one_step_at_the_papers_sizes(name):
     stem = learner.objective.backbone.stem[0].weight
     before = stem.clone()
     learner.step(0, learner.read(0))
-    assert all(map(math.isfinite, learner.figures.read().values()))
+    assert all(map(math.isfinite, learner.metrics.read().values()))
     assert not torch.equal(stem, before)
 
 

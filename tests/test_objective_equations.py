@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
-from atari_pb.catalogue.games import GAMES
 from atari_pb.objectives.base import Targets
 from atari_pb.objectives.masking import patches
+from atari_pb.suites.atari.games import GAMES
 from atari_pb.training.contract import trial_spec
 from atari_pb.training.learner import Learner
 from tests.support.studies import cpu, method, teacher_slice
@@ -43,7 +43,7 @@ class Case:
             numbers[1], numbers[2] = np.flatnonzero(every.discount == 0)[0], np.flatnonzero(every.n_step_return)[0]
         self.batch = learner.batches(learner.cut(learner.sampler, numbers, ROWS), 0, len(ROWS), 0.0)[0]
         self.games = self.batch.games.ids.tolist()
-        self.counts = [GAMES[learner.sampler.games[game]].actions for game in self.games]
+        self.counts = [GAMES[learner.sampler.games[game]].actions.count for game in self.games]
         self.actions = self.batch.actions.tolist()
         self.losses = self.objective.loss(self.batch, Targets(learner.targets([self.batch]), self.batch.rows))[
             0

@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 from torch import nn
 
 from atari_pb import AtariEnv, UserError
-from atari_pb.agents import arena as arena_module
-from atari_pb.agents.arena import Arena
-from atari_pb.agents.observations import Observations
-from atari_pb.agents.on_policy import roll_out, train_on_policy
-from atari_pb.agents.online_atc import OnlineATC, update_counts
-from atari_pb.agents.ppo import PPOAgent, Rollout, advantages
-from atari_pb.emulator.fleet import Fleet
 from atari_pb.models.backbones import seeded_backbone
+from atari_pb.scenarios.ppo import training_envs as arena_module
+from atari_pb.scenarios.ppo.agent import PPOAgent, Rollout, advantages
+from atari_pb.scenarios.ppo.observation_replay import Observations
+from atari_pb.scenarios.ppo.online_atc import OnlineATC, update_counts
+from atari_pb.scenarios.ppo.trainer import roll_out, train_on_policy
+from atari_pb.scenarios.ppo.training_envs import TrainingEnvs
 from atari_pb.study.atc_study import AtcStudy
 from atari_pb.study.layers import load_settings
+from atari_pb.suites.vector_env import VectorEnv
 from tests.support.studies import ROOT, cpu
 from tests.test_agents import Corridor
 
@@ -91,8 +91,8 @@ def test_which_gradients_reach_the_encoder(arm, policy_reaches):
     ppo, atc = agents(arm_spec(arm))
     reached = []
     ppo.backbone[1].weight.register_hook(lambda gradient: reached.append(bool(gradient.any())))
-    with Fleet([AtariEnv("Breakout") for _ in range(2)]) as fleet:
-        rollout, _ = roll_out(ppo, Arena(fleet, 0), 0, atc)
+    with VectorEnv([AtariEnv("Breakout") for _ in range(2)]) as vector_env:
+        rollout, _ = roll_out(ppo, TrainingEnvs(vector_env, 0), 0, atc)
     encoder, head = weights(ppo.backbone), weights(ppo.head)
     ppo.update(rollout, 0)
     assert (any(reached), not torch.equal(encoder, weights(ppo.backbone))) == (policy_reaches, policy_reaches)
@@ -112,8 +112,8 @@ def test_the_policy_waits_for_the_warm_up_and_then_every_update_is_made():
     ppo, atc = agents(spec)
     events = []
     ppo.update, atc.update = lambda rollout, step: events.append(f"ppo {step}"), events.append
-    with Fleet([AtariEnv("Breakout") for _ in range(2)]) as fleet:
-        train_on_policy(ppo, fleet, atc)
+    with VectorEnv([AtariEnv("Breakout") for _ in range(2)]) as vector_env:
+        train_on_policy(ppo, vector_env, atc)
     # Iterations of 64 steps, ATC from 64 and PPO from 128 on. 2 r^2 rounds to 2, 1, 1, 1 and then 0.
     assert events == [0, 1, 2, "ppo 128", 3, "ppo 192", 4, *(f"ppo {step}" for step in range(256, 512, 64))]
 
@@ -131,8 +131,8 @@ def test_ppo_solves_a_small_task_and_learns_its_values(frozen):
     spec = arm_spec("ppo", steps=5000, environments=4, rollout=16, epochs=3, lr=0.02, gamma=0.5, entropy_weight=0)
     backbone = nn.Sequential(nn.AvgPool2d((28, 84)), nn.Conv2d(4, 8, 1))
     agent, _ = agents(spec.model_copy(update={"frozen": frozen}), backbone, range(1, 3))
-    with Fleet([SpacedCorridor() for _ in range(4)]) as fleet:
-        curve = train_on_policy(agent, fleet)
+    with VectorEnv([SpacedCorridor() for _ in range(4)]) as vector_env:
+        curve = train_on_policy(agent, vector_env)
     assert curve[0][1] < 0.5 < 0.9 < curve[-1][1]
     values = agent.values(np.stack([Corridor.picture(cell) for cell in range(3)]))
     assert values.tolist() == pytest.approx([0.25, 0.5, 1], abs=0.05)
@@ -140,8 +140,8 @@ def test_ppo_solves_a_small_task_and_learns_its_values(frozen):
 
 def test_an_episode_that_is_cut_off_is_owed_its_last_value():
     agent, _ = agents(arm_spec("ppo", environments=1, rollout=3, gamma=0.5, gae_lambda=1, minibatches=1))
-    with Fleet([AtariEnv("Breakout", max_steps=2)]) as fleet:
-        rollout, scores = roll_out(agent, Arena(fleet, 0), 0)
+    with VectorEnv([AtariEnv("Breakout", max_steps=2)]) as vector_env:
+        rollout, scores = roll_out(agent, TrainingEnvs(vector_env, 0), 0)
     env = AtariEnv("Breakout")
     env.reset(seed=arena_module.derive_seed("train", 0, 0, 0))
     last = [env.step(action)[0] for action in rollout.choices[:2].tolist()][-1]
@@ -153,8 +153,8 @@ def test_micro_batches_change_no_update():
     results = []
     for size in (None, 5):
         agent, atc = agents(arm_spec("auxiliary", eps=1e-2), hardware=cpu(micro_batch=size))
-        with Fleet([AtariEnv("Breakout") for _ in range(2)]) as fleet:
-            agent.update(roll_out(agent, Arena(fleet, 0), 0, atc)[0], 0)
+        with VectorEnv([AtariEnv("Breakout") for _ in range(2)]) as vector_env:
+            agent.update(roll_out(agent, TrainingEnvs(vector_env, 0), 0, atc)[0], 0)
         atc.update(0)
         results.append(weights(agent.backbone))
     torch.testing.assert_close(*results)
@@ -176,13 +176,13 @@ def test_updates_make_no_tensor_on_the_wrong_device_and_wait_for_none():
 def test_an_arena_comes_back_to_where_it_was(monkeypatch):
     monkeypatch.setattr(arena_module, "STEPS_PER_SEED", 70)
     actions = np.random.default_rng(0).integers(4, size=(200, 2))
-    with Fleet([AtariEnv("Breakout", "atc", max_steps=40) for _ in range(2)]) as fleet:
-        arena = Arena(fleet, 0)
+    with VectorEnv([AtariEnv("Breakout", "atc", max_steps=40) for _ in range(2)]) as vector_env:
+        arena = TrainingEnvs(vector_env, 0)
         for row in actions[:135]:
             arena.step(row)
         assert arena.state()["seedings"] == [1, 1]
-        with Fleet([AtariEnv("Breakout", "atc", max_steps=40) for _ in range(2)], processes=2) as other:
-            restored = Arena(other, 0, arena.state())
+        with VectorEnv([AtariEnv("Breakout", "atc", max_steps=40) for _ in range(2)], processes=2) as other:
+            restored = TrainingEnvs(other, 0, arena.state())
             for row in actions[135:]:
                 assert arena.step(row).scores == restored.step(row).scores
                 assert np.array_equal(arena.stacks, restored.stacks)

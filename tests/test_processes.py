@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from atari_pb import load_encoder
+from atari_pb.specs.site import Compute
 from atari_pb.study.gpus import claim_gpus
-from atari_pb.study.site import Compute
 from atari_pb.training.contract import gradients, trial_spec
 from atari_pb.training.learner import Learner
 from atari_pb.training.processes import join_processes
@@ -28,7 +28,7 @@ def first_steps(micro_batch=None):
                 assert {int(game) for _, windows in pieces for game in windows.games} == {processes.rank}
             learner.read = lambda step, pieces=pieces: pieces
             slopes = gradients(learner)
-            share = learner.figures.read()["loss"] * len(rows) / 5
+            share = learner.metrics.read()["loss"] * len(rows) / 5
             found[name] = (processes.mean(share, hardware.device) * processes.count, slopes)
         return processes.rank, found
 

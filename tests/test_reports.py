@@ -16,9 +16,9 @@ from atari_pb.analysis.notes import study_note
 from atari_pb.analysis.published import paper_normalisers, published_results
 from atari_pb.analysis.results import SCORE_COLUMNS, Look, Results, interval_note
 from atari_pb.analysis.tables.reproduction import observations, reproduction
-from atari_pb.catalogue.games import GAMES
 from atari_pb.catalogue.methods import PAPER_METHODS, PAPER_SCENARIOS
 from atari_pb.study.outputs import SCORE_FIGURES, SCORE_TABLES, Selection
+from atari_pb.suites.atari.games import GAMES
 from tests.support.studies import study
 
 PAPERS = {name: Look(method.label, method.data_type) for name, method in PAPER_METHODS.items()}

@@ -12,8 +12,8 @@ from atari_pb.analysis.published import published_results
 from atari_pb.analysis.results import summarise
 from atari_pb.analysis.statistics import aggregates, improvement, intervals, normalise, pearson, rank_correlation
 from atari_pb.analysis.tables.normalisers import reasons
-from atari_pb.catalogue.games import GAMES
 from atari_pb.models.backbones import seeded_backbone
+from atari_pb.suites.atari.games import GAMES
 from tests.support.studies import cpu, teacher_slice
 
 RNG = np.random.default_rng(0)

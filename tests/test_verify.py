@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from atari_pb import open_slice
-from atari_pb.data.realign import realign
-from atari_pb.data.verify import verify
+from atari_pb.suites.atari.realign import realign
+from atari_pb.suites.atari.verify import verify
 from atari_pb.training.contract import trial_spec
 from atari_pb.training.learner import Learner
 from atari_pb.training.pretrain import pretrain

@@ -9,8 +9,8 @@ from atari_pb.analysis.published import published_results
 from atari_pb.analysis.results import Look, Results, interval_note
 from atari_pb.analysis.statistics import rank_correlation
 from atari_pb.analysis.tables.table import Table
-from atari_pb.catalogue.games import DISTRIBUTIONS
 from atari_pb.catalogue.methods import PAPER_SCENARIOS, SCENARIOS
+from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.outputs import Selection
 
 _PAPERS = "paper:"

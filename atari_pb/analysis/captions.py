@@ -1,7 +1,7 @@
 """What each figure and table shows."""
 
-from atari_pb.catalogue.games import DISTRIBUTIONS
 from atari_pb.catalogue.methods import SCENARIOS
+from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.outputs import DATA_SIZE, OPTIMALITY, PER_GAME_TABLES
 
 _EIGENCAM = "Eigen-CAM of each frozen backbone's last feature map, on a frame from the emulator."

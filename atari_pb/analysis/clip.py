@@ -5,9 +5,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from atari_pb.agents.run_file import first_episode_actions, read_run
-from atari_pb.emulator.environment import AtariEnv
-from atari_pb.study.specs import EmulatorSpec
+from atari_pb.scenarios.run_file import first_episode_actions, read_run
+from atari_pb.specs.jobs import EmulatorSpec
+from atari_pb.suites.atari.environment import AtariEnv
 
 _STEPS, _EVERY, _MILLISECONDS = 450, 2, 70
 

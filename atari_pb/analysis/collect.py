@@ -7,15 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from atari_pb.agents.run_file import read_run
 from atari_pb.analysis.notes import study_note
 from atari_pb.analysis.results import Look, Results
 from atari_pb.analysis.statistics import normalise
-from atari_pb.catalogue.games import GAMES
 from atari_pb.catalogue.methods import BACKBONE_PARAMETERS
+from atari_pb.scenarios.run_file import read_run
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.jobs import Job
 from atari_pb.study.study import Arm, Run, Study
+from atari_pb.suites.atari.games import GAMES
 
 
 def short_count(count: float) -> str:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from atari_pb.emulator.environment import AtariEnv
 from atari_pb.seeding import stream
+from atari_pb.suites.atari.environment import AtariEnv
 
 _STEPS_IN = 120
 

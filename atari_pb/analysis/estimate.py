@@ -12,14 +12,9 @@ from pathlib import Path
 
 import torch
 
-from atari_pb.agents.online_atc import update_counts
-from atari_pb.catalogue.games import GAMES
-from atari_pb.emulator.environment import AtariEnv
 from atari_pb.models.backbones import BACKBONES
-from atari_pb.study.jobs import Job
-from atari_pb.study.protocol import Play, Rainbow
-from atari_pb.study.site import Compute
-from atari_pb.study.specs import (
+from atari_pb.scenarios.ppo.online_atc import update_counts
+from atari_pb.specs.jobs import (
     AgentSpec,
     CloningSpec,
     EmulatorSpec,
@@ -29,6 +24,11 @@ from atari_pb.study.specs import (
     ReferenceSpec,
     TeacherSpec,
 )
+from atari_pb.specs.protocol import Play, Rainbow
+from atari_pb.specs.site import Compute
+from atari_pb.study.jobs import Job
+from atari_pb.suites.atari.environment import AtariEnv
+from atari_pb.suites.atari.games import GAMES
 from atari_pb.training.devices import Hardware
 from atari_pb.training.learner import Learner
 from atari_pb.training.trial import trial_slices
@@ -58,7 +58,7 @@ class Estimator:
         self.step_seconds = _seconds_per_call(lambda: env.step(0)[2] and env.reset())
 
     def _image_seconds(self, backbone: str, learning: bool) -> float:
-        network = self.hardware.place(BACKBONES[backbone]())
+        network = self.hardware.to_device(BACKBONES[backbone]())
         few = self.hardware.device.type == "cpu" and backbone.startswith("resnet")
         images = torch.rand(4 if few else 64, 4, 84, 84, device=self.hardware.device)
 
@@ -136,6 +136,6 @@ class Estimator:
         if isinstance(spec, AgentSpec):
             return _START_SECONDS + self._rainbow(spec.rainbow, spec.model.backbone, frozen=False)
         if isinstance(spec, ReferenceSpec):
-            policies = GAMES[spec.emulator.game].actions if spec.policy == "held_actions" else 1
+            policies = GAMES[spec.emulator.game].actions.count if spec.policy == "held_actions" else 1
             return 1.0 + policies * self._playing(spec.emulator, spec.play, None)
         return 1.0 + (spec.rows * self.step_seconds if isinstance(spec, TeacherSpec) else 0.0)

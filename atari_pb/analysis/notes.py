@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from atari_pb.catalogue.games import MISSING_MODES
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.departures import departures
 from atari_pb.study.settings import expand_groups
 from atari_pb.study.study import Study
+from atari_pb.suites.atari.games import MISSING_MODES
 
 _DATA = {
     "download": "DQN Replay",

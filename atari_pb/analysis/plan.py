@@ -6,10 +6,10 @@ from pathlib import Path
 
 from atari_pb.catalogue.methods import BACKBONE_PARAMETERS
 from atari_pb.errors import unknown_name
+from atari_pb.specs.jobs import DownloadSpec
 from atari_pb.study.atc_study import AtcStudy
 from atari_pb.study.jobs import Job, unfinished
 from atari_pb.study.reports import Reports
-from atari_pb.study.specs import DownloadSpec
 
 # Bytes a row: in a busy game's slice, and at most in the original files and in RL Unplugged's.
 _SLICE_BYTES, _ORIGINAL_BYTES, _UNPLUGGED_BYTES = 350, 300, 700

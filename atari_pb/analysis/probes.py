@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from atari_pb.catalogue.games import MAX_ACTIONS
 from atari_pb.data.augmentation import to_device
 from atari_pb.data.slice_file import Slice
 from atari_pb.data.windows import Window, WindowSampler
 from atari_pb.errors import UserError
+from atari_pb.suites.atari.games import MAX_ACTIONS
 from atari_pb.training.devices import Hardware
 from atari_pb.training.monitor import MOST_RANKED, effective_rank
 

@@ -4,8 +4,9 @@ import pandas as pd
 
 from atari_pb.analysis.results import CELL, SCORE_COLUMNS, Look, Results
 from atari_pb.analysis.statistics import normalise
-from atari_pb.catalogue.games import GAMES, PUBLISHED
+from atari_pb.catalogue import PUBLISHED
 from atari_pb.catalogue.methods import PAPER_METHODS
+from atari_pb.suites.atari.games import GAMES
 
 _VARIANTS = {
     "main": {"size": "10M", "model": "ResNet-50"},

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 
-from atari_pb.catalogue.games import find_game
 from atari_pb.errors import UserError
 from atari_pb.study.layers import decode_text
+from atari_pb.suites.atari.games import find_game
 
 LARGEST_FILE = 20_000_000
 _HEADER_WITHIN = 50

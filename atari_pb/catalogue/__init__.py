@@ -1,1 +1,5 @@
-"""Names and facts: games, methods and the paper's numbers. Loads no torch."""
+"""Names and facts: the methods, and the paper's numbers. Loads no torch."""
+
+from pathlib import Path
+
+PUBLISHED = Path(__file__).parent / "published"

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from atari_pb.errors import UserError
+from atari_pb.specs.validation import merged
 from atari_pb.study.layers import load_settings, parse_yaml, read_yaml, shipped_workflow
 from atari_pb.study.settings import Settings
-from atari_pb.study.validation import merged
 
 
 def key_values(pairs: Iterable[str]) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from importlib import metadata
 from packaging.requirements import Requirement
 
 from atari_pb.analysis.plan import disk_bytes, jobs_left
-from atari_pb.catalogue.games import GAMES, REDRAWN_GAMES
 from atari_pb.cli.config_flags import settings_from
 from atari_pb.errors import UserError
 from atari_pb.study.atc_study import atc_jobs
@@ -19,6 +18,7 @@ from atari_pb.study.data_jobs import Task
 from atari_pb.study.jobs import side_path
 from atari_pb.study.reports import Reports
 from atari_pb.study.study import Study
+from atari_pb.suites.atari.games import GAMES, REDRAWN_GAMES
 
 Finding = tuple[str, str]
 """`ok`, `note` or `FAIL`, and what was found."""
@@ -45,7 +45,7 @@ def packages(reports: Reports) -> Iterator[Finding]:
 
 
 def roms(reports: Reports) -> Iterator[Finding]:
-    from atari_pb.emulator.console import rom_path
+    from atari_pb.suites.atari.console import rom_path
 
     study = reports.study
     games = sorted({*study.main.pretrain_games, *(task.game for task in study.scored_tasks)})

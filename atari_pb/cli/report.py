@@ -13,7 +13,7 @@ from atari_pb.analysis.page import write_page
 from atari_pb.analysis.tables import table
 from atari_pb.cli.config_flags import overrides_from, settings_from
 from atari_pb.progress import log
-from atari_pb.study.active_settings import FILE_NAME, thaw
+from atari_pb.study.active_settings import FILE_NAME, settings_from_json
 from atari_pb.study.reports import Reports
 from atari_pb.study.study import Study
 
@@ -23,7 +23,7 @@ def main(options: Namespace) -> None:
     settings = settings_from(options)
     started: Path = settings.paths.results.expanduser() / FILE_NAME
     if started.exists() and set(overrides_from(options)) <= {"paths"}:
-        settings = thaw(started.read_text()).model_copy(update={"paths": settings.paths})
+        settings = settings_from_json(started.read_text()).model_copy(update={"paths": settings.paths})
     reports = Reports(Study(settings))
     folder = reports.path("partial")
     for part in ("figures", "tables"):

@@ -2,12 +2,12 @@
 
 from argparse import Namespace
 
-from atari_pb.catalogue.games import find_game
 from atari_pb.data.layouts import read_rows
 from atari_pb.data.transports import open_transport
 from atari_pb.errors import UserError
 from atari_pb.progress import log
-from atari_pb.study.specs import DownloadSpec
+from atari_pb.specs.jobs import DownloadSpec
+from atari_pb.suites.atari.games import find_game
 
 _LAST_CHECKPOINTS = (50, 49, 48)
 
@@ -25,7 +25,7 @@ def main(options: Namespace) -> None:
     writer = read_rows(options.layout, transport, spec)
     writer.origin["source"] = transport.describe("").rstrip("/")
     if options.correct_rewards:
-        from atari_pb.data.realign import realign
+        from atari_pb.suites.atari.realign import realign
 
         writer = realign(writer, options.roms)
     elif options.layout == "rl_unplugged":

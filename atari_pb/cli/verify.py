@@ -6,13 +6,13 @@ from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from atari_pb.catalogue.games import REDRAWN_GAMES, Game, find_game
 from atari_pb.data.gzip_stream import GzipStream
-from atari_pb.data.layouts.rl_unplugged import read_shard
 from atari_pb.data.slice_file import Slice, open_slice
 from atari_pb.data.transports import Folder
-from atari_pb.data.verify import verify
 from atari_pb.errors import UserError
+from atari_pb.suites.atari.games import REDRAWN_GAMES, Game, find_game
+from atari_pb.suites.atari.layouts.rl_unplugged import read_shard
+from atari_pb.suites.atari.verify import verify
 
 
 def _game_in(path: Path) -> Game:

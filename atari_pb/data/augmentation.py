@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from atari_pb.seeding import stream
-from atari_pb.study.protocol import Augmentation
+from atari_pb.specs.protocol import Augmentation
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from atari_pb.catalogue.games import STACK
 from atari_pb.data.augmentation import Draws, augment, shift, to_device
 from atari_pb.data.windows import Windows
-from atari_pb.study.protocol import Augmentation
+from atari_pb.specs.protocol import Augmentation
+from atari_pb.suites.atari.games import STACK
 
 
 class GameIndex:

@@ -12,7 +12,7 @@ from atari_pb.data.transports import Corrupt, Folder
 from atari_pb.errors import UserError
 from atari_pb.files import check_stamp, read_json, stamp
 from atari_pb.progress import log
-from atari_pb.study.specs import DownloadSpec, digest
+from atari_pb.specs.jobs import DownloadSpec, digest
 
 FORMAT_VERSION = 1
 

@@ -17,9 +17,9 @@ import numpy as np
 import safetensors.numpy
 import zstandard
 
-from atari_pb.catalogue.games import FRAME_SHAPE
 from atari_pb.errors import UserError
 from atari_pb.files import check_stamp, stamp, write_bytes
+from atari_pb.suites.atari.games import FRAME_SHAPE
 
 FORMAT_VERSION = 1
 BLOCK_ROWS = 10

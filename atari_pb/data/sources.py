@@ -10,8 +10,8 @@ from atari_pb.data.transports import Corrupt, Transport, Unavailable, Unreachabl
 from atari_pb.errors import UserError
 from atari_pb.files import read_json, write_json
 from atari_pb.progress import log
-from atari_pb.study.site import Network, Source
-from atari_pb.study.specs import DownloadSpec, digest
+from atari_pb.specs.jobs import DownloadSpec, digest
+from atari_pb.specs.site import Network, Source
 
 
 class NoSource(UserError):

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from atari_pb.catalogue.games import FRAME_SHAPE, STACK
 from atari_pb.data.slice_file import Slice, open_slice
 from atari_pb.errors import UserError
+from atari_pb.suites.atari.games import FRAME_SHAPE, STACK
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from atari_pb.catalogue.games import FRAME_SHAPE, STACK
 from atari_pb.errors import UserError
 from atari_pb.models.user_code import load_from_file
+from atari_pb.suites.atari.games import FRAME_SHAPE, STACK
 
 
 def as_feature_map(output: Tensor, prefix_tokens: int | None = None) -> Tensor:
@@ -58,7 +58,7 @@ class TimmNetwork(nn.Module):
             self.network: Any = timm.create_model(name, pretrained=pretrained, in_chans=STACK, num_classes=0)
         except (RuntimeError, OSError, ValueError) as error:
             raise UserError(f"timm could not load {name}: {str(error).splitlines()[0]}") from None
-        trained = self.network.pretrained_cfg
+        trained: Any = self.network.pretrained_cfg
         self._size = tuple(trained["input_size"][1:])
         self._mean, self._std = (sum(trained[key]) / len(trained[key]) for key in ("mean", "std"))
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from atari_pb.catalogue.games import FRAME_SHAPE, STACK
 from atari_pb.models.torch_seed import seed_torch
+from atari_pb.suites.atari.games import FRAME_SHAPE, STACK
 
 
 def _norm(channels: int) -> nn.Module:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from atari_pb.data.batch import GameIndex
 from atari_pb.models.per_game import SpatialEmbedding
-from atari_pb.study.protocol import Model
+from atari_pb.specs.protocol import Model
 
 
 def two_layers(inputs: int, model: Model) -> nn.Module:

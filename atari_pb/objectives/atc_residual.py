@@ -36,5 +36,5 @@ class ResidualATC(Objective):
     def loss(self, batch: Batch, targets: Targets) -> Loss:
         predictions = self.contraster(self.encoder(self._images(batch, 0, "anchor")))
         positives = batch.rows[:, None] * self.sequence + torch.arange(self.sequence, device=batch.rows.device)
-        losses, figures = info_nce(predictions, targets.whole_batch["codes"].flatten(0, 1), positives.flatten())
-        return losses.view(len(batch), -1).mean(1), figures
+        losses, metrics = info_nce(predictions, targets.whole_batch["codes"].flatten(0, 1), positives.flatten())
+        return losses.view(len(batch), -1).mean(1), metrics

@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from atari_pb.catalogue.games import FRAME_SHAPE, GAMES, MAX_ACTIONS, STACK
 from atari_pb.data.batch import Batch, GameIndex
 from atari_pb.data.windows import Window
 from atari_pb.models.backbones import feature_shape, local_and_final
 from atari_pb.models.necks import build_neck
 from atari_pb.models.per_game import PerGameLinear
-from atari_pb.study.protocol import Model
+from atari_pb.specs.protocol import Model
+from atari_pb.suites.atari.games import FRAME_SHAPE, GAMES, MAX_ACTIONS, STACK
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 Loss = tuple[Tensor, dict[str, Tensor]]
-"""One loss per row, and figures to log."""
+"""One loss per row, and metrics to log."""
 
 
 class Encoder(nn.Module):
@@ -64,7 +64,7 @@ class ActionMask(nn.Module):
 
     def __init__(self, games: Sequence[str]) -> None:
         super().__init__()
-        counts = torch.tensor([GAMES[game].actions for game in games])
+        counts = torch.tensor([GAMES[game].actions.count for game in games])
         self.register_buffer("lacking", torch.arange(MAX_ACTIONS) >= counts[:, None], persistent=False)
 
     def forward(self, scores: Tensor, games: GameIndex) -> Tensor:

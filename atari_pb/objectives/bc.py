@@ -1,8 +1,8 @@
-from atari_pb.catalogue.games import MAX_ACTIONS
 from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
 from atari_pb.objectives.base import Loss, Objective, Parts, Targets
 from atari_pb.objectives.losses import classify
+from atari_pb.suites.atari.games import MAX_ACTIONS
 
 
 class BC(Objective):

@@ -2,12 +2,12 @@
 
 from torch import Tensor, nn
 
-from atari_pb.catalogue.games import MAX_ACTIONS
 from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
 from atari_pb.errors import UserError
 from atari_pb.models.precision import full_precision
 from atari_pb.objectives.base import Objective, Parts
+from atari_pb.suites.atari.games import MAX_ACTIONS
 
 
 class ConservativeQ(Objective):

@@ -29,7 +29,7 @@ class Inverse(Objective):
         ends = [sometimes_shifted(batch, step, self.shift_chance, "end") for step in self.window.stacks]
         pair = torch.cat([self.backbone(images).flatten(1) for images in ends], 1)
         logits = self.mask(self.head(pair).unflatten(1, (-1, MAX_ACTIONS)), batch.games)
-        errors, figures = classify(logits, batch.actions)
+        errors, metrics = classify(logits, batch.actions)
         logs = logits.log_softmax(2)
         entropy = -(logs.exp() * logs.masked_fill(logs.isinf(), 0)).sum(2).mean(1)
-        return errors - self.entropy_weight * entropy, figures | {"entropy": entropy}
+        return errors - self.entropy_weight * entropy, metrics | {"entropy": entropy}

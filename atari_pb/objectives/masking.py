@@ -5,13 +5,13 @@ import math
 import torch
 from torch import Tensor, nn
 
-from atari_pb.catalogue.games import FRAME_SHAPE, STACK
 from atari_pb.data.batch import Batch
 from atari_pb.errors import UserError
 from atari_pb.models.necks import two_layers
 from atari_pb.models.per_game import PerGameLinear, SpatialEmbedding
 from atari_pb.models.transformer import Transformer, grid_code
 from atari_pb.objectives.base import Parts
+from atari_pb.suites.atari.games import FRAME_SHAPE, STACK
 
 
 def patches(images: Tensor, rows: int, columns: int) -> Tensor:

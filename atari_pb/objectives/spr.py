@@ -1,12 +1,12 @@
 import torch
 from torch import Tensor, nn
 
-from atari_pb.catalogue.games import MAX_ACTIONS
 from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
 from atari_pb.errors import UserError
 from atari_pb.objectives.base import Loss, Objective, Parts, Targets
 from atari_pb.objectives.losses import info_nce
+from atari_pb.suites.atari.games import MAX_ACTIONS
 
 
 class SPR(Objective):

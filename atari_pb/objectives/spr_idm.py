@@ -1,10 +1,10 @@
 import torch
 
-from atari_pb.catalogue.games import MAX_ACTIONS
 from atari_pb.data.batch import Batch
 from atari_pb.objectives.base import Loss, Parts, Targets
 from atari_pb.objectives.losses import classify
 from atari_pb.objectives.spr import SPR
+from atari_pb.suites.atari.games import MAX_ACTIONS
 
 
 class SPRIDM(SPR):
@@ -22,12 +22,12 @@ class SPRIDM(SPR):
     def loss(self, batch: Batch, targets: Targets) -> Loss:
         views = (batch.view(step, draw=("online", step)) for step in self.window.stacks)
         latents = torch.stack([self.encoder(view, batch.games) for view in views], 1)
-        forward, forward_figures = self.prediction_loss(latents[:, 0], batch, targets)
+        forward, forward_metrics = self.prediction_loss(latents[:, 0], batch, targets)
         logits = self.inverse(torch.cat([latents[:, :-1], latents[:, 1:]], 2), batch.games)
-        inverse, inverse_figures = classify(self.mask(logits, batch.games), batch.actions)
+        inverse, inverse_metrics = classify(self.mask(logits, batch.games), batch.actions)
         return forward + inverse, {
             "spr": forward,
             "idm": inverse,
-            "spr_accuracy": forward_figures["accuracy"],
-            "idm_accuracy": inverse_figures["accuracy"],
+            "spr_accuracy": forward_metrics["accuracy"],
+            "idm_accuracy": inverse_metrics["accuracy"],
         }

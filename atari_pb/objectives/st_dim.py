@@ -41,9 +41,9 @@ class STDIM(Objective):
         labels = batch.rows[:, None].expand(-1, candidates.shape[1])
         from_code, from_places = self.from_code(self.compressor(final)), self.from_place(local.flatten(2).mT)
         with full_precision(candidates):
-            overall, overall_figures = classify(torch.einsum("nc,bpc->npb", from_code.float(), candidates), labels)
-            by_place, place_figures = classify(torch.einsum("npc,bpc->npb", from_places.float(), candidates), labels)
+            overall, overall_metrics = classify(torch.einsum("nc,bpc->npb", from_code.float(), candidates), labels)
+            by_place, place_metrics = classify(torch.einsum("npc,bpc->npb", from_places.float(), candidates), labels)
         return overall + by_place, {
-            "accuracy": overall_figures["accuracy"],
-            "local_accuracy": place_figures["accuracy"],
+            "accuracy": overall_metrics["accuracy"],
+            "local_accuracy": place_metrics["accuracy"],
         }

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from atari_pb.errors import exit_on_user_error
-from atari_pb.study.active_settings import thaw
+from atari_pb.study.active_settings import settings_from_json
 from atari_pb.study.atc_study import AtcStudy
 
 
@@ -24,4 +24,4 @@ def write(study: AtcStudy, figure: str | None = None) -> None:
 
 if __name__ == "__main__":
     with exit_on_user_error():
-        write(AtcStudy(thaw(Path(sys.argv[1]).read_text())), *sys.argv[2:])
+        write(AtcStudy(settings_from_json(Path(sys.argv[1]).read_text())), *sys.argv[2:])

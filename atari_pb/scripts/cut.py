@@ -1,10 +1,10 @@
 """Make a slice from an agent's log."""
 
-from atari_pb.agents.recorder import log_path
 from atari_pb.data.slice_file import open_slice
 from atari_pb.errors import UserError
+from atari_pb.scenarios.rainbow.recorder import log_path
 from atari_pb.scripts.job import Invocation, run
-from atari_pb.study.specs import CutSpec
+from atari_pb.specs.jobs import CutSpec
 
 
 def main(job: Invocation) -> None:

@@ -1,7 +1,7 @@
 """Turn a user's weights, function or timm model into an encoder file."""
 
 from atari_pb.scripts.job import Invocation, run
-from atari_pb.study.specs import ForeignSpec
+from atari_pb.specs.jobs import ForeignSpec
 
 
 def main(job: Invocation) -> None:

@@ -1,7 +1,7 @@
 """Write an untrained encoder."""
 
 from atari_pb.scripts.job import Invocation, run
-from atari_pb.study.specs import UntrainedSpec
+from atari_pb.specs.jobs import UntrainedSpec
 
 
 def main(job: Invocation) -> None:

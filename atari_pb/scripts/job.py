@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from atari_pb.errors import UserError, exit_on_user_error
+from atari_pb.specs.jobs import Spec
+from atari_pb.specs.site import Site
 from atari_pb.study.gpus import claim_gpus
 from atari_pb.study.jobs import side_path
 from atari_pb.study.signatures import code_hash
-from atari_pb.study.site import Site
-from atari_pb.study.specs import Spec
 
 SpecT = TypeVar("SpecT", bound=Spec)
 

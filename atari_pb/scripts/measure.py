@@ -1,12 +1,12 @@
 """Score a policy that is not trained in this job: random, a teacher, each held action, or a stored agent."""
 
-from atari_pb.agents.play import Episode, Policy, mean_score, play
-from atari_pb.agents.run_file import write_run
-from atari_pb.emulator.environment import AtariEnv
-from atari_pb.emulator.teachers import TEACHERS
 from atari_pb.files import sha256_of
+from atari_pb.scenarios.evaluator import Episode, Policy, mean_score, play
+from atari_pb.scenarios.run_file import write_run
 from atari_pb.scripts.job import Invocation, run
-from atari_pb.study.specs import ReferenceSpec
+from atari_pb.specs.jobs import ReferenceSpec
+from atari_pb.suites.atari.environment import AtariEnv
+from atari_pb.suites.atari.teachers import TEACHERS
 
 
 def holding(action: int) -> Policy:
@@ -32,7 +32,7 @@ def main(job: Invocation) -> None:
         best = max(means, key=means.__getitem__)
         episodes, details = played[best], details | {"best_action": best, "score_by_action": means}
     else:
-        from atari_pb.agents.agent_file import load_agent_policy
+        from atari_pb.scenarios.rainbow.agent_file import load_agent_policy
         from atari_pb.scripts.training import hardware_of
 
         episodes = score(load_agent_policy(job.inputs["agent"][0], hardware_of(job)))

@@ -1,15 +1,15 @@
 """Clone one game's demonstrations on one encoder, and play."""
 
 from atari_pb.scripts.job import Invocation, run
-from atari_pb.study.specs import CloningSpec
+from atari_pb.specs.jobs import CloningSpec
 
 
 def main(job: Invocation) -> None:
-    from atari_pb.agents.cloning import Cloner
-    from atari_pb.agents.networks import greedy
-    from atari_pb.agents.play import play
-    from atari_pb.agents.run_file import write_run
     from atari_pb.data.windows import open_slices
+    from atari_pb.scenarios.evaluator import play
+    from atari_pb.scenarios.networks import greedy
+    from atari_pb.scenarios.offline_bc.trainer import Cloner
+    from atari_pb.scenarios.run_file import write_run
     from atari_pb.scripts.training import board_of, encoder_of, hardware_of, resume_of, run_details
 
     spec, hardware = job.spec(CloningSpec), hardware_of(job)

@@ -2,20 +2,20 @@
 
 from atari_pb.scripts.job import Invocation, run
 from atari_pb.seeding import derive_seed, stream
+from atari_pb.specs.jobs import PPOSpec
 from atari_pb.study.jobs import trained_encoder_path
-from atari_pb.study.specs import PPOSpec
 
 
 def main(job: Invocation) -> None:
-    from atari_pb.agents.on_policy import train_on_policy
-    from atari_pb.agents.online_atc import OnlineATC
-    from atari_pb.agents.play import play
-    from atari_pb.agents.ppo import PPOAgent
-    from atari_pb.agents.run_file import write_run
-    from atari_pb.emulator.environment import AtariEnv
-    from atari_pb.emulator.fleet import Fleet
     from atari_pb.models.encoder_file import save_encoder
+    from atari_pb.scenarios.evaluator import play
+    from atari_pb.scenarios.ppo.agent import PPOAgent
+    from atari_pb.scenarios.ppo.online_atc import OnlineATC
+    from atari_pb.scenarios.ppo.trainer import train_on_policy
+    from atari_pb.scenarios.run_file import write_run
     from atari_pb.scripts.training import board_of, encoder_of, hardware_of, resume_of, run_details
+    from atari_pb.suites.atari.environment import AtariEnv
+    from atari_pb.suites.vector_env import VectorEnv
 
     spec, hardware = job.spec(PPOSpec), hardware_of(job)
     backbone, encoder = encoder_of(job)
@@ -43,8 +43,8 @@ def main(job: Invocation) -> None:
             hardware=hardware,
         )
     resume = resume_of(job, [encoder["sha256"]])
-    with Fleet(envs, job.threads) as fleet:
-        curve = train_on_policy(agent, fleet, atc, resume, board_of(job))
+    with VectorEnv(envs, job.threads) as vector_env:
+        curve = train_on_policy(agent, vector_env, atc, resume, board_of(job))
     if atc is not None or not spec.frozen:
         save_encoder(
             trained_encoder_path(job.output), backbone.state_dict(), encoder["backbone"], settings=job.settings

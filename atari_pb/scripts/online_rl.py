@@ -2,17 +2,17 @@
 
 from atari_pb.scripts.job import Invocation, run
 from atari_pb.seeding import derive_seed
-from atari_pb.study.specs import RainbowSpec
+from atari_pb.specs.jobs import RainbowSpec
 
 
 def main(job: Invocation) -> None:
-    from atari_pb.agents.networks import greedy
-    from atari_pb.agents.online import train_online
-    from atari_pb.agents.play import play
-    from atari_pb.agents.rainbow import RainbowAgent
-    from atari_pb.agents.run_file import write_run
-    from atari_pb.emulator.environment import AtariEnv
+    from atari_pb.scenarios.evaluator import play
+    from atari_pb.scenarios.networks import greedy
+    from atari_pb.scenarios.rainbow.agent import RainbowAgent
+    from atari_pb.scenarios.rainbow.trainer import train_online
+    from atari_pb.scenarios.run_file import write_run
     from atari_pb.scripts.training import board_of, encoder_of, hardware_of, resume_of, run_details
+    from atari_pb.suites.atari.environment import AtariEnv
 
     spec, hardware = job.spec(RainbowSpec), hardware_of(job)
     backbone, encoder = encoder_of(job)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from atari_pb.scripts.job import Invocation, run
-from atari_pb.study.specs import EncoderSpec
+from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.training.launch import launch, needs_launch
 
 

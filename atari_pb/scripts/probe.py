@@ -5,7 +5,7 @@ from itertools import groupby
 from atari_pb.files import stamp, write_json
 from atari_pb.progress import log
 from atari_pb.scripts.job import Invocation, run
-from atari_pb.study.specs import ProbeSpec
+from atari_pb.specs.jobs import ProbeSpec
 
 
 def main(job: Invocation) -> None:
@@ -14,7 +14,7 @@ def main(job: Invocation) -> None:
     from atari_pb.scripts.training import encoder_of, hardware_of
 
     hardware, games = hardware_of(job), {}
-    backbone = hardware.place(encoder_of(job)[0])
+    backbone = hardware.to_device(encoder_of(job)[0])
     for game, slices in groupby(open_slices(job.inputs["slices"]), key=lambda piece: piece.game):
         games[game] = probe(backbone, list(slices), job.spec(ProbeSpec).rows, hardware)
         log(f"{game}: {games[game]}")

@@ -3,8 +3,8 @@
 from atari_pb.data.sources import Sources
 from atari_pb.files import write_json
 from atari_pb.scripts.job import Invocation, run
-from atari_pb.study.site import Network
-from atari_pb.study.specs import DownloadSpec
+from atari_pb.specs.jobs import DownloadSpec
+from atari_pb.specs.site import Network
 
 
 def main(job: Invocation) -> None:

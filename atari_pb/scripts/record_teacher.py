@@ -1,8 +1,8 @@
 """Record a slice from a scripted teacher."""
 
-from atari_pb.data.teacher_data import record_teacher
 from atari_pb.scripts.job import Invocation, run
-from atari_pb.study.specs import TeacherSpec
+from atari_pb.specs.jobs import TeacherSpec
+from atari_pb.suites.recording import record_teacher
 
 
 def main(job: Invocation) -> None:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from atari_pb.errors import exit_on_user_error
-from atari_pb.study.active_settings import thaw
+from atari_pb.study.active_settings import settings_from_json
 from atari_pb.study.reports import Reports
 from atari_pb.study.study import Study
 
@@ -37,7 +37,7 @@ def write(reports: Reports, part: str, name: str = "") -> None:
 def main() -> None:
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     with exit_on_user_error():
-        write(Reports(Study(thaw(Path(sys.argv[1]).read_text()))), *sys.argv[2:])
+        write(Reports(Study(settings_from_json(Path(sys.argv[1]).read_text()))), *sys.argv[2:])
     gc.freeze()  # and the last collection would only delay the exit
 
 

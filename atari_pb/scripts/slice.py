@@ -1,9 +1,9 @@
 """Make a slice from a download."""
 
 from atari_pb.data.download import slice_download
-from atari_pb.data.realign import realign
 from atari_pb.scripts.job import Invocation, run
-from atari_pb.study.specs import DownloadSpec
+from atari_pb.specs.jobs import DownloadSpec
+from atari_pb.suites.atari.realign import realign
 
 
 def main(job: Invocation) -> None:

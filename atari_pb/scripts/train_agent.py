@@ -3,17 +3,17 @@
 from atari_pb.files import sha256_of
 from atari_pb.scripts.job import Invocation, run
 from atari_pb.seeding import derive_seed
-from atari_pb.study.specs import AgentSpec
+from atari_pb.specs.jobs import AgentSpec
 
 
 def main(job: Invocation) -> None:
-    from atari_pb.agents.agent_file import save_agent
-    from atari_pb.agents.online import train_online
-    from atari_pb.agents.rainbow import RainbowAgent
-    from atari_pb.agents.recorder import Recorder
-    from atari_pb.emulator.environment import AtariEnv
     from atari_pb.models.backbones import seeded_backbone
+    from atari_pb.scenarios.rainbow.agent import RainbowAgent
+    from atari_pb.scenarios.rainbow.agent_file import save_agent
+    from atari_pb.scenarios.rainbow.recorder import Recorder
+    from atari_pb.scenarios.rainbow.trainer import train_online
     from atari_pb.scripts.training import board_of, hardware_of, resume_of
+    from atari_pb.suites.atari.environment import AtariEnv
 
     spec, hardware = job.spec(AgentSpec), hardware_of(job)
     env = AtariEnv.from_spec(spec.emulator, job.site.roms)

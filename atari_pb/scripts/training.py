@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from atari_pb.catalogue.games import GAMES
-from atari_pb.emulator.console import rom_path
 from atari_pb.files import sha256_of
 from atari_pb.models.encoder_file import build_encoder, read_encoder
 from atari_pb.scripts.job import Invocation
-from atari_pb.study.specs import RunSpec
+from atari_pb.specs.jobs import RunSpec
+from atari_pb.suites.atari.console import rom_path
+from atari_pb.suites.atari.games import GAMES
 from atari_pb.training.devices import Hardware
 from atari_pb.training.metrics import Board
 from atari_pb.training.resume import Resume

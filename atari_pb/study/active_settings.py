@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
+from atari_pb.specs.jobs import digest
 from atari_pb.study.settings import Settings
-from atari_pb.study.specs import digest
 from atari_pb.study.study import Study
 
 FILE_NAME = "settings.json"
 
 
-def thaw(text: str) -> Settings:
+def settings_from_json(text: str) -> Settings:
     return Settings.model_validate(json.loads(text)["settings"])
 
 

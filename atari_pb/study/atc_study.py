@@ -3,16 +3,16 @@
 from dataclasses import replace
 from itertools import product
 
-from atari_pb.catalogue.games import STACK
 from atari_pb.catalogue.methods import ATC_ARMS
 from atari_pb.errors import UserError
+from atari_pb.specs.protocol import PPO, Contrast
+from atari_pb.specs.validation import leaves, overridden
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.jobs import Job, JobTable
 from atari_pb.study.methods import Method, spelt_right
-from atari_pb.study.protocol import PPO, Contrast
 from atari_pb.study.settings import Settings
 from atari_pb.study.study import Arm, Run, Study
-from atari_pb.study.validation import leaves, overridden
+from atari_pb.suites.atari.games import STACK
 
 _MAY_SET = ("pretrain.", "method_settings.", "model.", "augmentation.", "emulator.preset", "online_ppo.", "play.")
 PRETRAINED_ON = {

@@ -4,14 +4,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from atari_pb.catalogue.games import GAMES, TAUGHT_GAMES
 from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
-from atari_pb.study.jobs import Job, JobTable
-from atari_pb.study.protocol import Play, Rainbow
-from atari_pb.study.settings import Settings
-from atari_pb.study.site import Site
-from atari_pb.study.specs import (
+from atari_pb.specs.jobs import (
     AgentSpec,
     Checkpoint,
     CutSpec,
@@ -20,7 +15,12 @@ from atari_pb.study.specs import (
     ReferenceSpec,
     TeacherSpec,
 )
-from atari_pb.study.validation import narrowed, overridden
+from atari_pb.specs.protocol import Play, Rainbow
+from atari_pb.specs.site import Site
+from atari_pb.specs.validation import narrowed, overridden
+from atari_pb.study.jobs import Job, JobTable
+from atari_pb.study.settings import Settings
+from atari_pb.suites.atari.games import GAMES, TAUGHT_GAMES
 
 # Where the authors keep their Far-OOD demonstrations.
 _FAR_OOD_RUN, _FAR_OOD_CHECKPOINT = 1, 2

@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from atari_pb.catalogue.games import PUBLISHED
+from atari_pb.catalogue import PUBLISHED
 from atari_pb.catalogue.methods import BUILT_IN, PAPER_METHODS
+from atari_pb.specs.validation import leaves
 from atari_pb.study.methods import resolve_methods
 from atari_pb.study.settings import Settings, expand_groups
-from atari_pb.study.validation import leaves
 
 # The protocol as `config.yaml` ships. A copy, so that edits to that file count as departures too.
 PAPER_PROTOCOL = PUBLISHED / "protocol.json"

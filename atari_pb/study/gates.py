@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from atari_pb.specs.jobs import DownloadSpec, digest
 from atari_pb.study.jobs import Job, unfinished
-from atari_pb.study.specs import DownloadSpec, digest
 from atari_pb.study.study import Study
 
 

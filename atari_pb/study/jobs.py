@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from atari_pb.study.site import Site
-from atari_pb.study.specs import Spec, digest
+from atari_pb.specs.jobs import Spec, digest
+from atari_pb.specs.site import Site
 
 TRAINING_RULES = ("pretrain", "train_agent", "offline_bc", "online_rl", "online_ppo")
 

@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 
 from atari_pb.errors import UserError, unknown_name
+from atari_pb.specs.validation import merged, validated
 from atari_pb.study.settings import Settings
-from atari_pb.study.validation import merged, validated
 
 LARGEST_CONFIG = 1 << 20
 

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 from atari_pb.catalogue.methods import BUILT_IN, DATA_TYPES
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.files import sha256_of
-from atari_pb.study.fields import AtLeastOne, Maybe, Name, Positive, Section, Several, Table, check_name, one_of
-from atari_pb.study.protocol import Model, Pretraining
+from atari_pb.specs.fields import AtLeastOne, Maybe, Name, Positive, Section, Several, Table, check_name, one_of
+from atari_pb.specs.jobs import ForeignSpec
+from atari_pb.specs.protocol import Model, Pretraining
+from atari_pb.specs.validation import merged, narrowed, overridden, validated
 from atari_pb.study.settings import Settings
 from atari_pb.study.signatures import built_in_signature, code_hash, read_signature
-from atari_pb.study.specs import ForeignSpec
-from atari_pb.study.validation import merged, narrowed, overridden, validated
 
 
 class Entry(Section):

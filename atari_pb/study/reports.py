@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 from atari_pb.catalogue.methods import PAPER_SCENARIOS
+from atari_pb.specs.jobs import ProbeSpec, SampleSpec
 from atari_pb.study.jobs import Job, names_digest, unfinished
 from atari_pb.study.methods import Method
 from atari_pb.study.outputs import (
@@ -15,7 +16,6 @@ from atari_pb.study.outputs import (
     Selection,
     variant_figures,
 )
-from atari_pb.study.specs import ProbeSpec, SampleSpec
 from atari_pb.study.study import Run, Study
 
 

@@ -5,10 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from atari_pb.catalogue.games import DISTRIBUTIONS, GAMES, find_game
 from atari_pb.catalogue.methods import ATC_ARMS, SCENARIOS
-from atari_pb.catalogue.presets import PRESETS
-from atari_pb.study.fields import (
+from atari_pb.specs.fields import (
     AtLeastOne,
     Count,
     Maybe,
@@ -21,8 +19,11 @@ from atari_pb.study.fields import (
     Table,
     one_of,
 )
-from atari_pb.study.protocol import PPO, Augmentation, Backbone, Cloning, Contrast, Model, Play, Pretraining, Rainbow
-from atari_pb.study.site import Compute, Network
+from atari_pb.specs.protocol import PPO, Augmentation, Backbone, Cloning, Contrast, Model, Play, Pretraining, Rainbow
+from atari_pb.specs.site import Compute, Network
+from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.suites.atari.games import GAMES, find_game
+from atari_pb.suites.atari.presets import PRESETS
 
 ORIGINS = ("download", "teacher", "record", "expert")
 

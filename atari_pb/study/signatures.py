@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import create_model
 
 from atari_pb.errors import UserError
-from atari_pb.study.fields import Many, Maybe, Pair, Real, Section, Whole
-from atari_pb.study.specs import digest
+from atari_pb.specs.fields import Many, Maybe, Pair, Real, Section, Whole
+from atari_pb.specs.jobs import digest
 
 _PACKAGE_ROOT = Path(__file__).resolve().parents[2]
 _PLAIN: dict[str, Any] = {"int": Whole, "float": Real, "bool": bool, "str": str}

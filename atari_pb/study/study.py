@@ -5,16 +5,16 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
-from atari_pb.catalogue.games import GAMES
 from atari_pb.errors import UserError, unknown_name
+from atari_pb.specs.jobs import CloningSpec, EncoderSpec, PPOSpec, RainbowSpec, RunSpec, UntrainedSpec
+from atari_pb.specs.protocol import Augmentation, Cloning, Contrast, Rainbow
+from atari_pb.specs.site import Site
+from atari_pb.specs.validation import leaves, narrowed, overridden
 from atari_pb.study.data_jobs import DataJobs, Task
 from atari_pb.study.jobs import Job, JobTable, names_digest
 from atari_pb.study.methods import Method, resolve_methods, spelt_right
-from atari_pb.study.protocol import Augmentation, Cloning, Contrast, Rainbow
 from atari_pb.study.settings import Settings, expand_groups
-from atari_pb.study.site import Site
-from atari_pb.study.specs import CloningSpec, EncoderSpec, PPOSpec, RainbowSpec, RunSpec, UntrainedSpec
-from atari_pb.study.validation import leaves, narrowed, overridden
+from atari_pb.suites.atari.games import GAMES
 
 _VARIANT_MAY_SET = (
     "pretrain.",

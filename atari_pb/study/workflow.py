@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from atari_pb.errors import UserError, unknown_name
+from atari_pb.specs.site import Network
+from atari_pb.specs.validation import narrowed
 from atari_pb.study.active_settings import ActiveSettings
 from atari_pb.study.atc_study import AtcStudy, atc_jobs
 from atari_pb.study.gates import Gates
@@ -16,9 +18,7 @@ from atari_pb.study.jobs import TRAINING_RULES, Job, side_path
 from atari_pb.study.placement import Placement
 from atari_pb.study.reports import Reports
 from atari_pb.study.settings import Settings
-from atari_pb.study.site import Network
 from atari_pb.study.study import Study
-from atari_pb.study.validation import narrowed
 
 _IN_ENVIRONMENT = Path(__file__).parents[1] / "scripts" / "in_environment.py"
 

@@ -10,10 +10,10 @@ import torch
 
 from atari_pb.models.encoder_file import load_encoder, save_encoder
 from atari_pb.objectives.base import Targets
+from atari_pb.specs.jobs import EncoderSpec
+from atari_pb.specs.protocol import Augmentation
+from atari_pb.specs.site import Compute
 from atari_pb.study.methods import Method
-from atari_pb.study.protocol import Augmentation
-from atari_pb.study.site import Compute
-from atari_pb.study.specs import EncoderSpec
 from atari_pb.training.devices import Hardware
 from atari_pb.training.learner import Learner
 from atari_pb.training.trial import trial_slices

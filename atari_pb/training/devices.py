@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from atari_pb.errors import UserError
-from atari_pb.study.site import Compute
+from atari_pb.specs.site import Compute
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -35,7 +35,7 @@ class Hardware:
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, _DTYPES[self.precision], enabled=self.precision != "fp32")
 
-    def place(self, module: ModuleT) -> ModuleT:
+    def to_device(self, module: ModuleT) -> ModuleT:
         module.to(self.device)
         if self.compute.channels_last and self.device.type == "cuda":  # it is slower on the CPU
             for layer in module.modules():

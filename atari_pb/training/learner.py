@@ -19,7 +19,7 @@ from atari_pb.models.backbones import seeded_backbone
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.models.user_code import load_from_file
 from atari_pb.objectives.base import Objective, Parts, Targets
-from atari_pb.study.specs import EncoderSpec
+from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.training.devices import Hardware
 from atari_pb.training.metrics import Averages
 from atari_pb.training.optimiser import Optimiser, interpolate, learning_rate, move_average
@@ -52,7 +52,7 @@ class Learner:
         self.spec, self.hardware, self.processes = spec, hardware, processes or Processes()
         settings = spec.training
         games = sorted({piece.game for piece in slices})
-        self.objective = hardware.place(build_objective(spec, games, file))
+        self.objective = hardware.to_device(build_objective(spec, games, file))
         self.sampler = WindowSampler(slices, self.objective.window, games, hardware.compute.unpack_gb)
         if not len(self.sampler):
             raise UserError(f"No episode in the slices is long enough for {self.objective.window}. Use more rows.")
@@ -68,7 +68,7 @@ class Learner:
             clip=settings.clip,
             weight_decay=settings.weight_decay,
         )
-        self.figures = Averages()
+        self.metrics = Averages()
         for backbone in self.backbones():
             hardware.compile(backbone)
         self._network: nn.Module = self.objective
@@ -128,19 +128,19 @@ class Learner:
             holding_back = self._network is not self.objective and batch is not batches[-1]
             with self._network.no_sync() if holding_back else nullcontext():  # type: ignore[operator]
                 with self.hardware.autocast():
-                    losses, figures = self._network(batch, Targets(whole, batch.rows))
+                    losses, metrics = self._network(batch, Targets(whole, batch.rows))
                 if losses.shape != (len(batch),):
                     raise UserError(f"loss() must give one value per row, not the shape {tuple(losses.shape)}.")
                 if not losses.requires_grad:
                     raise UserError("The loss depends on no trainable weight, so nothing can be learnt from it.")
                 # DistributedDataParallel divides by the number of processes, so it is multiplied in here.
                 self.optimiser.backward(losses.sum() * (self.processes.count / batch_size))
-            self.figures.add({"loss": losses, **figures}, weight=len(batch))
+            self.metrics.add({"loss": losses, **metrics}, weight=len(batch))
 
     def step(self, step: int, pieces: Pieces) -> None:
         self.backward(step, pieces)
         progress = step / self.scheduled_steps
-        self.figures.add({"gradient_norm": self.optimiser.step(learning_rate(self.spec.training, progress))})
+        self.metrics.add({"gradient_norm": self.optimiser.step(learning_rate(self.spec.training, progress))})
         for source, average in self.objective.moving_averages:
             move_average(source, average, interpolate(self.objective.keep_rates, progress))
 

@@ -1,4 +1,4 @@
-"""Averaging a loop's figures on the device, and sending them to TensorBoard."""
+"""Averaging a loop's metrics on the device, and sending them to TensorBoard."""
 
 import math
 import time
@@ -21,8 +21,8 @@ class Averages:
         self._sums: dict[str, Tensor] = {}
         self._weights: dict[str, float] = {}
 
-    def add(self, figures: Mapping[str, Tensor], weight: float = 1.0) -> None:
-        for name, value in figures.items():
+    def add(self, metrics: Mapping[str, Tensor], weight: float = 1.0) -> None:
+        for name, value in metrics.items():
             self._sums[name] = self._sums.get(name, 0.0) + value.detach().float().mean() * weight
             self._weights[name] = self._weights.get(name, 0.0) + weight
 
@@ -51,10 +51,10 @@ class Board:
     def __init__(self, folder: Path | None = None) -> None:
         self._path = None if folder is None else folder / f"events.out.tfevents.{time.time_ns()}"
 
-    def write(self, step: int, figures: Mapping[str, float]) -> None:
+    def write(self, step: int, metrics: Mapping[str, float]) -> None:
         if self._path is None:
             return
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        summary = Summary(value=[Summary.Value(tag=name, simple_value=value) for name, value in figures.items()])
+        summary = Summary(value=[Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()])
         with self._path.open("ab") as file:
             RecordWriter(file).write(Event(wall_time=time.time(), step=step, summary=summary).SerializeToString())

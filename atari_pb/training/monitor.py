@@ -46,7 +46,7 @@ class Monitor:
 
     @torch.no_grad()
     def measure(self, progress: float) -> dict[str, float]:
-        learner, figures = self._learner, Averages()
+        learner, metrics = self._learner, Averages()
         features: list[Tensor] = []
         learner.objective.eval()
         for index, numbers in enumerate(self._numbers):
@@ -57,11 +57,11 @@ class Monitor:
                 with learner.hardware.autocast():
                     if self._held_out:
                         losses, _ = learner.objective.loss(batch, Targets(whole, batch.rows))
-                        figures.add({"held_out_loss": losses}, weight=len(batch))
+                        metrics.add({"held_out_loss": losses}, weight=len(batch))
                     if sum(map(len, features)) < MOST_RANKED:
                         features.append(learner.objective.backbone(batch.stack(0) / 255).cpu())
         learner.objective.train()
         rank = effective_rank(torch.cat(features)[:MOST_RANKED])
         if rank < COLLAPSED_BELOW:
             log(f"warning: the features have collapsed: their effective rank is {rank:.1f}. Try a lower lr.")
-        return figures.read() | {"effective_rank": rank, "collapsed": rank < COLLAPSED_BELOW}
+        return metrics.read() | {"effective_rank": rank, "collapsed": rank < COLLAPSED_BELOW}

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from atari_pb.study.protocol import Optimisation
+from atari_pb.specs.protocol import Optimisation
 from atari_pb.training.devices import Hardware
 
 

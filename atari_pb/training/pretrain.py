@@ -14,7 +14,7 @@ from atari_pb.training.prefetch import prefetched
 from atari_pb.training.resume import Resume, copy_into
 
 History = list[dict[str, Any]]
-"""The monitor's figures, each with its step and epoch."""
+"""The monitor's metrics, each with its step and epoch."""
 
 
 def pretrain(
@@ -37,7 +37,7 @@ def pretrain(
         first, history = saved[1]["step"], saved[1]["history"]
     monitor = Monitor(learner, held_out)
     checked = {math.ceil(learner.steps * number / checks) for number in range(1, checks + 1)}
-    # Reading the figures makes the host wait for a GPU, and agreeing on a save makes processes wait for each other.
+    # Reading the metrics makes the host wait for a GPU, and agreeing on a save makes processes wait for each other.
     read_every = 1 if device.type == "cpu" else 20
     board_every = max(1, min(100, learner.steps // 20 // read_every * read_every))
     progress = Progress("steps", learner.steps, first)
@@ -52,13 +52,13 @@ def pretrain(
             keepers = [save for epoch, save in (keep or {}).items() if learner.steps_in(epoch) == done]
             if done % read_every and done not in checked and not keepers:
                 continue
-            figures = {name: processes.mean(value, device) for name, value in learner.figures.read().items()}
-            require_finite(figures["loss"], read_at + 1, done, learner.spec.model_dump_json())
+            metrics = {name: processes.mean(value, device) for name, value in learner.metrics.read().items()}
+            require_finite(metrics["loss"], read_at + 1, done, learner.spec.model_dump_json())
             read_at = done
             if leading:
-                progress.update(done, **figures)
+                progress.update(done, **metrics)
                 if done % board_every == 0:
-                    board.write(done, figures | {"lr": learning_rate(settings, step / learner.scheduled_steps)})
+                    board.write(done, metrics | {"lr": learning_rate(settings, step / learner.scheduled_steps)})
                 if done in checked or keepers:
                     measured = monitor.measure(done / learner.scheduled_steps)
                     board.write(done, measured)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, distributed
 
-from atari_pb.study.site import Compute
+from atari_pb.specs.site import Compute
 from atari_pb.training.devices import Hardware
 
 

@@ -3,8 +3,8 @@
 from functools import cache
 
 from atari_pb.data.slice_file import Slice
-from atari_pb.data.teacher_data import record_teacher
-from atari_pb.study.specs import EmulatorSpec, TeacherSpec
+from atari_pb.specs.jobs import EmulatorSpec, TeacherSpec
+from atari_pb.suites.recording import record_teacher
 
 
 @cache

@@ -3,9 +3,9 @@
 import shlex
 import subprocess
 
+from atari_pb.specs.validation import merged
 from atari_pb.study.jobs import side_path
 from atari_pb.study.layers import load_settings
-from atari_pb.study.validation import merged
 from atari_pb.study.workflow import Workflow
 from tests.support.studies import ONE_RUN, ROOT
 

@@ -14,13 +14,13 @@ import yaml
 from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.cli import main
 from atari_pb.data.slice_file import SliceWriter, Transitions
-from atari_pb.data.teacher_data import record_teacher
+from atari_pb.specs.jobs import EmulatorSpec, TeacherSpec
+from atari_pb.specs.site import Compute
+from atari_pb.specs.validation import merged
 from atari_pb.study.layers import load_settings
 from atari_pb.study.methods import resolve_methods
-from atari_pb.study.site import Compute
-from atari_pb.study.specs import EmulatorSpec, TeacherSpec
 from atari_pb.study.study import Study
-from atari_pb.study.validation import merged
+from atari_pb.suites.recording import record_teacher
 from atari_pb.training.devices import Hardware
 
 ROOT = Path(__file__).parents[2]

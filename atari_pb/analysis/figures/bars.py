@@ -14,9 +14,10 @@ from matplotlib.patches import Patch
 
 from atari_pb.analysis.figures.style import COLOURS, PAGE_WIDTH, add_note, data_type_patches, legend, panels, short
 from atari_pb.analysis.results import Results, interval_note
-from atari_pb.catalogue.games import DISTRIBUTIONS, GAMES
 from atari_pb.catalogue.methods import DATA_TYPES, SCENARIOS
+from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.outputs import MASKED_AND_RIVALS
+from atari_pb.suites.atari.games import GAMES
 
 _Y_LABEL = "IQM of normalised score"
 

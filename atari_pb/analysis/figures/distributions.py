@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 from atari_pb.analysis.figures.style import COLOURS, PAGE_WIDTH, add_note, legend, panels, short
 from atari_pb.analysis.results import Results, interval_note
 from atari_pb.analysis.statistics import aggregates, improvement, normalise, sampled_curves
-from atari_pb.catalogue.games import DISTRIBUTIONS
 from atari_pb.catalogue.methods import SCENARIOS
+from atari_pb.specs.task import DISTRIBUTIONS
 
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (8, 3)))
 Line = Callable[[str, pd.DataFrame], tuple[np.ndarray, np.ndarray]]

@@ -9,7 +9,8 @@ from matplotlib.image import imread
 
 from atari_pb.analysis.figures.style import COLOURS, PAGE_WIDTH, add_note, panels, short
 from atari_pb.analysis.results import Look
-from atari_pb.catalogue.games import DISTRIBUTIONS, GAMES
+from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.suites.atari.games import GAMES
 
 _MOST_COLUMNS = 8
 

@@ -9,8 +9,9 @@ import numpy as np
 from atari_pb.analysis.results import CELL, Results, interval_note
 from atari_pb.analysis.statistics import FEWEST_SEEDS, pearson
 from atari_pb.analysis.tables.table import Table, readable
-from atari_pb.catalogue.games import DISTRIBUTIONS, GAMES
+from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.outputs import DATA_SIZE, OPTIMALITY
+from atari_pb.suites.atari.games import GAMES
 
 # Observation O4, as the paper prints it.
 _PAPERS_CORRELATIONS = {"id": 0.85, "near_ood": 0.61, "far_ood": 0.63}

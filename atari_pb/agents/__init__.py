@@ -1,1 +1,0 @@
-"""Fine-tuning and playing."""

@@ -1,1 +1,0 @@
-"""The Atari environment and the scripted teachers."""

@@ -1,0 +1,68 @@
+"""Environments that play one episode after another, and can be brought back to where they were."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from atari_pb.seeding import derive_seed
+from atari_pb.suites.vector_env import Outcome, VectorEnv
+
+# A seed reloads the ROM, which costs as much as 200 steps. Resuming plays again all steps since the last seed.
+STEPS_PER_SEED = 10_000
+
+
+@dataclass
+class Step:
+    """By environment. `last_stacks` has the final observation of each episode that was cut off."""
+
+    rewards: np.ndarray
+    over: np.ndarray
+    last_stacks: dict[int, np.ndarray]
+    scores: list[float]
+    """Of the episodes that finished."""
+
+
+class TrainingEnvs:
+    def __init__(self, vector_env: VectorEnv, seed: int, saved: Mapping[str, Any] | None = None) -> None:
+        count = len(vector_env.envs)
+        self.stacks, self._vector_env, self._seed = vector_env.stacks, vector_env, seed
+        self.ages = np.zeros(count, np.int32)
+        """Steps since each stack was last cleared."""
+        self._scores = [0.0] * count
+        self._seedings: list[int] = list(saved["seedings"]) if saved else [0] * count
+        self._actions: list[list[int]] = [[] for _ in range(count)]
+        vector_env.reset({number: self._current_seed(number) for number in range(count)})
+        played = saved["actions"] if saved else [[]]
+        for time in range(max(map(len, played))):
+            self._advance({number: actions[time] for number, actions in enumerate(played) if time < len(actions)})
+
+    def state(self) -> dict[str, Any]:
+        return {"seedings": self._seedings, "actions": self._actions}
+
+    def step(self, actions: np.ndarray) -> Step:
+        return self._advance(dict(enumerate(actions.tolist())))
+
+    def _current_seed(self, number: int) -> int:
+        return derive_seed("train", self._seed, number, self._seedings[number])
+
+    def _advance(self, actions: Mapping[int, int]) -> Step:
+        outcomes: dict[int, Outcome] = self._vector_env.step(actions)
+        step = Step(np.zeros(len(self.ages), np.float32), np.zeros(len(self.ages), bool), {}, [])
+        seeds: dict[int, int | None] = {}
+        for number, (reward, ended, cut_off, cleared) in outcomes.items():
+            self._actions[number].append(actions[number])
+            self._scores[number] += reward
+            step.rewards[number], step.over[number] = reward, ended or cut_off
+            self.ages[number] = 0 if ended or cut_off or cleared else self.ages[number] + 1
+            if cut_off:
+                step.last_stacks[number] = self.stacks[number].copy()
+            if ended or cut_off:
+                step.scores.append(self._scores[number])
+                self._scores[number], seeds[number] = 0.0, None
+                if len(self._actions[number]) >= STEPS_PER_SEED:
+                    self._seedings[number] += 1
+                    self._actions[number], seeds[number] = [], self._current_seed(number)
+        self._vector_env.reset(seeds)
+        return step

@@ -1,0 +1,155 @@
+"""Rainbow without noisy layers: distributional, dueling, double, n-step and prioritised."""
+
+import copy
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from atari_pb.data.augmentation import Draws, augment, to_device
+from atari_pb.models.backbones import feature_shape
+from atari_pb.models.distributional import of_actions, project
+from atari_pb.models.torch_seed import seed_torch
+from atari_pb.scenarios.feature_cache import FeatureCache
+from atari_pb.scenarios.networks import ReturnHead, best_actions
+from atari_pb.scenarios.rainbow.replay import Replay
+from atari_pb.seeding import stream
+from atari_pb.specs.protocol import Augmentation, Model, Rainbow
+from atari_pb.suites.atari.games import FRAME_SHAPE, STACK
+from atari_pb.training.devices import Hardware
+from atari_pb.training.optimiser import Optimiser, interpolate, move_average
+from atari_pb.training.resume import copy_into, flatten
+
+
+class RainbowAgent:
+    """Every random choice follows from `seed` and a counter, so there is no random state to save."""
+
+    def __init__(
+        self,
+        backbone: nn.Module,
+        actions: range,
+        *,
+        frozen: bool,
+        model: Model,
+        settings: Rainbow,
+        augmentation: Augmentation,
+        seed: int,
+        hardware: Hardware,
+        spill_folder: Path | None = None,
+    ) -> None:
+        self.settings, self.actions, self.seed = settings, actions, seed
+        self._frozen, self._augmentation, self._hardware = frozen, augmentation, hardware
+        shape = feature_shape(backbone)
+        seed_torch("rainbow", seed)
+        self.backbone = hardware.to_device(backbone).requires_grad_(not frozen).train(not frozen)
+        self.head = hardware.to_device(ReturnHead(shape, model, actions.stop, settings))
+        self.target_backbone = self.backbone if frozen else copy.deepcopy(self.backbone).requires_grad_(False).eval()
+        self.target_head = copy.deepcopy(self.head).requires_grad_(False)
+        hardware.compile(self.backbone)
+        self._online = nn.ModuleList([self.head] if frozen else [self.head, self.backbone])
+        self._target = nn.ModuleList([self.target_head] if frozen else [self.target_head, self.target_backbone])
+        self._optimiser = Optimiser(
+            [{"params": self._online.parameters()}],
+            hardware,
+            betas=settings.betas,
+            eps=settings.eps,
+            clip=settings.clip,
+        )
+        capacity = min(settings.replay_size, 2 * settings.steps) + STACK
+        self.replay = Replay(capacity, FRAME_SHAPE, settings.n_step, settings.gamma)
+        self._cache = None
+        if frozen and settings.cached_views:
+            self._cache = FeatureCache(capacity, settings.cached_views, shape, hardware, spill_folder)
+
+    def values(self, images: Tensor) -> Tensor:
+        """The target network acts and is scored, as in the released code."""
+        return self.target_head.values(self.target_backbone(images))
+
+    def epsilon(self, step: int) -> float:
+        settings = self.settings
+        return interpolate(settings.epsilon, (step - settings.epsilon_from) / settings.epsilon_steps)
+
+    @torch.no_grad()
+    def choose(self, stack: np.ndarray, step: int) -> int:
+        rng = stream("explore", self.seed, step)
+        if rng.random() < self.epsilon(step):
+            return self.actions[rng.integers(len(self.actions))]
+        with self._hardware.autocast():
+            return int(best_actions(self.values(to_device(stack[None], self._hardware.device) / 255), self.actions))
+
+    def observe(self, stack: np.ndarray, stack_cleared: bool) -> None:
+        self.replay.observe(stack[-1], stack_cleared)
+        self._cache_views(self.replay.observed - 1)
+
+    def updates_due(self, step: int) -> range:
+        """The numbers of the updates to make once `step` steps are done."""
+        settings = self.settings
+        learning = max(0, step - settings.learning_starts)
+        rate = settings.updates_per_step
+        return range(math.floor(max(0, learning - 1) * rate), math.floor(learning * rate))
+
+    def update(self, number: int) -> float:
+        """One gradient step. Returns the mean cross-entropy."""
+        settings, device = self.settings, self._hardware.device
+        progress = number / max(1, self.updates_due(settings.steps).stop)
+        rng = stream("replay", self.seed, number)
+        if not self._frozen:
+            seed_torch(self.seed, number)  # for a foreign backbone's dropout
+        sample = self.replay.sample(settings.batch_size, interpolate(settings.priority_correction, progress), rng)
+        draws = Draws(("update", self.seed, number), range(settings.batch_size), settings.batch_size, device)
+
+        def encode(slots: np.ndarray, name: str) -> Callable[[nn.Module], Tensor]:
+            if self._cache is not None:
+                cached = self._cache.get(slots, rng.integers(settings.cached_views, size=len(slots)))
+                return lambda backbone: cached
+            images = augment(to_device(self.replay.stacks(slots), device), self._augmentation, draws, name)
+            return lambda backbone: backbone(images)
+
+        now, later = encode(sample.slots, "now"), encode(sample.next_slots, "later")
+        with torch.no_grad(), self._hardware.autocast():
+            features = later(self.backbone)
+            best = best_actions(self.head.values(features), self.actions)
+            if not self._frozen:  # a frozen backbone is its own target, so one pass serves both heads
+                features = later(self.target_backbone)
+            outcome = of_actions(self.target_head(features), best).exp()
+            returns, discounts = to_device(sample.returns, device), to_device(sample.discounts, device)
+            target = project(outcome, returns, discounts, self.head.support)
+        with self._hardware.autocast():  # a block of its own, or autocast may reuse weights cast without gradient
+            predicted = of_actions(self.head(now(self.backbone)), to_device(sample.actions, device))
+            losses = -(target * predicted).sum(1)
+        self._optimiser.backward((losses * to_device(sample.weights, device)).mean())
+        self._optimiser.step(settings.lr)
+        move_average(self._online, self._target, settings.keep_rate)
+        errors = losses.detach().cpu().numpy()
+        if np.isfinite(errors).all():
+            self.replay.prioritise(sample.slots, errors.clip(1e-5, 1e5).astype(float) ** settings.priority_exponent)
+        return float(errors.mean())
+
+    @torch.no_grad()
+    def _cache_views(self, observation: int) -> None:
+        if self._cache is None:
+            return
+        views, device = self.settings.cached_views, self._hardware.device
+        slot = observation % self.replay.capacity
+        stacks = to_device(self.replay.stacks(np.full(views, slot)), device)
+        draws = Draws(("views", self.seed, observation), range(views), views, device)
+        with self._hardware.autocast():
+            self._cache.put(slot, self.backbone(augment(stacks, self._augmentation, draws, "view"))[None])
+
+    def _weights(self) -> dict[str, Tensor]:
+        return flatten(
+            online=self._online.state_dict(), target=self._target.state_dict(), optimiser=self._optimiser.state_dict()
+        )
+
+    def state(self) -> dict[str, Tensor]:
+        replay = {name: torch.from_numpy(array) for name, array in self.replay.state().items()}
+        return self._weights() | flatten(replay=replay)
+
+    def restore(self, saved: dict[str, Tensor]) -> None:
+        copy_into(self._weights(), saved)
+        self.replay.restore({name: saved[f"replay.{name}"].numpy() for name in self.replay.state()})
+        for observation in range(max(0, self.replay.observed - self.replay.capacity), self.replay.observed):
+            self._cache_views(observation)

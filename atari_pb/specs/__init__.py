@@ -1,0 +1,1 @@
+"""What is asked for, typed and hashable. Loads no torch."""

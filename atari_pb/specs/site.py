@@ -1,0 +1,43 @@
+"""The settings that say where and how work is done. None of them goes into a file's name."""
+
+from pathlib import Path
+from typing import Annotated
+
+from atari_pb.specs.fields import Count, Maybe, Natural, NonNegative, Positive, Section, Several, one_of
+
+LAYOUTS = ("dqn_replay", "rl_unplugged", "atari_pb")
+
+
+class Source(Section):
+    layout: Annotated[str, one_of("layout", LAYOUTS)]
+    location: str
+
+
+class Network(Section):
+    sources: Several[Source]
+    retries: Natural
+    backoff_seconds: NonNegative
+    timeout_seconds: Positive
+
+
+class Compute(Section):
+    device: Annotated[str, one_of("device", ("auto", "cpu", "cuda", "mps"))] = "auto"
+    precision: Annotated[str, one_of("precision", ("auto", "fp32", "bf16", "fp16"))] = "auto"
+    channels_last: bool = True
+    fused_optimiser: bool = True
+    compile: bool = False
+    prefetch: Natural = 2
+    micro_batch: Maybe[Count] = None
+    unpack_gb: NonNegative = 1.0
+    cache_device_gb: NonNegative = 8.0
+    cache_memory_gb: NonNegative = 8.0
+    save_every_minutes: Positive = 10.0
+
+
+class Site(Section):
+    """What a job must know beyond its spec."""
+
+    results: Path
+    data: Path
+    roms: Path | None
+    compute: Compute

@@ -1,0 +1,55 @@
+"""What a task shows, what it takes, and what its scores are measured against."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from atari_pb.specs.fields import Section
+
+DISTRIBUTIONS = {"id": "ID", "near_ood": "Near-OOD", "far_ood": "Far-OOD", "mode_change": "Changed mode"}
+
+
+class Observations(Section):
+    """An observation is the last `stack` frames, oldest first, joined along their channels."""
+
+    stack: int
+    channels: int
+    height: int
+    width: int
+    padding: Literal["black", "repeat"] = "black"
+    """What stands for the frames before an episode's first: black ones, or copies of the first."""
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.stack * self.channels, self.height, self.width
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        """A grey frame has no axis for its channel."""
+        return (self.height, self.width) if self.channels == 1 else (self.channels, self.height, self.width)
+
+
+@dataclass(frozen=True)
+class Discrete:
+    count: int
+    most: int
+    """The size of the suite's largest action set, which heads that serve several tasks have."""
+
+
+@dataclass(frozen=True)
+class Box:
+    """`size` numbers, each from -1 to 1."""
+
+    size: int
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    name: str
+    observations: Observations
+    actions: Discrete | Box
+    reward_transform: Literal["sign", "none"]
+    """What learning sees of a reward. Scores are sums of the rewards themselves."""
+    distribution: str
+    random_score: float
+    reference_score: float
+    has_teacher: bool

@@ -1,0 +1,33 @@
+"""Families of tasks. A new one is a file or folder with a `Suite`, and a line here."""
+
+from pathlib import Path
+
+from atari_pb.errors import unknown_name
+from atari_pb.registry import Registry
+from atari_pb.specs.jobs import EmulatorSpec
+from atari_pb.specs.task import TaskSpec
+from atari_pb.suites.base import Env, Suite
+
+SUITES: Registry[Suite] = Registry(
+    atari="atari_pb.suites.atari:SUITE",
+)
+TASKS: dict[str, TaskSpec] = {name: task for suite in SUITES.values() for name, task in suite.tasks.items()}
+DEFAULT_SUITE = SUITES["atari"]
+"""The groups `id`, `near_ood` and `far_ood` are of its tasks."""
+DEFAULT_OBSERVATIONS = next(iter(DEFAULT_SUITE.tasks.values())).observations
+"""What an encoder takes, unless its spec or its file says otherwise."""
+
+
+def find_task(spelling: str) -> TaskSpec:
+    for suite in SUITES.values():
+        if task := suite.find(spelling):
+            return task
+    raise unknown_name("game", spelling, TASKS)
+
+
+def suite_of(task: str) -> Suite:
+    return next(suite for suite in SUITES.values() if task in suite.tasks)
+
+
+def make_env(spec: EmulatorSpec, roms: Path | None = None) -> Env:
+    return suite_of(spec.game).make_env(spec, roms)

@@ -1,0 +1,39 @@
+"""The Atari games, on ALE."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from atari_pb.errors import UserError
+from atari_pb.files import sha256_of
+from atari_pb.specs.jobs import EmulatorSpec
+from atari_pb.specs.task import TaskSpec
+from atari_pb.suites.atari.games import GAMES, find_game
+from atari_pb.suites.base import Env, Suite
+
+
+class Atari(Suite):
+    tasks = GAMES
+
+    def make_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
+        from atari_pb.suites.atari.environment import AtariEnv
+
+        return AtariEnv.from_spec(spec, roms)
+
+    def find(self, spelling: str) -> TaskSpec | None:
+        with suppress(UserError):
+            return find_game(spelling)
+        return None
+
+    def teach(self, env: Any) -> int:
+        from atari_pb.suites.atari.teachers import TEACHERS
+
+        return TEACHERS[env.game.name](env.ale)
+
+    def provenance(self, task: str, roms: Path | None = None) -> dict[str, str]:
+        from atari_pb.suites.atari.console import rom_path
+
+        return {"rom_sha256": sha256_of(rom_path(GAMES[task], roms))}
+
+
+SUITE = Atari()

@@ -1,0 +1,49 @@
+"""Loading a ROM into ALE, and turning its screen into a frame."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from ale_py import ALEInterface, LoggerMode, roms
+
+from atari_pb.errors import UserError
+from atari_pb.suites.atari.games import FRAME_SHAPE, Game
+
+FRAME_SKIP = 4
+_CARTRIDGE_BYTES = (2048, 4096, 8192, 12288, 16384, 32768)
+
+ALEInterface.setLoggerMode(LoggerMode.Error)
+cv2.setNumThreads(0)  # frames are too small to share out, and jobs have their own cores
+
+
+def rom_path(game: Game, folder: Path | str | None = None) -> Path:
+    """The game's ROM in `folder` if it is there, or else the one that comes with ale-py."""
+    if folder is not None:
+        if not Path(folder).is_dir():
+            raise UserError(f"The ROM folder {folder} does not exist.")
+        own = Path(folder) / f"{game.rom}.bin"
+        if own.exists():
+            # ALE ends the whole process on a file that is no cartridge. One whose hash it does not know,
+            # as the older ROMs', it runs by its file name.
+            if own.stat().st_size not in _CARTRIDGE_BYTES or ALEInterface.isSupportedROM(own) not in (None, game.rom):
+                raise UserError(f"{own} is not a ROM of {game.name}.")
+            return own
+    return Path(str(roms.get_rom_path(game.rom)))
+
+
+def power_on(rom: Path, sticky_probability: float, seed: int, mode: int | None = None) -> ALEInterface:
+    """A console with `rom` loaded. `mode` is an index into the game's list of modes."""
+    ale = ALEInterface()
+    ale.setFloat("repeat_action_probability", sticky_probability)
+    ale.setInt("random_seed", seed)
+    ale.loadROM(rom)
+    if mode is not None:
+        modes = ale.getAvailableModes()
+        if not 0 <= mode < len(modes):
+            raise UserError(f"{rom.stem} has modes 0 to {len(modes) - 1}, so it has no mode {mode}.")
+        ale.setMode(modes[mode])
+    return ale
+
+
+def shrink(screen: np.ndarray, bilinear: bool = False) -> np.ndarray:
+    return cv2.resize(screen, FRAME_SHAPE, interpolation=cv2.INTER_LINEAR if bilinear else cv2.INTER_AREA)

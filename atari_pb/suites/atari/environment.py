@@ -1,0 +1,109 @@
+"""One Atari game as a Gymnasium environment."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium
+import numpy as np
+from ale_py import Action, ALEInterface
+
+from atari_pb.errors import unknown_name
+from atari_pb.specs.jobs import EmulatorSpec
+from atari_pb.suites.atari.console import FRAME_SKIP, power_on, rom_path, shrink
+from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, STACK, find_game
+from atari_pb.suites.atari.presets import PRESETS
+
+
+class AtariEnv(gymnasium.Env[np.ndarray, Any]):
+    """Observations are the last four grey frames, oldest first. Rewards are the game's own, unclipped.
+
+    Actions are indices into ALE's minimal set; where the preset removes NOOP, they start at 1.
+    `mode` is an index into the game's list of modes. `roms` is a folder of ROMs to prefer to ale-py's.
+    """
+
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012
+
+    def __init__(
+        self,
+        game: str,
+        preset: str = "dopamine",
+        *,
+        mode: int | None = None,
+        max_steps: int = DQN_REPLAY_STEP_LIMIT,
+        roms: Path | str | None = None,
+        render_mode: str | None = None,
+    ) -> None:
+        if preset not in PRESETS:
+            raise unknown_name("emulator preset", preset, PRESETS)
+        self.game = find_game(game)
+        self.rom = rom_path(self.game, roms)
+        self.render_mode = render_mode
+        self._preset, self._mode, self._max_steps = PRESETS[preset], mode, max_steps
+        self.actions = range(int(self.game.name in self._preset.games_without_noop), self.game.actions.count)
+        self.action_space = gymnasium.spaces.Discrete(len(self.actions), start=self.actions.start)
+        self.observation_space = gymnasium.spaces.Box(0, 255, (STACK, *FRAME_SHAPE), np.uint8)
+        self._ale: ALEInterface | None = None
+
+    @classmethod
+    def from_spec(cls, spec: EmulatorSpec, roms: Path | None = None) -> Self:
+        return cls(spec.game, spec.preset, mode=spec.mode, max_steps=spec.max_steps, roms=roms)
+
+    @property
+    def ale(self) -> ALEInterface:
+        if self._ale is None:
+            raise gymnasium.error.ResetNeeded("Call reset() first.")
+        return self._ale
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is not None or self._ale is None:
+            # ALE takes a seed only with a ROM. Derived as ale-py does, so one seed means one episode in both.
+            ale_seed = int(np.random.SeedSequence(seed).generate_state(2).astype(np.int32)[1])
+            self._ale = power_on(self.rom, self._preset.sticky_probability, ale_seed, self._mode)
+            self._joystick = self._ale.getMinimalActionSet()
+        self._start_game()
+        self._steps, self._lives = 0, self.ale.lives()
+        self._stack = np.zeros((STACK, *FRAME_SHAPE), np.uint8)
+        self._push(self.ale.getScreenGrayscale())
+        return self._stack.copy(), {"life_lost": False, "stack_cleared": True}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if int(action) not in self.actions:
+            raise ValueError(f"{self.game.name} has actions {self.actions[0]} to {self.actions[-1]}, not {action}.")
+        ale, pressed = self.ale, self._joystick[int(action)]
+        reward = sum(ale.act(pressed) for _ in range(FRAME_SKIP - 1))
+        screen = ale.getScreenGrayscale()
+        reward += ale.act(pressed)
+        np.maximum(screen, ale.getScreenGrayscale(), out=screen)
+
+        life_lost = 0 < ale.lives() < self._lives and not ale.game_over()
+        self._lives = ale.lives()
+        cleared = life_lost and self._preset.clear_stack_on_life_loss
+        if cleared:
+            ale.act(Action.NOOP)
+            screen = ale.getScreenGrayscale()
+            self._stack[:] = 0
+        self._push(screen)
+        self._steps += 1
+        terminated = ale.game_over()
+        truncated = not terminated and self._steps >= self._max_steps
+        info = {"life_lost": life_lost, "stack_cleared": cleared}
+        return self._stack.copy(), float(reward), terminated, truncated, info
+
+    def render(self) -> Any:
+        return self.ale.getScreenRGB() if self.render_mode == "rgb_array" else None
+
+    def _start_game(self) -> None:
+        fewest, most = self._preset.noop_frames
+        self.ale.reset_game()
+        for _ in range(self.np_random.integers(fewest, most + 1)):
+            self.ale.act(Action.NOOP)
+        if self._preset.fire_on_reset and Action.FIRE in self._joystick:
+            for _ in range(FRAME_SKIP):  # a sticky joystick may miss a single frame
+                self.ale.act(Action.FIRE)
+
+    def _push(self, screen: np.ndarray) -> None:
+        self._stack[:-1] = self._stack[1:]
+        self._stack[-1] = shrink(screen, self._preset.bilinear_resize)

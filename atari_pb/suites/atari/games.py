@@ -1,0 +1,79 @@
+"""The benchmark's 65 games."""
+
+import csv
+import re
+from dataclasses import dataclass
+
+from atari_pb.catalogue import PUBLISHED
+from atari_pb.errors import unknown_name
+from atari_pb.specs.task import Discrete, Observations, TaskSpec
+
+MAX_ACTIONS = 18
+FRAME_SHAPE = (84, 84)
+STACK = 4
+OBSERVATIONS = Observations(stack=STACK, channels=1, height=FRAME_SHAPE[0], width=FRAME_SHAPE[1])
+DQN_REPLAY_STEP_LIMIT = 27_000
+
+# Table 17 gives these games a mode that ALE does not have.
+MISSING_MODES = ("Krull", "Skiing")
+
+TAUGHT_GAMES = ("Asterix", "Bowling", "Boxing", "Breakout", "Freeway", "HumanCannonball", "Pong", "Surround")
+"""Those that have a scripted teacher."""
+
+# Their current ROMs draw another picture than the ROMs that DQN Replay was made with.
+REDRAWN_GAMES = (
+    "Amidar", "Assault", "BankHeist", "Carnival", "Centipede", "DoubleDunk", "Gopher", "Pooyan",
+    "RoadRunner", "Skiing", "Tennis", "Tutankham", "VideoPinball", "WizardOfWor",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Game(TaskSpec):
+    """Its reference score is DQN's, or Rainbow-2M's for a Far-OOD game."""
+
+    actions: Discrete
+    """ALE's minimal action set."""
+    object_size: str | None
+    changed_mode: int | None
+    """An index into the game's list of modes."""
+
+    @property
+    def rom(self) -> str:
+        return re.sub(r"(?<!^)([A-Z])", r"_\1", self.name).lower()
+
+
+def _read_games() -> dict[str, Game]:
+    with (PUBLISHED / "games.csv").open(newline="") as file:
+        return {
+            row["game"]: Game(
+                name=row["game"],
+                distribution=row["distribution"],
+                random_score=float(row["random_score"]),
+                reference_score=float(row["reference_score"]),
+                object_size=row["object_size"] or None,
+                changed_mode=int(row["changed_mode"])
+                if row["changed_mode"] and row["game"] not in MISSING_MODES
+                else None,
+                observations=OBSERVATIONS,
+                actions=Discrete(int(row["actions"]), MAX_ACTIONS),
+                reward_transform="sign",
+                has_teacher=row["game"] in TAUGHT_GAMES,
+            )
+            for row in csv.DictReader(file)
+        }
+
+
+GAMES = _read_games()
+_BY_LETTERS = {name.lower(): game for name, game in GAMES.items()} | {
+    "upanddown": GAMES["UpNDown"],
+    "montezumasrevenge": GAMES["MontezumaRevenge"],
+}
+
+
+def find_game(spelling: str) -> Game:
+    """The game meant by `MsPacman`, `ms_pacman`, `Ms. Pac-Man`, `ALE/MsPacman-v5` and the like."""
+    bare = re.sub(r"^ale/|(noframeskip|deterministic)?-v\d+$", "", spelling.strip().lower())
+    game = _BY_LETTERS.get(re.sub(r"[^a-z0-9]", "", bare))
+    if game is None:
+        raise unknown_name("game", spelling, GAMES)
+    return game

@@ -1,0 +1,39 @@
+"""What the layouts share: the request, and the checks on what they read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from atari_pb.data.gzip_stream import GzipStream
+from atari_pb.data.slice_file import SliceWriter
+from atari_pb.errors import UserError
+from atari_pb.suites.atari.games import Game
+
+
+@dataclass(frozen=True)
+class Request:
+    game: Game
+    run: int
+    checkpoint: int
+    rows: int
+
+
+class TooFewRows(UserError):
+    def __init__(self, place: str, found: int, wanted: int) -> None:
+        super().__init__(f"{place} holds {found:,} transitions, and {wanted:,} are needed. Ask for fewer rows.")
+
+
+def check_actions(actions: np.ndarray, game: Game, stream: GzipStream) -> None:
+    wrong = actions[~np.isin(actions, np.arange(game.actions.count))]
+    if len(wrong):
+        raise stream.corrupt(f"holds action {wrong[0]}, but {game.name} has actions 0 to {game.actions.count - 1}")
+
+
+def clean_rewards(rewards: np.ndarray, writer: SliceWriter, stream: GzipStream) -> np.ndarray:
+    """NaN becomes 0, and is counted in the slice's header."""
+    missing = np.isnan(rewards)
+    writer.origin["nan_rewards"] = writer.origin.get("nan_rewards", 0) + int(missing.sum())
+    rewards = np.where(missing, 0, rewards)
+    if (np.abs(rewards.astype(float)) > 1e30).any():
+        raise stream.corrupt("holds an infinite or absurd reward")
+    return rewards

@@ -1,0 +1,136 @@
+"""Checking stored transitions against the emulator, by playing their actions again.
+
+Under sticky actions the previous action may have stayed on for 0 to 4 frames of a step. All five are tried, and
+those that give the stored picture are kept.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ale_py import ALEState
+
+from atari_pb.data.slice_file import Slice
+from atari_pb.progress import Progress
+from atari_pb.suites.atari.console import FRAME_SKIP, power_on, rom_path, shrink
+from atari_pb.suites.atari.games import GAMES
+
+_MOST_GUESSES = 48
+_REWARDS_FOR_PROOF = 2
+
+
+@dataclass
+class _Guess:
+    state: ALEState
+    held: int
+    """The action in force at the end of the step."""
+    stuck: int
+    """How many frames had to stick for this guess: the fewer, the likelier."""
+    rewards: tuple[Any, ...]
+    """The rewards so far, as a chain (earlier, newest)."""
+
+
+@dataclass
+class Verdict:
+    steps: int
+    """How many stored frames were tried."""
+    matched: int
+    """How many of them the emulator drew too, before the first that it could not."""
+    rewards_seen: int
+    early_by: int | None
+    """0 if the rewards line up, 1 if each is stored one step early, -1 if late. None if that is not proven."""
+
+    @property
+    def frames_match(self) -> bool:
+        return self.steps > 0 and self.matched == self.steps
+
+    def describe_frames(self) -> str:
+        if not self.steps:
+            return "not checked: no episode starts in these rows"
+        if self.frames_match:
+            return f"all {self.steps:,} match the emulator"
+        return f"differ from the emulator at step {self.matched:,} of the episode"
+
+    def describe_rewards(self) -> str:
+        if self.early_by is not None:
+            timing = {0: "line up with the emulator", 1: "are one step early", -1: "are one step late"}
+            return f"{timing[self.early_by]} ({self.rewards_seen} rewards compared)"
+        if self.rewards_seen < _REWARDS_FOR_PROOF:
+            return "cannot tell: too few rewards came while the frames matched"
+        return "cannot tell: they fit the emulator's at no shift, or at several"
+
+
+def _replay(piece: Slice, rows: range, roms: Path | None) -> Iterator[_Guess]:
+    """Yield the likeliest guess at each stored frame, until one cannot be matched."""
+    mode = piece.header.get("settings", {}).get("emulator", {}).get("mode")
+    ale = power_on(rom_path(GAMES[piece.game], roms), 0.0, 0, mode)
+    joystick = ale.getMinimalActionSet()
+    ale.reset_game()
+    if not np.array_equal(shrink(ale.getScreenGrayscale()), piece.frames[rows.start]):
+        return
+    guesses = [_Guess(ale.cloneState(), 0, 0, ())]
+    yield guesses[0]
+    for row in rows[:-1]:
+        action, picture = int(piece.actions[row]), piece.frames[row + 1]
+        found: dict[bytes, _Guess] = {}
+        for guess in guesses:
+            for stuck in range(FRAME_SKIP + 1 if guess.held != action else 1):
+                ale.restoreState(guess.state)
+                pressed = [guess.held] * stuck + [action] * (FRAME_SKIP - stuck)
+                reward = sum(ale.act(joystick[each]) for each in pressed[:-1])
+                screen = ale.getScreenGrayscale()
+                reward += ale.act(joystick[pressed[-1]])
+                if np.array_equal(shrink(np.maximum(screen, ale.getScreenGrayscale())), picture):
+                    state = ale.cloneState()
+                    key = ale.getRAM().tobytes() + bytes([pressed[-1]]) + _paddle(state)
+                    if key not in found or found[key].stuck > guess.stuck + stuck:
+                        found[key] = _Guess(state, pressed[-1], guess.stuck + stuck, (guess.rewards, reward))
+        guesses = sorted(found.values(), key=lambda guess: guess.stuck)[:_MOST_GUESSES]
+        if not guesses:
+            return
+        yield guesses[0]
+
+
+def _paddle(state: ALEState) -> bytes:
+    """A paddle's position is in ALE and not in the console's memory. It is the first number of a snapshot."""
+    return state.serialize()[:4]
+
+
+def _unchain(chain: tuple[Any, ...]) -> np.ndarray:
+    rewards = []
+    while chain:
+        chain, reward = chain
+        rewards.append(reward)
+    return np.sign(rewards[::-1])
+
+
+def verify(
+    piece: Slice, roms: Path | None = None, most_steps: int = 3000, enough_rewards: int | None = None
+) -> Verdict:
+    """Replay the episodes that start in the slice, for at most `most_steps` steps in all."""
+    steps = matched = seen = 0
+    fitting = {-1, 0, 1}
+    progress = Progress("frames replayed", min(most_steps, len(piece)))
+    for rows in piece.episodes()[0 if piece.starts_episode else 1 :]:
+        rows = rows[: most_steps - steps]
+        stored = np.sign(piece.rewards[rows.start : rows.stop])
+        if enough_rewards is not None and len(paid := np.flatnonzero(stored)) >= enough_rewards - seen:
+            rows = rows[: paid[enough_rewards - seen - 1] + 4]
+        steps += len(rows)
+        chain: tuple[Any, ...] = ()
+        for guess in _replay(piece, rows, roms):
+            chain, matched = guess.rewards, matched + 1
+            progress.update(matched)
+        true = _unchain(chain)
+        inner = np.arange(1, len(true))  # steps that have a stored neighbour on each side
+        seen += int(np.count_nonzero(true[1:]))
+        fitting = {early for early in fitting if np.array_equal(stored[inner - early], true[inner])}
+        if matched < steps:
+            matched, steps = matched - (steps - len(rows)), len(rows)
+            break
+        if steps >= most_steps or (enough_rewards is not None and seen >= enough_rewards):
+            break
+    proven = seen >= _REWARDS_FOR_PROOF and len(fitting) == 1
+    return Verdict(steps, matched, seen, fitting.pop() if proven else None)

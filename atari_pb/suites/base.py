@@ -1,0 +1,44 @@
+"""What a suite is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from atari_pb.errors import UserError
+from atari_pb.specs.jobs import EmulatorSpec
+from atari_pb.specs.task import TaskSpec
+
+if TYPE_CHECKING:
+    import gymnasium
+    import numpy as np
+
+Env: TypeAlias = "gymnasium.Env[np.ndarray, Any]"
+
+
+class Suite(ABC):
+    """A family of tasks. Planning imports its module, so the engine is imported inside `make_env`.
+
+    Its environments follow Gymnasium and give stacks of bytes. The same seed and actions must give the same episode,
+    which is how a resumed run restores them. A step's `info` may set two flags: `stack_cleared`, where the stack
+    starts afresh inside an episode, and `return_ends`, where no later reward should count towards a value.
+    """
+
+    tasks: Mapping[str, TaskSpec]
+
+    @abstractmethod
+    def make_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env: ...
+
+    def find(self, spelling: str) -> TaskSpec | None:
+        """The task that a user means."""
+        return next((task for name, task in self.tasks.items() if name.lower() == spelling.strip().lower()), None)
+
+    def teach(self, env: Any) -> Any:
+        """The scripted teacher's action, in a task that `has_teacher`."""
+        raise UserError(f"{type(self).__name__} has no scripted teachers.")
+
+    def provenance(self, task: str, roms: Path | None = None) -> dict[str, str]:
+        """What recordings and runs note about the engine."""
+        return {}

@@ -1,0 +1,97 @@
+"""Stepping many environments together, on several cores."""
+
+import math
+import mmap
+import multiprocessing
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple, Self
+
+import gymnasium
+import numpy as np
+
+
+class Outcome(NamedTuple):
+    reward: float
+    ended: bool
+    cut_off: bool
+    stack_cleared: bool
+
+
+class VectorEnv:
+    """`stacks` holds each environment's latest observation. The results do not depend on `processes`.
+
+    ALE keeps Python's lock while it runs, so threads gain nothing. This process steps one share of the environments,
+    and forked ones step the rest; where forking is unsafe, this one steps them all.
+    """
+
+    def __init__(self, envs: Sequence[gymnasium.Env[np.ndarray, Any]], processes: int = 1) -> None:
+        self.envs = envs
+        shape = (len(envs), *(envs[0].observation_space.shape or ()))
+        self.stacks = np.frombuffer(mmap.mmap(-1, math.prod(shape)), np.uint8).reshape(shape)
+        self._pipes: list[Connection] = []
+        self._workers = []
+        for _ in range(min(processes, len(envs)) - 1 if sys.platform == "linux" else 0):
+            ours, theirs = multiprocessing.Pipe()
+            self._pipes.append(ours)
+            worker = multiprocessing.get_context("fork").Process(target=self._serve, args=(theirs,))
+            worker.start()
+            theirs.close()
+            self._workers.append(worker)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for worker in self._workers:
+            worker.kill()
+            worker.join()
+
+    def reset(self, seeds: Mapping[int, int | None]) -> None:
+        """By the environments' numbers. With None for a seed, an environment's randomness runs on."""
+        self._share_out("_reset", seeds)
+
+    def step(self, actions: Mapping[int, int]) -> dict[int, Outcome]:
+        return self._share_out("_step", actions)
+
+    def _reset(self, number: int, seed: int | None) -> None:
+        self.stacks[number], _ = self.envs[number].reset(seed=seed)
+
+    def _step(self, number: int, action: int) -> Outcome:
+        self.stacks[number], reward, ended, cut_off, info = self.envs[number].step(action)
+        return Outcome(float(reward), ended, cut_off, info["stack_cleared"])
+
+    def _do(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
+        return {number: getattr(self, method)(number, argument) for number, argument in arguments.items()}
+
+    def _share_out(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
+        shares: list[dict[int, Any]] = [{} for _ in range(1 + len(self._pipes))]
+        for number, argument in arguments.items():
+            shares[number % len(shares)][number] = argument
+        busy = [(pipe, share) for pipe, share in zip(self._pipes, shares[1:], strict=True) if share]
+        for pipe, share in busy:
+            pipe.send((method, share))
+        results = self._do(method, shares[0])
+        for pipe, _ in busy:
+            if isinstance(answer := pipe.recv(), Exception):
+                raise answer
+            results |= answer
+        return {number: results[number] for number in arguments}
+
+    def _serve(self, pipe: Connection) -> None:
+        # A scheduler signals every process, and the main one must finish its step to save. Its end closes the pipe.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, signal.SIG_IGN)
+        for inherited in self._pipes:
+            inherited.close()
+        with suppress(EOFError, ConnectionError):
+            while True:
+                request = pipe.recv()
+                try:
+                    answer: object = self._do(*request)
+                except Exception as error:
+                    answer = error
+                pipe.send(answer)
