@@ -1,0 +1,27 @@
+import tarfile
+from pathlib import Path
+
+from atari_pb.study.layers import load_settings, read_yaml
+from atari_pb.study.planner import Planner
+
+OTHER_GAMES = {"methods": ["random"], "scenarios": ["offline_bc"], "games": {"finetune": ["Pong", "Surround"]}}
+
+
+def unpack(folder):
+    """What `atari-pb init` wrote at 0706de2, with a study that was run there and states that stopped half way."""
+    with tarfile.open(Path(__file__).with_name("0706de2.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def planned(**overrides):
+    """From the old config.yaml in the working folder: the planner, and all its jobs by their path."""
+    planner = Planner(load_settings(Path(), overrides), cluster=False)
+    _ = planner.reports.probes
+    return planner, {**planner.study.jobs, **planner.atc.jobs}
+
+
+def stored_jobs():
+    study = read_yaml(Path("study.yaml"))
+    both = (planned(**study), planned(**study | OTHER_GAMES))
+    return {path: (planner, job) for planner, jobs in both for path, job in jobs.items()}

@@ -1,0 +1,107 @@
+"""What 0706de2 stored still opens, and the same settings still give the same names and the same bits."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from PIL import Image
+
+from atari_pb import load_encoder, open_slice
+from atari_pb.scenarios.run_file import read_run
+from atari_pb.specs.jobs import ENCODER_SPECS, SLICE_SPECS, check_name_fits
+from tests.released.canary import canary
+from tests.released.unpack import planned, stored_jobs, unpack
+from tests.support.jobs import make_here, state_path
+
+RUN_FIELDS = ("score", "episodes", "first_episode_actions", "curve", "settings", "rom_sha256", "score_by_action")
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    return unpack(tmp_path_factory.mktemp("0706de2"))
+
+
+@pytest.fixture
+def here(old, tmp_path, monkeypatch):
+    shutil.copytree(old, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+def pinned(old):
+    return json.loads((old / "pinned.json").read_text())
+
+
+def assert_same(old, path):
+    """On a machine that rounds otherwise, weights are close, and episodes may part."""
+    exact, theirs = canary() == pinned(old)["canary"], old / path
+    if path.suffix == ".slice":
+        ours, theirs = (open_slice(each) for each in (path, theirs))
+        for field in ("frames", "actions", "rewards", "terminals", "truncations", "starts_episode", "tail_return"):
+            assert np.array_equal(getattr(ours, field), getattr(theirs, field)) or (not exact and "agent" in str(path))
+    elif path.suffix == ".safetensors":
+        ours, theirs = (safetensors.torch.load_file(each) for each in (path, theirs))
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=0 if exact else 0.02)
+    elif path.suffix == ".png":
+        assert np.array_equal(Image.open(path), Image.open(theirs)) or not exact
+    else:
+        ours, theirs = (json.loads(each.read_text()) for each in (path, theirs))
+        fields = (*RUN_FIELDS, "games", "checkpoint") if exact else ("settings",)
+        assert {key: ours.get(key) for key in fields} == {key: theirs.get(key) for key in fields}, path
+
+
+@pytest.mark.parametrize("scale", ["paper", "single_gpu"])
+def test_every_file_of_the_whole_dag_has_its_name(old, here, scale):
+    _, jobs = planned(scale=scale)
+    assert sorted(path.relative_to("results").as_posix() for path in jobs) == pinned(old)["names"][scale]
+    for path, job in jobs.items():
+        if isinstance(job.spec, SLICE_SPECS + ENCODER_SPECS) and job.rule != "download":
+            check_name_fits(path, job.spec.model_dump(mode="json"), [type(job.spec)])
+
+
+def test_every_stored_file_opens_under_its_name(here):
+    jobs = stored_jobs()
+    assert [path for path in jobs if not path.exists()] == []
+    opened = 0
+    for path, (_, job) in jobs.items():
+        if path.suffix == ".slice":
+            opened += len(open_slice(path).frames[:]) == job.spec.rows
+        elif path.parent.name == "encoders":
+            opened += load_encoder(path, "net.py")(torch.zeros(1, 4, 84, 84)).dim() == 4
+        elif path.parts[1] in ("runs", "references"):
+            opened += len(read_run(path, job.spec)["episodes"]) == job.spec.play.episodes
+    assert opened == 5 + 4 + 19 + 10
+
+
+def test_made_again_from_nothing_every_file_has_the_same_bits(old, here):
+    shutil.rmtree("results")
+    for planner, job in stored_jobs().values():
+        assert_same(old, make_here(planner, job))
+    for path in (old / "results").glob("runs/*/*/*.safetensors"):
+        assert_same(old, path.relative_to(old))
+
+
+@pytest.mark.parametrize("slices", ["kept", "purged"])
+def test_each_stopped_job_goes_on_to_the_same_bits(old, here, capsys, slices):
+    shutil.copytree("stopped", "results/resume")
+    stopped = [(planner, job) for planner, job in stored_jobs().values() if state_path(planner, job).exists()]
+    assert len(stopped) == 7
+    if slices == "purged":
+        shutil.rmtree("results/slices")
+    for planner, job in stopped:
+        job.path.unlink()
+        if job.rule == "train_agent":
+            shutil.copytree("stopped/open logs", job.path.with_suffix(""), dirs_exist_ok=True)
+        assert_same(old, make_here(planner, job))
+        assert "going on from step" in capsys.readouterr().err
+    assert_same(old, next(Path("results/agents").rglob("checkpoint0.slice")))
+
+
+def test_jobs_of_today_take_the_old_files_as_inputs(old, here):
+    for planner, job in stored_jobs().values():
+        if job.rule in ("slice", "cut") or job.name.startswith(("agent-", "foreign-seed")):
+            job.path.unlink()
+            assert_same(old, make_here(planner, job))
