@@ -304,6 +304,7 @@ compute:
   cache_device_gb: 8 # cached views fill this much of the GPU,
   cache_memory_gb: 8 # then this much memory, and then the disk
   save_every_minutes: 10 # resume state
+  keep_policies: false # for atari_pb.load_policy; at this scale they take 11 MB a run, or 105 MB if unfrozen
 
 jobs:
   threads: 4 # of each training job

@@ -11,6 +11,13 @@ class UserError(Exception):
     """A mistake in the input or the settings. The message names the cause and the cure."""
 
 
+class Interrupted(BaseException):
+    """A signal asked a training loop to stop, and it has saved its state."""
+
+    def __init__(self, signal_number: int) -> None:
+        self.signal_number = signal_number
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> UserError:
     """An error for a misspelt name that offers the nearest right one."""
     by_lower = {choice.lower(): choice for choice in known}
@@ -28,6 +35,8 @@ def exit_on_user_error() -> Iterator[None]:
         yield
     except UserError as error:
         sys.exit(f"error: {error}")
+    except Interrupted as stop:
+        sys.exit(128 + stop.signal_number)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             sys.exit(f"error: the disk is full at {error.filename}. Free some space and run again.")

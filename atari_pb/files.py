@@ -14,6 +14,9 @@ from typing import Any
 from atari_pb import __version__
 from atari_pb.errors import UserError
 
+Header = dict[str, Any]
+"""A stored file's JSON. Its keys depend on the format, and on the release that wrote it."""
+
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
@@ -53,14 +56,16 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path} is damaged ({error}). Delete it, and it will be made again.") from None
 
 
-def read_tensor_header(path: Path) -> dict[str, Any]:
+def read_tensor_header(path: Path) -> Header:
     """Our header in a safetensors file, without its tensors."""
     try:
         with path.open("rb") as file:
             length = min(int.from_bytes(file.read(8), "little"), path.stat().st_size)
-            return json.loads(json.loads(file.read(length))["__metadata__"]["atari_pb"])
+            header = json.loads(json.loads(file.read(length))["__metadata__"]["atari_pb"])
+        _check_seal(path, header)
     except (ValueError, LookupError, TypeError):
         raise UserError(f"{path} is damaged. Delete it, and it will be made again.") from None
+    return header
 
 
 def sha256_of(path: Path) -> str:
@@ -77,9 +82,23 @@ def package_versions() -> dict[str, str]:
     return versions
 
 
-def stamp(kind: str, version: int) -> dict[str, Any]:
+def stamp(kind: str, version: int) -> Header:
     """The fields that every stored file starts with."""
     return {"format": kind, "format_version": version, "versions": package_versions()}
+
+
+def _checksum(header: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps({key: header[key] for key in header if key != "checksum"}).encode()).hexdigest()
+
+
+def sealed(header: Header) -> Header:
+    """With a checksum over all of it, which every format has from version 2 on."""
+    return header | {"checksum": _checksum(header)}
+
+
+def _check_seal(path: Path, header: Mapping[str, Any]) -> None:
+    if ("checksum" in header or header.get("format_version") != 1) and header.get("checksum") != _checksum(header):
+        raise UserError(f"{path} is damaged: it fails its checksum. Delete it, and it will be made again.")
 
 
 def check_stamp(path: Path, header: object, kind: str, version: int) -> None:
@@ -88,3 +107,4 @@ def check_stamp(path: Path, header: object, kind: str, version: int) -> None:
     found = header.get("format_version")
     if not isinstance(found, int) or found > version:
         raise UserError(f"{path} has {kind} format {found}, and this release reads up to {version}. Upgrade atari-pb.")
+    _check_seal(path, header)

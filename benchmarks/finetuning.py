@@ -13,6 +13,7 @@ from atari_pb.scenarios.rainbow.agent import RainbowAgent
 from atari_pb.specs.site import Compute
 from atari_pb.study.study import Study
 from atari_pb.suites.atari.environment import AtariEnv
+from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.training.devices import Hardware
 from benchmarks.inputs import paper_settings, random_play
 from benchmarks.measuring import cores, seconds, side_by_side
@@ -31,7 +32,7 @@ def rainbow(cached_views: int) -> RainbowAgent:
     """With a few steps in its replay."""
     spec = spec_of("online_rl", cached_views=cached_views, replay_size=100)
     agent = RainbowAgent(
-        seeded_backbone("resnet50", 0),
+        seeded_backbone("resnet50", OBSERVATIONS, 0),
         range(18),
         frozen=True,
         model=spec.model,
@@ -80,7 +81,10 @@ def online_rows() -> Iterator[Row]:
 def offline_row() -> Row:
     def cloner(**settings: Any) -> Cloner:
         return Cloner(
-            seeded_backbone("resnet50", 0), spec_of("offline_bc", **settings), [random_play(GAME, FEW).opened()], CPU
+            seeded_backbone("resnet50", OBSERVATIONS, 0),
+            spec_of("offline_bc", **settings),
+            [random_play(GAME, FEW).opened()],
+            CPU,
         )
 
     def stepping(learner: Cloner) -> Callable[[], None]:

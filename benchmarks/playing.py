@@ -14,6 +14,7 @@ from atari_pb.seeding import stream
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Play
 from atari_pb.specs.site import Compute
+from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.suites.vector_env import VectorEnv
 from atari_pb.training.devices import Hardware
 from benchmarks.measuring import cores, side_by_side
@@ -43,7 +44,7 @@ def until_the_last_ends(policy: Policy) -> list[float]:
 
 
 def episodes_row() -> Row:
-    network = nn.Sequential(seeded_backbone("nature_cnn", 0), nn.Flatten(), nn.Linear(3136, 4))
+    network = nn.Sequential(seeded_backbone("nature_cnn", OBSERVATIONS, 0), nn.Flatten(), nn.Linear(3136, 4))
     policy, scores = greedy(network, Hardware(Compute(device="cpu"))), []
     with cores(1):
         ours, theirs = side_by_side(

@@ -19,6 +19,7 @@ from atari_pb.scenarios.ppo.training_envs import TrainingEnvs
 from atari_pb.specs.site import Compute
 from atari_pb.study.atc_study import AtcStudy
 from atari_pb.study.settings import Settings
+from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.suites.vector_env import VectorEnv
 from atari_pb.training.devices import Hardware
 from benchmarks.inputs import paper_settings
@@ -61,7 +62,7 @@ def measure() -> Iterator[Row]:
     settings = AtcStudy(paper_settings()).settings
     ppo, envs = settings.online_ppo, [AtariEnv(GAME, "atc") for _ in range(settings.online_ppo.environments)]
     with cores(CORES), VectorEnv(envs, CORES) as vector_env:
-        backbone, cpu = seeded_backbone(settings.model.backbone, 0), Hardware(Compute(device="cpu"))
+        backbone, cpu = seeded_backbone(settings.model.backbone, OBSERVATIONS, 0), Hardware(Compute(device="cpu"))
         agent = PPOAgent(
             backbone, envs[0].actions, frozen=False, model=settings.model, settings=ppo, seed=0, hardware=cpu
         )

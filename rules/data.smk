@@ -20,9 +20,9 @@ DOWNLOAD = planner.rule(planner.data / "downloads", ".json")
 
 
 rule download:
-    """Fetch as much of a checkpoint's files as its rows take."""
+    """Fetch as much of a checkpoint's files as its rows take. They go into downloads/prefixes/."""
     input:
-        or_exit(DOWNLOAD.inputs),
+        checks=or_exit(DOWNLOAD.checks),
     output:
         DOWNLOAD.output,
     log:
@@ -52,7 +52,7 @@ SLICE = planner.rule(planner.data / "slices", ".slice")
 rule slice:
     """Make a slice from a download, without the network."""
     input:
-        or_exit(SLICE.inputs),
+        download=or_exit(SLICE.input("download")),
     output:
         SLICE.output,
     log:
@@ -74,8 +74,6 @@ RECORD_TEACHER = planner.rule(planner.data / "slices", ".slice")
 
 rule record_teacher:
     """Record a slice from a scripted teacher."""
-    input:
-        or_exit(RECORD_TEACHER.inputs),
     output:
         RECORD_TEACHER.output,
     log:
@@ -87,7 +85,7 @@ rule record_teacher:
     resources:
         **placement.resources(mem_mb=1000, minutes=10),
     params:
-        command=RECORD_TEACHER.command,
+        command=or_exit(RECORD_TEACHER.command),
     shell:
         RUN_AND_LOG
 
@@ -96,9 +94,9 @@ TRAIN_AGENT = planner.rule(planner.results / "agents", ".safetensors")
 
 
 rule train_agent:
-    """Train the Rainbow expert, or an agent that records data."""
+    """Train the Rainbow expert, or an agent that records data. Its logs go into a folder of the same name."""
     input:
-        or_exit(TRAIN_AGENT.inputs),
+        checks=or_exit(TRAIN_AGENT.checks),
     output:
         TRAIN_AGENT.output,
     log:
@@ -120,7 +118,7 @@ CUT = planner.rule(planner.data / "slices", ".slice")
 rule cut:
     """Make a slice from an agent's log."""
     input:
-        or_exit(CUT.inputs),
+        agent=or_exit(CUT.input("agent")),
     output:
         CUT.output,
     log:
@@ -143,7 +141,7 @@ SAMPLE_FRAMES = planner.rule(planner.results / "samples", ".png")
 rule sample_frames:
     """Keep a few frames of a game for the contact sheet."""
     input:
-        or_exit(SAMPLE_FRAMES.inputs),
+        slices=or_exit(SAMPLE_FRAMES.input("slices")),
     output:
         SAMPLE_FRAMES.output,
     log:

@@ -1,70 +1,35 @@
 # From an encoder to a run, and the scores that runs are measured against.
 
 
-OFFLINE_BC = planner.rule(planner.results / "runs" / "offline_bc", ".json")
+# One rule for each scenario, under its name: offline_bc, online_rl and online_ppo.
+for scenario in SCENARIOS.values():
+    RUN = planner.rule(planner.results / "runs" / scenario.name, ".json")
 
-
-rule offline_bc:
-    """Clone one game's demonstrations on one encoder, and play."""
-    input:
-        or_exit(OFFLINE_BC.inputs),
-    output:
-        OFFLINE_BC.output,
-    log:
-        OFFLINE_BC.log,
-    conda:
-        ENVIRONMENT
-    threads: planner.settings.jobs.threads
-    resources:
-        **placement.resources(mem_mb=placement.finetuning_mb("offline_bc"), minutes=180, gpus=OFFLINE_BC.gpus),
-    params:
-        command=OFFLINE_BC.command,
-    shell:
-        RUN_AND_LOG
-
-
-ONLINE_RL = planner.rule(planner.results / "runs" / "online_rl", ".json")
-
-
-rule online_rl:
-    """Train Rainbow in one game on one encoder, and play."""
-    input:
-        or_exit(ONLINE_RL.inputs),
-    output:
-        ONLINE_RL.output,
-    log:
-        ONLINE_RL.log,
-    conda:
-        ENVIRONMENT
-    threads: planner.settings.jobs.threads
-    resources:
-        **placement.resources(mem_mb=placement.finetuning_mb("online_rl"), minutes=240, gpus=ONLINE_RL.gpus),
-    params:
-        command=ONLINE_RL.command,
-    shell:
-        RUN_AND_LOG
-
-
-ONLINE_PPO = planner.rule(planner.results / "runs" / "online_ppo", ".json")
-
-
-rule online_ppo:
-    """Train PPO in one game on one encoder, and play."""
-    input:
-        or_exit(ONLINE_PPO.inputs),
-    output:
-        ONLINE_PPO.output,
-    log:
-        ONLINE_PPO.log,
-    conda:
-        ENVIRONMENT
-    threads: planner.settings.jobs.threads
-    resources:
-        **placement.resources(mem_mb=8000, minutes=1440, gpus=ONLINE_PPO.gpus),
-    params:
-        command=ONLINE_PPO.command,
-    shell:
-        RUN_AND_LOG
+    rule:
+        """Learn a policy for one game on one encoder, and play. A kept policy goes into policies/."""
+        name:
+            scenario.name
+        input:
+            encoder=or_exit(RUN.input("encoder")),
+            slices=or_exit(RUN.input("slices")) if scenario.needs_demonstrations else [],
+            checks=or_exit(RUN.checks),
+        output:
+            RUN.output,
+        log:
+            RUN.log,
+        conda:
+            ENVIRONMENT
+        threads: planner.settings.jobs.threads
+        resources:
+            **placement.resources(
+                mem_mb=scenario.memory_mb(scenario.settings_in(planner.settings), planner.settings.compute),
+                minutes=scenario.minutes,
+                gpus=RUN.gpus,
+            ),
+        params:
+            command=RUN.command,
+        shell:
+            RUN_AND_LOG
 
 
 MEASURE = planner.rule(planner.results / "references", ".json")
@@ -73,7 +38,7 @@ MEASURE = planner.rule(planner.results / "references", ".json")
 rule measure:
     """Score a random agent, a teacher, each held action or a stored agent."""
     input:
-        or_exit(MEASURE.inputs),
+        agent=or_exit(MEASURE.input("agent")),
     output:
         MEASURE.output,
     log:

@@ -4,7 +4,7 @@
 rule require_gpu:
     """Only on a machine without a GPU: say what training would cost there, and stop."""
     input:
-        lambda wildcards: planner.source_gate(wildcards.target),
+        sources=lambda wildcards: planner.source_gate(wildcards.target),
     output:
         str(planner.results / "logs" / "gpu_found-{target,all|atc}"),
     log:
@@ -22,9 +22,12 @@ PRETRAIN = planner.rule(planner.results / "encoders", ".safetensors")
 
 
 rule pretrain:
-    """Pre-train one encoder with one objective."""
+    """Pre-train one encoder with one objective. Epochs that are kept wait in encoders/kept/ for their own jobs."""
     input:
-        or_exit(PRETRAIN.inputs),
+        slices=or_exit(PRETRAIN.input("slices")),
+        held_out=or_exit(PRETRAIN.input("held_out")),
+        full_run=or_exit(PRETRAIN.input("full_run")),
+        checks=or_exit(PRETRAIN.checks),
     output:
         PRETRAIN.output,
     log:
@@ -52,8 +55,6 @@ INITIALISE = planner.rule(planner.results / "encoders", ".safetensors")
 
 rule initialise:
     """Write the untrained encoder of the baselines."""
-    input:
-        or_exit(INITIALISE.inputs),
     output:
         INITIALISE.output,
     log:
@@ -65,7 +66,7 @@ rule initialise:
     resources:
         **placement.resources(mem_mb=2000, minutes=10),
     params:
-        command=INITIALISE.command,
+        command=or_exit(INITIALISE.command),
     shell:
         RUN_AND_LOG
 
@@ -75,8 +76,6 @@ IMPORT_ENCODER = planner.rule(planner.results / "encoders", ".safetensors")
 
 rule import_encoder:
     """Turn a user's weights, function or timm model into an encoder file."""
-    input:
-        or_exit(IMPORT_ENCODER.inputs),
     output:
         IMPORT_ENCODER.output,
     log:
@@ -89,7 +88,7 @@ rule import_encoder:
     resources:
         **placement.resources(mem_mb=4000, minutes=20),
     params:
-        command=IMPORT_ENCODER.command,
+        command=or_exit(IMPORT_ENCODER.command),
     shell:
         RUN_AND_LOG
 
@@ -100,7 +99,8 @@ PROBE = planner.rule(planner.results / "probes", ".json")
 rule probe:
     """Score one frozen encoder with linear probes."""
     input:
-        or_exit(PROBE.inputs),
+        encoder=or_exit(PROBE.input("encoder")),
+        slices=or_exit(PROBE.input("slices")),
     output:
         PROBE.output,
     log:

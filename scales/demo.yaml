@@ -64,6 +64,7 @@ online_rl:
 online_ppo: {steps: 10240, environments: 8, rollout: 32, epochs: 2, lr: 1.0e-3}
 play: {episodes: 2}
 report: {bootstrap_reps: 2000, held_action_episodes: 2, probe_rows: 800}
+compute: {keep_policies: true}
 jobs: {threads: 1, needs_gpu: false}
 
 atc_study:

@@ -20,6 +20,7 @@ online_rl: {cached_views: 4}
 online_ppo: {steps: 5000000}
 play: {episodes: 30}
 report: {far_ood_normalisers: expert}
+compute: {keep_policies: true}
 jobs: {per_gpu: 2}
 
 atc_study: {games: [Breakout, Pong, Qbert, Seaquest], atc_updates: 20000, rival_updates: 20000}

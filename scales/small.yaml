@@ -38,6 +38,7 @@ offline_bc:
 online_ppo: {steps: 150000, rollout: 32, epochs: 2, lr: 1.0e-3, ratio_clip: 0.2}
 play: {episodes: 10}
 report: {held_action_episodes: 1}
+compute: {keep_policies: true}
 jobs: {threads: 1, needs_gpu: false}
 
 atc_study:

@@ -48,6 +48,7 @@ online_rl: {steps: 80, learning_starts: 60, updates_per_step: 0.5, batch_size: 8
 online_ppo: {steps: 512, environments: 2, rollout: 32, epochs: 1, minibatches: 2}
 play: {episodes: 1}
 report: {bootstrap_reps: 200, held_action_episodes: 1, far_ood_normalisers: expert}
+compute: {keep_policies: true}
 jobs: {threads: 1, needs_gpu: false}
 
 atc_study:

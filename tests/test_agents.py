@@ -20,6 +20,7 @@ from atari_pb.scenarios.rainbow.replay import Priorities, Replay
 from atari_pb.scenarios.rainbow.trainer import train_online
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Augmentation, Play
+from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.suites.atari.verify import verify
 from tests.support.studies import ONE_RUN, cpu, study, teacher_slice
 
@@ -184,7 +185,9 @@ def test_rainbow_finds_the_values_of_a_small_mdp(frozen, cached_views):
 
 
 def test_an_agents_log_is_what_the_emulator_did(tmp_path):
-    agent = rainbow(seeded_backbone("tiny_cnn", 0), range(6), steps=330, learning_starts=320, epsilon=[1, 1])
+    agent = rainbow(
+        seeded_backbone("tiny_cnn", OBSERVATIONS, 0), range(6), steps=330, learning_starts=320, epsilon=[1, 1]
+    )
     path = tmp_path / "agent.safetensors"
     curve = train_online(agent, AtariEnv("Pong", max_steps=200), recorder=Recorder(path, "Pong", [0, 170, 280], 50, {}))
     first, second, last = (open_slice(log_path(path, number)) for number in range(3))
@@ -210,11 +213,11 @@ def test_cloning_learns_and_trains_the_backbone_only_if_unfrozen(frozen, cached_
     piece = teacher_slice("Bowling", 260, epsilon=0).opened()
     spec = run_spec("offline_bc", epochs=20, lr=0.01, cached_views=cached_views, augmentation={"shift": 0})
     spec = spec.model_copy(update={"frozen": frozen, "emulator": spec.emulator.model_copy(update={"game": "Bowling"})})
-    backbone = seeded_backbone("tiny_cnn", 0)
+    backbone = seeded_backbone("tiny_cnn", OBSERVATIONS, 0)
     curve = Cloner(backbone, spec, [piece], cpu()).train()
     commonest = np.bincount(piece.actions).max() / len(piece)
     assert curve[-2][1] > max(0.9, commonest)
-    assert torch.equal(backbone[1].weight, seeded_backbone("tiny_cnn", 0)[1].weight) == frozen
+    assert torch.equal(backbone[1].weight, seeded_backbone("tiny_cnn", OBSERVATIONS, 0)[1].weight) == frozen
 
 
 def test_play_keeps_each_episode_and_never_takes_a_removed_action():

@@ -10,16 +10,16 @@ from atari_pb import UserError
 from atari_pb.analysis.atc_report import attention
 from atari_pb.analysis.plan import jobs_left
 from atari_pb.analysis.statistics import mean_interval
-from atari_pb.models.backbones import BACKBONES
+from atari_pb.models.backbones import build_backbone
 from atari_pb.objectives import local_and_final
 from atari_pb.study.atc_study import AtcStudy
 from atari_pb.study.departures import atc_departures
 from atari_pb.study.layers import load_settings
 from atari_pb.study.reports import Reports
-from atari_pb.training.contract import trial_spec
+from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.training.learner import Learner
 from tests.support.jobs import workflow
-from tests.support.studies import ROOT, cpu, method, numbered_slice, study
+from tests.support.studies import ROOT, cpu, numbered_slice, study, trial
 from tests.test_objective_equations import ROWS, Case, no_gradients, slices  # noqa: F401
 
 
@@ -121,7 +121,7 @@ def test_attention_and_intervals_by_hand():
 
 @pytest.mark.parametrize(("name", "shape"), [("atc_cnn", (64, 9, 9)), ("resnet18_half", (128, 11, 11))])
 def test_local_features_are_the_last_larger_map(name, shape):
-    backbone, images = BACKBONES[name](), torch.rand(1, 4, 84, 84)
+    backbone, images = build_backbone(name, OBSERVATIONS), torch.rand(1, 4, 84, 84)
     local, final = local_and_final(backbone, images)
     assert local.shape[1:] == shape
     assert local.min() == 0
@@ -205,7 +205,7 @@ def test_pixel_control(slices):  # noqa: F811
 def test_pixel_returns_stop_at_the_end_of_a_game():
     """Each frame is brighter by 1 than the last."""
     piece = numbered_slice([0] * 6, [""] * 5 + ["ended"]).opened()
-    learner = Learner(trial_spec(method("pixel_control")), [piece], cpu())
+    learner = Learner(trial("pixel_control"), [piece], cpu())
     batch = learner.batches(learner.cut(learner.sampler, np.arange(6), range(6)), 0, 6, 0.0)[0]
     returns = 255 * learner.objective.targets(batch)["returns"].mean((1, 2))
     assert returns.tolist() == pytest.approx([3.439, 3.439, 2.71, 1.9, 1, 0], abs=1e-4)

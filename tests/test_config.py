@@ -11,8 +11,8 @@ from atari_pb.specs import jobs as specs
 from atari_pb.study.departures import PAPER_PROTOCOL, atc_departures, atc_protocol_of, departures, protocol_of
 from atari_pb.study.jobs import unfinished
 from atari_pb.study.layers import load_settings, read_yaml
+from atari_pb.study.planner import refuse_dropped_flags
 from atari_pb.study.reports import Reports
-from atari_pb.study.workflow import refuse_dropped_flags
 from atari_pb.suites.atari.games import GAMES
 from tests.support.studies import ONE_RUN, ROOT, study
 

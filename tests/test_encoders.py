@@ -7,8 +7,9 @@ from torch.nn import functional as F
 
 from atari_pb import UserError, load_encoder
 from atari_pb.models.adapters import OwnNetwork, TimmNetwork, as_feature_map
-from atari_pb.models.backbones import BACKBONES
+from atari_pb.models.backbones import build_backbone
 from atari_pb.models.encoder_file import save_encoder
+from atari_pb.suites.atari.games import OBSERVATIONS
 
 IMAGES = torch.rand(2, 4, 84, 84, generator=torch.Generator().manual_seed(0))
 
@@ -73,7 +74,7 @@ def test_the_authors_checkpoints_load(tmp_path, prefix, depths, width, bottlenec
 
 
 def test_the_authors_nature_cnn_loads(tmp_path):
-    cnn = BACKBONES["nature_cnn"]()
+    cnn = build_backbone("nature_cnn", OBSERVATIONS)
     torch.save({"backbone": {f"layers.{name}": value for name, value in cnn.state_dict().items()}}, tmp_path / "a.pth")
     assert torch.equal(load_encoder(tmp_path / "a.pth")(IMAGES), cnn(IMAGES))
 
@@ -104,7 +105,7 @@ def test_a_wrong_checkpoint_is_an_error_and_runs_nothing(tmp_path):
 
 @pytest.mark.parametrize("suffix", ["pth", "safetensors"])
 def test_a_damaged_encoder_file_is_named(tmp_path, suffix):
-    path, weights = tmp_path / f"a.{suffix}", BACKBONES["tiny_cnn"]().state_dict()
+    path, weights = tmp_path / f"a.{suffix}", build_backbone("tiny_cnn", OBSERVATIONS).state_dict()
     torch.save({"backbone": weights}, path) if suffix == "pth" else save_encoder(path, weights, "tiny_cnn")
     good = path.read_bytes()
     for content in (b"", good[: len(good) // 2], b"some text", *([good[:-1] + b"\x01"] if suffix != "pth" else [])):

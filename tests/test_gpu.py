@@ -7,14 +7,14 @@ from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.site import Compute
 from atari_pb.training.contract import check_objective
 from tests.support.jobs import make, workflow
-from tests.support.studies import OBJECTIVES, method
+from tests.support.studies import OBJECTIVES, trial
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_every_objective_keeps_the_contract(name):
-    assert [each for each in check_objective(method(name), Compute(device="cuda")) if not each.kept] == []
+    assert [each for each in check_objective(trial(name), compute=Compute(device="cuda")) if not each.kept] == []
 
 
 @pytest.mark.parametrize("compute", [{"precision": "auto", "compile": True}, {"precision": "fp16"}])

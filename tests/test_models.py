@@ -9,10 +9,11 @@ from torch import nn
 
 from atari_pb.catalogue.methods import BACKBONE_PARAMETERS
 from atari_pb.data.batch import GameIndex
-from atari_pb.models.backbones import BACKBONES, feature_shape
+from atari_pb.models.backbones import build_backbone, feature_shape
 from atari_pb.models.distributional import project
 from atari_pb.models.per_game import PerGameLinear
 from atari_pb.models.transformer import grid_code
+from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.training.monitor import effective_rank
 from atari_pb.training.optimiser import Optimiser, learning_rate
 from tests.support.studies import cpu, method
@@ -23,9 +24,13 @@ SHAPES |= {"atc_cnn": (64, 7, 7), "atc_cnn_wide": (128, 7, 7)}
 
 @pytest.mark.parametrize("name", BACKBONE_PARAMETERS)
 def test_backbones_have_their_published_sizes(name):
-    backbone = BACKBONES[name]()
+    backbone = build_backbone(name, OBSERVATIONS)
     assert sum(weight.numel() for weight in backbone.parameters()) == BACKBONE_PARAMETERS[name]
-    assert feature_shape(backbone)[1:] == (6, 6) if name not in SHAPES else feature_shape(backbone) == SHAPES[name]
+    assert (
+        feature_shape(backbone, OBSERVATIONS)[1:] == (6, 6)
+        if name not in SHAPES
+        else feature_shape(backbone, OBSERVATIONS) == SHAPES[name]
+    )
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=9), st.sampled_from([(), (2,)]))
@@ -121,7 +126,7 @@ def test_effective_rank_counts_equal_directions():
 def test_a_backbone_compiles_into_one_graph(name):
     graphs = []
     with torch.device("meta"):
-        backbone, images = BACKBONES[name](), torch.empty(2, 4, 84, 84)
+        backbone, images = build_backbone(name, OBSERVATIONS), torch.empty(2, 4, 84, 84)
     torch.compiler.reset()
     backbone.compile(fullgraph=True, backend=lambda graph, inputs: graphs.append(graph) or graph.forward)
     backbone(images)

@@ -4,19 +4,19 @@ import pytest
 import torch
 
 from atari_pb import UserError
-from atari_pb.training.contract import check_objective, gradients, trial_spec
+from atari_pb.suites.atari.trial import trial_slices
+from atari_pb.training.contract import check_objective, gradients
 from atari_pb.training.learner import Learner
 from atari_pb.training.monitor import Monitor
 from atari_pb.training.pretrain import pretrain
-from atari_pb.training.trial import trial_slices
-from tests.support.studies import OBJECTIVES, ROOT, cli, cli_error, cpu, method
+from tests.support.studies import OBJECTIVES, ROOT, cli, cli_error, cpu, trial
 
 EXAMPLE = ROOT / "examples" / "time_order.py"
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_every_objective_keeps_the_contract(name):
-    findings = list(check_objective(method(name)))
+    findings = list(check_objective(trial(name)))
     assert [finding for finding in findings if not finding.kept] == []
     has_averages = name in ("curl", "atc", "r3m", "spr", "spr_idm", "cql_m", "cql_d", "atc_residual", "st_dim")
     assert any("moving" in finding.promise for finding in findings) == has_averages
@@ -24,7 +24,7 @@ def test_every_objective_keeps_the_contract(name):
 
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_one_step_at_the_papers_sizes(name):
-    spec = trial_spec(method(name, "paper"), batch_size=1 if name in ("dt", "spr", "spr_idm") else 2)
+    spec = trial(name, "paper", batch_size=1 if name in ("dt", "spr", "spr_idm") else 2)
     if name == "atc_residual":
         spec = spec.model_copy(update={"options": spec.options | {"sequence": 1}})
     assert (spec.model.backbone, spec.model.hidden, spec.model.latent) == ("resnet50", 1024, 512)
@@ -40,10 +40,7 @@ def test_one_step_at_the_papers_sizes(name):
 def test_bf16_autocast_gives_nearly_the_same_gradient(name):
     full, half = (
         torch.cat(
-            [
-                each.flatten()
-                for each in gradients(Learner(trial_spec(method(name)), trial_slices(), cpu(precision=p))).values()
-            ]
+            [each.flatten() for each in gradients(Learner(trial(name), trial_slices(), cpu(precision=p))).values()]
         )
         for p in ("fp32", "bf16")
     )
@@ -56,20 +53,20 @@ def test_no_tensor_is_made_on_the_wrong_device(name):
     """The meta device refuses CPU tensors as a GPU does, and has no values for the host to wait for."""
     hardware = cpu(fused_optimiser=False)
     hardware.device, hardware.autocast = torch.device("meta"), cpu().autocast
-    learner = Learner(trial_spec(method(name)), trial_slices(), hardware)
+    learner = Learner(trial(name), trial_slices(), hardware)
     learner.step(0, learner.read(0))
     assert all(weight.is_meta for weight in learner.objective.parameters())
 
 
 def test_a_loss_that_is_not_finite_stops_with_the_step_and_the_settings():
-    spec = trial_spec(method("bc"))
+    spec = trial("bc")
     spec = spec.model_copy(update={"training": spec.training.model_copy(update={"lr": 1e30})})
     with pytest.raises(UserError, match=r'at step 2\b.*"lr":1e\+?30'):
         pretrain(Learner(spec, trial_slices(), cpu()))
 
 
 def test_collapse_is_warned_of(capsys):
-    learner = Learner(trial_spec(method("atc")), trial_slices(), cpu())
+    learner = Learner(trial("atc"), trial_slices(), cpu())
     assert not Monitor(learner, trial_slices()).measure(0.0)["collapsed"]
     learner.objective.backbone[1].weight.data.zero_()
     assert Monitor(learner, trial_slices()).measure(0.0)["collapsed"]

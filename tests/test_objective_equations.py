@@ -10,9 +10,8 @@ import torch
 from atari_pb.objectives.base import Targets
 from atari_pb.objectives.masking import patches
 from atari_pb.suites.atari.games import GAMES
-from atari_pb.training.contract import trial_spec
 from atari_pb.training.learner import Learner
-from tests.support.studies import cpu, method, teacher_slice
+from tests.support.studies import cpu, teacher_slice, trial
 from tests.test_models import plain_projection
 
 ROWS = range(6)
@@ -32,7 +31,7 @@ def no_gradients():
 
 class Case:
     def __init__(self, name, slices):
-        learner = Learner(trial_spec(method(name)), slices, cpu())
+        learner = Learner(trial(name), slices, cpu())
         self.objective = learner.objective
         # So that a copy is not mistaken for its source, and rows differ enough to be told apart.
         for weight in self.objective.parameters():
@@ -256,7 +255,7 @@ def test_a_target_shares_its_inputs_shift_and_other_views_do_not(slices):
 
 def test_moving_averages_follow_the_schedule(slices):
     with torch.enable_grad():
-        learner = Learner(trial_spec(method("atc")), slices, cpu())
+        learner = Learner(trial("atc"), slices, cpu())
         source, average = (module.backbone[1].weight for module in learner.objective.moving_averages[0])
         before, step = average.zero_().clone(), learner.scheduled_steps // 2
         learner.step(step, learner.read(step))

@@ -20,6 +20,7 @@ from atari_pb.scenarios.ppo.trainer import roll_out, train_on_policy
 from atari_pb.scenarios.ppo.training_envs import TrainingEnvs
 from atari_pb.study.atc_study import AtcStudy
 from atari_pb.study.layers import load_settings
+from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.suites.vector_env import VectorEnv
 from tests.support.studies import ROOT, cpu
 from tests.test_agents import Corridor
@@ -33,7 +34,7 @@ def arm_spec(arm, scale="test", **online_ppo):
 
 
 def agents(spec, backbone=None, actions=range(4), hardware=None):
-    backbone = seeded_backbone("tiny_cnn", 0) if backbone is None else backbone
+    backbone = seeded_backbone("tiny_cnn", OBSERVATIONS, 0) if backbone is None else backbone
     common = {"model": spec.model, "seed": 0, "hardware": hardware or cpu()}
     ppo = PPOAgent(backbone, actions, frozen=spec.frozen, settings=spec.training, **common)
     if spec.contrast is None:

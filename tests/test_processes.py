@@ -8,12 +8,12 @@ import torch
 from atari_pb import load_encoder
 from atari_pb.specs.site import Compute
 from atari_pb.study.gpus import claim_gpus
-from atari_pb.training.contract import gradients, trial_spec
+from atari_pb.suites.atari.trial import trial_slices
+from atari_pb.training.contract import gradients
 from atari_pb.training.learner import Learner
 from atari_pb.training.processes import join_processes
-from atari_pb.training.trial import trial_slices
 from tests.support.jobs import make, workflow
-from tests.support.studies import OBJECTIVES, ROOT, Project, method
+from tests.support.studies import OBJECTIVES, ROOT, Project, trial
 
 
 def first_steps(micro_batch=None):
@@ -21,7 +21,7 @@ def first_steps(micro_batch=None):
     found = {}
     with join_processes(Compute(device="cpu", micro_batch=micro_batch)) as (processes, hardware):
         for name in OBJECTIVES:
-            learner = Learner(trial_spec(method(name), batch_size=5), trial_slices(), hardware, processes)
+            learner = Learner(trial(name, batch_size=5), trial_slices(), hardware, processes)
             numbers, rows = torch.tensor([5, 50, -60, -30, -9]).numpy() % len(learner.sampler), processes.share(5)
             pieces = learner.cut(learner.sampler, numbers, rows)
             if processes.count > 1:  # so each leaves the other game's weights untouched

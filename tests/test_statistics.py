@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from rliable import library, metrics
 
 from atari_pb.analysis.eigencam import eigencam
-from atari_pb.analysis.probes import area_under_curve, probe
 from atari_pb.analysis.published import published_results
 from atari_pb.analysis.results import summarise
 from atari_pb.analysis.statistics import aggregates, improvement, intervals, normalise, pearson, rank_correlation
 from atari_pb.analysis.tables.normalisers import reasons
 from atari_pb.models.backbones import seeded_backbone
-from atari_pb.suites.atari.games import GAMES
+from atari_pb.suites.atari.games import GAMES, OBSERVATIONS
+from atari_pb.training.probes import area_under_curve, probe
 from tests.support.studies import cpu, teacher_slice
 
 RNG = np.random.default_rng(0)
@@ -113,7 +113,7 @@ def test_eigencam_lights_up_the_object_whatever_its_sign(sign):
 
 
 def test_a_probe_beats_the_trivial_predictor_only_where_there_is_signal():
-    piece, backbone = teacher_slice("Bowling", 700, epsilon=0).opened(), seeded_backbone("tiny_cnn", 0)
+    piece, backbone = teacher_slice("Bowling", 700, epsilon=0).opened(), seeded_backbone("tiny_cnn", OBSERVATIONS, 0)
     found = probe(backbone, [piece], 700, cpu())
     assert found["action_accuracy"] > found["action_trivial"] + 0.15
     assert probe(backbone, [teacher_slice("Pong", 500, epsilon=1).opened()], 500, cpu())["action_accuracy"] < 0.3

@@ -17,10 +17,11 @@ import torch
 from atari_pb import open_slice
 from atari_pb.analysis.make_figures import study_figure
 from atari_pb.files import read_tensor_header
-from atari_pb.models.backbones import BACKBONES
+from atari_pb.models.backbones import build_backbone
 from atari_pb.study.active_settings import settings_from_json
 from atari_pb.study.reports import Reports
 from atari_pb.study.study import Study
+from atari_pb.suites.atari.games import OBSERVATIONS
 from tests.support import mirrors
 from tests.support.studies import ONE_RUN, ROOT, Project, cli_error, read_csv, teacher_slice
 
@@ -183,7 +184,7 @@ def test_a_researchers_whole_job(tmp_path, monkeypatch):
     start, check, run = tutorial("sh")
     shell(start, tmp_path)
     study = tmp_path / "study"
-    torch.save({"backbone": BACKBONES["nature_cnn"]().state_dict()}, study / "their weights.pth")
+    torch.save({"backbone": build_backbone("nature_cnn", OBSERVATIONS).state_dict()}, study / "their weights.pth")
     foreign = {"encoder": "their weights.pth", "label": "=R&D <their_net>"}
     (study / "mine.yaml").write_text(
         tutorial("yaml")[0].replace("[time_order]", "[time_order, their_net]")

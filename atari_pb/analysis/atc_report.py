@@ -9,10 +9,10 @@ from atari_pb.analysis.collect import collect, stored
 from atari_pb.analysis.notes import data_note
 from atari_pb.analysis.results import Look, Results
 from atari_pb.files import read_tensor_header
+from atari_pb.study.arm import Run
 from atari_pb.study.atc_study import PRETRAINED_ON, AtcStudy
 from atari_pb.study.departures import atc_departures
 from atari_pb.study.jobs import trained_encoder_path
-from atari_pb.study.study import Run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,7 +9,8 @@ from atari_pb.analysis.published import published_results
 from atari_pb.analysis.results import Look, Results, interval_note
 from atari_pb.analysis.statistics import rank_correlation
 from atari_pb.analysis.tables.table import Table
-from atari_pb.catalogue.methods import PAPER_SCENARIOS, SCENARIOS
+from atari_pb.catalogue.methods import PAPER_SCENARIOS
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.outputs import Selection
 
@@ -32,7 +33,7 @@ def beside_paper(ours: Results) -> Results:
         ours, scores=pd.concat([ours.scores, theirs.dropna(axis=1, how="all")]), methods=ours.methods | looks
     )
     agreement = "; ".join(
-        f"{SCENARIOS[scenario]} {DISTRIBUTIONS[distribution]} {value:.2f}"
+        f"{SCENARIOS[scenario].label} {DISTRIBUTIONS[distribution]} {value:.2f}"
         for (scenario, distribution), value in subset_agreement(combined).items()
     )
     combined.note = (

@@ -1,6 +1,6 @@
 """What each figure and table shows."""
 
-from atari_pb.catalogue.methods import SCENARIOS
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.outputs import DATA_SIZE, OPTIMALITY, PER_GAME_TABLES
 
@@ -46,7 +46,7 @@ def caption(name: str) -> str:
     if name in PER_GAME_TABLES:
         table = PER_GAME_TABLES[name]
         assert table.scenarios and table.distributions and table.variants
-        shown = f"{SCENARIOS[table.scenarios[0]]} in {DISTRIBUTIONS[table.distributions[0]]} games"
+        shown = f"{SCENARIOS[table.scenarios[0]].label} in {DISTRIBUTIONS[table.distributions[0]]} games"
         return f"Table {name.removeprefix('table')}. Mean scores of {shown}{_VARIED.get(table.variants, '')}."
     if name.startswith("variant_"):
         return f"The variant {name.removeprefix('variant_')} beside the main study."

@@ -10,11 +10,12 @@ import pandas as pd
 from atari_pb.analysis.notes import study_note
 from atari_pb.analysis.results import Look, Results
 from atari_pb.analysis.statistics import normalise
-from atari_pb.catalogue.methods import BACKBONE_PARAMETERS
+from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.scenarios.run_file import read_run
+from atari_pb.study.arm import Arm, Run
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.jobs import Job
-from atari_pb.study.study import Arm, Run, Study
+from atari_pb.study.study import Study
 from atari_pb.suites.atari.games import GAMES
 
 
@@ -54,7 +55,7 @@ def normaliser_of(study: Study, task: Task) -> tuple[float, float, str]:
 
 def _sizes(arm: Arm) -> dict[str, str]:
     backbone = arm.settings.model.backbone
-    sizes = {"model": f"{backbone}, {short_count(BACKBONE_PARAMETERS[backbone])} weights"}
+    sizes = {"model": f"{backbone}, {short_count(BACKBONES[backbone].parameters)} weights"}
     if any(method.objective for method in arm.methods):
         sizes["size"] = short_count(sum(job.spec.model_dump()["rows"] for job in arm.pretrain_slices()))
     return sizes

@@ -12,26 +12,26 @@ from pathlib import Path
 
 import torch
 
-from atari_pb.models.backbones import BACKBONES
-from atari_pb.scenarios.ppo.online_atc import update_counts
+from atari_pb.models.backbones import build_backbone
+from atari_pb.models.user_code import neighbours_importable
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.base import Cost
+from atari_pb.scenarios.rainbow import AgentSpec
 from atari_pb.specs.jobs import (
-    AgentSpec,
-    CloningSpec,
     EmulatorSpec,
     EncoderSpec,
-    PPOSpec,
-    RainbowSpec,
     ReferenceSpec,
+    RunSpec,
     TeacherSpec,
 )
-from atari_pb.specs.protocol import Play, Rainbow
+from atari_pb.specs.protocol import Play
 from atari_pb.specs.site import Compute
 from atari_pb.study.jobs import Job
+from atari_pb.suites import DEFAULT_OBSERVATIONS, TASKS
 from atari_pb.suites.atari.environment import AtariEnv
-from atari_pb.suites.atari.games import GAMES
+from atari_pb.suites.atari.trial import trial_slices
 from atari_pb.training.devices import Hardware
 from atari_pb.training.learner import Learner
-from atari_pb.training.trial import trial_slices
 
 _EPISODE_STEPS, _START_SECONDS, _UPDATE_SECONDS = 2000, 3.0, 0.005
 
@@ -46,7 +46,7 @@ def _seconds_per_call(work: Callable[[], object]) -> float:
 
 
 def _rows(job: Job) -> int:
-    return sum(parent.spec.model_dump()["rows"] for parent in job.inputs["slices"])
+    return sum(parent.spec.model_dump()["rows"] for parent in job.inputs.get("slices", ()))
 
 
 class Estimator:
@@ -58,9 +58,9 @@ class Estimator:
         self.step_seconds = _seconds_per_call(lambda: env.step(0)[2] and env.reset())
 
     def _image_seconds(self, backbone: str, learning: bool) -> float:
-        network = self.hardware.to_device(BACKBONES[backbone]())
+        network = self.hardware.to_device(build_backbone(backbone, DEFAULT_OBSERVATIONS))
         few = self.hardware.device.type == "cpu" and backbone.startswith("resnet")
-        images = torch.rand(4 if few else 64, 4, 84, 84, device=self.hardware.device)
+        images = torch.rand(4 if few else 64, *DEFAULT_OBSERVATIONS.shape, device=self.hardware.device)
 
         def work() -> float:
             with torch.set_grad_enabled(learning), self.hardware.autocast():
@@ -71,7 +71,7 @@ class Estimator:
 
         return _seconds_per_call(work) / len(images)
 
-    def _passes_per_window(self, spec: EncoderSpec, file: str | None) -> tuple[float, float]:
+    def _passes_per_window(self, spec: EncoderSpec, file: Path | None) -> tuple[float, float]:
         """Images through the backbone without and with gradients, counted in one step on a tiny model."""
         key = f"{spec.objective} {spec.code} {spec.options}"
         if key not in self._passes:
@@ -79,7 +79,8 @@ class Estimator:
             small = spec.model_copy(
                 update={"model": model, "training": spec.training.model_copy(update={"batch_size": 2})}
             )
-            learner = Learner(small, trial_slices(), Hardware(Compute(device="cpu")), file=Path(file) if file else None)
+            with neighbours_importable(file):
+                learner = Learner(small, trial_slices(), Hardware(Compute(device="cpu")), file=file)
             counts = [0.0, 0.0]
 
             def count(module: object, inputs: tuple[torch.Tensor, ...]) -> None:
@@ -87,7 +88,8 @@ class Estimator:
 
             for backbone in learner.backbones():
                 next(backbone.children()).register_forward_pre_hook(count)
-            learner.backward(0, learner.read(0))
+            with neighbours_importable(file):
+                learner.backward(0, learner.read(0))
             self._passes[key] = (counts[0], counts[1])
         return self._passes[key]
 
@@ -95,47 +97,24 @@ class Estimator:
         step = self.step_seconds + (self.image_seconds(backbone, False) if backbone else 0.0)
         return play.episodes * min(emulator.max_steps, _EPISODE_STEPS) * step
 
-    def _rainbow(self, settings: Rainbow, backbone: str, frozen: bool) -> float:
-        forward = self.image_seconds(backbone, False)
-        if not frozen:
-            sample = 2 * forward + self.image_seconds(backbone, True)
-        else:
-            sample = 0.0 if settings.cached_views else 2 * forward
-        updates = (settings.steps - settings.learning_starts) * settings.updates_per_step
-        acting = settings.steps * (self.step_seconds + (1 + settings.cached_views) * forward)
-        return acting + updates * (_UPDATE_SECONDS + settings.batch_size * sample)
-
-    def _ppo(self, spec: PPOSpec) -> float:
-        settings, contrast = spec.training, spec.contrast
-        forward, learning = (self.image_seconds(spec.model.backbone, each) for each in (False, True))
-        updating = settings.epochs * (
-            settings.minibatches * _UPDATE_SECONDS / settings.iteration_steps + learning * (not spec.frozen)
-        )
-        pairs = sum(update_counts(contrast, settings)) * contrast.batch_size * contrast.sequence if contrast else 0
-        return settings.steps * (self.step_seconds + forward + updating) + pairs * (forward + learning)
+    def _training(self, cost: Cost, backbone: str) -> float:
+        passes = cost.forward * self.image_seconds(backbone, False) + cost.backward * self.image_seconds(backbone, True)
+        return _START_SECONDS + passes + cost.updates * _UPDATE_SECONDS + cost.env_steps * self.step_seconds
 
     def seconds(self, job: Job) -> float:
         """A user's own encoder is timed as the study's backbone."""
         spec = job.spec
         if isinstance(spec, EncoderSpec) and "full_run" not in job.inputs:
-            still, learning = self._passes_per_window(spec, job.extras.get("file"))
-            backbone, settings = spec.model.backbone, spec.training
-            windows = _rows(job) * min(settings.epochs, settings.stop_epoch or math.inf)
-            window = still * self.image_seconds(backbone, False) + learning * self.image_seconds(backbone, True)
-            return _START_SECONDS + windows * (window + _UPDATE_SECONDS / settings.batch_size)
-        if isinstance(spec, CloningSpec):
-            images = _rows(job) * (spec.training.cached_views or spec.training.epochs)
-            updates = _rows(job) * spec.training.epochs / spec.training.batch_size
-            training = images * self.image_seconds(spec.model.backbone, not spec.frozen) + updates * _UPDATE_SECONDS
-            return _START_SECONDS + training + self._playing(spec.emulator, spec.play, spec.model.backbone)
-        if isinstance(spec, RainbowSpec):
-            training = self._rainbow(spec.training, spec.model.backbone, spec.frozen)
-            return _START_SECONDS + training + self._playing(spec.emulator, spec.play, spec.model.backbone)
-        if isinstance(spec, PPOSpec):
-            return _START_SECONDS + self._ppo(spec) + self._playing(spec.emulator, spec.play, spec.model.backbone)
+            still, learning = self._passes_per_window(spec, job.extras.file)
+            windows = _rows(job) * min(spec.training.epochs, spec.training.stop_epoch or math.inf)
+            cost = Cost(windows * still, windows * learning, windows / spec.training.batch_size)
+            return self._training(cost, spec.model.backbone)
+        if isinstance(spec, RunSpec):
+            training = self._training(SCENARIOS[job.rule].cost(spec, _rows(job)), spec.model.backbone)
+            return training + self._playing(spec.emulator, spec.play, spec.model.backbone)
         if isinstance(spec, AgentSpec):
-            return _START_SECONDS + self._rainbow(spec.rainbow, spec.model.backbone, frozen=False)
+            return self._training(spec.rainbow.cost(frozen=False), spec.model.backbone)
         if isinstance(spec, ReferenceSpec):
-            policies = GAMES[spec.emulator.game].actions.count if spec.policy == "held_actions" else 1
+            policies = getattr(TASKS[spec.emulator.game].actions, "count", 1) if spec.policy == "held_actions" else 1
             return 1.0 + policies * self._playing(spec.emulator, spec.play, None)
         return 1.0 + (spec.rows * self.step_seconds if isinstance(spec, TeacherSpec) else 0.0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.departures import departures
 from atari_pb.study.settings import expand_groups
@@ -77,7 +78,7 @@ def study_note(study: Study, tasks: Sequence[Task] = (), layouts: Mapping[str, s
     parts = [data_note(study, tasks, layouts or {}, normalised=bool(tasks))]
     if excluded := expand_groups(settings.games.exclude):
         parts.append(f"Games left out: {_listed(excluded)}.")
-    wanted = (*settings.pretrain.runs, *settings.offline_bc.runs)
+    wanted = (*settings.pretrain.runs, *OFFLINE_BC.settings_in(settings).runs)
     dropped = {task.game: sorted(set(wanted) - set(study.data.runs(task, wanted))) for task in used}
     if short := [f"{game} {runs}" for game, runs in dropped.items() if runs]:
         parts.append(f"Runs of data left out: {_listed(short)}.")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from atari_pb.catalogue.methods import BACKBONE_PARAMETERS
+from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import unknown_name
 from atari_pb.specs.jobs import DownloadSpec
 from atari_pb.study.atc_study import AtcStudy
@@ -61,7 +61,7 @@ def disk_bytes(jobs: Sequence[Job]) -> int:
         if job.path.suffix == ".slice" or job.rule == "train_agent":
             total += spec["rows"] * len(spec.get("log_from", [0])) * _SLICE_BYTES
         elif job.rule in ("pretrain", "initialise"):
-            total += 4 * BACKBONE_PARAMETERS[spec.get("model", spec)["backbone"]]
+            total += 4 * BACKBONES[spec.get("model", spec)["backbone"]].parameters
         else:
             total += 50_000
     return total

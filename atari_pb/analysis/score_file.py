@@ -10,8 +10,9 @@ from atari_pb.analysis.published import paper_normalisers
 from atari_pb.analysis.results import SCORE_COLUMNS, Look, Results
 from atari_pb.analysis.sheet import Sheet, letters, read_sheet
 from atari_pb.analysis.statistics import normalise
-from atari_pb.catalogue.methods import BUILT_IN, SCENARIOS
+from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.errors import UserError, unknown_name
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.suites.atari.games import find_game
 
 BOOTSTRAP_REPS = 5000

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 PAPER_SCENARIOS = {"offline_bc": "Offline BC", "online_rl": "Online RL"}
-SCENARIOS = PAPER_SCENARIOS | {"online_ppo": "Online PPO"}
 ATC_ARMS = {
     "ppo": "Plain PPO",
     "decoupled": "Decoupled ATC",
@@ -17,16 +16,6 @@ DATA_TYPES = {
     "demonstration": "Demonstration",
     "trajectory": "Trajectory",
     "other": "Other",
-}
-BACKBONE_PARAMETERS = {
-    "resnet50": 23_458_048,
-    "resnet18": 11_170_048,
-    "resnet18_half": 2_813_184,
-    "nature_cnn": 77_984,
-    "atc_cnn": 77_984,
-    "atc_cnn_wide": 295_232,
-    "small_cnn": 79_936,
-    "tiny_cnn": 24_640,
 }
 
 

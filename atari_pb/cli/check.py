@@ -17,13 +17,14 @@ def main(options: Namespace) -> None:
         "model": {"backbone": options.backbone},
         "method_settings": {"yours": {**key_values(options.set), "objective": options.file}},
     }
-    method = resolve_methods(load_settings(shipped_workflow(), overrides))[0]
+    settings = load_settings(shipped_workflow(), overrides)
+    method = resolve_methods(settings)[0]
 
     from atari_pb.training.contract import BATCH_SIZE, check_objective
 
     print(f"{method.objective} on {method.model.backbone}, in batches of {BATCH_SIZE}, on the CPU")
     broken = 0
-    for finding in check_objective(method):
+    for finding in check_objective(method.encoder_spec(settings.augmentation), method.file):
         broken += not finding.kept
         print(f"{'ok  ' if finding.kept else 'FAIL'}  {finding.promise}" + f": {finding.detail}" * bool(finding.detail))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

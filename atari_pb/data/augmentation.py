@@ -1,4 +1,4 @@
-"""Random shift and intensity jitter. One draw covers the four frames of a stack."""
+"""Random shift and intensity jitter. One draw covers all frames of a stack."""
 
 from collections.abc import Callable
 

@@ -7,7 +7,6 @@ from torch import Tensor
 from atari_pb.data.augmentation import Draws, augment, shift, to_device
 from atari_pb.data.windows import Windows
 from atari_pb.specs.protocol import Augmentation
-from atari_pb.suites.atari.games import STACK
 
 
 class GameIndex:
@@ -52,7 +51,7 @@ class Batch:
         self.progress = progress
         """The share of the schedule that is done."""
         self.random = Draws(key, rows, batch_size, device)
-        self._augmentation = augmentation
+        self._augmentation, self._stack = augmentation, windows.stack
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -60,11 +59,11 @@ class Batch:
     def stack(self, step: int | Tensor = 0) -> Tensor:
         """The bytes of the stack at `step`, which may differ by row."""
         if isinstance(step, int):
-            if not 0 <= step <= self.frames.shape[1] - STACK:
+            if not 0 <= step <= self.frames.shape[1] - self._stack:
                 raise IndexError(f"the window has no stack at step {step}: add it to Window.stacks")
-            return self.frames[:, step : step + STACK]
+            return self.frames[:, step : step + self._stack].flatten(1, -3)
         rows = torch.arange(len(self), device=step.device)[:, None]
-        return self.frames[rows, step[:, None] + torch.arange(STACK, device=step.device)]
+        return self.frames[rows, step[:, None] + torch.arange(self._stack, device=step.device)].flatten(1, -3)
 
     def view(self, step: int | Tensor = 0, draw: object = None) -> Tensor:
         """The augmented stack at `step`. Views share their augmentation if they share `draw`, by default the step."""

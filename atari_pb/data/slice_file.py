@@ -6,6 +6,7 @@ window of stacks needs only one or two blocks.
 
 import hashlib
 import json
+import math
 import mmap
 import threading
 from collections.abc import Iterable
@@ -18,20 +19,14 @@ import safetensors.numpy
 import zstandard
 
 from atari_pb.errors import UserError
-from atari_pb.files import check_stamp, stamp, write_bytes
-from atari_pb.suites.atari.games import FRAME_SHAPE
+from atari_pb.files import Header, check_stamp, sealed, stamp, write_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BLOCK_ROWS = 10
-_FRAME_BYTES = FRAME_SHAPE[0] * FRAME_SHAPE[1]
-_ARRAYS = {
-    "actions": np.uint8,
-    "block_offsets": np.int64,
-    "blocks": np.uint8,
-    "rewards": np.float32,
-    "terminals": np.bool_,
-    "truncations": np.bool_,
-}
+_FIELDS = ("actions", "rewards", "terminals", "truncations")
+_ARRAYS = ("actions", "block_offsets", "blocks", "rewards", "terminals", "truncations")
+_DTYPES = {"U8": np.uint8, "I64": np.int64, "F32": np.float32, "BOOL": np.bool_}
+_VERSION_1_FRAMES = (84, 84)
 _per_thread = threading.local()
 
 
@@ -46,11 +41,26 @@ class Transitions:
     truncations: np.ndarray
 
 
-def _checksum(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
-    digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
-    for name in _ARRAYS:
-        digest.update(arrays[name].data)
+def _checksum(start: object, arrays: Iterable[np.ndarray]) -> str:
+    digest = hashlib.sha256(json.dumps(start, sort_keys=True).encode())
+    for array in arrays:
+        digest.update(array.data)
     return digest.hexdigest()
+
+
+def _stored_checksum(arrays: dict[str, np.ndarray]) -> str:
+    layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
+    return _checksum(layout, (arrays[name] for name in _ARRAYS))
+
+
+def _exactly(values: np.ndarray, name: str, *dtypes: type) -> np.ndarray:
+    """In the first of these types that holds every value."""
+    for dtype in dtypes:
+        with np.errstate(invalid="ignore"):
+            stored: np.ndarray = values.astype(dtype)
+        if np.array_equal(stored, values):
+            return stored
+    raise UserError(f"A slice cannot hold {values[stored != values][0]} among its {name}.")
 
 
 class SliceWriter:
@@ -63,26 +73,37 @@ class SliceWriter:
         """False where row 0 lies inside an episode, so that the first rows have no whole stack."""
         self.tail_return: float | None = None
         """The clipped return that the last episode earned after the last row, where that is known."""
-        self.origin: dict[str, Any] = {}
+        self.origin: Header = {}
         self._compressor = zstandard.ZstdCompressor(level=9)
         self._blocks: list[bytes] = []
         self._pending = bytearray()
-        self._fields: dict[str, list[np.ndarray]] = {
-            name: [] for name in ("actions", "rewards", "terminals", "truncations")
-        }
+        self._frame_shape: tuple[int, ...] = ()
+        self._frames_digest = hashlib.sha256()
+        self._fields: dict[str, list[np.ndarray]] = {name: [] for name in _FIELDS}
 
     def add(self, transitions: Transitions) -> None:
-        frames = transitions.frames
-        if frames.dtype != np.uint8 or frames.shape[1:] != FRAME_SHAPE:
-            raise ValueError(f"frames must be uint8 (n, 84, 84), not {frames.dtype} {frames.shape}")
-        for name, parts in self._fields.items():
-            values: np.ndarray = np.array(getattr(transitions, name), _ARRAYS[name])
-            if values.shape != (len(frames),):
-                raise ValueError(f"{len(frames)} frames came with {values.shape} {name}")
-            parts.append(values)
+        """An action is a whole number, or a vector."""
+        frames, actions = transitions.frames, np.asarray(transitions.actions)
+        self._frame_shape = self._frame_shape or frames.shape[1:]
+        if frames.dtype != np.uint8 or frames.shape[1:] != self._frame_shape:
+            raise UserError(f"Frames must be uint8, and of one shape, not {frames.dtype} {frames.shape}.")
+        fields = {
+            "actions": actions.astype(np.float32)
+            if actions.ndim == 2
+            else _exactly(actions, "actions", np.uint8, np.int64),
+            "rewards": np.array(transitions.rewards, np.float32),
+            "terminals": _exactly(np.asarray(transitions.terminals), "terminals", bool),
+            "truncations": _exactly(np.asarray(transitions.truncations), "truncations", bool),
+        }
+        for name, values in fields.items():
+            if values.shape[: 1 if name == "actions" else None] != (len(frames),):
+                raise UserError(f"{len(frames):,} frames came with {name} of shape {values.shape}.")
+        for name, values in fields.items():
+            self._fields[name].append(values)
         self.rows += len(frames)
-        self._pending += frames.tobytes()
-        block_bytes = BLOCK_ROWS * _FRAME_BYTES
+        self._frames_digest.update(content := frames.tobytes())
+        self._pending += content
+        block_bytes = BLOCK_ROWS * math.prod(self._frame_shape)
         whole = len(self._pending) // block_bytes * block_bytes
         for start in range(0, whole, block_bytes):
             self._blocks.append(self._compressor.compress(self._pending[start : start + block_bytes]))
@@ -96,32 +117,32 @@ class SliceWriter:
         """The slice, without a file."""
         return Slice(Path(self.game), *self._content({}))
 
-    def _content(self, details: dict[str, Any]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    def _content(self, details: Header) -> tuple[Header, dict[str, np.ndarray]]:
         blocks = self._blocks + ([self._compressor.compress(self._pending)] if self._pending else [])
-        arrays = {name: np.concatenate(parts) for name, parts in self._fields.items()}
-        arrays["blocks"] = np.frombuffer(b"".join(blocks), np.uint8)
-        arrays["block_offsets"] = np.cumsum([0, *map(len, blocks)], dtype=np.int64)
+        arrays = {name: np.ascontiguousarray(np.concatenate(parts)) for name, parts in self._fields.items()}
         finished = arrays["terminals"][-1] or arrays["truncations"][-1]
-        header = stamp("slice", FORMAT_VERSION) | {
+        content = {
             "game": self.game,
-            "block_rows": BLOCK_ROWS,
+            "frame_shape": list(self._frame_shape),
             "starts_episode": self.starts_episode,
             "tail_return": 0.0 if finished else self.tail_return,
-            "origin": self.origin,
-            **details,
         }
-        header["sha256"] = _checksum(header, arrays)
-        return header, arrays
+        # Its identity is that of the transitions, whichever packages compressed them and wherever they came from.
+        identity = _checksum([content, self._frames_digest.hexdigest()], arrays.values())
+        arrays["blocks"] = np.frombuffer(b"".join(blocks), np.uint8)
+        arrays["block_offsets"] = np.cumsum([0, *map(len, blocks)], dtype=np.int64)
+        header = stamp("slice", FORMAT_VERSION) | content | {"block_rows": BLOCK_ROWS, "origin": self.origin, **details}
+        return sealed(header | {"sha256": identity, "arrays_sha256": _stored_checksum(arrays)}), arrays
 
 
 class Frames:
-    """A slice's frames, indexed like a uint8 array of shape (rows, 84, 84)."""
+    """A slice's frames, indexed like a uint8 array with a frame in each row."""
 
     dtype = np.dtype(np.uint8)
 
-    def __init__(self, blocks: np.ndarray, offsets: np.ndarray, block_rows: int, rows: int) -> None:
+    def __init__(self, blocks: np.ndarray, offsets: np.ndarray, block_rows: int, shape: tuple[int, ...]) -> None:
         self._blocks, self._offsets, self._block_rows = blocks.data, offsets.data.cast("B").cast("q"), block_rows
-        self.shape = (rows, *FRAME_SHAPE)
+        self.shape, self._frame_bytes = shape, math.prod(shape[1:])
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -134,7 +155,7 @@ class Frames:
             row = range(len(self))[index]
             return self[row : row + 1][0]
         rows = range(len(self))[index] if isinstance(index, slice) else np.arange(len(self))[np.asarray(index)]
-        frames = np.empty((len(rows), *FRAME_SHAPE), np.uint8)
+        frames = np.empty((len(rows), *self.shape[1:]), np.uint8)
         if isinstance(rows, range) and rows.step == 1:
             self.read_into(frames, rows.start)
         else:
@@ -149,7 +170,7 @@ class Frames:
             return
         # Plain buffers: this runs for every window, and NumPy's indexing would cost a tenth of the time.
         unpack, offsets, target = _per_thread.decompressor.decompress, self._offsets, out.data.cast("B")
-        block, skip = divmod(start * _FRAME_BYTES, self._block_rows * _FRAME_BYTES)
+        block, skip = divmod(start * self._frame_bytes, self._block_rows * self._frame_bytes)
         while len(target):
             frames = memoryview(unpack(self._blocks[offsets[block] : offsets[block + 1]]))[skip : skip + len(target)]
             target[: len(frames)] = frames
@@ -159,14 +180,15 @@ class Frames:
 class Slice:
     """An open slice file. `terminals` marks episodes that ended, and `truncations` those that were cut off."""
 
-    def __init__(self, path: Path, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    def __init__(self, path: Path, header: Header, arrays: dict[str, np.ndarray]) -> None:
         self.path, self.header = path, header
         self.game: str = header["game"]
         self.starts_episode: bool = header["starts_episode"]
         self.tail_return: float | None = header["tail_return"]
         self.actions, self.rewards = arrays["actions"], arrays["rewards"]
         self.terminals, self.truncations = arrays["terminals"], arrays["truncations"]
-        self.frames = Frames(arrays["blocks"], arrays["block_offsets"], header["block_rows"], len(self.actions))
+        shape = (len(self.actions), *header.get("frame_shape", _VERSION_1_FRAMES))
+        self.frames = Frames(arrays["blocks"], arrays["block_offsets"], header["block_rows"], shape)
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -176,7 +198,7 @@ class Slice:
         ends = (np.flatnonzero((self.terminals | self.truncations)[:-1]) + 1).tolist()
         return [range(start, stop) for start, stop in zip([0, *ends], [*ends, len(self)], strict=True)]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Header:
         """What encoders and runs keep of it, so that a report can name its data after the slice is purged."""
         ended = int((self.terminals | self.truncations).sum())
         counts = {"name": self.path.stem, "game": self.game, "rows": len(self), "episodes": ended}
@@ -187,7 +209,7 @@ class Slice:
         return Transitions(*(field[start:stop] for field in fields))
 
     def first_rows(self, rows: int, rewards: np.ndarray | None = None) -> SliceWriter:
-        """A copy of the first `rows` rows, with other `rewards` if they are given."""
+        """A copy of the first `rows` rows, with other `rewards` if they are given. Its return beyond is in signs."""
         if rows > len(self):
             raise UserError(f"{self.path} has {len(self):,} rows, and {rows:,} are needed.")
         rewards = self.rewards if rewards is None else rewards
@@ -204,6 +226,11 @@ class Slice:
         return writer
 
 
+def _mapped(content: mmap.mmap, data_start: int, entry: Header) -> np.ndarray:
+    shape, start = entry["shape"], data_start + entry["data_offsets"][0]
+    return np.frombuffer(content, _DTYPES[entry["dtype"]], math.prod(shape), start).reshape(shape)
+
+
 def open_slice(path: Path | str) -> Slice:
     """Map a slice file into memory, after checking it against its checksum."""
     path = Path(path)
@@ -217,11 +244,14 @@ def open_slice(path: Path | str) -> Slice:
         index = json.loads(content[8:data_start])
         header = json.loads(index["__metadata__"]["atari_pb"])
         check_stamp(path, header, "slice", FORMAT_VERSION)
-        arrays: dict[str, np.ndarray] = {
-            name: np.frombuffer(content, dtype, index[name]["shape"][0], data_start + index[name]["data_offsets"][0])
-            for name, dtype in _ARRAYS.items()
-        }
-        if header["sha256"] != _checksum({key: header[key] for key in header if key != "sha256"}, arrays):
+        arrays = {name: _mapped(content, data_start, index[name]) for name in _ARRAYS}
+        if header["format_version"] == 1:
+            whole = header["sha256"] == _checksum(
+                {key: header[key] for key in header if key != "sha256"}, arrays.values()
+            )
+        else:
+            whole = header["arrays_sha256"] == _stored_checksum(arrays)
+        if not whole:
             raise ValueError("wrong checksum")
     except (ValueError, LookupError, TypeError, OverflowError) as error:
         raise UserError(f"{path} is not a whole slice file ({error}). Delete it and make it again.") from None

@@ -1,24 +1,22 @@
 """Cutting slices into the windows that objectives train on. No window or stack spans two episodes."""
 
-import resource
+import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from atari_pb.data.slice_file import Slice, open_slice
+from atari_pb.data.slice_file import Slice
 from atari_pb.errors import UserError
-from atari_pb.suites.atari.games import FRAME_SHAPE, STACK
+from atari_pb.specs.task import Box, TaskSpec
 
 
 @dataclass(frozen=True)
 class Window:
-    """What one sample holds, counted in steps from its first step t. Rewards are clipped to their sign."""
+    """What one sample holds, counted in steps from its first step t. Rewards are as the task transforms them."""
 
     stacks: tuple[int, ...] = (0,)
-    """The steps whose stacks of four frames are needed."""
+    """The steps whose stacks of frames are needed."""
     actions: int = 0
     """How many actions are needed, from t on. `rewards` and `returns_to_go` count likewise."""
     rewards: int = 0
@@ -43,8 +41,9 @@ class Window:
 
 @dataclass
 class Windows:
-    """A batch of windows. The stack at step k is `frames[:, k : k + 4]`."""
+    """A batch of windows. The stack at step k is `frames[:, k : k + stack]`."""
 
+    stack: int
     games: np.ndarray
     frames: np.ndarray
     actions: np.ndarray
@@ -53,31 +52,29 @@ class Windows:
     n_step_return: np.ndarray
     discount: np.ndarray
 
-
-def open_slices(paths: Sequence[Path]) -> list[Slice]:
-    # Each map holds a file descriptor, and the paper's 1,000 slices meet the usual limit of 1,024.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < len(paths) + 1024:
-        with suppress(ValueError, OSError):
-            wanted = len(paths) + 1024
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
-    return [open_slice(path) for path in paths]
+    def __getitem__(self, rows: slice) -> "Windows":
+        return Windows(self.stack, *(field[rows] for field in vars(self).values() if isinstance(field, np.ndarray)))
 
 
 class WindowSampler:
     """Numbers every window in the slices, game by game. It keeps one entry per episode, and none per row.
 
-    Frames are unpacked up front if they fit in `unpack_gb`.
+    `task` is one of theirs, or any of the same suite. Frames are unpacked up front if they fit in `unpack_gb`.
     """
 
     def __init__(
-        self, slices: Sequence[Slice], window: Window, games: Sequence[str] = (), unpack_gb: float = 0.0
+        self, slices: Sequence[Slice], window: Window, task: TaskSpec, games: Sequence[str] = (), unpack_gb: float = 0.0
     ) -> None:
-        self.window = window
+        self.window, self._task = window, task
+        for piece in slices:
+            if piece.frames.shape[1:] != task.observations.frame_shape:
+                raise UserError(
+                    f"{piece.path} has frames of {piece.frames.shape[1:]}, not {task.observations.frame_shape}."
+                )
         self.games = tuple(games or sorted({piece.game for piece in slices}))
         self._slices = sorted(slices, key=lambda piece: self.games.index(piece.game))
         self._game_numbers = np.array([self.games.index(piece.game) for piece in self._slices])
-        fits = sum(map(len, slices)) * FRAME_SHAPE[0] * FRAME_SHAPE[1] <= unpack_gb * 1e9
+        fits = sum(math.prod(piece.frames.shape) for piece in slices) <= unpack_gb * 1e9
         self._unpacked = [piece.frames[:] for piece in self._slices] if fits else None
 
         episodes, counts = [], []
@@ -85,7 +82,7 @@ class WindowSampler:
             for rows in piece.episodes():
                 if window.returns_to_go and rows.stop == len(piece) and piece.tail_return is None:
                     continue  # its returns would be understated
-                first = rows.start if rows.start or piece.starts_episode else STACK - 1
+                first = rows.start if rows.start or piece.starts_episode else task.observations.stack - 1
                 count = rows.stop - window.reach(bool(piece.terminals[rows.stop - 1])) - first
                 if count > 0:
                     episodes.append((number, rows.start, first, rows.stop))
@@ -97,15 +94,19 @@ class WindowSampler:
         return int(self._numbered_from[-1])
 
     def gather(self, numbers: np.ndarray) -> Windows:
-        window, size = self.window, len(numbers)
+        window, size, learnt = self.window, len(numbers), self._task.learnt_rewards
+        stack, actions = self._task.observations.stack, self._task.actions
         episode = np.searchsorted(self._numbered_from, numbers, side="right") - 1
         slice_numbers, starts, firsts, stops = self._episodes[episode].T
         steps = firsts + numbers - self._numbered_from[episode]
         ahead = max(window.stacks)
         batch = Windows(
+            stack=stack,
             games=self._game_numbers[slice_numbers],
-            frames=np.empty((size, STACK + ahead, *FRAME_SHAPE), np.uint8),
-            actions=np.empty((size, window.actions), np.int64),
+            frames=np.empty((size, stack + ahead, *self._task.observations.frame_shape), np.uint8),
+            actions=np.empty((size, window.actions, actions.size), np.float32)
+            if isinstance(actions, Box)
+            else np.empty((size, window.actions), np.int64),
             rewards=np.empty((size, window.rewards), np.float32),
             returns_to_go=np.empty((size, window.returns_to_go), np.float32),
             n_step_return=np.zeros(size, np.float32),
@@ -115,22 +116,22 @@ class WindowSampler:
         places = zip(slice_numbers.tolist(), starts.tolist(), steps.tolist(), stops.tolist(), strict=True)
         for row, (number, start, t, stop) in enumerate(places):
             piece = self._slices[number]
-            self._read_frames(batch.frames[row], number, t - STACK + 1, start, stop)
+            self._read_frames(batch.frames[row], number, t - stack + 1, start, stop)
             batch.actions[row] = piece.actions[t : t + window.actions]
             if window.rewards:
-                batch.rewards[row] = np.sign(piece.rewards[t : t + window.rewards])
+                batch.rewards[row] = learnt(piece.rewards[t : t + window.rewards])
             if window.returns_to_go:
                 beyond = piece.tail_return if stop == len(piece) else 0.0
-                returns = np.cumsum(np.sign(piece.rewards[t:stop])[::-1])[::-1]
+                returns = np.cumsum(learnt(piece.rewards[t:stop])[::-1])[::-1]
                 batch.returns_to_go[row] = returns[: window.returns_to_go] + beyond
             if window.n_step:
-                rewards = np.sign(piece.rewards[t : min(t + window.n_step, stop)])
+                rewards = learnt(piece.rewards[t : min(t + window.n_step, stop)])
                 batch.n_step_return[row] = rewards @ discounts[: len(rewards)]
                 batch.discount[row] = discounts[-1] if t + window.n_step < stop else 0.0
         return batch
 
     def _read_frames(self, out: np.ndarray, number: int, oldest: int, start: int, stop: int) -> None:
-        """Fill `out` from row `oldest` on, with black outside the episode's rows `start` to `stop`."""
+        """Fill `out` from row `oldest` on, padded before the episode's row `start`, and black from `stop` on."""
         low, high = max(oldest, start), min(oldest + len(out), stop)
         if high - low < len(out):
             out[:] = 0
@@ -139,3 +140,5 @@ class WindowSampler:
             self._slices[number].frames.read_into(inside, low)
         else:
             inside[:] = self._unpacked[number][low:high]
+        if low > oldest and self._task.observations.padding == "repeat":
+            out[: low - oldest] = inside[0]

@@ -2,15 +2,15 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from atari_pb.errors import UserError
-from atari_pb.models.user_code import load_from_file
-from atari_pb.suites.atari.games import FRAME_SHAPE, STACK
+from atari_pb.models.user_code import load_from_file, neighbours_importable
+from atari_pb.specs.task import Observations
 
 
 def as_feature_map(output: Tensor, prefix_tokens: int | None = None) -> Tensor:
@@ -23,39 +23,53 @@ def as_feature_map(output: Tensor, prefix_tokens: int | None = None) -> Tensor:
     return output
 
 
+def check_network(network: object, observations: Observations, place: str) -> None:
+    """Puts it in eval mode."""
+    if not isinstance(network, nn.Module):
+        raise UserError(f"{place} returned {type(network).__name__}, and should return a torch.nn.Module.")
+    try:
+        with torch.no_grad():
+            output = network.eval()(torch.zeros(2, *observations.shape))
+    except (RuntimeError, ValueError, AssertionError, TypeError) as error:
+        raise UserError(
+            f"{place} cannot take N x {observations}, which is {observations.stack} frames as channels: "
+            f"{str(error).splitlines()[0]}"
+        ) from None
+    if not isinstance(output, Tensor) or output.dim() not in (2, 3, 4) or len(output) != 2:
+        found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+        raise UserError(f"{place} gives {found} for 2 stacks; it should give (N, C, H, W), (N, T, C) or (N, C).")
+
+
 class OwnNetwork(nn.Module):
     """Whatever a user's function returns."""
 
-    def __init__(self, file: Path, function: str) -> None:
+    def __init__(self, network: Any, observations: Observations, place: str) -> None:
         super().__init__()
-        self.network = load_from_file(file, function)()
-        place = f"{file}:{function}"
-        if not isinstance(self.network, nn.Module):
-            raise UserError(f"{place} returned {type(self.network).__name__}, and should return a torch.nn.Module.")
-        try:
-            with torch.no_grad():
-                output = self.network.eval()(torch.zeros(2, STACK, *FRAME_SHAPE))
-        except (RuntimeError, ValueError, AssertionError) as error:
-            raise UserError(f"{place} cannot take (N, 4, 84, 84): {str(error).splitlines()[0]}") from None
-        if not isinstance(output, Tensor) or output.dim() not in (2, 3, 4) or len(output) != 2:
-            found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
-            raise UserError(f"{place} gives {found} for 2 stacks; it should give (N, C, H, W), (N, T, C) or (N, C).")
+        check_network(network, observations, place)
+        self.network = network
+
+    @classmethod
+    def from_function(cls, file: Path, function: str, observations: Observations) -> Self:
+        with neighbours_importable(file):
+            return cls(load_from_file(file, function)(), observations, f"{file}:{function}")
 
     def forward(self, images: Tensor) -> Tensor:
         return as_feature_map(self.network(images))
 
 
 class TimmNetwork(nn.Module):
-    """A timm model that takes the four frames as channels, resized and normalised as it was trained."""
+    """A timm model that takes a stack's frames as channels, resized and normalised as it was trained."""
 
-    def __init__(self, name: str, pretrained: bool) -> None:
+    def __init__(self, name: str, observations: Observations, pretrained: bool) -> None:
         super().__init__()
         try:
             import timm
         except ImportError:
             raise UserError("A timm encoder needs timm. Install the package with its `timm` extra.") from None
         try:
-            self.network: Any = timm.create_model(name, pretrained=pretrained, in_chans=STACK, num_classes=0)
+            self.network: Any = timm.create_model(
+                name, pretrained=pretrained, in_chans=observations.shape[0], num_classes=0
+            )
         except (RuntimeError, OSError, ValueError) as error:
             raise UserError(f"timm could not load {name}: {str(error).splitlines()[0]}") from None
         trained: Any = self.network.pretrained_cfg

@@ -11,8 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError
-from atari_pb.models.backbones import BACKBONES
+from atari_pb.models.backbones import build_backbone
+from atari_pb.suites import DEFAULT_OBSERVATIONS
 
 
 def _load_safely(path: Path) -> Any:
@@ -41,9 +43,12 @@ def read_authors_backbone(path: Path) -> tuple[str, dict[str, Tensor]]:
 
     shapes = {name: tuple(value.shape) for name, value in weights.items()}
     differences = {}
-    for backbone, build in BACKBONES.items():
+    for backbone in BACKBONES:
         with torch.device("meta"):
-            expected = {name: tuple(value.shape) for name, value in build().state_dict().items()}
+            expected = {
+                name: tuple(value.shape)
+                for name, value in build_backbone(backbone, DEFAULT_OBSERVATIONS).state_dict().items()
+            }
         differences[backbone] = [
             f"{name} is {shapes.get(name, 'absent')} and should be {expected.get(name, 'absent')}"
             for name in expected | shapes

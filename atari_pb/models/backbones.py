@@ -1,12 +1,15 @@
-"""Backbones: from (N, 4, 84, 84) in [0, 1] to a feature map."""
+"""Backbones: from a batch of observations in [0, 1] to a feature map."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
+from pkgutil import resolve_name
 
 import torch
 from torch import Tensor, nn
 
+from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.models.torch_seed import seed_torch
-from atari_pb.suites.atari.games import FRAME_SHAPE, STACK
+from atari_pb.specs.task import Observations
 
 
 def _norm(channels: int) -> nn.Module:
@@ -50,10 +53,10 @@ class Block(nn.Module):
 class ResNet(Layers):
     """The paper's ResNet: GroupNorm without parameters, and no max-pool. Weights are named as the authors' are."""
 
-    def __init__(self, depths: Sequence[int], width: int, bottleneck: bool) -> None:
+    def __init__(self, inputs: int, depths: Sequence[int], width: int, bottleneck: bool) -> None:
         super().__init__()
         channels = 64
-        self.add_module("stem", nn.Sequential(_conv(STACK, channels, 7, 2), _norm(channels), nn.ReLU(inplace=True)))
+        self.add_module("stem", nn.Sequential(_conv(inputs, channels, 7, 2), _norm(channels), nn.ReLU(inplace=True)))
         for stage, depth in enumerate(depths):
             blocks = nn.Sequential()
             for number in range(depth):
@@ -63,9 +66,17 @@ class ResNet(Layers):
             self.add_module(f"layer{stage + 1}", blocks)
 
 
-def nature_cnn(width: int = 32) -> nn.Module:
+def resnet50(observations: Observations) -> nn.Module:
+    return ResNet(observations.shape[0], (3, 4, 6, 3), 64, bottleneck=True)
+
+
+def resnet18(observations: Observations, width: int = 64) -> nn.Module:
+    return ResNet(observations.shape[0], (2, 2, 2, 2), width, bottleneck=False)
+
+
+def nature_cnn(observations: Observations, width: int = 32) -> nn.Module:
     return Layers(
-        nn.Conv2d(STACK, width, 8, 4), nn.ReLU(inplace=True),
+        nn.Conv2d(observations.shape[0], width, 8, 4), nn.ReLU(inplace=True),
         nn.Conv2d(width, 2 * width, 4, 2), nn.ReLU(inplace=True),
         nn.Conv2d(2 * width, 2 * width, 3), nn.ReLU(inplace=True),
     )  # fmt: skip
@@ -80,9 +91,9 @@ def kaiming(network: nn.Module) -> nn.Module:
     return network
 
 
-def atc_cnn(width: int) -> nn.Module:
+def atc_cnn(observations: Observations, width: int = 32) -> nn.Module:
     # With no GroupNorm, channels-last is faster on the CPU too.
-    return kaiming(nature_cnn(width)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return kaiming(nature_cnn(observations, width)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 class Motion(nn.Module):
@@ -92,43 +103,44 @@ class Motion(nn.Module):
     updates, and in these after a few hundred.
     """
 
+    def __init__(self, observations: Observations) -> None:
+        super().__init__()
+        self._stack = observations.stack
+
     def forward(self, images: Tensor) -> Tensor:
-        newest = images[:, -1:]
-        return torch.cat([newest - newest.mean((2, 3), keepdim=True), 8 * (images[:, :-1] - newest)], 1)
+        frames = images.unflatten(1, (self._stack, -1))
+        newest = frames[:, -1:]
+        return torch.cat([newest - newest.mean((3, 4), keepdim=True), 8 * (frames[:, :-1] - newest)], 1).flatten(1, 2)
 
 
-def strided_cnn(*channels: int) -> nn.Module:
-    """For CPU scales: three convolutions with the ResNet's normalisation and its 6 x 6 output."""
-    layers = Layers(Motion())
-    for inputs, outputs, kernel, stride in zip((STACK, *channels), channels, (5, 3, 3), (4, 2, 2), strict=False):
+def small_cnn(observations: Observations, width: int = 256) -> nn.Module:
+    """For CPU scales: three convolutions with the ResNet's normalisation and its output's size."""
+    layers = Layers(Motion(observations))
+    for inputs, outputs, kernel, stride in ((observations.shape[0], 16, 5, 4), (16, 32, 3, 2), (32, width, 3, 2)):
         layers.extend([_conv(inputs, outputs, kernel, stride), _norm(outputs), nn.ReLU(inplace=True)])
     return layers
 
 
-BACKBONES: dict[str, Callable[[], nn.Module]] = {
-    "resnet50": lambda: ResNet((3, 4, 6, 3), 64, bottleneck=True),
-    "resnet18": lambda: ResNet((2, 2, 2, 2), 64, bottleneck=False),
-    "resnet18_half": lambda: ResNet((2, 2, 2, 2), 32, bottleneck=False),
-    "nature_cnn": nature_cnn,
-    "atc_cnn": lambda: atc_cnn(32),
-    "atc_cnn_wide": lambda: atc_cnn(64),
-    "small_cnn": lambda: strided_cnn(16, 32, 256),
-    "tiny_cnn": lambda: strided_cnn(16, 32, 64),
-}
+resnet18_half, atc_cnn_wide = partial(resnet18, width=32), partial(atc_cnn, width=64)
+tiny_cnn = partial(small_cnn, width=64)
 
 
-def seeded_backbone(name: str, seed: int) -> nn.Module:
+def build_backbone(name: str, observations: Observations) -> nn.Module:
+    return resolve_name(BACKBONES[name].function)(observations)
+
+
+def seeded_backbone(name: str, observations: Observations, seed: int) -> nn.Module:
     """Seeds torch too. For one seed every method starts from the same weights, which are also Random's."""
     seed_torch("initial weights", seed)
-    return BACKBONES[name]()
+    return build_backbone(name, observations)
 
 
-def feature_shape(backbone: nn.Module) -> tuple[int, int, int]:
-    """(channels, height, width) of the backbone's output. Leaves running statistics alone."""
+def feature_shape(backbone: nn.Module, observations: Observations) -> tuple[int, int, int]:
+    """(channels, height, width) of the backbone's output. Compiles nothing, and leaves running statistics alone."""
     training = backbone.training
     device = next((weight.device for weight in backbone.parameters()), None)
     with torch.no_grad():
-        _, channels, height, width = backbone.eval()(torch.zeros(1, STACK, *FRAME_SHAPE, device=device)).shape
+        _, channels, height, width = backbone.eval().forward(torch.zeros(1, *observations.shape, device=device)).shape
     backbone.train(training)
     return channels, height, width
 

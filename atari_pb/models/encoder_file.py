@@ -1,26 +1,39 @@
 """The encoder file: a backbone's weights, how to build it, and what made it."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
+from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError
+from atari_pb.files import Header
 from atari_pb.models.adapters import OwnNetwork, TimmNetwork
 from atari_pb.models.authors_checkpoint import read_authors_backbone
-from atari_pb.models.backbones import BACKBONES
+from atari_pb.models.backbones import build_backbone
 from atari_pb.models.tensor_file import load_tensors, save_tensors
+from atari_pb.specs.task import Observations
+from atari_pb.suites import DEFAULT_OBSERVATIONS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
-def save_encoder(path: Path, weights: Mapping[str, Tensor], backbone: str, **details: Any) -> None:
+def save_encoder(
+    path: Path, weights: Mapping[str, Tensor], backbone: str, observations: Observations, **details: Any
+) -> None:
     """`backbone` is a built-in name, `timm:<model>` or `function:<name>`."""
-    save_tensors(path, "encoder", FORMAT_VERSION, weights, {"backbone": backbone, **details})
+    header = {"backbone": backbone, "observations": observations.model_dump(), **details}
+    save_tensors(path, "encoder", FORMAT_VERSION, weights, header)
 
 
-def read_encoder(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def observations_of(header: Header) -> Observations:
+    return Observations(**header["observations"]) if "observations" in header else DEFAULT_OBSERVATIONS
+
+
+def read_encoder(path: Path) -> tuple[dict[str, Tensor], Header]:
     """The weights and the header of an encoder file, or of an authors' checkpoint."""
     if path.is_file():
         with path.open("rb") as file:
@@ -31,31 +44,37 @@ def read_encoder(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return load_tensors(path, "encoder", FORMAT_VERSION)
 
 
-def build_encoder(path: Path, weights: dict[str, Tensor], backbone: str, code: Path | str | None) -> nn.Module:
+def new_network(path: Path, header: Header, code: Path | str | nn.Module | None) -> nn.Module:
+    """The encoder's network, before its weights are loaded."""
+    backbone, observations = header["backbone"], observations_of(header)
     kind, _, name = backbone.partition(":")
-    network: nn.Module
     if kind == "timm":
-        network = TimmNetwork(name, pretrained=False)
-    elif kind == "function":
+        return TimmNetwork(name, observations, pretrained=False)
+    if kind == "function":
         if code is None:  # its source is in the file, but opening a file never runs code
-            raise UserError(f"{path} was built by a function {name}(). Pass its file: load_encoder(path, code=FILE).")
-        network = OwnNetwork(Path(code), name)
-    elif backbone in BACKBONES:
-        network = BACKBONES[backbone]()
-    else:
+            raise UserError(f"{path} was built by {name}() in your own code. Pass code=FILE, or the module itself.")
+        if isinstance(code, nn.Module):
+            return OwnNetwork(copy.deepcopy(code).cpu().float(), observations, type(code).__name__)
+        return OwnNetwork.from_function(Path(code), name, observations)
+    if backbone not in BACKBONES:
         raise UserError(f"{path} holds a {backbone}, which this release does not know. Upgrade atari-pb.")
+    return build_backbone(backbone, observations)
+
+
+def with_weights(network: nn.Module, weights: Mapping[str, Tensor], path: Path) -> nn.Module:
     try:
         network.load_state_dict(weights)
     except RuntimeError as error:
-        raise UserError(f"The weights in {path} do not fit {backbone}: {str(error).splitlines()[1].strip()}") from None
+        raise UserError(f"The weights in {path} do not fit its network: {str(error).splitlines()[1].strip()}") from None
     return network.eval()
 
 
-def load_encoder(path: Path | str, code: Path | str | None = None) -> nn.Module:
-    """A module from float (N, 4, 84, 84) in [0, 1] to a feature map (N, C, H, W), on the CPU.
+def load_encoder(path: Path | str, code: Path | str | nn.Module | None = None) -> nn.Module:
+    """A module from float observations in [0, 1] to a feature map (N, C, H, W), on the CPU.
 
     Reads this project's encoder files and the authors' `.pth`. An encoder that a function built needs `code`,
-    the file with that function.
+    the file with that function; one that `evaluate` was given as a module needs such a module.
     """
     weights, header = read_encoder(Path(path))
-    return build_encoder(Path(path), weights, header["backbone"], code)
+    with torch.random.fork_rng(devices=[]):
+        return with_weights(new_network(Path(path), header, code), weights, Path(path))

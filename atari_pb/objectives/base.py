@@ -1,24 +1,32 @@
 """What an objective is, and what the loop gives it."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import NotRequired, Self, TypedDict, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from atari_pb.data.batch import Batch, GameIndex
 from atari_pb.data.windows import Window
+from atari_pb.errors import UserError
 from atari_pb.models.backbones import feature_shape, local_and_final
 from atari_pb.models.necks import build_neck
 from atari_pb.models.per_game import PerGameLinear
 from atari_pb.specs.protocol import Model
-from atari_pb.suites.atari.games import FRAME_SHAPE, GAMES, MAX_ACTIONS, STACK
+from atari_pb.specs.task import Discrete
+from atari_pb.suites import TASKS
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 Loss = tuple[Tensor, dict[str, Tensor]]
 """One loss per row, and metrics to log."""
+
+
+class ParameterGroup(TypedDict):
+    params: Iterable[Tensor]
+    lr_scale: NotRequired[float]
+    weight_decay: NotRequired[float]
 
 
 class Encoder(nn.Module):
@@ -37,14 +45,25 @@ class Parts:
 
     def __init__(self, backbone: nn.Module, games: Sequence[str], model: Model) -> None:
         self.backbone, self.games, self.model = backbone, tuple(games), model
-        self.feature_shape = feature_shape(backbone)
+        self.observations = TASKS[games[0]].observations
+        self.feature_shape = feature_shape(backbone, self.observations)
         self.latent = model.latent
+
+    @property
+    def actions(self) -> int:
+        """How many actions a head needs, to serve every game of the suite."""
+        return self._discrete(self.games[0]).most
+
+    def _discrete(self, game: str) -> Discrete:
+        if not isinstance(actions := TASKS[game].actions, Discrete):
+            raise UserError(f"This objective needs discrete actions, and those of {game} are continuous.")
+        return actions
 
     @property
     @torch.no_grad()
     def local_shape(self) -> tuple[int, ...]:
         """(channels, height, width) of the local features that `local_and_final` gives."""
-        return tuple(local_and_final(self.backbone, torch.zeros(1, STACK, *FRAME_SHAPE))[0].shape[1:])
+        return tuple(local_and_final(self.backbone, torch.zeros(1, *self.observations.shape))[0].shape[1:])
 
     def encoder(self) -> Encoder:
         return Encoder(self.backbone, build_neck(len(self.games), self.feature_shape, self.model))
@@ -54,21 +73,20 @@ class Parts:
         return PerGameLinear(len(self.games), inputs or self.latent, outputs, self.model.head_std)
 
     def action_mask(self) -> "ActionMask":
-        return ActionMask(self.games)
+        return ActionMask([self._discrete(game).count for game in self.games], self.actions)
 
 
 class ActionMask(nn.Module):
-    """Sets to minus infinity those of (N, ..., 18) scores that belong to actions which a row's game lacks."""
+    """Sets to minus infinity those of (N, ..., actions) scores that belong to actions which a row's game lacks."""
 
     lacking: Tensor
 
-    def __init__(self, games: Sequence[str]) -> None:
+    def __init__(self, counts: Sequence[int], most: int) -> None:
         super().__init__()
-        counts = torch.tensor([GAMES[game].actions.count for game in games])
-        self.register_buffer("lacking", torch.arange(MAX_ACTIONS) >= counts[:, None], persistent=False)
+        self.register_buffer("lacking", torch.arange(most) >= torch.tensor(counts)[:, None], persistent=False)
 
     def forward(self, scores: Tensor, games: GameIndex) -> Tensor:
-        lacking = self.lacking[games.ids].view(len(scores), *[1] * (scores.dim() - 2), MAX_ACTIONS)
+        lacking = self.lacking[games.ids].view(len(scores), *[1] * (scores.dim() - 2), -1)
         return scores.float().masked_fill(lacking, -torch.inf)
 
 
@@ -97,10 +115,16 @@ class Objective(nn.Module):
         self.moving_averages: list[tuple[nn.Module, nn.Module]] = []
 
     def moving_average_of(self, module: ModuleT) -> ModuleT:
-        """A copy without gradients, which the loop moves towards `module` after each step."""
-        average = copy.deepcopy(module).requires_grad_(False)
+        """A copy without gradients and in eval mode, which the loop moves towards `module` after each step."""
+        average = copy.deepcopy(module).requires_grad_(False).eval()
         self.moving_averages.append((module, average))
         return average
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for _, average in self.moving_averages:
+            average.eval()
+        return self
 
     def targets(self, batch: Batch) -> dict[str, Tensor]:
         """Whatever needs no gradient, with one entry per row. Runs before `loss`, in a pass of its own."""
@@ -109,7 +133,7 @@ class Objective(nn.Module):
     def loss(self, batch: Batch, targets: Targets) -> Loss:
         raise TypeError(f"{type(self).__name__} must define loss(self, batch, targets)")
 
-    def parameter_groups(self) -> list[dict[str, Any]]:
+    def parameter_groups(self) -> list[ParameterGroup]:
         """Each group is `{"params": ...}`, and may add `lr_scale` or `weight_decay`."""
         return [{"params": self.parameters()}]
 

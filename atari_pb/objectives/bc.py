@@ -2,7 +2,6 @@ from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
 from atari_pb.objectives.base import Loss, Objective, Parts, Targets
 from atari_pb.objectives.losses import classify
-from atari_pb.suites.atari.games import MAX_ACTIONS
 
 
 class BC(Objective):
@@ -16,7 +15,7 @@ class BC(Objective):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.encoder = parts.encoder()
-        self.head = parts.head(MAX_ACTIONS)
+        self.head = parts.head(parts.actions)
         self.mask = parts.action_mask()
 
     def loss(self, batch: Batch, targets: Targets) -> Loss:

@@ -7,29 +7,27 @@ from atari_pb.data.windows import Window
 from atari_pb.errors import UserError
 from atari_pb.models.precision import full_precision
 from atari_pb.objectives.base import Objective, Parts
-from atari_pb.suites.atari.games import MAX_ACTIONS
 
 
 class ConservativeQ(Objective):
-    """`now` and `later` give (N, 18, outputs): the network at t, and its moving average at t + n."""
+    """`now` and `later` give (N, actions, outputs): the network at t, and its moving average at t + n."""
 
     def __init__(self, parts: Parts, outputs: int, n_step: int, gamma: float, keep_rate: float) -> None:
         super().__init__(parts)
         if n_step < 1:
             raise UserError(f"CQL's n_step must be at least 1, not {n_step}.")
         self.window = Window(stacks=(0, n_step), actions=1, n_step=n_step, gamma=gamma)
-        self.keep_rates = (keep_rate, keep_rate)
-        self.encoder, self.head = parts.encoder(), parts.head(MAX_ACTIONS * outputs)
+        self.keep_rates, self.outputs = (keep_rate, keep_rate), outputs
+        self.encoder, self.head = parts.encoder(), parts.head(parts.actions * outputs)
         self.average, self.average_head = self.moving_average_of(self.encoder), self.moving_average_of(self.head)
         self.mask = parts.action_mask()
 
     def now(self, batch: Batch) -> Tensor:
-        return _by_action(self.head, self.encoder(batch.view(0), batch.games), batch)
+        return self._by_action(self.head, self.encoder(batch.view(0), batch.games), batch)
 
     def later(self, batch: Batch) -> Tensor:
-        return _by_action(self.average_head, self.average(batch.view(self.window.n_step), batch.games), batch)
+        return self._by_action(self.average_head, self.average(batch.view(self.window.n_step), batch.games), batch)
 
-
-def _by_action(head: nn.Module, latents: Tensor, batch: Batch) -> Tensor:
-    with full_precision(latents):
-        return head(latents.float(), batch.games).unflatten(1, (MAX_ACTIONS, -1))
+    def _by_action(self, head: nn.Module, latents: Tensor, batch: Batch) -> Tensor:
+        with full_precision(latents):
+            return head(latents.float(), batch.games).unflatten(1, (-1, self.outputs))

@@ -7,7 +7,6 @@ from atari_pb.errors import UserError
 from atari_pb.models.transformer import Transformer, position_code
 from atari_pb.objectives.base import Loss, Objective, Parts, Targets
 from atari_pb.objectives.losses import classify
-from atari_pb.suites.atari.games import MAX_ACTIONS
 
 
 class DT(Objective):
@@ -28,10 +27,10 @@ class DT(Objective):
         self.reward_scale = reward_scale
         self.encoder = parts.encoder()
         self.return_code = nn.Linear(1, parts.latent)
-        self.action_codes = nn.Embedding(MAX_ACTIONS, parts.latent)
+        self.action_codes = nn.Embedding(parts.actions, parts.latent)
         self.transformer = Transformer(parts.latent, layers, heads, mlp_ratio)
         self.register_buffer("positions", position_code(3 * steps, parts.latent), persistent=False)
-        self.head = parts.head(MAX_ACTIONS)
+        self.head = parts.head(parts.actions)
         self.mask = parts.action_mask()
 
     def logits(self, batch: Batch) -> Tensor:

@@ -4,7 +4,6 @@ from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
 from atari_pb.objectives.base import Loss, Objective, Parts, Targets
 from atari_pb.objectives.losses import classify
-from atari_pb.suites.atari.games import MAX_ACTIONS
 
 
 class IDM(Objective):
@@ -19,7 +18,7 @@ class IDM(Objective):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.encoder = parts.encoder()
-        self.head = parts.head(MAX_ACTIONS, inputs=2 * parts.latent)
+        self.head = parts.head(parts.actions, inputs=2 * parts.latent)
         self.mask = parts.action_mask()
 
     def loss(self, batch: Batch, targets: Targets) -> Loss:

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from atari_pb import UserError
-from atari_pb.objectives import MAX_ACTIONS, Batch, Loss, Objective, Parts, Targets, Window, classify
+from atari_pb.objectives import Batch, Loss, Objective, Parts, Targets, Window, classify
 from atari_pb.objectives.atc_parts import sometimes_shifted
 
 
@@ -22,13 +22,13 @@ class Inverse(Objective):
         self.window = Window(stacks=(0, future), actions=future)
         self.entropy_weight, self.shift_chance = entropy_weight, shift_chance
         inputs = 2 * math.prod(parts.feature_shape)
-        self.head = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, future * MAX_ACTIONS))
+        self.head = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, future * parts.actions))
         self.mask = parts.action_mask()
 
     def loss(self, batch: Batch, targets: Targets) -> Loss:
         ends = [sometimes_shifted(batch, step, self.shift_chance, "end") for step in self.window.stacks]
         pair = torch.cat([self.backbone(images).flatten(1) for images in ends], 1)
-        logits = self.mask(self.head(pair).unflatten(1, (-1, MAX_ACTIONS)), batch.games)
+        logits = self.mask(self.head(pair).unflatten(1, (self.window.actions, -1)), batch.games)
         errors, metrics = classify(logits, batch.actions)
         logs = logits.log_softmax(2)
         entropy = -(logs.exp() * logs.masked_fill(logs.isinf(), 0)).sum(2).mean(1)

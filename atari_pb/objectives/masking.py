@@ -11,7 +11,6 @@ from atari_pb.models.necks import two_layers
 from atari_pb.models.per_game import PerGameLinear, SpatialEmbedding
 from atari_pb.models.transformer import Transformer, grid_code
 from atari_pb.objectives.base import Parts
-from atari_pb.suites.atari.games import FRAME_SHAPE, STACK
 
 
 def patches(images: Tensor, rows: int, columns: int) -> Tensor:
@@ -31,8 +30,10 @@ class MaskedAutoencoder(nn.Module):
     ) -> None:
         super().__init__()
         channels, rows, columns = parts.feature_shape
-        if FRAME_SHAPE[0] % rows or FRAME_SHAPE[1] % columns:
-            raise UserError(f"A {rows} x {columns} feature map does not cut an 84 x 84 frame into whole patches.")
+        if parts.observations.height % rows or parts.observations.width % columns:
+            raise UserError(
+                f"A {rows} x {columns} feature map does not cut a stack of {parts.observations} into whole patches."
+            )
         if not 0 <= mask_ratio < 1:
             raise UserError(f"mask_ratio must be at least 0 and below 1, not {mask_ratio}.")
         width, games = parts.latent, len(parts.games)
@@ -45,7 +46,7 @@ class MaskedAutoencoder(nn.Module):
         self.bridge = nn.Sequential(nn.Linear(width, width), nn.ReLU())
         self.decoder = Transformer(width, layers[1], heads, mlp_ratio, cross)
         self.register_buffer("positions", grid_code(rows, columns, width), persistent=False)
-        pixels = STACK * math.prod(FRAME_SHAPE) // (rows * columns)
+        pixels = math.prod(parts.observations.shape) // (rows * columns)
         self.painter = PerGameLinear(games, width, pixels, std=2 / math.sqrt(width + pixels))
         nn.init.zeros_(self.painter.bias)
 

@@ -1,3 +1,4 @@
+import math
 from itertools import pairwise
 
 import torch
@@ -5,14 +6,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from atari_pb import UserError
-from atari_pb.objectives import MAX_ACTIONS, Batch, Loss, Objective, Parts, Targets, Window
+from atari_pb.objectives import Batch, Loss, Objective, Parts, Targets, Window
 from atari_pb.objectives.atc_parts import compressor
 
 
 class PixelControl(Objective):
-    """Predict how much each of 20 x 20 cells will change, with dueling Q maps and no bootstrapping.
+    """Predict how much each cell of a frame will change, with dueling Q maps and no bootstrapping.
 
-    With r_t the mean absolute change from frame t to t + 1 in a 4 x 4 cell of the central 80 x 80 pixels:
+    With r_t the mean absolute change from frame t to t + 1 in a 4 x 4 cell, less a border of 2 pixels:
     L = 1/2 sum over cells of ( Q(o_t, a_t) - sum_{i < horizon} gamma^i r_{t+i} )^2
     """
 
@@ -22,26 +23,31 @@ class PixelControl(Objective):
             raise UserError(f"Pixel control's horizon must be at least 1, not {horizon}.")
         # With n_step the window may run past the end of a game, where its frames are black.
         self.window = Window(stacks=(0, horizon), actions=1, n_step=horizon, gamma=gamma)
+        self.observations, self.actions = parts.observations, parts.actions
+        rows, columns = (math.ceil((side - 4) // 4 / 2) - 1 for side in parts.observations.shape[1:])
         self.network = nn.Sequential(
             parts.backbone, compressor(parts, code), nn.ReLU(),
-            nn.Linear(code, 32 * 9 * 9), nn.ReLU(), nn.Unflatten(1, (32, 9, 9)),
-            nn.ConvTranspose2d(32, 1 + MAX_ACTIONS, 4, 2),
+            nn.Linear(code, 32 * rows * columns), nn.ReLU(), nn.Unflatten(1, (32, rows, columns)),
+            nn.ConvTranspose2d(32, 1 + parts.actions, 4, 2),
         )  # fmt: skip
         self.mask = parts.action_mask()
 
     def targets(self, batch: Batch) -> dict[str, Tensor]:
-        frames = [batch.stack(step)[:, -1:, 2:82, 2:82] for step in range(self.window.n_step + 1)]
+        frames = [
+            batch.stack(step)[:, -self.observations.channels :, 2:-2, 2:-2] for step in range(self.window.n_step + 1)
+        ]
         total = torch.zeros(frames[0].shape, device=frames[0].device)
         for step, (now, later) in enumerate(pairwise(frames)):
             change = torch.maximum(now, later) - torch.minimum(now, later)
             past_the_end = (batch.discount == 0) & (later.flatten(1).amax(1) == 0)
             total.add_(change * ~past_the_end.view(-1, 1, 1, 1), alpha=self.window.gamma**step / 255)
-        return {"returns": F.avg_pool2d(total, 4)[:, 0]}
+        return {"returns": F.avg_pool2d(total, 4).mean(1)}
 
     def loss(self, batch: Batch, targets: Targets) -> Loss:
         maps = self.network(batch.stack(0) / 255).float()
+        maps = maps[..., : targets["returns"].shape[1], : targets["returns"].shape[2]]
         value, advantages = maps[:, 0], maps[:, 1:]
-        evenly = self.mask(maps.new_zeros(len(batch), MAX_ACTIONS), batch.games).softmax(1)
-        taken = batch.actions == torch.arange(MAX_ACTIONS, device=maps.device)
+        evenly = self.mask(maps.new_zeros(len(batch), self.actions), batch.games).softmax(1)
+        taken = batch.actions == torch.arange(self.actions, device=maps.device)
         predicted = value + (advantages * (taken.float() - evenly)[..., None, None]).sum(1)
         return 0.5 * (predicted - targets["returns"]).square().sum((1, 2)), {"return": targets["returns"]}

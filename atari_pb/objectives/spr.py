@@ -6,7 +6,6 @@ from atari_pb.data.windows import Window
 from atari_pb.errors import UserError
 from atari_pb.objectives.base import Loss, Objective, Parts, Targets
 from atari_pb.objectives.losses import info_nce
-from atari_pb.suites.atari.games import MAX_ACTIONS
 
 
 class SPR(Objective):
@@ -21,11 +20,11 @@ class SPR(Objective):
         if steps < 1:
             raise UserError(f"SPR needs at least 1 step, not {steps}.")
         self.window = Window(stacks=tuple(range(steps + 1)), actions=steps)
-        self.keep_rates = keep_rates
+        self.keep_rates, self.actions = keep_rates, parts.actions
         self.encoder = parts.encoder()
         self.average = self.moving_average_of(self.encoder)
-        self.action_codes = nn.Embedding(len(parts.games) * MAX_ACTIONS, MAX_ACTIONS)
-        self.dynamics = nn.RNNCell(MAX_ACTIONS, parts.latent)
+        self.action_codes = nn.Embedding(len(parts.games) * parts.actions, parts.actions)
+        self.dynamics = nn.RNNCell(parts.actions, parts.latent)
         self.predictor = parts.head(parts.latent)
 
     def targets(self, batch: Batch) -> dict[str, Tensor]:
@@ -37,7 +36,7 @@ class SPR(Objective):
 
     def prediction_loss(self, state: Tensor, batch: Batch, targets: Targets) -> Loss:
         states = []
-        for code in self.action_codes(batch.games.ids[:, None] * MAX_ACTIONS + batch.actions).unbind(1):
+        for code in self.action_codes(batch.games.ids[:, None] * self.actions + batch.actions).unbind(1):
             state = self.dynamics(code, state)
             states.append(state)
         predictions = self.predictor(torch.stack(states, 1), batch.games)

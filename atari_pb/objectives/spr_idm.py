@@ -4,7 +4,6 @@ from atari_pb.data.batch import Batch
 from atari_pb.objectives.base import Loss, Parts, Targets
 from atari_pb.objectives.losses import classify
 from atari_pb.objectives.spr import SPR
-from atari_pb.suites.atari.games import MAX_ACTIONS
 
 
 class SPRIDM(SPR):
@@ -16,7 +15,7 @@ class SPRIDM(SPR):
 
     def __init__(self, parts: Parts, *, steps: int, keep_rates: tuple[float, float]) -> None:
         super().__init__(parts, steps=steps, keep_rates=keep_rates)
-        self.inverse = parts.head(MAX_ACTIONS, inputs=2 * parts.latent)
+        self.inverse = parts.head(parts.actions, inputs=2 * parts.latent)
         self.mask = parts.action_mask()
 
     def loss(self, batch: Batch, targets: Targets) -> Loss:

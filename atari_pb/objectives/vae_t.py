@@ -1,8 +1,10 @@
+import math
+
 import torch
 from torch import nn
 from torch.nn import functional as F
 
-from atari_pb.objectives import MAX_ACTIONS, Batch, Loss, Objective, Parts, Targets, Window
+from atari_pb.objectives import Batch, Loss, Objective, Parts, Targets, Window
 from atari_pb.objectives.atc_parts import compressor
 
 
@@ -16,25 +18,28 @@ class TemporalVAE(Objective):
     def __init__(self, parts: Parts, *, future: int, code: int, hidden: int, kl_weight: float) -> None:
         super().__init__(parts)
         self.window = Window(stacks=(0, future), actions=future)
-        self.future, self.kl_weight = future, kl_weight
+        self.future, self.kl_weight, self.actions = future, kl_weight, parts.actions if future else 0
         self.encoder = nn.Sequential(parts.backbone, compressor(parts, code), nn.ReLU())
         self.posterior: nn.Module = nn.Linear(code, 2 * code)
         if future:
-            inputs = code + future * MAX_ACTIONS
+            inputs = code + future * parts.actions
             self.posterior = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, 2 * code))
+        channels, *sides = parts.observations.shape
+        rows, columns = (max(1, math.ceil((side - 28) / 8)) for side in sides)  # each is drawn as 8 pixels, and 28 more
         self.decoder = nn.Sequential(
-            nn.Linear(code, 64 * 7 * 7), nn.ReLU(), nn.Unflatten(1, (64, 7, 7)),
+            nn.Linear(code, 64 * rows * columns), nn.ReLU(), nn.Unflatten(1, (64, rows, columns)),
             nn.ConvTranspose2d(64, 64, 3), nn.ReLU(),
             nn.ConvTranspose2d(64, 32, 4, 2), nn.ReLU(),
-            nn.ConvTranspose2d(32, 4, 8, 4),
+            nn.ConvTranspose2d(32, channels, 8, 4),
         )  # fmt: skip
 
     def loss(self, batch: Batch, targets: Targets) -> Loss:
         codes = self.encoder(batch.stack(0) / 255)
-        pressed = (batch.actions[..., None] == torch.arange(MAX_ACTIONS, device=codes.device)).flatten(1)
+        pressed = (batch.actions.flatten(1)[..., None] == torch.arange(self.actions, device=codes.device)).flatten(1)
         mean, log_variance = self.posterior(torch.cat([codes, pressed.to(codes.dtype)], 1)).float().chunk(2, 1)
         drawn = mean + (log_variance / 2).exp() * batch.random.normal("latent", mean.shape[1])
-        logits, later = self.decoder(drawn).float(), batch.stack(self.future) / 255
+        later = batch.stack(self.future) / 255
+        logits = self.decoder(drawn).float()[..., : later.shape[2], : later.shape[3]]
         error = F.binary_cross_entropy_with_logits(logits, later, reduction="none").sum((2, 3)).mean(1)
         divergence = 0.5 * (mean**2 + log_variance.exp() - 1 - log_variance).sum(1)
         return error + self.kl_weight * divergence, {"error": error, "divergence": divergence}

@@ -1,1 +1,12 @@
-"""Ways of learning a policy."""
+"""Ways of learning a policy. A new one is a file or folder with a `Scenario`, and a line here."""
+
+from typing import Any
+
+from atari_pb.registry import Registry
+from atari_pb.scenarios.base import Scenario
+
+SCENARIOS: Registry[Scenario[Any, Any]] = Registry(
+    offline_bc="atari_pb.scenarios.offline_bc:OFFLINE_BC",
+    online_rl="atari_pb.scenarios.rainbow:RAINBOW",
+    online_ppo="atari_pb.scenarios.ppo:PPO_SCENARIO",
+)

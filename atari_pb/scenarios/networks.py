@@ -1,58 +1,75 @@
 """The networks that fine-tuning puts on a backbone, and acting with them."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
+from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
 from atari_pb.data.augmentation import to_device
+from atari_pb.errors import UserError
 from atari_pb.models.necks import build_neck
 from atari_pb.models.per_game import PerGameLinear
-from atari_pb.models.precision import full_precision
-from atari_pb.scenarios.evaluator import Policy
-from atari_pb.specs.protocol import Model, Rainbow
-from atari_pb.suites.atari.environment import AtariEnv
+from atari_pb.seeding import stream
+from atari_pb.specs.protocol import Model
+from atari_pb.specs.task import Observations
 from atari_pb.training.devices import Hardware
 
 
-def action_head(shape: tuple[int, int, int], model: Model, actions: int) -> nn.Module:
-    return nn.Sequential(build_neck(1, shape, model), PerGameLinear(1, model.latent, actions, model.head_std))
+class Head(nn.Module, ABC):
+    """All of a policy that follows the backbone."""
+
+    @abstractmethod
+    def act(self, features: Tensor, rng: np.random.Generator) -> np.ndarray:
+        """The environment's action for each feature map."""
 
 
-class ReturnHead(nn.Module):
-    """From a feature map to log-probabilities of returns, of shape (N, actions, atoms)."""
-
-    support: Tensor
-
-    def __init__(self, shape: tuple[int, int, int], model: Model, actions: int, settings: Rainbow) -> None:
-        super().__init__()
-        self._dueling = settings.dueling
-        self.layers = action_head(shape, model, (actions + settings.dueling) * settings.atoms)
-        self.register_buffer("support", torch.linspace(*settings.support, settings.atoms))
-
-    def forward(self, features: Tensor) -> Tensor:
-        with full_precision(features):
-            logits = self.layers(features.float()).unflatten(1, (-1, len(self.support)))
-        if self._dueling:
-            value, advantages = logits[:, :1], logits[:, 1:]
-            logits = value + advantages - advantages.mean(1, keepdim=True)
-        return logits.log_softmax(2)
-
-    def values(self, features: Tensor) -> Tensor:
-        return (self(features).exp() * self.support).sum(2)
+def allowed_actions(space: Discrete) -> range:
+    return range(space.start, space.start + space.n)
 
 
 def best_actions(values: Tensor, allowed: range) -> Tensor:
     return values[:, allowed.start : allowed.stop].argmax(1) + allowed.start
 
 
-def greedy(score_actions: Callable[[Tensor], Tensor], hardware: Hardware) -> Policy:
-    """The policy that takes the best allowed action, given a function from images to scores of actions."""
+def neck_and_layer(shape: tuple[int, int, int], model: Model, outputs: int) -> nn.Sequential:
+    return nn.Sequential(build_neck(1, shape, model), PerGameLinear(1, model.latent, outputs, model.head_std))
+
+
+class ActionHead(nn.Sequential, Head):
+    """From a feature map to a logit for each action."""
+
+    def __init__(self, shape: tuple[int, int, int], model: Model, actions: Discrete) -> None:
+        super().__init__(*neck_and_layer(shape, model, allowed_actions(actions).stop))
+        self.allowed = allowed_actions(actions)
+
+    def act(self, features: Tensor, rng: np.random.Generator) -> np.ndarray:
+        return best_actions(self(features), self.allowed).cpu().numpy()
+
+
+class NetworkPolicy:
+    """Called with a batch of stacks of bytes, it gives an action for each; with one stack, one action."""
+
+    def __init__(
+        self, backbone: nn.Module, head: Head, observations: Observations, hardware: Hardware, seed: int
+    ) -> None:
+        self.backbone, self.head = hardware.to_device(backbone).eval(), hardware.to_device(head).eval()
+        self.observations, self.seed = observations, seed
+        self._hardware, self._rng = hardware, stream("play", seed)
 
     @torch.no_grad()
-    def policy(stacks: np.ndarray, envs: Sequence[AtariEnv]) -> list[int]:
-        with hardware.autocast():
-            return best_actions(score_actions(to_device(stacks, hardware.device) / 255), envs[0].actions).tolist()
-
-    return policy
+    def __call__(
+        self,
+        stacks: np.ndarray,
+        episodes: np.ndarray | None = None,
+        last_actions: np.ndarray | None = None,
+        last_rewards: np.ndarray | None = None,
+    ) -> np.ndarray:
+        stacks = np.asarray(stacks)
+        if stacks.dtype != np.uint8 or stacks.shape[-3:] != self.observations.shape:
+            raise UserError(f"The policy takes uint8 stacks of {self.observations}, not {stacks.dtype} {stacks.shape}.")
+        if stacks.ndim == 3:
+            return self(stacks[None])[0]
+        with self._hardware.autocast():
+            return self.head.act(self.backbone(to_device(stacks, self._hardware.device) / 255), self._rng)

@@ -2,37 +2,54 @@
 
 from __future__ import annotations
 
+import math
+import string
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from atari_pb.errors import UserError
-from atari_pb.files import check_stamp, read_json, stamp, write_json
+from atari_pb.files import Header, check_stamp, read_json, sealed, stamp, write_json
+from atari_pb.specs.jobs import Spec, misnamed
 
 if TYPE_CHECKING:  # reading runs needs no emulator
     from atari_pb.scenarios.evaluator import Episode
 
-FORMAT_VERSION = 1
-_ACTION_LETTERS = "0123456789abcdefgh"
+FORMAT_VERSION = 2
+_ACTION_LETTERS = string.digits + string.ascii_lowercase
 
 
 def write_run(path: Path, episodes: Sequence[Episode], **details: Any) -> None:
     """The first episode's actions are kept as well: with its seed, they show it again."""
+    actions = episodes[0].actions
+    as_letters = all(isinstance(action, int) and 0 <= action < len(_ACTION_LETTERS) for action in actions)
     played = {
         "score": sum(episode.score for episode in episodes) / len(episodes),
         "episodes": [episode.summary() for episode in episodes],
-        "first_episode_actions": "".join(_ACTION_LETTERS[action] for action in episodes[0].actions),
+        "first_episode_actions": "".join(_ACTION_LETTERS[action] for action in actions) if as_letters else actions,
     }
-    write_json(path, stamp("run", FORMAT_VERSION) | played | details)
+    write_json(path, sealed(stamp("run", FORMAT_VERSION) | played | details))
 
 
-def read_run(path: Path) -> dict[str, Any]:
+def read_run(path: Path, spec: Spec | None = None) -> Header:
+    """`spec` is the one that its name stands for."""
     run = read_json(path)
     check_stamp(path, run, "run", FORMAT_VERSION)
-    if not isinstance(run.get("score"), int | float) or not run.get("episodes"):
-        raise UserError(f"{path} holds no score. Delete it, and it will be made again.")
+    try:  # version 1 has no checksum, but it has the score twice
+        whole = math.isclose(
+            run["score"], math.fsum(each["score"] for each in run["episodes"]) / len(run["episodes"]), abs_tol=1e-9
+        )
+    except (LookupError, TypeError, ZeroDivisionError):
+        whole = False
+    if not whole:
+        raise UserError(
+            f"{path} is damaged: its score is not its episodes' mean. Delete it, and it will be made again."
+        )
+    if spec is not None and not spec.made(run.get("settings")):
+        raise misnamed(path)
     return run
 
 
-def first_episode_actions(run: dict[str, Any]) -> list[int]:
-    return [_ACTION_LETTERS.index(letter) for letter in run["first_episode_actions"]]
+def first_episode_actions(run: Header) -> list[Any]:
+    actions = run["first_episode_actions"]
+    return [_ACTION_LETTERS.index(letter) for letter in actions] if isinstance(actions, str) else actions

@@ -2,9 +2,11 @@
 
 from atari_pb.data.slice_file import open_slice
 from atari_pb.errors import UserError
+from atari_pb.files import read_tensor_header
+from atari_pb.scenarios.rainbow import AgentSpec
 from atari_pb.scenarios.rainbow.recorder import log_path
 from atari_pb.scripts.job import Invocation, run
-from atari_pb.specs.jobs import CutSpec
+from atari_pb.specs.jobs import CutSpec, check_name_fits
 
 
 def main(job: Invocation) -> None:
@@ -13,6 +15,7 @@ def main(job: Invocation) -> None:
     if not path.exists():
         raise UserError(f"{path} is missing. Put it back, or delete {agent} to train that agent again.")
     log = open_slice(path)
+    check_name_fits(agent, read_tensor_header(agent).get("settings"), [AgentSpec])
     log.first_rows(spec.rows).save(job.output, settings=job.settings, inputs={"log": log.header["sha256"]})
 
 

@@ -12,7 +12,7 @@ def main(job: Invocation) -> None:
     write_json(
         job.output,
         download(
-            job.spec(DownloadSpec), Sources(Network.model_validate(job.extras["network"]), job.site.data / "downloads")
+            job.spec(DownloadSpec), Sources(Network.model_validate(job.extras.network), job.site.data / "downloads")
         ),
     )
 

@@ -2,6 +2,7 @@
 
 from atari_pb.scripts.job import Invocation, run
 from atari_pb.specs.jobs import UntrainedSpec
+from atari_pb.suites import DEFAULT_OBSERVATIONS
 
 
 def main(job: Invocation) -> None:
@@ -9,9 +10,9 @@ def main(job: Invocation) -> None:
     from atari_pb.models.encoder_file import save_encoder
 
     spec = job.spec(UntrainedSpec)
-    save_encoder(
-        job.output, seeded_backbone(spec.backbone, spec.seed).state_dict(), spec.backbone, settings=job.settings
-    )
+    observations = spec.observations or DEFAULT_OBSERVATIONS
+    weights = seeded_backbone(spec.backbone, observations, spec.seed).state_dict()
+    save_encoder(job.output, weights, spec.backbone, observations, settings=job.settings)
 
 
 if __name__ == "__main__":

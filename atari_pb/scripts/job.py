@@ -6,21 +6,30 @@ import gc
 import json
 import os
 import platform
+import resource
 import shlex
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from atari_pb.errors import UserError, exit_on_user_error
-from atari_pb.specs.jobs import Spec
-from atari_pb.specs.site import Site
+from atari_pb.files import Header
+from atari_pb.specs.code import code_hash, hashes_now
+from atari_pb.specs.jobs import ENCODER_SPECS, SLICE_SPECS, Spec, check_name_fits
+from atari_pb.specs.site import Extras, Site
 from atari_pb.study.gpus import claim_gpus
 from atari_pb.study.jobs import side_path
-from atari_pb.study.signatures import code_hash
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from atari_pb.data.slice_file import Slice
+    from atari_pb.training.devices import Hardware
+    from atari_pb.training.workspace import Workspace
 
 SpecT = TypeVar("SpecT", bound=Spec)
 
@@ -31,9 +40,9 @@ class Invocation:
 
     output: Path
     site: Site
-    settings: dict[str, Any]
+    settings: Header
     inputs: dict[str, list[Path]]
-    extras: dict[str, Any]
+    extras: Extras
     threads: int = 1
     device: str | None = None
     """Where the work was done. Scripts that set it have their cost recorded."""
@@ -44,31 +53,73 @@ class Invocation:
     def side_path(self, folder: str) -> Path:
         return side_path(self.site, self.output, folder)
 
-    @property
-    def file(self) -> Path | None:
-        """The user's objective, function or weights."""
-        return Path(self.extras["file"]) if "file" in self.extras else None
+    def changed(self, file: object) -> UserError:
+        """A job may wait for days, and must not put the result of other code or weights under this name."""
+        return UserError(f"{file} has changed since the workflow started. Start the workflow again.")
 
     def unchanged_source(self, expected_hash: str) -> str:
-        """The user's code. A job may wait for days, and must not put other code's result under this name."""
-        assert self.file is not None
-        if code_hash(self.file) != expected_hash:
-            raise UserError(f"{self.file} has changed since the workflow started. Start the workflow again.")
-        return self.file.read_text(errors="replace")
+        file = self.extras.file
+        assert file is not None
+        if code_hash(file) != expected_hash:
+            raise self.changed(f"{file}, or a module that it imports,")
+        return file.read_text(errors="replace")
+
+    def slices(self, role: str = "slices") -> list["Slice"]:
+        from atari_pb.data.slice_file import open_slice
+
+        slices = [open_slice(path) for path in self.inputs.get(role, ())]
+        for piece in slices:
+            check_name_fits(piece.path, piece.header.get("settings"), SLICE_SPECS)
+        return slices
+
+    def encoder(self) -> tuple["nn.Module", Header]:
+        from atari_pb.models.encoder_file import read_encoder
+        from atari_pb.models.fingerprint import checked_network
+
+        (path,) = self.inputs["encoder"]
+        weights, header = read_encoder(path)
+        check_name_fits(path, header.get("settings"), ENCODER_SPECS)
+        if header["backbone"].startswith("function:"):
+            self.unchanged_source(header["settings"]["content"])
+            if hashes_now(loaded := header.get("loaded", {})) != loaded:
+                raise self.changed(" or ".join(loaded))
+        return checked_network(path, header, weights, self.extras.file), header
+
+    def workspace(self, hardware: "Hardware | None" = None) -> "Workspace":
+        """This also sets what holds for the whole process."""
+        import torch
+
+        from atari_pb.training.workspace import Workspace
+
+        torch.set_flush_denormal(True)  # tiny probabilities otherwise slow a CPU down many times
+        torch.backends.cudnn.benchmark = True
+        workspace = Workspace(
+            self.site.compute,
+            cores=self.threads,
+            roms=self.site.roms,
+            state_file=self.side_path("resume") / "state.safetensors",
+            board_folder=self.side_path("logs/tensorboard"),
+            spill_folder=self.site.data / "resume",
+        )
+        workspace.hardware = hardware or workspace.hardware
+        self.device = workspace.hardware.describe()["device"]
+        return workspace
 
 
-def _parse() -> tuple[Invocation, argparse.Namespace]:
+def parse_job(words: Sequence[str]) -> tuple[Invocation, argparse.Namespace]:
     parser = argparse.ArgumentParser()
     parser.add_argument("output", type=Path)
     parser.add_argument("--job", type=json.loads, required=True, help="the settings, as JSON")
     parser.add_argument("--input", nargs="+", action="append", default=[], metavar=("ROLE", "PATH"))
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--gpus", type=json.loads, help="this machine's GPUs to take a place on, as JSON")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
     job = arguments.job
     inputs = {role: list(map(Path, paths)) for role, *paths in arguments.input}
     site = Site.model_validate(job["site"])
-    return Invocation(arguments.output, site, job["spec"], inputs, job["extras"], arguments.threads), arguments
+    return Invocation(
+        arguments.output, site, job["spec"], inputs, Extras(**job["extras"]), arguments.threads
+    ), arguments
 
 
 def _record_cost(job: Invocation, seconds: float) -> None:
@@ -89,7 +140,7 @@ def keep_freed_memory() -> None:
 
 def run(main: Callable[[Invocation], None]) -> NoReturn:
     """Scripts import torch inside `main`, after the threads and the GPU are chosen here."""
-    job, arguments = _parse()
+    job, arguments = parse_job(sys.argv[1:])
     under_torchrun = "LOCAL_RANK" in os.environ
     if not under_torchrun:
         print(f"To run this job by hand, from {shlex.quote(str(Path.cwd()))}:", file=sys.stderr)
@@ -99,6 +150,10 @@ def run(main: Callable[[Invocation], None]) -> NoReturn:
     # Imports make many objects and no garbage. Collecting seldom, and skipping the teardown, saves a second or two.
     gc.set_threshold(200_000)
     keep_freed_memory()
+    # Each open slice holds a file descriptor, and the paper's 1,000 meet the usual limit of 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240) if hard > 0 else 10_240), hard))
     with exit_on_user_error():
         if arguments.gpus and not under_torchrun:
             places = claim_gpus(**arguments.gpus)

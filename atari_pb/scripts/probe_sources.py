@@ -9,12 +9,12 @@ from atari_pb.specs.site import Network
 
 def main(job: Invocation) -> None:
     needs = [
-        DownloadSpec(game=game, run=number, checkpoints=checkpoints, rows=1)
-        for game, files in job.extras["needs"].items()
+        DownloadSpec(game=game, run=number, checkpoints=tuple(checkpoints), rows=1)
+        for game, files in job.extras.needs.items()
         for number, *checkpoints in files
     ]
     write_json(
-        job.output, Sources(Network.model_validate(job.extras["network"]), job.site.data / "downloads").probe(needs)
+        job.output, Sources(Network.model_validate(job.extras.network), job.site.data / "downloads").probe(needs)
     )
 
 

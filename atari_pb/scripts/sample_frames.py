@@ -5,7 +5,6 @@ import io
 import numpy as np
 from PIL import Image
 
-from atari_pb.data.slice_file import open_slice
 from atari_pb.files import write_bytes
 from atari_pb.scripts.job import Invocation, run
 
@@ -13,9 +12,13 @@ FRAMES = 6
 
 
 def main(job: Invocation) -> None:
-    slices = [open_slice(path) for path in job.inputs["slices"]]
+    slices = job.slices()
     each = FRAMES // len(slices)
     frames = [piece.frames[len(piece) * (2 * number + 1) // (2 * each)] for piece in slices for number in range(each)]
+    # A picture has its colours last.
+    frames = [
+        np.moveaxis(frame, 0, 2) if frame.shape[:-2] == (3,) else frame.reshape(-1, frame.shape[-1]) for frame in frames
+    ]
     picture = io.BytesIO()
     Image.fromarray(np.hstack(frames)).save(picture, "png")
     write_bytes(job.output, picture.getvalue())

@@ -2,10 +2,17 @@
 
 import hashlib
 import json
-from typing import Any, Literal
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar, Literal
 
+from pydantic import ValidationError
+
+from atari_pb.errors import UserError
 from atari_pb.specs.fields import Section
-from atari_pb.specs.protocol import PPO, Augmentation, Cloning, Contrast, Model, Play, Pretraining, Rainbow
+from atari_pb.specs.protocol import Augmentation, Model, Play, Pretraining
+from atari_pb.specs.task import Observations
 
 # Raise a number when a fix changes what a step or an objective produces. Whatever is absent is at revision 1.
 REVISIONS: dict[str, int] = {}
@@ -18,10 +25,35 @@ def digest(content: Any) -> str:
 
 
 class Spec(Section):
+    step: ClassVar[str] = ""
+    """What makes the file, as REVISIONS knows it."""
+
     def suffix(self, *steps: str) -> str:
-        """The hash of this spec, and of the revisions of the `steps` that act on it."""
-        revisions = {step: REVISIONS[step] for step in steps if step in REVISIONS}
+        """The hash of this spec, and of the revisions of its own step and of the other `steps` that act on it."""
+        revisions = {step: REVISIONS[step] for step in (self.step, *steps) if step in REVISIONS}
         return digest([self.model_dump(mode="json", exclude_defaults=True), revisions])
+
+    def made(self, settings: object) -> bool:
+        """Whether a file's stored settings are these. A field that its release lacked counts as the default."""
+        try:
+            return type(self).model_validate(settings).suffix() == self.suffix()
+        except (ValidationError, UserError):
+            return False
+
+
+def misnamed(path: Path) -> UserError:
+    return UserError(
+        f"{path} was made with other settings than its name says. Move it away, and it will be made again."
+    )
+
+
+def check_name_fits(path: Path, settings: object, kinds: Iterable[type[Spec]]) -> None:
+    """Refuse a file that was renamed or copied over another. `kinds` are the specs that such a file may have."""
+    for kind in kinds:
+        with suppress(ValidationError, UserError):
+            if path.stem.endswith(kind.model_validate(settings).suffix(path.stem.rpartition("-")[0])):
+                return
+    raise misnamed(path)
 
 
 class EmulatorSpec(Spec):
@@ -34,6 +66,7 @@ class EmulatorSpec(Spec):
 
 
 class DownloadSpec(Spec):
+    step = "slice"
     game: str
     run: int
     checkpoints: tuple[int, ...]
@@ -42,6 +75,7 @@ class DownloadSpec(Spec):
 
 
 class TeacherSpec(Spec):
+    step = "record_teacher"
     emulator: EmulatorSpec
     run: int
     checkpoint: Checkpoint
@@ -49,20 +83,8 @@ class TeacherSpec(Spec):
     epsilon: float
 
 
-class AgentSpec(Spec):
-    """A Rainbow agent trained end to end, which logs `rows` transitions from each step in `log_from`."""
-
-    role: Literal["expert", "record"]
-    emulator: EmulatorSpec
-    run: int
-    model: Model
-    augmentation: Augmentation
-    rainbow: Rainbow
-    log_from: tuple[int, ...]
-    rows: int
-
-
 class CutSpec(Spec):
+    step = "cut"
     agent: str
     checkpoint: int
     rows: int
@@ -71,6 +93,7 @@ class CutSpec(Spec):
 class ReferenceSpec(Spec):
     """A policy that is measured and not trained here."""
 
+    step = "measure"
     policy: Literal["random", "teacher", "held_actions", "agent"]
     emulator: EmulatorSpec
     play: Play
@@ -78,33 +101,44 @@ class ReferenceSpec(Spec):
 
 
 class ProbeSpec(Spec):
+    step = "probe"
     encoder: str
     data: str
     rows: int
 
 
 class SampleSpec(Spec):
+    step = "sample_frames"
     slices: str
 
 
 class UntrainedSpec(Spec):
+    step = "initialise"
     backbone: str
     seed: int
+    observations: Observations | None = None
+    """None for those of the default suite."""
 
 
 class ForeignSpec(Spec):
+    step = "import_encoder"
     kind: Literal["weights", "function", "timm"]
     name: str
     """The function's or the timm model's name."""
     content: str
     """The hash of the file."""
+    observations: Observations | None = None
+    loaded: str | None = None
+    """The hash of the files that the function reads, once they differ from those that it first read."""
 
 
 class EncoderSpec(Spec):
+    step = "pretrain"
     objective: str
     """`module:Class`, or the class alone for a user's file."""
     code: str | None = None
-    """The hash of a user's file, comments aside."""
+    """The hash of a user's file and the local modules that it imports, comments aside."""
+    loaded: str | None = None
     options: dict[str, Any]
     model: Model
     augmentation: Augmentation
@@ -114,6 +148,8 @@ class EncoderSpec(Spec):
 
 
 class RunSpec(Spec):
+    """Each scenario has a subclass, which narrows `training` to its own settings."""
+
     emulator: EmulatorSpec
     encoder: str
     frozen: bool
@@ -121,17 +157,12 @@ class RunSpec(Spec):
     augmentation: Augmentation
     play: Play
     seed: int
+    training: Section
+
+    @property
+    def trains_backbone(self) -> bool:
+        return not self.frozen
 
 
-class CloningSpec(RunSpec):
-    training: Cloning
-    data: str
-
-
-class RainbowSpec(RunSpec):
-    training: Rainbow
-
-
-class PPOSpec(RunSpec):
-    training: PPO
-    contrast: Contrast | None = None
+SLICE_SPECS = (DownloadSpec, TeacherSpec, CutSpec)
+ENCODER_SPECS = (EncoderSpec, UntrainedSpec, ForeignSpec)

@@ -32,6 +32,22 @@ class Compute(Section):
     cache_device_gb: NonNegative = 8.0
     cache_memory_gb: NonNegative = 8.0
     save_every_minutes: Positive = 10.0
+    keep_policies: bool = False
+
+
+class Extras(Section):
+    """What some scripts need beyond their spec, and their result does not depend on."""
+
+    file: Path | None = None
+    """The user's objective, function or weights."""
+    scenario: str = ""
+    checks: int = 1
+    keep: dict[str, float] = {}  # noqa: RUF012
+    """By the name of its file, the epoch of each encoder that pre-training leaves on its way."""
+    processes: int = 1
+    nodes: int = 1
+    network: Network | None = None
+    needs: dict[str, list[tuple[int, ...]]] = {}  # noqa: RUF012
 
 
 class Site(Section):

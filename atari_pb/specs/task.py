@@ -1,7 +1,7 @@
 """What a task shows, what it takes, and what its scores are measured against."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from atari_pb.specs.fields import Section
 
@@ -26,6 +26,13 @@ class Observations(Section):
     def frame_shape(self) -> tuple[int, ...]:
         """A grey frame has no axis for its channel."""
         return (self.height, self.width) if self.channels == 1 else (self.channels, self.height, self.width)
+
+    def newest_frames(self, stacks: Any) -> Any:
+        """Of one stack, or of each in a batch."""
+        return stacks[..., -1, :, :] if self.channels == 1 else stacks[..., -self.channels :, :, :]
+
+    def __str__(self) -> str:
+        return " x ".join(map(str, self.shape))
 
 
 @dataclass(frozen=True)
@@ -53,3 +60,8 @@ class TaskSpec:
     random_score: float
     reference_score: float
     has_teacher: bool
+
+    def learnt_rewards(self, rewards: Any) -> Any:
+        import numpy as np
+
+        return np.sign(rewards) if self.reward_transform == "sign" else rewards

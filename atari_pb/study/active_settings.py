@@ -2,11 +2,13 @@
 
 import json
 import os
+import shlex
+import sys
 import tempfile
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 from atari_pb.specs.jobs import digest
 from atari_pb.study.settings import Settings
@@ -55,3 +57,10 @@ class ActiveSettings:
             return _essence(self.path.read_text()) == _essence(self.text)
         except (ValueError, LookupError, TypeError):
             return False
+
+
+def __getattr__(name: str) -> NoReturn:
+    if name == "thaw":  # the first thing that the rules of release 0.1 import, and the only way to answer them
+        folder = os.path.relpath(getattr(sys._getframe(1).f_globals.get("workflow"), "basedir", "."))
+        sys.exit(f"error: an older release wrote this workflow. Run `atari-pb init --upgrade {shlex.quote(folder)}`.")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

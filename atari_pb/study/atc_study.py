@@ -5,13 +5,14 @@ from itertools import product
 
 from atari_pb.catalogue.methods import ATC_ARMS
 from atari_pb.errors import UserError
-from atari_pb.specs.protocol import PPO, Contrast
+from atari_pb.scenarios.ppo import PPO, PPO_SCENARIO, Contrast
 from atari_pb.specs.validation import leaves, overridden
+from atari_pb.study.arm import Arm, Run
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.jobs import Job, JobTable
 from atari_pb.study.methods import Method, spelt_right
 from atari_pb.study.settings import Settings
-from atari_pb.study.study import Arm, Run, Study
+from atari_pb.study.study import Study
 from atari_pb.suites.atari.games import STACK
 
 _MAY_SET = ("pretrain.", "method_settings.", "model.", "augmentation.", "emulator.preset", "online_ppo.", "play.")
@@ -85,16 +86,17 @@ class AtcStudy(Study):
         unused = "updates" if arm == "initialised" else "initial_updates"
         contrast = None if arm == "ppo" else self.settings.atc_study.online.model_copy(update={unused: 0})
         if contrast:
-            _check_schedule(contrast, self.settings.online_ppo, arm)
+            _check_schedule(contrast, PPO_SCENARIO.settings_in(self.settings), arm)
         self.arms["online"] = self.main
-        run = self.main.run("online_ppo", method, task, seed, seed, contrast)
+        own = {"contrast": contrast, "augmentation": self.settings.augmentation} if contrast else {}
+        run = self.main.run("online_ppo", method, task, seed, seed, **own)
         return replace(run, variant="online", pretrain_seed=0)
 
     def _frozen(
         self, variant: str, games: list[str], entries: list[str], tasks: list[Task], backbone: str | None = None
     ) -> list[Run]:
         changes = {"games": {"pretrain": games}}
-        arm = self.arms[variant] = Arm(variant, overridden(self.settings, changes, "atc_study"), self)
+        arm = self.arms[variant] = Arm(variant, overridden(self.settings, changes, "atc_study"), self.data)
         arm.methods = [self._for_its_updates(method, arm) for method in arm.methods if not method.kept_from]
         if backbone:
             arm.methods = [

@@ -6,8 +6,9 @@ from typing import Literal
 
 from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
+from atari_pb.scenarios.offline_bc import OFFLINE_BC
+from atari_pb.scenarios.rainbow import RAINBOW, AgentSpec, Rainbow
 from atari_pb.specs.jobs import (
-    AgentSpec,
     Checkpoint,
     CutSpec,
     DownloadSpec,
@@ -15,12 +16,13 @@ from atari_pb.specs.jobs import (
     ReferenceSpec,
     TeacherSpec,
 )
-from atari_pb.specs.protocol import Play, Rainbow
+from atari_pb.specs.protocol import Play
 from atari_pb.specs.site import Site
+from atari_pb.specs.task import TaskSpec
 from atari_pb.specs.validation import narrowed, overridden
 from atari_pb.study.jobs import Job, JobTable
 from atari_pb.study.settings import Settings
-from atari_pb.suites.atari.games import GAMES, TAUGHT_GAMES
+from atari_pb.suites import TASKS, suite_of
 
 # Where the authors keep their Far-OOD demonstrations.
 _FAR_OOD_RUN, _FAR_OOD_CHECKPOINT = 1, 2
@@ -35,8 +37,12 @@ class Task:
     mode: int | None = None
 
     @property
+    def spec(self) -> TaskSpec:
+        return TASKS[self.game]
+
+    @property
     def distribution(self) -> str:
-        return GAMES[self.game].distribution if self.mode is None else "mode_change"
+        return self.spec.distribution if self.mode is None else "mode_change"
 
     @property
     def name(self) -> str:
@@ -54,11 +60,11 @@ class Normaliser:
 
 class DataJobs:
     def __init__(self, settings: Settings, site: Site, table: JobTable) -> None:
-        self._settings, self._site, self._table = settings, site, table
+        self._settings, self.site, self.table = settings, site, table
         self._expert_model = overridden(settings.model, settings.expert.model, "expert.model")
         # The expert is trained end to end, so there is nothing to cache.
         rainbow = {**settings.expert.rainbow, "cached_views": 0}
-        self._expert_rainbow = overridden(narrowed(Rainbow, settings.online_rl), rainbow, "expert.rainbow")
+        self._expert_rainbow = overridden(narrowed(Rainbow, RAINBOW.settings_in(settings)), rainbow, "expert.rainbow")
         if settings.expert.rows > self._expert_rainbow.steps:
             raise UserError("expert.rows cannot be more than expert.rainbow.steps.")
         self.emulator = cache(self._emulator)
@@ -69,9 +75,10 @@ class DataJobs:
         origins = self._settings.data.origin
         origin = origins.get(task.game) if task.mode is None else None
         origin = origin or origins[task.distribution]
-        if origin == "teacher" and task.game not in TAUGHT_GAMES:
+        if origin == "teacher" and not task.spec.has_teacher:
+            taught = [name for name, other in suite_of(task.game).tasks.items() if other.has_teacher]
             raise UserError(
-                f"{task.game} has no scripted teacher; {', '.join(TAUGHT_GAMES)} have. "
+                f"{task.game} has no scripted teacher; {', '.join(taught) or 'none of its suite'} have. "
                 f"Choose one of those, or set data.origin to {{{task.game}: record}} or {{{task.game}: download}}."
             )
         if origin == "download" and task.mode is not None:
@@ -80,7 +87,7 @@ class DataJobs:
 
     def _emulator(self, task: Task, preset: str | None = None) -> EmulatorSpec:
         settings = self._settings.emulator
-        rom = self._site.roms and self._site.roms / f"{GAMES[task.game].rom}.bin"
+        rom = self.site.roms and suite_of(task.game).own_file(task.game, self.site.roms)
         return EmulatorSpec(
             game=task.game,
             preset=preset or settings.preset,
@@ -126,8 +133,8 @@ class DataJobs:
         elif origin == "download":
             checkpoints = settings.data.last_checkpoints if checkpoint == "last" else (checkpoint,)
             rule, spec = "slice", DownloadSpec(game=task.game, run=run, checkpoints=checkpoints, rows=rows)
-            receipt = self._site.data / "downloads" / task.game / f"{stem}-{spec.suffix('download')}.json"
-            inputs["download"] = (self._table.add(Job("download", receipt, spec)),)
+            receipt = self.site.data / "downloads" / task.game / f"{stem}-{spec.suffix('download')}.json"
+            inputs["download"] = (self.table.add(Job("download", receipt, spec)),)
         else:
             agent = self.agent(task, "expert" if origin == "expert" else "record", run)
             assert isinstance(agent.spec, AgentSpec)
@@ -139,8 +146,8 @@ class DataJobs:
                 )
             rule, spec = "cut", CutSpec(agent=agent.name, checkpoint=number, rows=rows)
             inputs["agent"] = (agent,)
-        path = self._site.data / "slices" / task.name / f"{_SLICE_KINDS[rule]}-{stem}-{spec.suffix(rule)}.slice"
-        return self._table.add(Job(rule, path, spec, inputs))
+        path = self.site.data / "slices" / task.name / f"{_SLICE_KINDS[rule]}-{stem}-{spec.suffix(rule)}.slice"
+        return self.table.add(Job(rule, path, spec, inputs))
 
     def agent(self, task: Task, role: Literal["expert", "record"], run: int) -> Job:
         settings, rainbow = self._settings, self._expert_rainbow
@@ -162,8 +169,8 @@ class DataJobs:
             log_from=log_from,
             rows=rows,
         )
-        path = self._site.results / "agents" / task.name / f"{role}-run{run}-{spec.suffix('online_rl')}.safetensors"
-        return self._table.add(Job("train_agent", path, spec))
+        path = self.site.results / "agents" / task.name / f"{role}-run{run}-{spec.suffix()}.safetensors"
+        return self.table.add(Job("train_agent", path, spec))
 
     def reference(
         self,
@@ -178,8 +185,8 @@ class DataJobs:
             play=play or self._settings.play,
             agent=agent.name if agent else None,
         )
-        path = self._site.results / "references" / task.name / f"{policy}-{spec.suffix('measure')}.json"
-        return self._table.add(Job("measure", path, spec, {"agent": (agent,)} if agent else {}))
+        path = self.site.results / "references" / task.name / f"{policy}-{spec.suffix()}.json"
+        return self.table.add(Job("measure", path, spec, {"agent": (agent,)} if agent else {}))
 
     def held_actions(self, task: Task) -> Job | None:
         episodes = self._settings.report.held_action_episodes
@@ -190,7 +197,9 @@ class DataJobs:
         if origin == "teacher":
             references: tuple[Job, ...] = (self.reference(task, "teacher"),)
         elif origin == "record":
-            agents = [self.agent(task, "record", run) for run in self.runs(task, self._settings.offline_bc.runs)]
+            agents = [
+                self.agent(task, "record", run) for run in self.runs(task, OFFLINE_BC.settings_in(self._settings).runs)
+            ]
             references = tuple(self.reference(task, "agent", agent) for agent in agents)
         elif (
             self._settings.report.far_ood_normalisers == "expert"

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.jobs import Spec, digest
-from atari_pb.specs.site import Site
+from atari_pb.specs.site import Extras, Site
 
-TRAINING_RULES = ("pretrain", "train_agent", "offline_bc", "online_rl", "online_ppo")
+TRAINING_RULES = ("pretrain", "train_agent", *SCENARIOS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +17,7 @@ class Job:
     path: Path
     spec: Spec
     inputs: Mapping[str, tuple["Job", ...]] = field(default_factory=dict)
-    extras: Mapping[str, Any] = field(default_factory=dict)
-    """What the script needs and the result does not depend on."""
+    extras: Extras = field(default_factory=Extras)
 
     @property
     def name(self) -> str:
@@ -48,8 +47,13 @@ def side_path(site: Site, output: Path, folder: str) -> Path:
 
 
 def trained_encoder_path(run: Path) -> Path:
-    """Where a PPO run leaves its backbone, if it trained it."""
+    """Where a run leaves the backbone that it trained, if its scenario `leaves_encoder`."""
     return run.with_suffix(".safetensors")
+
+
+def policy_path(run: Path) -> Path:
+    """Where a run under results/runs/<scenario>/<task>/ keeps its policy."""
+    return run.parents[3].joinpath("policies", *run.parts[-3:]).with_suffix(".safetensors")
 
 
 def names_digest(jobs: Iterable[Job]) -> str:

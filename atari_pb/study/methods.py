@@ -9,12 +9,13 @@ from typing import Annotated, Any
 from atari_pb.catalogue.methods import BUILT_IN, DATA_TYPES
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.files import sha256_of
+from atari_pb.specs.code import code_hash
 from atari_pb.specs.fields import AtLeastOne, Maybe, Name, Positive, Section, Several, Table, check_name, one_of
-from atari_pb.specs.jobs import ForeignSpec
-from atari_pb.specs.protocol import Model, Pretraining
+from atari_pb.specs.jobs import EncoderSpec, ForeignSpec
+from atari_pb.specs.protocol import Augmentation, Model, Pretraining
 from atari_pb.specs.validation import merged, narrowed, overridden, validated
 from atari_pb.study.settings import Settings
-from atari_pb.study.signatures import built_in_signature, code_hash, read_signature
+from atari_pb.study.signatures import built_in_signature, read_signature
 
 
 class Entry(Section):
@@ -54,6 +55,18 @@ class Method:
     @property
     def is_own(self) -> bool:
         return self.file is not None or self.foreign is not None
+
+    def encoder_spec(self, augmentation: Augmentation, seed: int = 0, data: str = "") -> EncoderSpec:
+        return EncoderSpec(
+            objective=str(self.objective),
+            code=self.code,
+            options=self.options,
+            model=self.model,
+            augmentation=augmentation,
+            training=self.training,
+            seed=seed,
+            data=data,
+        )
 
 
 def _inherited(settings: Settings, name: str, seen: tuple[str, ...] = ()) -> tuple[str, dict[str, Any]]:

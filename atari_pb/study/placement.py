@@ -43,10 +43,6 @@ class Placement:
         # The executor strips the allocation's size from the environment, and srun would take one node.
         return f"srun --nodes={nodes} --ntasks={nodes} --cpus-per-task={cpus} "
 
-    def finetuning_mb(self, scenario: str) -> int:
-        cached = getattr(self._settings, scenario).cached_views > 0
-        return 6000 + round(1000 * self._settings.compute.cache_memory_gb * cached)
-
     def resources(
         self, mem_mb: int, minutes: int, gpus: Callable[[Any], int] | None = None, nodes: int = 1
     ) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from atari_pb.catalogue.methods import PAPER_SCENARIOS
 from atari_pb.specs.jobs import ProbeSpec, SampleSpec
+from atari_pb.specs.site import Extras
+from atari_pb.study.arm import Run
 from atari_pb.study.jobs import Job, names_digest, unfinished
 from atari_pb.study.methods import Method
 from atari_pb.study.outputs import (
@@ -16,7 +18,7 @@ from atari_pb.study.outputs import (
     Selection,
     variant_figures,
 )
-from atari_pb.study.study import Run, Study
+from atari_pb.study.study import Study
 
 
 class Reports:
@@ -107,7 +109,7 @@ class Reports:
         for name, jobs in slices.items():
             shown = tuple(dict.fromkeys([jobs[0], jobs[-1]]))
             spec = SampleSpec(slices=names_digest(shown))
-            path = self.path("samples") / f"{name}-{spec.suffix('sample_frames')}.png"
+            path = self.path("samples") / f"{name}-{spec.suffix()}.png"
             samples[name] = study.jobs.add(Job("sample_frames", path, spec, {"slices": shown}))
         return samples
 
@@ -118,8 +120,8 @@ class Reports:
         slices = tuple(job for task in study.tasks for job in study.main.demonstrations(task))
         for method, encoder in self.frozen_encoders():
             spec = ProbeSpec(encoder=encoder.name, data=names_digest(slices), rows=study.settings.report.probe_rows)
-            path = self.path("probes") / f"{method.stem}-{spec.suffix('probe')}.json"
-            extras = encoder.extras if method.foreign else {}
+            path = self.path("probes") / f"{method.stem}-{spec.suffix()}.json"
+            extras = Extras(file=method.file if method.foreign else None)
             job = study.jobs.add(Job("probe", path, spec, {"encoder": (encoder,), "slices": slices}, extras))
             probes.append((method, job))
         return probes

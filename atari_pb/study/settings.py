@@ -1,11 +1,13 @@
 """The whole config, typed. `config.yaml` holds the values and says what each means."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, create_model
 
-from atari_pb.catalogue.methods import ATC_ARMS, SCENARIOS
+from atari_pb.catalogue.methods import ATC_ARMS
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.ppo import Contrast
 from atari_pb.specs.fields import (
     AtLeastOne,
     Count,
@@ -19,10 +21,10 @@ from atari_pb.specs.fields import (
     Table,
     one_of,
 )
-from atari_pb.specs.protocol import PPO, Augmentation, Backbone, Cloning, Contrast, Model, Play, Pretraining, Rainbow
+from atari_pb.specs.protocol import Augmentation, Backbone, Model, Play, Pretraining
 from atari_pb.specs.site import Compute, Network
 from atari_pb.specs.task import DISTRIBUTIONS
-from atari_pb.suites.atari.games import GAMES, find_game
+from atari_pb.suites import DEFAULT_SUITE, TASKS, find_task
 from atari_pb.suites.atari.presets import PRESETS
 
 ORIGINS = ("download", "teacher", "record", "expert")
@@ -30,7 +32,7 @@ ORIGINS = ("download", "teacher", "record", "expert")
 
 def _game_or_group(name: Any) -> str:
     group = str(name).lower().replace("-", "_")
-    return group if group in DISTRIBUTIONS else find_game(str(name)).name
+    return group if group in DISTRIBUTIONS else find_task(str(name)).name
 
 
 def _by_game(table: Any) -> Any:
@@ -43,7 +45,13 @@ Scenarios = AtLeastOne[Annotated[str, one_of("scenario", SCENARIOS)]]
 
 def expand_groups(names: tuple[str, ...]) -> tuple[str, ...]:
     """In the catalogue's order, so that the order of a list changes nothing."""
-    return tuple(game.name for game in GAMES.values() if game.name in names or game.distribution in names)
+    grouped = {name for name, task in DEFAULT_SUITE.tasks.items() if task.distribution in names}
+    return tuple(name for name in TASKS if name in names or name in grouped)
+
+
+def chosen_games(settings: "Settings", names: tuple[str, ...]) -> tuple[str, ...]:
+    excluded = expand_groups(settings.games.exclude)
+    return tuple(game for game in expand_groups(names) if game not in excluded)
 
 
 class Games(Section):
@@ -108,16 +116,6 @@ class Pretrain(Pretraining):
     checks: Count
 
 
-class OfflineBC(Cloning):
-    runs: AtLeastOne[Count]
-    rows: Count
-    augmentation: Table[Any]
-
-
-class OnlineRL(Rainbow):
-    augmentation: Table[Any]
-
-
 class AtcSettings(Section):
     games: GameList
     arms: Several[Annotated[str, one_of("arm", ATC_ARMS)]]
@@ -159,7 +157,9 @@ class Cluster(Section):
     download_on_login_node: bool
 
 
-class Settings(Section):
+class SharedSettings(Section):
+    """All but the scenarios' own sections, which `Scenario.settings_in` reads."""
+
     scale: str
     methods: AtLeastOne[Name]
     baselines: Several[Name]
@@ -178,9 +178,6 @@ class Settings(Section):
     augmentation: Augmentation
     pretrain: Pretrain
     method_settings: Table[Table[Any]]
-    offline_bc: OfflineBC
-    online_rl: OnlineRL
-    online_ppo: PPO
     play: Play
     atc_study: AtcSettings
     report: Report
@@ -188,3 +185,13 @@ class Settings(Section):
     compute: Compute
     jobs: Jobs
     cluster: Cluster
+
+
+if TYPE_CHECKING:
+    Settings = SharedSettings
+else:
+    Settings = create_model(
+        "Settings",
+        __base__=SharedSettings,
+        **{name: (scenario.section, Field({}, validate_default=True)) for name, scenario in SCENARIOS.items()},
+    )

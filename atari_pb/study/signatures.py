@@ -1,6 +1,7 @@
 """Learning an objective's settings from its source. Importing it would load torch, and run a user's code."""
 
 import ast
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,8 +10,8 @@ from typing import Any
 from pydantic import create_model
 
 from atari_pb.errors import UserError
+from atari_pb.specs.code import is_local, local_modules, parse
 from atari_pb.specs.fields import Many, Maybe, Pair, Real, Section, Whole
-from atari_pb.specs.jobs import digest
 
 _PACKAGE_ROOT = Path(__file__).resolve().parents[2]
 _PLAIN: dict[str, Any] = {"int": Whole, "float": Real, "bool": bool, "str": str}
@@ -30,38 +31,14 @@ def module_file(module: str) -> Path:
     return _PACKAGE_ROOT.joinpath(*module.split(".")).with_suffix(".py")
 
 
-def parse(path: Path) -> ast.Module:
-    if not path.is_file():
-        raise UserError(f"There is no Python file at {path}.")
-    try:
-        return ast.parse(path.read_bytes(), str(path))
-    except (SyntaxError, ValueError) as error:
-        raise UserError(f"{path} is not valid Python: {error}.") from None
-
-
-def code_hash(path: Path) -> str:
-    """Changes with the code, and not with its comments, docstrings, layout or the version of Python."""
-
-    def plain(node: Any) -> Any:
-        if isinstance(node, list):
-            return [plain(item) for item in node if not _is_docstring(item)]
-        if isinstance(node, ast.AST):
-            fields = {name: plain(value) for name, value in ast.iter_fields(node) if value is not None}
-            return [type(node).__name__, {name: value for name, value in fields.items() if value != []}]
-        return repr(node)
-
-    return digest(plain(parse(path)))
-
-
-def _is_docstring(node: Any) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
-def _imported(tree: ast.Module) -> dict[str, tuple[str, str]]:
+def _imported(path: Path, tree: ast.Module) -> dict[str, tuple[Path, str]]:
+    """The names that come from our objectives or from a local module, each with its file and its name there."""
+    local = local_modules(path) if is_local(path) else {}
     return {
-        alias.asname or alias.name: (node.module, alias.name)
+        alias.asname or alias.name: (local.get(node.module) or module_file(node.module), alias.name)
         for node in tree.body
-        if isinstance(node, ast.ImportFrom) and node.module and node.module.startswith("atari_pb.objectives")
+        if isinstance(node, ast.ImportFrom) and node.module
+        if node.module in local or node.module.startswith("atari_pb.objectives")
         for alias in node.names
     }
 
@@ -70,12 +47,22 @@ def _classes(tree: ast.Module) -> dict[str, ast.ClassDef]:
     return {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
 
 
+def _lineage(path: Path, name: str) -> Iterator[ast.ClassDef]:
+    """The class and its bases, as far as their source is ours or local."""
+    tree = parse(path)
+    if node := _classes(tree).get(name):
+        yield node
+        for base in map(ast.unparse, node.bases):
+            yield from _lineage(path, base) if base != name else ()
+    elif (source := _imported(path, tree).get(name)) and source[0].is_file():
+        yield from _lineage(*source)
+
+
 def _only_objective(path: Path, tree: ast.Module) -> str:
     objectives: list[str] = []
     for name, node in _classes(tree).items():
-        bases = [ast.unparse(base) for base in node.bases]
-        if any(base.endswith("Objective") or base in _imported(tree) or base in objectives for base in bases):
-            objectives = [other for other in objectives if other not in bases] + [name]
+        if any(ast.unparse(base).endswith("Objective") for each in _lineage(path, name) for base in each.bases):
+            objectives = [other for other in objectives if other not in map(ast.unparse, node.bases)] + [name]
     if len(objectives) != 1:
         found = (
             f"{len(objectives)} ({', '.join(objectives)}): name one, as {path}:{objectives[0]}"
@@ -84,16 +71,6 @@ def _only_objective(path: Path, tree: ast.Module) -> str:
         )
         raise UserError(f"{path} should define one subclass of Objective, and has {found}.")
     return objectives[0]
-
-
-def _initialiser(tree: ast.Module, name: str) -> ast.FunctionDef | None:
-    if name in _classes(tree):
-        node = _classes(tree)[name]
-        own = (item for item in node.body if isinstance(item, ast.FunctionDef) and item.name == "__init__")
-        inherited = (_initialiser(tree, ast.unparse(base)) for base in node.bases if ast.unparse(base) != name)
-        return next(own, None) or next(filter(None, inherited), None)
-    module, original = _imported(tree).get(name, ("", ""))
-    return _initialiser(parse(module_file(module)), original) if module and module_file(module).is_file() else None
 
 
 def _field(argument: ast.arg, default: ast.expr | None) -> tuple[Any, Any]:
@@ -112,7 +89,8 @@ def read_signature(path: Path, name: str = "") -> Signature:
     if name not in _classes(tree):
         raise UserError(f"{path} has no class {name}.")
     fields: dict[str, Any] = {}
-    if initialiser := _initialiser(tree, name):
+    methods = (item for node in _lineage(path, name) for item in node.body if isinstance(item, ast.FunctionDef))
+    if initialiser := next((method for method in methods if method.name == "__init__"), None):
         arguments = initialiser.args
         if len(arguments.posonlyargs + arguments.args) != 2:
             raise UserError(

@@ -39,6 +39,10 @@ class Suite(ABC):
         """The scripted teacher's action, in a task that `has_teacher`."""
         raise UserError(f"{type(self).__name__} has no scripted teachers.")
 
+    def own_file(self, task: str, roms: Path) -> Path | None:
+        """The file in the user's folder that replaces the engine's own, if it exists."""
+        return None
+
     def provenance(self, task: str, roms: Path | None = None) -> dict[str, str]:
         """What recordings and runs note about the engine."""
         return {}

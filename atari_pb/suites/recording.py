@@ -1,42 +1,51 @@
 """Recording a slice from a scripted teacher."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from atari_pb.data.slice_file import SliceWriter, Transitions
-from atari_pb.files import sha256_of
 from atari_pb.progress import Progress
 from atari_pb.seeding import derive_seed, stream
 from atari_pb.specs.jobs import TeacherSpec
-from atari_pb.suites.atari.environment import AtariEnv
-from atari_pb.suites.atari.teachers import TEACHERS
+from atari_pb.specs.task import TaskSpec
+from atari_pb.suites import TASKS, suite_of
 
 
-def single_transition(frame: np.ndarray, action: int, reward: float, ended: bool, cut_off: bool) -> Transitions:
-    return Transitions(frame[None], *(np.array([value]) for value in (action, np.sign(reward), ended, cut_off)))
+def random_action(space: Any, rng: np.random.Generator) -> Any:
+    if isinstance(space, Discrete):
+        return int(space.start + rng.integers(space.n))
+    return rng.uniform(space.low, space.high).astype(np.float32)
+
+
+def single_transition(
+    task: TaskSpec, stack: np.ndarray, action: Any, reward: float, ended: bool, cut_off: bool
+) -> Transitions:
+    fields = (task.observations.newest_frames(stack), action, task.learnt_rewards(reward), ended, cut_off)
+    return Transitions(*(np.array([value]) for value in fields))
 
 
 def record_teacher(spec: TeacherSpec, roms: Path | None = None) -> SliceWriter:
     """A longer recording of the same run and checkpoint starts with the shorter one, as in DQN Replay."""
-    env = AtariEnv.from_spec(spec.emulator, roms)
-    teacher = TEACHERS[env.game.name]
-    name = ("teacher", env.game.name, spec.emulator.mode, spec.run, spec.checkpoint)
+    task, suite = TASKS[spec.emulator.game], suite_of(spec.emulator.game)
+    env = suite.make_env(spec.emulator, roms)
+    name = ("teacher", task.name, spec.emulator.mode, spec.run, spec.checkpoint)
     rng = stream(*name, "actions")
-    writer = SliceWriter(env.game.name)
-    writer.origin = {"kind": "teacher", "rom_sha256": sha256_of(env.rom)}
+    writer = SliceWriter(task.name)
+    writer.origin = {"kind": "teacher", **suite.provenance(task.name, roms)}
     progress = Progress("rows", spec.rows)
     stack, _ = env.reset(seed=derive_seed(*name))
     tail_return = 0.0
     while True:  # on to the end of the last episode, to learn its return
-        action = int(rng.choice(env.actions)) if rng.random() < spec.epsilon else teacher(env.ale)
-        frame = stack[-1]
+        seen, action = stack, random_action(env.action_space, rng) if rng.random() < spec.epsilon else suite.teach(env)
         stack, reward, ended, cut_off, _ = env.step(action)
         if writer.rows < spec.rows:
-            writer.add(single_transition(frame, action, reward, ended, cut_off))
+            writer.add(single_transition(task, seen, action, float(reward), ended, cut_off))
             progress.update(writer.rows)
         else:
-            tail_return += float(np.sign(reward))
+            tail_return += float(task.learnt_rewards(reward))
         if ended or cut_off:
             if writer.rows == spec.rows:
                 writer.tail_return = tail_return

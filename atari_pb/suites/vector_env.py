@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
 class VectorEnv:
     """`stacks` holds each environment's latest observation. The results do not depend on `processes`.
 
-    ALE keeps Python's lock while it runs, so threads gain nothing. This process steps one share of the environments,
+    Emulators keep Python's lock, so threads gain nothing. This process steps one share of the environments,
     and forked ones step the rest; where forking is unsafe, this one steps them all.
     """
 
@@ -54,15 +54,15 @@ class VectorEnv:
         """By the environments' numbers. With None for a seed, an environment's randomness runs on."""
         self._share_out("_reset", seeds)
 
-    def step(self, actions: Mapping[int, int]) -> dict[int, Outcome]:
+    def step(self, actions: Mapping[int, Any]) -> dict[int, Outcome]:
         return self._share_out("_step", actions)
 
     def _reset(self, number: int, seed: int | None) -> None:
         self.stacks[number], _ = self.envs[number].reset(seed=seed)
 
-    def _step(self, number: int, action: int) -> Outcome:
+    def _step(self, number: int, action: Any) -> Outcome:
         self.stacks[number], reward, ended, cut_off, info = self.envs[number].step(action)
-        return Outcome(float(reward), ended, cut_off, info["stack_cleared"])
+        return Outcome(float(reward), ended, cut_off, info.get("stack_cleared", False))
 
     def _do(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
         return {number: getattr(self, method)(number, argument) for number, argument in arguments.items()}

@@ -9,14 +9,14 @@ from pathlib import Path
 import torch
 
 from atari_pb.models.encoder_file import load_encoder, save_encoder
+from atari_pb.models.user_code import neighbours_importable
 from atari_pb.objectives.base import Targets
 from atari_pb.specs.jobs import EncoderSpec
-from atari_pb.specs.protocol import Augmentation
 from atari_pb.specs.site import Compute
-from atari_pb.study.methods import Method
+from atari_pb.suites.atari.trial import trial_slices
 from atari_pb.training.devices import Hardware
+from atari_pb.training.guards import SPLIT_ADVICE, Trial
 from atari_pb.training.learner import Learner
-from atari_pb.training.trial import trial_slices
 
 STEPS, BATCH_SIZE = 30, 16
 
@@ -28,18 +28,10 @@ class Finding:
     detail: str = ""
 
 
-def trial_spec(method: Method, batch_size: int = BATCH_SIZE) -> EncoderSpec:
-    """The method with a small batch, and a rate at which a few steps show."""
+def trial_spec(spec: EncoderSpec, batch_size: int = BATCH_SIZE) -> EncoderSpec:
+    """With a small batch, and a rate at which a few steps show."""
     training = {"batch_size": batch_size, "lr": 1e-3, "warmup": 0.0, "lr_floor": 1.0, "epochs": 100, "stop_epoch": None}
-    return EncoderSpec(
-        objective=str(method.objective),
-        options=method.options,
-        model=method.model,
-        augmentation=Augmentation(shift=4, intensity=0.05),
-        training=method.training.model_copy(update=training),
-        seed=0,
-        data="trial",
-    )
+    return spec.model_copy(update={"training": spec.training.model_copy(update=training)})
 
 
 def gradients(learner: Learner) -> dict[str, torch.Tensor]:
@@ -66,10 +58,14 @@ def _largest_difference(one: dict[str, torch.Tensor], other: dict[str, torch.Ten
     return max(((one[name] - other[name]).abs().max().item() for name in one), default=0.0) / (whole or 1.0)
 
 
-def check_objective(method: Method, compute: Compute | None = None) -> Iterator[Finding]:
+def check_objective(spec: EncoderSpec, file: Path | None = None, compute: Compute | None = None) -> list[Finding]:
     compute = (compute or Compute(device="cpu")).model_copy(update={"precision": "fp32", "micro_batch": None})
-    spec = trial_spec(method)
-    learner = Learner(spec, trial_slices(), Hardware(compute), file=method.file)
+    with neighbours_importable(file):
+        return list(_findings(trial_spec(spec), file, compute))
+
+
+def _findings(spec: EncoderSpec, file: Path | None, compute: Compute) -> Iterator[Finding]:
+    learner = Learner(spec, trial_slices(), Hardware(compute), file=file)
     objective = learner.objective
     names = {weight: name for name, weight in objective.named_parameters()}
 
@@ -83,17 +79,17 @@ def check_objective(method: Method, compute: Compute | None = None) -> Iterator[
     unused = [name for weight, name in names.items() if weight.requires_grad and name not in whole]
     yield Finding("every trainable weight is used", not unused, f"{unused[0]} is not" if unused else "")
 
-    split = Learner(
-        spec,
-        trial_slices(),
-        Hardware(compute.model_copy(update={"micro_batch": 5 * len(objective.window.stacks)})),
-        file=method.file,
-    )
-    difference = _largest_difference(whole, gradients(split))
-    advice = "; take negatives from targets.whole_batch, and random numbers from batch.random" * (difference >= 1e-2)
-    yield Finding(
-        "splitting the batch changes nothing", difference < 1e-2, f"gradients differ by {difference:.1g}{advice}"
-    )
+    if Trial(spec, trial_slices(), file).mixes_rows():
+        yield Finding(
+            "splitting the batch changes nothing", False, f"a row's loss depends on the others; {SPLIT_ADVICE}"
+        )
+    else:
+        in_sixes = Hardware(compute.model_copy(update={"micro_batch": 6 * len(objective.window.stacks)}))
+        difference = _largest_difference(whole, gradients(Learner(spec, trial_slices(), in_sixes, file=file)))
+        advice = "; take random numbers from batch.random" * (difference >= 1e-2)
+        yield Finding(
+            "splitting the batch changes nothing", difference < 1e-2, f"gradients differ by {difference:.1g}{advice}"
+        )
 
     averages = [weight for _, average in objective.moving_averages for weight in average.parameters()]
     before, first_loss = [weight.clone() for weight in averages], _loss_on_first_batches(learner)
@@ -108,9 +104,9 @@ def check_objective(method: Method, compute: Compute | None = None) -> Iterator[
     detail = f"from {first_loss:.4g} to {last_loss:.4g} in {STEPS} steps, at {rate:,.0f} windows/s"
     yield Finding("the loss falls on real frames", last_loss < first_loss, detail)
 
-    images = torch.from_numpy(trial_slices()[0].frames[:8]).view(2, 4, 84, 84) / 255
+    images = torch.rand(2, *learner.task.observations.shape)
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         path = Path(folder) / "encoder.safetensors"
-        save_encoder(path, objective.backbone.state_dict(), spec.model.backbone)
+        save_encoder(path, objective.backbone.state_dict(), spec.model.backbone, learner.task.observations)
         same = torch.allclose(load_encoder(path)(images), objective.backbone.cpu().eval()(images), atol=1e-5)
     yield Finding("the encoder saves and loads", same)

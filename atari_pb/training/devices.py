@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from atari_pb.errors import UserError
 from atari_pb.specs.site import Compute
@@ -21,16 +22,30 @@ class Hardware:
         present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
         kind = next(name for name in present if present[name]) if compute.device == "auto" else compute.device
         if not present[kind]:
-            raise UserError(f"compute.device is {kind}, but torch finds none here. Run `atari-pb doctor`.")
+            raise UserError(f"This job is to run on {kind}, but torch finds no such device. Run `atari-pb doctor`.")
         self.device = torch.device(kind, gpu) if kind == "cuda" else torch.device(kind)
         self.precision = compute.precision
         if kind == "cuda":
-            torch.cuda.set_device(self.device)
-            torch.backends.cudnn.benchmark = True
+            self._launch_a_kernel()
             if self.precision == "auto":
                 self.precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
         elif self.precision == "auto":
             self.precision = "fp32"
+
+    def _launch_a_kernel(self) -> None:
+        """torch lists a card that it has no code for, or whose driver fails."""
+        try:
+            torch.cuda.set_device(self.device)
+            torch.ones(1, device=self.device).add_(1).item()
+        except (RuntimeError, AssertionError) as error:
+            raise UserError(
+                f"The GPU cannot run a kernel: {str(error).splitlines()[0]} Run `atari-pb doctor`."
+            ) from None
+
+    def micro_batch(self, trained: nn.Module) -> int | None:
+        """For a network that is fine-tuned. Batch statistics need the batch whole."""
+        whole = any(isinstance(layer, _BatchNorm) and layer.training for layer in trained.modules())
+        return None if whole else self.compute.micro_batch
 
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, _DTYPES[self.precision], enabled=self.precision != "fp32")

@@ -21,6 +21,7 @@ def launch(processes: int, nodes: int) -> None:
         meeting = [f"--node-rank={os.environ['SLURM_NODEID']}", f"--master-addr={first}", f"--master-port={port}"]
     torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nnodes={nodes}", f"--nproc-per-node={processes}"]
     child = subprocess.Popen([*torchrun, *meeting, *sys.orig_argv[1:]])
-    signal.signal(signal.SIGTERM, lambda *_: child.terminate())  # so that the workers save
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: child.terminate())  # so that the workers save
     if child.wait():
         sys.exit(1)

@@ -13,6 +13,8 @@ from torch import Tensor
 
 from atari_pb.errors import UserError
 
+Metrics = dict[str, float]
+
 
 class Averages:
     """Means since they were last read. Only reading makes the host wait for the device."""

@@ -37,7 +37,7 @@ class Monitor:
 
     def __init__(self, learner: Learner, held_out: Sequence[Slice]) -> None:
         self._learner = learner
-        sampler = WindowSampler(held_out, learner.objective.window, learner.sampler.games)
+        sampler = WindowSampler(held_out, learner.objective.window, learner.task, learner.sampler.games)
         self._held_out = len(sampler) > 0
         self._sampler = sampler if self._held_out else learner.sampler
         count = min(len(self._sampler), MOST_WINDOWS if self._held_out else MOST_RANKED)

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from atari_pb.errors import UserError
+from atari_pb.objectives.base import ParameterGroup
 from atari_pb.specs.protocol import Optimisation
 from atari_pb.training.devices import Hardware
 
@@ -32,36 +34,51 @@ def move_average(source: nn.Module, average: nn.Module, keep_rate: float) -> Non
         copied.copy_(buffer)  # running statistics are averages already
 
 
+class AdamSettings(Protocol):
+    @property
+    def betas(self) -> tuple[float, float]: ...
+    @property
+    def eps(self) -> float: ...
+    @property
+    def clip(self) -> float | None: ...
+    @property
+    def weight_decay(self) -> float: ...
+
+
+class _Group(NamedTuple):
+    weights: list[Tensor]
+    lr_scale: float
+    weight_decay: float
+
+
+def _checked(group: ParameterGroup, weight_decay: float) -> _Group:
+    if not isinstance(group, dict) or "params" not in group:
+        raise UserError('Each of parameter_groups() must be a dict with "params".')
+    if unknown := [key for key in group if key not in ParameterGroup.__annotations__]:
+        raise UserError(
+            f"A parameter group has the key '{unknown[0]}', and may have only params, lr_scale and weight_decay. "
+            "Set lr, betas and eps in the method's settings; lr_scale multiplies lr."
+        )
+    given = [group["params"]] if isinstance(group["params"], Tensor) else group["params"]
+    weights = [weight for weight in given if weight.requires_grad]
+    return _Group(weights, group.get("lr_scale", 1.0), group.get("weight_decay", weight_decay))
+
+
 class Optimiser:
-    """AdamW through torch's functional form. Its optimiser classes import the compiler, two seconds in every job.
+    """AdamW through torch's functional form. Its optimiser classes import the compiler, two seconds in every job."""
 
-    A group is `{"params": ...}`, with its own `lr_scale` or `weight_decay` if it likes.
-    """
-
-    def __init__(
-        self,
-        groups: Iterable[dict[str, Any]],
-        hardware: Hardware,
-        *,
-        betas: tuple[float, float],
-        eps: float,
-        clip: float | None,
-        weight_decay: float = 0.0,
-    ) -> None:
-        self._groups: list[dict[str, Any]] = [
-            {"lr_scale": 1.0, "weight_decay": weight_decay}
-            | group
-            | {"params": [weight for weight in group["params"] if weight.requires_grad]}
-            for group in groups
-        ]
-        self._weights: list[Tensor] = [weight for group in self._groups for weight in group["params"]]
-        self._betas, self._eps, self._clip = betas, eps, clip
+    def __init__(self, groups: Iterable[ParameterGroup], settings: AdamSettings, hardware: Hardware) -> None:
+        self._groups = [_checked(group, settings.weight_decay) for group in groups]
+        self.weights = [weight for group in self._groups for weight in group.weights]
+        if len(set(self.weights)) < len(self.weights):
+            raise UserError("A weight is in two of parameter_groups(), and would be stepped twice.")
+        self._betas, self._eps, self._clip = settings.betas, settings.eps, settings.clip
         self._scaled = hardware.precision == "fp16"
         self._fused = hardware.compute.fused_optimiser or self._scaled  # only the fused step can skip itself
         counter_device = hardware.device if self._fused else "cpu"
         self._state = {
             weight: (torch.zeros_like(weight), torch.zeros_like(weight), torch.zeros((), device=counter_device))
-            for weight in self._weights
+            for weight in self.weights
         }
         self._scale = torch.tensor(2.0**16, device=hardware.device)
 
@@ -71,7 +88,7 @@ class Optimiser:
     @torch.no_grad()
     def step(self, lr: float) -> Tensor:
         """Apply and clear the gradients. Returns their norm before clipping."""
-        gradients = [weight.grad for weight in self._weights if weight.grad is not None]
+        gradients = [weight.grad for weight in self.weights if weight.grad is not None]
         if self._scaled:
             torch._foreach_div_(gradients, self._scale)
         norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
@@ -83,22 +100,28 @@ class Optimiser:
             overflow = (~norm.isfinite()).float()
             self._scale.mul_(torch.where(norm.isfinite(), 2 ** (1 / 2000), 0.5))
         for group in self._groups:
-            if weights := [weight for weight in group["params"] if weight.grad is not None]:
+            if weights := [weight for weight in group.weights if weight.grad is not None]:
                 means, squares, counters = map(list, zip(*(self._state[weight] for weight in weights), strict=True))
+                slopes = [weight.grad for weight in weights if weight.grad is not None]
                 adamw(
-                    weights, [weight.grad for weight in weights], means, squares, [], counters,
+                    weights, slopes, means, squares, [], counters,
                     fused=self._fused, found_inf=overflow, amsgrad=False, maximize=False,
                     beta1=self._betas[0], beta2=self._betas[1], eps=self._eps,
-                    lr=lr * group["lr_scale"], weight_decay=group["weight_decay"],
+                    lr=lr * group.lr_scale, weight_decay=group.weight_decay,
                 )  # fmt: skip
-        for weight in self._weights:
+        for weight in self.weights:
             weight.grad = None
         return norm
+
+    def has_moved(self, module: nn.Module) -> bool:
+        """Whether any of its weights has ever been stepped along a gradient other than zero."""
+        stepped = {weight for group in self._groups if group.lr_scale for weight in group.weights}
+        return any(self._state[weight][1].any() for weight in module.parameters() if weight in stepped)
 
     def state_dict(self) -> dict[str, Tensor]:
         """The live tensors: copy into them to restore the state."""
         return {"scale": self._scale} | {
             f"{number}.{name}": tensor
-            for number, weight in enumerate(self._weights)
+            for number, weight in enumerate(self.weights)
             for name, tensor in zip(("mean", "square", "steps"), self._state[weight], strict=True)
         }

@@ -1,23 +1,37 @@
-"""The one pre-training loop."""
+"""Pre-training: from a spec and slices to an encoder."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import nn
 
 from atari_pb.data.slice_file import Slice
+from atari_pb.errors import UserError
+from atari_pb.files import Header
+from atari_pb.models.encoder_file import save_encoder
+from atari_pb.models.user_code import neighbours_importable
 from atari_pb.progress import Progress, log
+from atari_pb.specs.jobs import EncoderSpec
+from atari_pb.specs.task import Observations
+from atari_pb.training.guards import NO_GRADIENT, guard
 from atari_pb.training.learner import Learner
-from atari_pb.training.metrics import Board, require_finite
+from atari_pb.training.metrics import Board, Metrics, require_finite
 from atari_pb.training.monitor import Monitor
 from atari_pb.training.optimiser import learning_rate
 from atari_pb.training.prefetch import prefetched
-from atari_pb.training.resume import Resume, copy_into
+from atari_pb.training.processes import Processes
+from atari_pb.training.resume import Resume, State, copy_into
+from atari_pb.training.workspace import Workspace
 
-History = list[dict[str, Any]]
+History = list[Metrics]
 """The monitor's metrics, each with its step and epoch."""
 
 
-def pretrain(
+def train(
     learner: Learner,
     held_out: Sequence[Slice] = (),
     *,
@@ -33,8 +47,8 @@ def pretrain(
     first = 0
     history: History = []
     if saved := resume.load():
-        copy_into(learner.state(), saved[0])
-        first, history = saved[1]["step"], saved[1]["history"]
+        copy_into(learner.state(), saved.tensors)
+        first, history = saved.values["step"], saved.values["history"]
     monitor = Monitor(learner, held_out)
     checked = {math.ceil(learner.steps * number / checks) for number in range(1, checks + 1)}
     # Reading the metrics makes the host wait for a GPU, and agreeing on a save makes processes wait for each other.
@@ -45,7 +59,7 @@ def pretrain(
         log(f"{len(learner.sampler):,} windows, {learner.steps:,} steps, in {processes.count} processes on {device}")
 
     read_at = first
-    with resume:
+    with resume.catching_signals():
         for step, pieces in prefetched(learner.read, range(first, learner.steps), learner.hardware):
             learner.step(step, pieces)
             done = step + 1
@@ -67,10 +81,58 @@ def pretrain(
                     history.append({"step": done, "epoch": epoch, **measured})
                 for save in keepers:
                     save(history)
-            stopping = processes.mean(float(resume.stop_requested), device) > 0
+            stopping = processes.mean(float(resume.stop_signal), device) > 0
             if leading and (stopping or resume.timer_due()):
-                resume.save((learner.state(), {"step": done, "history": history}))
+                resume.save(State(learner.state(), {"step": done, "history": history}))
             if stopping:
                 processes.mean(0.0, device)  # none may leave before the save is whole
                 resume.stop(done)
     return history
+
+
+@dataclass
+class Pretrained:
+    spec: EncoderSpec
+    backbone: nn.Module
+    observations: Observations
+    details: Header
+
+    def save(self, path: Path, **details: object) -> None:
+        settings, weights = self.spec.model_dump(mode="json"), self.backbone.state_dict()
+        save_encoder(
+            path, weights, self.spec.model.backbone, self.observations, settings=settings, **self.details, **details
+        )
+
+
+def pretrain(
+    spec: EncoderSpec,
+    slices: Sequence[Slice],
+    workspace: Workspace,
+    *,
+    held_out: Sequence[Slice] = (),
+    file: Path | None = None,
+    checks: int = 1,
+    keep: Mapping[float, Callable[[Pretrained], None]] | None = None,
+    processes: Processes | None = None,
+) -> Pretrained:
+    """`file` has a user's objective. `keep` says what to do with the encoder on its way, after which epoch."""
+    with torch.random.fork_rng(devices=[]), neighbours_importable(file):
+        learner = Learner(spec, slices, workspace.hardware, processes, file)
+        parts = list(learner.micro_batches(range(spec.training.batch_size), len(learner.objective.window.stacks)))
+        guard(spec, slices, file, split=len(parts) * learner.processes.count > 1)
+        summaries = [piece.summary() for piece in slices]
+        layouts = {summary["game"]: summary["layout"] for summary in summaries if "layout" in summary}
+
+        def result(history: History, epoch: float | None = spec.training.stop_epoch) -> Pretrained:
+            if not learner.optimiser.has_moved(learner.objective.backbone):
+                raise UserError(f"{spec.objective.rpartition(':')[2]} {NO_GRADIENT}")
+            stopped = spec.model_copy(update={"training": spec.training.model_copy(update={"stop_epoch": epoch})})
+            details = {"history": history, "slices": summaries, "layouts": layouts, **workspace.hardware.describe()}
+            return Pretrained(stopped, learner.objective.backbone, learner.task.observations, details)
+
+        def on_the_way(epoch: float, history: History) -> None:
+            (keep or {})[epoch](result(history, epoch))
+
+        resume = workspace.resume(spec, [piece.header for piece in slices])
+        keepers = {epoch: partial(on_the_way, epoch) for epoch in keep or ()}
+        return result(train(learner, held_out, checks=checks, keep=keepers, resume=resume, board=workspace.board))

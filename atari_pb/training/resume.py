@@ -1,23 +1,31 @@
-"""Saving a training loop's state on a timer and on SIGTERM, and going on from it."""
+"""Saving a training loop's state on a timer and on a signal, and going on from it."""
 
 import signal
-import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
-from typing import Any, NoReturn, Self
+from typing import NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
 
-from atari_pb.errors import UserError
+from atari_pb.errors import Interrupted, UserError
+from atari_pb.files import Header
 from atari_pb.models.tensor_file import load_tensors, save_tensors
 from atari_pb.progress import log
+from atari_pb.specs.jobs import Spec
 
-FORMAT_VERSION = 1
-State = tuple[dict[str, Tensor], dict[str, Any]]
+FORMAT_VERSION = 2
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+class State(NamedTuple):
+    tensors: dict[str, Tensor]
+    values: Header
+    """`step`, and whatever else the trainer keeps as JSON."""
 
 
 def flatten(**parts: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -33,39 +41,55 @@ def copy_into(live: Mapping[str, Tensor], saved: Mapping[str, Tensor]) -> None:
 class Resume:
     """State is kept at `path`, which the workflow does not declare: it deletes a failed job's declared files.
 
-    With no path nothing is kept. `settings` are stored with the state, and must be equal for it to be used.
+    With no path nothing is kept. State is used only under the `spec` that it was saved with, and with the same
+    `inputs`, which are the headers of the encoder and the slices.
     """
 
-    def __init__(self, path: Path | None = None, settings: Any = None, every_minutes: float = 10.0) -> None:
-        self._path, self._settings, self._interval = path, settings, every_minutes * 60
+    def __init__(
+        self,
+        path: Path | None = None,
+        spec: Spec | None = None,
+        inputs: Sequence[Header] = (),
+        every_minutes: float = 10.0,
+    ) -> None:
+        self._path, self._spec, self._inputs, self._interval = path, spec, inputs, every_minutes * 60
         self._saved_at = time.monotonic()
-        self.stop_requested = False
+        self.stop_signal = 0
 
-    def __enter__(self) -> Self:
-        """Inside the block, SIGTERM asks for a save instead of ending the process."""
-        self._handler = None
-        if self._path is not None and threading.current_thread() is threading.main_thread():
-            self._handler = signal.signal(signal.SIGTERM, self._request_stop)
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if self._handler is not None:
-            signal.signal(signal.SIGTERM, self._handler)
+    @contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        """Inside the block, SIGTERM and Ctrl-C ask for a save instead of ending the process."""
+        catching = self._path is not None and threading.current_thread() is threading.main_thread()
+        before = {number: signal.signal(number, self._request_stop) for number in _STOP_SIGNALS if catching}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
     def _request_stop(self, number: int, frame: FrameType | None) -> None:
-        self.stop_requested = True
+        self.stop_signal = number
 
     def load(self) -> State | None:
         if self._path is None or not self._path.exists():
             return None
         tensors, header = load_tensors(self._path, "resume state", FORMAT_VERSION)
-        if header["settings"] != self._settings:
+        if not self._is_ours(header):
             raise UserError(
                 f"{self._path} was saved under other settings or data, so this job cannot go on from it. "
                 "Move or delete it to start afresh."
             )
         log(f"going on from step {header['values']['step']:,}, saved in {self._path}")
-        return tensors, header["values"]
+        return State(tensors, header["values"])
+
+    def _is_ours(self, header: Header) -> bool:
+        saved = header["settings"]
+        # A slice that was made again has another kind of hash than version 1 of this state knew it by.
+        same = [
+            known == given["sha256"] or (header["format_version"] == 1 and "arrays_sha256" in given)
+            for known, given in zip(saved["inputs"], self._inputs, strict=False)
+        ]
+        return same == [True] * len(self._inputs) and (self._spec is None or self._spec.made(saved["spec"]))
 
     def timer_due(self) -> bool:
         return self._path is not None and time.monotonic() - self._saved_at > self._interval
@@ -73,17 +97,20 @@ class Resume:
     def save(self, state: State) -> None:
         assert self._path is not None
         self._remove_partial_saves()
-        header = {"settings": self._settings, "values": state[1]}
-        save_tensors(self._path, "resume state", FORMAT_VERSION, state[0], header)
+        spec = self._spec and self._spec.model_dump(mode="json")
+        settings = {"spec": spec, "inputs": [header["sha256"] for header in self._inputs]}
+        save_tensors(
+            self._path, "resume state", FORMAT_VERSION, state.tensors, {"settings": settings, "values": state.values}
+        )
         self._saved_at = time.monotonic()
 
     def stop(self, step: int) -> NoReturn:
         log(f"stopped at step {step:,}; run again to go on from {self._path}")
-        sys.exit(128 + signal.SIGTERM)
+        raise Interrupted(self.stop_signal or signal.SIGTERM)
 
     def save_if_due(self, step: int, state: Callable[[], State]) -> None:
-        """Call between steps. Ends the process after the save, if that was asked for."""
-        stopping = self.stop_requested
+        """Call between steps. Raises `Interrupted` after the save, if a signal asked for that."""
+        stopping = self.stop_signal
         if stopping or self.timer_due():
             self.save(state())
         if stopping:
@@ -99,11 +126,12 @@ class Resume:
         if self._path is not None and self._path.parent.exists():
             self._remove_partial_saves()
             self._path.unlink(missing_ok=True)
-            if not any(self._path.parent.iterdir()):
+            with suppress(OSError):  # something else is in it
                 self._path.parent.rmdir()
 
     def _remove_partial_saves(self) -> None:
         # A job has its folder to itself, and hidden files in it are saves that a kill cut short.
         assert self._path is not None
         for leftover in self._path.parent.glob(".*"):
-            leftover.unlink()
+            if not leftover.name.startswith(".nfs"):  # the file system's own, which it clears
+                leftover.unlink()

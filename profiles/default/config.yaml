@@ -3,6 +3,8 @@ cores: all
 rerun-triggers: [mtime]
 # Files are written under a temporary name and renamed, so one that exists is whole.
 ignore-incomplete: true
+# One failing job does not stop the others.
+keep-going: true
 show-failed-logs: true
 # Jobs are many and alike; the default scheduler spends longer on its choice than it gains.
 scheduler: greedy

@@ -2,17 +2,21 @@
 
 import shlex
 import subprocess
+from importlib import import_module
 
+import torch
+
+from atari_pb.scripts.job import parse_job
 from atari_pb.specs.validation import merged
 from atari_pb.study.jobs import side_path
 from atari_pb.study.layers import load_settings
-from atari_pb.study.workflow import Workflow
+from atari_pb.study.planner import Planner
 from tests.support.studies import ONE_RUN, ROOT
 
 
 def workflow(folder, **overrides):
     values = merged(ONE_RUN | {"paths": {"results": str(folder)}, "compute": {"device": "cpu"}}, overrides)
-    return Workflow(load_settings(ROOT, values), cluster=False)
+    return Planner(load_settings(ROOT, values), cluster=False)
 
 
 def command(flow, job):
@@ -32,6 +36,19 @@ def make(flow, job):
     result = subprocess.run(command(flow, job), capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
     return result.stderr
+
+
+def make_here(flow, job):
+    """In this process, which saves starting one."""
+    if not job.path.exists():
+        for parent in job.parents():
+            make_here(flow, parent)
+        _, _, module, *arguments = command(flow, job)
+        try:
+            import_module(module).main(parse_job(arguments)[0])
+        finally:
+            torch.set_flush_denormal(False)
+    return job.path
 
 
 def state_path(flow, job):

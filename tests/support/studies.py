@@ -15,13 +15,16 @@ from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.cli import main
 from atari_pb.data.slice_file import SliceWriter, Transitions
 from atari_pb.specs.jobs import EmulatorSpec, TeacherSpec
+from atari_pb.specs.protocol import Augmentation
 from atari_pb.specs.site import Compute
 from atari_pb.specs.validation import merged
 from atari_pb.study.layers import load_settings
 from atari_pb.study.methods import resolve_methods
 from atari_pb.study.study import Study
 from atari_pb.suites.recording import record_teacher
+from atari_pb.training.contract import trial_spec
 from atari_pb.training.devices import Hardware
+from atari_pb.training.workspace import Workspace
 
 ROOT = Path(__file__).parents[2]
 OBJECTIVES = [name for name, method in BUILT_IN.items() if method.objective]
@@ -43,6 +46,14 @@ def study(scale="test", **overrides):
 def method(name, scale="test"):
     model = {"backbone": "tiny_cnn"} if scale == "test" else {}
     return resolve_methods(load_settings(ROOT, {"scale": scale, "methods": [name], "model": model}))[0]
+
+
+def trial(name, scale="test", batch_size=16):
+    return trial_spec(method(name, scale).encoder_spec(Augmentation(shift=4, intensity=0.05)), batch_size)
+
+
+def on_cpu(**compute):
+    return Workspace(Compute(device="cpu", **compute))
 
 
 def cpu(**compute):

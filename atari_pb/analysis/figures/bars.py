@@ -14,7 +14,8 @@ from matplotlib.patches import Patch
 
 from atari_pb.analysis.figures.style import COLOURS, PAGE_WIDTH, add_note, data_type_patches, legend, panels, short
 from atari_pb.analysis.results import Results, interval_note
-from atari_pb.catalogue.methods import DATA_TYPES, SCENARIOS
+from atari_pb.catalogue.methods import DATA_TYPES
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.outputs import MASKED_AND_RIVALS
 from atari_pb.suites.atari.games import GAMES
@@ -70,7 +71,7 @@ def _grid(results: Results, bars: int, labels: Sequence[str]) -> tuple[Figure, l
     for axes in grid[:, 0]:
         axes.set_ylabel(_Y_LABEL)
     return figure, [
-        (axes, scenario, distribution, f"{SCENARIOS[scenario]}, {DISTRIBUTIONS[distribution]}")
+        (axes, scenario, distribution, f"{SCENARIOS[scenario].label}, {DISTRIBUTIONS[distribution]}")
         for axes, (scenario, distribution) in zip(grid.flat, pairs, strict=True)
     ]
 
@@ -151,7 +152,7 @@ def by_object_size(results: Results) -> Figure:
             for number, name in enumerate(names if size in counts else ()):
                 x = place + (number - (len(names) - 1) / 2) * width
                 _bar(axes, x, regrouped.by_cell.get((scenario, size, "main", name)), looks[name], width)
-        _finish_axes(axes, SCENARIOS[scenario], range(len(sizes)), labels, rotation=0)
+        _finish_axes(axes, SCENARIOS[scenario].label, range(len(sizes)), labels, rotation=0)
     grid[0, 0].set_ylabel(_Y_LABEL)
     legend(figure, [Patch(color=colour, label=results.methods[name].label) for name, colour in looks.items()])
     recomputed = "These IQMs are recomputed from its per-game means." if results.printed is not None else ""

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from atari_pb.analysis.figures.style import COLOURS, PAGE_WIDTH, add_note, legend, panels, short
 from atari_pb.analysis.results import Results, interval_note
 from atari_pb.analysis.statistics import aggregates, improvement, normalise, sampled_curves
-from atari_pb.catalogue.methods import SCENARIOS
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (8, 3)))
@@ -44,7 +44,9 @@ def _lines(results: Results, line: Line, axis_labels: Callable[[str], tuple[str,
                     axes.plot(x, y, marker="o" if len(x) == 1 else None, markersize=2.5, **looks[str(name)], **style)
             if not axes.lines:
                 axes.text(0.5, 0.5, "nothing finished", transform=axes.transAxes, ha="center", color="#666666")
-            axes.set(title=f"{SCENARIOS[scenario]}, {DISTRIBUTIONS[distribution]}", xlabel=axis_labels(scenario)[0])
+            axes.set(
+                title=f"{SCENARIOS[scenario].label}, {DISTRIBUTIONS[distribution]}", xlabel=axis_labels(scenario)[0]
+            )
             axes.locator_params(nbins=5)
             axes.grid()
         row[0].set_ylabel(axis_labels(scenario)[1])
@@ -110,6 +112,6 @@ def improvements(results: Results) -> Figure:
     figure, grid = panels(1, len(scenarios), side, max(PAGE_WIDTH, len(scenarios) * side + 0.7))
     for axes, scenario in zip(grid[0], scenarios, strict=True):
         image = _improvement_panel(axes, results.scores[results.scores["scenario"] == scenario], names, labels)
-        axes.set_title(SCENARIOS[scenario])
+        axes.set_title(SCENARIOS[scenario].label)
     figure.colorbar(image, ax=grid[0], label="Row beats column (%)", aspect=30)
     return add_note(figure, _note(results, "Over all games together; a tie counts half."))

@@ -1,1 +1,129 @@
-"""Ways of learning a policy."""
+"""Online RL by PPO, with or without online ATC."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from pydantic import model_validator
+
+from atari_pb.errors import UserError
+from atari_pb.scenarios.base import Cost, Scenario
+from atari_pb.specs.fields import (
+    Count,
+    Maybe,
+    Natural,
+    NonNegative,
+    Pair,
+    Positive,
+    Section,
+    Share,
+)
+from atari_pb.specs.jobs import RunSpec
+from atari_pb.specs.protocol import Augmentation, Beta
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from atari_pb.data.slice_file import Slice
+    from atari_pb.scenarios.loop import Trainer
+    from atari_pb.scenarios.networks import Head
+    from atari_pb.training.workspace import Workspace
+
+
+class PPO(Section):
+    steps: Count
+    environments: Count
+    rollout: Count
+    epochs: Count
+    minibatches: Count
+    lr: Positive
+    betas: Pair[Beta]
+    eps: Positive
+    clip: Maybe[Positive]
+    weight_decay: ClassVar[float] = 0.0
+    ratio_clip: Positive
+    gamma: Share
+    gae_lambda: Share
+    value_weight: NonNegative
+    entropy_weight: NonNegative
+
+    @property
+    def iteration_steps(self) -> int:
+        return self.environments * self.rollout
+
+    @model_validator(mode="after")
+    def _check_minibatches(self) -> Self:
+        if self.minibatches > self.iteration_steps:
+            raise UserError(f"{self.iteration_steps} steps of a rollout cannot fill {self.minibatches} minibatches.")
+        return self
+
+
+class Contrast(Section):
+    """Online ATC."""
+
+    contrast_from: Natural
+    policy_from: Count
+    updates: Natural
+    initial_updates: Natural
+    replay_size: Count
+    batch_size: Count
+    sequence: Count
+    future: Natural
+    code: Count
+    hidden: Count
+    shift_chance: Share
+    keep_rate: Share
+    lr: Positive
+    clip: Maybe[Positive]
+
+
+def update_counts(contrast: Contrast, ppo: PPO) -> list[int]:
+    """How many updates follow each iteration: round(updates r^2), where r falls from 1 at `contrast_from` to 0.
+
+    The initial ones follow the last iteration of the warm-up.
+    """
+    counts = []
+    for start in range(0, ppo.steps, ppo.iteration_steps):
+        step = start + ppo.iteration_steps
+        left = max(0.0, (ppo.steps - step) / (ppo.steps - contrast.contrast_from))
+        annealed = round(contrast.updates * left**2) if step >= contrast.contrast_from else 0
+        counts.append(annealed + contrast.initial_updates * (start < contrast.policy_from <= step))
+    return counts
+
+
+class PPOSpec(RunSpec):
+    step = "online_ppo"
+    training: PPO
+    contrast: Contrast | None = None
+
+    @property
+    def trains_backbone(self) -> bool:
+        return not self.frozen or self.contrast is not None
+
+
+class OnlinePPO(Scenario[PPO, PPOSpec]):
+    label, section, spec = "Online PPO", PPO, PPOSpec
+    leaves_encoder, minutes = True, 1440
+
+    def augmentation(self, section: PPO, shared: Augmentation) -> Augmentation:
+        return Augmentation(shift=0, intensity=0)
+
+    def cost(self, spec: PPOSpec, rows: int) -> Cost:
+        ppo, contrast = spec.training, spec.contrast
+        pairs = sum(update_counts(contrast, ppo)) * contrast.batch_size * contrast.sequence if contrast else 0
+        updates = ppo.steps / ppo.iteration_steps * ppo.epochs * ppo.minibatches
+        return Cost(ppo.steps + pairs, ppo.steps * ppo.epochs * (not spec.frozen) + pairs, updates, ppo.steps)
+
+    def head(self, spec: PPOSpec, shape: tuple[int, int, int], actions: Any) -> "Head":
+        from atari_pb.scenarios.ppo.agent import ActorCritic
+
+        return ActorCritic(shape, spec.model, actions)
+
+    def trainer(
+        self, spec: PPOSpec, backbone: "nn.Module", slices: Sequence["Slice"], workspace: "Workspace"
+    ) -> "Trainer":
+        from atari_pb.scenarios.ppo.trainer import PPOTrainer
+
+        return PPOTrainer(spec, backbone, workspace)
+
+
+PPO_SCENARIO = OnlinePPO()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
 from atari_pb.data.augmentation import to_device
@@ -12,8 +13,11 @@ from atari_pb.models.distributional import of_actions
 from atari_pb.models.necks import build_neck
 from atari_pb.models.precision import full_precision
 from atari_pb.models.torch_seed import seed_torch
+from atari_pb.scenarios.networks import Head, allowed_actions
+from atari_pb.scenarios.ppo import PPOSpec
 from atari_pb.seeding import stream
-from atari_pb.specs.protocol import PPO, Model
+from atari_pb.specs.protocol import Model
+from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
 from atari_pb.training.metrics import Averages
 from atari_pb.training.optimiser import Optimiser
@@ -39,35 +43,43 @@ class Rollout:
     returns: Tensor
 
 
-class PPOAgent:
-    """With `frozen`, the policy's gradient stops at the features, and a step is encoded once for all epochs."""
+class ActorCritic(nn.Sequential, Head):
+    """From a feature map to each choice's log-probability, and the value. Choices count from 0."""
 
-    def __init__(
-        self,
-        backbone: nn.Module,
-        actions: range,
-        *,
-        frozen: bool,
-        model: Model,
-        settings: PPO,
-        seed: int,
-        hardware: Hardware,
-    ) -> None:
-        self.settings, self.actions, self.seed, self.hardware, self._frozen = settings, actions, seed, hardware, frozen
-        shape = feature_shape(backbone)
+    def __init__(self, shape: tuple[int, int, int], model: Model, actions: Discrete) -> None:
+        super().__init__(build_neck(1, shape, model), nn.Linear(model.latent, int(actions.n) + 1))
+        self.allowed = allowed_actions(actions)
+        kaiming(self)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        with full_precision(features):
+            outputs = super().forward(features.float())
+        return outputs[:, :-1].log_softmax(1), outputs[:, -1]
+
+    def act(self, features: Tensor, rng: np.random.Generator) -> np.ndarray:
+        return sample(self(features)[0].cpu().numpy(), rng) + self.allowed.start
+
+
+def sample(log_probs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return (log_probs + rng.gumbel(size=log_probs.shape)).argmax(1)
+
+
+class PPOAgent:
+    """With `frozen`, the policy's gradient stops at the features, and a step is encoded once for all epochs.
+
+    The backbone is in eval mode even while it learns: dropout or batch statistics would move the ratios from 1.
+    """
+
+    def __init__(self, spec: PPOSpec, backbone: nn.Module, actions: Discrete, seed: int, hardware: Hardware) -> None:
+        self.settings, self.seed, self.hardware, self._frozen = spec.training, seed, hardware, spec.frozen
+        self.task, self.actions = TASKS[spec.emulator.game], allowed_actions(actions)
+        shape = feature_shape(backbone, self.task.observations)
         seed_torch("ppo", seed)
-        self.backbone = hardware.to_device(backbone).train(not frozen)
-        layers = nn.Sequential(build_neck(1, shape, model), nn.Linear(model.latent, len(actions) + 1))
-        self.head = hardware.to_device(kaiming(layers))
+        self.backbone = hardware.to_device(backbone).eval()
+        self.head = hardware.to_device(ActorCritic(shape, spec.model, actions))
         hardware.compile(self.backbone)
-        self._trained = nn.ModuleList([self.head] if frozen else [self.head, self.backbone])
-        self._optimiser = Optimiser(
-            [{"params": self._trained.parameters()}],
-            hardware,
-            betas=settings.betas,
-            eps=settings.eps,
-            clip=settings.clip,
-        )
+        self._trained = nn.ModuleList([self.head] if spec.frozen else [self.head, self.backbone])
+        self._optimiser = Optimiser([{"params": self._trained.parameters()}], spec.training, hardware)
         self.metrics = Averages()
 
     @torch.no_grad()
@@ -79,18 +91,15 @@ class PPOAgent:
     def evaluate_actions(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Each choice's log-probability, and the value."""
         with self.hardware.autocast():
-            features = inputs if self._frozen else self.backbone(inputs / 255)
-            with full_precision(features):
-                outputs = self.head(features.float())
-        return outputs[:, :-1].log_softmax(1), outputs[:, -1]
+            return self.head(inputs if self._frozen else self.backbone(inputs / 255))
 
     @torch.no_grad()
     def act(self, stacks: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, np.ndarray, np.ndarray, np.ndarray]:
         """The inputs, a choice drawn for each, its log-probability, and the value."""
         inputs = self.inputs(stacks)
-        logs, values = (each.cpu().numpy() for each in self.evaluate_actions(inputs))
-        choices = (logs + rng.gumbel(size=logs.shape)).argmax(1)
-        return inputs, choices, logs[np.arange(len(logs)), choices], values
+        log_probs, values = (each.cpu().numpy() for each in self.evaluate_actions(inputs))
+        choices = sample(log_probs, rng)
+        return inputs, choices, log_probs[np.arange(len(log_probs)), choices], values
 
     @torch.no_grad()
     def values(self, stacks: np.ndarray) -> np.ndarray:
@@ -98,19 +107,19 @@ class PPOAgent:
 
     def losses(self, rollout: Rollout, rows: Tensor) -> dict[str, Tensor]:
         settings = self.settings
-        logs, values = self.evaluate_actions(rollout.inputs.index_select(0, rows))
-        ratio = (of_actions(logs, rollout.choices[rows]) - rollout.log_probs[rows]).exp()
-        gain = rollout.advantages[rows]
-        surrogate = torch.minimum(ratio * gain, ratio.clamp(1 - settings.ratio_clip, 1 + settings.ratio_clip) * gain)
-        error, entropy = 0.5 * (values - rollout.returns[rows]) ** 2, -(logs.exp() * logs).sum(1)
+        log_probs, values = self.evaluate_actions(rollout.inputs.index_select(0, rows))
+        ratio = (of_actions(log_probs, rollout.choices[rows]) - rollout.log_probs[rows]).exp()
+        advantage = rollout.advantages[rows]
+        surrogate = torch.minimum(
+            ratio * advantage, ratio.clamp(1 - settings.ratio_clip, 1 + settings.ratio_clip) * advantage
+        )
+        error, entropy = 0.5 * (values - rollout.returns[rows]) ** 2, -(log_probs.exp() * log_probs).sum(1)
         loss = -surrogate + settings.value_weight * error - settings.entropy_weight * entropy
         return {"loss": loss, "value_error": error, "entropy": entropy}
 
     def update(self, rollout: Rollout, step: int) -> None:
         """All epochs on the rollout that began at `step`. The rate falls in a line to 0 at the last step."""
         settings, rng = self.settings, stream("minibatches", self.seed, step)
-        if not self._frozen:
-            seed_torch(self.seed, step)  # for a foreign backbone's dropout
         for _ in range(settings.epochs):
             order = to_device(rng.permutation(len(rollout.choices)), self.hardware.device)
             for minibatch in order.tensor_split(settings.minibatches):

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from atari_pb.files import Header
 from atari_pb.seeding import derive_seed
 from atari_pb.suites.vector_env import Outcome, VectorEnv
 
@@ -25,7 +25,7 @@ class Step:
 
 
 class TrainingEnvs:
-    def __init__(self, vector_env: VectorEnv, seed: int, saved: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, vector_env: VectorEnv, seed: int, saved: Header | None = None) -> None:
         count = len(vector_env.envs)
         self.stacks, self._vector_env, self._seed = vector_env.stacks, vector_env, seed
         self.ages = np.zeros(count, np.int32)
@@ -38,7 +38,7 @@ class TrainingEnvs:
         for time in range(max(map(len, played))):
             self._advance({number: actions[time] for number, actions in enumerate(played) if time < len(actions)})
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> Header:
         return {"seedings": self._seedings, "actions": self._actions}
 
     def step(self, actions: np.ndarray) -> Step:

@@ -1,1 +1,119 @@
-"""Ways of learning a policy."""
+"""Online RL by Rainbow, which also trains the experts and the agents that record data."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from atari_pb.errors import UserError
+from atari_pb.scenarios.base import CachingScenario, Cost
+from atari_pb.specs.fields import (
+    Count,
+    Maybe,
+    Natural,
+    NonNegative,
+    Pair,
+    Positive,
+    Real,
+    Section,
+    Share,
+    Table,
+)
+from atari_pb.specs.jobs import EmulatorSpec, RunSpec, Spec
+from atari_pb.specs.protocol import Augmentation, Beta, Model
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from atari_pb.data.slice_file import Slice
+    from atari_pb.scenarios.loop import Trainer
+    from atari_pb.scenarios.networks import Head
+    from atari_pb.training.workspace import Workspace
+
+
+class Rainbow(Section):
+    steps: Count
+    learning_starts: Count
+    updates_per_step: Positive
+    batch_size: Count
+    lr: Positive
+    betas: Pair[Beta]
+    eps: Positive
+    clip: Maybe[Positive]
+    weight_decay: ClassVar[float] = 0.0
+    gamma: Share
+    n_step: Count
+    atoms: Annotated[Count, Field(ge=2)]
+    support: Pair[Real]
+    dueling: bool
+    keep_rate: Share
+    replay_size: Count
+    priority_exponent: NonNegative
+    priority_correction: Pair[Share]
+    epsilon: Pair[Share]
+    epsilon_from: Natural
+    epsilon_steps: Count
+    cached_views: Natural
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.support[0] >= self.support[1]:
+            raise UserError("support must be [low, high].")
+        if not self.n_step < self.learning_starts < self.steps:
+            raise UserError(
+                f"learning_starts ({self.learning_starts}) must lie between n_step ({self.n_step}) "
+                f"and steps ({self.steps})."
+            )
+        if self.replay_size < 4 * (self.n_step + 4):
+            raise UserError(f"replay_size must be at least {4 * (self.n_step + 4)} for {self.n_step}-step returns.")
+        return self
+
+    def cost(self, frozen: bool) -> Cost:
+        updates = (self.steps - self.learning_starts) * self.updates_per_step
+        replayed = 0 if frozen and self.cached_views else updates * self.batch_size
+        return Cost(self.steps * (1 + self.cached_views) + 2 * replayed, replayed * (not frozen), updates, self.steps)
+
+
+class RainbowSection(Rainbow):
+    augmentation: Table[Any]
+
+
+class RainbowSpec(RunSpec):
+    step = "online_rl"
+    training: Rainbow
+
+
+class AgentSpec(Spec):
+    """A Rainbow agent trained end to end, which logs `rows` transitions from each step in `log_from`."""
+
+    step = RainbowSpec.step
+    role: Literal["expert", "record"]
+    emulator: EmulatorSpec
+    run: int
+    model: Model
+    augmentation: Augmentation
+    rainbow: Rainbow
+    log_from: tuple[int, ...]
+    rows: int
+
+
+class OnlineRL(CachingScenario[RainbowSection, RainbowSpec]):
+    label, section, spec = "Online RL", RainbowSection, RainbowSpec
+
+    def cost(self, spec: RainbowSpec, rows: int) -> Cost:
+        return spec.training.cost(spec.frozen)
+
+    def head(self, spec: RainbowSpec, shape: tuple[int, int, int], actions: Any) -> "Head":
+        from atari_pb.scenarios.rainbow.head import ReturnHead
+
+        return ReturnHead(shape, spec.model, actions, spec.training)
+
+    def trainer(
+        self, spec: RainbowSpec, backbone: "nn.Module", slices: Sequence["Slice"], workspace: "Workspace"
+    ) -> "Trainer":
+        from atari_pb.scenarios.rainbow.trainer import RainbowTrainer
+
+        return RainbowTrainer(spec, backbone, workspace)
+
+
+RAINBOW = OnlineRL()

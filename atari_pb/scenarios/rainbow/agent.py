@@ -3,10 +3,10 @@
 import copy
 import math
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import torch
+from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
 from atari_pb.data.augmentation import Draws, augment, to_device
@@ -14,55 +14,42 @@ from atari_pb.models.backbones import feature_shape
 from atari_pb.models.distributional import of_actions, project
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.scenarios.feature_cache import FeatureCache
-from atari_pb.scenarios.networks import ReturnHead, best_actions
+from atari_pb.scenarios.networks import allowed_actions, best_actions
+from atari_pb.scenarios.rainbow import RainbowSpec
+from atari_pb.scenarios.rainbow.head import ReturnHead
 from atari_pb.scenarios.rainbow.replay import Replay
 from atari_pb.seeding import stream
-from atari_pb.specs.protocol import Augmentation, Model, Rainbow
-from atari_pb.suites.atari.games import FRAME_SHAPE, STACK
-from atari_pb.training.devices import Hardware
+from atari_pb.suites import TASKS
 from atari_pb.training.optimiser import Optimiser, interpolate, move_average
 from atari_pb.training.resume import copy_into, flatten
+from atari_pb.training.workspace import Workspace
 
 
 class RainbowAgent:
     """Every random choice follows from `seed` and a counter, so there is no random state to save."""
 
     def __init__(
-        self,
-        backbone: nn.Module,
-        actions: range,
-        *,
-        frozen: bool,
-        model: Model,
-        settings: Rainbow,
-        augmentation: Augmentation,
-        seed: int,
-        hardware: Hardware,
-        spill_folder: Path | None = None,
+        self, spec: RainbowSpec, backbone: nn.Module, actions: Discrete, seed: int, workspace: Workspace
     ) -> None:
-        self.settings, self.actions, self.seed = settings, actions, seed
-        self._frozen, self._augmentation, self._hardware = frozen, augmentation, hardware
-        shape = feature_shape(backbone)
+        settings, frozen, hardware = spec.training, spec.frozen, workspace.hardware
+        self.settings, self.actions, self.seed = settings, allowed_actions(actions), seed
+        self._frozen, self._augmentation, self._hardware = frozen, spec.augmentation, hardware
+        self._observations = TASKS[spec.emulator.game].observations
+        shape = feature_shape(backbone, self._observations)
         seed_torch("rainbow", seed)
         self.backbone = hardware.to_device(backbone).requires_grad_(not frozen).train(not frozen)
-        self.head = hardware.to_device(ReturnHead(shape, model, actions.stop, settings))
+        self.head = hardware.to_device(ReturnHead(shape, spec.model, actions, settings))
         self.target_backbone = self.backbone if frozen else copy.deepcopy(self.backbone).requires_grad_(False).eval()
         self.target_head = copy.deepcopy(self.head).requires_grad_(False)
         hardware.compile(self.backbone)
         self._online = nn.ModuleList([self.head] if frozen else [self.head, self.backbone])
         self._target = nn.ModuleList([self.target_head] if frozen else [self.target_head, self.target_backbone])
-        self._optimiser = Optimiser(
-            [{"params": self._online.parameters()}],
-            hardware,
-            betas=settings.betas,
-            eps=settings.eps,
-            clip=settings.clip,
-        )
-        capacity = min(settings.replay_size, 2 * settings.steps) + STACK
-        self.replay = Replay(capacity, FRAME_SHAPE, settings.n_step, settings.gamma)
+        self._optimiser = Optimiser([{"params": self._online.parameters()}], settings, hardware)
+        capacity = min(settings.replay_size, 2 * settings.steps) + self._observations.stack
+        self.replay = Replay(capacity, self._observations, settings.n_step, settings.gamma)
         self._cache = None
         if frozen and settings.cached_views:
-            self._cache = FeatureCache(capacity, settings.cached_views, shape, hardware, spill_folder)
+            self._cache = FeatureCache(capacity, settings.cached_views, shape, hardware, workspace.spill_folder)
 
     def values(self, images: Tensor) -> Tensor:
         """The target network acts and is scored, as in the released code."""
@@ -81,7 +68,7 @@ class RainbowAgent:
             return int(best_actions(self.values(to_device(stack[None], self._hardware.device) / 255), self.actions))
 
     def observe(self, stack: np.ndarray, stack_cleared: bool) -> None:
-        self.replay.observe(stack[-1], stack_cleared)
+        self.replay.observe(self._observations.newest_frames(stack), stack_cleared)
         self._cache_views(self.replay.observed - 1)
 
     def updates_due(self, step: int) -> range:

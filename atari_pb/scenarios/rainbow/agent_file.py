@@ -1,30 +1,55 @@
-"""The file of a Rainbow agent that was trained end to end: the expert, or one that records data."""
+"""A Rainbow agent that is trained end to end, and its file: the expert, or one that records data."""
 
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
-from atari_pb.models.backbones import BACKBONES, feature_shape
+from atari_pb.models.backbones import feature_shape, seeded_backbone
 from atari_pb.models.tensor_file import load_tensors, save_tensors
-from atari_pb.scenarios.evaluator import Policy
-from atari_pb.scenarios.networks import ReturnHead, greedy
-from atari_pb.specs.jobs import AgentSpec
-from atari_pb.suites.atari.games import GAMES
+from atari_pb.scenarios.loop import train
+from atari_pb.scenarios.networks import NetworkPolicy
+from atari_pb.scenarios.rainbow import AgentSpec, RainbowSpec
+from atari_pb.scenarios.rainbow.head import ReturnHead
+from atari_pb.scenarios.rainbow.recorder import Recorder
+from atari_pb.scenarios.rainbow.trainer import RainbowTrainer
+from atari_pb.seeding import derive_seed
+from atari_pb.specs.jobs import EmulatorSpec
+from atari_pb.specs.protocol import Play
+from atari_pb.suites import TASKS, make_env, suite_of
 from atari_pb.training.devices import Hardware
+from atari_pb.training.workspace import Workspace
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
-def save_agent(path: Path, backbone: nn.Module, head: nn.Module, **details: Any) -> None:
-    weights = nn.ModuleDict({"backbone": backbone, "head": head}).state_dict()
+def train_agent(spec: AgentSpec, path: Path, workspace: Workspace) -> None:
+    """Its logs go into the folder of the same name as `path`, as they are made."""
+    game, seed = spec.emulator.game, derive_seed(spec.role, spec.emulator.game, spec.emulator.mode, spec.run)
+    shared = {name: getattr(spec, name) for name in ("emulator", "model", "augmentation")}
+    run = RainbowSpec(
+        **shared, training=spec.rainbow, frozen=False, encoder="", seed=spec.run, play=Play(episodes=1, epsilon=0)
+    )
+    provenance = suite_of(game).provenance(game, workspace.roms)
+    recorder = Recorder(path, game, spec.log_from, spec.rows, {"kind": spec.role, **provenance})
+    with torch.random.fork_rng(devices=[]):
+        backbone = seeded_backbone(spec.model.backbone, TASKS[game].observations, seed)
+        trainer = RainbowTrainer(run, backbone, workspace, seed, recorder)
+        curve = train(trainer, workspace.resume(spec), workspace.board)
+    weights = nn.ModuleDict(dict(zip(("backbone", "head"), trainer.networks(), strict=True))).state_dict()
+    details = {"settings": spec.model_dump(mode="json"), "curve": curve, **provenance, **workspace.hardware.describe()}
     save_tensors(path, "agent", FORMAT_VERSION, weights, details)
 
 
-def load_agent_policy(path: Path, hardware: Hardware) -> Policy:
+def load_agent_policy(path: Path, hardware: Hardware, emulator: EmulatorSpec | None = None) -> NetworkPolicy:
+    """It takes the actions that `emulator` allows, by default the one that it was trained in."""
     weights, header = load_tensors(path, "agent", FORMAT_VERSION)
     spec = AgentSpec.model_validate(header["settings"])
-    backbone = BACKBONES[spec.model.backbone]()
-    head = ReturnHead(feature_shape(backbone), spec.model, GAMES[spec.emulator.game].actions.count, spec.rainbow)
-    hardware.to_device(nn.ModuleDict({"backbone": backbone, "head": head})).eval().load_state_dict(weights)
-    return greedy(lambda images: head.values(backbone(images)), hardware)
+    observations = TASKS[spec.emulator.game].observations
+    actions: Any = make_env(emulator or spec.emulator).action_space
+    with torch.random.fork_rng(devices=[]):
+        backbone = seeded_backbone(spec.model.backbone, observations, 0)
+        head = ReturnHead(feature_shape(backbone, observations), spec.model, actions, spec.rainbow)
+    nn.ModuleDict({"backbone": backbone, "head": head}).load_state_dict(weights)
+    return NetworkPolicy(backbone, head, observations, hardware, 0)

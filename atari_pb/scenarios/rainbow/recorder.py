@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from atari_pb.data.slice_file import SliceWriter, Transitions, open_slice
 
@@ -14,7 +13,7 @@ def log_path(agent: Path, checkpoint: int) -> Path:
 class Recorder:
     """Log number n holds `rows` transitions from step `log_from[n]` on, and stays open until that episode ends."""
 
-    def __init__(self, agent: Path, game: str, log_from: Sequence[int], rows: int, origin: dict[str, Any]) -> None:
+    def __init__(self, agent: Path, game: str, log_from: Sequence[int], rows: int, origin: dict[str, str]) -> None:
         self._agent, self._game, self._rows, self._origin = agent, game, rows, origin
         self._numbers = {step: number for number, step in enumerate(log_from)}
         self._open: dict[int, tuple[SliceWriter, float]] = {}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from atari_pb.suites.atari.games import STACK
+from atari_pb.specs.task import Observations
 
 _BLOCK = 256
 
@@ -48,11 +48,11 @@ class Replay:
     A step has priority 0, and so cannot be drawn, until its n rewards and the observation after them are stored.
     """
 
-    def __init__(self, capacity: int, frame_shape: tuple[int, ...], n_step: int, gamma: float) -> None:
-        self.capacity, self._n_step, self._gamma = capacity, n_step, gamma
+    def __init__(self, capacity: int, observations: Observations, n_step: int, gamma: float) -> None:
+        self.capacity, self._observations, self._n_step, self._gamma = capacity, observations, n_step, gamma
         self._arrays: dict[str, np.ndarray] = {
-            "frames": np.zeros((capacity, *frame_shape), np.uint8),
-            "depths": np.zeros(capacity, np.int8),  # how many frames of the stack are not black
+            "frames": np.zeros((capacity, *observations.frame_shape), np.uint8),
+            "depths": np.zeros(capacity, np.int8),  # how many frames of the stack are not padding
             "actions": np.zeros(capacity, np.int64),
             "returns": np.zeros(capacity, np.float32),
             "discounts": np.zeros(capacity, np.float32),
@@ -68,11 +68,11 @@ class Replay:
         return (self.observed - 1) % self.capacity
 
     def observe(self, frame: np.ndarray, stack_cleared: bool) -> None:
-        depth = 1 if stack_cleared else min(STACK, self._arrays["depths"][self.newest] + 1)
+        depth = 1 if stack_cleared else min(self._observations.stack, self._arrays["depths"][self.newest] + 1)
         self.observed += 1
         slot = self.newest
-        # In a full ring this also takes away the history of the three oldest steps.
-        self._priorities.set(np.arange(slot, slot + STACK) % self.capacity, 0.0)
+        # In a full ring this also takes away the history of the oldest steps.
+        self._priorities.set(np.arange(slot, slot + self._observations.stack) % self.capacity, 0.0)
         self._arrays["frames"][slot], self._arrays["depths"][slot] = frame, depth
         if len(self._waiting) == self._n_step:
             self._release(1, bootstrap=True)
@@ -99,10 +99,11 @@ class Replay:
         self._priorities.set(slots, self._highest)
 
     def stacks(self, slots: np.ndarray) -> np.ndarray:
-        ages = np.arange(STACK - 1, -1, -1)
-        stacks = self._arrays["frames"][(slots[:, None] - ages) % self.capacity]
-        stacks[ages >= self._arrays["depths"][slots, None]] = 0
-        return stacks
+        ages, depths = np.arange(self._observations.stack)[::-1], self._arrays["depths"][slots, None]
+        stacks = self._arrays["frames"][(slots[:, None] - np.minimum(ages, depths - 1)) % self.capacity]
+        if self._observations.padding == "black":
+            stacks[ages >= depths] = 0
+        return stacks.reshape(len(slots), *self._observations.shape)
 
     def sample(self, size: int, correction: float, rng: np.random.Generator) -> Sample:
         """One draw from each of `size` equal parts of the total priority."""

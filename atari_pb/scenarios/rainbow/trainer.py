@@ -1,83 +1,100 @@
-"""The loop in which a Rainbow agent meets a game."""
+"""A Rainbow agent meets a task, one step at a time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
-import gymnasium
 import numpy as np
+from torch import nn
 
-from atari_pb.progress import Progress
 from atari_pb.scenarios.evaluator import Episode
+from atari_pb.scenarios.loop import Trainer
+from atari_pb.scenarios.networks import Head
+from atari_pb.scenarios.rainbow import RainbowSpec
 from atari_pb.scenarios.rainbow.agent import RainbowAgent
 from atari_pb.scenarios.rainbow.recorder import Recorder
 from atari_pb.seeding import derive_seed
+from atari_pb.suites import TASKS, make_env
 from atari_pb.suites.recording import single_transition
-from atari_pb.training.metrics import Board, require_finite
-from atari_pb.training.resume import Resume, State
+from atari_pb.training.metrics import Metrics, require_finite
+from atari_pb.training.resume import State
+from atari_pb.training.workspace import Workspace
 
 
-def train_online(
-    agent: RainbowAgent,
-    env: gymnasium.Env[np.ndarray, Any],
-    resume: Resume | None = None,
-    board: Board | None = None,
-    recorder: Recorder | None = None,
-) -> list[tuple[int, float]]:
-    """Returns the learning curve: the step at which each training episode finished, and its score."""
-    resume, board = resume or Resume(), board or Board()
-    step = 0
-    curve: list[tuple[int, float]] = []
+class RainbowTrainer(Trainer):
+    """Its curve has the step at which each training episode finished, and its score."""
 
-    def next_episode() -> Episode:
-        return Episode(derive_seed("train", agent.seed, len(curve)))
+    def __init__(
+        self,
+        spec: RainbowSpec,
+        backbone: nn.Module,
+        workspace: Workspace,
+        seed: int | None = None,
+        recorder: Recorder | None = None,
+    ) -> None:
+        seed = derive_seed(spec.step, spec.emulator.game, spec.emulator.mode, spec.seed) if seed is None else seed
+        super().__init__(spec.training, spec.training.steps, seed)
+        self._task, self._recorder = TASKS[spec.emulator.game], recorder
+        self._env = make_env(spec.emulator, workspace.roms)
+        actions: Any = self._env.action_space
+        self.agent = RainbowAgent(spec, backbone, actions, seed, workspace)
+        self._episode, self._losses = self._next_episode(), Metrics()
 
-    def state() -> State:
-        logs = {} if recorder is None else recorder.save()
-        return agent.state(), {"step": step, "curve": curve, "episode": asdict(episode), "logs": logs}
+    def networks(self) -> tuple[nn.Module, Head]:
+        return self.agent.target_backbone, self.agent.target_head
 
-    episode = next_episode()
-    if saved := resume.load():
-        tensors, values = saved
-        agent.restore(tensors)
-        step, curve, episode = values["step"], list(map(tuple, values["curve"])), Episode(**values["episode"])
-        if recorder is not None:
-            recorder.restore(step, values["logs"])
-    # The emulator is brought back by playing the episode again: ALE's own snapshots leave out the screen.
-    stack, _ = env.reset(seed=episode.seed)
-    for action in episode.actions:
-        stack, *_ = env.step(action)
-    if not saved:
-        agent.observe(stack, stack_cleared=True)
+    def _next_episode(self) -> Episode:
+        return Episode(derive_seed("train", self.seed, len(self.curve)))
 
-    progress = Progress("steps", agent.settings.steps, step)
-    metrics: dict[str, float] = {}
-    with resume:
-        while step < agent.settings.steps:
-            action, frame = agent.choose(stack, step), stack[-1]
-            stack, reward, ended, cut_off, info = env.step(action)
-            if recorder is not None:
-                transition = single_transition(frame, action, float(reward), ended, cut_off)
-                recorder.add(step, transition, first_of_episode=not episode.actions)
-            step += 1
-            episode.score += float(reward)
-            episode.actions.append(action)
-            agent.replay.act(action, np.sign(float(reward)), terminal=ended or info["life_lost"])
-            if not ended:
-                agent.observe(stack, info["stack_cleared"])
-            if ended or cut_off:
-                agent.replay.cut_off()
-                curve.append((step, episode.score))
-                metrics["recent_score"] = float(np.mean([score for _, score in curve[-10:]]))
-                board.write(step, metrics | {"score": episode.score, "epsilon": agent.epsilon(step)})
-                episode = next_episode()
-                stack, _ = env.reset(seed=episode.seed)
-                agent.observe(stack, stack_cleared=True)
-            for number in agent.updates_due(step):
-                metrics["loss"] = agent.update(number)
-                require_finite(metrics["loss"], step, step, agent.settings)
-            progress.update(step, **metrics)
-            resume.save_if_due(step, state)
-    resume.save_at_end(state)
-    if recorder is not None:
-        recorder.save()
-    return curve
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        # The environment is brought back by playing the episode again: ALE's own snapshots leave out the screen.
+        self._stack, _ = self._env.reset(seed=self._episode.seed)
+        for action in self._episode.actions:
+            self._stack, *_ = self._env.step(action)
+        if not self.agent.replay.observed:
+            self.agent.observe(self._stack, stack_cleared=True)
+        yield
+        if self._recorder is not None:
+            self._recorder.save()
+
+    def step(self) -> Metrics | None:
+        agent, episode, metrics = self.agent, self._episode, None
+        seen, action = self._stack, agent.choose(self._stack, self.done)
+        self._stack, reward, ended, cut_off, info = self._env.step(action)
+        if self._recorder is not None:
+            transition = single_transition(self._task, seen, action, float(reward), ended, cut_off)
+            self._recorder.add(self.done, transition, first_of_episode=not episode.actions)
+        self.done += 1
+        episode.score += float(reward)
+        episode.actions.append(action)
+        agent.replay.act(action, self._task.learnt_rewards(float(reward)), ended or info.get("return_ends", False))
+        if not ended:
+            agent.observe(self._stack, info.get("stack_cleared", False))
+        if ended or cut_off:
+            agent.replay.cut_off()
+            self.curve.append((self.done, episode.score))
+            recent = float(np.mean([score for _, score in self.curve[-10:]]))
+            metrics = self._losses | {
+                "recent_score": recent,
+                "score": episode.score,
+                "epsilon": agent.epsilon(self.done),
+            }
+            self._episode = self._next_episode()
+            self._stack, _ = self._env.reset(seed=self._episode.seed)
+            agent.observe(self._stack, stack_cleared=True)
+        for number in agent.updates_due(self.done):
+            self._losses["loss"] = agent.update(number)
+            require_finite(self._losses["loss"], self.done, self.done, self.settings)
+        return metrics
+
+    def state(self) -> State:
+        logs = {} if self._recorder is None else self._recorder.save()
+        return State(self.agent.state(), {"episode": asdict(self._episode), "logs": logs})
+
+    def restore(self, state: State) -> None:
+        self.agent.restore(state.tensors)
+        self._episode = Episode(**state.values["episode"])
+        if self._recorder is not None:
+            self._recorder.restore(self.done, state.values["logs"])

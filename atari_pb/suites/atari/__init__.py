@@ -30,6 +30,9 @@ class Atari(Suite):
 
         return TEACHERS[env.game.name](env.ale)
 
+    def own_file(self, task: str, roms: Path) -> Path:
+        return roms / f"{GAMES[task].rom}.bin"
+
     def provenance(self, task: str, roms: Path | None = None) -> dict[str, str]:
         from atari_pb.suites.atari.console import rom_path
 

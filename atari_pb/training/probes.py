@@ -10,7 +10,8 @@ from atari_pb.data.augmentation import to_device
 from atari_pb.data.slice_file import Slice
 from atari_pb.data.windows import Window, WindowSampler
 from atari_pb.errors import UserError
-from atari_pb.suites.atari.games import MAX_ACTIONS
+from atari_pb.specs.task import Discrete
+from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
 from atari_pb.training.monitor import MOST_RANKED, effective_rank
 
@@ -25,7 +26,7 @@ def ridge_predictions(features: Tensor, targets: Tensor, trained: int) -> Tensor
     on the last fifth of the training rows.
     """
     centred = features - features[:trained].mean(0)
-    kernel, targets = (centred @ centred.T).double().cpu(), targets.double()
+    kernel, targets = (centred @ centred.T).cpu().double(), targets.double()
     scale = kernel.diagonal()[:trained].mean().clamp(min=1e-12)
 
     def predict(rows: int, penalty: float, stop: int) -> Tensor:
@@ -48,16 +49,19 @@ def area_under_curve(scores: np.ndarray, labels: np.ndarray) -> float | None:
 @torch.no_grad()
 def probe(backbone: nn.Module, slices: Sequence[Slice], rows: int, hardware: Hardware) -> dict[str, float | None]:
     """The last fifth of the data is held out whole: neighbouring frames on both sides of a split would leak."""
-    sampler = WindowSampler(slices, Window(actions=1, rewards=REWARD_HORIZON))
+    task = TASKS[slices[0].game]
+    if not isinstance(task.actions, Discrete):
+        raise UserError(f"A probe predicts discrete actions, and those of {task.name} are continuous.")
+    sampler = WindowSampler(slices, Window(actions=1, rewards=REWARD_HORIZON), task)
     if len(sampler) < 20:
         raise UserError(f"{slices[0].game} has too few demonstrations for a probe. Raise offline_bc.rows.")
     windows = sampler.gather(np.linspace(0, len(sampler) - 1, min(rows, len(sampler))).astype(np.int64))
     with hardware.autocast():
-        stacks = to_device(windows.frames, hardware.device).split(128)
+        stacks = to_device(windows.frames, hardware.device).flatten(1, -3).split(128)
         features = torch.cat([backbone(part / 255).flatten(1).float() for part in stacks])
     trained = len(features) * 4 // 5
     actions, rewarded = windows.actions[:, 0], (windows.rewards != 0).any(1)
-    for_actions = ridge_predictions(features, torch.eye(MAX_ACTIONS)[actions], trained)
+    for_actions = ridge_predictions(features, torch.eye(task.actions.most)[actions], trained)
     for_rewards = ridge_predictions(features, torch.from_numpy(rewarded)[:, None], trained)
     return {
         "action_accuracy": float((for_actions.argmax(1).numpy() == actions[trained:]).mean()),

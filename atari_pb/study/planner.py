@@ -3,13 +3,15 @@
 import json
 import shlex
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from atari_pb.errors import UserError, unknown_name
-from atari_pb.specs.site import Network
+from atari_pb.files import Header
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.specs.site import Extras, Network
 from atari_pb.specs.validation import narrowed
 from atari_pb.study.active_settings import ActiveSettings
 from atari_pb.study.atc_study import AtcStudy, atc_jobs
@@ -31,11 +33,11 @@ def refuse_dropped_flags(arguments: Sequence[str]) -> None:
             )
 
 
-class Workflow:
+class Planner:
     """Rules name their output `<folder>/{name}<suffix>`, and ask here for the rest.
 
     `forced` has the rules and files that the user forces to run, or "all". `remote` is set inside a cluster
-    job, and `in_conda` where the rules' environment supplies Python.
+    job, and `in_conda` where the rules' environment supplies Python. Jobs run in `folder`, if one is given.
     """
 
     def __init__(
@@ -46,17 +48,19 @@ class Workflow:
         remote: bool = False,
         forced: Collection[str] = (),
         in_conda: bool = False,
+        folder: str | None = None,
     ) -> None:
         self.settings, self._remote, self._forced = settings, remote, forced
         self._redone, self._gates = cache(self._is_redone), cache(self._make_gates)
         self.study = Study(settings)
         self.reports = Reports(self.study)
         self.results, self.data = self.study.site.results, self.study.site.data
-        for folder in (self.results, self.data):
-            if set(str(folder)) & set("{}") or folder.is_file():
-                raise UserError(f"{folder} cannot be a folder for results: it is a file, or has braces in its name.")
+        self._start = f"cd {shlex.quote(folder)} && " if folder else ""
+        for root in (self.results, self.data):
+            if set(str(root)) & set("{}") or root.is_file():
+                raise UserError(f"{root} cannot be a folder for results: it is a file, or has braces in its name.")
         self._in_conda, self._site = in_conda, self.study.site.model_dump(mode="json")
-        self._network = narrowed(Network, settings.data).model_dump(mode="json")
+        self._network = narrowed(Network, settings.data)
         self._atc_jobs = atc_jobs(settings)
         self.active, self.placement = ActiveSettings(self.study, self._atc_jobs), Placement(settings, cluster)
 
@@ -82,8 +86,12 @@ class Workflow:
     def _finished(self, job: Job) -> bool:
         return job.path.exists() and not (self._forced and self._redone(job))
 
-    def inputs(self, job: Job) -> list[str]:
+    def inputs(self, job: Job, role: str) -> list[str]:
         """A finished file has none, so it stays finished when they are touched or purged."""
+        return self.paths(job.inputs[role]) if role in job.inputs and not self._finished(job) else []
+
+    def checks(self, job: Job) -> list[str]:
+        """What must hold before the job starts: its data has a source, and there is a GPU."""
         if self._finished(job):
             return []
         target = "all" if job.path in self.study.jobs else "atc"
@@ -95,28 +103,36 @@ class Workflow:
             # The ATC study's arms need no data, and are of use without it.
             gates = self.source_gate(target) if target == "all" or job.rule == "pretrain" else []
             gates += [str(self._gates(target).no_gpu_path)] * self._lacks_a_gpu
-        return self.paths(job.parents()) + gates
+        return gates
 
     def command(self, job: Job, threads: int = 1) -> str:
-        jobs, extras = self.settings.jobs, dict(job.extras)
+        jobs, extras, count = self.settings.jobs, job.extras, self.placement.gpu_count(job)
         if job.rule == "pretrain":
-            extras |= {"processes": jobs.gpus_per_pretraining, "nodes": jobs.nodes_per_pretraining}
+            extras = extras.model_copy(
+                update={"processes": jobs.gpus_per_pretraining, "nodes": jobs.nodes_per_pretraining}
+            )
         elif job.rule == "download":
-            extras["network"] = self._network
-        words = self._job_words(job.spec.model_dump(mode="json"), extras)
+            extras = Extras(network=self._network)
+        words = self._job_words(job.spec.model_dump(mode="json"), extras, on_gpu=bool(count) and jobs.needs_gpu)
         for role, parents in job.inputs.items():
             words += ["--input", role, *self.paths(parents)] if parents else []
-        if self.placement.gpus and (count := self.placement.gpu_count(job)):
+        if self.placement.gpus and count:
             words += ["--gpus", json.dumps({"gpus": self.placement.gpus, "per_gpu": jobs.per_gpu, "count": count})]
-        return self.placement.launcher(job) + self.script(job.rule, job.path, "--threads", threads, *words)
+        script = "fine_tune" if job.rule in SCENARIOS else job.rule
+        return self.placement.launcher(job) + self.script(script, job.path, "--threads", threads, *words)
 
-    def _job_words(self, spec: dict[str, Any], extras: dict[str, Any]) -> list[str]:
-        return ["--job", json.dumps({"spec": spec, "extras": extras, "site": self._site})]
+    def _job_words(self, spec: Header, extras: Extras, on_gpu: bool = False) -> list[str]:
+        """A job that needs the GPU it was given is told so, and stops if it finds none."""
+        site = self._site | {"compute": self._site["compute"] | {"device": "cuda"}} if on_gpu else self._site
+        return [
+            "--job",
+            json.dumps({"spec": spec, "extras": extras.model_dump(mode="json", exclude_defaults=True), "site": site}),
+        ]
 
     def script(self, name: str, *arguments: object) -> str:
         """A script's command line. A conda environment runs the copy of the package that planned the job."""
         python = ["python", _IN_ENVIRONMENT] if self._in_conda else [sys.executable, "-m"]
-        return shlex.join(map(str, [*python, f"atari_pb.scripts.{name}", *arguments]))
+        return self._start + shlex.join(map(str, [*python, f"atari_pb.scripts.{name}", *arguments]))
 
     def rule(self, folder: Path, suffix: str) -> "Rule":
         return Rule(self, folder, suffix)
@@ -128,7 +144,7 @@ class Workflow:
 
     def probe_command(self, target: str) -> str:
         gates = self._gates(target)
-        words = self._job_words({}, {"needs": gates.downloads_left, "network": self._network})
+        words = self._job_words({}, Extras(needs=gates.downloads_left, network=self._network))
         return self.script("probe_sources", gates.probed_path, *words)
 
     def source_gate(self, target: str) -> list[str]:
@@ -167,19 +183,23 @@ class Workflow:
 class Rule:
     """The functions of one rule whose output is `folder/{name}suffix`."""
 
-    def __init__(self, workflow: Workflow, folder: Path, suffix: str) -> None:
-        self._workflow, self._folder, self._suffix = workflow, folder, suffix
+    def __init__(self, planner: Planner, folder: Path, suffix: str) -> None:
+        self._planner, self._folder, self._suffix = planner, folder, suffix
+        self._job = cache(self._find)
         self.output = str(folder / f"{{name}}{suffix}")
-        self.log = f"{side_path(workflow.study.site, Path(self.output), 'logs')}.log"
+        self.log = f"{side_path(planner.study.site, Path(self.output), 'logs')}.log"
 
-    def job(self, wildcards: Any) -> Job:
-        return self._workflow.job(self._folder / f"{wildcards.name}{self._suffix}")
+    def _find(self, name: str) -> Job:
+        return self._planner.job(self._folder / f"{name}{self._suffix}")
 
-    def inputs(self, wildcards: Any) -> list[str]:
-        return self._workflow.inputs(self.job(wildcards))
+    def input(self, role: str) -> Callable[[Any], list[str]]:
+        return lambda wildcards: self._planner.inputs(self._job(wildcards.name), role)
 
-    def command(self, wildcards: Any, threads: int) -> str:
-        return self._workflow.command(self.job(wildcards), threads)
+    def checks(self, wildcards: Any) -> list[str]:
+        return self._planner.checks(self._job(wildcards.name))
+
+    def command(self, wildcards: Any, threads: int = 1) -> str:
+        return self._planner.command(self._job(wildcards.name), threads)
 
     def gpus(self, wildcards: Any) -> int:
-        return self._workflow.placement.gpu_count(self.job(wildcards))
+        return self._planner.placement.gpu_count(self._job(wildcards.name))

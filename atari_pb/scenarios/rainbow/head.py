@@ -1,0 +1,37 @@
+"""Rainbow's head."""
+
+import numpy as np
+import torch
+from gymnasium.spaces import Discrete
+from torch import Tensor
+
+from atari_pb.models.precision import full_precision
+from atari_pb.scenarios.networks import Head, allowed_actions, best_actions, neck_and_layer
+from atari_pb.scenarios.rainbow import Rainbow
+from atari_pb.specs.protocol import Model
+
+
+class ReturnHead(Head):
+    """From a feature map to log-probabilities of returns, of shape (N, actions, atoms)."""
+
+    support: Tensor
+
+    def __init__(self, shape: tuple[int, int, int], model: Model, actions: Discrete, settings: Rainbow) -> None:
+        super().__init__()
+        self._dueling, self.allowed = settings.dueling, allowed_actions(actions)
+        self.layers = neck_and_layer(shape, model, (self.allowed.stop + settings.dueling) * settings.atoms)
+        self.register_buffer("support", torch.linspace(*settings.support, settings.atoms))
+
+    def forward(self, features: Tensor) -> Tensor:
+        with full_precision(features):
+            logits = self.layers(features.float()).unflatten(1, (-1, len(self.support)))
+        if self._dueling:
+            value, advantages = logits[:, :1], logits[:, 1:]
+            logits = value + advantages - advantages.mean(1, keepdim=True)
+        return logits.log_softmax(2)
+
+    def values(self, features: Tensor) -> Tensor:
+        return (self(features).exp() * self.support).sum(2)
+
+    def act(self, features: Tensor, rng: np.random.Generator) -> np.ndarray:
+        return best_actions(self.values(features), self.allowed).cpu().numpy()

@@ -1,0 +1,112 @@
+"""Knowing a user's code by its content, without running it."""
+
+import ast
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+from atari_pb.errors import UserError
+from atari_pb.files import sha256_of
+from atari_pb.specs.jobs import digest
+
+_INSTALLED = (Path(sysconfig.get_path("stdlib")), Path(__file__).resolve().parents[1])
+
+
+def parse(path: Path) -> ast.Module:
+    if not path.is_file():
+        raise UserError(f"There is no Python file at {path}.")
+    try:
+        return ast.parse(path.read_bytes(), str(path))
+    except (SyntaxError, ValueError) as error:
+        raise UserError(f"{path} is not valid Python: {error}.") from None
+
+
+def is_local(path: Path) -> bool:
+    """Whether the file is the user's own, and not of Python, an installed package or this one."""
+    installed = {"site-packages", "dist-packages"} & set(path.parts) or any(map(path.is_relative_to, _INSTALLED))
+    return not installed
+
+
+def import_roots(file: Path) -> list[str]:
+    """Where a user's file finds its neighbours, before Python's own path: beside it, and in the working folder."""
+    return [str(file.resolve().parent), str(Path.cwd())]
+
+
+def _imported_names(path: Path, package: str) -> Iterator[str]:
+    for node in ast.walk(parse(path)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            above = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
+            yield from (".".join(filter(None, [*above, node.module, alias.name])) for alias in node.names)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "__import__")):
+            yield from (
+                name.value for name in node.args[:1] if isinstance(name, ast.Constant) and isinstance(name.value, str)
+            )
+
+
+def _added_roots(file: Path) -> list[str]:
+    """The folders that a file which edits `sys.path` may mean: those that it names, and those above it."""
+    nodes = list(ast.walk(parse(file)))
+    if not any(isinstance(node, ast.Attribute) and ast.unparse(node) == "sys.path" for node in nodes):
+        return []
+    texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    bases = [Path.cwd(), *file.resolve().parents[:3]]
+    return [str(base / text) for base in bases for text in ("", *texts) if os.path.isdir(base / text)]  # noqa: PTH112
+
+
+def _found(name: str, search: list[str]) -> Iterator[tuple[str, Path]]:
+    """The local files that importing a dotted name runs."""
+    parts = name.split(".")
+    if parts[0] in ("atari_pb", *sys.builtin_module_names):
+        return
+    for depth, part in enumerate(parts):
+        # An editable install may have a finder of its own.
+        finders = [] if depth else [finder for finder in sys.meta_path if "editable" in repr(finder).lower()]
+        specs = (PathFinder.find_spec(part, search), *(finder.find_spec(part, None) for finder in finders))
+        if (spec := next(filter(None, specs), None)) is None:
+            return
+        if spec.origin:
+            if not (spec.origin.endswith(".py") and is_local(path := Path(spec.origin).resolve())):
+                return
+            yield ".".join(parts[: depth + 1]), path
+        search = list(spec.submodule_search_locations or ())
+
+
+def local_modules(file: Path) -> dict[str, Path]:
+    """Those that the file imports, directly or through each other, by name."""
+    search, modules = [*import_roots(file), *sys.path, *_added_roots(file)], dict[str, Path]()
+    waiting = [(file, "")]
+    while waiting:
+        for imported in _imported_names(*waiting.pop()):
+            for name, path in _found(imported, search):
+                if name not in modules and path != file.resolve():
+                    modules[name] = path
+                    waiting.append((path, name if path.stem == "__init__" else name.rpartition(".")[0]))
+    return modules
+
+
+def _plain(node: Any) -> Any:
+    if isinstance(node, list):
+        return [
+            _plain(item) for item in node if not (isinstance(item, ast.Expr) and isinstance(item.value, ast.Constant))
+        ]
+    if isinstance(node, ast.AST):
+        fields = {name: _plain(value) for name, value in ast.iter_fields(node) if value is not None}
+        return [type(node).__name__, {name: value for name, value in fields.items() if value != []}]
+    return repr(node)
+
+
+def code_hash(file: Path) -> str:
+    """Changes with its code and its local modules', and not with comments, docstrings, layout or Python's version."""
+    own, imported = _plain(parse(file)), {name: _plain(parse(path)) for name, path in local_modules(file).items()}
+    return digest([own, imported] if imported else own)
+
+
+def hashes_now(loaded: Mapping[str, str]) -> dict[str, str]:
+    """Of files whose hashes were once these. One that is gone counts as it was, so that results can be copied."""
+    return {name: sha256_of(Path(name)) if Path(name).is_file() else known for name, known in loaded.items()}

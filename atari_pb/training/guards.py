@@ -1,0 +1,100 @@
+"""What every pre-training job checks of its objective before it trains: a few rows through a copy of it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from atari_pb.data.slice_file import Slice
+from atari_pb.data.windows import Windows
+from atari_pb.errors import UserError
+from atari_pb.models.torch_seed import seed_torch
+from atari_pb.objectives.base import Targets
+from atari_pb.seeding import stream
+from atari_pb.specs.jobs import EncoderSpec
+from atari_pb.specs.site import Compute
+from atari_pb.training.devices import Hardware
+from atari_pb.training.learner import Learner
+
+NO_GRADIENT = (
+    "gives parts.backbone no gradient, so the untrained backbone would be scored under its name. "
+    "Compute the loss from parts.backbone or parts.encoder(), without detaching it, and keep it in parameter_groups()."
+)
+SPLIT_ADVICE = (
+    "take negatives from targets.whole_batch, and use LayerNorm or GroupNorm in place of BatchNorm; "
+    "or keep the batch whole, on one process with compute={micro_batch: null}"
+)
+_ROWS, _HALF = range(4), range(2)
+
+
+class Trial:
+    """Every pass starts from the same buffers and the same random numbers. It runs on the CPU, which is exact."""
+
+    def __init__(self, spec: EncoderSpec, slices: Sequence[Slice], file: Path | None = None) -> None:
+        self._learner = learner = Learner(spec, slices, Hardware(Compute(device="cpu", unpack_gb=0)), file=file)
+        self._windows = learner.sampler.gather(np.linspace(0, len(learner.sampler) - 1, len(_ROWS)).astype(np.int64))
+        self._start = {name: buffer.clone() for name, buffer in learner.objective.named_buffers()}
+
+    def _rewind(self) -> None:
+        seed_torch("trial")
+        for name, buffer in self._learner.objective.named_buffers():
+            if name in self._start and buffer.shape == self._start[name].shape:
+                buffer.detach().copy_(self._start[name])
+
+    def _targets(self, windows: Windows, rows: range = _ROWS, progress: float = 0.5) -> dict[str, Tensor]:
+        self._rewind()
+        return self._learner.targets(self._learner.batches([(rows, windows)], 0, len(_ROWS), progress))
+
+    def _losses(self, windows: Windows, whole: dict[str, Tensor], rows: range = _ROWS, progress: float = 0.5) -> Tensor:
+        self._rewind()
+        (batch,) = self._learner.batches([(rows, windows)], 0, len(_ROWS), progress)
+        return self._learner.losses(batch, Targets(whole, batch.rows))[0]
+
+    def reaches_the_backbone(self) -> bool:
+        """At some point of the schedule."""
+        trained = set(self._learner.optimiser.weights)
+        weights = [weight for weight in self._learner.objective.backbone.parameters() if weight in trained]
+        for progress in (0.5, 0.0, 0.999) if weights else ():
+            total = self._losses(self._windows, self._targets(self._windows, _ROWS, progress), _ROWS, progress).sum()
+            if total.requires_grad and any(
+                each is not None for each in torch.autograd.grad(total, weights, allow_unused=True)
+            ):
+                return True
+        return False
+
+    @torch.no_grad()
+    def mixes_rows(self) -> bool:
+        """Whether a row's loss or targets depend on which rows share its micro-batch, or on how many."""
+        windows, first, last = self._windows, slice(len(_HALF)), slice(len(_HALF), None)
+        whole = self._targets(windows)
+        losses = self._losses(windows, whole)
+        drew = torch.rand(1)
+        self._rewind()
+        # With the same shapes, rows that are apart give the same bits, dropout or not.
+        noisy = replace(windows, frames=windows.frames.copy())
+        noisy.frames[last] = stream("trial").integers(256, size=noisy.frames[last].shape)
+        deterministic = torch.equal(drew, torch.rand(1))
+        pairs = [(losses, self._losses(noisy, whole)), *zip(whole.values(), self._targets(noisy).values(), strict=True)]
+        if not all(_close(one[first], other[first], 1e-6) for one, other in pairs):
+            return True
+        return deterministic and not _close(losses[last], self._losses(windows[last], whole, _ROWS[last]), 1e-2)
+
+
+def _close(one: Tensor, other: Tensor, tolerance: float) -> bool:
+    one, other = one.double().nan_to_num(0, 0, 0), other.double().nan_to_num(0, 0, 0)
+    return bool((one - other).abs().max() <= tolerance * max(1e-3, one.abs().max().item()))
+
+
+def guard(spec: EncoderSpec, slices: Sequence[Slice], file: Path | None, split: bool) -> None:
+    """`split` says whether the job will split its batches, over micro-batches or processes."""
+    trial, name = Trial(spec, slices, file), spec.objective.rpartition(":")[2]
+    if not trial.reaches_the_backbone():
+        raise UserError(f"{name} {NO_GRADIENT}")
+    if split and trial.mixes_rows():
+        raise UserError(
+            f"{name}'s loss depends on how the batch is split, and compute.micro_batch or several processes "
+            f"split it here. To mend that, {SPLIT_ADVICE}."
+        )

@@ -1,0 +1,38 @@
+"""Where a run does its work. Nothing here changes its result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from atari_pb.files import Header
+from atari_pb.specs.jobs import Spec
+from atari_pb.specs.site import Compute
+from atari_pb.training.devices import Hardware
+from atari_pb.training.metrics import Board
+from atari_pb.training.resume import Resume
+
+
+@dataclass
+class Workspace:
+    """By default it keeps no state and no logs."""
+
+    compute: Compute = field(default_factory=Compute)
+    cores: int = 1
+    """For stepping environments."""
+    roms: Path | None = None
+    state_file: Path | None = None
+    board_folder: Path | None = None
+    spill_folder: Path | None = None
+    """For cached features that memory cannot hold."""
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        return Hardware(self.compute)
+
+    @cached_property
+    def board(self) -> Board:
+        return Board(self.board_folder)
+
+    def resume(self, spec: Spec | None = None, inputs: Sequence[Header] = ()) -> Resume:
+        return Resume(self.state_file, spec, inputs, self.compute.save_every_minutes)
