@@ -67,7 +67,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         self._steps, self._lives = 0, self.ale.lives()
         self._stack = np.zeros((STACK, *FRAME_SHAPE), np.uint8)
         self._push(self.ale.getScreenGrayscale())
-        return self._stack.copy(), {"life_lost": False, "stack_cleared": True}
+        return self._stack.copy(), {"life_lost": False, "return_ends": False, "stack_cleared": True}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if int(action) not in self.actions:
@@ -89,7 +89,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         self._steps += 1
         terminated = ale.game_over()
         truncated = not terminated and self._steps >= self._max_steps
-        info = {"life_lost": life_lost, "stack_cleared": cleared}
+        info = {"life_lost": life_lost, "return_ends": life_lost, "stack_cleared": cleared}
         return self._stack.copy(), float(reward), terminated, truncated, info
 
     def render(self) -> Any:
