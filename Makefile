@@ -30,4 +30,5 @@ lint: install
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache
 	PATH="$(BIN):$$PATH" snakefmt --check Snakefile rules

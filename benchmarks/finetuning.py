@@ -6,21 +6,23 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from atari_pb.models.backbones import seeded_backbone
-from atari_pb.scenarios.offline_bc.trainer import Cloner
+from atari_pb.scenarios.offline_bc import OFFLINE_BC
+from atari_pb.scenarios.offline_bc.trainer import CloningTrainer
 from atari_pb.scenarios.rainbow.agent import RainbowAgent
 from atari_pb.specs.site import Compute
 from atari_pb.study.study import Study
 from atari_pb.suites.atari.environment import AtariEnv
 from atari_pb.suites.atari.games import OBSERVATIONS
-from atari_pb.training.devices import Hardware
+from atari_pb.training.workspace import Workspace
 from benchmarks.inputs import paper_settings, random_play
 from benchmarks.measuring import cores, seconds, side_by_side
 from benchmarks.table import Row
 
 GAME, VIEWS, FEW = "Seaquest", 4, 16
-CPU = Hardware(Compute(device="cpu"))
+CPU = Workspace(Compute(device="cpu"))
 
 
 def spec_of(scenario: str, **settings: Any) -> Any:
@@ -31,16 +33,7 @@ def spec_of(scenario: str, **settings: Any) -> Any:
 def rainbow(cached_views: int) -> RainbowAgent:
     """With a few steps in its replay."""
     spec = spec_of("online_rl", cached_views=cached_views, replay_size=100)
-    agent = RainbowAgent(
-        seeded_backbone("resnet50", OBSERVATIONS, 0),
-        range(18),
-        frozen=True,
-        model=spec.model,
-        settings=spec.training,
-        augmentation=spec.augmentation,
-        seed=0,
-        hardware=CPU,
-    )
+    agent = RainbowAgent(spec, seeded_backbone("resnet50", OBSERVATIONS, 0), Discrete(18), 0, CPU)
     for step, frame in enumerate(random_play(GAME, FEW).opened().frames[:]):
         agent.observe(frame[None], stack_cleared=not step)
         agent.replay.act(step, step % 2, terminal=False)
@@ -79,19 +72,15 @@ def online_rows() -> Iterator[Row]:
 
 
 def offline_row() -> Row:
-    def cloner(**settings: Any) -> Cloner:
-        return Cloner(
-            seeded_backbone("resnet50", OBSERVATIONS, 0),
-            spec_of("offline_bc", **settings),
-            [random_play(GAME, FEW).opened()],
-            CPU,
-        )
+    def cloner(**settings: Any) -> CloningTrainer:
+        backbone = seeded_backbone("resnet50", OBSERVATIONS, 0)
+        return CloningTrainer(spec_of("offline_bc", **settings), backbone, [random_play(GAME, FEW).opened()], CPU)
 
-    def stepping(learner: Cloner) -> Callable[[], None]:
+    def stepping(learner: CloningTrainer) -> Callable[[], None]:
         steps = count()
-        return lambda: learner.step(step := next(steps), *learner.read(step))
+        return lambda: learner.update(step := next(steps), *learner.read(step))
 
-    settings = paper_settings().offline_bc
+    settings = OFFLINE_BC.settings_in(paper_settings())
     rows, cached, fresh = len(settings.runs) * settings.rows, cloner(cached_views=VIEWS), cloner(batch_size=FEW)
     encoding, few = side_by_side(cached.fill_cache, stepping(fresh), rounds=3)
     cached_step = float(np.median([seconds(stepping(cached)) for _ in range(5)]))

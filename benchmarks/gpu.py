@@ -24,7 +24,9 @@ def windows_per_second(settings: Settings, steps: int, rows: int, **changes: Any
     hardware = Hardware(settings.compute.model_copy(update={"unpack_gb": 0, **changes}))
     method = next(method for method in resolve_methods(settings) if method.name == "atc")
     slices = [random_play(game, rows).opened() for game in BUSY_GAMES]
-    learner = Learner(trial_spec(method, method.training.batch_size), slices, hardware)
+    learner = Learner(
+        trial_spec(method.encoder_spec(settings.augmentation), method.training.batch_size), slices, hardware
+    )
     for step, pieces in prefetched(learner.read, range(_WARM_UP + steps), hardware):
         if step == _WARM_UP:
             learner.metrics.read()  # waits for the device

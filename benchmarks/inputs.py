@@ -24,9 +24,9 @@ def random_play(game: str, rows: int = 10_000) -> SliceWriter:
     env, rng, writer = AtariEnv(game), np.random.default_rng(0), SliceWriter(game)
     stack, _ = env.reset(seed=0)
     while writer.rows < rows:
-        frame, action = stack[-1], int(rng.choice(env.actions))
+        seen, action = stack, int(rng.choice(env.actions))
         stack, reward, ended, cut_off, _ = env.step(action)
-        writer.add(single_transition(frame, action, reward, ended, cut_off))
+        writer.add(single_transition(env.game, seen, action, reward, ended, cut_off))
         if ended or cut_off:
             stack, _ = env.reset()
     return writer

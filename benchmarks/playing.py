@@ -3,20 +3,18 @@
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 from ale_py.vector_env import AtariVectorEnv
 from torch import nn
 
 from atari_pb import AtariEnv
 from atari_pb.models.backbones import seeded_backbone
-from atari_pb.scenarios.evaluator import Policy, episode_seeds, play
-from atari_pb.scenarios.networks import greedy
+from atari_pb.scenarios.evaluator import Evaluator, Policy, episode_seeds
 from atari_pb.seeding import stream
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Play
-from atari_pb.specs.site import Compute
 from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.suites.vector_env import VectorEnv
-from atari_pb.training.devices import Hardware
 from benchmarks.measuring import cores, side_by_side
 from benchmarks.table import Row
 
@@ -32,7 +30,7 @@ def until_the_last_ends(policy: Policy) -> list[float]:
     stacks = np.stack([env.reset(seed=seed)[0] for env, seed in zip(envs, seeds, strict=True)])
     scores, running = [0.0] * len(envs), set(range(len(envs)))
     while running:
-        for number, action in enumerate(policy(stacks, envs)):
+        for number, action in enumerate(np.asarray(policy(stacks, np.arange(len(envs)), None, None))):
             if rngs[number].random() < RANDOMLY.epsilon:
                 action = int(rngs[number].integers(len(envs[number].actions)))
             stacks[number], reward, ended, _, _ = envs[number].step(action)
@@ -45,10 +43,15 @@ def until_the_last_ends(policy: Policy) -> list[float]:
 
 def episodes_row() -> Row:
     network = nn.Sequential(seeded_backbone("nature_cnn", OBSERVATIONS, 0), nn.Flatten(), nn.Linear(3136, 4))
-    policy, scores = greedy(network, Hardware(Compute(device="cpu"))), []
+    scores = []
+
+    @torch.no_grad()
+    def policy(stacks: np.ndarray, *_: object) -> np.ndarray:
+        return network(torch.from_numpy(stacks) / 255).argmax(1).numpy()
+
     with cores(1):
         ours, theirs = side_by_side(
-            lambda: scores.append([episode.score for episode in play(policy, BREAKOUT, RANDOMLY, 0)]),
+            lambda: scores.append([episode.score for episode in Evaluator(BREAKOUT, RANDOMLY, 0).play(policy)]),
             lambda: scores.append(until_the_last_ends(policy)),
             rounds=1,
             warm_up=False,

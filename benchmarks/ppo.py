@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count
 from typing import Any
 
 import ale_py
@@ -11,17 +10,12 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFrameStack
 
-from atari_pb import AtariEnv
 from atari_pb.models.backbones import seeded_backbone
-from atari_pb.scenarios.ppo.agent import PPOAgent
-from atari_pb.scenarios.ppo.trainer import roll_out
-from atari_pb.scenarios.ppo.training_envs import TrainingEnvs
+from atari_pb.scenarios.ppo.trainer import PPOTrainer
 from atari_pb.specs.site import Compute
 from atari_pb.study.atc_study import AtcStudy
-from atari_pb.study.settings import Settings
 from atari_pb.suites.atari.games import OBSERVATIONS
-from atari_pb.suites.vector_env import VectorEnv
-from atari_pb.training.devices import Hardware
+from atari_pb.training.workspace import Workspace
 from benchmarks.inputs import paper_settings
 from benchmarks.measuring import cores, side_by_side
 from benchmarks.table import Row
@@ -35,8 +29,7 @@ def their_env() -> gymnasium.Env[Any, Any]:
     return AtariWrapper(env, terminal_on_life_loss=False)
 
 
-def their_iteration(vector: Callable[..., Any], settings: Settings) -> tuple[Callable[[], object], Any]:
-    ppo = settings.online_ppo
+def their_iteration(vector: Callable[..., Any], ppo: Any) -> tuple[Callable[[], object], Any]:
     envs = VecFrameStack(vector([their_env] * ppo.environments), 4)
     model = PPO(
         "CnnPolicy",
@@ -59,26 +52,20 @@ def their_iteration(vector: Callable[..., Any], settings: Settings) -> tuple[Cal
 
 
 def measure() -> Iterator[Row]:
-    settings = AtcStudy(paper_settings()).settings
-    ppo, envs = settings.online_ppo, [AtariEnv(GAME, "atc") for _ in range(settings.online_ppo.environments)]
-    with cores(CORES), VectorEnv(envs, CORES) as vector_env:
-        backbone, cpu = seeded_backbone(settings.model.backbone, OBSERVATIONS, 0), Hardware(Compute(device="cpu"))
-        agent = PPOAgent(
-            backbone, envs[0].actions, frozen=False, model=settings.model, settings=ppo, seed=0, hardware=cpu
-        )
-        arena, steps = TrainingEnvs(vector_env, 0), count(0, ppo.iteration_steps)
-        peers = [their_iteration(kind, settings) for kind in (DummyVecEnv, partial(SubprocVecEnv, start_method="fork"))]
+    shipped = paper_settings(atc_study={"games": [GAME], "arms": ["ppo"], "objectives": []})
+    spec: Any = AtcStudy(shipped).runs[0].job.spec
+    ppo = spec.training
+    backbone = seeded_backbone(spec.model.backbone, OBSERVATIONS, 0)
+    trainer = PPOTrainer(spec, backbone, Workspace(Compute(device="cpu"), cores=CORES))
+    with cores(CORES), trainer.running():
+        peers = [their_iteration(kind, ppo) for kind in (DummyVecEnv, partial(SubprocVecEnv, start_method="fork"))]
         sizes = [
             sum(w.numel() for part in parts for w in part.parameters())
-            for parts in ([backbone, agent.head], [peers[0][1].policy])
+            for parts in ([backbone, trainer.agent.head], [peers[0][1].policy])
         ]
         assert sizes[0] == sizes[1]
 
-        def iteration() -> None:
-            step = next(steps)
-            agent.update(roll_out(agent, arena, step)[0], step)
-
-        ours, *others = side_by_side(iteration, *(work for work, _ in peers), rounds=3)
+        ours, *others = side_by_side(trainer.step, *(work for work, _ in peers), rounds=3)
         for _, model in peers:
             model.env.close()
     rates = [f"{ppo.iteration_steps / taken:,.0f} steps/s" for taken in (ours, min(others))]

@@ -13,8 +13,9 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from atari_pb.data.order import batch_numbers
-from atari_pb.data.slice_file import Slice
-from atari_pb.data.windows import Window, WindowSampler, open_slices
+from atari_pb.data.slice_file import Slice, open_slice
+from atari_pb.data.windows import Window, WindowSampler
+from atari_pb.suites.atari.games import GAMES
 from benchmarks.inputs import BUSY_GAMES, random_play
 from benchmarks.measuring import cores, in_new_process, megabytes, side_by_side
 from benchmarks.table import Row
@@ -53,7 +54,7 @@ def batches(sampler: WindowSampler) -> Iterator[torch.Tensor]:
 def start_up(paths: list[Path]) -> tuple[float, float, float]:
     """Seconds to the first batch, and private megabytes after twenty, in all and since before the slices."""
     before, started = megabytes("RssAnon"), time.perf_counter()
-    source = batches(WindowSampler(open_slices(paths), ATC))
+    source = batches(WindowSampler(list(map(open_slice, paths)), ATC, GAMES[BUSY_GAMES[0]]))
     next(source)
     taken = time.perf_counter() - started
     for _ in range(19):
@@ -66,7 +67,7 @@ def measure() -> Iterator[Row]:
         paths = [Path(folder) / f"{game}.slice" for game in BUSY_GAMES]
         for game, path in zip(BUSY_GAMES, paths, strict=True):
             random_play(game).save(path)
-        slices = open_slices(paths)
+        slices = list(map(open_slice, paths))
         sizes = {piece.game: piece.path.stat().st_size / len(piece) for piece in slices}
         largest, mean = max(sizes, key=sizes.__getitem__), sum(sizes.values()) / len(sizes)
         for stage, size in (("disk, four busy games", mean), ("disk, the worst of them", sizes[largest])):
@@ -74,7 +75,10 @@ def measure() -> Iterator[Row]:
             yield Row(stage, ours, f"{84 * 84 * 1e7 / 1e9:.1f} GB", 84 * 84 / size, 20)
 
         loader = DataLoader(HDF5Samples(Path(folder) / "all.h5", slices), BATCH, shuffle=True)
-        sources = [iter(loader), *(batches(WindowSampler(slices, ATC, unpack_gb=size)) for size in (0, 1))]
+        sources = [
+            iter(loader),
+            *(batches(WindowSampler(slices, ATC, GAMES[BUSY_GAMES[0]], unpack_gb=size)) for size in (0, 1)),
+        ]
         with cores(1):
             theirs, packed, unpacked = side_by_side(*(source.__next__ for source in sources), rounds=40)
         for kind, taken, target in (("compressed", packed, 5), ("unpacked", unpacked, 10)):

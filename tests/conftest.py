@@ -1,14 +1,39 @@
+import importlib
 import os
+import sys
+from contextlib import suppress
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, and more threads than cores is slow
 
 import pytest
 from hypothesis import settings
 
+from atari_pb.suites import SUITES, TASKS
 from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def toy_suite(monkeypatch):
+    monkeypatch.setitem(SUITES.references, "toys", "tests.toys.suite:SUITE")
+    for name, task in SUITES["toys"].tasks.items():
+        monkeypatch.setitem(TASKS, name, task)
+
+
+@pytest.fixture
+def timm():
+    """PyPI's torchvision fails beside a CPU build of torch, for want of two kernels that timm never uses."""
+    import torch
+
+    if torch.version.cuda is None and "torchvision" not in sys.modules:
+        with suppress(RuntimeError):
+            importlib.import_module("torchvision.extension")
+        for name in ("nms", "qnms"):
+            if not hasattr(torch.ops.torchvision, name):
+                torch.library.define(f"torchvision::{name}", "(Tensor boxes, Tensor scores, float threshold) -> Tensor")
+    return importlib.import_module("timm")
 
 
 @pytest.fixture

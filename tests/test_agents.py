@@ -4,26 +4,31 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Discrete
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
 from atari_pb import AtariEnv, open_slice
 from atari_pb.models.backbones import seeded_backbone
-from atari_pb.scenarios.evaluator import play
+from atari_pb.scenarios.evaluator import Evaluator
 from atari_pb.scenarios.feature_cache import FeatureCache
-from atari_pb.scenarios.networks import greedy
-from atari_pb.scenarios.offline_bc.trainer import Cloner
+from atari_pb.scenarios.loop import train
+from atari_pb.scenarios.networks import ActionHead, NetworkPolicy
+from atari_pb.scenarios.offline_bc.trainer import CloningTrainer
 from atari_pb.scenarios.rainbow.agent import RainbowAgent
 from atari_pb.scenarios.rainbow.recorder import Recorder, log_path
 from atari_pb.scenarios.rainbow.replay import Priorities, Replay
-from atari_pb.scenarios.rainbow.trainer import train_online
+from atari_pb.scenarios.rainbow.trainer import RainbowTrainer
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Augmentation, Play
+from atari_pb.specs.task import Observations
+from atari_pb.suites.atari import SUITE
 from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.suites.atari.verify import verify
-from tests.support.studies import ONE_RUN, cpu, study, teacher_slice
+from tests.support.studies import ONE_RUN, cpu, on_cpu, study, teacher_slice
 
+ONE_PIXEL = Observations(stack=4, channels=1, height=1, width=1)
 NO_AUGMENTATION = Augmentation(shift=0, intensity=0)
 
 
@@ -31,19 +36,14 @@ def run_spec(scenario, **settings):
     return study(**ONE_RUN | {"scenarios": [scenario], scenario: settings}).runs[0].job.spec
 
 
-def rainbow(backbone, actions, frozen=True, neck="flat", **settings):
+def rainbow_spec(frozen=True, emulator=None, **settings):
     spec = run_spec("online_rl", **settings)
-    model = spec.model.model_copy(update={"neck": neck})
-    return RainbowAgent(
-        backbone,
-        actions,
-        frozen=frozen,
-        model=model,
-        settings=spec.training,
-        augmentation=NO_AUGMENTATION,
-        seed=0,
-        hardware=cpu(),
-    )
+    changes = {"model": spec.model.model_copy(update={"neck": "flat"}), "emulator": emulator or spec.emulator}
+    return spec.model_copy(update={"frozen": frozen, "augmentation": NO_AUGMENTATION, **changes})
+
+
+def rainbow(backbone, actions, **settings):
+    return RainbowAgent(rainbow_spec(**settings), backbone, Discrete(len(actions), start=actions.start), 0, on_cpu())
 
 
 @given(st.lists(st.sampled_from([0, 0, 1e-9, 1, 3.5]), min_size=1, max_size=600).filter(any))
@@ -68,7 +68,7 @@ def test_priorities_find_what_a_cumulative_sum_finds(weights):
 )
 def test_replay_gives_only_whole_and_right_transitions(steps, capacity):
     """Observation n is the frame n + 1. What should be drawn is worked out from the full history."""
-    replay, stacks, taken = Replay(capacity, (1,), n_step=3, gamma=0.5), [], {}
+    replay, stacks, taken = Replay(capacity, ONE_PIXEL, n_step=3, gamma=0.5), [], {}
 
     def observe(cleared):
         stacks.append([*([0, 0, 0] if cleared else stacks[-1][1:]), len(stacks) + 1])
@@ -105,7 +105,7 @@ def test_replay_gives_only_whole_and_right_transitions(steps, capacity):
                 break
 
     sample = replay.sample(400, 1.0, np.random.default_rng(0))
-    now, later = (replay.stacks(slots)[..., 0].tolist() for slots in (sample.slots, sample.next_slots))
+    now, later = (replay.stacks(slots)[..., 0, 0].tolist() for slots in (sample.slots, sample.next_slots))
     rows = zip(now, sample.actions, sample.returns, sample.discounts, later, strict=True)
     assert {
         stack[-1] - 1: (stack, action, total, discount, after if discount else None)
@@ -114,7 +114,7 @@ def test_replay_gives_only_whole_and_right_transitions(steps, capacity):
 
 
 def test_replay_draws_in_proportion_and_corrects_for_it():
-    replay = Replay(20, (1,), n_step=1, gamma=1)
+    replay = Replay(20, ONE_PIXEL, n_step=1, gamma=1)
     replay.observe(np.zeros(1), True)
     for _ in range(2):
         replay.act(0, 0, terminal=False)
@@ -140,6 +140,8 @@ def test_the_papers_schedule_of_updates_and_exploration():
 class Corridor(gymnasium.Env):
     """Three cells. Action 1 steps on, and pays 1 past the last; action 0 ends the game, and in cell 1 pays -1."""
 
+    action_space = Discrete(2)
+
     @staticmethod
     def picture(cell):
         stack = np.zeros((4, 84, 84), np.uint8)
@@ -158,12 +160,12 @@ class Corridor(gymnasium.Env):
             reward,
             not action or self.cell == 3,
             False,
-            {"life_lost": False, "stack_cleared": True},
+            {"stack_cleared": True},
         )
 
 
 @pytest.mark.parametrize(("frozen", "cached_views"), [(True, 0), (True, 1), (False, 0)])
-def test_rainbow_finds_the_values_of_a_small_mdp(frozen, cached_views):
+def test_rainbow_finds_the_values_of_a_small_mdp(monkeypatch, frozen, cached_views):
     torch.manual_seed(0)
     backbone = nn.Sequential(nn.AvgPool2d((28, 84)), nn.Conv2d(4, 8, 1))
     settings = {"steps": 500, "updates_per_step": 1, "batch_size": 16, "lr": 0.01, "keep_rate": 0.9, "replay_size": 500}
@@ -175,21 +177,21 @@ def test_rainbow_finds_the_values_of_a_small_mdp(frozen, cached_views):
         "epsilon": [1, 1],
         "cached_views": cached_views,
     }
-    agent = rainbow(backbone, range(2), frozen, **settings)
+    monkeypatch.setattr(SUITE, "make_env", lambda *_: Corridor())
+    trainer = RainbowTrainer(rainbow_spec(frozen, **settings), backbone, on_cpu(), seed=0)
     before = backbone[1].weight.clone()
-    train_online(agent, Corridor())
+    train(trainer)
     with torch.no_grad():
-        values = agent.values(torch.from_numpy(np.stack([Corridor.picture(cell) for cell in range(3)])) / 255)
+        values = trainer.agent.values(torch.from_numpy(np.stack([Corridor.picture(cell) for cell in range(3)])) / 255)
     torch.testing.assert_close(values, torch.tensor([[0, 0.25], [-1, 0.5], [0, 1]]), atol=0.05, rtol=0)
     assert torch.equal(backbone[1].weight, before) == frozen
 
 
 def test_an_agents_log_is_what_the_emulator_did(tmp_path):
-    agent = rainbow(
-        seeded_backbone("tiny_cnn", OBSERVATIONS, 0), range(6), steps=330, learning_starts=320, epsilon=[1, 1]
-    )
-    path = tmp_path / "agent.safetensors"
-    curve = train_online(agent, AtariEnv("Pong", max_steps=200), recorder=Recorder(path, "Pong", [0, 170, 280], 50, {}))
+    pong, path = EmulatorSpec(game="Pong", preset="dopamine", max_steps=200), tmp_path / "agent.safetensors"
+    spec = rainbow_spec(emulator=pong, steps=330, learning_starts=320, epsilon=[1, 1])
+    recorder = Recorder(path, "Pong", [0, 170, 280], 50, {})
+    curve = train(RainbowTrainer(spec, seeded_backbone("tiny_cnn", OBSERVATIONS, 0), on_cpu(), 0, recorder))
     first, second, last = (open_slice(log_path(path, number)) for number in range(3))
     assert verify(first).frames_match
     assert curve == [(200, first.rewards.sum() + first.tail_return)]
@@ -214,7 +216,7 @@ def test_cloning_learns_and_trains_the_backbone_only_if_unfrozen(frozen, cached_
     spec = run_spec("offline_bc", epochs=20, lr=0.01, cached_views=cached_views, augmentation={"shift": 0})
     spec = spec.model_copy(update={"frozen": frozen, "emulator": spec.emulator.model_copy(update={"game": "Bowling"})})
     backbone = seeded_backbone("tiny_cnn", OBSERVATIONS, 0)
-    curve = Cloner(backbone, spec, [piece], cpu()).train()
+    curve = train(CloningTrainer(spec, backbone, [piece], on_cpu()))
     commonest = np.bincount(piece.actions).max() / len(piece)
     assert curve[-2][1] > max(0.9, commonest)
     assert torch.equal(backbone[1].weight, seeded_backbone("tiny_cnn", OBSERVATIONS, 0)[1].weight) == frozen
@@ -222,15 +224,20 @@ def test_cloning_learns_and_trains_the_backbone_only_if_unfrozen(frozen, cached_
 
 def test_play_keeps_each_episode_and_never_takes_a_removed_action():
     emulator = EmulatorSpec(game="Othello", preset="atari_pb", max_steps=20)
-    prefers_noop = greedy(lambda images: -torch.arange(10.0).expand(len(images), -1), cpu())
-    episodes = play(prefers_noop, emulator, Play(episodes=2, epsilon=0), 0)
+    evaluator = Evaluator(emulator, Play(episodes=2, epsilon=0), 0)
+    prefers_noop = ActionHead((4, 1, 1), run_spec("offline_bc").model, evaluator.envs[0].action_space)
+    prefers_noop[1].weight.data.zero_()
+    prefers_noop[1].bias.data = -torch.arange(10.0).view(1, 1, 10)
+    episodes = evaluator.play(NetworkPolicy(nn.AvgPool2d(84), prefers_noop, OBSERVATIONS, cpu(), 0))
     assert [(episode.actions, episode.cut_off) for episode in episodes] == [([1] * 20, True)] * 2
 
 
 @pytest.mark.parametrize("processes", [1, 2])
 def test_play_scores_what_a_plain_loop_scores(processes):
     emulator = EmulatorSpec(game="Breakout", preset="dopamine", max_steps=1000)
-    episodes = play(lambda stacks, envs: [0] * len(envs), emulator, Play(episodes=3, epsilon=1), 0, processes=processes)
+    episodes = Evaluator(emulator, Play(episodes=3, epsilon=1), 0, processes=processes).play(
+        lambda stacks, *_: [0] * len(stacks)
+    )
     assert len({len(episode.actions) for episode in episodes}) > 1
     for episode in episodes:
         env = AtariEnv("Breakout")
@@ -242,5 +249,5 @@ def test_play_scores_what_a_plain_loop_scores(processes):
 def test_an_error_in_another_process_is_raised_here_and_leaves_no_process():
     emulator = EmulatorSpec(game="Breakout", preset="dopamine", max_steps=10)
     with pytest.raises(ValueError, match="not 9"):
-        play(lambda stacks, envs: [0, 9], emulator, Play(episodes=2, epsilon=0), 0, processes=2)
+        Evaluator(emulator, Play(episodes=2, epsilon=0), 0, processes=2).play(lambda *_: [0, 9])
     assert not multiprocessing.active_children()

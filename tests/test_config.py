@@ -250,32 +250,8 @@ def test_an_excluded_run_is_not_used():
 def test_building_a_study_loads_no_heavy_package():
     code = (
         "import sys, pathlib, atari_pb, atari_pb.cli, atari_pb.study.departures;"
-        "from atari_pb.study import layers, workflow;"
-        "workflow.Workflow(layers.load_settings(pathlib.Path()), cluster=False);"
+        "from atari_pb.study import layers, planner;"
+        "planner.Planner(layers.load_settings(pathlib.Path()), cluster=False);"
         "print([name for name in ('torch', 'matplotlib', 'pandas', 'ale_py', 'snakemake') if name in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True).stdout == "[]\n"
-
-
-def test_imports_point_up_the_list_of_layers():
-    layers = [
-        "catalogue",
-        "study",
-        "emulator",
-        "data",
-        "models",
-        "objectives",
-        "training",
-        "agents",
-        "analysis",
-        "scripts",
-        "cli",
-    ]
-    wrong = [
-        f"{path} imports {imported}"
-        for place, layer in enumerate(layers)
-        for path in (ROOT / "atari_pb" / layer).rglob("*.py")
-        for imported in re.findall(r"^\s*(?:from|import) (?:atari_pb\.)?(\w+)", path.read_text(), re.MULTILINE)
-        if imported in (*layers[place + 1 :], "snakemake")
-    ]
-    assert wrong == []

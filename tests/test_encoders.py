@@ -106,7 +106,9 @@ def test_a_wrong_checkpoint_is_an_error_and_runs_nothing(tmp_path):
 @pytest.mark.parametrize("suffix", ["pth", "safetensors"])
 def test_a_damaged_encoder_file_is_named(tmp_path, suffix):
     path, weights = tmp_path / f"a.{suffix}", build_backbone("tiny_cnn", OBSERVATIONS).state_dict()
-    torch.save({"backbone": weights}, path) if suffix == "pth" else save_encoder(path, weights, "tiny_cnn")
+    torch.save({"backbone": weights}, path) if suffix == "pth" else save_encoder(
+        path, weights, "tiny_cnn", OBSERVATIONS
+    )
     good = path.read_bytes()
     for content in (b"", good[: len(good) // 2], b"some text", *([good[:-1] + b"\x01"] if suffix != "pth" else [])):
         path.write_bytes(content)
@@ -130,19 +132,18 @@ def test_a_functions_network_is_checked_and_needs_its_code_to_load(tmp_path):
     )
     for function, message in (("rgb", "cannot take"), ("none", "returned NoneType"), ("absent", "does not define")):
         with pytest.raises(UserError, match=message):
-            OwnNetwork(file, function)
-    network = OwnNetwork(file, "good")
-    save_encoder(tmp_path / "a.safetensors", network.state_dict(), "function:good")
+            OwnNetwork.from_function(file, function, OBSERVATIONS)
+    network = OwnNetwork.from_function(file, "good", OBSERVATIONS)
+    save_encoder(tmp_path / "a.safetensors", network.state_dict(), "function:good", OBSERVATIONS)
     assert torch.equal(load_encoder(tmp_path / "a.safetensors", code=file)(IMAGES), network(IMAGES))
     with pytest.raises(UserError, match="code=FILE"):
         load_encoder(tmp_path / "a.safetensors")
 
 
 @pytest.mark.parametrize(("name", "shape"), [("resnet18", (512, 7, 7)), ("vit_tiny_patch16_224", (192, 14, 14))])
-def test_timm_models_give_a_feature_map(tmp_path, name, shape):
-    pytest.importorskip("timm", reason="the timm extra is not installed")
-    network = TimmNetwork(name, pretrained=False).eval()
-    save_encoder(tmp_path / "a.safetensors", network.state_dict(), f"timm:{name}")
+def test_timm_models_give_a_feature_map(timm, tmp_path, name, shape):
+    network = TimmNetwork(name, OBSERVATIONS, pretrained=False).eval()
+    save_encoder(tmp_path / "a.safetensors", network.state_dict(), f"timm:{name}", OBSERVATIONS)
     features = load_encoder(tmp_path / "a.safetensors")(IMAGES)
     assert features.shape[1:] == shape
     assert torch.equal(features, network(IMAGES))

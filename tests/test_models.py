@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from atari_pb.catalogue.methods import BACKBONE_PARAMETERS
+from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.data.batch import GameIndex
 from atari_pb.models.backbones import build_backbone, feature_shape
 from atari_pb.models.distributional import project
@@ -22,10 +23,10 @@ SHAPES = {"resnet50": (2048, 6, 6), "resnet18": (512, 6, 6), "resnet18_half": (2
 SHAPES |= {"atc_cnn": (64, 7, 7), "atc_cnn_wide": (128, 7, 7)}
 
 
-@pytest.mark.parametrize("name", BACKBONE_PARAMETERS)
+@pytest.mark.parametrize("name", BACKBONES)
 def test_backbones_have_their_published_sizes(name):
     backbone = build_backbone(name, OBSERVATIONS)
-    assert sum(weight.numel() for weight in backbone.parameters()) == BACKBONE_PARAMETERS[name]
+    assert sum(weight.numel() for weight in backbone.parameters()) == BACKBONES[name].parameters
     assert (
         feature_shape(backbone, OBSERVATIONS)[1:] == (6, 6)
         if name not in SHAPES
@@ -87,7 +88,7 @@ def test_the_optimiser_equals_torchs_adamw_with_clipping(compute):
     theirs.load_state_dict(ours.state_dict())
     settings = {"betas": (0.9, 0.95), "eps": 1e-4, "weight_decay": 0.1}
     groups = [{"params": [ours.weight]}, {"params": [ours.bias], "lr_scale": 0.5, "weight_decay": 0.0}]
-    optimiser = Optimiser(groups, cpu(**compute), clip=0.5, **settings)
+    optimiser = Optimiser(groups, SimpleNamespace(clip=0.5, **settings), cpu(**compute))
     reference = torch.optim.AdamW(
         [{"params": [theirs.weight]}, {"params": [theirs.bias], "lr": 0.05, "weight_decay": 0}], 0.1, **settings
     )
@@ -103,7 +104,11 @@ def test_the_optimiser_equals_torchs_adamw_with_clipping(compute):
 
 def test_an_fp16_overflow_skips_the_step_and_halves_the_scale():
     weight = nn.Parameter(torch.ones(2))
-    optimiser = Optimiser([{"params": [weight]}], cpu(precision="fp16"), betas=(0.9, 0.99), eps=1e-8, clip=1.0)
+    optimiser = Optimiser(
+        [{"params": [weight]}],
+        SimpleNamespace(betas=(0.9, 0.99), eps=1e-8, clip=1.0, weight_decay=0),
+        cpu(precision="fp16"),
+    )
     optimiser.backward(weight.half().sum().float())  # 65,536 is past the largest half
     optimiser.step(0.1)
     assert (weight.tolist(), optimiser.state_dict()["scale"].item()) == ([1, 1], 2**15)

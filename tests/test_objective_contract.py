@@ -8,7 +8,7 @@ from atari_pb.suites.atari.trial import trial_slices
 from atari_pb.training.contract import check_objective, gradients
 from atari_pb.training.learner import Learner
 from atari_pb.training.monitor import Monitor
-from atari_pb.training.pretrain import pretrain
+from atari_pb.training.pretrain import train
 from tests.support.studies import OBJECTIVES, ROOT, cli, cli_error, cpu, trial
 
 EXAMPLE = ROOT / "examples" / "time_order.py"
@@ -62,7 +62,7 @@ def test_a_loss_that_is_not_finite_stops_with_the_step_and_the_settings():
     spec = trial("bc")
     spec = spec.model_copy(update={"training": spec.training.model_copy(update={"lr": 1e30})})
     with pytest.raises(UserError, match=r'at step 2\b.*"lr":1e\+?30'):
-        pretrain(Learner(spec, trial_slices(), cpu()))
+        train(Learner(spec, trial_slices(), cpu()))
 
 
 def test_collapse_is_warned_of(capsys):

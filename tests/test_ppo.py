@@ -6,23 +6,26 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Discrete
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
 from atari_pb import AtariEnv, UserError
 from atari_pb.models.backbones import seeded_backbone
-from atari_pb.scenarios.ppo import training_envs as arena_module
+from atari_pb.scenarios.loop import train
+from atari_pb.scenarios.ppo import training_envs, update_counts
 from atari_pb.scenarios.ppo.agent import PPOAgent, Rollout, advantages
-from atari_pb.scenarios.ppo.observation_replay import Observations
-from atari_pb.scenarios.ppo.online_atc import OnlineATC, update_counts
-from atari_pb.scenarios.ppo.trainer import roll_out, train_on_policy
+from atari_pb.scenarios.ppo.observation_replay import ObservationReplay
+from atari_pb.scenarios.ppo.online_atc import OnlineATC
+from atari_pb.scenarios.ppo.trainer import PPOTrainer, roll_out
 from atari_pb.scenarios.ppo.training_envs import TrainingEnvs
 from atari_pb.study.atc_study import AtcStudy
 from atari_pb.study.layers import load_settings
+from atari_pb.suites.atari import SUITE
 from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.suites.vector_env import VectorEnv
-from tests.support.studies import ROOT, cpu
+from tests.support.studies import ROOT, cpu, on_cpu
 from tests.test_agents import Corridor
 
 
@@ -35,12 +38,9 @@ def arm_spec(arm, scale="test", **online_ppo):
 
 def agents(spec, backbone=None, actions=range(4), hardware=None):
     backbone = seeded_backbone("tiny_cnn", OBSERVATIONS, 0) if backbone is None else backbone
-    common = {"model": spec.model, "seed": 0, "hardware": hardware or cpu()}
-    ppo = PPOAgent(backbone, actions, frozen=spec.frozen, settings=spec.training, **common)
-    if spec.contrast is None:
-        return ppo, None
-    settings = {"settings": spec.contrast, "ppo": spec.training, "augmentation": spec.augmentation}
-    return ppo, OnlineATC(backbone, "Breakout", **settings, **common)
+    hardware = hardware or cpu()
+    ppo = PPOAgent(spec, backbone, Discrete(len(actions), start=actions.start), 0, hardware)
+    return ppo, spec.contrast and OnlineATC(spec, backbone, 0, hardware)
 
 
 def weights(module):
@@ -58,8 +58,10 @@ def test_the_loss_by_hand():
     agent, _ = agents(arm_spec("decoupled"), nn.AvgPool2d(84), range(2))
     agent.head[1].weight.data.zero_()
     agent.head[1].bias.data = torch.tensor([math.log(3), 0, 2])  # chances of 3/4 and 1/4, and a value of 2
-    choices, gains = torch.tensor([0, 0, 1, 1]), torch.tensor([1.0, -1, 1, -1])
-    rollout = Rollout(torch.zeros(4, 4, 1, 1), choices, torch.full((4,), math.log(0.5)), gains, torch.full((4,), 5.0))
+    choices, estimates = torch.tensor([0, 0, 1, 1]), torch.tensor([1.0, -1, 1, -1])
+    rollout = Rollout(
+        torch.zeros(4, 4, 1, 1), choices, torch.full((4,), math.log(0.5)), estimates, torch.full((4,), 5.0)
+    )
     entropy = -0.75 * math.log(0.75) - 0.25 * math.log(0.25)
     # The ratios are 1.5 and 0.5, and are clipped only where that lowers the gain.
     expected = [-surrogate + 4.5 - 0.01 * entropy for surrogate in (1.1, -1.5, 0.5, -0.9)]
@@ -110,33 +112,42 @@ def test_which_gradients_reach_the_encoder(arm, policy_reaches):
 
 def test_the_policy_waits_for_the_warm_up_and_then_every_update_is_made():
     spec = arm_spec("auxiliary")
-    ppo, atc = agents(spec)
-    events = []
-    ppo.update, atc.update = lambda rollout, step: events.append(f"ppo {step}"), events.append
-    with VectorEnv([AtariEnv("Breakout") for _ in range(2)]) as vector_env:
-        train_on_policy(ppo, vector_env, atc)
+    trainer, events = PPOTrainer(spec, seeded_backbone("tiny_cnn", OBSERVATIONS, 0), on_cpu()), []
+    trainer.agent.update, trainer.atc.update = lambda rollout, step: events.append(f"ppo {step}"), events.append
+    train(trainer)
     # Iterations of 64 steps, ATC from 64 and PPO from 128 on. 2 r^2 rounds to 2, 1, 1, 1 and then 0.
     assert events == [0, 1, 2, "ppo 128", 3, "ppo 192", 4, *(f"ppo {step}" for step in range(256, 512, 64))]
 
 
 class SpacedCorridor(Corridor):
     observation_space = gymnasium.spaces.Box(0, 255, (4, 84, 84), np.uint8)
+    action_space = Discrete(2, start=1)
 
     def step(self, action):
         return super().step(action - 1)
 
 
 @pytest.mark.parametrize("frozen", [True, False])
-def test_ppo_solves_a_small_task_and_learns_its_values(frozen):
+def test_ppo_solves_a_small_task_and_learns_its_values(monkeypatch, frozen):
     torch.manual_seed(0)
     spec = arm_spec("ppo", steps=5000, environments=4, rollout=16, epochs=3, lr=0.02, gamma=0.5, entropy_weight=0)
     backbone = nn.Sequential(nn.AvgPool2d((28, 84)), nn.Conv2d(4, 8, 1))
-    agent, _ = agents(spec.model_copy(update={"frozen": frozen}), backbone, range(1, 3))
-    with VectorEnv([SpacedCorridor() for _ in range(4)]) as vector_env:
-        curve = train_on_policy(agent, vector_env)
+    monkeypatch.setattr(SUITE, "make_env", lambda *_: SpacedCorridor())
+    trainer = PPOTrainer(spec.model_copy(update={"frozen": frozen}), backbone, on_cpu())
+    curve, agent = train(trainer), trainer.agent
     assert curve[0][1] < 0.5 < 0.9 < curve[-1][1]
     values = agent.values(np.stack([Corridor.picture(cell) for cell in range(3)]))
     assert values.tolist() == pytest.approx([0.25, 0.5, 1], abs=0.05)
+
+
+@pytest.mark.parametrize("layer", [nn.BatchNorm2d(8), nn.Dropout(0.3)])
+def test_every_ratio_is_1_before_the_first_update(layer):
+    agent, _ = agents(arm_spec("ppo", rollout=8), nn.Sequential(nn.Conv2d(4, 8, 12, 12), layer))
+    with VectorEnv([AtariEnv("Breakout") for _ in range(2)]) as vector_env:
+        rollout, _ = roll_out(agent, TrainingEnvs(vector_env, 0), 0)
+    again = agent.evaluate_actions(rollout.inputs[3:])[0].gather(1, rollout.choices[3:, None])[:, 0]
+    assert again.requires_grad
+    torch.testing.assert_close(again, rollout.log_probs[3:])
 
 
 def test_an_episode_that_is_cut_off_is_owed_its_last_value():
@@ -144,7 +155,7 @@ def test_an_episode_that_is_cut_off_is_owed_its_last_value():
     with VectorEnv([AtariEnv("Breakout", max_steps=2)]) as vector_env:
         rollout, scores = roll_out(agent, TrainingEnvs(vector_env, 0), 0)
     env = AtariEnv("Breakout")
-    env.reset(seed=arena_module.derive_seed("train", 0, 0, 0))
+    env.reset(seed=training_envs.derive_seed("train", 0, 0, 0))
     last = [env.step(action)[0] for action in rollout.choices[:2].tolist()][-1]
     value = agent.values(last[None])[0]
     assert (scores, rollout.returns[:2].tolist()) == ([0], pytest.approx([value / 4, value / 2], abs=1e-5))
@@ -174,26 +185,26 @@ def test_updates_make_no_tensor_on_the_wrong_device_and_wait_for_none():
     assert all(weight.is_meta for weight in (*agent.head.parameters(), *atc.objective.parameters()))
 
 
-def test_an_arena_comes_back_to_where_it_was(monkeypatch):
-    monkeypatch.setattr(arena_module, "STEPS_PER_SEED", 70)
+def test_training_environments_come_back_to_where_they_were(monkeypatch):
+    monkeypatch.setattr(training_envs, "STEPS_PER_SEED", 70)
     actions = np.random.default_rng(0).integers(4, size=(200, 2))
     with VectorEnv([AtariEnv("Breakout", "atc", max_steps=40) for _ in range(2)]) as vector_env:
-        arena = TrainingEnvs(vector_env, 0)
+        envs = TrainingEnvs(vector_env, 0)
         for row in actions[:135]:
-            arena.step(row)
-        assert arena.state()["seedings"] == [1, 1]
+            envs.step(row)
+        assert envs.state()["seedings"] == [1, 1]
         with VectorEnv([AtariEnv("Breakout", "atc", max_steps=40) for _ in range(2)], processes=2) as other:
-            restored = TrainingEnvs(other, 0, arena.state())
+            restored = TrainingEnvs(other, 0, envs.state())
             for row in actions[135:]:
-                assert arena.step(row).scores == restored.step(row).scores
-                assert np.array_equal(arena.stacks, restored.stacks)
-                assert np.array_equal(arena.ages, restored.ages)
+                assert envs.step(row).scores == restored.step(row).scores
+                assert np.array_equal(envs.stacks, restored.stacks)
+                assert np.array_equal(envs.ages, restored.ages)
 
 
 @given(st.lists(st.sampled_from([False] * 5 + [True]), min_size=1, max_size=40), st.sampled_from([9, 50]))
 def test_the_replay_gives_every_whole_window_and_no_other(clearings, capacity):
     """Observation n is the frame n + 1."""
-    replay, stacks, ages = Observations(capacity, 1), [], []
+    replay, stacks, ages = ObservationReplay(capacity, 1, OBSERVATIONS), [], []
     for cleared in [True, *clearings]:
         stacks.append([*([0, 0, 0] if cleared else stacks[-1][1:]), len(stacks) + 1])
         ages.append(0 if cleared else ages[-1] + 1)

@@ -6,14 +6,16 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
 from atari_pb import UserError
 from atari_pb.errors import exit_on_user_error
-from atari_pb.training.resume import Resume
+from atari_pb.training.resume import Resume, State
 from tests.support.jobs import command, make, make_inputs, state_path, workflow
 from tests.support.namespaces import run_isolated
+from tests.support.studies import trial
 
 OFTEN = {"compute": {"save_every_minutes": 0.0003}}
 RAINBOW = {"steps": 330, "learning_starts": 30, "replay_size": 120, "cached_views": 2}
@@ -102,26 +104,39 @@ def test_sigterm_saves_and_stops(tmp_path, rule, processes):
     assert not job.path.exists()
 
 
-def test_state_of_other_settings_is_neither_used_nor_deleted(tmp_path):
-    path = tmp_path / "state.safetensors"
-    Resume(path, {"lr": 1}).save(({"weight": torch.ones(1)}, {"step": 3}))
-    with pytest.raises(UserError, match="other settings"):
-        Resume(path, {"lr": 2}).load()
-    assert Resume(path, {"lr": 1}).load()[1] == {"step": 3}
+def test_state_of_other_settings_or_data_is_neither_used_nor_deleted(tmp_path):
+    path, spec, data = tmp_path / "state.safetensors", trial("bc"), [{"sha256": "a", "arrays_sha256": ""}]
+    Resume(path, spec, data).save(State({"weight": torch.ones(1)}, {"step": 3}))
+    for other in ((trial("bc", batch_size=3), data), (spec, [data[0] | {"sha256": "b"}]), (spec, data * 2)):
+        with pytest.raises(UserError, match="other settings"):
+            Resume(path, *other).load()
+    assert Resume(path, spec, data).load().values == {"step": 3}
+
+
+def test_resuming_holds_no_file_open_and_leaves_the_file_systems_own(tmp_path):
+    """NFS turns a replaced file that is still mapped into a hidden one, which cannot be deleted."""
+    resume = Resume(tmp_path / "job" / "state.safetensors")
+    resume.save(State({"weight": torch.ones(9999)}, {"step": 1}))
+    loaded = resume.load()
+    assert not [each for each in psutil.Process().memory_maps() if str(tmp_path) in each.path]
+    (tmp_path / "job" / ".nfs0001").mkdir()  # unlinking it fails
+    resume.save(loaded)
+    resume.discard()
+    assert [path.name for path in (tmp_path / "job").iterdir()] == [".nfs0001"]
 
 
 def test_state_with_an_empty_array_is_saved(tmp_path):
     """Replay has one just after an episode's end."""
     resume = Resume(tmp_path / "state.safetensors")
-    resume.save(({"waiting": torch.from_numpy(np.array([], np.int64))}, {"step": 1}))
+    resume.save(State({"waiting": torch.from_numpy(np.array([], np.int64))}, {"step": 1}))
     assert resume.load()[0]["waiting"].tolist() == []
 
 
 def fill_the_disk(folder):
-    resume = Resume(Path(folder) / "state.safetensors", "settings")
-    resume.save(({"weight": torch.ones(150_000)}, {"step": 1}))
+    resume = Resume(Path(folder) / "state.safetensors")
+    resume.save(State({"weight": torch.ones(150_000)}, {"step": 1}))
     with pytest.raises(SystemExit, match=r"the disk is full at .*state\.safetensors"), exit_on_user_error():
-        resume.save(({"weight": torch.zeros(150_000)}, {"step": 2}))
+        resume.save(State({"weight": torch.zeros(150_000)}, {"step": 2}))
     tensors, values = resume.load()
     assert values == {"step": 1}
     assert tensors["weight"].all()

@@ -12,8 +12,10 @@ from atari_pb.data.augmentation import Draws, jitter, shift
 from atari_pb.data.order import batch_numbers, shuffled
 from atari_pb.data.windows import Window, WindowSampler
 from atari_pb.files import atomic_path
+from atari_pb.suites.atari.games import GAMES
 from tests.support.studies import numbered_slice, teacher_slice
 
+BREAKOUT = GAMES["Breakout"]
 CPU = torch.device("cpu")
 rows = st.lists(
     st.tuples(st.sampled_from([-3.0, 0.0, 1.0, 5.0]), st.sampled_from([""] * 8 + ["ended", "cut"])),
@@ -120,7 +122,7 @@ def plain_windows(rewards, ends, window, starts_episode, tail):
 def test_windows_equal_a_plain_loop(steps, window, starts_episode, tail, unpack_gb):
     rewards, ends = map(list, zip(*steps, strict=True))
     piece = numbered_slice(rewards, ends, starts_episode=starts_episode, tail_return=tail).opened()
-    sampler = WindowSampler([piece], window, unpack_gb=unpack_gb)
+    sampler = WindowSampler([piece], window, BREAKOUT, unpack_gb=unpack_gb)
     got = sampler.gather(np.arange(len(sampler)))
     columns = (got.frames[:, :, 0, 0], got.actions, got.rewards, got.returns_to_go, got.n_step_return, got.discount)
     found = list(map(list, zip(*(column.tolist() for column in columns), strict=True)))
@@ -129,14 +131,14 @@ def test_windows_equal_a_plain_loop(steps, window, starts_episode, tail, unpack_
 
 def test_n_step_returns_keep_the_rewards_just_before_the_end():
     piece = numbered_slice([1] * 6, [""] * 5 + ["ended"]).opened()
-    got = WindowSampler([piece], Window(stacks=(0, 3), n_step=3)).gather(np.arange(2, 6))
+    got = WindowSampler([piece], Window(stacks=(0, 3), n_step=3), BREAKOUT).gather(np.arange(2, 6))
     assert got.n_step_return.tolist() == pytest.approx([2.9701, 2.9701, 1.99, 1])
     assert got.discount.tolist() == pytest.approx([0.99**3, 0, 0, 0])
 
 
 def test_windows_know_their_game():
     pieces = [numbered_slice([0] * n, [""] * n, game).opened() for game, n in (("Pong", 2), ("Boxing", 3), ("Pong", 1))]
-    sampler = WindowSampler(pieces, Window())
+    sampler = WindowSampler(pieces, Window(), BREAKOUT)
     assert [sampler.games[game] for game in sampler.gather(np.arange(6)).games] == ["Boxing"] * 3 + ["Pong"] * 3
 
 
@@ -145,7 +147,9 @@ def test_a_shortened_slice_keeps_its_returns_to_go(steps, keep):
     whole = numbered_slice(*map(list, zip(*steps, strict=True)), tail_return=2.0).opened()
     keep = min(keep, len(whole))
     pieces = (whole, whole.first_rows(keep).opened())
-    long, short = (WindowSampler([piece], Window(returns_to_go=1)).gather(np.arange(keep)) for piece in pieces)
+    long, short = (
+        WindowSampler([piece], Window(returns_to_go=1), BREAKOUT).gather(np.arange(keep)) for piece in pieces
+    )
     assert np.array_equal(long.returns_to_go, short.returns_to_go)
 
 
