@@ -9,10 +9,20 @@ __version__ = "0.2.0"
 _PUBLIC = {
     "AtariEnv": "atari_pb.suites.atari.environment",
     "UserError": "atari_pb.errors",
+    "Window": "atari_pb.data.windows",
+    "batches": "atari_pb.api.slices",
+    "evaluate": "atari_pb.api.workflow",
+    "load_policy": "atari_pb.api.policy",
+    "pretrain": "atari_pb.api.workflow",
+    "write_slice": "atari_pb.api.slices",
     "load_encoder": "atari_pb.models.encoder_file",
     "open_slice": "atari_pb.data.slice_file",
 }
 __all__ = list(_PUBLIC)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_PUBLIC]
 
 
 def __getattr__(name: str) -> Any:

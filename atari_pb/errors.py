@@ -2,6 +2,7 @@
 
 import difflib
 import errno
+import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -29,17 +30,27 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> UserError:
 
 
 @contextmanager
-def exit_on_user_error() -> Iterator[None]:
-    """Turn a user's mistake or a file-system refusal into one line and exit status 1."""
+def os_errors_explained() -> Iterator[None]:
+    """A refusal by the file system is the user's to mend."""
     try:
         yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise UserError(f"the disk is full at {error.filename}. Free some space and run again.") from None
+        if error.filename is None:
+            raise
+        raise UserError(f"{error.filename}: {error.strerror}") from None
+
+
+@contextmanager
+def exit_on_user_error() -> Iterator[None]:
+    """Turn a user's mistake into one line and exit status 1, and an interruption into its signal's status."""
+    try:
+        with os_errors_explained():
+            yield
     except UserError as error:
         sys.exit(f"error: {error}")
     except Interrupted as stop:
         sys.exit(128 + stop.signal_number)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            sys.exit(f"error: the disk is full at {error.filename}. Free some space and run again.")
-        if error.filename is None:
-            raise
-        sys.exit(f"error: {error.filename}: {error.strerror}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -209,13 +209,3 @@ def test_a_researchers_whole_job(tmp_path, monkeypatch):
     labels = [label.get_text() for label in figure.axes[0].get_xticklabels()]
     assert labels == ["Random", "ATC", "Time order", "=R&D <their_net>"]
     assert (study / "results" / "figures" / "fig4.pdf").exists()
-
-
-@pytest.mark.parametrize(("flags", "timed"), [([], False), (["--max-jobs-per-timespan", "5/1s"], True)])
-def test_the_scheduler_sets_timers_only_for_a_rate_limit_of_the_users(tmp_path, flags, timed):
-    watched = (
-        "from snakemake.cli import main; from snakemake.scheduling.job_scheduler import JobScheduler as S; "
-        "assert S._schedule_reevalutation; S._schedule_reevalutation = lambda *_: print('a timer'); main()"
-    )
-    python, _, _, *arguments = Project(tmp_path).command("results/settings.json", *flags)
-    assert ("a timer" in subprocess.check_output([python, "-c", watched, *arguments], cwd=tmp_path, text=True)) == timed

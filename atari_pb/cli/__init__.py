@@ -1,7 +1,6 @@
 """The `atari-pb` command. Only the subcommand that is run gets imported, so that `--help` answers at once."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -34,6 +33,15 @@ def _parser() -> argparse.ArgumentParser:
 
     init = command("init", "write a runnable copy of the workflow, overwriting nothing")
     init.add_argument("folder", type=Path, metavar="DIR")
+    init.add_argument("--upgrade", action="store_true", help="bring an older copy up to date, and keep your edits")
+
+    evaluate = command("evaluate", "fine-tune on an encoder, play, and rank it beside the baselines")
+    evaluate.add_argument("encoder", metavar="ENCODER", help="a file, FILE.py:FUNCTION, timm:MODEL or a method's name")
+    evaluate.add_argument("--games", nargs="+", metavar="GAME", help="by default, the scale's")
+    evaluate.add_argument("--scenario", help="by default offline_bc")
+    evaluate.add_argument("--seeds", nargs="+", metavar="SEED", help="the seeds themselves, and not how many")
+    evaluate.add_argument("--plot", type=Path, metavar="FILE", help="also draw the ranking, as PDF, PNG or SVG")
+    _add_config_flags(evaluate)
 
     plan = command("plan", "print the jobs, downloads, disk and hours that a run would take")
     plan.add_argument("targets", nargs="*", metavar="TARGET", help="such as fig4 or results/figures/fig4.pdf")
@@ -76,8 +84,5 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
-    try:
-        with exit_on_user_error():
-            import_module(f"{__name__}.{options.command}").main(options)
-    except KeyboardInterrupt:
-        sys.exit(130)
+    with exit_on_user_error():
+        import_module(f"{__name__}.{options.command}").main(options)

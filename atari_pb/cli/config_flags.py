@@ -2,12 +2,11 @@
 
 from argparse import Namespace
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from atari_pb.errors import UserError
 from atari_pb.specs.validation import merged
-from atari_pb.study.layers import load_settings, parse_yaml, read_yaml, shipped_workflow
+from atari_pb.study.layers import load_settings, parse_yaml, read_yaml, workflow_here
 from atari_pb.study.settings import Settings
 
 
@@ -29,6 +28,4 @@ def overrides_from(options: Namespace) -> dict[str, Any]:
 
 
 def settings_from(options: Namespace) -> Settings:
-    """Of the workflow in this folder, or else of the one that is shipped."""
-    here = Path("Snakefile").exists() and Path("config.yaml").exists()
-    return load_settings(Path() if here else shipped_workflow(), overrides_from(options))
+    return load_settings(workflow_here(), overrides_from(options))

@@ -26,7 +26,8 @@ def files_read(code: Path) -> Iterator[dict[str, str]]:
 
     def called(frame: FrameType, event: str, argument: object) -> None:
         # Compiled loaders, such as safetensors', open files unseen. What calls them has the path among its values.
-        if event == "return" and ("load" in frame.f_code.co_name or frame.f_code.co_filename == str(code)):
+        name, file = frame.f_code.co_name, frame.f_code.co_filename
+        if event == "return" and (file == str(code) or ("load" in name and not file.startswith("<frozen"))):
             values = (*frame.f_locals.values(), *frame.f_code.co_consts)
             read.update(os.fsdecode(value) for value in values if type(value) is str or isinstance(value, Path))
 

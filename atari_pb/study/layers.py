@@ -20,6 +20,11 @@ def shipped_workflow() -> Path:
     return package.parent if (package.parent / "Snakefile").exists() else package / "workflow"
 
 
+def workflow_here() -> Path:
+    """The workflow in the working folder, or else the one that is shipped."""
+    return Path() if Path("rules/setup.smk").exists() and Path("config.yaml").exists() else shipped_workflow()
+
+
 def decode_text(content: bytes) -> str:
     """UTF-8 or UTF-16, with or without a byte-order mark, or else what Windows saves in the West."""
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

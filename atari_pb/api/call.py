@@ -1,0 +1,111 @@
+"""From the arguments of `evaluate` or `pretrain` to a study, and its files."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from atari_pb.api.child import make
+from atari_pb.catalogue.methods import BUILT_IN
+from atari_pb.errors import UserError, os_errors_explained, unknown_name
+from atari_pb.specs.validation import merged
+from atari_pb.study.jobs import Job, unfinished
+from atari_pb.study.layers import load_settings, workflow_here
+from atari_pb.study.settings import Paths, Settings
+from atari_pb.study.study import Study
+
+if TYPE_CHECKING:
+    from atari_pb.api.live import Live
+
+_ROLES = ("encoder", "objective")
+
+
+def _plain(value: Any) -> Any:
+    """What Python has for a list, a number or a path, as YAML would give it."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, range | set | frozenset):
+        return sorted(value)
+    raise UserError(f"{value!r:.80} cannot be a setting. Give text, numbers, lists and dicts, as in config.yaml.")
+
+
+def _name_in(reference: str) -> str:
+    """The timm model, the function or class, or the file without its suffix."""
+    if reference.startswith(("timm:", "timm/")):
+        return reference[5:].removeprefix("timm/")
+    return reference.rpartition(":")[2] if ".py:" in reference else Path(reference).stem
+
+
+class Call:
+    """`subject` is a method's name, the value of its `role` key, or all its settings. `name` is then that method's."""
+
+    def __init__(self, subject: object, role: str, settings: Mapping[str, Any], scratch: Path) -> None:
+        self._scratch, self._live = scratch, list["Live"]()
+        given = settings.get("method_settings") or {}
+        if not (isinstance(given, Mapping) and all(isinstance(each, Mapping) for each in given.values())):
+            raise UserError("method_settings should map each method's name to a dict of its settings.")
+        self._methods = {name: self._with_files(entry) for name, entry in given.items()}
+        self._settings = {key: value for key, value in settings.items() if value is not None or key != "scale"}
+        self.shared = self._loaded({})
+        """The settings, before the subject is among the methods."""
+        self.name = self._named(subject, role)
+
+    def _with_files(self, entry: Mapping[str, Any]) -> dict[str, Any]:
+        entry = dict(entry)
+        for key in _ROLES:
+            if not isinstance(entry.get(key), str | os.PathLike | None):
+                from atari_pb.api.live import Live
+
+                self._live.append(live := Live(entry.pop(key), self._scratch))
+                entry[live.role] = live.reference
+        return entry
+
+    def _named(self, subject: object, role: str) -> str:
+        known = [*BUILT_IN, *self.shared.method_settings]
+        if isinstance(subject, type):  # a built-in objective's class has its settings under its method's name
+            path = f"{subject.__module__}:{subject.__name__}"
+            subject = next((name for name, method in BUILT_IN.items() if method.objective == path), subject)
+        if isinstance(subject, str) and (subject in known or subject.lower() in BUILT_IN):
+            return subject if subject in known else subject.lower()
+        if isinstance(subject, str) and subject.isidentifier() and not Path(subject).exists():
+            raise unknown_name("method or file", subject, known)
+        if subject is None:
+            raise UserError(f"The {role} is None.")
+        entry = self._with_files(subject if isinstance(subject, Mapping) else {role: subject})
+        label = _name_in(str(entry.get("encoder") or entry.get("objective") or entry.get("like")))
+        name = re.sub(r"[^a-z0-9_.+-]", "_", label.lower())[:56].lstrip(".+-") or "yours"
+        # Settings that the call gives under this name are for it. Any other method of that name keeps it.
+        if name in BUILT_IN or (
+            name in known and (name not in self._methods or {*_ROLES, "like"} & set(self._methods[name]))
+        ):
+            name = label = f"your_{name}"
+        self._methods[name] = {"label": label} | self._methods.get(name, {}) | entry
+        return name
+
+    def _loaded(self, overrides: Mapping[str, Any]) -> Settings:
+        values = merged(self._settings | {"method_settings": self._methods}, overrides)
+        return load_settings(workflow_here(), json.loads(json.dumps(values, default=_plain)))
+
+    def study(self, **overrides: Any) -> Study:
+        """The main study alone. Its folders are absolute, since Snakemake works in another."""
+        settings = self._loaded({"ablations": [], "mode_change": {"games": []}, "baselines": [], **overrides})
+        paths = Paths(**{key: path and path.expanduser().absolute() for key, path in settings.paths})
+        return Study(settings.model_copy(update={"paths": paths}))
+
+    def make(self, study: Study, targets: Sequence[Job], first: Sequence[Job]) -> None:
+        if unfinished(targets):
+            for live in self._live:
+                live.write()
+            make(study, targets, first, self._scratch)
+
+
+@contextmanager
+def calling(subject: object, role: str, settings: Mapping[str, Any]) -> Iterator[Call]:
+    with os_errors_explained(), tempfile.TemporaryDirectory(prefix="atari-pb-") as scratch:
+        yield Call(subject, role, settings, Path(scratch).resolve())

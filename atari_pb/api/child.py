@@ -1,0 +1,101 @@
+"""Having Snakemake make some files, as a child process."""
+
+import fcntl
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from atari_pb.errors import UserError
+from atari_pb.progress import log
+from atari_pb.specs.code import is_local
+from atari_pb.study.failures import failures, listed
+from atari_pb.study.jobs import Job, side_path, unfinished
+from atari_pb.study.layers import shipped_workflow
+from atari_pb.study.study import Study
+
+_SECONDS_BETWEEN_LINES = 5
+# A process that was started in the background ignores Ctrl-C, and so would all its children.
+_SNAKEMAKE = """import runpy, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+runpy.run_module("snakemake", run_name="__main__")"""
+# Its input closes when the caller is interrupted or killed. It then passes Ctrl-C on, so that the jobs save.
+_WATCHDOG = 'read _; kill -INT -"$0"'
+_FLAGS = "--workflow-profile none --cores all --rerun-triggers mtime --ignore-incomplete --scheduler greedy"
+
+
+def _environment(study: Study) -> dict[str, str]:
+    own = [str(path) for entry in sys.path if is_local(path := Path(entry).resolve()) and path.is_dir()]
+    # A notebook's choice of backend may not import in a job, and a profile would send the jobs elsewhere.
+    return {name: value for name, value in os.environ.items() if name not in ("SNAKEMAKE_PROFILE", "MPLBACKEND")} | {
+        "ATARI_PB_SETTINGS": study.settings.model_dump_json(),
+        "ATARI_PB_CALLER": str(Path.cwd()),
+        "PYTHONPATH": os.pathsep.join(own),
+    }
+
+
+def _progress(study: Study, jobs: Sequence[Job], since: float) -> str:
+    left = [job for job in jobs if not job.path.exists()]
+    line = f"{len(jobs) - len(left):,} of {len(jobs):,} jobs are done"
+    for job in left:
+        with suppress(OSError, IndexError):
+            if (path := Path(f"{side_path(study.site, job.path, 'logs')}.log")).stat().st_mtime >= since:
+                latest = [text for text in path.read_text(errors="replace").splitlines() if text.startswith("[")][-1]
+                return f"{line}; {job.rule} {job.path.parent.name}/{job.name}: {latest.partition('] ')[2]}"
+    return line
+
+
+def make(study: Study, targets: Sequence[Job], first: Sequence[Job], scratch: Path) -> None:
+    """The jobs in `first` start before the others, and a failure starts no more. Snakemake works in `scratch`."""
+    logs = study.site.results / "logs"
+    logs.mkdir(parents=True, exist_ok=True)
+    with (logs / "call.txt").open("a") as output:
+        try:
+            fcntl.flock(output, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log(f"waiting for another call that works in {study.site.results}")
+            fcntl.flock(output, fcntl.LOCK_EX)
+        if not (jobs := unfinished(targets)):
+            return
+        output.truncate(0)
+        command = [sys.executable, "-c", _SNAKEMAKE, *(str(job.path) for job in targets), *_FLAGS.split()]
+        command += [
+            "--snakefile",
+            str(shipped_workflow() / "Snakefile"),
+            "--prioritize",
+            *(str(job.path) for job in first),
+        ]
+        started = time.time()
+        child = subprocess.Popen(
+            command,
+            cwd=scratch,
+            env=_environment(study),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        watchdog = subprocess.Popen(
+            ["sh", "-c", _WATCHDOG, str(child.pid)], stdin=subprocess.PIPE, start_new_session=True
+        )
+        try:
+            shown = ""
+            while child.returncode is None:
+                if (line := _progress(study, jobs, started)) != shown:
+                    log(shown := line)
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(_SECONDS_BETWEEN_LINES)
+            watchdog.kill()
+        finally:
+            if child.returncode is None:
+                log("stopping: the jobs save their state, and the same call goes on from there")
+            watchdog.communicate()
+            child.wait()
+    if child.returncode:
+        cause = listed(failures(study.site.results, started)) or f"Snakemake failed; see {output.name}"
+        raise UserError(re.sub(rf"{re.escape(str(scratch))}/\w+\.py:?", "", cause))
+    log(f"all {len(jobs):,} jobs are done")

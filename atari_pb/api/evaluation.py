@@ -1,0 +1,128 @@
+"""What `evaluate` returns."""
+
+import math
+import textwrap
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from atari_pb.analysis.beside_paper import beside_paper
+from atari_pb.analysis.collect import collect, short_count
+from atari_pb.analysis.results import Results, interval_note
+from atari_pb.catalogue.methods import PAPER_SCENARIOS
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.run_file import read_run
+from atari_pb.specs.jobs import RunSpec
+from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.study.arm import Run
+from atari_pb.study.study import Study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_GROUP = ["scenario", "distribution"]
+_SIZES = ["parameters", "input", "features", "head_parameters"]
+
+
+def _sizes(run: Run) -> list[Any]:
+    sizes: Any = read_run(run.job.path).get("sizes")
+    if sizes is None:  # version 1 of a run's file
+        from atari_pb.models.encoder_file import load_encoder
+        from atari_pb.scenarios import policy_file
+
+        assert isinstance(run.job.spec, RunSpec)
+        backbone = load_encoder(run.job.inputs["encoder"][0].path, run.method.file)
+        sizes = policy_file.sizes(backbone, policy_file.new_head(run.job.spec, backbone), run.task.spec.observations)
+    return ["x".join(map(str, size)) if isinstance(size, list) else size for size in map(sizes.get, _SIZES)]
+
+
+def _with_the_paper(ours: Results) -> Results:
+    """Its methods join a distribution only if all of that one's games are normalised as it normalises them."""
+    scores = ours.scores
+    others = scores["distribution"][scores["normalized_by"] != "paper"]
+    shared = scores["scenario"].isin(PAPER_SCENARIOS) & ~scores["distribution"].isin(others)
+    if not shared.any():
+        return ours
+    both = beside_paper(replace(ours, scores=scores[shared]))
+    return replace(both, scores=pd.concat([both.scores, scores[~shared]]), methods=ours.methods | both.methods)
+
+
+def _shown(row: Any) -> dict[str, str]:
+    interval = "" if math.isnan(row.iqm_low) else f"{row.iqm_low:.3f} to {row.iqm_high:.3f}"
+    known = row.source != "paper"
+    return {
+        "rank": ("*" if row.source == "yours" else "") + ("" if pd.isna(row.rank) else str(row.rank)),
+        "encoder": row.label,
+        "IQM": f"{row.iqm:.3f}" + " (partial)" * bool(row.missing),
+        "95% interval": interval,
+        "parameters": short_count(row.parameters) if known else "",
+        "input": row.input if known else "",
+        "features": row.features if known else "",
+        "head": short_count(row.head_parameters) if known else "",
+    }
+
+
+class Evaluation:
+    """`scores` and `summary` are the encoder's rows of the CSV files of those names.
+
+    `ranking` has it beside the baselines and the paper's methods, best first in each scenario and distribution. Its
+    `source` is `yours`, `baseline` or `paper`. The head's parameters are those in the first game of a distribution.
+    """
+
+    def __init__(self, study: Study, entry: str) -> None:
+        results = collect(study, study.runs)
+        yours = {run.method.name for run in study.runs if run.method.entry == entry}
+        self.scores = results.scores[results.scores["method"].isin(yours)].reset_index(drop=True)
+        self._results, self._scale = _with_the_paper(results), study.settings.scale
+        table = self._results.summary
+        self.summary = table[table["method"].isin(yours)].assign(note=results.note).reset_index(drop=True)
+        self.note = f"{self._results.note} {interval_note(self._results)}".strip()
+
+        first_runs = {run.cell: run for run in reversed(study.runs)}
+        sizes = pd.DataFrame(
+            [[*cell, *_sizes(run)] for cell, run in first_runs.items()], columns=[*_GROUP, "variant", "method", *_SIZES]
+        )
+        ranking = table.merge(sizes, how="left").astype({"parameters": "Int64", "head_parameters": "Int64"})
+        methods = ranking["method"]
+        # A method of the paper's that lacks one of these games is shown, and takes no rank.
+        ranks = (
+            ranking["iqm"]
+            .where(ranking["missing"] == 0)
+            .groupby([ranking[key] for key in _GROUP])
+            .rank("min", ascending=False)
+        )
+        ranking.insert(2, "rank", ranks.astype("Int64"))
+        ranking.insert(5, "label", [self._results.methods[name].label for name in methods])
+        ranking.insert(
+            6,
+            "source",
+            ["yours" if name in yours else "baseline" if name in results.methods else "paper" for name in methods],
+        )
+        order = {name: place for place, name in enumerate([*SCENARIOS, *DISTRIBUTIONS])}
+        self.ranking = ranking.drop(columns="variant").sort_values(
+            [*_GROUP, "rank"],
+            key=lambda column: column.map(order) if column.name in _GROUP else column,
+            ignore_index=True,
+        )
+
+    def __repr__(self) -> str:
+        blocks = []
+        for (scenario, distribution), rows in self.ranking.groupby(_GROUP, sort=False):
+            games = rows["games"].max()
+            title = f"{SCENARIOS[str(scenario)].label}, {DISTRIBUTIONS[str(distribution)]}, {games} game"
+            table = pd.DataFrame(map(_shown, rows.itertuples()))
+            blocks.append(f"{title}{'s' * int(games > 1)}\n{table.loc[:, (table != '').any()].to_string(index=False)}")
+        warning = f"Rankings at the {self._scale} scale are no evidence. " * (self._scale in ("test", "demo"))
+        return "\n\n".join([*blocks, textwrap.fill(f"* marks yours. {warning}{self.note}", 110)])
+
+    def plot(self, path: Path | str | None = None) -> "Figure":
+        """The ranking as bars. With a `path`, it is also saved there, in the format of its suffix."""
+        from atari_pb.analysis.figures import bars, style
+
+        with style.styled():
+            figure = bars.by_method(self._results)
+            if path is not None:
+                figure.savefig(path, dpi=200)
+        return figure

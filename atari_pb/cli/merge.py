@@ -1,0 +1,31 @@
+"""A three-way merge of lines."""
+
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+
+class _Edit(NamedTuple):
+    start: int
+    stop: int
+    lines: list[bytes]
+
+    def meets(self, other: "_Edit") -> bool:
+        return self.start < other.stop and other.start < self.stop
+
+
+def _edits(old: list[bytes], new: list[bytes]) -> list[_Edit]:
+    steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    return [_Edit(start, stop, new[first:last]) for kind, start, stop, first, last in steps if kind != "equal"]
+
+
+def merged_lines(old: bytes, yours: bytes, new: bytes, yours_win: bool) -> tuple[bytes, bool]:
+    """Both sets of edits to `old`, and whether some were to the same lines, so that only one side's were taken."""
+    lines = old.splitlines()
+    own, ours = _edits(lines, yours.splitlines()), _edits(lines, new.splitlines())
+    winning, losing = (own, ours) if yours_win else (ours, own)
+    losing = [edit for edit in losing if edit not in winning]
+    apart = [edit for edit in losing if not any(map(edit.meets, winning))]
+    # From the end backwards. Of two additions at one place, the release's then stands first.
+    for edit in sorted(winning + apart, key=lambda edit: (edit.start, edit.stop, edit in own), reverse=True):
+        lines[edit.start : edit.stop] = edit.lines
+    return b"".join(line + (b"\r\n" if b"\r\n" in yours else b"\n") for line in lines), len(apart) < len(losing)

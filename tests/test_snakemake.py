@@ -1,0 +1,67 @@
+"""What rules/unofficial.smk takes from Snakemake, and how a workflow ends when things go wrong."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+import tomllib
+
+import pytest
+import snakemake
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from tests.support.studies import ROOT, Project
+
+
+def test_one_file_reaches_into_snakemake_and_its_version_is_bounded():
+    reaching = re.compile(r"snakemake\.(?!utils)\w+ import|os\._exit|register_resource|workflow\.schedul|\"_cores")
+    assert [path.name for path in (ROOT / "Snakefile", *ROOT.glob("rules/*")) if reaching.search(path.read_text())] == [
+        "unofficial.smk"
+    ]
+    needs = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    allowed, tested = next(need.specifier for need in needs if need.name == "snakemake"), Version(snakemake.__version__)
+    assert tested in allowed
+    assert f"{tested.major}.{tested.minor + 1}" not in allowed
+
+
+@pytest.mark.parametrize(("flags", "timed"), [([], False), (["--max-jobs-per-timespan", "5/1s"], True)])
+def test_the_scheduler_sets_timers_only_for_a_rate_limit_of_the_users(tmp_path, flags, timed):
+    watched = (
+        "from snakemake.cli import main; from snakemake.scheduling.job_scheduler import JobScheduler as S; "
+        "assert S._schedule_reevalutation; S._schedule_reevalutation = lambda *_: print('a timer'); main()"
+    )
+    python, _, _, *arguments = Project(tmp_path).command("results/settings.json", *flags)
+    assert ("a timer" in subprocess.check_output([python, "-c", watched, *arguments], cwd=tmp_path, text=True)) == timed
+
+
+def test_a_failing_job_stops_no_other_and_is_listed_at_the_end(tmp_path):
+    (tmp_path / "rgb.py").write_text("from torch import nn\ndef build(): return nn.Conv2d(3, 3, 9)\n")
+    own = {"methods": ["rgb"], "baselines": ["random"], "method_settings": {"rgb": {"encoder": "rgb.py:build"}}}
+    result = Project(tmp_path).attempt(
+        "results/tables/scores.csv", "--cores", "1", "--prioritize", "import_encoder", **own
+    )
+    assert result.returncode != 0
+    assert len(list(tmp_path.glob("results/runs/offline_bc/Breakout/random-*"))) == 1
+    ending = result.stdout.partition("Failed jobs: 1.\n")[2].splitlines()
+    assert ending[0].startswith("rgb.py:build cannot take N x 4 x 84 x 84")
+    assert re.fullmatch(r"    see results/logs/encoders/foreign-\w+\.log", ending[1])
+    assert "`atari-pb report`" in ending[2]
+
+
+def test_ctrl_c_saves_the_running_jobs(tmp_path):
+    command = Project(tmp_path).command("encoders", pretrain={"epochs": 5000, "checks": 5000})
+    process = subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while not any(tmp_path.glob("results/logs/tensorboard/encoders/*/events.*")):
+        assert process.poll() is None
+        time.sleep(0.05)
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.wait(60) != 0
+    assert len(list(tmp_path.glob("results/resume/encoders/*/state.safetensors"))) == 1
