@@ -10,7 +10,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 from atari_pb.errors import UserError
-from atari_pb.study.layers import decode_text
+from atari_pb.files import decode_text
 from atari_pb.suites.atari.games import find_game
 
 LARGEST_FILE = 20_000_000

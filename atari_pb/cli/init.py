@@ -8,9 +8,9 @@ from pathlib import Path
 
 from atari_pb.cli.merge import merged_lines
 from atari_pb.errors import UserError
-from atari_pb.files import atomic_path, write_bytes
+from atari_pb.files import atomic_path, decode_text, write_bytes
 from atari_pb.specs.validation import leaves
-from atari_pb.study.layers import decode_text, parse_yaml, shipped_workflow
+from atari_pb.study.layers import parse_yaml, shipped_workflow
 
 _PARTS = ("Snakefile", "config.yaml", "configs", "envs", "examples", "profiles", "rules", "scales")
 ORIGINALS = ".atari-pb-originals.zip"

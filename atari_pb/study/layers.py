@@ -1,6 +1,5 @@
 """Reading the config: `config.yaml`, the scale's overlay, and then the user's overrides."""
 
-import codecs
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import yaml
 
 from atari_pb.errors import UserError, unknown_name
+from atari_pb.files import decode_text
 from atari_pb.specs.validation import merged, validated
 from atari_pb.study.settings import Settings
 
@@ -23,18 +23,6 @@ def shipped_workflow() -> Path:
 def workflow_here() -> Path:
     """The workflow in the working folder, or else the one that is shipped."""
     return Path() if Path("rules/setup.smk").exists() and Path("config.yaml").exists() else shipped_workflow()
-
-
-def decode_text(content: bytes) -> str:
-    """UTF-8 or UTF-16, with or without a byte-order mark, or else what Windows saves in the West."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    if content[:200].count(0) > len(content[:200]) // 4:
-        return content.decode("utf-16-be" if content[0] == 0 else "utf-16-le", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
 
 
 class _Loader(yaml.SafeLoader):
