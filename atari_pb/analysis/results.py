@@ -1,6 +1,7 @@
 """Scores in the one form that every figure and table is drawn from."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from atari_pb.analysis.statistics import aggregates, intervals
+from atari_pb.analysis.statistics import FEWEST_SEEDS, aggregates, stratified_intervals
 from atari_pb.catalogue.methods import DATA_TYPES
 from atari_pb.study.outputs import Cell, Selection
 
@@ -18,6 +19,7 @@ SUMMARY_COLUMNS = [
     *CELL, "iqm", "iqm_low", "iqm_high", "optimality_gap", "optimality_gap_low", "optimality_gap_high",
     "games", "runs", "missing",
 ]  # fmt: skip
+_CELLS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,9 @@ class Results:
     def summary(self) -> pd.DataFrame:
         if self.printed is not None:
             return self.printed.reindex(columns=SUMMARY_COLUMNS)
-        rows = [[*cell, *summarise(runs, self.reps)] for cell, runs in self.scores.groupby(CELL, sort=False)]
+        numbers = self.scores.groupby(CELL, sort=False).ngroup().to_numpy()
+        cells = self.scores[CELL].drop_duplicates().to_numpy().tolist()
+        rows = [[*cell, *row] for cell, row in zip(cells, _summaries(self.scores, numbers, self.reps), strict=True)]
         return pd.DataFrame(rows, columns=SUMMARY_COLUMNS)
 
     @cached_property
@@ -80,25 +84,49 @@ class Results:
         return {tuple(row[:4]): row for row in self.summary.itertuples(index=False)}
 
 
+def _summaries(runs: pd.DataFrame, cells: np.ndarray, reps: int) -> list[list[float]]:
+    """`summarise` for each cell. `cells` numbers each run's cell from 0."""
+    if runs.empty:
+        return []
+    encoders, games, seeds = (
+        pd.factorize(runs[column], sort=True, use_na_sentinel=False)[0] for column in ("pretrain_seed", "game", "seed")
+    )
+    normalised, order = runs["normalized"].to_numpy(float), np.lexsort((seeds, games, encoders, cells))
+    rows, alike = [], defaultdict(list)
+    for places in np.split(order, np.bincount(cells).cumsum()[:-1]):
+        scores = normalised[places]
+        finished = scores[~np.isnan(scores)]
+        iqm, gap = aggregates(finished) if len(finished) else (math.nan, math.nan)
+        missing, played = len(scores) - len(finished), len(np.unique(games[places]))
+        rows.append([iqm, math.nan, math.nan, gap, math.nan, math.nan, played, len(finished), missing])
+        if reps and not missing and (strata := _strata(encoders[places], games[places])):
+            alike[strata].append((rows[-1], scores))
+    for strata, members in alike.items():
+        for first in range(0, len(members), _CELLS_AT_ONCE):
+            some_rows, some_scores = zip(*members[first : first + _CELLS_AT_ONCE], strict=True)
+            for row, bounds in zip(some_rows, stratified_intervals(np.stack(some_scores), *strata, reps), strict=True):
+                row[1:3], row[4:6] = bounds.T
+    return rows
+
+
+def _strata(encoders: np.ndarray, games: np.ndarray) -> tuple[int, tuple[int, ...]] | None:
+    """How many encoders a cell's ordered runs have, and each game's seeds, if those allow an interval."""
+    sizes = np.unique_counts(encoders).counts
+    if np.ptp(sizes) or np.ptp(games.reshape(len(sizes), -1), axis=0).any():
+        return None
+    seeds = np.unique_counts(games[: sizes[0]]).counts
+    return (len(sizes), tuple(seeds.tolist())) if max(len(sizes), seeds.min()) >= FEWEST_SEEDS else None
+
+
 def summarise(runs: pd.DataFrame, reps: int) -> list[float]:
     """The summary's columns from `iqm` on. Where runs are missing, it is over the others and has no interval."""
-    finished = runs["normalized"].dropna().to_numpy(float)
-    iqm, gap = aggregates(finished) if len(finished) else (math.nan, math.nan)
-    bounds = None
-    counts = runs.groupby(["pretrain_seed", "game"], dropna=False).size()
-    encoders, games = runs["pretrain_seed"].nunique(dropna=False), runs["game"].nunique()
-    if reps and len(finished) == len(runs) and counts.nunique() == 1 and len(counts) == encoders * games:
-        ordered = runs.sort_values(["pretrain_seed", "game", "seed"])["normalized"].to_numpy(float)
-        bounds = intervals(ordered.reshape(encoders, games, -1).transpose(0, 2, 1), reps)
-    low, high = np.full((2, 2), math.nan) if bounds is None else bounds
-    return [iqm, low[0], high[0], gap, low[1], high[1], games, len(finished), len(runs) - len(finished)]
+    return _summaries(runs, np.zeros(len(runs), int), reps)[0] if len(runs) else [*[math.nan] * 6, 0, 0, 0]
 
 
 def interval_note(results: Results) -> str:
     """Which variance the intervals cover, and whether any run is missing."""
-    summary, parts = results.summary, []
+    summary, parts, encoders = results.summary, [], results.scores["pretrain_seed"].nunique()
     if summary["iqm_low"].notna().any():
-        encoders = results.scores["pretrain_seed"].nunique()
         covered = (
             f"{encoders} pre-training seeds, resampled first, and the fine-tuning seeds"
             if encoders > 1
@@ -106,7 +134,8 @@ def interval_note(results: Results) -> str:
         )
         parts.append(f"95% stratified-bootstrap intervals cover {covered}.")
     elif results.reps:
-        parts.append("No intervals: they need three finished seeds.")
+        alike = " in each game, and the same runs of every encoder" if encoders > 1 else ""
+        parts.append(f"No intervals: they need three finished seeds{alike}.")
     if missing := int(summary["missing"].sum()):
         parts.append(
             f"PARTIAL: {missing:,} of {len(results.scores):,} runs are missing; what they belong to is marked."

@@ -1,6 +1,7 @@
 """Normalised scores, their aggregates and their intervals."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from atari_pb.seeding import stream
 
 FEWEST_SEEDS = 3
 _CURVE_POINTS = 20
+_DRAWS_AT_ONCE, _SCORES_IN_CACHE = 1 << 22, 1 << 15
 
 
 def normalise(score: float, random: float, reference: float) -> float:
@@ -25,6 +27,42 @@ def aggregates(scores: np.ndarray) -> np.ndarray:
     return np.stack([middle.mean(-1), 1 - np.minimum(scores, 1).mean(-1)])
 
 
+def _resamples(encoders: int, seeds: tuple[int, ...], reps: int) -> Iterator[np.ndarray]:
+    """Blocks of bootstrap samples, a sample a row, as places among runs that are ordered by encoder, game and seed."""
+    counts, runs = np.array(seeds), sum(seeds)
+    starts = counts.cumsum() - counts
+    if counts.min() == counts.max():
+        high, starts = counts[0], np.tile(starts, counts[0])
+    else:
+        high, starts = counts.repeat(counts), starts.repeat(counts)
+    # Seeded with 0, rliable draws these very numbers from NumPy's global generator.
+    as_rliable, rng = np.random.RandomState(0), stream("bootstrap")
+    drawn_encoders = rng.integers(encoders, size=(reps, encoders, 1))
+    block = max(1, _DRAWS_AT_ONCE // (encoders * runs))
+    for first in range(0, reps, block):
+        size = (min(block, reps - first), encoders, runs)
+        if encoders == 1:
+            drawn = as_rliable.randint(high, size=size, dtype=np.int32)
+        else:
+            drawn = rng.integers(high, size=size, dtype=np.int16 if counts.max() < 2**15 else np.int32)
+        yield (drawn + starts + drawn_encoders[first : first + block] * runs).reshape(size[0], -1)
+
+
+def stratified_intervals(cells: np.ndarray, encoders: int, seeds: tuple[int, ...], reps: int) -> np.ndarray:
+    """`intervals` of each row of `cells`, whose runs are ordered by encoder, game and seed. `seeds` counts each game's.
+
+    The rows share their draws, which cost more than the aggregates do, and each gets what it would get alone.
+    """
+    found, done = np.empty((len(cells), 2, reps)), 0
+    in_cache = max(1, _SCORES_IN_CACHE // cells.shape[1])
+    for block in _resamples(encoders, seeds, reps):
+        for drawn in np.split(block, range(in_cache, len(block), in_cache)):
+            for scores, values in zip(cells, found, strict=True):
+                values[:, done : done + len(drawn)] = aggregates(scores.take(drawn))
+            done += len(drawn)
+    return np.percentile(found, [2.5, 97.5], axis=2).swapaxes(0, 1)
+
+
 def intervals(scores: np.ndarray, reps: int) -> np.ndarray | None:
     """95% intervals of `aggregates`, as [[lows], [highs]], from scores of shape (encoders, seeds, games).
 
@@ -34,20 +72,7 @@ def intervals(scores: np.ndarray, reps: int) -> np.ndarray | None:
     encoders, seeds, games = scores.shape
     if max(encoders, seeds) < FEWEST_SEEDS:
         return None
-    if encoders == 1:
-        from rliable.library import get_interval_estimates
-
-        state = np.random.get_state()
-        np.random.seed(0)  # rliable draws from the global generator, whatever it is passed
-        try:
-            return get_interval_estimates({"": scores[0]}, lambda sample: aggregates(sample.ravel()), reps=reps)[1][""]
-        finally:
-            np.random.set_state(state)
-    rng = stream("bootstrap")
-    drawn_encoders = rng.integers(encoders, size=(reps, encoders, 1, 1))
-    drawn_seeds = rng.integers(seeds, size=(reps, encoders, seeds, games), dtype=np.int16)
-    samples = scores[drawn_encoders, drawn_seeds, np.arange(games)].reshape(reps, -1)
-    return np.percentile(aggregates(samples), [2.5, 97.5], axis=1)
+    return stratified_intervals(scores.swapaxes(1, 2).reshape(1, -1), encoders, (seeds,) * games, reps)[0]
 
 
 def mean_interval(scores: np.ndarray, reps: int = 2000) -> np.ndarray:
