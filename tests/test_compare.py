@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from atari_pb.analysis import sheet
+from atari_pb.analysis.score_file import sheet
 from tests.support.studies import cli, cli_error, read_csv
 
 # Pong's normalisers are -20.7 and 16.6, and Alien's 227.8 and 2484.5. So these are 0.5, 1, 0 and 0.25.

@@ -9,6 +9,8 @@ from typing import NoReturn
 from atari_pb import __version__
 from atari_pb.errors import exit_on_user_error
 
+COLUMN_ROLES = ("game", "method", "seed", "score", "step")
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -74,7 +76,18 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--backbone", default="tiny_cnn", help="default: %(default)s")
 
     compare = command("compare", "normalise and aggregate anyone's raw scores as the paper does")
-    compare.add_argument("file", type=Path, metavar="FILE", help="CSV: long (method, game, seed, score) or wide")
+    compare.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, Markdown or JSON, gzipped or not")
+    compare.add_argument(
+        "--normalise-by",
+        "--normalize-by",
+        metavar="paper|human|none|FILE",
+        help="the paper's scores by default; giving it adds a row over all games, the mean and the median",
+    )
+    for role in COLUMN_ROLES:
+        compare.add_argument(f"--{role}-column", metavar="COLUMN", help=f"the column that holds the {role}")
+    repeated = {"action": "append", "default": [], "metavar": "COLUMN"}
+    compare.add_argument("--split-by", help="a setting whose values make methods of their own", **repeated)  # type: ignore[arg-type]
+    compare.add_argument("--ignore-column", help="a column to leave out", **repeated)  # type: ignore[arg-type]
     compare.add_argument("--scenario", help="offline_bc (the default), online_rl or online_ppo; picks FILE's rows")
     compare.add_argument("--decimal", choices=("point", "comma"), help="where the numbers do not show it")
     compare.add_argument("--common-games", action="store_true", help="use only the games that every method has")

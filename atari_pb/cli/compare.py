@@ -2,16 +2,25 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from atari_pb.analysis.results import Results
-from atari_pb.analysis.score_file import find_scenario, read_scores, unequal_coverage
+import pandas as pd
+
+from atari_pb.analysis.results import CELL, Results
+from atari_pb.analysis.score_file.normalising import find_normalisers, read_scores
+from atari_pb.analysis.score_file.request import Request, listed
+from atari_pb.analysis.score_file.runs import find_scenario
 from atari_pb.analysis.tables.table import frame_csv
+from atari_pb.cli import COLUMN_ROLES
 from atari_pb.errors import UserError
 from atari_pb.files import write_text
+from atari_pb.progress import log
 from atari_pb.study.outputs import Selection
+
+_MOST_NAMED, _MANY_RUNS = 10, 30_000
 
 
 def main(options: Namespace) -> None:
@@ -19,11 +28,20 @@ def main(options: Namespace) -> None:
     def warn(message: str) -> None:
         print(f"warning: {message}", file=sys.stderr)
 
-    decimal = {"point": ".", "comma": ",", None: None}[options.decimal]
-    results = read_scores(options.file, options.scenario and find_scenario(options.scenario), decimal, warn)
-    problems, shared = unequal_coverage(results)
-    for problem in problems:
-        warn(problem)
+    request = Request(
+        options.file,
+        warn,
+        scenario=options.scenario and find_scenario(options.scenario),
+        decimal={"point": ".", "comma": ",", None: None}[options.decimal],
+        columns={role: name for role in COLUMN_ROLES if (name := getattr(options, f"{role}_column"))},
+        split_by=options.split_by,
+        ignored=options.ignore_column,
+        normalised=options.normalise_by == "none",
+    )
+    normalisers = find_normalisers(options.normalise_by or "paper", request)
+    results = read_scores(request, normalisers)
+    print(f"read {options.file}: {'; '.join(request.understood)}.", file=sys.stderr)
+    shared = _in_common_games(results.scores, warn)
     common = results if shared.all() else replace(results, scores=results.scores[shared])
     if common.scores.empty and (options.common_games or options.out):
         raise UserError("No game has a score of every method, so they cannot be compared.")
@@ -31,11 +49,43 @@ def main(options: Namespace) -> None:
         results = common
     elif not shared.all():
         warn("These methods were scored on different games, so their rows cannot be compared. Add --common-games.")
-    summary = frame_csv(results.summary.sort_values(["scenario", "distribution", "variant", "method"]))
+    if len(results.scores) > _MANY_RUNS:
+        log(f"resampling {len(results.scores):,} runs {results.reps:,} times")
+    summary = frame_csv((_with_all_games(results) if options.normalise_by else results.summary).sort_values(CELL))
     if options.out:
-        _draw(common, options.out)
+        if normalisers.source == "paper":
+            _draw(common, options.out)
+        else:
+            warn("The paper's methods are on its own normalisers, so --out writes summary.csv and draws nothing.")
         write_text(options.out / "summary.csv", summary)
     print(summary, end="")
+
+
+def _in_common_games(scores: pd.DataFrame, warn: Callable[[str], None]) -> pd.Series:
+    """Which rows are of games that every method of their scenario has. Warns of what makes methods incomparable."""
+    problems, shared = [], pd.Series(True, scores.index)
+    for (scenario, variant), group in scores.groupby(["scenario", "variant"], sort=False):
+        place = f"{scenario}" + (f", {variant}" if variant != "main" else "")
+        shared[group.index] = group.groupby("game")["method"].transform("nunique") == group["method"].nunique()
+        seeds, games = group.groupby(["method", "game"], sort=False).size(), set(group["game"])
+        spans = seeds.groupby("method", sort=False).agg(["size", "nunique"])
+        for method in spans.index[spans["size"] < len(games)][: _MOST_NAMED + 1]:
+            lacking = listed(sorted(games - set(group["game"][group["method"] == method])), 20).replace("'", "")
+            problems.append(f"{method} ({place}) has no score in {lacking}, as other methods have.")
+        for method in spans.index[spans["nunique"] > 1]:
+            problems.append(f"{method} ({place}) has more seeds in some games, which then weigh more.")
+    for problem in problems[:_MOST_NAMED]:
+        warn(problem)
+    if problems[_MOST_NAMED:]:
+        warn("More methods lack games or seeds; see the columns `games` and `runs`.")
+    return shared
+
+
+def _with_all_games(results: Results) -> pd.DataFrame:
+    """The summary with a row over all games, and with the mean and the median of the games' means, as in rliable."""
+    both = replace(results, scores=pd.concat([results.scores, results.scores.assign(distribution="all")]))
+    means = both.scores.groupby([*CELL, "game"])["normalized"].mean()
+    return both.summary.join(means.groupby(CELL).agg(["mean", "median"]), on=CELL)
 
 
 def _draw(results: Results, folder: Path) -> None:
