@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rliable import library, metrics
 
+from atari_pb.analysis import statistics
 from atari_pb.analysis.eigencam import eigencam
 from atari_pb.analysis.published import published_results
-from atari_pb.analysis.results import summarise
+from atari_pb.analysis.results import Results, summarise
 from atari_pb.analysis.statistics import aggregates, improvement, intervals, normalise, pearson, rank_correlation
 from atari_pb.analysis.tables.normalisers import reasons
 from atari_pb.models.backbones import seeded_backbone
@@ -59,6 +63,54 @@ def test_intervals_are_rliables_and_repeat():
     assert intervals(scores, 300)[:, 0] == pytest.approx(expected[:, 0])
     assert np.array_equal(intervals(scores, 300), intervals(scores, 300))
     assert intervals(scores[:, :2], 300) is None
+
+
+def runs_of(scores, method="a", encoder=0):
+    """From each game's scores."""
+    cell = {"scenario": "offline_bc", "distribution": "id", "variant": "main", "method": method}
+    return pd.DataFrame(
+        cell | {"game": game, "seed": seed, "pretrain_seed": encoder, "normalized": score}
+        for game, own in enumerate(scores)
+        for seed, score in enumerate(own)
+    )
+
+
+def test_every_cell_of_a_summary_gets_rliables_intervals_in_blocks_of_any_size(monkeypatch):
+    monkeypatch.setattr(statistics, "_DRAWS_AT_ONCE", 700)
+    monkeypatch.setattr(statistics, "_SCORES_IN_CACHE", 100)
+    rng = np.random.default_rng(1)
+    tables = {"a": rng.normal(size=(3, 7)), "b": rng.normal(size=(5, 4)), "c": rng.normal(size=(3, 7))}
+    scores = pd.concat(runs_of(table.T, name) for name, table in tables.items()).sample(frac=1, random_state=0)
+    for cell, row in Results(scores, {}, "", reps=101).by_cell.items():
+        np.random.seed(0)
+        expected = library.get_interval_estimates(
+            {"": tables[cell[3]]},
+            lambda s: np.array([metrics.aggregate_iqm(s), metrics.aggregate_optimality_gap(s)]),
+            reps=101,
+        )[1][""]
+        found = [[row.iqm_low, row.optimality_gap_low], [row.iqm_high, row.optimality_gap_high]]
+        np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+def test_games_with_unequal_seeds_are_resampled_each_by_itself():
+    rng = np.random.default_rng(2)
+    games = [rng.normal(mean, 0.3, seeds) for mean, seeds in ((0, 3), (0.5, 7), (2, 4))]
+    samples = np.hstack([rng.choice(scores, (20_000, len(scores))) for scores in games])
+    expected = np.percentile(scipy.stats.trim_mean(samples, 0.25, axis=1), [2.5, 97.5])
+    assert summarise(runs_of(games), 20_000)[1:3] == pytest.approx(expected, abs=0.01)
+    assert np.isnan(summarise(runs_of([games[0][:2], games[1]]), 100)[1])
+    unlike = pd.concat([runs_of(games), runs_of(games[::-1], encoder=1)])
+    assert np.isnan(summarise(unlike, 100)[1])
+
+
+def test_comparing_leaves_the_global_generator_alone_and_imports_little(tmp_path):
+    (tmp_path / "a.json").write_text('{"Pong": [1, 2, 3]}')
+    script = (
+        "import sys, numpy as np; from atari_pb.cli import main; np.random.seed(1); main(['compare', sys.argv[1]]);"
+        "assert np.random.rand() == np.random.RandomState(1).rand();"
+        "assert not {'rliable', 'scipy', 'matplotlib', 'torch'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path / "a.json"], check=True, capture_output=True)
 
 
 def test_several_encoders_are_resampled_first():

@@ -58,7 +58,8 @@ def main(options: Namespace) -> None:
         else:
             warn("The paper's methods are on its own normalisers, so --out writes summary.csv and draws nothing.")
         write_text(options.out / "summary.csv", summary)
-    print(summary, end="")
+    encoding = sys.stdout.encoding or "utf-8"  # a name may have letters that the terminal lacks
+    print(summary.encode(encoding, "backslashreplace").decode(encoding), end="")
 
 
 def _in_common_games(scores: pd.DataFrame, warn: Callable[[str], None]) -> pd.Series:

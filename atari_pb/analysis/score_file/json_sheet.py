@@ -108,7 +108,7 @@ def _nested(tree: dict[str, Any], request: Request) -> Iterator[Row]:
 
 
 def _cell(value: Any) -> str:
-    return "" if value is None else str(value).strip().encode(errors="replace").decode()
+    return "" if value is None else str(value).replace("\0", "").strip().encode(errors="replace").decode()
 
 
 def json_sheet(text: str, request: Request) -> pd.DataFrame:

@@ -53,7 +53,7 @@ class _Columns:
     def has_numbers(self, at: int) -> bool:
         """Or nothing at all. One number is enough, so that a slip in the others is named."""
         cells = [cell for cell in self.cells(at) if cell.casefold() not in MISSING]
-        return not cells or any(cell.lstrip("'+-\N{MINUS SIGN}\N{EN DASH}.,$~<>")[:1].isdigit() for cell in cells)
+        return not cells or any(cell.lstrip("'+-\N{MINUS SIGN}\N{EN DASH}.,$~<>(")[:1].isdigit() for cell in cells)
 
     def take(self, role: str, at: int) -> None:
         for other, name in list(self.left.items()):

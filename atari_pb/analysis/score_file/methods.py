@@ -47,7 +47,7 @@ def without_references(runs: pd.DataFrame, wide: bool, request: Request) -> pd.D
     if "random" in names and _is_random_agent(runs, left_out, request):
         runs = runs.assign(method=runs["method"].replace("random", "Random agent"))
         left_out.append("Random agent")
-    left_out += [name for name in names if is_measure(name)]
+    left_out += [name for name in names if is_measure(name) or letters(name) in ("total", "sum")]
     if not wide or not left_out or len(left_out) >= len(names):
         return runs
     request.understood.append(f"{listed(left_out)} left out as references")

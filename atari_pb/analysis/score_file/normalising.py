@@ -74,7 +74,7 @@ def _warn_of_misleading(runs: pd.DataFrame, normalisers: Normalisers, request: R
     # Where even random play collects many points, a few points are no raw score. A broken agent scores 0.
     random = runs["game"].map({game: scores[0] for game, scores in normalisers.scores.items()})
     tiny = runs["score"].abs().between(0, random / 10, inclusive="right")[random >= 50]
-    shares = tiny.groupby(runs["method"][random >= 50]).mean()
+    shares = tiny.astype(float).groupby(runs["method"][random >= 50]).mean()
     if len(suspects := shares.index[shares > 0.5]):
         request.warn(f"The scores of {listed(suspects)} look normalised already. If so, add --normalise-by none.")
 

@@ -136,7 +136,7 @@ def _refuse_duplicates(entries: pd.DataFrame, key: list[str], request: Request) 
 def _last_steps(entries: pd.DataFrame, request: Request, delimiter: str) -> pd.DataFrame:
     entries = entries.assign(step=read_numbers(entries["step"], "step", request, delimiter))
     # A setting may change along one curve, as a learning rate does.
-    entries = _split(entries, request, settings=entries.duplicated([*_RUN, "step"]).any())
+    entries = _split(entries, request, settings=bool(entries.duplicated([*_RUN, "step"]).any()))
     _refuse_duplicates(entries, [*_RUN, "step"], request)
     runs = entries[entries["step"] == entries.groupby(_RUN, sort=False)["step"].transform("max")]
     runs = _split(runs, request, settings=True)

@@ -39,7 +39,7 @@ def _text(request: Request) -> str:
         raise UserError(f"{path} holds more than {LARGEST_FILE:,} bytes, the limit. Keep only each run's final score.")
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")) or content[257:263] == b"ustar\0":
         raise UserError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
-    return unicodedata.normalize("NFKC", decode_text(content)).rstrip("\x1a\0")
+    return unicodedata.normalize("NFKC", decode_text(content)).replace("\0", "").rstrip("\x1a")
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -64,10 +64,10 @@ def _likeness(header: list[str], below: list[str], request: Request) -> tuple[bo
     if across and not under and (across > 1 or {"method", "seed"} & set(map(role_of, header))):
         return False, any(map(is_number, below))
     others = [cell for at, cell in enumerate(header) if cell and at not in under]
+    if across or not others or not under or not any(map(is_number, below)):
+        return None
     # Above a game, a name followed by nothing but numbers is the first row of a file without a header.
-    if under and others and not across and not (header[under[0]] and all(map(is_number, others))):
-        return False, True
-    return None
+    return None if header[under[0]] and all(map(is_number, others)) else (False, True)
 
 
 def _delimited(text: str, request: Request) -> pd.DataFrame:
