@@ -16,8 +16,8 @@ from atari_pb.scenarios import SCENARIOS
 
 _METHOD = ["scenario", "variant", "method"]
 _RUN = [*_METHOD, "game", "seed", "pretrain_seed"]
-_OUR_OWN = ("normalized", "episodes", "cut_off", "seen_in_pretraining", "data", "file")
-"""Columns of `scores.csv` that differ between a method's runs."""
+_OUR_OWN = [OTHER + name for name in ("normalized", "episodes", "cut_off", "seen_in_pretraining", "data", "file")]
+"""Columns by which the report's `scores.csv` is known. They differ between a method's runs, and are no settings."""
 _SAME_BUDGET = 0.95
 
 
@@ -158,8 +158,7 @@ def _last_steps(entries: pd.DataFrame, request: Request, delimiter: str) -> pd.D
 def _report_others(runs: pd.DataFrame, request: Request) -> None:
     if others := [column.removeprefix(OTHER) for column in runs.columns if column.startswith(OTHER)]:
         request.understood.append(f"not used: {listed(others, 20)}")
-    explained = _OUR_OWN if set(_OUR_OWN) <= set(others) else ()
-    unexplained = [name for name in others if not (name in explained or is_measure(name) or is_reference(name))]
+    unexplained = [name for name in others if not (is_measure(name) or is_reference(name))]
     methods = runs.groupby(_METHOD, sort=False)
     if differing := [name for name in unexplained if methods[OTHER + name].nunique().max() > 1]:
         request.warn(
@@ -179,7 +178,10 @@ def read_runs(request: Request, covered: Iterable[str]) -> pd.DataFrame:
     if (entries := _tidied(entries, covered, request)).empty or (entries := _scored(entries, wide, request)).empty:
         raise nothing
     entries = entries.assign(score=read_numbers(entries["score"], "score", request, delimiter))
-    entries = without_references(entries, wide, request)
+    if set(_OUR_OWN) <= set(entries.columns):
+        entries = entries.drop(columns=[name for name in _OUR_OWN if name.removeprefix(OTHER) not in request.split_by])
+    else:
+        entries = without_references(entries, wide, request)
     if "step" in entries and not entries.duplicated(_RUN).any() and not all(map(is_number, entries["step"].unique())):
         entries = entries.rename(columns={"step": OTHER + "step"})  # such as `final`
     runs = _last_steps(entries, request, delimiter) if "step" in entries else _split(entries, request, settings=True)
