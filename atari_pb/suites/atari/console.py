@@ -1,13 +1,15 @@
-"""Loading a ROM into ALE, and turning its screen into a frame."""
+"""Loading a ROM into ALE, playing a step, and turning the screen into a frame."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
-from ale_py import ALEInterface, LoggerMode, roms
+from ale_py import Action, ALEInterface, LoggerMode, roms
 
 from atari_pb.errors import UserError
 from atari_pb.suites.atari.games import FRAME_SHAPE, Game
+from atari_pb.suites.atari.score_counters import points_earned
 
 FRAME_SKIP = 4
 _CARTRIDGE_BYTES = (2048, 4096, 8192, 12288, 16384, 32768)
@@ -43,6 +45,14 @@ def power_on(rom: Path, sticky_probability: float, seed: int, mode: int | None =
             raise UserError(f"{rom.stem} has modes 0 to {len(modes) - 1}, so it has no mode {mode}.")
         ale.setMode(modes[mode])
     return ale
+
+
+def play_step(ale: ALEInterface, game: str, pressed: Sequence[Action]) -> tuple[np.ndarray, int]:
+    """Press one action a frame. Returns the maximum of the last two screens, and the points earned."""
+    reward = sum(map(ale.act, pressed[:-1]))
+    screen = ale.getScreenGrayscale()
+    reward += ale.act(pressed[-1])
+    return np.maximum(screen, ale.getScreenGrayscale(), out=screen), points_earned(game, reward)
 
 
 def shrink(screen: np.ndarray, bilinear: bool = False) -> np.ndarray:

@@ -9,7 +9,7 @@ from ale_py import Action, ALEInterface
 
 from atari_pb.errors import unknown_name
 from atari_pb.specs.jobs import EmulatorSpec
-from atari_pb.suites.atari.console import FRAME_SKIP, power_on, rom_path, shrink
+from atari_pb.suites.atari.console import FRAME_SKIP, play_step, power_on, rom_path, shrink
 from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, STACK, find_game
 from atari_pb.suites.atari.presets import PRESETS
 
@@ -17,6 +17,7 @@ from atari_pb.suites.atari.presets import PRESETS
 class AtariEnv(gymnasium.Env[np.ndarray, Any]):
     """Observations are the last four grey frames, oldest first. Rewards are the game's own, unclipped.
 
+    A step in which the game's score counter wraps is paid the points that it earned.
     Actions are indices into ALE's minimal set; where the preset removes NOOP, they start at 1.
     `mode` is an index into the game's list of modes. `roms` is a folder of ROMs to prefer to ale-py's.
     """
@@ -72,11 +73,8 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if int(action) not in self.actions:
             raise ValueError(f"{self.game.name} has actions {self.actions[0]} to {self.actions[-1]}, not {action}.")
-        ale, pressed = self.ale, self._joystick[int(action)]
-        reward = sum(ale.act(pressed) for _ in range(FRAME_SKIP - 1))
-        screen = ale.getScreenGrayscale()
-        reward += ale.act(pressed)
-        np.maximum(screen, ale.getScreenGrayscale(), out=screen)
+        ale = self.ale
+        screen, reward = play_step(ale, self.game.name, [self._joystick[int(action)]] * FRAME_SKIP)
 
         life_lost = 0 < ale.lives() < self._lives and not ale.game_over()
         self._lives = ale.lives()
