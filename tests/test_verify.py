@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from atari_pb import open_slice
+from atari_pb import AtariEnv, open_slice
+from atari_pb.data.slice_file import SliceWriter, Transitions
 from atari_pb.suites.atari.realign import realign
 from atari_pb.suites.atari.verify import verify
 from atari_pb.training.contract import trial_spec
@@ -50,6 +51,32 @@ def test_frames_of_other_actions_do_not_match(honest, tmp_path, capsys):
     with pytest.raises(SystemExit, match="1"):
         cli("verify", mirrors.shard_file(tmp_path))
     assert "differ from the emulator at step 5" in capsys.readouterr().out
+
+
+def later_episode(game, steps, earlier_steps=151):
+    env, rng, writer = AtariEnv(game), np.random.default_rng(2), SliceWriter(game)
+    env.reset(seed=1)
+    for _ in range(earlier_steps):
+        if env.step(rng.choice(env.actions))[2]:
+            break
+    stack, _ = env.reset()
+    for action in np.repeat(rng.choice(env.actions, steps // 4), 4):
+        frame, (stack, reward, *_) = stack[-1], env.step(action)
+        writer.add(Transitions(frame[None], *(np.array([value]) for value in (action, reward, False, False))))
+    return writer.opened()
+
+
+@pytest.mark.parametrize("game", ["BeamRider", "IceHockey", "TimePilot", "YarsRevenge"])
+def test_a_later_episode_of_a_console_is_followed(game, monkeypatch):
+    piece = later_episode(game, 40)
+    assert verify(piece).frames_match
+    monkeypatch.setattr("atari_pb.suites.atari.verify.episode_starts", lambda ale, game: [ale.reset_game()])
+    assert not verify(piece).frames_match, "this episode starts as a first one does"
+
+
+def test_a_search_that_dropped_guesses_does_not_blame_the_data(monkeypatch):
+    monkeypatch.setattr("atari_pb.suites.atari.verify._MOST_GUESSES", 1)
+    assert "or the search lost track" in verify(later_episode("Enduro", 120, 0)).describe_frames()
 
 
 @pytest.mark.skipif(not SHARD, reason="ATARI_PB_ASTERIX_SHARD does not name TensorFlow Datasets' Asterix sample")

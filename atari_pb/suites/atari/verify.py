@@ -5,16 +5,18 @@ those that give the stored picture are kept.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ale_py import ALEState
+from ale_py import ALEInterface, ALEState
 
 from atari_pb.data.slice_file import Slice
 from atari_pb.progress import Progress
-from atari_pb.suites.atari.console import FRAME_SKIP, power_on, rom_path, shrink
+from atari_pb.suites.atari.console import FRAME_SKIP, play_step, power_on, rom_path, shrink
+from atari_pb.suites.atari.episode_starts import episode_starts
 from atari_pb.suites.atari.games import GAMES
 
 _MOST_GUESSES = 48
@@ -30,6 +32,8 @@ class _Guess:
     """How many frames had to stick for this guess: the fewer, the likelier."""
     rewards: tuple[Any, ...]
     """The rewards so far, as a chain (earlier, newest)."""
+    pruned: bool = False
+    """Whether other guesses had to be dropped on the way."""
 
 
 @dataclass
@@ -41,6 +45,8 @@ class Verdict:
     rewards_seen: int
     early_by: int | None
     """0 if the rewards line up, 1 if each is stored one step early, -1 if late. None if that is not proven."""
+    pruned: bool = False
+    """Whether the search dropped guesses, so that a frame which it could not match may still be right."""
 
     @property
     def frames_match(self) -> bool:
@@ -51,6 +57,11 @@ class Verdict:
             return "not checked: no episode starts in these rows"
         if self.frames_match:
             return f"all {self.steps:,} match the emulator"
+        if self.pruned:
+            return (
+                f"differ from the emulator at step {self.matched:,} of the episode, or the search lost track: "
+                "too many ways for the actions to stick gave the same pictures"
+            )
         return f"differ from the emulator at step {self.matched:,} of the episode"
 
     def describe_rewards(self) -> str:
@@ -63,15 +74,26 @@ class Verdict:
 
 
 def _replay(piece: Slice, rows: range, roms: Path | None) -> Iterator[_Guess]:
-    """Yield the likeliest guess at each stored frame, until one cannot be matched."""
+    """Yield the likeliest guess at each stored frame, until one cannot be matched from any start of an episode."""
     mode = piece.header.get("settings", {}).get("emulator", {}).get("mode")
     ale = power_on(rom_path(GAMES[piece.game], roms), 0.0, 0, mode)
+    reached = 0
+    for _ in episode_starts(ale, piece.game):
+        for guess in islice(_follow(ale, piece, rows), reached, None):
+            reached += 1
+            yield guess
+        if reached == len(rows):
+            return
+
+
+def _follow(ale: ALEInterface, piece: Slice, rows: range) -> Iterator[_Guess]:
+    """The same, from the start that the console is at."""
     joystick = ale.getMinimalActionSet()
-    ale.reset_game()
     if not np.array_equal(shrink(ale.getScreenGrayscale()), piece.frames[rows.start]):
         return
     guesses = [_Guess(ale.cloneState(), 0, 0, ())]
     yield guesses[0]
+    pruned = False
     for row in rows[:-1]:
         action, picture = int(piece.actions[row]), piece.frames[row + 1]
         found: dict[bytes, _Guess] = {}
@@ -79,10 +101,8 @@ def _replay(piece: Slice, rows: range, roms: Path | None) -> Iterator[_Guess]:
             for stuck in range(FRAME_SKIP + 1 if guess.held != action else 1):
                 ale.restoreState(guess.state)
                 pressed = [guess.held] * stuck + [action] * (FRAME_SKIP - stuck)
-                reward = sum(ale.act(joystick[each]) for each in pressed[:-1])
-                screen = ale.getScreenGrayscale()
-                reward += ale.act(joystick[pressed[-1]])
-                if np.array_equal(shrink(np.maximum(screen, ale.getScreenGrayscale())), picture):
+                screen, reward = play_step(ale, piece.game, [joystick[each] for each in pressed])
+                if np.array_equal(shrink(screen), picture):
                     state = ale.cloneState()
                     key = ale.getRAM().tobytes() + bytes([pressed[-1]]) + _paddle(state)
                     if key not in found or found[key].stuck > guess.stuck + stuck:
@@ -90,7 +110,8 @@ def _replay(piece: Slice, rows: range, roms: Path | None) -> Iterator[_Guess]:
         guesses = sorted(found.values(), key=lambda guess: guess.stuck)[:_MOST_GUESSES]
         if not guesses:
             return
-        yield guesses[0]
+        pruned |= len(found) > len(guesses)
+        yield replace(guesses[0], pruned=pruned)
 
 
 def _paddle(state: ALEState) -> bytes:
@@ -111,7 +132,7 @@ def verify(
 ) -> Verdict:
     """Replay the episodes that start in the slice, for at most `most_steps` steps in all."""
     steps = matched = seen = 0
-    fitting = {-1, 0, 1}
+    fitting, pruned = {-1, 0, 1}, False
     progress = Progress("frames replayed", min(most_steps, len(piece)))
     for rows in piece.episodes()[0 if piece.starts_episode else 1 :]:
         rows = rows[: most_steps - steps]
@@ -120,8 +141,9 @@ def verify(
             rows = rows[: paid[enough_rewards - seen - 1] + 4]
         steps += len(rows)
         chain: tuple[Any, ...] = ()
+        pruned = False
         for guess in _replay(piece, rows, roms):
-            chain, matched = guess.rewards, matched + 1
+            chain, pruned, matched = guess.rewards, guess.pruned, matched + 1
             progress.update(matched)
         true = _unchain(chain)
         inner = np.arange(1, len(true))  # steps that have a stored neighbour on each side
@@ -133,4 +155,4 @@ def verify(
         if steps >= most_steps or (enough_rewards is not None and seen >= enough_rewards):
             break
     proven = seen >= _REWARDS_FOR_PROOF and len(fitting) == 1
-    return Verdict(steps, matched, seen, fitting.pop() if proven else None)
+    return Verdict(steps, matched, seen, fitting.pop() if proven else None, pruned)

@@ -1,0 +1,51 @@
+"""The states in which an episode can start. Data sets hold later episodes of one console, whose past is unknown.
+
+A reset does not give one state. ALE draws the console's timer from 75 values, which many games take as their seed,
+and it leaves the memory as it is, which a few games do not clear.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+from ale_py import ALEInterface, ALEState
+
+# The cells whose content outlasts a reset and changes the next episode, and the values that make a difference.
+_CARRIED_OVER: dict[str, dict[int, Sequence[int]]] = {
+    "IceHockey": {115: (10, 6, 14, 2)},
+    "Surround": {125: range(256)},
+    "TimePilot": {0: (2, 1)},
+    "YarsRevenge": {21: (198, 206), 54: range(256)},
+}
+_DRAWS_TO_NOTICE_THE_TIMER = 60
+_DRAWS_TO_COVER_THE_TIMER = 400
+
+
+def episode_starts(ale: ALEInterface, game: str) -> Iterator[None]:
+    """Put a newly loaded console at each start in turn, beginning with that of its first episode."""
+    carried, seen = _CARRIED_OVER.get(game, {}), set()
+    for before in _before_each_timer(ale):
+        for values in ((), *product(*carried.values())):
+            ale.restoreState(before)
+            for cell, value in zip(carried, values, strict=False):
+                ale.setRAM(cell, value)
+            ale.reset_game()
+            if (memory := ale.getRAM().tobytes()) not in seen:
+                seen.add(memory)
+                yield
+
+
+def _before_each_timer(ale: ALEInterface) -> Iterator[ALEState]:
+    """States just before a reset that differ in the timer which it will draw, as far as the game can tell."""
+    loaded, seen = ale.getRAM().tolist(), set()
+    for draw in range(_DRAWS_TO_COVER_THE_TIMER):
+        if draw == _DRAWS_TO_NOTICE_THE_TIMER and len(seen) == 1:
+            return
+        for cell, value in enumerate(loaded):
+            ale.setRAM(cell, value)
+        before = ale.cloneState()
+        ale.reset_game()
+        if (memory := ale.getRAM().tobytes()) not in seen:
+            seen.add(memory)
+            after = ale.cloneState()
+            yield before
+            ale.restoreState(after)
