@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from atari_pb import __version__
+from atari_pb.catalogue.layouts import LAYOUTS
 from atari_pb.errors import exit_on_user_error
 
 COLUMN_ROLES = ("game", "method", "seed", "score", "step")
@@ -60,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     cut.add_argument("--checkpoint", required=True, help="a file number, which start at 0, or `last`")
     cut.add_argument("--rows", required=True, type=int, help="how many transitions; padding rows are dropped")
     cut.add_argument("--out", required=True, type=Path, metavar="FILE")
-    cut.add_argument("--layout", choices=("dqn_replay", "rl_unplugged", "atari_pb"), default="dqn_replay")
+    cut.add_argument("--layout", choices=list(LAYOUTS), default="dqn_replay")
     cut.add_argument("--correct-rewards", action="store_true", help="undo a shift that the emulator proves")
     cut.add_argument("--roms", **roms)  # type: ignore[arg-type]
 

@@ -36,11 +36,16 @@ class GzipStream:
             raise self.corrupt(f"is too short: its content ends after {self._unpacked:,} bytes")
         return b"".join(parts)
 
+    def nearly_read(self, content_bytes: int) -> bool:
+        """Whether little of the packed file is left, to judge by what was read."""
+        used = self._packed - len(self._waiting)
+        return (content_bytes - self._unpacked) * used <= _WORTH_FINISHING * self._unpacked
+
     def finish_if_near(self, content_bytes: int) -> None:
         """Read to the end if little is left. Only there does gzip have a checksum."""
-        used = self._packed - len(self._waiting)
-        if (content_bytes - self._unpacked) * used > _WORTH_FINISHING * self._unpacked:
+        if not self.nearly_read(content_bytes):
             return
+        used = self._packed - len(self._waiting)
         # The guess may be far out, so the reading is bounded too.
         while self._packed - len(self._waiting) < used + 2 * _WORTH_FINISHING:
             if self._unpacked > content_bytes:

@@ -1,37 +1,81 @@
-"""The layouts in which DQN Replay is stored. Checkpoints go by the original bucket's file numbers in all of them.
+"""What a layout is, and reading rows through one. `catalogue/layouts.py` lists them."""
 
-Each module has `main_files(request)`, the names by which a checkpoint is found, and `read(transport, request)`.
-"""
+import os
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
 
-from importlib import import_module
-from types import ModuleType
-
+from atari_pb.catalogue.layouts import LAYOUTS
 from atari_pb.data.gzip_stream import GzipStream
 from atari_pb.data.slice_file import SliceWriter
 from atari_pb.data.transports import Transport, Unavailable
+from atari_pb.errors import UserError
 from atari_pb.progress import log
 from atari_pb.specs.jobs import DownloadSpec
-from atari_pb.suites.atari.games import find_game
-from atari_pb.suites.atari.layouts.common import Request, TooFewRows
 
 
-def _layout(name: str) -> ModuleType:
-    return import_module(f"atari_pb.suites.atari.layouts.{name}")
+@dataclass(frozen=True)
+class Request:
+    game: str
+    run: int
+    checkpoint: int
+    rows: int
 
 
-def _requests(spec: DownloadSpec) -> list[Request]:
-    return [Request(find_game(spec.game), spec.run, checkpoint, spec.rows) for checkpoint in spec.checkpoints]
+class TooFewRows(UserError):
+    def __init__(self, place: str, found: int, wanted: int) -> None:
+        super().__init__(f"{place} holds {found:,} transitions, and {wanted:,} are needed. Ask for fewer rows.")
+
+
+class Layout(ABC):
+    """A way to store a data set. One whose files are not gzip overrides `glance` and `checksum`."""
+
+    caveat = ""
+    """What `atari-pb slice` says of rows that have not been through `corrected`."""
+
+    @abstractmethod
+    def main_files(self, request: Request) -> list[str]:
+        """The names by which a checkpoint is found: any one of them will do."""
+
+    def other_files(self, request: Request) -> list[str]:
+        """What else `read` may open."""
+        return []
+
+    @abstractmethod
+    def read(self, transport: Transport, request: Request) -> SliceWriter:
+        """The first rows. Raises `Unavailable` or `TooFewRows` where another checkpoint should be tried."""
+
+    def corrected(self, writer: SliceWriter, roms: Path | None) -> SliceWriter:
+        """The workflow's last step in making a slice."""
+        return writer
+
+    def glance(self, transport: Transport, name: str) -> None:
+        """Raise unless the file is there, and starts as it should."""
+        with GzipStream(transport, name, glance=True) as stream:
+            stream.read(1)
+
+    def checksum(self, path: str) -> str:
+        """Something quick to get that follows a file's content. A gzip file ends with its content's CRC and length."""
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 8))
+            return file.read(8).hex()
+
+
+def layout_named(name: str) -> Layout:
+    return LAYOUTS[name]
+
+
+def requests_of(spec: DownloadSpec) -> list[Request]:
+    return [Request(spec.game, spec.run, checkpoint, spec.rows) for checkpoint in spec.checkpoints]
 
 
 def require_checkpoint(layout: str, transport: Transport, spec: DownloadSpec) -> None:
     """Raise unless the source has one of the spec's checkpoints."""
     refusals = []
-    for request in _requests(spec):
-        for name in _layout(layout).main_files(request):
+    for request in requests_of(spec):
+        for name in layout_named(layout).main_files(request):
             try:
-                with GzipStream(transport, name, glance=True) as stream:
-                    stream.read(1)
-                return
+                return layout_named(layout).glance(transport, name)
             except Unavailable as refusal:
                 refusals.append(refusal)
     raise refusals[0]
@@ -40,9 +84,9 @@ def require_checkpoint(layout: str, transport: Transport, spec: DownloadSpec) ->
 def read_rows(layout: str, transport: Transport, spec: DownloadSpec) -> SliceWriter:
     """The first rows of the first of the spec's checkpoints that exists and has enough of them."""
     problems: list[Exception] = []
-    for request in _requests(spec):
+    for request in requests_of(spec):
         try:
-            writer: SliceWriter = _layout(layout).read(transport, request)
+            writer = layout_named(layout).read(transport, request)
         except (Unavailable, TooFewRows) as problem:
             problems.append(problem)
             if len(spec.checkpoints) > 1:

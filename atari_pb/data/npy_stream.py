@@ -44,5 +44,8 @@ class NpyStream:
     def read(self, rows: int) -> np.ndarray:
         return np.frombuffer(self.stream.read(rows * self._row_bytes), self.dtype).reshape(rows, *self.shape[1:])
 
+    def nearly_read(self) -> bool:
+        return self.stream.nearly_read(self._content_bytes)
+
     def finish_if_near(self) -> None:
         self.stream.finish_if_near(self._content_bytes)

@@ -1,7 +1,9 @@
 """Reading the start of a file from a folder, an HTTP(S) server or a gs:// bucket."""
 
+import os
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 import time
@@ -20,6 +22,7 @@ from atari_pb.progress import log
 Chunks = Generator[bytes, None, None]
 CHUNK = 32 * 1024
 _GLANCE = 2048
+_SCRIPTS = Path(sys.executable).parent
 
 
 class Unavailable(UserError):
@@ -104,7 +107,7 @@ class _Remote(ABC):
 
 def _refusal(place: str, status: int) -> Unavailable:
     reason = {
-        401: "it needs credentials. For a bucket, give its gs:// URL and log in with gsutil",
+        401: "it needs credentials. For a bucket, give its gs:// URL and log in with the Cloud SDK's `gcloud auth login`",
         403: "access is denied. The bucket may be closed, or need credentials through its gs:// URL",
         404: "there is no such file. Check the location and the layout",
     }.get(status, "the server refuses the request")
@@ -143,10 +146,29 @@ class Http(_Remote):
                 if position <= int(span[2]):
                     raise _Interrupted("the answer was cut short")
                 return position < start + length if span[3] == "*" else position >= int(span[3])
-        except (requests.exceptions.SSLError, requests.exceptions.InvalidURL) as error:
+        except requests.exceptions.InvalidURL as error:
             raise Unreachable(f"{self.describe(name)}: {error}") from None
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            if refusal := _certificate_error(error):
+                raise Unreachable(
+                    f"{self.describe(name)} has a certificate that is not trusted: {refusal.verify_message}. "
+                    "If its authority is your own, name that one's certificate in REQUESTS_CA_BUNDLE."
+                ) from None
             raise _Interrupted(type(error).__name__) from None
+
+
+def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    """requests has one class for every TLS error, and of those only this cause would come again."""
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error
+
+
+def find_gsutil() -> str | None:
+    """The Cloud SDK's gsutil, which has the login of `gcloud auth`, or else pip's, which has none and may hide it."""
+    gcloud = shutil.which("gcloud")
+    beside_gcloud = [Path(gcloud).resolve().parent, Path(gcloud).parent] if gcloud else []
+    return shutil.which("gsutil", path=os.pathsep.join(map(str, [*beside_gcloud, *os.get_exec_path(), _SCRIPTS])))
 
 
 class Gsutil(_Remote):
@@ -155,9 +177,9 @@ class Gsutil(_Remote):
     least_range = 1024 * 1024  # each call costs a second or two
 
     def _fetch(self, name: str, start: int, length: int) -> Generator[bytes, None, bool]:
-        program = shutil.which("gsutil") or shutil.which("gsutil", path=str(Path(sys.executable).parent))
+        program = find_gsutil()
         if program is None:
-            raise UserError("A gs:// source needs gsutil. Install the package with its `gsutil` extra.")
+            raise UserError("A gs:// source needs gsutil. Install the Google Cloud SDK, or this package's `gsutil` extra.")
         # Retries are ours, so that they resume and are logged.
         command = [program, "-o", "Boto:num_retries=0", "cat", "-r", f"{start}-{start + length - 1}"]
         try:

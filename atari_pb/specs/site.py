@@ -3,14 +3,17 @@
 from pathlib import Path
 from typing import Annotated
 
+from atari_pb.catalogue.layouts import LAYOUTS
 from atari_pb.specs.fields import Count, Maybe, Natural, NonNegative, Positive, Section, Several, one_of
-
-LAYOUTS = ("dqn_replay", "rl_unplugged", "atari_pb")
 
 
 class Source(Section):
     layout: Annotated[str, one_of("layout", LAYOUTS)]
     location: str
+
+    @property
+    def is_folder(self) -> bool:
+        return "://" not in self.location or self.location.lower().startswith("file://")
 
 
 class Network(Section):

@@ -1,100 +1,137 @@
 """Reading one gzipped array per field, as the `dqn_replay` and `atari_pb` layouts store them."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from itertools import count, islice
 
 import numpy as np
 
 from atari_pb.data.gzip_stream import GzipStream
+from atari_pb.data.layouts import Layout, Request, TooFewRows
 from atari_pb.data.npy_stream import NpyStream
 from atari_pb.data.slice_file import SliceWriter, Transitions
-from atari_pb.data.transports import Transport
+from atari_pb.data.transports import Corrupt, Transport
 from atari_pb.progress import Progress
-from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, STACK
-from atari_pb.suites.atari.layouts.common import Request, TooFewRows, check_actions, clean_rewards
+from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, GAMES
+from atari_pb.suites.atari.layouts.common import check_actions, clean_rewards, warn
+from atari_pb.suites.atari.layouts.padding import Episodes, Row
 from atari_pb.suites.atari.presets import PRESETS
 
+_FIELDS = ("observation", "action", "reward", "terminal")
 _ROWS_AT_ONCE = 600
-_PADDING = STACK - 1
 
 
-def read_arrays(
-    transport: Transport, file_of: Callable[[str], str], request: Request, add_count: int | None = None
-) -> SliceWriter:
-    """`add_count` is the number of rows that the buffer had taken in when it was saved."""
-    with ExitStack() as files:
-        arrays = [
-            NpyStream(files.enter_context(GzipStream(transport, file_of(field))))
-            for field in ("observation", "action", "reward", "terminal")
-        ]
-        frames, actions, rewards, terminals = arrays
+class ArrayLayout(Layout):
+    @abstractmethod
+    def file(self, request: Request, field: str) -> str: ...
+
+    def main_files(self, request: Request) -> list[str]:
+        return [self.file(request, _FIELDS[0])]
+
+    def other_files(self, request: Request) -> list[str]:
+        return [self.file(request, field) for field in _FIELDS[1:]]
+
+    def read(self, transport: Transport, request: Request) -> SliceWriter:
+        return self.read_arrays(transport, request)
+
+    def read_arrays(self, transport: Transport, request: Request, add_count: int | None = None) -> SliceWriter:
+        """`add_count` is the number of rows that the buffer had taken in when it was saved."""
+        with ExitStack() as files:
+            streams = (files.enter_context(GzipStream(transport, self.file(request, field))) for field in _FIELDS)
+            arrays = list(map(NpyStream, streams))
+            writer = _first_rows(_Buffer(arrays, add_count), request)
+            for array in arrays:
+                array.finish_if_near()
+            return writer
+
+
+class _Buffer:
+    """The four arrays, read side by side."""
+
+    def __init__(self, arrays: list[NpyStream], add_count: int | None) -> None:
+        self.frames, self.actions, self.rewards, self.terminals = arrays
+        frames = self.frames
         frames.require("uint8 frames of shape (rows, 84, 84)", FRAME_SHAPE, (1, *FRAME_SHAPE), dtype=np.uint8)
         for array in arrays[1:]:
             array.require("one number per row", (), (1,))
             if array.rows != frames.rows:
                 raise array.stream.corrupt(f"has {array.rows:,} rows, but {frames.stream.place} has {frames.rows:,}")
-        # The authors' own Rainbow files have a channel axis, no padding, and their emulator's actions.
-        from_authors = len(frames.shape) == 4
-        first_action = int(from_authors and request.game.name in PRESETS["atari_pb"].games_without_noop)
-        left = frames.rows
+        self._size = frames.rows
         if add_count is not None and frames.rows:  # rows past the cursor are left over from the lap before
-            left = (add_count % frames.rows or frames.rows) if add_count else 0
+            self._size = (add_count % frames.rows or frames.rows) if add_count else 0
+        self._rewards: list[float] = []
+        self._flags: list[bool] = []
 
-        writer, episodes = SliceWriter(request.game.name), _Episodes(padded=not from_authors)
-        progress = Progress("rows", request.rows)
-        while writer.rows < request.rows:
-            count = min(_ROWS_AT_ONCE, request.rows - writer.rows, left)
-            if not count:
-                raise TooFewRows(frames.stream.place, writer.rows, request.rows)
-            left -= count
-            images = frames.read(count).reshape(count, *FRAME_SHAPE)
-            taken, earned, flags = (array.read(count).ravel() for array in arrays[1:])
-            if not np.isin(flags, (0, 1)).all():
-                raise terminals.stream.corrupt("holds a terminal flag that is neither 0 nor 1")
-            real, cut_off = episodes.follow(images, flags.astype(bool))
-            taken = taken[real] + first_action
-            check_actions(taken, request.game, actions.stream)
-            earned = clean_rewards(earned[real], writer, rewards.stream)
-            writer.add(Transitions(images[real], taken, earned, (flags.astype(bool) & ~cut_off)[real], cut_off[real]))
-            progress.update(writer.rows)
-        writer.starts_episode = episodes.first_was_seen_starting
-        if episodes.inside:
-            writer.tail_return = _return_until_terminal(rewards, terminals, left)
-        for array in arrays:
-            array.finish_if_near()
-        return writer
+    def rows(self, needed: int) -> Iterator[Row]:
+        """Past the `needed` rows they are read one by one, since they may have to be downloaded."""
+        while (start := len(self._flags)) < self._size:
+            size = min(_ROWS_AT_ONCE, max(1, needed - start), self._size - start)
+            images = self.frames.read(size).reshape(size, *FRAME_SHAPE)
+            actions, rewards, flags = (each.read(size).ravel() for each in (self.actions, self.rewards, self.terminals))
+            if not ((flags == 0) | (flags == 1)).all():
+                raise self.terminals.stream.corrupt("holds a terminal flag that is neither 0 nor 1")
+            self._rewards += rewards.tolist()
+            self._flags += flags.astype(bool).tolist()
+            yield from map(Row, count(start), images, actions.tolist(), self._rewards[start:], self._flags[start:])
+
+    def rewards_until_terminal(self, start: int) -> np.ndarray | None:
+        """From row `start` on, without reading more frames."""
+        size = min(self._size - len(self._flags), DQN_REPLAY_STEP_LIMIT + 1 - len(self._flags[start:]))
+        rewards = np.append(self._rewards[start:], self.rewards.read(max(0, size)))
+        ends = np.flatnonzero(np.append(self._flags[start:], self.terminals.read(max(0, size))))
+        return rewards[: ends[0] + 1] if len(ends) else None
 
 
-class _Episodes:
-    """Follows the rows. Dopamine puts three black ones before each episode, and a file may start among them."""
+def _first_rows(buffer: _Buffer, request: Request) -> SliceWriter:
+    # The authors' own Rainbow files have a channel axis, no padding, and their emulator's actions.
+    from_authors = len(buffer.frames.shape) == 4
+    first_action = int(from_authors and request.game in PRESETS["atari_pb"].games_without_noop)
+    writer, progress = SliceWriter(request.game), Progress("rows", request.rows)
+    episodes = Episodes(padded=not from_authors, step_limit=DQN_REPLAY_STEP_LIMIT)
+    transitions = episodes.transitions(buffer.rows(request.rows))
 
-    def __init__(self, padded: bool) -> None:
-        self._padding = self._padding_left = _PADDING if padded else 0
-        self._length: int | None = None  # unknown until an episode's start is seen
-        self._real_rows = 0
-        self.first_was_seen_starting = False
-        self.inside = False
+    def add(rows: list[Row]) -> None:
+        actions = np.array([row.action for row in rows]) + first_action
+        check_actions(actions, GAMES[request.game], buffer.actions.stream)
+        rewards = clean_rewards(np.array([row.reward for row in rows], float), writer, buffer.rewards.stream)
+        flags, cut_off = np.array([(row.flag, row.cut_off) for row in rows]).T
+        writer.add(Transitions(np.stack([row.frame for row in rows]), actions, rewards, flags & ~cut_off, cut_off))
+        progress.update(writer.rows)
 
-    def follow(self, frames: np.ndarray, flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which rows are real, and which flags mark the time limit, which the data stores as a terminal."""
-        real, cut_off = np.ones(len(flags), bool), np.zeros(len(flags), bool)
-        for row, flag in enumerate(flags.tolist()):
-            if self._padding_left and not flag and not frames[row].any():
-                real[row], self._length = False, 0
-                self._padding_left -= 1
-                self.first_was_seen_starting |= not self._real_rows
-                continue
-            self._real_rows += 1
-            self._padding_left, self.inside = 0, not flag
-            if self._length is not None:
-                self._length += 1
-            if flag:
-                cut_off[row] = self._length == DQN_REPLAY_STEP_LIMIT
-                self._padding_left, self._length = self._padding, 0
-        return real, cut_off
+    held: list[Row] = []
+    for row in islice(transitions, request.rows):
+        if len(held) == _ROWS_AT_ONCE:
+            add(held)
+            held = []
+        held.append(row)
+    if writer.rows + len(held) < request.rows:
+        raise TooFewRows(buffer.frames.stream.place, writer.rows + len(held), request.rows)
+    if episodes.doubtful_row is not None:
+        problem = f"has black frames from row {episodes.doubtful_row:,} that may hide padding. They are kept"
+        warn(writer, buffer.frames.stream, problem)
+    if (rewards := _rest_of_episode(held[-1], transitions, buffer, episodes)) is not None:
+        writer.tail_return = float(np.sign(np.nan_to_num(rewards)).sum())
+    add(held)
+    writer.starts_episode = episodes.first_was_seen_starting
+    return writer
 
 
-def _return_until_terminal(rewards: NpyStream, terminals: NpyStream, left: int) -> float | None:
-    count = min(left, DQN_REPLAY_STEP_LIMIT + 1)
-    earned, ends = rewards.read(count).ravel(), np.flatnonzero(terminals.read(count))
-    return float(np.sign(np.nan_to_num(earned[: ends[0] + 1].astype(float))).sum()) if len(ends) else None
+def _rest_of_episode(last: Row, transitions: Iterator[Row], buffer: _Buffer, episodes: Episodes) -> np.ndarray | None:
+    """The rewards after `last`, if the file has them all. This also settles whether `last` was cut off.
+
+    Frames cost a download. They are followed only in a file that has shown an end without a flag, or is nearly read.
+    """
+    rewards: list[float] = []
+    with suppress(Corrupt):  # a prefix that release 0.1 kept may end right after `last`
+        while not last.flag:
+            row = next(transitions, None)
+            if last.cut_off:
+                break
+            if row is None:
+                return None
+            if not (episodes.unflagged_ends or rewards or buffer.frames.nearly_read()):
+                return buffer.rewards_until_terminal(last.number + 1)
+            rewards.append((last := row).reward)
+        return np.array(rewards)
+    return None if rewards else buffer.rewards_until_terminal(last.number + 1)

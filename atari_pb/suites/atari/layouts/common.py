@@ -1,26 +1,11 @@
-"""What the layouts share: the request, and the checks on what they read."""
-
-from dataclasses import dataclass
+"""What the layouts share: the checks on what they read."""
 
 import numpy as np
 
 from atari_pb.data.gzip_stream import GzipStream
 from atari_pb.data.slice_file import SliceWriter
-from atari_pb.errors import UserError
+from atari_pb.progress import log
 from atari_pb.suites.atari.games import Game
-
-
-@dataclass(frozen=True)
-class Request:
-    game: Game
-    run: int
-    checkpoint: int
-    rows: int
-
-
-class TooFewRows(UserError):
-    def __init__(self, place: str, found: int, wanted: int) -> None:
-        super().__init__(f"{place} holds {found:,} transitions, and {wanted:,} are needed. Ask for fewer rows.")
 
 
 def check_actions(actions: np.ndarray, game: Game, stream: GzipStream) -> None:
@@ -37,3 +22,9 @@ def clean_rewards(rewards: np.ndarray, writer: SliceWriter, stream: GzipStream) 
     if (np.abs(rewards.astype(float)) > 1e30).any():
         raise stream.corrupt("holds an infinite or absurd reward")
     return rewards
+
+
+def warn(writer: SliceWriter, stream: GzipStream, problem: str) -> None:
+    if problem not in writer.origin.setdefault("warnings", []):
+        writer.origin["warnings"].append(problem)
+        log(f"warning: {stream.place} {problem}")

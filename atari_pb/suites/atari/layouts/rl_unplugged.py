@@ -1,39 +1,51 @@
 """RL Unplugged's layout: `<Game>/run_<run>-<checkpoint>-of-<shards>`, gzipped TFRecords of one episode each."""
 
 import struct
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from atari_pb.data.gzip_stream import GzipStream
+from atari_pb.data.layouts import Layout, Request, TooFewRows
 from atari_pb.data.slice_file import SliceWriter, Transitions
 from atari_pb.data.tfrecord import Feature, read_examples
 from atari_pb.data.transports import Transport, Unavailable
-from atari_pb.progress import Progress, log
-from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, Game
-from atari_pb.suites.atari.layouts.common import Request, TooFewRows, check_actions, clean_rewards
+from atari_pb.progress import Progress
+from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, GAMES, Game
+from atari_pb.suites.atari.layouts.common import check_actions, clean_rewards, warn
 
 _FEWER_SHARDS = ("Carnival", "Gravitar", "StarGunner")
 _PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", *FRAME_SHAPE)
 _ROWS_AT_ONCE = 600
 
 
-def main_files(request: Request) -> list[str]:
-    """The names that the shard may have. The last is that of a copy with a single shard."""
-    counts = (49, 50, 1) if request.game.name in _FEWER_SHARDS else (50, 49, 1)
-    stem = f"{request.game.name}/run_{request.run}-{request.checkpoint:05d}-of-"
-    return [f"{stem}{count:05d}" for count in counts if count == counts[0] or request.checkpoint < count]
+class RlUnplugged(Layout):
+    caveat = "RL Unplugged's rewards may be one step early. Check with `atari-pb verify`, or add --correct-rewards."
+
+    def main_files(self, request: Request) -> list[str]:
+        """The names that the shard may have. The last is that of a copy with a single shard."""
+        counts = (49, 50, 1) if request.game in _FEWER_SHARDS else (50, 49, 1)
+        stem = f"{request.game}/run_{request.run}-{request.checkpoint:05d}-of-"
+        return [f"{stem}{count:05d}" for count in counts if count == counts[0] or request.checkpoint < count]
+
+    def read(self, transport: Transport, request: Request) -> SliceWriter:
+        refusals = []
+        for name in self.main_files(request):
+            try:
+                with GzipStream(transport, name) as stream:
+                    return read_shard(stream, GAMES[request.game], request.rows, request.checkpoint)
+            except Unavailable as refusal:
+                refusals.append(refusal)
+        raise refusals[0]
+
+    def corrected(self, writer: SliceWriter, roms: Path | None) -> SliceWriter:
+        from atari_pb.suites.atari.realign import realign  # planning may import this module, and loads no emulator
+
+        return realign(writer, roms)
 
 
-def read(transport: Transport, request: Request) -> SliceWriter:
-    refusals = []
-    for name in main_files(request):
-        try:
-            with GzipStream(transport, name) as stream:
-                return read_shard(stream, request.game, request.rows, request.checkpoint)
-        except Unavailable as refusal:
-            refusals.append(refusal)
-    raise refusals[0]
+LAYOUT = RlUnplugged()
 
 
 def read_shard(
@@ -49,9 +61,9 @@ def read_shard(
         numbers += _numbers(example, "episode_idx")[:1]
         claimed = _numbers(example, "checkpoint_idx")[:1]
         if checkpoint is not None and claimed and claimed != [checkpoint]:
-            _warn(writer, stream, f"says that it is checkpoint {claimed[0]}")
+            warn(writer, stream, f"says that it is checkpoint {claimed[0]}")
         if numbers != sorted(numbers):
-            _warn(writer, stream, "has its episodes out of order, so these are not the checkpoint's first rows")
+            warn(writer, stream, "has its episodes out of order, so these are not the checkpoint's first rows")
 
         kept = min(len(actions), rows - writer.rows)
         writer.tail_return = float(np.sign(np.nan_to_num(rewards[kept:])).sum())
@@ -73,12 +85,6 @@ def read_shard(
 def _numbers(example: dict[str, Feature], name: str) -> list[int]:
     values = example.get(name)
     return values.tolist() if isinstance(values, np.ndarray) else []
-
-
-def _warn(writer: SliceWriter, stream: GzipStream, problem: str) -> None:
-    if problem not in writer.origin.setdefault("warnings", []):
-        writer.origin["warnings"].append(problem)
-        log(f"warning: {stream.place} {problem}")
 
 
 def _steps(example: dict[str, Feature], stream: GzipStream) -> tuple[list[bytes], np.ndarray, np.ndarray, np.ndarray]:

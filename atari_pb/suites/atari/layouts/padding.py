@@ -1,0 +1,82 @@
+"""Telling a replay buffer's transitions from its padding, and from the rows that were never written."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from atari_pb.suites.atari.games import FRAME_SHAPE, STACK
+
+PADDING = STACK - 1
+_BLACK = np.zeros(FRAME_SHAPE, np.uint8)
+
+
+@dataclass(slots=True)
+class Row:
+    number: int
+    frame: np.ndarray
+    action: float
+    reward: float
+    flag: bool
+    cut_off: bool = False
+
+
+class Episodes:
+    """Dopamine puts three rows of zeros before each episode, also after one that it cut off without a terminal flag.
+
+    Games show black screens too. So where no flag announces padding, it is a run of exactly three black frames, with
+    neither action nor reward.
+    """
+
+    def __init__(self, padded: bool, step_limit: int) -> None:
+        self._padding, self._step_limit = PADDING if padded else 0, step_limit
+        self.first_was_seen_starting = False
+        self.unflagged_ends = 0
+        self.doubtful_row: int | None = None
+        """The first black screen that was kept though it may hide padding."""
+
+    def transitions(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """The real rows, each as soon as it is known. A row's `cut_off` is final once the next has been asked for."""
+        last: Row | None = None
+        length: int | None = None  # unknown until an episode's start is seen
+        for row in self._real_rows(rows):
+            if row is None:
+                self.first_was_seen_starting |= last is None
+                if last is not None and not (last.flag or last.cut_off):
+                    last.cut_off = True
+                    self.unflagged_ends += 1
+                length = 0
+                continue
+            length = None if length is None else length + 1
+            if row.flag:  # the data stores the time limit as a terminal
+                row.cut_off, length = length == self._step_limit, 0
+            yield (last := row)
+
+    def _real_rows(self, rows: Iterable[Row]) -> Iterator[Row | None]:
+        """With None in place of padding."""
+        expected = self._padding  # a file may start among it
+        dark: list[Row] = []
+        for row in rows:
+            black = not row.frame.any()
+            if black and not row.flag and expected:
+                expected -= 1
+                yield None
+            elif black and not row.flag:
+                row.frame = _BLACK  # lets go of the chunk that it came in
+                dark.append(row)
+                if len(dark) > self._step_limit:  # no episode is that long
+                    break
+            else:
+                if self._is_padding(dark) and not black:
+                    yield None
+                elif dark:
+                    if self.doubtful_row is None and any(map(self._is_padding, (dark[:PADDING], dark[-PADDING:]))):
+                        self.doubtful_row = dark[0].number
+                    yield from dark
+                dark, expected = [], self._padding if row.flag else 0
+                yield row
+        written = max((place + 1 for place, row in enumerate(dark) if row.action or row.reward), default=0)
+        yield from dark[:written]
+
+    def _is_padding(self, dark: list[Row]) -> bool:
+        return 0 < len(dark) == self._padding and not any(row.action or row.reward for row in dark)
