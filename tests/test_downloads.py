@@ -14,6 +14,7 @@ from atari_pb.files import write_json
 from atari_pb.specs.jobs import DownloadSpec
 from atari_pb.specs.site import Network, Source
 from tests.support import mirrors
+from tests.support.server import Server
 
 EPISODES = mirrors.made_up_episodes([500] * 24)
 REAL = mirrors.joined(EPISODES)
@@ -97,6 +98,24 @@ def test_refusals_are_final_and_explained(served, tmp_path, status, cause):
     with pytest.raises(UserError, match=f"observation_ckpt.1.gz gave {status}.*{cause}"):
         fetch(served, tmp_path, 10)
     assert len(served.requests) == 1
+
+
+@pytest.mark.parametrize("fault", ["bad record", "bad record later"])
+def test_a_tls_error_is_retried_and_the_source_kept(mirror, tmp_path, monkeypatch, capsys, fault):
+    server = Server(mirror)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(server.use_tls(tmp_path)))
+    with server:
+        server.fail("observation", fault, fault, None, fault)
+        assert_right(fetch(server, tmp_path, 3000), 3000)
+    assert "SSLError; going on" in capsys.readouterr().err
+
+
+def test_a_certificate_that_is_not_trusted_is_final(mirror, tmp_path, capsys):
+    server = Server(mirror)
+    server.use_tls(tmp_path)
+    with server, pytest.raises(UserError, match=r"not trusted: self.signed.*REQUESTS_CA_BUNDLE"):
+        fetch(server, tmp_path, 10)
+    assert "going on" not in capsys.readouterr().err
 
 
 def test_retries_end(served, tmp_path):

@@ -3,8 +3,6 @@
 import json
 import os
 import re
-import ssl
-import subprocess
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -13,6 +11,7 @@ import pytest
 
 from atari_pb import UserError
 from atari_pb.data.download import download, slice_download
+from atari_pb.data.transports import find_gsutil
 from atari_pb.files import write_json
 from tests.support import mirrors
 from tests.support.namespaces import run_isolated
@@ -36,13 +35,8 @@ class Bucket(Handler):
 
 def download_through_gsutil(folder):
     folder = Path(folder)
-    key, certificate = folder / "key.pem", folder / "certificate.pem"
-    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=127.0.0.1"]
-    subprocess.run([*request, "-keyout", key, "-out", certificate], check=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
     server = Server(folder / "bucket", Bucket)
-    server.socket = context.wrap_socket(server.socket, server_side=True)
+    server.use_tls(folder)
     (folder / "boto").write_text(
         f"[Credentials]\ngs_json_host=127.0.0.1\ngs_json_port={server.server_port}\n"
         f"[Boto]\nhttps_validate_certificates=False\n[GSUtil]\nstate_dir={folder}\nsoftware_update_check_period=0\n"
@@ -62,3 +56,15 @@ def download_through_gsutil(folder):
 
 def test_gsutil_fetches_a_prefix_retries_and_explains_refusals(tmp_path):
     run_isolated("net", "ip link set lo up", download_through_gsutil, tmp_path)
+
+
+def test_the_sdks_gsutil_is_preferred_to_pips(tmp_path, monkeypatch):
+    for program in ("venv/python", "venv/gsutil", "other/gsutil", "sdk/gsutil", "sdk/gcloud"):
+        (tmp_path / program).parent.mkdir(exist_ok=True)
+        (tmp_path / program).touch(0o755)
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links" / "gcloud").symlink_to(tmp_path / "sdk" / "gcloud")
+    monkeypatch.setattr("sys.executable", str(tmp_path / "venv" / "python"))
+    for path, found in (("venv other sdk", "sdk"), ("venv links", "sdk"), ("venv other", "other"), ("none", "venv")):
+        monkeypatch.setenv("PATH", os.pathsep.join(str(tmp_path / folder) for folder in path.split()))
+        assert find_gsutil() == str(tmp_path / found / "gsutil")

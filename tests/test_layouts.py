@@ -8,13 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from atari_pb import UserError, open_slice
-from atari_pb.data.layouts import read_rows
+from atari_pb.catalogue.layouts import LAYOUTS
+from atari_pb.data.layouts import Layout, read_rows
 from atari_pb.data.tfrecord import masked_crc
 from atari_pb.data.transports import Folder
 from atari_pb.specs.jobs import DownloadSpec
+from atari_pb.specs.site import Source
 from atari_pb.suites.atari.layouts import arrays
 from tests.support import mirrors
-from tests.support.studies import cli, cli_error
+from tests.support.studies import cli, cli_error, numbered_slice
 
 EPISODES = mirrors.made_up_episodes([30, 25, 40])
 REAL = mirrors.joined(EPISODES)
@@ -66,6 +68,63 @@ def test_a_black_frame_inside_an_episode_is_no_padding(tmp_path):
     episodes[1].frames[[0, 5]] = 0
     mirrors.write_dqn_replay(tmp_path, mirrors.joined(episodes, padding=3))
     assert_holds(read(tmp_path, 20), mirrors.joined(episodes), 0, 20)
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 12), st.booleans(), st.integers(0, 2)), min_size=1, max_size=5),
+    st.integers(0, 40),
+    st.integers(1, 7),
+    st.data(),
+)
+def test_padding_without_a_flag_and_unwritten_rows_are_no_samples(tmp_path_factory, shapes, unwritten, chunk, data):
+    """An episode is a length, whether its end has a flag, and which kind of black screen it shows."""
+    root, episodes = tmp_path_factory.mktemp("mirror"), mirrors.made_up_episodes([length for length, *_ in shapes])
+    for episode, (length, _, kind) in zip(episodes, shapes, strict=True):
+        dark = slice(1, data.draw(st.integers(1, max(1, length - 1))) if kind else 1)
+        episode.frames[dark] = episode.actions[dark] = episode.rewards[dark] = 0
+        if kind == 2 or dark.stop == 4:  # three black rows of zeros are padding
+            episode.actions[dark][-1:] = 1
+    real, stored = mirrors.joined(episodes), mirrors.joined(episodes, padding=3)
+    ends, flagged = np.flatnonzero(real["terminal"]), np.array([flag for _, flag, _ in shapes])
+    real["terminal"][ends] = stored["terminal"][stored["terminal"] == 1] = flagged
+    mirrors.write_dqn_replay(root, {n: np.concatenate([a, 0 * a[[0] * unwritten]]) for n, a in stored.items()})
+    rows = data.draw(st.integers(1, ends[-1] + 1))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(arrays, "_ROWS_AT_ONCE", chunk)
+        piece = read(root, rows)
+        with pytest.raises(UserError, match=f"holds {ends[-1] + 1} transitions"):
+            read(root, ends[-1] + 2)
+    assert_holds(piece, real, 0, rows)
+    assert np.flatnonzero(piece.truncations).tolist() == [end for end in ends[:-1][~flagged[:-1]] if end < rows]
+    end = ends[ends >= rows - 1][0]
+    assert piece.tail_return == (real["reward"][rows : end + 1].sum() if end < ends[-1] or flagged[-1] else None)
+
+
+def test_black_frames_that_may_hide_padding_are_kept_with_a_warning(tmp_path):
+    (episode,) = mirrors.made_up_episodes([20])
+    episode.frames[5:10] = episode.actions[5:10] = episode.rewards[5:10] = 0
+    mirrors.write_dqn_replay(tmp_path, mirrors.joined([episode], padding=3))
+    piece = read(tmp_path, 20)
+    assert_holds(piece, mirrors.joined([episode]), 0, 20)
+    assert "from row 8 that may hide padding" in piece.header["origin"]["warnings"][0]
+
+
+class Counting(Layout):
+    def main_files(self, request):
+        return []
+
+    def read(self, transport, request):
+        return numbered_slice([request.run] * request.rows, [""] * request.rows)
+
+
+COUNTING = Counting()
+
+
+def test_a_new_layout_is_a_class_and_one_line(tmp_path, monkeypatch):
+    monkeypatch.setitem(LAYOUTS.references, "counting", f"{__name__}:COUNTING")
+    assert Source(layout="Counting", location=".").layout == "counting"
+    cli(*arguments(tmp_path, 3, "counting"))
+    assert open_slice(tmp_path / "out" / "a.slice").rewards.tolist() == [1, 1, 1]
 
 
 def test_the_time_limit_is_a_cut_off(tmp_path, monkeypatch):

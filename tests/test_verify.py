@@ -53,7 +53,7 @@ def test_frames_of_other_actions_do_not_match(honest, tmp_path, capsys):
     assert "differ from the emulator at step 5" in capsys.readouterr().out
 
 
-def later_episode(game, steps, earlier_steps=151):
+def later_episode(game, steps, earlier_steps):
     env, rng, writer = AtariEnv(game), np.random.default_rng(2), SliceWriter(game)
     env.reset(seed=1)
     for _ in range(earlier_steps):
@@ -66,9 +66,11 @@ def later_episode(game, steps, earlier_steps=151):
     return writer.opened()
 
 
-@pytest.mark.parametrize("game", ["BeamRider", "IceHockey", "TimePilot", "YarsRevenge"])
-def test_a_later_episode_of_a_console_is_followed(game, monkeypatch):
-    piece = later_episode(game, 40)
+@pytest.mark.parametrize(
+    ("game", "earlier_steps"), [("BeamRider", 151), ("IceHockey", 151), ("TimePilot", 60), ("YarsRevenge", 25)]
+)
+def test_a_later_episode_of_a_console_is_followed(game, earlier_steps, monkeypatch):
+    piece = later_episode(game, 40, earlier_steps)
     assert verify(piece).frames_match
     monkeypatch.setattr("atari_pb.suites.atari.verify.episode_starts", lambda ale, game: [ale.reset_game()])
     assert not verify(piece).frames_match, "this episode starts as a first one does"

@@ -2,55 +2,105 @@
 
 import fcntl
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, cast
 
+from atari_pb.data.fingerprints import Fingerprints, files_fingerprint, fingerprints_path, rows_hash
 from atari_pb.data.kept_prefix import KeptPrefixes
 from atari_pb.data.layouts import read_rows
 from atari_pb.data.slice_file import SliceWriter
-from atari_pb.data.sources import Sources
+from atari_pb.data.sources import Sources, place_of
 from atari_pb.data.transports import Corrupt, Folder
 from atari_pb.errors import UserError
 from atari_pb.files import check_stamp, read_json, stamp
 from atari_pb.progress import log
 from atari_pb.specs.jobs import DownloadSpec, digest
+from atari_pb.specs.site import Source
 
 FORMAT_VERSION = 1
 
 
-def download(spec: DownloadSpec, sources: Sources) -> dict[str, Any]:
-    """Keep as much of the files as the rows take. Returns a receipt that says where that is."""
-    source = sources.choose([spec])
+class Receipt(TypedDict):
+    source: str
+    layout: str
+    mirror: str
+    """The folder under `prefixes/`."""
+    checkpoint: int
+    bytes: int
+
+
+def download(spec: DownloadSpec, sources: Sources, results: Path | None = None) -> Receipt:
+    """Keep as much of the files as the rows take. With `results`, the rows must be those that their name stands for."""
+    record = fingerprints_path(results, spec) if results else None
+    known = Fingerprints.load(record) if record else Fingerprints()
+    # Changed rows were named after one folder, whichever source the game's other files have.
+    holders = (each for each in sources.listed if known.content_by_folder.get(place_of(each)) == spec.content)
+    source = (next(holders, None) if spec.content else None) or sources.choose([spec])
     transport = sources.transport(source)
-    # One folder per source: two mirrors may have packed the same rows into other bytes.
-    mirror = f"{source.layout}-{digest(source.location)}"
+    files = files_fingerprint(source.layout, transport.root, spec) if isinstance(transport, Folder) else None
+    # One folder per source, and per version of local files: the same rows may be packed into other bytes.
+    mirror = f"{source.layout}-{digest([source.location, files] if files else source.location)}"
     prefixes = KeptPrefixes(transport, sources.folder / "prefixes" / mirror)
     lock = sources.folder / "prefixes" / mirror / spec.game / f".run{spec.run}-{spec.checkpoints[0]}.lock"
     lock.parent.mkdir(parents=True, exist_ok=True)
     with lock.open("w") as held:
         fcntl.flock(held, fcntl.LOCK_EX)  # a longer request for the same file may be running
-        while True:
-            try:
-                writer = read_rows(source.layout, prefixes, spec)
-                break
-            except Corrupt as problem:
-                stale = prefixes.reused
-                prefixes.discard()
-                if not stale:
-                    raise
-                log(f"{problem} Downloading it afresh.")
+        writer = _read_through(prefixes, source, spec)
         kept_bytes = sum(path.stat().st_size for path in prefixes.files.values())
-    return stamp("download", FORMAT_VERSION) | {
-        "source": transport.describe("").rstrip("/"),
-        "layout": source.layout,
-        "mirror": mirror,
-        "checkpoint": writer.origin["checkpoint"],
-        "bytes": kept_bytes,
-    }
+    if record:
+        _vouch(record, spec, sources, source, rows_hash(writer), files)
+    receipt = Receipt(
+        source=place_of(source),
+        layout=source.layout,
+        mirror=mirror,
+        checkpoint=writer.origin["checkpoint"],
+        bytes=kept_bytes,
+    )
+    return cast(Receipt, stamp("download", FORMAT_VERSION) | receipt)
+
+
+def _read_through(prefixes: KeptPrefixes, source: Source, spec: DownloadSpec) -> SliceWriter:
+    while True:
+        try:
+            return read_rows(source.layout, prefixes, spec)
+        except Corrupt as problem:
+            stale = prefixes.reused
+            prefixes.discard()
+            if not stale:
+                raise
+            log(f"{problem} Downloading it afresh.")
+
+
+def _vouch(record: Path, spec: DownloadSpec, sources: Sources, source: Source, rows: str, files: str | None) -> None:
+    known, place = Fingerprints.load(record), place_of(source)
+    what = f"{place} gives other rows of {spec.game}, run {spec.run},"
+    if files or spec.content:
+        named_after = spec.content or known.first_rows
+        if named_after not in (None, rows) or known.content_by_files.get(files or "", spec.content) != spec.content:
+            raise UserError(f"{what} than were planned. Start the workflow again, with the source you want first.")
+    # RL Unplugged and the original files are one data set, though not row for row.
+    elif known.first_rows not in (None, rows) and (known.layout == source.layout or known.content_by_files):
+        raise UserError(
+            f"{what} than these results were made from. Choose another paths.results and paths.data, or copy the "
+            f"source to a folder. If the difference does not matter, delete {record}."
+        )
+    if spec.content is None:
+        if known.first_rows != rows:  # files that passed for the first rows have to prove it again
+            known.content_by_files = {key: content for key, content in known.content_by_files.items() if content}
+        known.first_rows, known.layout = rows, source.layout
+    if files:
+        known.content_by_files[files] = known.content_by_folder[place] = spec.content
+    known.source, known.passed_over = place, list(map(place_of, sources.listed[: sources.listed.index(source)]))
+    known.save(record)
+
+
+def read_receipt(path: Path) -> Receipt:
+    receipt = read_json(path)
+    check_stamp(path, receipt, "download", FORMAT_VERSION)
+    return receipt
 
 
 def slice_download(spec: DownloadSpec, receipt_path: Path, downloads: Path) -> SliceWriter:
-    receipt = read_json(receipt_path)
-    check_stamp(receipt_path, receipt, "download", FORMAT_VERSION)
+    receipt = read_receipt(receipt_path)
     resolved = spec.model_copy(update={"checkpoints": (receipt["checkpoint"],)})
     try:
         writer = read_rows(receipt["layout"], Folder(downloads / "prefixes" / receipt["mirror"]), resolved)

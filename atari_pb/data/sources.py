@@ -18,11 +18,16 @@ class NoSource(UserError):
     pass
 
 
+def place_of(source: Source) -> str:
+    """Its location as receipts give it, without a password."""
+    return open_transport(source.location).describe("").rstrip("/")
+
+
 class Sources:
     """A game's choice is kept in `folder`, so that all its slices come from one place. A new list chooses afresh."""
 
     def __init__(self, network: Network, folder: Path) -> None:
-        self._network, self.folder = network, folder
+        self._network, self.listed, self.folder = network, network.sources, folder
         self._unreachable: dict[str, str] = {}
 
     def transport(self, source: Source) -> Transport:
@@ -31,7 +36,7 @@ class Sources:
 
     def choose(self, needs: Sequence[DownloadSpec]) -> Source:
         """The source of the game that `needs` are of."""
-        game, listed = needs[0].game, self._network.sources
+        game, listed = needs[0].game, self.listed
         choice = self.folder / game / f"source-{digest([source.model_dump() for source in listed])}.json"
         if choice.exists():
             return listed[read_json(choice)["place_in_list"]]

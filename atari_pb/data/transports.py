@@ -22,7 +22,6 @@ from atari_pb.progress import log
 Chunks = Generator[bytes, None, None]
 CHUNK = 32 * 1024
 _GLANCE = 2048
-_SCRIPTS = Path(sys.executable).parent
 
 
 class Unavailable(UserError):
@@ -107,7 +106,7 @@ class _Remote(ABC):
 
 def _refusal(place: str, status: int) -> Unavailable:
     reason = {
-        401: "it needs credentials. For a bucket, give its gs:// URL and log in with the Cloud SDK's `gcloud auth login`",
+        401: "it needs credentials. For a bucket, give its gs:// URL and log in with `gcloud auth login`",
         403: "access is denied. The bucket may be closed, or need credentials through its gs:// URL",
         404: "there is no such file. Check the location and the layout",
     }.get(status, "the server refuses the request")
@@ -168,7 +167,9 @@ def find_gsutil() -> str | None:
     """The Cloud SDK's gsutil, which has the login of `gcloud auth`, or else pip's, which has none and may hide it."""
     gcloud = shutil.which("gcloud")
     beside_gcloud = [Path(gcloud).resolve().parent, Path(gcloud).parent] if gcloud else []
-    return shutil.which("gsutil", path=os.pathsep.join(map(str, [*beside_gcloud, *os.get_exec_path(), _SCRIPTS])))
+    beside_python = Path(sys.executable).parent
+    elsewhere = [folder for folder in os.get_exec_path() if Path(folder) != beside_python]
+    return shutil.which("gsutil", path=os.pathsep.join(map(str, [*beside_gcloud, *elsewhere, beside_python])))
 
 
 class Gsutil(_Remote):
@@ -179,7 +180,9 @@ class Gsutil(_Remote):
     def _fetch(self, name: str, start: int, length: int) -> Generator[bytes, None, bool]:
         program = find_gsutil()
         if program is None:
-            raise UserError("A gs:// source needs gsutil. Install the Google Cloud SDK, or this package's `gsutil` extra.")
+            raise UserError(
+                "A gs:// source needs gsutil. Install the Google Cloud SDK, or this package's `gsutil` extra."
+            )
         # Retries are ours, so that they resume and are logged.
         command = [program, "-o", "Boto:num_retries=0", "cat", "-r", f"{start}-{start + length - 1}"]
         try:

@@ -9,12 +9,8 @@ from atari_pb.specs.site import Network
 
 
 def main(job: Invocation) -> None:
-    write_json(
-        job.output,
-        download(
-            job.spec(DownloadSpec), Sources(Network.model_validate(job.extras.network), job.site.data / "downloads")
-        ),
-    )
+    sources = Sources(Network.model_validate(job.extras.network), job.site.data / "downloads")
+    write_json(job.output, download(job.spec(DownloadSpec), sources, job.site.results))
 
 
 if __name__ == "__main__":

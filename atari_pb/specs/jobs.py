@@ -72,6 +72,8 @@ class DownloadSpec(Spec):
     checkpoints: tuple[int, ...]
     """Tried in order: more than one stands for "the last checkpoint"."""
     rows: int
+    content: str | None = None
+    """The hash of the rows, where a folder has come to hold others than it first did."""
 
 
 class TeacherSpec(Spec):

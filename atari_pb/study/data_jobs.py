@@ -67,6 +67,11 @@ class DataJobs:
         self._expert_rainbow = overridden(narrowed(Rainbow, RAINBOW.settings_in(settings)), rainbow, "expert.rainbow")
         if settings.expert.rows > self._expert_rainbow.steps:
             raise UserError("expert.rows cannot be more than expert.rainbow.steps.")
+        self._local_data = None
+        if any(source.is_folder for source in settings.data.sources):
+            from atari_pb.study.local_data import LocalData  # loads NumPy, which planning otherwise does without
+
+            self._local_data = LocalData(settings.data.sources, site)
         self.emulator = cache(self._emulator)
         self.slice = cache(self._slice)
         self.normaliser = cache(self._normaliser)
@@ -134,6 +139,8 @@ class DataJobs:
             checkpoints = settings.data.last_checkpoints if checkpoint == "last" else (checkpoint,)
             rule, spec = "slice", DownloadSpec(game=task.game, run=run, checkpoints=checkpoints, rows=rows)
             receipt = self.site.data / "downloads" / task.game / f"{stem}-{spec.suffix('download')}.json"
+            if self._local_data and (spec := self._local_data.named(spec, receipt)).content:
+                receipt = receipt.with_stem(f"{stem}-{spec.suffix('download')}")
             inputs["download"] = (self.table.add(Job("download", receipt, spec)),)
         else:
             agent = self.agent(task, "expert" if origin == "expert" else "record", run)

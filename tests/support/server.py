@@ -1,6 +1,9 @@
 """A real HTTP server on loopback that can misbehave."""
 
 import re
+import socket
+import ssl
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
@@ -31,6 +34,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(fault)
         if fault == "error page":
             return self.reply(200, b"<html>Please log in</html>")
+        if fault == "bad record":
+            return self.send_bad_record()
         if fault == "silence":
             self.close_connection = True
             return server.stopped.wait(2)
@@ -46,7 +51,7 @@ class Handler(BaseHTTPRequestHandler):
         if asked:
             self.send_header("Content-Range", f"bytes {start}-{stop - 1}/{size}")
         self.end_headers()
-        if fault == "drop":
+        if fault in ("drop", "bad record later"):
             stop, self.close_connection = (start + stop) // 2, True
         with path.open("rb") as file:
             file.seek(start)
@@ -54,10 +59,17 @@ class Handler(BaseHTTPRequestHandler):
                 chunk = file.read(min(65536, stop - file.tell()))
                 server.sent += len(chunk)
                 self.wfile.write(chunk)
+        if fault == "bad record later":
+            self.send_bad_record()
+
+    def send_bad_record(self):
+        """Written past the TLS layer, as by a faulty link."""
+        socket.socket.send(self.connection, b"\x17\x03\x03\x00\x20" + bytes(32))
+        self.close_connection = True
 
 
 class Server(ThreadingHTTPServer):
-    """`fault(name)` may give a status, "drop", "silence" or "error page"."""
+    """`fault(name)` may give a status, "drop", "silence" or "error page"; with TLS also "bad record [later]"."""
 
     def __init__(self, root, handler=Handler):
         super().__init__(("127.0.0.1", 0), handler)
@@ -65,6 +77,17 @@ class Server(ThreadingHTTPServer):
         self.requests, self.sent, self.ignores_range = [], 0, False
         self.fault, self.stopped = lambda name: None, threading.Event()
         root.mkdir(exist_ok=True)
+
+    def use_tls(self, folder):
+        """Returns the certificate, which nobody trusts yet."""
+        key, certificate = folder / "key.pem", folder / "certificate.pem"
+        request = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
+        names = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
+        subprocess.run([*request, *names, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        self.socket, self.url = context.wrap_socket(self.socket, server_side=True), self.url.replace("http", "https")
+        return certificate
 
     def fail(self, word, *faults):
         """Meet the next requests for files with `word` in their name with these faults."""
