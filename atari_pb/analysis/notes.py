@@ -64,7 +64,10 @@ def data_note(study: Study, tasks: Sequence[Task], layouts: Mapping[str, str], n
         task.name: layouts.get(task.game, origin) if origin == "download" else origin
         for task, origin in origins.items()
     }
-    parts = [f"Scale: {study.settings.scale}.", f"Data: {_by_kind(kinds, _DATA)}."]
+    parts = [
+        f"Scale: {study.settings.scale}.",
+        f"Data: {_by_kind(kinds, {name: name for name in kinds.values()} | _DATA)}.",
+    ]
     if normalised:
         sources = {task.name: study.normalisers[task].source for task in tasks}
         parts.append(f"Normalised by {_by_kind(sources, _NORMALISERS)}.")

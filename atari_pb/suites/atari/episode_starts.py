@@ -11,7 +11,7 @@ from ale_py import ALEInterface, ALEState
 
 # The cells whose content outlasts a reset and changes the next episode, and the values that make a difference.
 _CARRIED_OVER: dict[str, dict[int, Sequence[int]]] = {
-    "IceHockey": {115: (10, 6, 14, 2)},
+    "IceHockey": {115: (10, 6, 5, 9, 14, 13, 2, 1), 116: (255, 0)},
     "Surround": {125: range(256)},
     "TimePilot": {0: (2, 1)},
     "YarsRevenge": {21: (198, 206), 54: range(256)},
@@ -36,7 +36,7 @@ def episode_starts(ale: ALEInterface, game: str) -> Iterator[None]:
 
 def _before_each_timer(ale: ALEInterface) -> Iterator[ALEState]:
     """States just before a reset that differ in the timer which it will draw, as far as the game can tell."""
-    loaded, seen = ale.getRAM().tolist(), set()
+    loaded, seen = ale.getRAM().tolist(), set[bytes]()
     for draw in range(_DRAWS_TO_COVER_THE_TIMER):
         if draw == _DRAWS_TO_NOTICE_THE_TIMER and len(seen) == 1:
             return
