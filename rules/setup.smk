@@ -12,7 +12,7 @@ from atari_pb.errors import exit_on_user_error
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.study.departures import banner
 from atari_pb.study.failures import DONE, failures, listed
-from atari_pb.study.layers import load_settings, read_yaml
+from atari_pb.study.layers import load_settings
 from atari_pb.study.planner import Planner, refuse_dropped_flags
 from atari_pb.study.settings import Settings
 
@@ -21,7 +21,8 @@ include: "unofficial.smk"
 
 
 def forced(arguments):
-    if arguments.forceall:
+    # A finished file has no inputs, and Snakemake deletes only what it finds on the way to its targets.
+    if arguments.forceall or arguments.delete_all_output:
         return {"all"}
     return {*(arguments.forcerun or ()), *(arguments.targets if arguments.force else ())} - {"all"}
 
@@ -35,9 +36,7 @@ def load_planner():
         settings = Settings.model_validate(json.loads(os.environ["ATARI_PB_SETTINGS"]))
     else:
         refuse_dropped_flags(sys.argv)
-        for file in arguments.configfile or ():
-            read_yaml(Path(file))  # Snakemake has read it too, but lets a key that is given twice pass
-        settings = load_settings(Path(workflow.basedir), config, "paper" if cluster else "demo")
+        settings = load_settings(Path(workflow.basedir), config, "paper" if cluster else "demo", workflow.overwrite_configfiles)
     with contextlib.chdir(caller or "."):
         return Planner(
             settings,

@@ -1,10 +1,12 @@
 """Reading the config as Snakemake would, for the subcommands that need it."""
 
-from argparse import Namespace
+import sys
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
-from atari_pb.errors import UserError
+from atari_pb.errors import UserError, exit_on_user_error
 from atari_pb.specs.validation import merged
 from atari_pb.study.layers import load_settings, parse_yaml, read_yaml, workflow_here
 from atari_pb.study.settings import Settings
@@ -16,6 +18,9 @@ def key_values(pairs: Iterable[str]) -> dict[str, Any]:
         key, equals, text = pair.partition("=")
         if not equals:
             raise UserError(f"'{pair}' should be KEY=VALUE. Put targets before --config.")
+        if "." in key:
+            outer, _, inner = key.partition(".")
+            raise UserError(f"Nested keys go in braces: write '{outer}={{{inner}: {text}}}'.")
         values = merged(values, {key: parse_yaml(text, key)})
     return values
 
@@ -28,4 +33,26 @@ def overrides_from(options: Namespace) -> dict[str, Any]:
 
 
 def settings_from(options: Namespace) -> Settings:
-    return load_settings(workflow_here(), overrides_from(options))
+    return load_settings(workflow_here(), overrides_from(options), files=options.configfile)
+
+
+def check_snakemakes_flags() -> None:
+    """The profiles call this. Snakemake reads them before its config flags, and those before the Snakefile.
+
+    Left to itself it names no line for a syntax error, and hangs or crashes on what `read_yaml` refuses.
+    """
+    parser = ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--configfile", "--configfiles", nargs="*", type=Path, default=[])
+    parser.add_argument("--config", "-C", nargs="*", default=[])
+    parser.add_argument("--mode", default="default")
+    options = parser.parse_known_args(sys.argv[1:])[0]
+    if options.mode != "default":  # a cluster job, which takes the main process's settings
+        return
+    with exit_on_user_error():
+        key_values(options.config)
+        for path in options.configfile:
+            read_yaml(path)
+            try:
+                path.read_text(encoding="utf-8")
+            except UnicodeDecodeError:
+                raise UserError(f"Snakemake reads --configfile only as UTF-8. Save {path} as that.") from None

@@ -4,6 +4,7 @@ from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
 from atari_pb.objectives.base import Parts
 from atari_pb.objectives.curl import CURL
+from atari_pb.specs.fields import Few, Pair, Share
 
 
 class ATC(CURL):
@@ -13,7 +14,7 @@ class ATC(CURL):
     L_b = -log( exp(y_b . q_b) / sum_c exp(y_b . q_c) )
     """
 
-    def __init__(self, parts: Parts, *, future: int, keep_rates: tuple[float, float]) -> None:
+    def __init__(self, parts: Parts, *, future: Few, keep_rates: Pair[Share]) -> None:
         super().__init__(parts, keep_rates=keep_rates)
         self.window = Window(stacks=(0, future))
 

@@ -1,9 +1,9 @@
 import torch
 from torch import Tensor, nn
 
-from atari_pb import UserError
 from atari_pb.objectives import Batch, Loss, Objective, Parts, Targets, Window, info_nce
 from atari_pb.objectives.atc_parts import Contraster, compressor, sometimes_shifted
+from atari_pb.specs.fields import Few, Length, Share, Size
 
 
 class ResidualATC(Objective):
@@ -14,11 +14,17 @@ class ResidualATC(Objective):
     """
 
     def __init__(
-        self, parts: Parts, *, future: int, sequence: int, code: int, hidden: int, shift_chance: float, keep_rate: float
+        self,
+        parts: Parts,
+        *,
+        future: Few,
+        sequence: Length,
+        code: Size,
+        hidden: Size,
+        shift_chance: Share,
+        keep_rate: Share,
     ) -> None:
         super().__init__(parts)
-        if min(sequence, code, hidden) < 1 or future < 0:
-            raise UserError("ATC needs a sequence, code and hidden of at least 1, and a future of at least 0.")
         self.window = Window(stacks=tuple(range(sequence + future)))
         self.keep_rates = (keep_rate, keep_rate)
         self.future, self.sequence, self.shift_chance = future, sequence, shift_chance

@@ -4,7 +4,6 @@ from torch import Tensor, nn
 
 from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
-from atari_pb.errors import UserError
 from atari_pb.models.precision import full_precision
 from atari_pb.objectives.base import Objective, Parts
 
@@ -14,8 +13,6 @@ class ConservativeQ(Objective):
 
     def __init__(self, parts: Parts, outputs: int, n_step: int, gamma: float, keep_rate: float) -> None:
         super().__init__(parts)
-        if n_step < 1:
-            raise UserError(f"CQL's n_step must be at least 1, not {n_step}.")
         self.window = Window(stacks=(0, n_step), actions=1, n_step=n_step, gamma=gamma)
         self.keep_rates, self.outputs = (keep_rate, keep_rate), outputs
         self.encoder, self.head = parts.encoder(), parts.head(parts.actions * outputs)

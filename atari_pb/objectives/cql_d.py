@@ -2,11 +2,11 @@ import torch
 from torch import Tensor
 
 from atari_pb.data.batch import Batch
-from atari_pb.errors import UserError
 from atari_pb.models.distributional import of_actions, project
 from atari_pb.objectives.base import Loss, Parts, Targets
 from atari_pb.objectives.conservative import ConservativeQ
 from atari_pb.objectives.losses import conservative_penalty
+from atari_pb.specs.fields import Atoms, Interval, Length, NonNegative, Share
 
 
 class CQLD(ConservativeQ):
@@ -22,15 +22,13 @@ class CQLD(ConservativeQ):
         self,
         parts: Parts,
         *,
-        n_step: int,
-        gamma: float,
-        alpha: float,
-        keep_rate: float,
-        atoms: int,
-        support: tuple[float, float],
+        n_step: Length,
+        gamma: Share,
+        alpha: NonNegative,
+        keep_rate: Share,
+        atoms: Atoms,
+        support: Interval,
     ) -> None:
-        if atoms < 2 or support[0] >= support[1]:
-            raise UserError("CQL-D needs at least 2 atoms, and a support of [low, high].")
         super().__init__(parts, atoms, n_step, gamma, keep_rate)
         self.alpha = alpha
         self.register_buffer("support", torch.linspace(*support, atoms), persistent=False)

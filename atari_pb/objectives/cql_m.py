@@ -5,6 +5,7 @@ from atari_pb.models.distributional import of_actions
 from atari_pb.objectives.base import Loss, Parts, Targets
 from atari_pb.objectives.conservative import ConservativeQ
 from atari_pb.objectives.losses import conservative_penalty
+from atari_pb.specs.fields import Length, NonNegative, Share
 
 
 class CQLM(ConservativeQ):
@@ -13,7 +14,7 @@ class CQLM(ConservativeQ):
     L = (Q(o_t, a_t) - R - gamma^n max_a Q'(o_{t+n}, a))^2 + alpha (log sum_a exp Q(o_t, a) - Q(o_t, a_t))
     """
 
-    def __init__(self, parts: Parts, *, n_step: int, gamma: float, alpha: float, keep_rate: float) -> None:
+    def __init__(self, parts: Parts, *, n_step: Length, gamma: Share, alpha: NonNegative, keep_rate: Share) -> None:
         super().__init__(parts, 1, n_step, gamma, keep_rate)
         self.alpha = alpha
 

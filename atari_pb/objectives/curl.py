@@ -3,6 +3,7 @@ from torch import Tensor
 from atari_pb.data.batch import Batch
 from atari_pb.objectives.base import Loss, Objective, Parts, Targets
 from atari_pb.objectives.losses import info_nce
+from atari_pb.specs.fields import Pair, Share
 
 
 class CURL(Objective):
@@ -12,7 +13,7 @@ class CURL(Objective):
     L_b = -log( exp(y_b . q_b) / sum_c exp(y_b . q_c) )
     """
 
-    def __init__(self, parts: Parts, *, keep_rates: tuple[float, float]) -> None:
+    def __init__(self, parts: Parts, *, keep_rates: Pair[Share]) -> None:
         super().__init__(parts)
         self.keep_rates = keep_rates
         self.encoder = parts.encoder()

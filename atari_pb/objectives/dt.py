@@ -3,10 +3,10 @@ from torch import Tensor, nn
 
 from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
-from atari_pb.errors import UserError
 from atari_pb.models.transformer import Transformer, position_code
 from atari_pb.objectives.base import Loss, Objective, Parts, Targets
 from atari_pb.objectives.losses import classify
+from atari_pb.specs.fields import Few, Heads, Length, NonNegative
 
 
 class DT(Objective):
@@ -18,11 +18,9 @@ class DT(Objective):
     positions: Tensor
 
     def __init__(
-        self, parts: Parts, *, steps: int, reward_scale: float, layers: int, heads: int, mlp_ratio: int
+        self, parts: Parts, *, steps: Length, reward_scale: NonNegative, layers: Few, heads: Heads, mlp_ratio: Few
     ) -> None:
         super().__init__(parts)
-        if steps < 1:
-            raise UserError(f"DT needs at least 1 step, not {steps}.")
         self.window = Window(stacks=tuple(range(steps)), actions=steps, returns_to_go=steps)
         self.reward_scale = reward_scale
         self.encoder = parts.encoder()

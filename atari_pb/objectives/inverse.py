@@ -3,9 +3,9 @@ import math
 import torch
 from torch import nn
 
-from atari_pb import UserError
 from atari_pb.objectives import Batch, Loss, Objective, Parts, Targets, Window, classify
 from atari_pb.objectives.atc_parts import sometimes_shifted
+from atari_pb.specs.fields import Length, NonNegative, Share, Size
 
 
 class Inverse(Objective):
@@ -15,10 +15,10 @@ class Inverse(Objective):
     L = mean_i ( -log p_i[a_{t+i}] - entropy_weight H(p_i) )
     """
 
-    def __init__(self, parts: Parts, *, future: int, hidden: int, entropy_weight: float, shift_chance: float) -> None:
+    def __init__(
+        self, parts: Parts, *, future: Length, hidden: Size, entropy_weight: NonNegative, shift_chance: Share
+    ) -> None:
         super().__init__(parts)
-        if future < 1:
-            raise UserError(f"The inverse model's future must be at least 1, not {future}.")
         self.window = Window(stacks=(0, future), actions=future)
         self.entropy_weight, self.shift_chance = entropy_weight, shift_chance
         inputs = 2 * math.prod(parts.feature_shape)

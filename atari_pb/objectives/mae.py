@@ -1,6 +1,7 @@
 from atari_pb.data.batch import Batch
 from atari_pb.objectives.base import Loss, Objective, Parts, Targets
 from atari_pb.objectives.masking import MaskedAutoencoder
+from atari_pb.specs.fields import Few, Heads, ShareBelowOne
 
 
 class MAE(Objective):
@@ -10,7 +11,14 @@ class MAE(Objective):
     """
 
     def __init__(
-        self, parts: Parts, *, mask_ratio: float, encoder_layers: int, decoder_layers: int, heads: int, mlp_ratio: int
+        self,
+        parts: Parts,
+        *,
+        mask_ratio: ShareBelowOne,
+        encoder_layers: Few,
+        decoder_layers: Few,
+        heads: Heads,
+        mlp_ratio: Few,
     ) -> None:
         super().__init__(parts)
         self.autoencoder = MaskedAutoencoder(

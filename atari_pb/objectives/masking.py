@@ -34,8 +34,6 @@ class MaskedAutoencoder(nn.Module):
             raise UserError(
                 f"A {rows} x {columns} feature map does not cut a stack of {parts.observations} into whole patches."
             )
-        if not 0 <= mask_ratio < 1:
-            raise UserError(f"mask_ratio must be at least 0 and below 1, not {mask_ratio}.")
         width, games = parts.latent, len(parts.games)
         self.grid = (rows, columns)
         self.kept = max(1, math.floor(rows * columns * (1 - mask_ratio) + 1e-9))

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from atari_pb import UserError
 from atari_pb.objectives import Batch, Loss, Objective, Parts, Targets, Window
 from atari_pb.objectives.atc_parts import compressor
+from atari_pb.specs.fields import Length, Share, Size
 
 
 class PixelControl(Objective):
@@ -17,10 +17,8 @@ class PixelControl(Objective):
     L = 1/2 sum over cells of ( Q(o_t, a_t) - sum_{i < horizon} gamma^i r_{t+i} )^2
     """
 
-    def __init__(self, parts: Parts, *, code: int, gamma: float, horizon: int) -> None:
+    def __init__(self, parts: Parts, *, code: Size, gamma: Share, horizon: Length) -> None:
         super().__init__(parts)
-        if horizon < 1:
-            raise UserError(f"Pixel control's horizon must be at least 1, not {horizon}.")
         # With n_step the window may run past the end of a game, where its frames are black.
         self.window = Window(stacks=(0, horizon), actions=1, n_step=horizon, gamma=gamma)
         self.observations, self.actions = parts.observations, parts.actions

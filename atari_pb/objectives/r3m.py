@@ -1,12 +1,14 @@
+from typing import Annotated
+
 import torch
 from torch import Tensor
 
 from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
-from atari_pb.errors import UserError
 from atari_pb.objectives.atc import ATC
 from atari_pb.objectives.base import Loss, Parts, Targets
 from atari_pb.objectives.losses import classify, similarities
+from atari_pb.specs.fields import Few, Length, Pair, Share, above
 
 
 class R3M(ATC):
@@ -16,10 +18,10 @@ class R3M(ATC):
     L_b = -log( exp(y_b . q_b) / (sum_c exp(y_b . q_c) + exp(y_b . r_b)) )
     """
 
-    def __init__(self, parts: Parts, *, future: int, far_future: int, keep_rates: tuple[float, float]) -> None:
+    def __init__(
+        self, parts: Parts, *, future: Few, far_future: Annotated[Length, above("future")], keep_rates: Pair[Share]
+    ) -> None:
         super().__init__(parts, future=future, keep_rates=keep_rates)
-        if far_future <= future:
-            raise UserError(f"R3M's far_future ({far_future}) must be later than its future ({future}).")
         self.window = Window(stacks=(0, future, far_future))
 
     def targets(self, batch: Batch) -> dict[str, Tensor]:

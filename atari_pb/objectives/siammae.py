@@ -1,8 +1,8 @@
 from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
-from atari_pb.errors import UserError
 from atari_pb.objectives.base import Loss, Objective, Parts, Targets
 from atari_pb.objectives.masking import MaskedAutoencoder
+from atari_pb.specs.fields import Few, Heads, ShareBelowOne, Span
 
 
 class SiamMAE(Objective):
@@ -15,16 +15,14 @@ class SiamMAE(Objective):
         self,
         parts: Parts,
         *,
-        future: tuple[int, int],
-        mask_ratio: float,
-        encoder_layers: int,
-        decoder_layers: int,
-        heads: int,
-        mlp_ratio: int,
+        future: Span,
+        mask_ratio: ShareBelowOne,
+        encoder_layers: Few,
+        decoder_layers: Few,
+        heads: Heads,
+        mlp_ratio: Few,
     ) -> None:
         super().__init__(parts)
-        if not 0 <= future[0] <= future[1]:
-            raise UserError(f"SiamMAE's future must be [fewest, most] steps, not {list(future)}.")
         self.gaps = range(future[0], future[1] + 1)
         self.window = Window(stacks=(0, *self.gaps))
         self.autoencoder = MaskedAutoencoder(

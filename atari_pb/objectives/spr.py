@@ -3,9 +3,9 @@ from torch import Tensor, nn
 
 from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
-from atari_pb.errors import UserError
 from atari_pb.objectives.base import Loss, Objective, Parts, Targets
 from atari_pb.objectives.losses import info_nce
+from atari_pb.specs.fields import Length, Pair, Share
 
 
 class SPR(Objective):
@@ -15,10 +15,8 @@ class SPR(Objective):
     L_b = -1/K sum_k log( exp(y_bk . q_bk) / sum_c sum_j exp(y_bk . q_cj) )
     """
 
-    def __init__(self, parts: Parts, *, steps: int, keep_rates: tuple[float, float]) -> None:
+    def __init__(self, parts: Parts, *, steps: Length, keep_rates: Pair[Share]) -> None:
         super().__init__(parts)
-        if steps < 1:
-            raise UserError(f"SPR needs at least 1 step, not {steps}.")
         self.window = Window(stacks=tuple(range(steps + 1)), actions=steps)
         self.keep_rates, self.actions = keep_rates, parts.actions
         self.encoder = parts.encoder()

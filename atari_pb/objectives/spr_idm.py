@@ -4,6 +4,7 @@ from atari_pb.data.batch import Batch
 from atari_pb.objectives.base import Loss, Parts, Targets
 from atari_pb.objectives.losses import classify
 from atari_pb.objectives.spr import SPR
+from atari_pb.specs.fields import Length, Pair, Share
 
 
 class SPRIDM(SPR):
@@ -13,7 +14,7 @@ class SPRIDM(SPR):
     L = L_SPR - 1/K sum_k log softmax(h_IDM(q_k, q_{k+1}))[a_{t+k}]
     """
 
-    def __init__(self, parts: Parts, *, steps: int, keep_rates: tuple[float, float]) -> None:
+    def __init__(self, parts: Parts, *, steps: Length, keep_rates: Pair[Share]) -> None:
         super().__init__(parts, steps=steps, keep_rates=keep_rates)
         self.inverse = parts.head(parts.actions, inputs=2 * parts.latent)
         self.mask = parts.action_mask()

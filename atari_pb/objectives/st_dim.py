@@ -1,4 +1,7 @@
+from typing import Annotated
+
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from atari_pb.objectives import (
@@ -13,6 +16,7 @@ from atari_pb.objectives import (
     local_and_final,
 )
 from atari_pb.objectives.atc_parts import Contraster, compressor
+from atari_pb.specs.fields import Few, Natural, Share, Size
 
 
 class STDIM(Objective):
@@ -22,7 +26,15 @@ class STDIM(Objective):
     L = mean_p InfoNCE(W (c + h(c)), k_p) + mean_p InfoNCE(V (u_p + j(u_p)), k_p)
     """
 
-    def __init__(self, parts: Parts, *, future: int, code: int, hidden: int, keep_rate: float) -> None:
+    def __init__(
+        self,
+        parts: Parts,
+        *,
+        future: Few,
+        code: Size,
+        hidden: Annotated[Natural, Field(le=1_000_000)],
+        keep_rate: Share,
+    ) -> None:
         super().__init__(parts)
         self.window = Window(stacks=(0, future))
         self.keep_rates = (keep_rate, keep_rate)

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from atari_pb.objectives import Batch, Loss, Objective, Parts, Targets, Window
 from atari_pb.objectives.atc_parts import compressor
+from atari_pb.specs.fields import Few, NonNegative, Size
 
 
 class TemporalVAE(Objective):
@@ -15,7 +16,7 @@ class TemporalVAE(Objective):
     L = mean over frames of sum over pixels of BCE(d(z), o_{t+future}) + kl_weight KL(N(m, v) || N(0, 1))
     """
 
-    def __init__(self, parts: Parts, *, future: int, code: int, hidden: int, kl_weight: float) -> None:
+    def __init__(self, parts: Parts, *, future: Few, code: Size, hidden: Size, kl_weight: NonNegative) -> None:
         super().__init__(parts)
         self.window = Window(stacks=(0, future), actions=future)
         self.future, self.kl_weight, self.actions = future, kl_weight, parts.actions if future else 0

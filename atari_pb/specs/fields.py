@@ -1,14 +1,20 @@
-"""Field types that read a value the way people type it, in YAML or on the command line."""
+"""Field types that read a value the way people type it, in YAML or on the command line, and know its range.
+
+Their limits leave room for a hundred times the paper. docs/configuration.md lists them.
+"""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 from atari_pb.errors import UserError, unknown_name
 
 T = TypeVar("T")
 NAME_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,63}"
+LARGEST_COUNT, LARGEST_SIZE, LARGEST_LENGTH = 10**10, 10**6, 10**4
+DIVIDES_LATENT = "must divide model.latent"
 
 
 class Section(BaseModel):
@@ -34,12 +40,40 @@ def _many(value: Any) -> Any:
     if value is None:
         return ()
     if isinstance(value, str):
-        return [item.strip() for item in value.split(",") if item.strip()]
+        value = [item.strip() for item in value.split(",") if item.strip()]
+    if isinstance(value, list | tuple) and len(value) > LARGEST_LENGTH:
+        raise ValueError(f"a list may have up to {LARGEST_LENGTH:,} items, not {len(value):,}")
     return value if isinstance(value, list | tuple | dict) else [value]
 
 
 def _without_repeats(values: tuple[T, ...]) -> tuple[T, ...]:
-    return tuple(value for place, value in enumerate(values) if value not in values[:place])
+    first: dict[object, T] = {}
+    for value in values:
+        first.setdefault(repr(value) if isinstance(value, Collection) else value, value)
+    return tuple(first.values())
+
+
+def _rising(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] >= pair[1]:
+        raise ValueError("should be [low, high]")
+    return pair
+
+
+def _in_order(pair: tuple[int, int]) -> tuple[int, int]:
+    if pair[0] > pair[1]:
+        raise ValueError("should be [fewest, most]")
+    return pair
+
+
+def above(earlier: str) -> AfterValidator:
+    """For a setting that must be greater than one that is declared before it."""
+
+    def check(value: float, info: ValidationInfo) -> float:
+        if earlier in info.data and value <= info.data[earlier]:
+            raise ValueError(f"should be greater than {earlier}, which is {info.data[earlier]}")
+        return value
+
+    return AfterValidator(check)
 
 
 def one_of(kind: str, names: Any) -> BeforeValidator:
@@ -63,16 +97,33 @@ def check_name(name: Any) -> str:
     return str(name)
 
 
-Whole = Annotated[int, BeforeValidator(_number)]
+Whole = Annotated[int, Field(ge=-LARGEST_COUNT, le=LARGEST_COUNT), BeforeValidator(_number)]
+Seed = Annotated[int, Field(ge=0), BeforeValidator(_number)]
 Real = Annotated[float, BeforeValidator(_number)]
 Count = Annotated[Whole, Field(gt=0)]
 Natural = Annotated[Whole, Field(ge=0)]
+Size = Annotated[Count, Field(le=LARGEST_SIZE)]
+"""Of a layer or a batch."""
+Length = Annotated[Count, Field(le=LARGEST_LENGTH)]
+"""Of a window, or a number of processes."""
+Few = Annotated[Natural, Field(le=LARGEST_LENGTH)]
+"""As `Length`, or none."""
+Heads = Annotated[Length, DIVIDES_LATENT]
+"""Of a transformer whose width is `model.latent`."""
+Atoms = Annotated[Size, Field(ge=2)]
 Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
+Amount = Annotated[NonNegative, Field(le=LARGEST_COUNT)]
+"""Of seconds or gigabytes."""
+Duration = Annotated[Positive, Field(le=LARGEST_COUNT)]
+"""In epochs or by the clock."""
 Share = Annotated[Real, Field(ge=0, le=1)]
+ShareBelowOne = Annotated[Real, Field(ge=0, lt=1)]
 Name = Annotated[str, BeforeValidator(check_name)]
 Maybe = Annotated[T | None, BeforeValidator(_nothing)]
 Pair = Annotated[tuple[T, T], BeforeValidator(_many)]
+Interval = Annotated[Pair[Real], AfterValidator(_rising)]
+Span = Annotated[Pair[Few], AfterValidator(_in_order)]
 Many = Annotated[tuple[T, ...], BeforeValidator(_many)]
 Several = Annotated[Many[T], AfterValidator(_without_repeats)]
 AtLeastOne = Annotated[Several[T], Field(min_length=1)]

@@ -10,28 +10,29 @@ from pydantic import Field
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.specs.fields import (
-    Count,
+    Duration,
     Maybe,
     Natural,
     NonNegative,
     Pair,
     Positive,
-    Real,
     Section,
     Share,
+    ShareBelowOne,
+    Size,
     one_of,
 )
 
 Backbone = Annotated[str, one_of("backbone", BACKBONES)]
 Neck = Annotated[str, one_of("neck", ("spatial", "flat"))]
-Beta = Annotated[Real, Field(ge=0, lt=1)]
+Beta = ShareBelowOne
 
 
 class Model(Section):
     backbone: Backbone
     neck: Neck
-    hidden: Count
-    latent: Count
+    hidden: Size
+    latent: Size
     head_std: Positive
 
 
@@ -41,8 +42,8 @@ class Augmentation(Section):
 
 
 class Optimisation(Section):
-    epochs: Positive
-    batch_size: Count
+    epochs: Duration
+    batch_size: Size
     lr: Positive
     weight_decay: NonNegative
     betas: Pair[Beta]
@@ -53,9 +54,9 @@ class Optimisation(Section):
 
 
 class Pretraining(Optimisation):
-    stop_epoch: Maybe[Positive]
+    stop_epoch: Maybe[Duration]
 
 
 class Play(Section):
-    episodes: Count
+    episodes: Size
     epsilon: Share

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from atari_pb.catalogue.layouts import LAYOUTS
-from atari_pb.specs.fields import Count, Maybe, Natural, NonNegative, Positive, Section, Several, one_of
+from atari_pb.specs.fields import Amount, Count, Duration, Few, Maybe, Natural, Section, Several, one_of
 
 
 class Source(Section):
@@ -19,8 +19,8 @@ class Source(Section):
 class Network(Section):
     sources: Several[Source]
     retries: Natural
-    backoff_seconds: NonNegative
-    timeout_seconds: Positive
+    backoff_seconds: Amount
+    timeout_seconds: Duration
 
 
 class Compute(Section):
@@ -29,12 +29,12 @@ class Compute(Section):
     channels_last: bool = True
     fused_optimiser: bool = True
     compile: bool = False
-    prefetch: Natural = 2
+    prefetch: Few = 2
     micro_batch: Maybe[Count] = None
-    unpack_gb: NonNegative = 1.0
-    cache_device_gb: NonNegative = 8.0
-    cache_memory_gb: NonNegative = 8.0
-    save_every_minutes: Positive = 10.0
+    unpack_gb: Amount = 1.0
+    cache_device_gb: Amount = 8.0
+    cache_memory_gb: Amount = 8.0
+    save_every_minutes: Duration = 10.0
     keep_policies: bool = False
 
 

@@ -1,5 +1,7 @@
 """Checking settings against their types, with messages that name the key and the cure."""
 
+import re
+import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
@@ -8,6 +10,17 @@ from pydantic import BaseModel, ValidationError
 from atari_pb.errors import UserError, unknown_name
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
+
+
+class SettingError(UserError):
+    """A mistake in the value of one `key`, which is written a.b.c."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+    def concerns(self, leaf: str) -> bool:
+        return f"{self.key}.".startswith(f"{leaf}.") or leaf.startswith(f"{self.key}.")
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
@@ -36,13 +49,16 @@ def validated(kind: type[ModelT], values: Any, where: str = "") -> ModelT:
         key = ".".join([*parents, last])
         if error["type"] == "extra_forbidden":
             if ":" in last:
-                raise UserError(f"Unknown setting '{key}'. Put a space after the colon.") from None
+                raise SettingError(key, f"Unknown setting '{key}'. Put a space after the colon.") from None
             hint = unknown_name("setting", last, _keys_beside(kind, error["loc"]))
-            raise UserError(f"In {'.'.join(parents)}: {hint}" if parents else str(hint)) from None
+            raise SettingError(key, f"In {'.'.join(parents)}: {hint}" if parents else str(hint)) from None
         if error["type"] == "missing":
-            raise UserError(f"The setting {key} is missing.") from None
+            raise SettingError(key, f"The setting {key} is missing.") from None
+        if error["type"] == "model_type" and error["input"] is None:
+            raise SettingError(key, f"{key} is empty. Indent its settings under it, or delete the line.") from None
         problem = "should be a map of settings" if error["type"] == "model_type" else error["msg"]
-        raise UserError(f"{key} is {error['input']!r}: {problem.removeprefix('Value error, ')}.") from None
+        problem = re.sub(r"\d{5,}$", lambda limit: f"{int(limit[0]):,}", problem.removeprefix("Value error, "))
+        raise SettingError(key, f"{key} is {reprlib.repr(error['input'])}: {problem}.") from None
 
 
 def merged(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:

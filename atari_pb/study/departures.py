@@ -7,6 +7,7 @@ from typing import Any
 from atari_pb.catalogue import PUBLISHED
 from atari_pb.catalogue.methods import BUILT_IN, PAPER_METHODS
 from atari_pb.specs.validation import leaves
+from atari_pb.study.checks import lone_seeds
 from atari_pb.study.methods import resolve_methods
 from atari_pb.study.settings import Settings, expand_groups
 
@@ -82,4 +83,4 @@ def banner(settings: Settings, overrides: Mapping[str, Any]) -> str:
     lines = [f"Atari-PB at scale {settings.scale}. Your overrides: {shown}."]
     if settings.scale != "paper":
         lines.append("For the paper's protocol, write `scale: paper` in config.yaml or add `--config scale=paper`.")
-    return "\n".join(lines)
+    return "\n".join(lines + lone_seeds(settings, overrides))

@@ -1,6 +1,6 @@
 """Reading the config: `config.yaml`, the scale's overlay, and then the user's overrides."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +8,10 @@ import yaml
 
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.files import decode_text
-from atari_pb.specs.validation import merged, validated
+from atari_pb.specs.validation import SettingError, leaves, merged, validated
+from atari_pb.study.checks import check_settings
 from atari_pb.study.settings import Settings
+from atari_pb.study.yaml_loader import BoundedLoader, key_line
 
 LARGEST_CONFIG = 1 << 20
 
@@ -25,25 +27,19 @@ def workflow_here() -> Path:
     return Path() if Path("rules/setup.smk").exists() and Path("config.yaml").exists() else shipped_workflow()
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key.value, str) and key.value != "<<":
-                if key.value in seen:  # YAML would keep the last one, and drop a whole section without a word
-                    raise yaml.MarkedYAMLError(problem=f"'{key.value}' is given twice", problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
 
 
 def parse_yaml(text: str, place: object) -> Any:
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text, BoundedLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{place}{line}: {error.problem}.") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise UserError(f"{place} is not YAML: {str(error).splitlines()[0]}.") from None
+        start = error.context_mark  # an open bracket is noticed only on a later line
+        opened = f" ({error.context} from line {start.line + 1})" if start and error.context else ""
+        raise UserError(f"{place}{line}: {error.problem}{opened}.") from None
+    except yaml.reader.ReaderError as error:
+        line = f", line {text.count(chr(10), 0, error.position) + 1}"
+        raise UserError(f"{place}{line}: {str(error).splitlines()[0]}.") from None
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -55,14 +51,41 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return values or {}
 
 
-def load_settings(root: Path, overrides: Mapping[str, Any] | None = None, default_scale: str = "demo") -> Settings:
-    overrides = overrides or {}
-    values = read_yaml(root / "config.yaml")
+def _located(mistake: SettingError, layers: Sequence[tuple[Path | None, Mapping[str, Any]]]) -> UserError:
+    """With the file and the line of the last layer that has a say in the key."""
+    for path, values in reversed(layers):
+        said = {leaf: value for leaf, value in leaves(values).items() if value != {} and mistake.concerns(leaf)}
+        for leaf, value in said.items():
+            if path is None:
+                return mistake
+            line = key_line(decode_text(path.read_bytes()), min(leaf, mistake.key, key=len))
+            if value is None and mistake.key.startswith(f"{leaf}."):
+                return UserError(
+                    f"{path}, line {line}: {leaf} is empty. Indent its settings under it, or delete the line."
+                )
+            return UserError(f"{path}, line {line}: {mistake}")
+    return mistake
+
+
+def load_settings(
+    root: Path, overrides: Mapping[str, Any] | None = None, default_scale: str = "demo", files: Sequence[Path] = ()
+) -> Settings:
+    """`files` are those that the overrides were read from, for a mistake to be shown in."""
+    overrides, given = overrides or {}, [(path, read_yaml(path)) for path in files]
+    layers = [(root / "config.yaml", values := read_yaml(root / "config.yaml"))]
     scale = str(overrides.get("scale") or values.get("scale") or default_scale)
     overlays = {path.stem: path for path in sorted((root / "scales").glob("*.yaml"))}
     scale = scale if scale in overlays else scale.lower()
     if scale != "paper":
         if scale not in overlays:
             raise unknown_name("scale", scale, [*overlays, "paper"])
-        values = merged(values, read_yaml(overlays[scale]))
-    return validated(Settings, merged(values, overrides) | {"scale": scale})
+        layers.append((overlays[scale], overlay := read_yaml(overlays[scale])))
+        values = merged(values, overlay)
+    try:
+        settings = validated(Settings, merged(values, overrides) | {"scale": scale})
+        check_settings(settings)
+    except SettingError as mistake:
+        in_files = {leaf: value for _, layer in given for leaf, value in leaves(layer).items()}
+        typed = {leaf: value for leaf, value in leaves(overrides).items() if in_files.get(leaf, ...) != value}
+        raise _located(mistake, [*layers, *given, (None, typed)]) from None
+    return settings

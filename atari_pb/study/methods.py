@@ -1,7 +1,8 @@
 """From the names in `methods` and the map of their settings, to what each method is."""
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,12 +11,25 @@ from atari_pb.catalogue.methods import BUILT_IN, DATA_TYPES
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.files import sha256_of
 from atari_pb.specs.code import code_hash
-from atari_pb.specs.fields import AtLeastOne, Maybe, Name, Positive, Section, Several, Table, check_name, one_of
+from atari_pb.specs.fields import (
+    DIVIDES_LATENT,
+    AtLeastOne,
+    Duration,
+    Maybe,
+    Name,
+    Section,
+    Several,
+    Table,
+    check_name,
+    one_of,
+)
 from atari_pb.specs.jobs import EncoderSpec, ForeignSpec
 from atari_pb.specs.protocol import Augmentation, Model, Pretraining
-from atari_pb.specs.validation import merged, narrowed, overridden, validated
+from atari_pb.specs.validation import SettingError, merged, narrowed, overridden, validated
 from atari_pb.study.settings import Settings
 from atari_pb.study.signatures import built_in_signature, read_signature
+
+MOST_METHODS, _LONGEST_CHAIN = 2000, 100
 
 
 class Entry(Section):
@@ -28,7 +42,7 @@ class Entry(Section):
     data_type: Maybe[Annotated[str, one_of("data type", DATA_TYPES)]] = None
     frozen: bool = True
     model: Table[Any] = {}  # noqa: RUF012
-    keep_epochs: Several[Positive] = ()
+    keep_epochs: Several[Duration] = ()
     sweep: Table[AtLeastOne[Any]] = {}  # noqa: RUF012
 
 
@@ -51,12 +65,21 @@ class Method:
     code: str | None = None
     foreign: ForeignSpec | None = None
     kept_from: "Method | None" = None
+    heads: tuple[tuple[str, int], ...] = ()
+    """The options that count a transformer's heads."""
 
     @property
     def is_own(self) -> bool:
         return self.file is not None or self.foreign is not None
 
     def encoder_spec(self, augmentation: Augmentation, seed: int = 0, data: str = "") -> EncoderSpec:
+        # Only here, since a width that suits the methods which run need not suit the others.
+        for key, heads in self.heads:
+            if self.model.latent % math.lcm(4, heads):
+                raise UserError(
+                    f"model.latent ({self.model.latent}) must be a multiple of 4, "
+                    f"and of method_settings.{self.entry}.{key} ({heads})."
+                )
         return EncoderSpec(
             objective=str(self.objective),
             code=self.code,
@@ -75,6 +98,8 @@ def _inherited(settings: Settings, name: str, seen: tuple[str, ...] = ()) -> tup
         raise unknown_name("method", name, [*BUILT_IN, *settings.method_settings])
     if name in seen:
         raise UserError(f"method_settings.{name} is `like` itself.")
+    if len(seen) > _LONGEST_CHAIN:
+        raise UserError(f"method_settings.{seen[0]} starts a chain of more than {_LONGEST_CHAIN} `like`s. Shorten it.")
     values = settings.method_settings.get(name, {})
     if not values.get("like"):
         return name, values
@@ -103,7 +128,7 @@ def _foreign(reference: str) -> tuple[ForeignSpec, Path | None]:
 
 def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) -> Method:
     where = f"method_settings.{name}"
-    entry = validated(Entry, {key: values[key] for key in values if key in Entry.model_fields}, where)
+    entry = _entry(name, values)
     loop = {key: values[key] for key in values if key in Pretraining.model_fields}
     options = {key: values[key] for key in values if key not in Entry.model_fields and key not in loop}
     built_in = BUILT_IN.get(root) if not (entry.objective or entry.encoder) else None
@@ -143,21 +168,34 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
     known = list(signature.options.model_fields) if signature else []
     if stray := [key for key in options if key not in known]:
         hint = unknown_name("setting", stray[0], [*known, *Entry.model_fields, *Pretraining.model_fields])
-        raise UserError(f"In {where}: {'Put a space after the colon.' if ':' in stray[0] else hint}")
+        cure = "Put a space after the colon." if ":" in stray[0] else hint
+        raise SettingError(f"{where}.{stray[0]}", f"In {where}: {cure}")
     if signature is None:
         if loop or entry.keep_epochs:
             raise UserError(f"{name} is not pre-trained here, so {where} cannot set {next(iter(loop), 'keep_epochs')}.")
         return method
     if taken := [key for key in known if key in Entry.model_fields or key in Pretraining.model_fields]:
         raise UserError(f"{signature.name} cannot call a setting '{taken[0]}': the workflow uses that name.")
-    return replace(method, options=validated(signature.options, options, where).model_dump(exclude_defaults=True))
+    checked = validated(signature.options, options, where)
+    fields = signature.options.model_fields
+    heads = tuple((key, value) for key, value in checked if DIVIDES_LATENT in fields[key].metadata and key in options)
+    return replace(method, options=checked.model_dump(exclude_defaults=True), heads=heads)
+
+
+def _entry(name: str, values: dict[str, Any]) -> Entry:
+    known = {key: values[key] for key in values if key in Entry.model_fields}
+    return validated(Entry, known, f"method_settings.{name}")
+
+
+def method_count(settings: Settings, name: str) -> int:
+    """How many methods an entry's sweep and kept epochs make of it."""
+    entry = _entry(name, settings.method_settings.get(name, {}))
+    return math.prod(map(len, entry.sweep.values())) * (1 + len(entry.keep_epochs))
 
 
 def _instances(settings: Settings, name: str) -> Iterator[Method]:
     root, values = _inherited(settings, name)
-    entry = validated(
-        Entry, {key: values[key] for key in values if key in Entry.model_fields}, f"method_settings.{name}"
-    )
+    entry = _entry(name, values)
     for choice in itertools.product(*entry.sweep.values()):
         point = dict(zip(entry.sweep, choice, strict=True))
         method = _method(settings, name, root, merged(values, point))
@@ -196,15 +234,36 @@ def spelt_right(settings: Settings, name: str) -> str:
     return name
 
 
-def resolve_methods(settings: Settings) -> list[Method]:
-    """The listed methods. The settings of the others are checked as far as that needs none of their files."""
-    listed = list(dict.fromkeys(spelt_right(settings, name) for name in settings.methods))
-    own = [name for name in settings.method_settings if {"objective", "encoder"} & set(_inherited(settings, name)[1])]
-    if set(own) & set(listed):  # so that a change in the pipeline is not taken for a gain
-        listed = list(dict.fromkeys([*(spelt_right(settings, name) for name in settings.baselines), *listed]))
-    for name in settings.method_settings:
-        if check_name(name) not in listed + own:
+def _is_own(settings: Settings, name: str) -> bool:
+    return bool({"objective", "encoder"} & set(_inherited(settings, name)[1]))
+
+
+def listed_methods(settings: Settings) -> list[str]:
+    listed = [spelt_right(settings, name) for name in settings.methods]
+    if any(_is_own(settings, name) for name in listed):  # so that a change in the pipeline is not taken for a gain
+        listed = [*(spelt_right(settings, name) for name in settings.baselines), *listed]
+    return list(dict.fromkeys(listed))
+
+
+def check_methods(settings: Settings, but: Collection[str] = ()) -> None:
+    """Check every method's settings, as far as that needs none of the user's files."""
+    counts = {name: method_count(settings, name) for name in settings.method_settings}
+    if sum(counts.values()) > MOST_METHODS:
+        largest = max(counts, key=counts.__getitem__)
+        raise SettingError(
+            f"method_settings.{largest}",
+            f"method_settings makes more than {MOST_METHODS:,} methods, with sweeps and kept epochs. "
+            f"Try fewer values: {largest} has the most.",
+        )
+    for name in counts:
+        if check_name(name) not in but and not _is_own(settings, name):
             list(_instances(settings, name))
+
+
+def resolve_methods(settings: Settings) -> list[Method]:
+    """The listed methods. The settings of the others are checked too."""
+    listed = listed_methods(settings)
+    check_methods(settings, but=listed)
     methods = [method for name in listed for method in _instances(settings, name)]
     names = [method.name for method in methods]
     if twice := [name for name in names if names.count(name) > 1]:

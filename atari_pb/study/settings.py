@@ -11,13 +11,18 @@ from atari_pb.scenarios.ppo import Contrast
 from atari_pb.specs.fields import (
     AtLeastOne,
     Count,
+    Few,
+    Length,
     Maybe,
     Name,
     Natural,
     Pair,
+    Positive,
     Section,
+    Seed,
     Several,
     Share,
+    Size,
     Table,
     one_of,
 )
@@ -28,6 +33,7 @@ from atari_pb.suites import DEFAULT_SUITE, TASKS, find_task
 from atari_pb.suites.atari.presets import PRESETS
 
 ORIGINS = ("download", "teacher", "record", "expert")
+MOST_VARIANTS = 500
 
 
 def _game_or_group(name: Any) -> str:
@@ -97,7 +103,7 @@ class Expert(Section):
 class Record(Section):
     runs: Count
     steps_per_checkpoint: Count
-    last_checkpoint: Natural
+    last_checkpoint: Few
     rows: Count
 
 
@@ -108,12 +114,12 @@ class HeldOut(Section):
 
 
 class Pretrain(Pretraining):
-    seeds: AtLeastOne[Natural]
+    seeds: AtLeastOne[Seed]
     runs: AtLeastOne[Count]
     checkpoints: AtLeastOne[Natural]
     rows: Count
     held_out: Maybe[HeldOut]
-    checks: Count
+    checks: Size
 
 
 class AtcSettings(Section):
@@ -129,9 +135,9 @@ class AtcSettings(Section):
 
 
 class Report(Section):
-    bootstrap_reps: Count
+    bootstrap_reps: Size
     far_ood_normalisers: Annotated[str, one_of("normalisers", ("paper", "expert"))]
-    held_action_episodes: Natural
+    held_action_episodes: Few
     probe_rows: Annotated[Count, Field(ge=20)]
 
 
@@ -141,11 +147,11 @@ class Paths(Section):
 
 
 class Jobs(Section):
-    threads: Count
-    gpus_per_pretraining: Count
-    nodes_per_pretraining: Count
-    per_gpu: Count
-    downloads: Count
+    threads: Length
+    gpus_per_pretraining: Length
+    nodes_per_pretraining: Length
+    per_gpu: Length
+    downloads: Length
     needs_gpu: bool
 
 
@@ -154,6 +160,9 @@ class Cluster(Section):
     partition: Maybe[str]
     gpu_partition: Maybe[str]
     longest_minutes: Count
+    most_memory_mb: Maybe[Count] = None
+    ask_for_limits: bool = True
+    tflops: Annotated[Positive, Field(ge=0.01)] = 30.0
     download_on_login_node: bool
 
 
@@ -164,10 +173,10 @@ class SharedSettings(Section):
     methods: AtLeastOne[Name]
     baselines: Several[Name]
     scenarios: Scenarios
-    seeds: AtLeastOne[Natural]
+    seeds: AtLeastOne[Seed]
     games: Games
     ablations: Several[Name]
-    variants: Table[Variant]
+    variants: Annotated[Table[Variant], Field(max_length=MOST_VARIANTS)]
     mode_change: ModeChange
     emulator: Emulator
     data: Data

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,10 @@ from pydantic import create_model
 
 from atari_pb.errors import UserError
 from atari_pb.specs.code import is_local, local_modules, parse
-from atari_pb.specs.fields import Many, Maybe, Pair, Real, Section, Whole
+from atari_pb.specs.fields import Section
+from atari_pb.study.annotations import checked_type
 
 _PACKAGE_ROOT = Path(__file__).resolve().parents[2]
-_PLAIN: dict[str, Any] = {"int": Whole, "float": Real, "bool": bool, "str": str}
-_GENERIC: dict[str, Any] = {"{0} | None": Maybe, "tuple[{0}, {0}]": Pair, "tuple[{0}, ...]": Many, "list[{0}]": list}
-_TYPES = _PLAIN | {form.format(name): of[kind] for name, kind in _PLAIN.items() for form, of in _GENERIC.items()}
 _UNREAD = object()
 
 
@@ -47,11 +46,11 @@ def _classes(tree: ast.Module) -> dict[str, ast.ClassDef]:
     return {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
 
 
-def _lineage(path: Path, name: str) -> Iterator[ast.ClassDef]:
-    """The class and its bases, as far as their source is ours or local."""
+def _lineage(path: Path, name: str) -> Iterator[tuple[Path, ast.ClassDef]]:
+    """The class and its bases, each with its file, as far as their source is ours or local."""
     tree = parse(path)
     if node := _classes(tree).get(name):
-        yield node
+        yield path, node
         for base in map(ast.unparse, node.bases):
             yield from _lineage(path, base) if base != name else ()
     elif (source := _imported(path, tree).get(name)) and source[0].is_file():
@@ -61,7 +60,7 @@ def _lineage(path: Path, name: str) -> Iterator[ast.ClassDef]:
 def _only_objective(path: Path, tree: ast.Module) -> str:
     objectives: list[str] = []
     for name, node in _classes(tree).items():
-        if any(ast.unparse(base).endswith("Objective") for each in _lineage(path, name) for base in each.bases):
+        if any(ast.unparse(base).endswith("Objective") for _, each in _lineage(path, name) for base in each.bases):
             objectives = [other for other in objectives if other not in map(ast.unparse, node.bases)] + [name]
     if len(objectives) != 1:
         found = (
@@ -73,13 +72,13 @@ def _only_objective(path: Path, tree: ast.Module) -> str:
     return objectives[0]
 
 
-def _field(argument: ast.arg, default: ast.expr | None) -> tuple[Any, Any]:
+def _field(path: Path, argument: ast.arg, default: ast.expr | None) -> tuple[Any, Any]:
     try:
         value = ... if default is None else ast.literal_eval(default)
     except ValueError:
         value = _UNREAD  # the class keeps its own default
-    written = ast.unparse(argument.annotation) if argument.annotation else type(value).__name__
-    return _TYPES.get(written, Any), value
+    annotation = argument.annotation or ast.Name(type(value).__name__)
+    return checked_type(annotation, parse(path), f"In {path}, the annotation of {argument.arg}"), value
 
 
 def read_signature(path: Path, name: str = "") -> Signature:
@@ -89,15 +88,20 @@ def read_signature(path: Path, name: str = "") -> Signature:
     if name not in _classes(tree):
         raise UserError(f"{path} has no class {name}.")
     fields: dict[str, Any] = {}
-    methods = (item for node in _lineage(path, name) for item in node.body if isinstance(item, ast.FunctionDef))
-    if initialiser := next((method for method in methods if method.name == "__init__"), None):
+    initialisers = (
+        (file, item)
+        for file, node in _lineage(path, name)
+        for item in node.body
+        if isinstance(item, ast.FunctionDef) and item.name == "__init__"
+    )
+    for file, initialiser in islice(initialisers, 1):
         arguments = initialiser.args
         if len(arguments.posonlyargs + arguments.args) != 2:
             raise UserError(
                 f"In {path}, {name} must start as __init__(self, parts, *, ...), with settings after the *."
             )
         for argument, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
-            fields[argument.arg] = _field(argument, default)
+            fields[argument.arg] = _field(file, argument, default)
     return Signature(name, create_model(f"{name}Options", __base__=Section, **fields))
 
 

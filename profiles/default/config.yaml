@@ -8,3 +8,9 @@ keep-going: true
 show-failed-logs: true
 # Jobs are many and alike; the default scheduler spends longer on its choice than it gains.
 scheduler: greedy
+
+# Reads --config and --configfile before Snakemake does, so that a mistake in them gets its line.
+__use_yte__: true
+__definitions__:
+  - from atari_pb.cli.config_flags import check_snakemakes_flags
+  - check_snakemakes_flags()

@@ -4,12 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from atari_pb.scenarios.base import CachingScenario, Cost
-from atari_pb.specs.fields import (
-    AtLeastOne,
-    Count,
-    Natural,
-    Table,
-)
+from atari_pb.specs.fields import AtLeastOne, Count, Few, Table
 from atari_pb.specs.jobs import RunSpec
 from atari_pb.specs.protocol import Optimisation
 
@@ -23,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Cloning(Optimisation):
-    cached_views: Natural
+    cached_views: Few
 
 
 class CloningSection(Cloning):

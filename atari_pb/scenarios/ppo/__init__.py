@@ -7,16 +7,7 @@ from pydantic import model_validator
 
 from atari_pb.errors import UserError
 from atari_pb.scenarios.base import Cost, Scenario
-from atari_pb.specs.fields import (
-    Count,
-    Maybe,
-    Natural,
-    NonNegative,
-    Pair,
-    Positive,
-    Section,
-    Share,
-)
+from atari_pb.specs.fields import Count, Few, Length, Maybe, Natural, NonNegative, Pair, Positive, Section, Share, Size
 from atari_pb.specs.jobs import RunSpec
 from atari_pb.specs.protocol import Augmentation, Beta
 
@@ -28,12 +19,14 @@ if TYPE_CHECKING:
     from atari_pb.scenarios.networks import Head
     from atari_pb.training.workspace import Workspace
 
+_MOST_ITERATIONS = 10**7
+
 
 class PPO(Section):
     steps: Count
-    environments: Count
-    rollout: Count
-    epochs: Count
+    environments: Length
+    rollout: Size
+    epochs: Length
     minibatches: Count
     lr: Positive
     betas: Pair[Beta]
@@ -51,9 +44,14 @@ class PPO(Section):
         return self.environments * self.rollout
 
     @model_validator(mode="after")
-    def _check_minibatches(self) -> Self:
+    def _check_rollouts(self) -> Self:
         if self.minibatches > self.iteration_steps:
             raise UserError(f"{self.iteration_steps} steps of a rollout cannot fill {self.minibatches} minibatches.")
+        if self.steps > _MOST_ITERATIONS * self.iteration_steps:
+            raise UserError(
+                f"online_ppo.steps makes more than {_MOST_ITERATIONS:,} iterations. "
+                "Lower it, or raise environments or rollout."
+            )
         return self
 
 
@@ -65,11 +63,11 @@ class Contrast(Section):
     updates: Natural
     initial_updates: Natural
     replay_size: Count
-    batch_size: Count
-    sequence: Count
-    future: Natural
-    code: Count
-    hidden: Count
+    batch_size: Size
+    sequence: Length
+    future: Few
+    code: Size
+    hidden: Size
     shift_chance: Share
     keep_rate: Share
     lr: Positive

@@ -8,15 +8,20 @@ from pydantic import Field, model_validator
 from atari_pb.errors import UserError
 from atari_pb.scenarios.base import CachingScenario, Cost
 from atari_pb.specs.fields import (
+    LARGEST_LENGTH,
+    Atoms,
     Count,
+    Few,
+    Interval,
+    Length,
     Maybe,
     Natural,
     NonNegative,
     Pair,
     Positive,
-    Real,
     Section,
     Share,
+    Size,
     Table,
 )
 from atari_pb.specs.jobs import EmulatorSpec, RunSpec, Spec
@@ -34,17 +39,17 @@ if TYPE_CHECKING:
 class Rainbow(Section):
     steps: Count
     learning_starts: Count
-    updates_per_step: Positive
-    batch_size: Count
+    updates_per_step: Annotated[Positive, Field(le=LARGEST_LENGTH)]
+    batch_size: Size
     lr: Positive
     betas: Pair[Beta]
     eps: Positive
     clip: Maybe[Positive]
     weight_decay: ClassVar[float] = 0.0
     gamma: Share
-    n_step: Count
-    atoms: Annotated[Count, Field(ge=2)]
-    support: Pair[Real]
+    n_step: Length
+    atoms: Atoms
+    support: Interval
     dueling: bool
     keep_rate: Share
     replay_size: Count
@@ -53,12 +58,10 @@ class Rainbow(Section):
     epsilon: Pair[Share]
     epsilon_from: Natural
     epsilon_steps: Count
-    cached_views: Natural
+    cached_views: Few
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
-        if self.support[0] >= self.support[1]:
-            raise UserError("support must be [low, high].")
         if not self.n_step < self.learning_starts < self.steps:
             raise UserError(
                 f"learning_starts ({self.learning_starts}) must lie between n_step ({self.n_step}) "

@@ -1,0 +1,71 @@
+"""A YAML loader that refuses a key given twice, and a document that its anchors or its depth would blow up."""
+
+from typing import Any
+
+import yaml
+
+LONGEST, DEEPEST = 200_000, 32
+"""Characters of keys and values with every alias written out, and levels of nesting."""
+
+
+def _refusal(problem: str, mark: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+
+
+class BoundedLoader(yaml.SafeLoader):
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._length = self._depth = self._deepest = 0
+        self._measured: dict[yaml.Node | None, tuple[int, int]] = {}
+        """The length and the height of each finished node."""
+
+    def _grow(self, length: int, depth: int, mark: Any) -> None:
+        self._length, self._deepest = self._length + length, max(self._deepest, depth)
+        if self._length > LONGEST:
+            raise _refusal(f"the settings pass {LONGEST:,} characters, with each alias written out", mark)
+        if depth > DEEPEST:
+            raise _refusal(f"the settings are nested more than {DEEPEST} deep", mark)
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        event = self.peek_event()
+        if isinstance(event, yaml.AliasEvent):
+            if (node := super().compose_node(parent, index)) not in self._measured:
+                raise _refusal(f"*{event.anchor} is inside its own anchor", event.start_mark)
+            length, height = self._measured[node]
+            self._grow(length, self._depth + height, event.start_mark)
+            return node
+        start, outer_deepest, self._deepest = self._length, self._deepest, 0
+        self._depth += 1
+        self._grow(1 + len(getattr(event, "value", "")), self._depth, event.start_mark)
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        self._measured[node] = (self._length - start, self._deepest - self._depth)
+        self._deepest = max(self._deepest, outer_deepest)
+        return node
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if isinstance(key.value, str) and key.value != "<<":
+                if key.value in seen:  # YAML would keep the last one, and drop a whole section without a word
+                    raise _refusal(f"'{key.value}' is given twice", key.start_mark)
+                seen.add(key.value)
+        return node
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, KeyError, AttributeError):  # such as a date in month 13, or `!!bool maybe`
+            kind = node.tag.rpartition(":")[2]
+            raise _refusal(f"'{node.value:.40}' is no {kind}. Put text in quotes", node.start_mark) from None
+
+
+def key_line(text: str, key: str) -> int:
+    """The line of a key that is written a.b.c, or of as much of it as the text spells out."""
+    node, line, rest = yaml.compose(text, BoundedLoader), 1, f"{key}."
+    while isinstance(node, yaml.MappingNode):
+        if not (found := [pair for pair in node.value if rest.startswith(f"{pair[0].value}.")]):
+            break
+        name, node = max(found, key=lambda pair: len(pair[0].value))
+        line, rest = name.start_mark.line + 1, rest.removeprefix(f"{name.value}.")
+    return line
