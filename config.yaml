@@ -319,4 +319,7 @@ cluster: # under the SLURM profile; empty means the cluster's default
   partition:
   gpu_partition: # empty for the same as partition
   longest_minutes: 2880 # no job asks for more; one that runs out goes on from its resume state
+  most_memory_mb: # no job asks for more
+  ask_for_limits: true # keep within the partition's time and memory too, as scontrol shows them
+  tflops: 30 # what one GPU keeps up in training, which sizes the requests for time
   download_on_login_node: true # for clusters whose compute nodes have no network

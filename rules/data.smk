@@ -101,11 +101,12 @@ rule train_agent:
         TRAIN_AGENT.output,
     log:
         TRAIN_AGENT.log,
+    retries: placement.retries("train_agent")
     conda:
         ENVIRONMENT
     threads: planner.settings.jobs.threads
     resources:
-        **placement.resources(mem_mb=16000, minutes=1440, gpus=TRAIN_AGENT.gpus),
+        **placement.resources(mem_mb=16000, minutes=1440, gpus=TRAIN_AGENT.gpus, job=TRAIN_AGENT.job),
     params:
         command=TRAIN_AGENT.command,
     shell:

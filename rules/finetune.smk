@@ -17,14 +17,16 @@ for scenario in SCENARIOS.values():
             RUN.output,
         log:
             RUN.log,
+        retries: placement.retries(scenario.name)
         conda:
             ENVIRONMENT
         threads: planner.settings.jobs.threads
         resources:
             **placement.resources(
-                mem_mb=scenario.memory_mb(scenario.settings_in(planner.settings), planner.settings.compute),
+                mem_mb=scenario.memory_mb,
                 minutes=scenario.minutes,
                 gpus=RUN.gpus,
+                job=RUN.job,
             ),
         params:
             command=RUN.command,

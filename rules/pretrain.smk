@@ -32,6 +32,7 @@ rule pretrain:
         PRETRAIN.output,
     log:
         PRETRAIN.log,
+    retries: placement.retries("pretrain")
     wildcard_constraints:
         name=r"(?!random-|foreign-)[^/]*",
     conda:
@@ -43,6 +44,7 @@ rule pretrain:
             minutes=1440,
             gpus=PRETRAIN.gpus,
             nodes=planner.settings.jobs.nodes_per_pretraining,
+            job=PRETRAIN.job,
         ),
     params:
         command=PRETRAIN.command,

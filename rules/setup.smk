@@ -27,8 +27,13 @@ def forced(arguments):
     return {*(arguments.forcerun or ()), *(arguments.targets if arguments.force else ())} - {"all"}
 
 
-def load_planner():
-    arguments = command_line()
+def submitted_together(arguments):
+    """By rule, how many jobs share a submission, whose memory is the sum of theirs."""
+    groups, sizes = (dict(pair.split("=", 1) for pair in pairs or ()) for pairs in (arguments.groups, arguments.group_components))
+    return {name: int(sizes.get(group, 1)) for name, group in groups.items()}
+
+
+def load_planner(arguments):
     cluster = arguments.executor == "slurm" or not workflow.is_main_process
     caller = os.environ.get("ATARI_PB_CALLER")  # the folder in which `evaluate` or `pretrain` was called
     # A cluster job may start days later. It takes the main process's settings, and not today's config files.
@@ -51,14 +56,16 @@ def load_planner():
 # A DAG of 20,000 jobs is millions of objects that stay. Looking through them for garbage is wasted time.
 gc.set_threshold(500_000)
 
+ARGUMENTS = command_line()
 with exit_on_user_error():
-    planner = load_planner()
+    planner = load_planner(ARGUMENTS)
 placement = planner.placement
 
 if workflow.is_main_process:
     print(banner(planner.settings, config), file=sys.stderr)
     if placement.cluster:
         os.environ.update(ATARI_PB_SETTINGS=planner.settings.model_dump_json())
+        placement.fit_to(planner.study.jobs.values(), ARGUMENTS.retries, submitted_together(ARGUMENTS))
     limit_resources(placement.limits(), placement.cluster)
 
 ENVIRONMENT = "../envs/atari-pb.yaml"

@@ -4,7 +4,6 @@ It counts passes through the backbone and emulator steps, which is nearly all th
 and start-up are a flat allowance, and an episode is taken to last 2,000 steps, so expect a factor of two.
 """
 
-import math
 import time
 from collections.abc import Callable
 from functools import cache
@@ -26,6 +25,7 @@ from atari_pb.specs.jobs import (
 )
 from atari_pb.specs.protocol import Play
 from atari_pb.specs.site import Compute
+from atari_pb.study.demands import rows_of, windows_of
 from atari_pb.study.jobs import Job
 from atari_pb.suites import DEFAULT_OBSERVATIONS, TASKS
 from atari_pb.suites.atari.environment import AtariEnv
@@ -43,10 +43,6 @@ def _seconds_per_call(work: Callable[[], object]) -> float:
         work()
         calls += 1
     return (time.perf_counter() - started) / calls
-
-
-def _rows(job: Job) -> int:
-    return sum(parent.spec.model_dump()["rows"] for parent in job.inputs.get("slices", ()))
 
 
 class Estimator:
@@ -106,11 +102,11 @@ class Estimator:
         spec = job.spec
         if isinstance(spec, EncoderSpec) and "full_run" not in job.inputs:
             still, learning = self._passes_per_window(spec, job.extras.file)
-            windows = _rows(job) * min(spec.training.epochs, spec.training.stop_epoch or math.inf)
+            windows = windows_of(job, spec)
             cost = Cost(windows * still, windows * learning, windows / spec.training.batch_size)
             return self._training(cost, spec.model.backbone)
         if isinstance(spec, RunSpec):
-            training = self._training(SCENARIOS[job.rule].cost(spec, _rows(job)), spec.model.backbone)
+            training = self._training(SCENARIOS[job.rule].cost(spec, rows_of(job)), spec.model.backbone)
             return training + self._playing(spec.emulator, spec.play, spec.model.backbone)
         if isinstance(spec, AgentSpec):
             return self._training(spec.rainbow.cost(frozen=False), spec.model.backbone)

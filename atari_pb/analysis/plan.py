@@ -4,15 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from atari_pb.catalogue.backbones import BACKBONES
+from atari_pb.analysis.disk import UNPLUGGED_BYTES, Disk, downloaded_rows, size
 from atari_pb.errors import unknown_name
-from atari_pb.specs.jobs import DownloadSpec
 from atari_pb.study.atc_study import AtcStudy
 from atari_pb.study.jobs import Job, unfinished
 from atari_pb.study.reports import Reports
 
-# Bytes a row: in a busy game's slice, and at most in the original files and in RL Unplugged's.
-_SLICE_BYTES, _ORIGINAL_BYTES, _UNPLUGGED_BYTES = 350, 300, 700
+_ORIGINAL_BYTES = 300
+"""Of a row in the original files, at most."""
 
 
 def jobs_left(reports: Reports, targets: Sequence[str]) -> list[Job]:
@@ -40,33 +39,6 @@ def jobs_left(reports: Reports, targets: Sequence[str]) -> list[Job]:
     return unfinished(wanted)
 
 
-def _size(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"
-
-
-def downloaded_rows(jobs: Sequence[Job]) -> int:
-    """A prefix is fetched once, as far as its longest request."""
-    longest: dict[object, int] = defaultdict(int)
-    for job in jobs:
-        if job.rule == "download" and isinstance(spec := job.spec, DownloadSpec):
-            file = (spec.game, spec.run, spec.checkpoints)
-            longest[file] = max(longest[file], spec.rows)
-    return sum(longest.values())
-
-
-def disk_bytes(jobs: Sequence[Job]) -> int:
-    total = downloaded_rows(jobs) * _UNPLUGGED_BYTES
-    for job in jobs:
-        spec = job.spec.model_dump()
-        if job.path.suffix == ".slice" or job.rule == "train_agent":
-            total += spec["rows"] * len(spec.get("log_from", [0])) * _SLICE_BYTES
-        elif job.rule in ("pretrain", "initialise"):
-            total += 4 * BACKBONES[spec.get("model", spec)["backbone"]].parameters
-        else:
-            total += 50_000
-    return total
-
-
 def describe(reports: Reports, targets: Sequence[str] = (), timing: bool = True) -> str:
     settings, jobs = reports.study.settings, jobs_left(reports, targets)
     by_rule: dict[str, list[Job]] = defaultdict(list)
@@ -88,7 +60,7 @@ def describe(reports: Reports, targets: Sequence[str] = (), timing: bool = True)
             "downloads aside. They come from a short measurement: expect a factor of two."
         ]
     rows = downloaded_rows(jobs)
-    fetched = f"at most {_size(rows * _ORIGINAL_BYTES)}, or {_size(rows * _UNPLUGGED_BYTES)} from RL Unplugged"
+    fetched = f"at most {size(rows * _ORIGINAL_BYTES)}, or {size(rows * UNPLUGGED_BYTES)} from RL Unplugged"
     return "\n".join(
         [
             f"Scale {settings.scale}: what is left to do for {', '.join(targets) or 'all'}, figures and tables aside.",
@@ -98,7 +70,7 @@ def describe(reports: Reports, targets: Sequence[str] = (), timing: bool = True)
                 for rule, group in [*sorted(by_rule.items()), ("total", jobs)]
             ),
             f"Downloads: {rows:,} rows, {fetched}." if rows else "Downloads: none.",
-            f"Disk: about {_size(disk_bytes(jobs))}, and the resume state of the jobs that are running.",
+            *Disk(jobs, settings).lines(),
             *footer,
         ]
     )

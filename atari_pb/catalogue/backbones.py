@@ -7,16 +7,19 @@ class Backbone(NamedTuple):
     function: str
     """`module:function`"""
     parameters: int
-    """On the default suite's observations."""
+    """On the default suite's observations, as are the two below."""
+    features: tuple[int, int, int]
+    flop: float
+    """Of one forward pass."""
 
 
 BACKBONES = {
-    "resnet50": Backbone("atari_pb.models.backbones:resnet50", 23_458_048),
-    "resnet18": Backbone("atari_pb.models.backbones:resnet18", 11_170_048),
-    "resnet18_half": Backbone("atari_pb.models.backbones:resnet18_half", 2_813_184),
-    "nature_cnn": Backbone("atari_pb.models.backbones:nature_cnn", 77_984),
-    "atc_cnn": Backbone("atari_pb.models.backbones:atc_cnn", 77_984),
-    "atc_cnn_wide": Backbone("atari_pb.models.backbones:atc_cnn_wide", 295_232),
-    "small_cnn": Backbone("atari_pb.models.backbones:small_cnn", 79_936),
-    "tiny_cnn": Backbone("atari_pb.models.backbones:tiny_cnn", 24_640),
+    "resnet50": Backbone("atari_pb.models.backbones:resnet50", 23_458_048, (2048, 6, 6), 4.91e9),
+    "resnet18": Backbone("atari_pb.models.backbones:resnet18", 11_170_048, (512, 6, 6), 2.14e9),
+    "resnet18_half": Backbone("atari_pb.models.backbones:resnet18_half", 2_813_184, (256, 6, 6), 6.08e8),
+    "nature_cnn": Backbone("atari_pb.models.backbones:nature_cnn", 77_984, (64, 7, 7), 1.55e7),
+    "atc_cnn": Backbone("atari_pb.models.backbones:atc_cnn", 77_984, (64, 7, 7), 1.55e7),
+    "atc_cnn_wide": Backbone("atari_pb.models.backbones:atc_cnn_wide", 295_232, (128, 7, 7), 4.88e7),
+    "small_cnn": Backbone("atari_pb.models.backbones:small_cnn", 79_936, (256, 6, 6), 7.83e6),
+    "tiny_cnn": Backbone("atari_pb.models.backbones:tiny_cnn", 24_640, (64, 6, 6), 3.85e6),
 }

@@ -2,20 +2,26 @@
 
 import re
 import shutil
-import subprocess
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from importlib import metadata
+from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from atari_pb.analysis.plan import disk_bytes, jobs_left
+from atari_pb.analysis.disk import Disk, size
+from atari_pb.analysis.plan import jobs_left
 from atari_pb.cli.config_flags import settings_from
+from atari_pb.data.transports import find_gsutil
 from atari_pb.errors import UserError
+from atari_pb.specs.site import Compute
 from atari_pb.study.atc_study import atc_jobs
 from atari_pb.study.data_jobs import Task
-from atari_pb.study.jobs import side_path
+from atari_pb.study.gpus import driver_cuda, visible_gpus
+from atari_pb.study.jobs import TRAINING_RULES, side_path
+from atari_pb.study.partitions import Partitions
+from atari_pb.study.placement import Placement
 from atari_pb.study.reports import Reports
 from atari_pb.study.study import Study
 from atari_pb.suites.atari.games import GAMES, REDRAWN_GAMES
@@ -39,9 +45,17 @@ def packages(reports: Reports) -> Iterator[Finding]:
     )
     yield ("FAIL", f"{'; '.join(wrong)}. Install the package again.") if wrong else ("ok", versions)
     if any(re.match("gs://", source.location) for source in reports.study.settings.data.sources):
-        yield (
-            ("ok", "gsutil is there") if shutil.which("gsutil") else ("FAIL", "a gs:// source needs the `gsutil` extra")
-        )
+        yield _gsutil()
+
+
+def _gsutil() -> Finding:
+    if (program := find_gsutil()) is None:
+        return "FAIL", "a gs:// source needs gsutil. Install the Google Cloud SDK, or the `gsutil` extra."
+    with Path(program).open("rb") as file:
+        from_pip = b"gslib" in file.read(4096)  # pip's launcher imports the package; the SDK's is a shell script
+    if from_pip:
+        return "note", f"{program} is pip's gsutil, which cannot log in. A closed bucket needs the Google Cloud SDK's."
+    return "ok", f"gsutil is {program}"
 
 
 def roms(reports: Reports) -> Iterator[Finding]:
@@ -63,18 +77,60 @@ def roms(reports: Reports) -> Iterator[Finding]:
         yield "note", f"{', '.join(unlike)} look different from their data without emulator.roms (docs/data.md)"
 
 
+def _old_driver(built_for: str | None) -> str | None:
+    """Within one major version of CUDA, an older driver will do."""
+    offered = driver_cuda()
+    if built_for and offered and int(offered.split(".")[0]) < int(built_for.split(".")[0]):
+        return (
+            f"the driver goes up to CUDA {offered}, and this torch is built for {built_for}. "
+            f"Update the driver, or install a torch for CUDA {offered} or older."
+        )
+    return None
+
+
+def _has_code_for(capability: tuple[int, int], architectures: list[str]) -> bool:
+    """A binary (sm_) runs on later cards of its own generation, and PTX (compute_) on all later ones."""
+    built = [
+        (kind, divmod(int(number), 10)) for kind, number in re.findall(r"(sm|compute)_(\d+)", " ".join(architectures))
+    ]
+    return not built or any(
+        arch <= capability and (kind == "compute" or arch[0] == capability[0]) for kind, arch in built
+    )
+
+
+def _card(number: int) -> Finding:
+    import torch
+
+    from atari_pb.training.devices import Hardware
+
+    card, architectures = torch.cuda.get_device_properties(number), torch.cuda.get_arch_list()
+    if not _has_code_for((card.major, card.minor), architectures):
+        return "FAIL", (
+            f"{card.name} is sm_{card.major}{card.minor}, and torch {torch.__version__} has code only for "
+            f"{', '.join(architectures)}. Install a build that has it, or hide the card with CUDA_VISIBLE_DEVICES."
+        )
+    try:
+        Hardware(Compute(device="cuda"), number)
+    except UserError as error:
+        return "FAIL", f"{card.name}: {str(error).replace('Run `atari-pb doctor`.', 'Check it with nvidia-smi.')}"
+    return "ok", f"{card.name} ({card.total_memory / 1e9:.0f} GB) runs a kernel"
+
+
 def gpu(reports: Reports) -> Iterator[Finding]:
     import torch
 
-    from atari_pb.study.gpus import visible_gpus
-
-    cards = [torch.cuda.get_device_properties(number) for number in range(torch.cuda.device_count())]
-    if cards:
-        yield "ok", ", ".join(f"{card.name} ({card.total_memory / 1e9:.0f} GB)" for card in cards)
+    # torch counts cards through NVML, even where CUDA itself cannot start.
+    cards = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    findings = list(dict.fromkeys(map(_card, cards)))
+    if not any(state == "ok" for state, _ in findings) and (old := _old_driver(torch.version.cuda)):
+        yield "FAIL", old
+    elif findings:
+        yield from findings
     elif torch.backends.mps.is_available():
         yield "ok", "Apple's GPU, through MPS"
     elif visible_gpus():
-        yield "FAIL", f"there is one, but torch {torch.__version__} cannot use it. Install a CUDA build."
+        cure = "Check it with nvidia-smi." if torch.version.cuda else "Install a CUDA build."
+        yield "FAIL", f"there is one, but torch {torch.__version__} cannot use it. {cure}"
     elif reports.study.settings.jobs.needs_gpu and not shutil.which("sbatch"):
         yield "FAIL", f"none, and scale {reports.study.settings.scale} needs one"
     else:
@@ -82,14 +138,17 @@ def gpu(reports: Reports) -> Iterator[Finding]:
 
 
 def disk(reports: Reports) -> Iterator[Finding]:
-    site, needed = reports.study.site, disk_bytes(jobs_left(reports, ()))
+    site, left = reports.study.site, Disk(jobs_left(reports, ()), reports.study.settings)
+    here, on_cluster = (left.kept + left.policies + left.working(cluster).total for cluster in (False, True))
     for folder in dict.fromkeys([site.results, site.data]):
         free = shutil.disk_usage(
             next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
         ).free
+        needs = f"{size(here)} needed on this machine, and {size(on_cluster)} under the SLURM profile"
+        short_on_cluster = free <= on_cluster and shutil.which("sbatch")
         yield (
-            "ok" if free > needed else "FAIL",
-            f"{free / 1e9:,.1f} GB free for {folder}; {needed / 1e9:,.1f} GB needed",
+            "FAIL" if free <= here else "note" if short_on_cluster else "ok",
+            f"{size(free)} free for {folder}; {needs}",
         )
     own = {side_path(site, path, "resume") for path in (*reports.study.jobs, *atc_jobs(reports.study.settings))}
     others = [path.parent for path in (site.results / "resume").rglob("state.safetensors") if path.parent not in own]
@@ -98,22 +157,30 @@ def disk(reports: Reports) -> Iterator[Finding]:
 
 
 def slurm(reports: Reports) -> Iterator[Finding]:
-    if not shutil.which("sinfo"):
+    if not shutil.which("scontrol"):
         yield "note", "not installed; only the SLURM profile needs it"
         return
-    try:
-        answer = subprocess.run(["sinfo", "--noheader", "--format=%R"], capture_output=True, text=True, timeout=15)
-    except subprocess.TimeoutExpired:
-        answer = None
-    if answer is None or answer.returncode:
-        yield "note", "installed, but sinfo gets no answer; only the SLURM profile needs it"
+    cluster, partitions = reports.study.settings.cluster, Partitions()
+    if not (found := partitions.names):
+        yield "note", "installed, but scontrol gets no answer; only the SLURM profile needs it"
         return
-    cluster, found = reports.study.settings.cluster, answer.stdout.split()
     named = ",".join(filter(None, (cluster.partition, cluster.gpu_partition))).split(",")
     if unknown := [name for name in named if name and name not in found]:
         yield "FAIL", f"there is no partition {unknown[0]}; there are {', '.join(found)}"
-    else:
-        yield "ok", f"partitions {', '.join(found)}"
+        return
+    yield "ok", f"partitions {', '.join(found)}"
+    most = 1e6 * partitions.limits(cluster.gpu_partition or cluster.partition, gpu=True).mem_mb
+    placement = Placement(reports.study.settings, cluster=True)
+    needs = {job: placement.memory_bytes(job) for job in jobs_left(reports, ()) if job.rule in TRAINING_RULES}
+    if large := [job for job in needs if needs[job] > most]:
+        largest = max(large, key=needs.__getitem__)
+        yield (
+            "note",
+            (
+                f"{len(large):,} jobs may need more memory than the partition's {size(most)}, "
+                f"such as {size(needs[largest])} for {largest.name}"
+            ),
+        )
 
 
 def main(options: Namespace) -> None:

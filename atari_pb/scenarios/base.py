@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from atari_pb.specs.fields import Section
 from atari_pb.specs.jobs import RunSpec
-from atari_pb.specs.protocol import Augmentation
-from atari_pb.specs.site import Compute
+from atari_pb.specs.protocol import Augmentation, Model
+from atari_pb.specs.sizes import TRAINED_BYTES, WEIGHT_BYTES, backbone_of, head_parameters
 from atari_pb.specs.task import Box, Discrete
 from atari_pb.specs.validation import narrowed, overridden
+from atari_pb.suites import TASKS
 
 if TYPE_CHECKING:
     from torch import nn
@@ -38,6 +39,23 @@ class Cost:
     env_steps: float = 0.0
 
 
+@dataclass(frozen=True)
+class Footprint:
+    """The bytes that a job holds or leaves."""
+
+    state: int = 0
+    """Its resume state, at its largest."""
+    cache: int = 0
+    policy: int = 0
+
+
+def policy_parameters(model: Model, game: str, trains_backbone: bool, outputs_per_action: int = 1) -> int:
+    """Those that a run trains and keeps. A head may have one output more than the actions, for a value."""
+    actions = TASKS[game].actions
+    outputs = (1 + (actions.count if isinstance(actions, Discrete) else actions.size)) * outputs_per_action
+    return head_parameters(model, outputs) + trains_backbone * backbone_of(model).parameters
+
+
 class Scenario(ABC, Generic[SectionT, SpecT]):
     """Planning imports its module, so torch is imported inside `head` and `trainer`."""
 
@@ -51,7 +69,8 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
     needs_demonstrations = False
     leaves_encoder = False
     """Whether a run that trains the backbone leaves it as an encoder file."""
-    minutes = 240
+    memory_mb, minutes = 8000, 240
+    """The least that a run asks of a cluster. It asks for more where its `footprint` or its `cost` needs more."""
     curve_axes = ("Steps", "Normalised training score")
     curve_is_score = True
 
@@ -69,8 +88,10 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
     def augmentation(self, section: SectionT, shared: Augmentation) -> Augmentation:
         return shared
 
-    def memory_mb(self, section: SectionT, compute: Compute) -> int:
-        return 8000
+    def footprint(self, spec: SpecT, rows: int) -> Footprint:
+        """By default that of one policy under Adam. `rows` counts the demonstrations."""
+        weights = policy_parameters(spec.model, spec.emulator.game, spec.trains_backbone)
+        return Footprint(state=TRAINED_BYTES * weights, policy=WEIGHT_BYTES * weights)
 
     @abstractmethod
     def cost(self, spec: SpecT, rows: int) -> Cost:
@@ -87,12 +108,11 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
 class CachingScenario(Scenario[SectionT, SpecT]):
     """One whose section has `cached_views`, and an `augmentation` of its own."""
 
+    memory_mb = 6000
+
     def training(self, section: Any, frozen: bool) -> Section:
         training = narrowed(cast(type[Section], self.spec.model_fields["training"].annotation), section)
         return training if frozen else training.model_copy(update={"cached_views": 0})
 
     def augmentation(self, section: Any, shared: Augmentation) -> Augmentation:
         return overridden(shared, section.augmentation, f"{self.name}.augmentation")
-
-    def memory_mb(self, section: Any, compute: Compute) -> int:
-        return 6000 + round(1000 * compute.cache_memory_gb * (section.cached_views > 0))

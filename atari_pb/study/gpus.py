@@ -3,6 +3,7 @@
 import fcntl
 import os
 import platform
+import re
 import shutil
 import subprocess
 import tempfile
@@ -23,6 +24,14 @@ def visible_gpus() -> list[str]:
         return []
     answer = subprocess.run(["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True)
     return answer.stdout.split() if answer.returncode == 0 else []
+
+
+def driver_cuda() -> str | None:
+    """The newest version of CUDA that NVIDIA's driver can run."""
+    if not shutil.which("nvidia-smi"):
+        return None
+    answer = subprocess.run(["nvidia-smi"], capture_output=True, text=True).stdout
+    return found[1] if (found := re.search(r"CUDA Version\s*:\s*(\d+\.\d+)", answer)) else None
 
 
 def has_apple_gpu() -> bool:

@@ -1,12 +1,17 @@
 """The GPUs, memory, time and partition that jobs ask for, on one machine or on a cluster."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from atari_pb.errors import UserError
+from atari_pb.study.demands import gpu_seconds, memory_bytes
 from atari_pb.study.gpus import has_apple_gpu, visible_gpus
 from atari_pb.study.jobs import TRAINING_RULES, Job
+from atari_pb.study.partitions import Limits, Partitions
 from atari_pb.study.settings import Settings
+
+_MOST_MEMORY_GROWTH = 3.5
 
 
 class Placement:
@@ -16,6 +21,11 @@ class Placement:
         self.gpus = visible_gpus() if wants_gpu and not cluster else []
         """This machine's, which the workflow shares out itself."""
         self._asks_for_gpus = wants_gpu if cluster else bool(self.gpus)
+        most = Limits(settings.cluster.most_memory_mb or math.inf, settings.cluster.longest_minutes)
+        self._most = {False: most, True: most}
+        """For a job without a GPU, and with one."""
+        self._retries, self._allocations = 0, dict[str, int]()
+        self._together: Mapping[str, int] = {}
         if self._jobs.nodes_per_pretraining > 1 and not cluster:
             raise UserError("jobs.nodes_per_pretraining is above 1, which needs the SLURM profile.")
         if self.gpus and self._jobs.gpus_per_pretraining > len(self.gpus):
@@ -43,29 +53,73 @@ class Placement:
         # The executor strips the allocation's size from the environment, and srun would take one node.
         return f"srun --nodes={nodes} --ntasks={nodes} --cpus-per-task={cpus} "
 
+    def fit_to(self, jobs: Iterable[Job], retries: int, submitted_together: Mapping[str, int]) -> None:
+        """For the process that submits the jobs. `submitted_together` counts, by rule, those that share a request."""
+        cluster, self._retries, self._together = self._settings.cluster, retries, submitted_together
+        if cluster.ask_for_limits:
+            partitions = Partitions()
+            self._most = {gpu: most & partitions.limits(self._partition(gpu), gpu) for gpu, most in self._most.items()}
+        for job in jobs:
+            allocations = math.ceil(self._minutes(job) / self._most[bool(self.gpu_count(job))].minutes)
+            self._allocations[job.rule] = max(self._allocations.get(job.rule, 1), allocations)
+
+    def retries(self, rule: str) -> int | None:
+        """A job that no allocation is long enough for runs out of time on purpose, which should use up no retry."""
+        return self._retries + self._allocations.get(rule, 1) - 1 if self._retries else None
+
+    def _partition(self, gpu: bool) -> str | None:
+        cluster = self._settings.cluster
+        return cluster.gpu_partition if gpu and cluster.gpu_partition else cluster.partition
+
+    def _processes(self, job: Job) -> tuple[int, int]:
+        """On a node, and in all."""
+        each, nodes = self._jobs.gpus_per_pretraining, self._jobs.nodes_per_pretraining
+        return (each, each * nodes) if job.rule == "pretrain" else (1, 1)
+
+    def memory_bytes(self, job: Job) -> float:
+        return memory_bytes(job, self._settings.compute, self._processes(job)[0])
+
+    def _minutes(self, job: Job) -> float:
+        return gpu_seconds(job, self._settings.cluster.tflops * self._processes(job)[1]) / 60
+
     def resources(
-        self, mem_mb: int, minutes: int, gpus: Callable[[Any], int] | None = None, nodes: int = 1
+        self,
+        mem_mb: int,
+        minutes: int,
+        gpus: Callable[[Any], int] | None = None,
+        nodes: int | None = None,
+        job: Callable[[Any], Job] | None = None,
     ) -> dict[str, Any]:
-        """A rule's resources. On a cluster, each retry asks for more memory and time."""
+        """A rule's resources. On a cluster they are the least that it asks for: its `job` may need more, and each
+        retry asks for more, as far as the partition allows."""
         resources: dict[str, Any] = {"mem_mb": mem_mb, "runtime": minutes}
         if gpus is not None and self._asks_for_gpus:
             resources["gpu"] = gpus
         if not self.cluster:
             return resources
-        cluster = self._settings.cluster
-        resources["mem_mb"] = lambda wildcards, attempt: mem_mb * (attempt + 1) // 2
-        resources["runtime"] = lambda wildcards, attempt: min(minutes * attempt, cluster.longest_minutes)
-        if nodes > 1:
+
+        def on_gpu(wildcards: Any) -> bool:
+            return bool(gpus and gpus(wildcards))
+
+        def memory(wildcards: Any, attempt: int, rulename: str) -> int:
+            needed = self.memory_bytes(job(wildcards)) / 1e6 if job else 0
+            asked = max(mem_mb, 1000 * math.ceil(needed / 1000)) * min((attempt + 1) / 2, _MOST_MEMORY_GROWTH)
+            return int(min(asked, self._most[on_gpu(wildcards)].mem_mb / self._together.get(rulename, 1)))
+
+        def runtime(wildcards: Any, attempt: int) -> int:
+            needed = math.ceil(self._minutes(job(wildcards))) if job else 0
+            return int(min(max(minutes, needed) * attempt, self._most[on_gpu(wildcards)].minutes))
+
+        resources |= {"mem_mb": memory, "runtime": runtime}
+        if nodes:  # without it, SLURM may spread the GPUs of one torchrun over several nodes
+            resources["nodes"] = nodes
+        if nodes and nodes > 1:
             # `mpi` has the executor leave srun to us. GPUs are then asked for by node, and tasks not by GPU.
-            resources |= {"mpi": "srun", "nodes": nodes, "tasks": nodes, "tasks_per_gpu": 0}
+            resources |= {"mpi": "srun", "tasks": nodes, "tasks_per_gpu": 0}
             if resources.pop("gpu", None):
                 resources["gres"] = f"gpu:{self._jobs.gpus_per_pretraining}"
-        if cluster.account:
-            resources["slurm_account"] = cluster.account
-        if cluster.gpu_partition and gpus is not None:
-            resources["slurm_partition"] = lambda wildcards: (
-                cluster.gpu_partition if gpus(wildcards) else cluster.partition
-            )
-        elif cluster.partition:
-            resources["slurm_partition"] = cluster.partition
+        if account := self._settings.cluster.account:
+            resources["slurm_account"] = account
+        if self._partition(gpus is not None):
+            resources["slurm_partition"] = lambda wildcards: self._partition(on_gpu(wildcards))
         return resources

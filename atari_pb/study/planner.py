@@ -201,5 +201,8 @@ class Rule:
     def command(self, wildcards: Any, threads: int = 1) -> str:
         return self._planner.command(self._job(wildcards.name), threads)
 
+    def job(self, wildcards: Any) -> Job:
+        return self._job(wildcards.name)
+
     def gpus(self, wildcards: Any) -> int:
         return self._planner.placement.gpu_count(self._job(wildcards.name))

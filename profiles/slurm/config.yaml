@@ -1,9 +1,9 @@
 # snakemake --profile profiles/slurm
 # The account and the partitions are under `cluster` in config.yaml.
 executor: slurm
-jobs: 200
+jobs: 200 # pending or running; keep it below your MaxSubmitJobs
 local-cores: 4 # for downloads and the like, on the login node
-retries: 5 # each asks for more memory and time, and goes on from the job's resume state
+retries: 5 # each asks for more memory and time, and goes on from the job's resume state; long jobs get more
 keep-going: true
 latency-wait: 60
 slurm-status-command: squeue # sacct hangs where accounting is off

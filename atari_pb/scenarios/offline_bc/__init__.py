@@ -1,12 +1,14 @@
 """Offline behavioural cloning of one task's demonstrations."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from atari_pb.scenarios.base import CachingScenario, Cost
+from atari_pb.scenarios.base import CachingScenario, Cost, Footprint
 from atari_pb.specs.fields import AtLeastOne, Count, Few, Table
 from atari_pb.specs.jobs import RunSpec
 from atari_pb.specs.protocol import Optimisation
+from atari_pb.specs.sizes import cache_bytes
 
 if TYPE_CHECKING:
     from torch import nn
@@ -42,6 +44,9 @@ class OfflineBC(CachingScenario[CloningSection, CloningSpec]):
         stacks = rows * (spec.training.cached_views or spec.training.epochs)
         updates = rows * spec.training.epochs / spec.training.batch_size
         return Cost(stacks * spec.frozen, stacks * (not spec.frozen), updates)
+
+    def footprint(self, spec: CloningSpec, rows: int) -> Footprint:
+        return replace(super().footprint(spec, rows), cache=cache_bytes(spec.model, rows * spec.training.cached_views))
 
     def head(self, spec: CloningSpec, shape: tuple[int, int, int], actions: Any) -> "Head":
         from atari_pb.scenarios.networks import ActionHead

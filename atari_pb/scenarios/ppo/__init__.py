@@ -1,15 +1,19 @@
 """Online RL by PPO, with or without online ATC."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import model_validator
 
 from atari_pb.errors import UserError
-from atari_pb.scenarios.base import Cost, Scenario
+from atari_pb.scenarios.base import Cost, Footprint, Scenario
 from atari_pb.specs.fields import Count, Few, Length, Maybe, Natural, NonNegative, Pair, Positive, Section, Share, Size
 from atari_pb.specs.jobs import RunSpec
 from atari_pb.specs.protocol import Augmentation, Beta
+from atari_pb.specs.sizes import TRAINED_BYTES, WEIGHT_BYTES, backbone_of
+from atari_pb.suites import TASKS
 
 if TYPE_CHECKING:
     from torch import nn
@@ -110,6 +114,19 @@ class OnlinePPO(Scenario[PPO, PPOSpec]):
         pairs = sum(update_counts(contrast, ppo)) * contrast.batch_size * contrast.sequence if contrast else 0
         updates = ppo.steps / ppo.iteration_steps * ppo.epochs * ppo.minibatches
         return Cost(ppo.steps + pairs, ppo.steps * ppo.epochs * (not spec.frozen) + pairs, updates, ppo.steps)
+
+    def footprint(self, spec: PPOSpec, rows: int) -> Footprint:
+        policy, contrast, backbone = super().footprint(spec, rows), spec.contrast, backbone_of(spec.model)
+        if contrast is None:
+            return policy
+
+        encoder = backbone.parameters + math.prod(backbone.features) * contrast.code
+        atc = (TRAINED_BYTES + WEIGHT_BYTES) * encoder + TRAINED_BYTES * contrast.code * (
+            2 * contrast.hidden + contrast.code
+        )
+        frame = math.prod(TASKS[spec.emulator.game].observations.frame_shape)
+        replay = min(contrast.replay_size, spec.training.steps) * frame
+        return replace(policy, state=policy.state + atc + replay)
 
     def head(self, spec: PPOSpec, shape: tuple[int, int, int], actions: Any) -> "Head":
         from atari_pb.scenarios.ppo.agent import ActorCritic

@@ -1,12 +1,13 @@
 """Online RL by Rainbow, which also trains the experts and the agents that record data."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from atari_pb.errors import UserError
-from atari_pb.scenarios.base import CachingScenario, Cost
+from atari_pb.scenarios.base import CachingScenario, Cost, Footprint, policy_parameters
 from atari_pb.specs.fields import (
     LARGEST_LENGTH,
     Atoms,
@@ -26,6 +27,8 @@ from atari_pb.specs.fields import (
 )
 from atari_pb.specs.jobs import EmulatorSpec, RunSpec, Spec
 from atari_pb.specs.protocol import Augmentation, Beta, Model
+from atari_pb.specs.sizes import TRAINED_BYTES, WEIGHT_BYTES, cache_bytes
+from atari_pb.suites import TASKS
 
 if TYPE_CHECKING:
     from torch import nn
@@ -76,6 +79,13 @@ class Rainbow(Section):
         replayed = 0 if frozen and self.cached_views else updates * self.batch_size
         return Cost(self.steps * (1 + self.cached_views) + 2 * replayed, replayed * (not frozen), updates, self.steps)
 
+    def footprint(self, model: Model, game: str, frozen: bool) -> Footprint:
+        """The state has the replay and the target network. The cache is laid out for the replay's whole capacity."""
+        weights = policy_parameters(model, game, not frozen, self.atoms)
+        replay = min(self.replay_size, self.steps) * math.prod(TASKS[game].observations.frame_shape)
+        cache = cache_bytes(model, min(self.replay_size, 2 * self.steps) * self.cached_views)
+        return Footprint((TRAINED_BYTES + WEIGHT_BYTES) * weights + replay, cache, WEIGHT_BYTES * weights)
+
 
 class RainbowSection(Rainbow):
     augmentation: Table[Any]
@@ -105,6 +115,9 @@ class OnlineRL(CachingScenario[RainbowSection, RainbowSpec]):
 
     def cost(self, spec: RainbowSpec, rows: int) -> Cost:
         return spec.training.cost(spec.frozen)
+
+    def footprint(self, spec: RainbowSpec, rows: int) -> Footprint:
+        return spec.training.footprint(spec.model, spec.emulator.game, spec.frozen)
 
     def head(self, spec: RainbowSpec, shape: tuple[int, int, int], actions: Any) -> "Head":
         from atari_pb.scenarios.rainbow.head import ReturnHead

@@ -1,0 +1,31 @@
+"""How large networks are, without building them."""
+
+import math
+
+from atari_pb.catalogue.backbones import BACKBONES, Backbone
+from atari_pb.specs.protocol import Model
+
+WEIGHT_BYTES = 4
+TRAINED_BYTES = 3 * WEIGHT_BYTES
+"""A weight and Adam's two averages."""
+
+
+def backbone_of(model: Model) -> Backbone:
+    """A user's own encoder counts as the study's backbone."""
+    return BACKBONES[model.backbone]
+
+
+def head_parameters(model: Model, outputs: int, games: int = 1) -> int:
+    """Of the neck, and of a linear layer for each game."""
+    features = backbone_of(model).features
+    if model.neck == "flat":
+        neck = (math.prod(features) + 1) * model.latent
+    else:
+        layers = (features[0] + 1) * model.hidden + (model.hidden + 1) * model.latent
+        neck = games * math.prod(features) + 2 * features[0] + layers
+    return neck + games * (model.latent + 1) * outputs
+
+
+def cache_bytes(model: Model, views: int) -> int:
+    """Of this many feature maps, in half precision."""
+    return 2 * views * math.prod(backbone_of(model).features)

@@ -1,0 +1,86 @@
+"""The bytes and the arithmetic that a job takes, counted from its spec."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.base import Cost, Footprint
+from atari_pb.scenarios.rainbow import AgentSpec
+from atari_pb.specs.jobs import EncoderSpec, RunSpec
+from atari_pb.specs.site import Compute
+from atari_pb.specs.sizes import TRAINED_BYTES, backbone_of, head_parameters
+from atari_pb.study.jobs import Job
+
+SLICE_BYTES = 350
+"""Of a row of a busy game."""
+_PROCESS_BYTES = 5e9  # an allowance for Python, torch, CUDA and the batches that are read ahead
+_EMULATOR_STEPS_A_SECOND, _UPDATE_SECONDS = 1100, 0.01
+
+# The work on one window, in forward passes of the backbone. A pass with gradients is three. Transformers count as
+# they do beside ResNet-50.
+_PASSES: dict[str, Callable[[dict[str, Any]], float]] = {
+    "MAE": lambda options: 3.7,
+    "SiamMAE": lambda options: 7.4,
+    "R3M": lambda options: 5,
+    "SPR": lambda options: 3 + options["steps"],
+    "SPRIDM": lambda options: 3 + 4 * options["steps"],
+    "DT": lambda options: 3.1 * options["steps"],
+    "ResidualATC": lambda options: 4 * options["sequence"],
+    "STDIM": lambda options: 4.4,
+    **dict.fromkeys(("BC", "TemporalVAE", "PixelControl"), lambda options: 3),
+    **dict.fromkeys(("CURL", "ATC", "CQLM", "CQLD"), lambda options: 4),
+}
+_USUAL_PASSES = 6  # two stacks with gradients: the inverse models, and the guess for a user's objective
+
+
+def passes_per_window(spec: EncoderSpec) -> float:
+    known = None if spec.code else _PASSES.get(spec.objective.rpartition(":")[2])
+    return known(spec.options) if known else _USUAL_PASSES
+
+
+def rows_of(job: Job, role: str = "slices") -> int:
+    return sum(getattr(parent.spec, "rows", 0) for parent in job.inputs.get(role, ()))
+
+
+def windows_of(job: Job, spec: EncoderSpec) -> float:
+    """How many it trains on. A kept epoch is made by its full run."""
+    epochs = min(spec.training.epochs, spec.training.stop_epoch or math.inf)
+    return 0 if "full_run" in job.inputs else rows_of(job) * epochs
+
+
+def footprint(job: Job) -> Footprint:
+    spec = job.spec
+    if isinstance(spec, RunSpec):
+        return SCENARIOS[job.rule].footprint(spec, rows_of(job))
+    if isinstance(spec, AgentSpec):
+        return spec.rainbow.footprint(spec.model, spec.emulator.game, frozen=False)
+    if isinstance(spec, EncoderSpec) and "full_run" not in job.inputs:
+        # As ATC's: a predictor for each game, and as much again for moving averages and the backbone's second name.
+        games = len({parent.path.parent for parent in job.inputs["slices"]})
+        weights = backbone_of(spec.model).parameters + head_parameters(spec.model, spec.model.latent, games)
+        return Footprint(state=round(1.5 * TRAINED_BYTES * weights))
+    return Footprint()
+
+
+def memory_bytes(job: Job, compute: Compute, processes: int = 1) -> float:
+    """On each node. Its processes share the slices, which are mapped and read at random, so all must fit."""
+    held = footprint(job)
+    own = _PROCESS_BYTES + 2 * held.state + min(held.cache, compute.cache_memory_gb * 1e9)  # state is read as a copy
+    return (rows_of(job) + rows_of(job, "held_out")) * SLICE_BYTES + processes * own
+
+
+def gpu_seconds(job: Job, tflops: float) -> float:
+    """Of training, on GPUs that together keep up this many TFLOP a second."""
+    spec = job.spec
+    if isinstance(spec, RunSpec):
+        cost = SCENARIOS[job.rule].cost(spec, rows_of(job))
+    elif isinstance(spec, AgentSpec):
+        cost = spec.rainbow.cost(frozen=False)
+    elif isinstance(spec, EncoderSpec):
+        windows = windows_of(job, spec)
+        cost = Cost(windows * passes_per_window(spec), 0, windows / spec.training.batch_size)
+    else:
+        return 0.0
+    flop = (cost.forward + 3 * cost.backward) * backbone_of(spec.model).flop
+    return flop / (tflops * 1e12) + cost.updates * _UPDATE_SECONDS + cost.env_steps / _EMULATOR_STEPS_A_SECOND
