@@ -32,9 +32,9 @@ rule pretrain:
         PRETRAIN.output,
     log:
         PRETRAIN.log,
-    retries: placement.retries("pretrain")
     wildcard_constraints:
         name=r"(?!random-|foreign-)[^/]*",
+    retries: placement.retries("pretrain")
     conda:
         ENVIRONMENT
     threads: planner.settings.jobs.threads * planner.settings.jobs.gpus_per_pretraining

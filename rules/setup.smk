@@ -29,8 +29,7 @@ def forced(arguments):
 
 def submitted_together(arguments):
     """By rule, how many jobs share a submission, whose memory is the sum of theirs."""
-    groups, sizes = (dict(pair.split("=", 1) for pair in pairs or ()) for pairs in (arguments.groups, arguments.group_components))
-    return {name: int(sizes.get(group, 1)) for name, group in groups.items()}
+    return {name: arguments.group_components.get(group, 1) for name, group in arguments.groups.items()}
 
 
 def load_planner(arguments):
@@ -41,7 +40,9 @@ def load_planner(arguments):
         settings = Settings.model_validate(json.loads(os.environ["ATARI_PB_SETTINGS"]))
     else:
         refuse_dropped_flags(sys.argv)
-        settings = load_settings(Path(workflow.basedir), config, "paper" if cluster else "demo", workflow.overwrite_configfiles)
+        settings = load_settings(
+            Path(workflow.basedir), config, "paper" if cluster else "demo", workflow.overwrite_configfiles
+        )
     with contextlib.chdir(caller or "."):
         return Planner(
             settings,

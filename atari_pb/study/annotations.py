@@ -75,7 +75,7 @@ class _Reader:
             return self.read(node.left, inside) | self.read(node.right, inside)
         if not isinstance(node, ast.Subscript):
             return ... if written == "..." else self._named(node)
-        outer = {"tuple": tuple, "list": list}.get(ast.unparse(node.value)) or self._named(node.value)
+        outer: Any = {"tuple": tuple, "list": list}.get(ast.unparse(node.value)) or self._named(node.value)
         items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         if outer is Literal:
             return _choice(tuple(map(self._value, items)))

@@ -10,7 +10,7 @@ from atari_pb.study.methods import check_methods, listed_methods, method_count
 from atari_pb.study.settings import Settings, chosen_games
 
 MOST_JOBS = 2_000_000
-"""Of runs, and of slices. The paper has about 14,000 and 5,000."""
+"""Of runs, and of slices. The paper has about 12,000 and 4,000."""
 
 
 def _applied(settings: Settings, overrides: Mapping[str, Any], where: str) -> Settings:

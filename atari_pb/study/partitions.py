@@ -1,4 +1,4 @@
-"""The most that a job may ask of SLURM's partitions. By default SLURM takes a job that asks for more, and never starts it."""
+"""The most that a job may ask of SLURM's partitions. By default, one that asks for more pends for ever."""
 
 import math
 import re

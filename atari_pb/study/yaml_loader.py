@@ -16,7 +16,7 @@ class BoundedLoader(yaml.SafeLoader):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._length = self._depth = self._deepest = 0
-        self._measured: dict[yaml.Node | None, tuple[int, int]] = {}
+        self._measured: dict[yaml.Node, tuple[int, int]] = {}
         """The length and the height of each finished node."""
 
     def _grow(self, length: int, depth: int, mark: Any) -> None:
@@ -26,7 +26,7 @@ class BoundedLoader(yaml.SafeLoader):
         if depth > DEEPEST:
             raise _refusal(f"the settings are nested more than {DEEPEST} deep", mark)
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         event = self.peek_event()
         if isinstance(event, yaml.AliasEvent):
             if (node := super().compose_node(parent, index)) not in self._measured:

@@ -72,3 +72,21 @@ def test_two_nodes_with_two_gpus_each_give_the_encoder_of_one_process(tmp_path):
     assert "in 4 processes" in next(shared.results.glob("logs/encoders/*.log")).read_text()
     weights = [load_encoder(next(project.results.glob("encoders/*"))).state_dict() for project in (alone, shared)]
     torch.testing.assert_close(*weights, rtol=0, atol=1e-5)
+
+
+def test_two_gpus_wait_for_one_node_and_keep_within_the_partitions_limits(tmp_path):
+    """One GPU is free on each node, so a job that did not ask for one node would be split."""
+    hold = ["sbatch", "--parsable", "--gres=gpu:1", "--mem=100", "--output=/dev/null", "--wrap=sleep 900"]
+    holders = [subprocess.check_output([*hold, "--nodelist", node], text=True).strip() for node in ("n1", "n2")]
+    project = Project(tmp_path, ONE_RUN | {"jobs": {"gpus_per_pretraining": 2}, "cluster": {"gpu_partition": "tight"}})
+    with (tmp_path / "output").open("w") as output:
+        command = project.command("encoders", *PROFILE, "--retries", "0")
+        process = subprocess.Popen(command, cwd=tmp_path, stdout=output, stderr=output)
+        while not any(job["Reason"] == "Resources" for job in of_rule(submissions(tmp_path), "pretrain")):
+            assert process.poll() is None, (tmp_path / "output").read_text()[-5000:]
+            time.sleep(0.5)
+        subprocess.run(["scancel", *holders], check=True)
+        assert process.wait(600) == 0, (tmp_path / "output").read_text()[-5000:]
+    (job,) = of_rule(submissions(tmp_path), "pretrain")
+    assert (job["NumNodes"], job["TimeLimit"], job["MinMemoryNode"]) == ("1", "10:00:00", "20000M")
+    assert "in 2 processes" in next(project.results.glob("logs/encoders/*.log")).read_text()

@@ -45,6 +45,7 @@ NodeName=n1 NodeAddr=127.0.0.1 NodeHostname=login Port=17001
 NodeName=n2 NodeAddr=127.0.0.1 NodeHostname=login Port=17002
 PartitionName=usual Nodes=ALL Default=YES
 PartitionName=cards Nodes=ALL
+PartitionName=tight Nodes=ALL MaxTime=10:00:00 MaxMemPerNode=20000
 CONF
 
 mungekey --create --keyfile $home/munge.key
