@@ -185,7 +185,7 @@ BROKEN = [
         "play: {episodes: 1\nseeds: [0]\n",
         "line 2: expected ',' or '}', but got ':' (while parsing a flow mapping from line 1",
     ),
-    ("play:\n\tepisodes: 1\n", "line 2: found character '\\t'"),
+    ("seeds:\xa0[0]\nplay: {}\n", "line 2: mapping values are not allowed here. Line 1 has a tab or a no-break space"),
     ("seeds: [0]\nscale: 2024-13-01\n", "line 2: '2024-13-01' is no timestamp"),
     ("seeds: [0]\nscale: \x07\n", "line 2: unacceptable character"),
     ("seeds: [0]\nplay: &a {b: *a}\n", "line 2: *a is inside its own anchor"),

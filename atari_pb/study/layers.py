@@ -1,5 +1,6 @@
 """Reading the config: `config.yaml`, the scale's overlay, and then the user's overrides."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,13 @@ def workflow_here() -> Path:
 
 
 
+def _unseen_space(text: str) -> str:
+    """YAML takes neither a tab nor a no-break space for a space, and its errors do not say so."""
+    found = re.search(r"^ *[\t\xa0]|:\xa0", text, re.MULTILINE)
+    line = found and text.count("\n", 0, found.start()) + 1
+    return f" Line {line} has a tab or a no-break space: use plain spaces." if line else ""
+
+
 def parse_yaml(text: str, place: object) -> Any:
     try:
         return yaml.load(text, BoundedLoader)
@@ -36,7 +44,7 @@ def parse_yaml(text: str, place: object) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         start = error.context_mark  # an open bracket is noticed only on a later line
         opened = f" ({error.context} from line {start.line + 1})" if start and error.context else ""
-        raise UserError(f"{place}{line}: {error.problem}{opened}.") from None
+        raise UserError(f"{place}{line}: {error.problem}{opened}.{_unseen_space(text)}") from None
     except yaml.reader.ReaderError as error:
         line = f", line {text.count(chr(10), 0, error.position) + 1}"
         raise UserError(f"{place}{line}: {str(error).splitlines()[0]}.") from None
