@@ -10,37 +10,35 @@ include: "rules/data.smk"
 include: "rules/pretrain.smk"
 include: "rules/finetune.smk"
 include: "rules/report.smk"
-include: "rules/atc.smk"
 
 
 rule all:
     """Every figure and table, and the report."""
     default_target: True
     input:
-        rules.report.output,
-        planner.paths(planner.reports.everything),
+        page=rules.report.output,
+        runs=lambda wildcards: planner.paths(planner.reports.everything),
 
 
 rule slices:
     """The data that the encoders and runs still to be made will need."""
     input:
-        lambda wildcards: planner.paths(planner.reports.slices_left()),
+        slices=lambda wildcards: planner.paths(planner.reports.slices_left()),
 
 
 rule encoders:
     """Every encoder."""
     input:
-        planner.paths(job for *_, job in planner.reports.encoders),
+        encoders=lambda wildcards: planner.paths(job for *_, job in planner.reports.encoders),
 
 
 rule probes:
     """A quick look at each frozen encoder, without playing."""
     input:
-        str(planner.results / "tables" / "probes.csv"),
+        table=str(planner.results / "tables" / "probes.csv"),
 
 
 rule atc:
     """The ATC study: an encoder learnt online, apart from the policy, and its offline rivals."""
     input:
-        rules.atc_scores.output,
-        or_exit(lambda wildcards: [str(ATC / "figures" / f"{name}.pdf") for name in planner.atc.figures()]),
+        figures_and_tables=or_exit(lambda wildcards: reporting.files("atc")),

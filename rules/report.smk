@@ -1,10 +1,10 @@
-# From runs to figures, tables and the report.
+# From runs to figures, tables and the report. Each job also leaves a receipt of what it read, in receipts/.
 
-from atari_pb.study.outputs import PUBLISHED_FIGURES, PUBLISHED_TABLES
+from atari_pb.study.outputs import PAGE, SCORES
+from atari_pb.study.report_jobs import ReportJobs, rule_name
+from atari_pb.study.study import BENCHMARK, STUDIES
 
-FIGURES = planner.results / "figures"
-TABLES = planner.results / "tables"
-PUBLISHED = planner.results / "published"
+reporting = ReportJobs(planner)
 LOGS = planner.results / "logs"
 
 
@@ -13,10 +13,15 @@ localrules:
     published,
 
 
+onsuccess:
+    for warning in reporting.warnings():
+        print(f"warning: {warning}", file=sys.stderr)
+
+
 rule activate_settings:
-    """Store the settings that the figures and tables follow."""
+    """Store the settings, and remove the figures and tables of other settings."""
     input:
-        lambda wildcards: planner.active.newer_if_changed(),
+        outdated=lambda wildcards: reporting.newer_than_anything(),
     output:
         str(planner.active.path),
     log:
@@ -25,95 +30,120 @@ rule activate_settings:
     conda:
         ENVIRONMENT
     params:
-        command=lambda wildcards: planner.script("activate_settings", planner.active.path, planner.active.text),
+        command=lambda wildcards: reporting.activation_command(),
     shell:
-        RUN_AND_LOG
+        # Snakemake refuses an output that is older than an input.
+        "touch {input.outdated:q} && " + RUN_AND_LOG
 
 
-rule scores:
-    """One row per run, and their aggregates."""
-    input:
-        str(planner.active.path),
-        planner.paths(planner.reports.everything),
-    output:
-        str(TABLES / "scores.csv"),
-        report(str(TABLES / "summary.csv"), category="Tables"),
-    log:
-        str(LOGS / "tables" / "scores.log"),
-    conda:
-        ENVIRONMENT
-    resources:
-        **placement.resources(mem_mb=4000, minutes=30),
-    params:
-        command=lambda wildcards: planner.script("report", planner.active.path, "scores"),
-    shell:
-        RUN_AND_LOG
+def of_part(function, study, part):
+    """As a function of a rule's wildcards."""
+    return or_exit(lambda wildcards: function(study, part.format_map(wildcards)))
 
 
-rule figure:
-    """One figure, as PDF and PNG."""
-    input:
-        or_exit(lambda wildcards: planner.report_inputs("figure", wildcards.name)),
-    output:
-        str(FIGURES / "{name}.pdf"),
-        report(str(FIGURES / "{name}.png"), category="Figures", labels={"figure": "{name}"}),
-    log:
-        str(LOGS / "figures" / "{name}.log"),
-    conda:
-        ENVIRONMENT
-    resources:
-        **placement.resources(mem_mb=4000, minutes=30),
-    params:
-        command=lambda wildcards: planner.script("report", planner.active.path, "figure", wildcards.name),
-    shell:
-        RUN_AND_LOG
+def part_input(role, study, part):
+    return of_part(lambda *named: list(getattr(reporting.inputs(*named), role)), study, part)
 
 
-rule table:
-    """One table, as CSV and LaTeX."""
-    input:
-        or_exit(lambda wildcards: planner.report_inputs("table", wildcards.name)),
-    output:
-        report(str(TABLES / "{name}.csv"), category="Tables", labels={"table": "{name}"}),
-        str(TABLES / "{name}.tex"),
-    log:
-        str(LOGS / "tables" / "{name}.log"),
-    wildcard_constraints:
-        name=r"(?!scores\.|summary\.)[^/]*",
-    conda:
-        ENVIRONMENT
-    resources:
-        **placement.resources(mem_mb=4000, minutes=30),
-    params:
-        command=lambda wildcards: planner.script("report", planner.active.path, "table", wildcards.name),
-    shell:
-        RUN_AND_LOG
+# Each study has these three rules: scores, figure and table; atc_scores, atc_figure and atc_table.
+for study in STUDIES:
+    FOLDER = reporting.folder(study)
+    STUDY_LOGS = LOGS / FOLDER.relative_to(planner.results)
+
+    rule:
+        """One row per run, and their aggregates."""
+        name:
+            rule_name(study, SCORES)
+        input:
+            settings=part_input("settings", study, SCORES),
+            runs=part_input("jobs", study, SCORES),
+        output:
+            scores=str(FOLDER / "tables" / "scores.csv"),
+            summary=report(str(FOLDER / "tables" / "summary.csv"), category="Tables", subcategory=study),
+        log:
+            str(STUDY_LOGS / "tables" / "scores.log"),
+        conda:
+            ENVIRONMENT
+        resources:
+            **placement.resources(mem_mb=4000, minutes=30),
+        params:
+            command=of_part(reporting.command, study, SCORES),
+        shell:
+            RUN_AND_LOG
+
+    rule:
+        """One figure of atari_pb/study/contents.py."""
+        name:
+            rule_name(study, "figures/")
+        input:
+            settings=part_input("settings", study, "figures/{name}"),
+            shown=part_input("jobs", study, "figures/{name}"),
+        output:
+            pdf=str(FOLDER / "figures" / "{name}.pdf"),
+            png=report(
+                str(FOLDER / "figures" / "{name}.png"),
+                category="Figures",
+                subcategory=study,
+                labels={"figure": "{name}"},
+            ),
+        log:
+            str(STUDY_LOGS / "figures" / "{name}.log"),
+        conda:
+            ENVIRONMENT
+        resources:
+            **placement.resources(mem_mb=4000, minutes=30),
+        params:
+            command=of_part(reporting.command, study, "figures/{name}"),
+        shell:
+            RUN_AND_LOG
+
+    rule:
+        """One table of atari_pb/study/contents.py."""
+        name:
+            rule_name(study, "tables/")
+        input:
+            settings=part_input("settings", study, "tables/{name}"),
+            shown=part_input("jobs", study, "tables/{name}"),
+        output:
+            csv=report(
+                str(FOLDER / "tables" / "{name}.csv"), category="Tables", subcategory=study, labels={"table": "{name}"}
+            ),
+            tex=str(FOLDER / "tables" / "{name}.tex"),
+        log:
+            str(STUDY_LOGS / "tables" / "{name}.log"),
+        wildcard_constraints:
+            name=r"(?!scores\.|summary\.)[^/]*",
+        conda:
+            ENVIRONMENT
+        resources:
+            **placement.resources(mem_mb=4000, minutes=30),
+        params:
+            command=of_part(reporting.command, study, "tables/{name}"),
+        shell:
+            RUN_AND_LOG
 
 
 rule published:
     """The figures and tables that the paper's printed numbers allow. Trains nothing."""
     output:
-        [str(PUBLISHED / "figures" / f"{name}.{kind}") for name in PUBLISHED_FIGURES for kind in ("pdf", "png")],
-        [str(PUBLISHED / "tables" / f"{name}.{kind}") for name in PUBLISHED_TABLES for kind in ("csv", "tex")],
-        [str(PUBLISHED / "tables" / f"{name}.csv") for name in ("scores", "summary")],
+        reporting.published,
     log:
         str(LOGS / "published.log"),
     conda:
         ENVIRONMENT
     params:
-        command=lambda wildcards: planner.script("published", PUBLISHED),
+        command=lambda wildcards: planner.script("published", planner.results / "published"),
     shell:
         RUN_AND_LOG
 
 
 rule report:
-    """One page with everything."""
+    """One page with everything. Where every run is finished, it also draws the figures and tables that are outdated."""
     input:
-        rules.scores.output,
-        rules.published.output,
-        [str(FIGURES / f"{name}.{kind}") for name in planner.reports.figures for kind in ("pdf", "png")],
-        [str(TABLES / f"{name}.{kind}") for name in planner.reports.tables for kind in ("csv", "tex")],
-        str(planner.active.path),
+        settings=part_input("settings", BENCHMARK, PAGE),
+        figures_and_tables=part_input("parts", BENCHMARK, PAGE),
+        shown=part_input("jobs", BENCHMARK, PAGE),
+        current=ancient(part_input("current", BENCHMARK, PAGE)),
     output:
         str(planner.results / "report.html"),
     log:
@@ -123,6 +153,6 @@ rule report:
     resources:
         **placement.resources(mem_mb=4000, minutes=30),
     params:
-        command=lambda wildcards: planner.script("report", planner.active.path, "page"),
+        command=of_part(reporting.command, BENCHMARK, PAGE),
     shell:
         RUN_AND_LOG

@@ -75,6 +75,8 @@ STARTED = time.time()
 
 
 onstart:
+    with exit_on_user_error():
+        reporting.claim()
     drop_default_rate_limit()
 
 

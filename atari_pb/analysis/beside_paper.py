@@ -13,13 +13,14 @@ from atari_pb.catalogue.methods import PAPER_SCENARIOS
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.outputs import Selection
+from atari_pb.suites.atari.games import GAMES
 
 _PAPERS = "paper:"
 
 
 def beside_paper(ours: Results) -> Results:
     """Only games that are normalised by the paper's own numbers may share an axis with it."""
-    games = [game for (_, game), (*_, source) in ours.normalisers.items() if source == "paper"]
+    games = [game for (_, game), (*_, source) in ours.normalisers.items() if source == "paper" and game in GAMES]
     ours = ours.select(Selection(tuple(PAPER_SCENARIOS))).on_games(games)
     paper = published_results().select(Selection(tuple(ours.present("scenario", SCENARIOS))))
     shown = pd.MultiIndex.from_frame(ours.scores[["scenario", "game"]])
@@ -27,7 +28,7 @@ def beside_paper(ours: Results) -> Results:
     # A cell that is absent from the transcription counts as a missing run, so that its bar is marked.
     whole = ours.scores[["scenario", "distribution", "variant", "game"]].drop_duplicates()
     whole = whole.merge(theirs[["method"]].drop_duplicates(), how="cross")
-    theirs = whole.merge(theirs, how="left").assign(method=lambda table: _PAPERS + table["method"], seed=0)
+    theirs = whole.merge(theirs, how="left").assign(method=lambda rows: _PAPERS + rows["method"], seed=0)
     looks = {_PAPERS + name: Look(f"{look.label} (paper)", look.data_type) for name, look in paper.methods.items()}
     combined = replace(
         ours, scores=pd.concat([ours.scores, theirs.dropna(axis=1, how="all")]), methods=ours.methods | looks
@@ -52,6 +53,10 @@ def subset_agreement(combined: Results) -> dict[tuple[str, str], float]:
             full = printed[scenario, distribution, variant, name.removeprefix(_PAPERS)].iqm
             pairs.setdefault((scenario, distribution), []).append((row.iqm, full))
     return {key: rank_correlation(*np.array(values).T) for key, values in pairs.items()}
+
+
+def table(ours: Results) -> Table:
+    return beside_paper_table(beside_paper(ours))
 
 
 def beside_paper_table(combined: Results) -> Table:

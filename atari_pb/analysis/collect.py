@@ -1,22 +1,17 @@
 """Reading a study's runs into `Results`."""
 
 import math
-from functools import cache
-from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from atari_pb.analysis.notes import study_note
-from atari_pb.analysis.results import Look, Results
+from atari_pb.analysis.results import CELL, Look, Results
 from atari_pb.analysis.statistics import normalise
+from atari_pb.analysis.stored import Stored
 from atari_pb.catalogue.backbones import BACKBONES
-from atari_pb.scenarios.run_file import read_run
 from atari_pb.study.arm import Arm, Run
 from atari_pb.study.data_jobs import Task
-from atari_pb.study.jobs import Job
 from atari_pb.study.study import Study
-from atari_pb.suites.atari.games import GAMES
 
 
 def short_count(count: float) -> str:
@@ -26,67 +21,47 @@ def short_count(count: float) -> str:
     return f"{count:g}"
 
 
-@cache
-def _read(path: Path) -> dict[str, Any]:
-    run = read_run(path)
-    # Thousands of runs are held at once, so what is bulky is boiled down.
-    episodes = run.pop("episodes")
-    run.pop("first_episode_actions")
-    return run | {"episodes": len(episodes), "cut_off": sum(episode["cut_off"] for episode in episodes)}
-
-
-def stored(job: Job) -> dict[str, Any] | None:
-    """A run's or a reference's file, if it is finished."""
-    return _read(job.path) if job.path.exists() else None
-
-
-def _score(job: Job) -> float:
-    run = stored(job)
-    return math.nan if run is None else run["score"]
-
-
-def normaliser_of(study: Study, task: Task) -> tuple[float, float, str]:
+def _normaliser(study: Study, task: Task, stored: Stored) -> tuple[float, float, str]:
     normaliser = study.normalisers[task]
     if normaliser.random is None:
-        return GAMES[task.game].random_score, GAMES[task.game].reference_score, normaliser.source
-    references = [_score(job) for job in normaliser.references]
-    return _score(normaliser.random), sum(references) / len(references), normaliser.source
+        return task.spec.random_score, task.spec.reference_score, normaliser.source
+    references = [stored.score(job) for job in normaliser.references]
+    return stored.score(normaliser.random), sum(references) / len(references), normaliser.source
 
 
 def _sizes(arm: Arm) -> dict[str, str]:
     backbone = arm.settings.model.backbone
     sizes = {"model": f"{backbone}, {short_count(BACKBONES[backbone].parameters)} weights"}
     if any(method.objective for method in arm.methods):
-        sizes["size"] = short_count(sum(job.spec.model_dump()["rows"] for job in arm.pretrain_slices()))
+        sizes["size"] = short_count(sum(dict(job.spec)["rows"] for job in arm.pretrain_slices()))
     return sizes
 
 
-def collect(study: Study, runs: list[Run]) -> Results:
-    tasks = dict.fromkeys(run.task for run in runs)
-    normalisers = {(task.distribution, task.game): normaliser_of(study, task) for task in tasks}
+def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Results:
+    """`stored` saves reading the files again, where one command collects several times."""
+    stored, tasks = stored or Stored(), dict.fromkeys(run.task for run in runs)
+    normalisers = {(task.distribution, task.game): _normaliser(study, task, stored) for task in tasks}
+    origins = {task: study.data.origin(task) for task in tasks}
     rows, layouts = [], dict[str, str]()
-    for run in runs:
-        record = stored(run.job) or {}
-        score = record.get("score", math.nan)
+    for run, record in zip(runs, stored.runs(runs), strict=True):
+        score = record.score if record else math.nan
         random, reference, source = normalisers[run.task.distribution, run.task.game]
-        layouts |= record.get("encoder", {}).get("layouts", {})
-        layouts |= {piece["game"]: piece["layout"] for piece in record.get("slices", []) if "layout" in piece}
-        seen = run.task.game in study.arms[run.variant].pretrain_games if run.method.objective else None
+        layouts |= record.layouts if record else {}
         rows.append(
-            dict(zip(("scenario", "distribution", "variant", "method"), run.cell, strict=True))
+            dict(zip(CELL, run.cell, strict=True))
             | {
                 "game": run.task.game,
                 "seed": run.seed,
                 "score": score,
                 "normalized": normalise(score, random, reference),
                 "pretrain_seed": run.pretrain_seed,
-                "episodes": record.get("episodes"),
-                "cut_off": record.get("cut_off"),
-                "seen_in_pretraining": seen,
+                "episodes": record and record.episodes,
+                "cut_off": record and record.cut_off,
+                "seen_in_pretraining": run.seen_in_pretraining,
                 "scale": study.settings.scale,
-                "data": study.data.origin(run.task),
+                "data": origins[run.task],
                 "normalized_by": source,
-                "file": run.job.path.relative_to(study.site.results).as_posix(),
+                "file": "/".join(run.job.path.parts[len(study.site.results.parts) :]),
             }
         )
     return Results(

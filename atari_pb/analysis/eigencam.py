@@ -1,13 +1,6 @@
 """Eigen-CAM: where in a frame the main direction of a backbone's features lies."""
 
-from pathlib import Path
-
 import numpy as np
-
-from atari_pb.seeding import stream
-from atari_pb.suites.atari.environment import AtariEnv
-
-_STEPS_IN = 120
 
 
 def eigencam(features: np.ndarray) -> np.ndarray:
@@ -22,13 +15,3 @@ def eigencam(features: np.ndarray) -> np.ndarray:
     bright = np.maximum(projection if (projection**3).sum() >= 0 else -projection, 0)
     flat = bright.max() <= 1e-9 * np.abs(positions).max()
     return (np.zeros_like(bright) if flat else bright / bright.max()).reshape(features.shape[1:])
-
-
-def game_scene(game: str, preset: str, roms: Path | None) -> tuple[np.ndarray, np.ndarray]:
-    """The stack and the colour screen after a fixed run of random actions."""
-    env = AtariEnv(game, preset, roms=roms, render_mode="rgb_array")
-    rng = stream("scene", game)
-    stack, _ = env.reset(seed=0)
-    for _ in range(_STEPS_IN):
-        stack, *_ = env.step(rng.choice(env.actions))
-    return stack, env.render()

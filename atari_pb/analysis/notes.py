@@ -7,7 +7,7 @@ from atari_pb.study.data_jobs import Task
 from atari_pb.study.departures import departures
 from atari_pb.study.settings import expand_groups
 from atari_pb.study.study import Study
-from atari_pb.suites.atari.games import MISSING_MODES
+from atari_pb.suites.atari.games import GAMES, MISSING_MODES
 
 _DATA = {
     "download": "DQN Replay",
@@ -20,6 +20,7 @@ _DATA = {
 }
 _NORMALISERS = {
     "paper": "the paper's random and reference scores",
+    "suite": "the suite's own random and reference scores",
     "teacher": "a measured random agent and the teacher, so not comparable with the paper",
     "record": "a measured random agent and the recorded agent",
     "expert": "a measured random agent and this run's expert",
@@ -35,11 +36,11 @@ def _by_kind(kinds: Mapping[str, str], wording: Mapping[str, str]) -> str:
     for game, kind in kinds.items():
         groups.setdefault(kind, []).append(game)
     if len(groups) == 1:
-        return wording[next(iter(groups))]
-    return "; ".join(f"{wording[kind]} ({_listed(games)})" for kind, games in groups.items())
+        return wording.get(kind, kind)
+    return "; ".join(f"{wording.get(kind, kind)} ({_listed(games)})" for kind, games in groups.items())
 
 
-def departure_note(study: Study) -> str:
+def _departure_note(study: Study) -> str:
     changed = departures(study.settings)
     if not changed:
         return "The protocol is the paper's."
@@ -56,12 +57,14 @@ def _pretrained_on(study: Study) -> tuple[str, ...]:
     return study.main.pretrain_games if any(method.objective for method in study.main.methods) else ()
 
 
-def data_note(study: Study, tasks: Sequence[Task], layouts: Mapping[str, str], normalised: bool) -> str:
+def _data_note(study: Study, tasks: Sequence[Task], layouts: Mapping[str, str], normalised: bool) -> str:
     """The scale, whose data it is, and whose normalisers."""
     used = dict.fromkeys([*map(Task, _pretrained_on(study)), *(tasks or study.tasks)])
     origins = {task: study.data.origin(task) for task in used}
     kinds = {
-        task.name: layouts.get(task.game, origin) if origin == "download" else origin
+        task.name: layouts.get(task.game, origin if task.game in GAMES else "downloads")
+        if origin == "download"
+        else origin
         for task, origin in origins.items()
     }
     parts = [
@@ -70,6 +73,7 @@ def data_note(study: Study, tasks: Sequence[Task], layouts: Mapping[str, str], n
     ]
     if normalised:
         sources = {task.name: study.normalisers[task].source for task in tasks}
+        sources |= {task.name: "suite" for task in tasks if sources[task.name] == "paper" and task.game not in GAMES}
         parts.append(f"Normalised by {_by_kind(sources, _NORMALISERS)}.")
     return " ".join(parts)
 
@@ -78,7 +82,9 @@ def study_note(study: Study, tasks: Sequence[Task] = (), layouts: Mapping[str, s
     """`tasks` are those whose scores are shown, and `layouts` says where each downloaded game came from."""
     settings, pretrained = study.settings, _pretrained_on(study)
     used = [*map(Task, pretrained), *(tasks or study.tasks)]
-    parts = [data_note(study, tasks, layouts or {}, normalised=bool(tasks))]
+    parts = [_data_note(study, tasks, layouts or {}, normalised=bool(tasks))]
+    if study.protocol:
+        return f"{parts[0]} {study.protocol}"
     if excluded := expand_groups(settings.games.exclude):
         parts.append(f"Games left out: {_listed(excluded)}.")
     wanted = (*settings.pretrain.runs, *OFFLINE_BC.settings_in(settings).runs)
@@ -93,4 +99,4 @@ def study_note(study: Study, tasks: Sequence[Task] = (), layouts: Mapping[str, s
         parts.append(f"OOD games that pre-training did see: {_listed(seen)}.")
     if any(task.mode is not None for task in tasks):
         parts.append(f"{' and '.join(MISSING_MODES)} have no such mode as Table 17 gives, and are left out.")
-    return " ".join([*parts, departure_note(study)])
+    return " ".join([*parts, _departure_note(study)])

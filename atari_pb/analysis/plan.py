@@ -6,7 +6,7 @@ from pathlib import Path
 
 from atari_pb.analysis.disk import UNPLUGGED_BYTES, Disk, downloaded_rows, size
 from atari_pb.errors import unknown_name
-from atari_pb.study.atc_study import AtcStudy
+from atari_pb.study.atc_study import atc_study
 from atari_pb.study.jobs import Job, unfinished
 from atari_pb.study.reports import Reports
 
@@ -28,8 +28,8 @@ def jobs_left(reports: Reports, targets: Sequence[str]) -> list[Job]:
     wanted: list[Job] = []
     for path in map(Path, targets or ["all"]):
         if path == Path("atc") or path.is_relative_to(reports.path("atc")):
-            atc = AtcStudy(reports.study.settings)
-            wanted += atc.figures().get(path.stem) or atc.jobs_for(atc.runs)
+            atc = Reports(atc_study(reports.study.settings))
+            wanted += atc.figures.get(path.stem) or atc.everything
         elif path in reports.study.jobs:
             wanted.append(reports.study.jobs[path])
         elif path.stem in known:

@@ -91,9 +91,9 @@ def _with_all_games(results: Results) -> pd.DataFrame:
 
 def _draw(results: Results, folder: Path) -> None:
     from atari_pb.analysis.beside_paper import beside_paper, beside_paper_table
-    from atari_pb.analysis.captions import caption
     from atari_pb.analysis.figures import bars, style
     from atari_pb.analysis.tables import table
+    from atari_pb.study.contents import caption
 
     if not Selection().of(results.cells()):
         raise UserError("--out draws the main variant, and the file has no such rows.")

@@ -1,4 +1,4 @@
-"""Store the settings that the figures and tables follow."""
+"""Store the settings, and remove the figures and tables of other settings."""
 
 import json
 import sys
@@ -8,10 +8,12 @@ from atari_pb.errors import exit_on_user_error
 from atari_pb.files import write_json
 
 
-def main() -> None:
-    with exit_on_user_error():
-        write_json(Path(sys.argv[1]), json.loads(sys.argv[2]))
+def main(path: str, settings: str, *outdated: str) -> None:
+    for name in outdated:
+        Path(name).unlink(missing_ok=True)
+    write_json(Path(path), json.loads(settings))
 
 
 if __name__ == "__main__":
-    main()
+    with exit_on_user_error():
+        main(*sys.argv[1:])

@@ -1,62 +1,63 @@
-"""`results/settings.json`: the settings that the figures and tables follow."""
+"""`results/settings.json`: the settings that the workflow last started a report with."""
 
 import json
 import os
 import shlex
 import sys
-import tempfile
-from collections.abc import Iterable
-from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import NamedTuple, NoReturn
 
-from atari_pb.specs.jobs import digest
+from atari_pb.errors import UserError
+from atari_pb.files import sealed
 from atari_pb.study.settings import Settings
-from atari_pb.study.study import Study
 
 FILE_NAME = "settings.json"
+
+
+class Started(NamedTuple):
+    settings: Settings
+    folder: Path | None
+    """Where the workflow ran, if its release noted that."""
 
 
 def settings_from_json(text: str) -> Settings:
     return Settings.model_validate(json.loads(text)["settings"])
 
 
-def _essence(text: str) -> Any:
+def essence(settings: Settings) -> str:
     """Where and how work is done changes no figure."""
-    content = json.loads(text)
-    for key in ("compute", "jobs", "cluster"):
-        content["settings"].pop(key, None)
-    return content
+    return settings.model_dump_json(exclude={"paths", "compute", "jobs", "cluster"})
+
+
+def damaged(path: Path, consequence: str) -> str:
+    """The warning about a side file, which no score depends on."""
+    return f"{path} is damaged, so {consequence}."
 
 
 class ActiveSettings:
-    def __init__(self, study: Study, other_files: Iterable[Path] = ()) -> None:
-        self.path = study.site.results / FILE_NAME
-        # The files count too: a user's code or weights can change them without a change in the settings.
-        files = digest(sorted(path.name for path in (*study.jobs, *other_files)))
-        self.text = json.dumps({"settings": study.settings.model_dump(mode="json"), "files": files})
+    def __init__(self, settings: Settings, results: Path) -> None:
+        self._settings, self.path = settings, results / FILE_NAME
+        folder = os.path.relpath(Path.cwd(), results.resolve())  # the same in a copy of the whole folder
+        self.text = json.dumps(sealed({"settings": settings.model_dump(mode="json"), "folder": folder}))
 
-    def newer_if_changed(self) -> list[str]:
-        """A file newer than the stored settings if they are out of date, and otherwise none.
-
-        Reports have fixed names. This makes them follow the config even without `.snakemake/`, and in a
-        dry run, without writing among the results.
-        """
-        if not self.path.exists() or self._unchanged():
-            return []
-        later = self.path.stat().st_mtime + 1
-        os.utime(self._marker.name, (later, later))
-        return [self._marker.name]
-
-    @cached_property
-    def _marker(self) -> IO[bytes]:
-        return tempfile.NamedTemporaryFile(prefix="atari-pb-settings-changed-")
-
-    def _unchanged(self) -> bool:
+    def stored(self) -> Started | None:
+        """None where the file is missing or damaged."""
         try:
-            return _essence(self.path.read_text()) == _essence(self.text)
-        except (ValueError, LookupError, TypeError):
-            return False
+            content = json.loads(text := self.path.read_text())
+            if content.keys() != {"settings", "files"} and sealed(content) != content:  # release 0.1 had no checksum
+                return None
+            folder = (self.path.parent / content["folder"]).resolve() if "folder" in content else None
+            return Started(settings_from_json(text), folder)
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, UserError):
+            return None
+
+    def is_stored(self) -> bool:
+        started = self.stored()
+        return started is not None and essence(started.settings) == essence(self._settings)
+
+    def warnings(self) -> list[str]:
+        broken = self.path.exists() and self.stored() is None
+        return [damaged(self.path, "this report follows the config, and not the study last started")] * broken
 
 
 def __getattr__(name: str) -> NoReturn:

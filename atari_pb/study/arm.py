@@ -31,6 +31,12 @@ class Run:
     seed: int
     pretrain_seed: int
     job: Job
+    seen_in_pretraining: bool | None
+    """None where nothing was pre-trained here."""
+
+    @property
+    def encoder(self) -> Job:
+        return self.job.inputs["encoder"][0]
 
     @property
     def cell(self) -> tuple[str, str, str, str]:
@@ -146,7 +152,8 @@ class Arm:
         job = self._data.table.add(
             Job(name, path, spec, inputs, Extras(file=method.file if method.foreign else None, scenario=name))
         )
-        return Run(name, self.name, method, task, seed, pretrain_seed, job)
+        seen = task.game in self.pretrain_games if method.objective else None
+        return Run(name, self.name, method, task, seed, pretrain_seed, job, seen)
 
     def runs(self, scenarios: tuple[str, ...], entries: tuple[str, ...] | None, tasks: list[Task]) -> list[Run]:
         """The runs of those of the study's methods that `entries` names, or with None of all."""

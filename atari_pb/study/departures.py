@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from atari_pb.catalogue import PUBLISHED
-from atari_pb.catalogue.methods import BUILT_IN, PAPER_METHODS
+from atari_pb.catalogue.methods import PAPER_SCENARIOS
 from atari_pb.specs.validation import leaves
 from atari_pb.study.checks import lone_seeds
 from atari_pb.study.methods import resolve_methods
@@ -13,10 +13,7 @@ from atari_pb.study.settings import Settings, expand_groups
 
 # The protocol as `config.yaml` ships. A copy, so that edits to that file count as departures too.
 PAPER_PROTOCOL = PUBLISHED / "protocol.json"
-_SECTIONS = (
-    "seeds", "emulator", "expert", "model", "augmentation", "pretrain", "offline_bc", "online_rl", "play",
-)  # fmt: skip
-_SHARED_WITH_ATC = ("data.", "emulator.max_steps", "emulator.roms", "pretrain.seeds", "pretrain.betas", "pretrain.eps")
+_SECTIONS = ("seeds", "emulator", "expert", "model", "augmentation", "pretrain", *PAPER_SCENARIOS, "play")
 _ONLY_WATCHING = ("pretrain.held_out", "pretrain.checks")
 
 
@@ -24,8 +21,7 @@ def protocol_of(settings: Settings) -> dict[str, Any]:
     """The settings that bear on scores, flat, and spelt the same way whichever way they were typed."""
     values = settings.model_dump(mode="json")
     excluded = expand_groups(settings.games.exclude)
-    sections = _SECTIONS + ("online_ppo",) * ("online_ppo" in settings.scenarios)
-    flat = leaves({section: values[section] for section in sections})
+    flat = leaves({section: values[section] for section in (*_SECTIONS, *settings.scenarios)})
     flat = {key: value for key, value in flat.items() if not key.startswith(_ONLY_WATCHING)}
     flat |= {
         f"games.{stage}": [game for game in expand_groups(getattr(settings.games, stage)) if game not in excluded]
@@ -60,22 +56,6 @@ def departures(settings: Settings) -> dict[str, tuple[Any, Any]]:
         and (not key.startswith("method_settings.") or key.split(".")[1] in theirs)
         and (not key.startswith("variants.") or any(known.startswith(".".join(key.split(".")[:2])) for known in paper))
     }
-
-
-def atc_protocol_of(settings: Settings) -> dict[str, Any]:
-    values = settings.model_dump(mode="json")
-    rivals = {name: values["method_settings"].get(name) for name in BUILT_IN if name not in PAPER_METHODS}
-    sections = {section: values[section] for section in ("seeds", "online_ppo", "play", "atc_study")}
-    return leaves(sections | {"method_settings": rivals})
-
-
-def atc_departures(settings: Settings) -> list[str]:
-    """The settings that differ from the ATC study's."""
-    paper = json.loads(PAPER_PROTOCOL.read_text())
-    own = [key for key, value in atc_protocol_of(settings).items() if paper.get(key) != value]
-    shared = [key for key in departures(settings) if key.startswith(_SHARED_WITH_ATC)]
-    left_out = set(expand_groups(settings.games.exclude)) & set(expand_groups(settings.atc_study.games))
-    return own + shared + ["games.exclude"] * bool(left_out)
 
 
 def banner(settings: Settings, overrides: Mapping[str, Any]) -> str:

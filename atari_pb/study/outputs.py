@@ -1,11 +1,16 @@
-"""Which figures and tables there are, and which runs each needs. Drawing them is `analysis`'s job."""
+"""What a figure or a table is, and how it names its runs. `contents.py` lists them, and `analysis` draws them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, ClassVar
 
-from atari_pb.catalogue.methods import PAPER_SCENARIOS
+from atari_pb.specs.task import DISTRIBUTIONS
 
-MAIN_DISTRIBUTIONS = ("id", "near_ood", "far_ood")
+if TYPE_CHECKING:
+    from atari_pb.study.jobs import Job
+    from atari_pb.study.reports import Reports
+
+MAIN_DISTRIBUTIONS = tuple(name for name in DISTRIBUTIONS if name != "mode_change")
 OPTIMALITY, DATA_SIZE, MODEL_SIZE = ("suboptimal", "main", "expert"), ("1m", "main", "100m"), ("resnet18", "main")
 MASKED_AND_RIVALS = {"curl": "mae", "atc": "siammae"}
 Cell = tuple[str, str, str, str]
@@ -36,54 +41,52 @@ class Selection:
 
 
 EVERYTHING = Selection(distributions=None, variants=None)
-_OFFLINE = ("offline_bc",)
-
-SCORE_FIGURES = {
-    "fig2": Selection(_OFFLINE),
-    "fig4": Selection(),
-    "fig6": Selection(variants=OPTIMALITY),
-    "fig7": Selection(variants=DATA_SIZE),
-    "fig8": Selection(variants=MODEL_SIZE),
-    "fig9": Selection(distributions=("mode_change",)),
-    "fig10": Selection(distributions=("id", "near_ood"), methods=(*MASKED_AND_RIVALS, *MASKED_AND_RIVALS.values())),
-    "profiles": Selection(),
-    "improvement": Selection(),
-    "curves": Selection(),
-}
-EIGENCAM_FIGURES = {
-    "fig5": ("SpaceInvaders", "Assault", "Surround"),
-    "fig11": ("SpaceInvaders", "Boxing"),
-    "fig12": ("Assault", "Pong"),
-}
-REPRESENTATIVES = ("random", "curl", "atc", "bc", "cql_d")
-
-PER_GAME_TABLES = {
-    f"table{first + offset}": Selection((scenario,), (distribution,), variants)
-    for first, scenario, variants in (
-        (19, "offline_bc", ("main",)),
-        (22, "online_rl", ("main",)),
-        (25, "offline_bc", OPTIMALITY),
-        (28, "offline_bc", DATA_SIZE),
-        (31, "offline_bc", ("resnet18",)),
-    )
-    for offset, distribution in enumerate(MAIN_DISTRIBUTIONS)
-}
-SCORE_TABLES = PER_GAME_TABLES | {
-    "correlation": Selection(tuple(PAPER_SCENARIOS)),
-    "reproduction": Selection(tuple(PAPER_SCENARIOS), variants=None),
-    "observations": Selection(tuple(PAPER_SCENARIOS), variants=None),
-    "cut_off": Selection(distributions=None),
-    "normalisers": Selection(distributions=None),
-    "robust_summary": Selection(distributions=None),
-    "beside_paper": Selection(tuple(PAPER_SCENARIOS)),
-}
 
 
-def variant_figures(variants: Iterable[str]) -> dict[str, Selection]:
-    """A figure for each variant that is not one of the paper's."""
-    own = (name for name in variants if name not in (*OPTIMALITY, *DATA_SIZE, *MODEL_SIZE))
-    return {f"variant_{name}": Selection(variants=("main", name)) for name in own}
+@dataclass(frozen=True)
+class Output:
+    """A study leaves it out where it has none of its `runs`, or where `when` says no."""
+
+    folder: ClassVar[str]
+
+    name: str
+    section: str | None
+    """Its heading on the page. With None it is made only on request."""
+    draw: str
+    """`module:function`, imported on use. The function takes the `Results` of `runs`, and `options` as keywords."""
+    caption: str
+    runs: Selection | None = None
+    _: KW_ONLY
+    jobs: "Callable[[Reports], Iterable[Job]]" = lambda reports: ()
+    """What it needs besides its runs and their normalisers."""
+    when: "Callable[[Reports], object]" = lambda reports: True
+    options: Mapping[str, object] = field(default_factory=dict)
+    reads_files: bool = False
+    """Whether `draw` takes a `Source` in place of `Results`, as it always does where there are no `runs`."""
+    reads_costs: bool = False
+    published: bool = False
+    """Whether it is also drawn from the paper's printed numbers."""
+    study: str = "all"
+
+    @property
+    def part(self) -> str:
+        return f"{self.folder}/{self.name}"
 
 
-PUBLISHED_FIGURES = ("fig2", "fig4", "fig6", "fig7", "fig8", "fig10")
-PUBLISHED_TABLES = (*PER_GAME_TABLES, "correlation")
+class Figure(Output):
+    folder = "figures"
+
+
+class Table(Output):
+    folder = "tables"
+
+
+# The parts of a report are its figures and tables, and these two.
+SCORES, PAGE = "tables/scores", "report"
+
+
+def files_of(part: str) -> list[str]:
+    """Under the report's folder."""
+    suffixes = ("pdf", "png") if part.startswith(Figure.folder) else ("csv", "tex")
+    special = {SCORES: ["tables/scores.csv", "tables/summary.csv"], PAGE: ["report.html"]}
+    return special.get(part, [f"{part}.{suffix}" for suffix in suffixes])

@@ -4,23 +4,23 @@ import json
 import shlex
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import chdir, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from atari_pb.errors import UserError, unknown_name
+from atari_pb.errors import UserError
 from atari_pb.files import Header
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.site import Extras, Network
 from atari_pb.specs.validation import narrowed
 from atari_pb.study.active_settings import ActiveSettings
-from atari_pb.study.atc_study import AtcStudy, atc_jobs
 from atari_pb.study.gates import Gates
 from atari_pb.study.jobs import TRAINING_RULES, Job, side_path
 from atari_pb.study.placement import Placement
 from atari_pb.study.reports import Reports
 from atari_pb.study.settings import Settings
-from atari_pb.study.study import Study
+from atari_pb.study.study import BENCHMARK, STUDIES, Study
 
 _IN_ENVIRONMENT = Path(__file__).parents[1] / "scripts" / "in_environment.py"
 
@@ -50,10 +50,11 @@ class Planner:
         in_conda: bool = False,
         folder: str | None = None,
     ) -> None:
-        self.settings, self._remote, self._forced = settings, remote, forced
+        self.settings, self.remote, self.forced = settings, remote, forced
         self._redone, self._gates = cache(self._is_redone), cache(self._make_gates)
-        self.study = Study(settings)
-        self.reports = Reports(self.study)
+        self._folder, self.reports_of = folder, cache(self._plan)
+        self.reports = self.reports_of(BENCHMARK)
+        self.study = self.reports.study
         self.results, self.data = self.study.site.results, self.study.site.data
         self._start = f"cd {shlex.quote(folder)} && " if folder else ""
         for root in (self.results, self.data):
@@ -61,47 +62,51 @@ class Planner:
                 raise UserError(f"{root} cannot be a folder for results: it is a file, or has braces in its name.")
         self._in_conda, self._site = in_conda, self.study.site.model_dump(mode="json")
         self._network = narrowed(Network, settings.data)
-        self._atc_jobs = atc_jobs(settings)
-        self.active, self.placement = ActiveSettings(self.study, self._atc_jobs), Placement(settings, cluster)
+        self.active, self.placement = ActiveSettings(settings, self.results), Placement(settings, cluster)
 
-    def job(self, path: Path) -> Job:
+    def _plan(self, study: str) -> Reports:
+        with chdir(self._folder or "."):
+            return Reports(STUDIES[study](self.settings))
+
+    def _study_with(self, path: Path) -> Study:
+        """The other studies are planned only for a file that the benchmark lacks."""
         if path not in self.study.jobs and path.parent.name == "probes":
             _ = self.reports.probes
-        job = self.study.jobs.get(path) or self._atc_jobs.get(path)
-        if job is None:
-            raise UserError(f"{path} does not follow from these settings.")
-        return job
+        for name in STUDIES:
+            with suppress(UserError):  # its own targets report that
+                if path in (study := self.reports_of(name).study).jobs:
+                    return study
+        raise UserError(f"{path} does not follow from these settings.")
 
-    @cached_property
-    def atc(self) -> AtcStudy:
-        return AtcStudy(self.settings)
+    def job(self, path: Path) -> Job:
+        return self._study_with(path).jobs[path]
 
     def paths(self, jobs: Iterable[Job]) -> list[str]:
         return [str(job.path) for job in jobs]
 
     def _is_redone(self, job: Job) -> bool:
-        named = any(name in self._forced for name in ("all", job.rule, str(job.path)))
+        named = any(name in self.forced for name in ("all", job.rule, str(job.path)))
         return named or any(map(self._redone, job.parents()))
 
-    def _finished(self, job: Job) -> bool:
-        return job.path.exists() and not (self._forced and self._redone(job))
+    def finished(self, job: Job) -> bool:
+        return job.path.exists() and not (self.forced and self._redone(job))
 
     def inputs(self, job: Job, role: str) -> list[str]:
         """A finished file has none, so it stays finished when they are touched or purged."""
-        return self.paths(job.inputs[role]) if role in job.inputs and not self._finished(job) else []
+        return self.paths(job.inputs[role]) if role in job.inputs and not self.finished(job) else []
 
     def checks(self, job: Job) -> list[str]:
         """What must hold before the job starts: its data has a source, and there is a GPU."""
-        if self._finished(job):
+        if self.finished(job):
             return []
-        target = "all" if job.path in self.study.jobs else "atc"
+        target = self._study_with(job.path).name
         gates = self.source_gate(target) if job.rule == "download" else []
         # A run that waits for its encoder is behind the gates already, and the paper has thousands of runs.
         if job.rule in TRAINING_RULES and all(
-            encoder.rule != "pretrain" or self._finished(encoder) for encoder in job.inputs.get("encoder", ())
+            encoder.rule != "pretrain" or self.finished(encoder) for encoder in job.inputs.get("encoder", ())
         ):
-            # The ATC study's arms need no data, and are of use without it.
-            gates = self.source_gate(target) if target == "all" or job.rule == "pretrain" else []
+            # Another study's runs may need no data, and be of use without it.
+            gates = self.source_gate(target) if target == BENCHMARK or job.rule == "pretrain" else []
             gates += [str(self._gates(target).no_gpu_path)] * self._lacks_a_gpu
         return gates
 
@@ -140,7 +145,7 @@ class Planner:
     # ---- checks that come before any costly job
 
     def _make_gates(self, target: str) -> Gates:
-        return Gates(self.atc if target == "atc" else self.study, target, self._finished)
+        return Gates(self.reports_of(target).study, target, self.finished)
 
     def probe_command(self, target: str) -> str:
         gates = self._gates(target)
@@ -149,35 +154,11 @@ class Planner:
 
     def source_gate(self, target: str) -> list[str]:
         gates = self._gates(target)
-        return [str(gates.probed_path)] if not self._remote and gates.downloads_left else []
+        return [str(gates.probed_path)] if not self.remote and gates.downloads_left else []
 
     @cached_property
     def _lacks_a_gpu(self) -> bool:
         return self.placement.lacks_a_needed_gpu()
-
-    # ---- reports
-
-    def report_inputs(self, kind: str, name: str) -> list[str]:
-        known = self.reports.figures if kind == "figure" else self.reports.tables
-        if kind == "table" and name == "probes":
-            jobs = [job for _, job in self.reports.probes]
-        elif name in known:
-            jobs = known[name]
-        else:
-            raise UserError(
-                f"These settings have no runs for it, or there is no such {kind}. {unknown_name(kind, name, known)}"
-            )
-        return [str(self.active.path), *self.paths(dict.fromkeys(jobs))]
-
-    def atc_inputs(self, figure: str | None = None) -> list[str]:
-        """Those of one figure of the ATC study, or with None of its tables."""
-        known = self.atc.figures()
-        if figure is not None and figure not in known:
-            raise UserError(
-                f"atc_study has no runs for it, or there is no such figure. {unknown_name('figure', figure, known)}"
-            )
-        jobs = self.atc.jobs_for(self.atc.runs) if figure is None else known[figure]
-        return [str(self.active.path), *self.paths(dict.fromkeys(jobs))]
 
 
 class Rule:

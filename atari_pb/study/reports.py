@@ -1,64 +1,68 @@
-"""The report's files for one study: where each goes, and the jobs that it needs."""
+"""The report of one study: the figures and tables that it can fill, and the jobs that each needs."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
-from atari_pb.catalogue.methods import PAPER_SCENARIOS
+from atari_pb.errors import UserError, unknown_name
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.jobs import ProbeSpec, SampleSpec
 from atari_pb.specs.site import Extras
 from atari_pb.study.arm import Run
-from atari_pb.study.jobs import Job, names_digest, unfinished
+from atari_pb.study.contents import outputs_of
+from atari_pb.study.jobs import Job, names_digest, side_path, unfinished
 from atari_pb.study.methods import Method
-from atari_pb.study.outputs import (
-    EIGENCAM_FIGURES,
-    EVERYTHING,
-    REPRESENTATIVES,
-    SCORE_FIGURES,
-    SCORE_TABLES,
-    Selection,
-    variant_figures,
-)
-from atari_pb.study.study import Study
+from atari_pb.study.outputs import EVERYTHING, PAGE, SCORES, Cell, Figure, Output, Selection, Table
+from atari_pb.study.study import Study, report_folder
+
+_REPRESENTATIVES = ("random", "curl", "atc", "bc", "cql_d")
 
 
 class Reports:
-    """`figures` and `tables` map each name that this study can fill to the jobs that it needs."""
-
     def __init__(self, study: Study) -> None:
-        self.study = study
-        self._by_cell: dict[tuple[str, str, str, str], list[Run]] = {}
+        self.study, self.folder = study, report_folder(study.site.results, study.name)
+        self.needs = cache(self._needs)
+        self._by_cell: dict[Cell, list[Run]] = {}
         for run in study.runs:
             self._by_cell.setdefault(run.cell, []).append(run)
-        self.figure_selections = SCORE_FIGURES | variant_figures(study.arms)
-        if any(study.normalisers[task].source == "paper" for task in study.tasks):
-            self.figure_selections |= {"beside_paper": SCORE_TABLES["beside_paper"]}
-
-        self.figures = {
-            name: jobs for name, selection in self.figure_selections.items() if (jobs := self._jobs(selection))
+        self.outputs = {
+            output.part: output
+            for output in outputs_of(study.name, study.arms)
+            if (output.runs is None or output.runs.of(self._by_cell)) and output.when(self)
         }
-        for name in EIGENCAM_FIGURES:
-            if encoders := self.eigencam_encoders(name):
-                self.figures[name] = [job for _, job in encoders]
-        if self.samples:
-            self.figures["contact_sheet"] = list(self.samples.values())
+        self.parts = [SCORES, *(part for part, output in self.outputs.items() if output.section)]
+        """Those that the study's target makes, the page aside."""
 
-        self.tables = {name: jobs for name, selection in SCORE_TABLES.items() if (jobs := self._jobs(selection))}
-        if "beside_paper" not in self.figures:
-            self.tables.pop("beside_paper", None)
-        if not set(PAPER_SCENARIOS) <= set(study.settings.scenarios):
-            self.tables.pop("correlation", None)
-        for name in ("normalisers", "robust_summary"):
-            self.tables[name] = self.tables[name] + list(study.held_actions.values())
-        self.everything = self._jobs(EVERYTHING)
-        trained = [job for _, _, _, job in self.encoders if job.rule == "pretrain"]
-        if trained:
-            self.tables["pretraining"] = trained
-        self.tables |= {
-            "data": self.everything + trained,
-            "compute": self.everything,
-            "hyperparameters": [],
-            "departures": [],
-        }
+    def output(self, part: str) -> Output:
+        if part not in self.outputs:
+            folder, _, name = part.partition("/")
+            kind, known = folder[:-1], [each.name for each in self.outputs.values() if each.folder == folder]
+            raise UserError(
+                f"These settings have no runs for it, or there is no such {kind}. {unknown_name(kind, name, known)}"
+            )
+        return self.outputs[part]
+
+    def _needs(self, part: str) -> list[Job]:
+        if part in (SCORES, PAGE):
+            return self.study.jobs_for(self.runs(EVERYTHING))
+        output = self.output(part)
+        scored = self.study.jobs_for(self.runs(output.runs)) if output.runs else []
+        return list(dict.fromkeys([*scored, *output.jobs(self)]))
+
+    @property
+    def everything(self) -> list[Job]:
+        return self.needs(SCORES)
+
+    @property
+    def figures(self) -> dict[str, list[Job]]:
+        return self._needs_by_name(Figure)
+
+    @property
+    def tables(self) -> dict[str, list[Job]]:
+        return self._needs_by_name(Table)
+
+    def _needs_by_name(self, kind: type[Output]) -> dict[str, list[Job]]:
+        outputs = (output for output in self.outputs.values() if output.section and isinstance(output, kind))
+        return {output.name: self.needs(output.part) for output in outputs}
 
     def path(self, name: str) -> Path:
         return self.study.site.results / name
@@ -70,17 +74,22 @@ class Reports:
     def runs(self, selection: Selection) -> list[Run]:
         return [run for cell in selection.of(self._by_cell) for run in self._by_cell[cell]]
 
-    def _jobs(self, selection: Selection) -> list[Job]:
-        return self.study.jobs_for(self.runs(selection))
+    @cached_property
+    def costs(self) -> dict[Job, Path]:
+        """Every job behind the scores, and where the time of its attempts is noted."""
+        jobs, site = unfinished(self.everything, lambda job: False), self.study.site
+        return {job: Path(f"{side_path(site, job.path, 'costs')}.jsonl") for job in jobs}
 
     @cached_property
     def encoders(self) -> list[tuple[str, Method, int, Job]]:
         """Each encoder that is fine-tuned, once: its variant, first method, seed and job."""
         found: dict[Job, tuple[str, Method, int, Job]] = {}
         for run in self.study.runs:
-            job = run.job.inputs["encoder"][0]
-            found.setdefault(job, (run.variant, run.method, run.pretrain_seed, job))
+            found.setdefault(run.encoder, (run.variant, run.method, run.pretrain_seed, run.encoder))
         return list(found.values())
+
+    def pretrained(self) -> list[Job]:
+        return [job for *_, job in self.encoders if job.rule == "pretrain"]
 
     def frozen_encoders(self) -> list[tuple[Method, Job]]:
         main = self.study.main
@@ -88,11 +97,11 @@ class Reports:
             (method, main.encoder(method, main.settings.pretrain.seeds[0])) for method in main.methods if method.frozen
         ]
 
-    def eigencam_encoders(self, figure: str) -> list[tuple[Method, Job]]:
-        """Figure 5 shows one method of each data type, and any of the user's own."""
+    def eigencam_encoders(self, only_few: bool) -> list[tuple[Method, Job]]:
+        """The few are one method of each data type, and any of the user's own."""
         encoders = self.frozen_encoders()
-        few = [(method, job) for method, job in encoders if method.name in REPRESENTATIVES or method.is_own]
-        return (few or encoders) if figure == "fig5" else encoders
+        few = [(method, job) for method, job in encoders if method.name in _REPRESENTATIVES or method.is_own]
+        return (few or encoders) if only_few else encoders
 
     @cached_property
     def samples(self) -> dict[str, Job]:
@@ -102,7 +111,7 @@ class Reports:
         if any(method.objective for method in study.main.methods):
             for job in study.main.pretrain_slices():
                 slices.setdefault(job.path.parent.name, []).append(job)
-        if "offline_bc" in study.settings.scenarios:
+        if any(SCENARIOS[name].needs_demonstrations for name in study.settings.scenarios):
             for task in study.scored_tasks:
                 slices.setdefault(task.name, list(study.main.demonstrations(task)))
         samples = {}

@@ -1,6 +1,10 @@
 """Everything that a config asks for: its encoders and runs, and the jobs behind them."""
 
+from collections.abc import Callable
+from pathlib import Path
+
 from atari_pb.errors import UserError, unknown_name
+from atari_pb.registry import Registry
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.site import Site
 from atari_pb.specs.validation import leaves, overridden
@@ -12,10 +16,51 @@ from atari_pb.suites.atari.games import GAMES
 
 _VARIANT_MAY_SET = ("pretrain.", "method_settings.", "model.", "augmentation.", *(f"{name}." for name in SCENARIOS))
 
+BENCHMARK = "all"
+STUDIES: Registry[Callable[[Settings], "Study"]] = Registry(
+    all="atari_pb.study.study:Study",
+    atc="atari_pb.study.atc_study:atc_study",
+)
+"""By the Snakemake target that makes it. `contents.py` has each one's figures and tables."""
+
+
+def report_folder(results: Path, study: str) -> Path:
+    return results if study == BENCHMARK else results / study
+
+
+def _benchmark_runs(study: "Study") -> list[Run]:
+    settings = study.settings
+    runs = study.main.runs(settings.scenarios, None, study.tasks)
+    runs += study.main.runs(settings.scenarios, settings.mode_change.methods, study.mode_tasks)
+    return runs + [run for name in settings.ablations for run in _variant_runs(study, name)]
+
+
+def _variant_runs(study: "Study", name: str) -> list[Run]:
+    variants = study.settings.variants
+    if name not in variants or name == "main":
+        raise unknown_name("variant", name, [other for other in variants if other != "main"])
+    variant, where = variants[name], f"variants.{name}.overrides"
+    settings = overridden(study.settings, variant.overrides, where)
+    for key in leaves(variant.overrides):
+        if not key.startswith((*_VARIANT_MAY_SET, "games.pretrain")):
+            raise UserError(f"{where} cannot set {key}: its scores could not be compared with the main study's.")
+    arm = Arm(name, settings, study.data)
+    if runs := arm.runs(variant.scenarios, variant.methods, study.tasks):
+        study.arms[name] = arm
+    return runs
+
 
 class Study:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    """By default the benchmark. Another study brings its `runs`, and a sentence on how it keeps to its `protocol`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        name: str = BENCHMARK,
+        runs: Callable[["Study"], list[Run]] = _benchmark_runs,
+        protocol: str | None = None,
+    ) -> None:
+        self.settings, self.name, self.protocol = settings, name, protocol
         results, roms = settings.paths.results.expanduser(), settings.emulator.roms
         self.site = Site(
             results=results,
@@ -48,29 +93,10 @@ class Study:
 
         self.main = Arm("main", settings, self.data)
         self.arms = {"main": self.main}
-        self.runs = self._runs()
+        self.runs = runs(self)
         self.scored_tasks = list(dict.fromkeys(run.task for run in self.runs))
         self.normalisers = {task: self.data.normaliser(task) for task in self.scored_tasks}
         self.held_actions = {task: job for task in self.scored_tasks if (job := self.data.held_actions(task))}
-
-    def _runs(self) -> list[Run]:
-        settings = self.settings
-        runs = self.main.runs(settings.scenarios, None, self.tasks)
-        runs += self.main.runs(settings.scenarios, settings.mode_change.methods, self.mode_tasks)
-        return runs + [run for name in settings.ablations for run in self._variant_runs(name)]
-
-    def _variant_runs(self, name: str) -> list[Run]:
-        if name not in self.settings.variants or name == "main":
-            raise unknown_name("variant", name, [other for other in self.settings.variants if other != "main"])
-        variant, where = self.settings.variants[name], f"variants.{name}.overrides"
-        settings = overridden(self.settings, variant.overrides, where)
-        for key in leaves(variant.overrides):
-            if not key.startswith((*_VARIANT_MAY_SET, "games.pretrain")):
-                raise UserError(f"{where} cannot set {key}: its scores could not be compared with the main study's.")
-        arm = Arm(name, settings, self.data)
-        if runs := arm.runs(variant.scenarios, variant.methods, self.tasks):
-            self.arms[name] = arm
-        return runs
 
     def jobs_for(self, runs: list[Run]) -> list[Job]:
         """The runs' own files, and those that their normalised scores need."""

@@ -128,6 +128,7 @@ def pretrain(
                 raise UserError(f"{spec.objective.rpartition(':')[2]} {NO_GRADIENT}")
             stopped = spec.model_copy(update={"training": spec.training.model_copy(update={"stop_epoch": epoch})})
             details = {"history": history, "slices": summaries, "layouts": layouts, **workspace.hardware.describe()}
+            details["held_out"] = [piece.summary() for piece in held_out]
             return Pretrained(stopped, learner.objective.backbone, learner.task.observations, details)
 
         def on_the_way(epoch: float, history: History) -> None:

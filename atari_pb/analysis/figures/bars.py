@@ -1,7 +1,7 @@
 """Figures whose bars are IQMs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -12,8 +12,19 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from atari_pb.analysis.figures.style import COLOURS, PAGE_WIDTH, add_note, data_type_patches, legend, panels, short
+from atari_pb.analysis.beside_paper import beside_paper
+from atari_pb.analysis.figures.style import (
+    COLOURS,
+    PAGE_WIDTH,
+    add_note,
+    data_type_patches,
+    legend,
+    panels,
+    short,
+    styled,
+)
 from atari_pb.analysis.results import Results, interval_note
+from atari_pb.analysis.tables.scores import variant_label
 from atari_pb.catalogue.methods import DATA_TYPES
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
@@ -52,8 +63,8 @@ def _finish_axes(axes: Axes, title: str, places: Any, labels: Sequence[str], rot
     axes.set_title(title)
     axes.axhline(0, color="black", linewidth=0.6)
     axes.grid(axis="y")
-    slanted: dict[str, Any] = {"ha": "right", "rotation_mode": "anchor"} if 0 < rotation < 90 else {}
-    axes.set_xticks(places, [short(label) for label in labels], rotation=rotation, **slanted)
+    align, mode = ("right", "anchor") if 0 < rotation < 90 else ("center", "default")
+    axes.set_xticks(places, [short(label) for label in labels], rotation=rotation, ha=align, rotation_mode=mode)
     axes.tick_params(axis="x", length=0)
     axes.set_xlim(min(places) - 0.8, max(places) + 0.8)
     axes.use_sticky_edges = False
@@ -76,6 +87,7 @@ def _grid(results: Results, bars: int, labels: Sequence[str]) -> tuple[Figure, l
     ]
 
 
+@styled()
 def by_method(results: Results) -> Figure:
     """Figures 4 and 9."""
     names = results.method_names()
@@ -89,6 +101,10 @@ def by_method(results: Results) -> Figure:
         _finish_axes(axes, title, places, labels)
     legend(figure, data_type_patches(types))
     return add_note(figure, f"{results.note} {interval_note(results)}")
+
+
+def beside_the_papers(results: Results) -> Figure:
+    return by_method(beside_paper(results))
 
 
 def by_data_type(results: Results) -> Figure:
@@ -114,21 +130,24 @@ def by_data_type(results: Results) -> Figure:
     return add_note(figure, f"A bar is the mean of its methods' IQMs, which are the dots. {results.note} {partial}")
 
 
-def by_variant(results: Results, variants: Sequence[str], label_of: Callable[[str], str]) -> Figure:
+def by_variant(results: Results, variants: tuple[str, ...]) -> Figure:
     """Figures 6 to 8: each method's bars side by side, from light to dark."""
-    names, variants = results.method_names(), results.present("variant", variants)
+    names, shown = results.method_names(), results.present("variant", variants)
     labels = [results.methods[name].label for name in names]
-    strengths, width = np.linspace(0.3, 1, len(variants)), 0.8 / len(variants)
+    strengths, width = np.linspace(0.3, 1, len(shown)), 0.8 / len(shown)
     upright = len(names) <= 4 and max(map(len, labels)) <= 7
-    figure, grid = _grid(results, len(names) * len(variants), [""] if upright else labels)
+    figure, grid = _grid(results, len(names) * len(shown), [""] if upright else labels)
     for axes, scenario, distribution, title in grid:
         for place, name in enumerate(names):
-            for number, variant in enumerate(variants):
+            for number, variant in enumerate(shown):
                 colour = _tint(COLOURS[results.methods[name].data_type], strengths[number])
-                x = place + (number - (len(variants) - 1) / 2) * width
+                x = place + (number - (len(shown) - 1) / 2) * width
                 _bar(axes, x, results.by_cell.get((scenario, distribution, variant, name)), colour, width)
         _finish_axes(axes, title, range(len(names)), labels, rotation=0 if upright else 90)
-    shades = [Patch(color=_tint("#444444", strengths[n]), label=label_of(name)) for n, name in enumerate(variants)]
+    shades = [
+        Patch(color=_tint("#444444", strength), label=variant_label(results, variants, name))
+        for strength, name in zip(strengths, shown, strict=True)
+    ]
     legend(figure, shades)
     return add_note(figure, f"{results.note} {interval_note(results)}")
 

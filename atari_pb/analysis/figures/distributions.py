@@ -1,8 +1,8 @@
 """Figures that show more than one number per method: profiles, chances of improvement and learning curves."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 
 from atari_pb.analysis.figures.style import COLOURS, PAGE_WIDTH, add_note, legend, panels, short
 from atari_pb.analysis.results import Results, interval_note
+from atari_pb.analysis.source import Source
 from atari_pb.analysis.statistics import aggregates, improvement, normalise, sampled_curves
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
@@ -20,16 +21,21 @@ _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (3, 1, 1, 1, 
 Line = Callable[[str, pd.DataFrame], tuple[np.ndarray, np.ndarray]]
 
 
+class _LineStyle(TypedDict):
+    color: str
+    linestyle: Any
+
+
 def _note(results: Results, lead: str) -> str:
     return f"{lead} {results.note} {interval_note(replace(results, reps=0))}"
 
 
-def _lines(results: Results, line: Line, axis_labels: Callable[[str], tuple[str, str]], **style: Any) -> Figure:
+def _lines(results: Results, line: Line, axis_labels: Callable[[str], tuple[str, str]]) -> Figure:
     """A panel per scenario and distribution, and in each a line per method: its colour and a dash of its own."""
     names = results.method_names()
     types = [results.methods[name].data_type for name in names]
-    looks: dict[str, dict[str, Any]] = {
-        name: {"color": COLOURS[kind], "linestyle": _DASHES[types[:number].count(kind) % len(_DASHES)]}
+    looks = {
+        name: _LineStyle(color=COLOURS[kind], linestyle=_DASHES[types[:number].count(kind) % len(_DASHES)])
         for number, (name, kind) in enumerate(zip(names, types, strict=True))
     }
     scenarios, distributions = results.present("scenario", SCENARIOS), results.present("distribution", DISTRIBUTIONS)
@@ -41,7 +47,7 @@ def _lines(results: Results, line: Line, axis_labels: Callable[[str], tuple[str,
             for name, runs in shown.groupby("method"):
                 x, y = line(scenario, runs)
                 if len(x):
-                    axes.plot(x, y, marker="o" if len(x) == 1 else None, markersize=2.5, **looks[str(name)], **style)
+                    axes.plot(x, y, marker="o" if len(x) == 1 else None, markersize=2.5, **looks[str(name)])
             if not axes.lines:
                 axes.text(0.5, 0.5, "nothing finished", transform=axes.transAxes, ha="center", color="#666666")
             axes.set(
@@ -66,24 +72,24 @@ def profiles(results: Results) -> Figure:
     return add_note(figure, _note(results, ""))
 
 
-def curves(results: Results, by_file: Mapping[str, list[list[float]]]) -> Figure:
-    """`by_file` has each finished run's (step, value) pairs."""
+def curves(source: Source) -> Figure:
+    results = source.results
+    records = zip(results.scores["file"], (source.stored.run(run.job) for run in source.runs), strict=True)
+    by_file = {file: record.curve for file, record in records if record}
 
     def line(scenario: str, runs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         traces = []
         for distribution, game, file in runs[["distribution", "game", "file"]].to_numpy():
-            steps, values = np.array(by_file[file], float).reshape(-1, 2).T
-            if scenario != "offline_bc":
+            steps, values = by_file[file]
+            if SCENARIOS[scenario].curve_is_score:
                 random, reference, _ = results.normalisers[distribution, game]
-                values = np.array([normalise(value, random, reference) for value in values])
+                values = np.array([normalise(value, random, reference) for value in values.tolist()])
             traces.append(np.stack([steps, values]))
         grid, sampled = sampled_curves(traces)
         return grid, aggregates(sampled)[0]
 
-    def axis_labels(scenario: str) -> tuple[str, str]:
-        return ("Updates", "Training accuracy") if scenario == "offline_bc" else ("Steps", "Normalised training score")
-
-    return add_note(_lines(results, line, axis_labels), _note(results, "Lines are IQMs over games and seeds."))
+    figure = _lines(results, line, lambda scenario: SCENARIOS[scenario].curve_axes)
+    return add_note(figure, _note(results, "Lines are IQMs over games and seeds."))
 
 
 def _improvement_panel(axes: Axes, runs: pd.DataFrame, names: list[str], labels: list[str]) -> Any:

@@ -1,16 +1,22 @@
 """Figures made of game frames."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.image import imread
+from PIL import Image
 
+from atari_pb.analysis.eigencam import eigencam
 from atari_pb.analysis.figures.style import COLOURS, PAGE_WIDTH, add_note, panels, short
+from atari_pb.analysis.notes import study_note
 from atari_pb.analysis.results import Look
+from atari_pb.analysis.screens import scene
+from atari_pb.analysis.source import Source
 from atari_pb.specs.task import DISTRIBUTIONS
-from atari_pb.suites.atari.games import GAMES
+from atari_pb.study.active_settings import damaged
+from atari_pb.study.methods import Method
+from atari_pb.suites import TASKS
 
 _MOST_COLUMNS = 8
 
@@ -29,7 +35,7 @@ def heat_maps(
         block = grid[number * bands : (number + 1) * bands]
         extent = (0, screen.shape[1], screen.shape[0], 0)
         block[0, 0].imshow(screen, extent=extent)
-        block[0, 0].set_title(f"{game}\n({DISTRIBUTIONS[GAMES[game].distribution]})", fontsize=6.5)
+        block[0, 0].set_title(f"{game}\n({DISTRIBUTIONS[TASKS[game].distribution]})", fontsize=6.5)
         for axes, (look, by_game) in zip(block[:, 1:].flat, maps, strict=False):
             axes.imshow(screen.mean(2), cmap="gray", extent=extent)
             axes.imshow(
@@ -39,12 +45,49 @@ def heat_maps(
     return add_note(figure, note)
 
 
-def contact_sheet(strips: Mapping[str, Path], note: str) -> Figure:
+def feature_maps(encoder: Path, method: Method, stacks: Sequence[np.ndarray]) -> np.ndarray:
+    import torch
+
+    from atari_pb.models.encoder_file import load_encoder
+
+    with torch.no_grad():
+        return load_encoder(encoder, method.file)(torch.from_numpy(np.stack(stacks)) / 255).numpy()
+
+
+def eigencams(source: Source, games: tuple[str, ...], only_few: bool) -> Figure:
+    """Figures 5, 11 and 12."""
+    study = source.study
+    stacks, screens = zip(*(scene(game, study) for game in games), strict=True)
+    encoders = source.reports.eigencam_encoders(only_few)
+    layouts = source.stored.layouts(job for _, job in encoders)
+    maps: list[tuple[Look, Mapping[str, np.ndarray]]] = []
+    for method, job in encoders:
+        by_game = dict(zip(games, map(eigencam, feature_maps(job.path, method, stacks)), strict=True))
+        maps.append((Look(method.label, method.data_type), by_game))
+    return heat_maps(dict(zip(games, screens, strict=True)), maps, study_note(study, (), layouts))
+
+
+def _picture(path: Path) -> np.ndarray | None:
+    try:
+        with Image.open(path) as checked:
+            checked.verify()  # decoding alone skips the checksums
+        with Image.open(path) as picture:
+            return np.asarray(picture) / 255
+    except (OSError, SyntaxError, ValueError):
+        return None
+
+
+def contact_sheet(source: Source) -> Figure:
+    strips = source.reports.samples
     columns = 1 if len(strips) < 3 else 2 if len(strips) < 13 else 3
     figure, grid = panels(-(-len(strips) // columns), columns, PAGE_WIDTH / columns / 6 + 0.22)
     for axes in grid.flat:
         axes.set_axis_off()
-    for axes, (name, path) in zip(grid.flat, strips.items(), strict=False):
-        axes.imshow(imread(path), cmap="gray", vmin=0, vmax=1, interpolation="none")
+    for axes, (name, job) in zip(grid.flat, strips.items(), strict=False):
+        if (picture := _picture(job.path)) is None:
+            source.warnings.append(f"{damaged(job.path, 'it is not shown')} Delete it, and it will be made again.")
+            axes.text(0.5, 0.5, "damaged", transform=axes.transAxes, ha="center", color="#666666")
+        else:
+            axes.imshow(picture, cmap="gray", vmin=0, vmax=1, interpolation="none")
         axes.set_title(name, fontsize=7, pad=2)
-    return add_note(figure, note)
+    return add_note(figure, " ".join([*source.warnings, study_note(source.study)]))

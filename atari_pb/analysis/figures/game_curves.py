@@ -12,7 +12,6 @@ from matplotlib.ticker import EngFormatter
 from atari_pb.analysis.figures.style import COLOURS, PAGE_WIDTH, add_note, legend, panels, short
 from atari_pb.analysis.statistics import FEWEST_SEEDS, mean_interval, sampled_curves
 
-Curve = Sequence[Sequence[float]]
 _PALETTE = (
     "#000000",
     *(COLOURS[name] for name in ("demonstration", "image", "video", "trajectory", "other")),
@@ -20,8 +19,8 @@ _PALETTE = (
 )
 
 
-def game_curves(curves: Mapping[str, Mapping[str, Sequence[Curve]]], note: str) -> Figure:
-    """`curves` has, by game and label, each seed's (step, score) pairs."""
+def game_curves(curves: Mapping[str, Mapping[str, Sequence[np.ndarray]]], note: str) -> Figure:
+    """`curves` has, by game and label, each seed's [steps, scores]."""
     labels = list(dict.fromkeys(label for by_label in curves.values() for label in by_label))
     looks: dict[str, tuple[str, Any]] = {
         label: (colour, ("-", "--", ":")[number // len(_PALETTE) % 3])
@@ -33,7 +32,7 @@ def game_curves(curves: Mapping[str, Mapping[str, Sequence[Curve]]], note: str) 
         axes.set_axis_off()
     for axes, (game, by_label) in zip(grid.flat, curves.items(), strict=False):
         for label, seeds in by_label.items():
-            steps, scores = sampled_curves([np.array(curve, float).reshape(-1, 2).T for curve in seeds])
+            steps, scores = sampled_curves(list(seeds))
             colour, dashes = looks[label]
             if len(steps):
                 axes.plot(steps, scores.mean(1), color=colour, linestyle=dashes, marker="." * (len(steps) == 1))

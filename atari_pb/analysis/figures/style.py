@@ -1,7 +1,8 @@
 """The one style of all figures."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,26 +24,31 @@ COLOURS = {
     "trajectory": "#CC79A7",
     "other": "#D55E00",
 }
-mpl.rcParams.update(
-    {
-        "font.family": "DejaVu Sans",
-        "font.size": 7,
-        "axes.titlesize": 8,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.axisbelow": True,
-        "axes.linewidth": 0.6,
-        "axes.formatter.useoffset": False,
-        "grid.color": "#E4E4E4",
-        "grid.linewidth": 0.5,
-        "hatch.linewidth": 0.5,
-        "legend.frameon": False,
-        "legend.columnspacing": 1.2,
-        "lines.linewidth": 1.0,
-        "pdf.fonttype": 42,  # embedded TrueType, as publishers ask
-        "text.parse_math": False,  # a user's label is text
-    }
-)
+_STYLE: dict[Any, object] = {
+    "font.family": "DejaVu Sans",
+    "font.size": 7,
+    "axes.titlesize": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.linewidth": 0.6,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#E4E4E4",
+    "grid.linewidth": 0.5,
+    "hatch.linewidth": 0.5,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "lines.linewidth": 1.0,
+    "pdf.fonttype": 42,  # embedded TrueType, as publishers ask
+    "text.parse_math": False,  # a user's label is text
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Goes around drawing and around saving or showing: ticks and fonts are chosen late."""
+    with mpl.rc_context(_STYLE):
+        yield
 
 
 def panels(rows: int, columns: int, height: float, width: float = PAGE_WIDTH, **sharing: Any) -> tuple[Figure, Any]:
@@ -75,6 +81,7 @@ def add_note(figure: Figure, note: str) -> Figure:
     return figure
 
 
+@styled()
 def save(figure: Figure, stem: Path) -> None:
     """As PDF and PNG, with no date, so that the same scores give the same bytes."""
     for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):

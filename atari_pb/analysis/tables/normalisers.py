@@ -1,12 +1,12 @@
 """The games whose normalised scores mislead, and the aggregates without them."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 
 import pandas as pd
 
-from atari_pb.analysis.results import Results, interval_note
+from atari_pb.analysis.results import interval_note
+from atari_pb.analysis.source import Source
 from atari_pb.analysis.statistics import normalise
 from atari_pb.analysis.tables.scores import note_without_intervals
 from atari_pb.analysis.tables.table import Table
@@ -17,8 +17,6 @@ _KNOWN_OF_THE_PAPERS = {
     "Skiing": "not finishing scores about -30,000, which normalises to -10",
     "Venture": "one reward of 100 is more than the whole span",
 }
-HeldScores = Mapping[tuple[str, str], float]
-"""By distribution and game, the best mean score of a policy that holds one action."""
 
 
 def reasons(game: str, random: float, reference: float, source: str, held: float = math.nan) -> list[str]:
@@ -32,12 +30,17 @@ def reasons(game: str, random: float, reference: float, source: str, held: float
     return found
 
 
-def normalisers(results: Results, held: HeldScores) -> Table:
-    rows = []
-    for key, (random, reference, source) in results.normalisers.items():
+def _held_scores(source: Source) -> dict[tuple[str, str], float]:
+    """By distribution and game, the best mean score of a policy that holds one action."""
+    return {(task.distribution, task.game): source.stored.score(job) for task, job in source.study.held_actions.items()}
+
+
+def normalisers(source: Source) -> Table:
+    results, held, rows = source.results, _held_scores(source), []
+    for key, (random, reference, whose) in results.normalisers.items():
         score = held.get(key, math.nan)
-        why = "; ".join(reasons(key[1], random, reference, source, score))
-        rows.append([key[1], key[0], source, random, reference, score, normalise(score, random, reference), why])
+        why = "; ".join(reasons(key[1], random, reference, whose, score))
+        rows.append([key[1], key[0], whose, random, reference, score, normalise(score, random, reference), why])
     columns = [
         "Game",
         "Distribution",
@@ -51,7 +54,8 @@ def normalisers(results: Results, held: HeldScores) -> Table:
     return Table(columns, sorted(rows, key=lambda row: not row[-1]), note_without_intervals(results))
 
 
-def robust_summary(results: Results, held: HeldScores) -> Table:
+def robust_summary(source: Source) -> Table:
+    results, held = source.results, _held_scores(source)
     misleading = [
         key for key, scores in results.normalisers.items() if reasons(key[1], *scores, held.get(key, math.nan))
     ]

@@ -1,48 +1,51 @@
 """Tables of what was run: the data, the pre-training, the settings and the cost."""
 
-import json
 from collections import defaultdict
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
 
-from atari_pb.analysis.collect import stored
+from pydantic import BaseModel, ValidationError
+
 from atari_pb.analysis.notes import study_note
+from atari_pb.analysis.source import Source
 from atari_pb.analysis.tables.table import Table
-from atari_pb.files import read_json, read_tensor_header
+from atari_pb.files import Header
+from atari_pb.study.active_settings import damaged
 from atari_pb.study.departures import departures as find_departures
 from atari_pb.study.departures import protocol_of
-from atari_pb.study.jobs import TRAINING_RULES, Job, side_path
-from atari_pb.study.reports import Reports
+from atari_pb.study.jobs import TRAINING_RULES, Job
+
+_OTHER_DATA, _UNRECORDED = "measured on other held-out data", "held-out data unrecorded"
+_REMEDIES = {
+    _OTHER_DATA: "Where the held-out data has changed since pre-training, the loss and the rank are left empty. To get "
+    "them, put pretrain.held_out back, or delete that encoder's file so that it is trained again.",
+    _UNRECORDED: "An older release did not record the held-out data, which may not be today's pretrain.held_out.",
+}
 
 
-def _text(value: Any) -> str:
+class _Attempt(BaseModel):
+    seconds: float
+    device: str
+
+
+def _text(value: object) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(_text, value)) + "]"
-    return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float) and float(f"{value:g}") == value:
+        return f"{value:g}"
+    return "none" if value is None else str(value)
 
 
-def _trained(reports: Reports) -> list[tuple[list[Any], dict[str, Any] | None]]:
-    return [
-        ([variant, method.name, seed, job.name], read_tensor_header(job.path) if job.path.exists() else None)
-        for variant, method, seed, job in reports.encoders
-        if job.rule == "pretrain"
-    ]
-
-
-def _slices(reports: Reports) -> list[dict[str, Any]]:
+def _slices(source: Source) -> list[Header]:
     """From the encoders' and runs' own records, which outlast the slices."""
-    records = [header for _, header in _trained(reports)] + [stored(run.job) for run in reports.study.runs]
-    slices = {piece["sha256"]: piece for record in records for piece in (record or {}).get("slices", [])}
+    headers = filter(None, map(source.stored.encoder, source.reports.pretrained()))
+    groups: list[Iterable[Header]] = [header["slices"] for header in headers]
+    groups += [record.slices for record in source.stored.runs(source.study.runs) if record]
+    slices = {piece["sha256"]: piece for group in groups for piece in group}
     return sorted(slices.values(), key=lambda piece: (piece["game"], piece["name"]))
 
 
-def note_of(reports: Reports) -> str:
-    return study_note(
-        reports.study, (), {piece["game"]: piece["layout"] for piece in _slices(reports) if "layout" in piece}
-    )
-
-
-def data(reports: Reports) -> Table:
+def data(source: Source) -> Table:
+    slices = _slices(source)
     rows = [
         [
             *(piece[key] for key in ("game", "name")),
@@ -54,7 +57,7 @@ def data(reports: Reports) -> Table:
             "; ".join(piece.get("warnings", [])),
             piece["sha256"][:16],
         ]
-        for piece in _slices(reports)
+        for piece in slices
     ]
     columns = [
         "Game",
@@ -67,60 +70,74 @@ def data(reports: Reports) -> Table:
         "Bytes fetched",
         "NaN rewards",
     ]
-    return Table([*columns, "Reward timing", "Warnings", "SHA-256"], rows, note_of(reports))
+    layouts = {piece["game"]: piece["layout"] for piece in slices if "layout" in piece}
+    return Table([*columns, "Reward timing", "Warnings", "SHA-256"], rows, study_note(source.study, (), layouts))
 
 
-def pretraining(reports: Reports) -> Table:
-    rows = []
-    for names, header in _trained(reports):
-        last = header["history"][-1] if header else {}
-        remark = "missing" if not header else "collapsed" if last["collapsed"] else ""
-        rows.append([*names, *(last.get(key) for key in ("step", "held_out_loss", "effective_rank")), remark])
+def _held_out_remark(job: Job, header: Header) -> str:
+    """An encoder's name leaves the held-out data out, as its weights do not depend on that."""
+    if "held_out" not in header:
+        return _UNRECORDED
+    same = [piece["name"] for piece in header["held_out"]] == [piece.name for piece in job.inputs["held_out"]]
+    return "" if same else _OTHER_DATA
+
+
+def pretraining(source: Source) -> Table:
+    rows, remedies = [], {}
+    for variant, method, seed, job in source.reports.encoders:
+        if job.rule != "pretrain":
+            continue
+        header = source.stored.encoder(job)
+        last, remark = (header["history"][-1], _held_out_remark(job, header)) if header else ({}, "missing")
+        measured = [None if remark == _OTHER_DATA else last.get(key) for key in ("held_out_loss", "effective_rank")]
+        warning = "; ".join(filter(None, ["collapsed" if last.get("collapsed") else "", remark]))
+        rows.append([variant, method.name, seed, job.name, last.get("step"), *measured, warning])
+        remedies[remark] = _REMEDIES.get(remark, "")
     columns = ["Variant", "Method", "Seed", "Encoder", "Steps", "Held-out loss", "Effective rank", "Warning"]
-    return Table(columns, rows, note_of(reports))
+    note = study_note(source.study, (), source.stored.layouts(source.reports.pretrained()))
+    return Table(columns, rows, " ".join([*remedies.values(), note]))
 
 
-def hyperparameters(reports: Reports) -> Table:
+def hyperparameters(source: Source) -> Table:
     rows = [
         [key.removeprefix("method_settings."), _text(value)]
-        for key, value in protocol_of(reports.study.settings).items()
+        for key, value in protocol_of(source.study.settings).items()
     ]
-    return Table(["Setting", "Value"], rows, study_note(reports.study))
+    return Table(["Setting", "Value"], rows, study_note(source.study))
 
 
-def departures(reports: Reports) -> Table:
-    rows = [[key, _text(paper), _text(ours)] for key, (paper, ours) in find_departures(reports.study.settings).items()]
-    return Table(["Setting", "The paper's", "This run's"], rows, study_note(reports.study))
+def departures(source: Source) -> Table:
+    rows = [[key, _text(paper), _text(ours)] for key, (paper, ours) in find_departures(source.study.settings).items()]
+    return Table(["Setting", "The paper's", "This run's"], rows, study_note(source.study))
 
 
-def compute(reports: Reports) -> Table:
+def compute(source: Source) -> Table:
     """Every attempt that ended by itself or by SIGTERM is counted, once per process."""
-    jobs: dict[Job, None] = {}
-    waiting = list(reports.everything)
-    while waiting:
-        if (job := waiting.pop()) not in jobs:
-            jobs[job] = None
-            waiting += job.parents()
     counts: dict[tuple[str, str], set[Job]] = defaultdict(set)
     seconds: dict[tuple[str, str], float] = defaultdict(float)
-    for job in jobs:
-        record = Path(f"{side_path(reports.study.site, job.path, 'costs')}.jsonl")
-        if record.exists():
-            for attempt in map(json.loads, record.read_text().splitlines()):
-                counts[job.rule, attempt["device"]].add(job)
-                seconds[job.rule, attempt["device"]] += attempt["seconds"]
-        elif job.rule in TRAINING_RULES:
+    for job, record in source.reports.costs.items():
+        try:
+            attempts = [_Attempt.model_validate_json(line) for line in record.read_bytes().splitlines()]
+        except FileNotFoundError:
+            attempts = []
+        except (OSError, ValidationError):
+            source.warnings.append(f"{damaged(record, 'its time is not counted')} It can be deleted.")
+            attempts = []
+        for attempt in attempts:
+            counts[job.rule, attempt.device].add(job)
+            seconds[job.rule, attempt.device] += attempt.seconds
+        if not attempts and job.rule in TRAINING_RULES:
             counts[job.rule, "no record here"].add(job)
     rows = [[*key, len(counts[key]), seconds[key] / 3600 if key in seconds else None] for key in sorted(counts)]
-    return Table(["Stage", "Device", "Jobs", "Hours"], rows, study_note(reports.study))
+    return Table(["Stage", "Device", "Jobs", "Hours"], rows, " ".join([*source.warnings, study_note(source.study)]))
 
 
-def probes(reports: Reports) -> Table:
+def probes(source: Source) -> Table:
     keys = ("action_accuracy", "action_trivial", "reward_auc", "reward_trivial", "effective_rank")
     rows = [
-        [method.name, game, *(figures[key] for key in keys)]
-        for method, job in reports.probes
-        for game, figures in read_json(job.path)["games"].items()
+        [method.name, game, *(metrics[key] for key in keys)]
+        for method, job in source.reports.probes
+        for game, metrics in source.stored.probe(job)["games"].items()
     ]
     columns = ["Method", "Game", "Action accuracy", "Commonest action", "Reward AUC", "Trivial AUC", "Effective rank"]
-    return Table(columns, sorted(rows, key=lambda row: row[1]), study_note(reports.study))
+    return Table(columns, sorted(rows, key=lambda row: row[1]), study_note(source.study))

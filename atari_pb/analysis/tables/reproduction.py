@@ -9,6 +9,7 @@ import numpy as np
 
 from atari_pb.analysis.published import published_results
 from atari_pb.analysis.results import Results, interval_note
+from atari_pb.analysis.source import Source
 from atari_pb.analysis.statistics import rank_correlation
 from atari_pb.analysis.tables.scores import scenario_correlations
 from atari_pb.analysis.tables.table import Table
@@ -145,3 +146,16 @@ def reproduction(results: Results, comparable: bool) -> Table:
         ]
     columns = ["Scenario", "Distribution", "Variant", "Method", "IQM here", "95% low", "95% high", "Runs missing"]
     return Table([*columns, "The paper's IQM", "Rank correlation of the group"], rows, _note(results, comparable))
+
+
+def _comparable(source: Source) -> bool:
+    by_teacher = any(whose == "teacher" for *_, whose in source.results.normalisers.values())
+    return source.study.settings.scale == "paper" and not by_teacher
+
+
+def observations_of(source: Source) -> Table:
+    return observations(source.results, _comparable(source))
+
+
+def reproduction_of(source: Source) -> Table:
+    return reproduction(source.results, _comparable(source))

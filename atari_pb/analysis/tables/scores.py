@@ -9,9 +9,10 @@ import numpy as np
 from atari_pb.analysis.results import CELL, Results, interval_note
 from atari_pb.analysis.statistics import FEWEST_SEEDS, pearson
 from atari_pb.analysis.tables.table import Table, readable
+from atari_pb.catalogue.methods import PAPER_SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.outputs import DATA_SIZE, OPTIMALITY
-from atari_pb.suites.atari.games import GAMES
+from atari_pb.suites import TASKS
 
 # Observation O4, as the paper prints it.
 _PAPERS_CORRELATIONS = {"id": 0.85, "near_ood": 0.61, "far_ood": 0.63}
@@ -53,7 +54,7 @@ def per_game(results: Results, variants: tuple[str, ...]) -> Table:
             return value
         return f"{readable(value)} ({finished:.0f} of {wanted:.0f} runs)" if finished else "missing"
 
-    games = [game for game in GAMES if game in set(results.scores["game"])]
+    games = sorted(set(results.scores["game"]), key=list(TASKS).index)
     rows: list[list[Any]] = [
         [game, *results.normalisers[distribution, game][:2]]
         + [marked(*runs[game, *pair]) if (game, *pair) in runs else None for pair in pairs]
@@ -73,7 +74,7 @@ def scenario_correlations(results: Results) -> dict[str, tuple[int, float, float
     found = {}
     for distribution in results.present("distribution", _PAPERS_CORRELATIONS):
         cells = [
-            [results.by_cell.get((scenario, distribution, "main", name)) for scenario in ("offline_bc", "online_rl")]
+            [results.by_cell.get((scenario, distribution, "main", name)) for scenario in PAPER_SCENARIOS]
             for name in results.method_names()
         ]
         pairs = [[row.iqm for row in pair] for pair in cells if all(row and not row.missing > 0 for row in pair)]  # type: ignore[union-attr]

@@ -1,0 +1,102 @@
+"""Reading a study's costly files, and refusing those that are not what their names say."""
+
+import math
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from atari_pb.errors import UserError
+from atari_pb.files import Header, check_stamp, read_json, read_tensor_header
+from atari_pb.scenarios.run_file import read_run
+from atari_pb.specs.jobs import misnamed
+from atari_pb.study.arm import Run
+from atari_pb.study.jobs import Job
+
+_MOST_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Record:
+    """A run's or a reference's file, boiled down: thousands are held at once."""
+
+    score: float
+    episodes: int
+    cut_off: int
+    curve: np.ndarray
+    """[steps, values]"""
+    slices: list[Header]
+    layouts: dict[str, str]
+    """By game, the layout of the downloads that it or its encoder learnt from."""
+    weights: str | None
+    """The hash of the encoder that it met."""
+
+
+def _record(job: Job) -> Record | None:
+    if not job.path.exists():
+        return None
+    run = read_run(job.path, job.spec)
+    encoder, slices = run.get("encoder", {}), run.get("slices", [])
+    return Record(
+        score=run["score"],
+        episodes=len(run["episodes"]),
+        cut_off=sum(episode["cut_off"] for episode in run["episodes"]),
+        curve=np.array(run.get("curve", []), float).reshape(-1, 2).T,
+        slices=slices,
+        layouts=encoder.get("layouts", {}) | {piece["game"]: piece["layout"] for piece in slices if "layout" in piece},
+        weights=encoder.get("sha256"),
+    )
+
+
+def _checked(job: Job, header: Header, kind: str, version: int) -> Header:
+    check_stamp(job.path, header, kind, version)
+    if not job.spec.made(header.get("settings")):
+        raise misnamed(job.path)
+    return header
+
+
+def _encoder(job: Job) -> Header | None:
+    return _checked(job, read_tensor_header(job.path), "encoder", 2) if job.path.exists() else None
+
+
+class Stored:
+    """It reads each file once, so it serves one command. A file that is not finished gives None."""
+
+    def __init__(self) -> None:
+        self.run, self.encoder = cache(_record), cache(_encoder)
+
+    def score(self, job: Job) -> float:
+        record = self.run(job)
+        return record.score if record else math.nan
+
+    def probe(self, job: Job) -> Header:
+        return _checked(job, read_json(job.path), "probe", 2)
+
+    def layouts(self, encoders: Iterable[Job]) -> dict[str, str]:
+        headers = filter(None, map(self.encoder, encoders))
+        return {game: layout for header in headers for game, layout in header.get("layouts", {}).items()}
+
+    def runs(self, runs: Sequence[Run]) -> list[Record | None]:
+        records = [self.run(run.job) for run in runs]
+        met: dict[Job, dict[str, list[Job]]] = {}
+        for run, record in zip(runs, records, strict=True):
+            if record and record.weights:
+                met.setdefault(run.encoder, {}).setdefault(record.weights, []).append(run.job)
+        for encoder, by_weights in met.items():
+            self._check_weights(encoder, by_weights)
+        return records
+
+    def _check_weights(self, encoder: Job, met: dict[str, list[Job]]) -> None:
+        """An encoder that is trained again need not get the same weights, and its runs keep their names."""
+        header = self.encoder(encoder)
+        right = header["sha256"] if header else max(met, key=lambda weights: len(met[weights]))
+        if not (others := [weights for weights in met if weights != right]):
+            return
+        paths = list(dict.fromkeys(job.path for weights in others for job in met[weights]))
+        patterns = " ".join(f"-e {weights[:16]}" for weights in others)
+        search = f"grep -rl {patterns} {shlex.quote(str(paths[0].parents[2]))}"
+        named = ", ".join(map(str, paths)) if len(paths) <= _MOST_NAMED else f"those that `{search}` lists"
+        cause = f"than {encoder.path} has now" if header else f"than the other runs of {encoder.name}"
+        raise UserError(f"Some runs met other weights {cause}. Delete them, and they will be made again: {named}")
