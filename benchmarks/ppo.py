@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFram
 from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios.ppo.trainer import PPOTrainer
 from atari_pb.specs.site import Compute
-from atari_pb.study.atc_study import AtcStudy
+from atari_pb.study.atc_study import atc_study
 from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.training.workspace import Workspace
 from benchmarks.inputs import paper_settings
@@ -53,7 +53,7 @@ def their_iteration(vector: Callable[..., Any], ppo: Any) -> tuple[Callable[[], 
 
 def measure() -> Iterator[Row]:
     shipped = paper_settings(atc_study={"games": [GAME], "arms": ["ppo"], "objectives": []})
-    spec: Any = AtcStudy(shipped).runs[0].job.spec
+    spec: Any = atc_study(shipped).runs[0].job.spec
     ppo = spec.training
     backbone = seeded_backbone(spec.model.backbone, OBSERVATIONS, 0)
     trainer = PPOTrainer(spec, backbone, Workspace(Compute(device="cpu"), cores=CORES))

@@ -19,6 +19,7 @@ dependencies:
       - pandas==2.3.3
       - pillow==13.0.0
       - pydantic==2.14.4
+      - pylatexenc==2.11
       - pyyaml==6.0.5
       - requests==2.34.2
       - rliable==1.2.0

@@ -7,15 +7,17 @@ import pytest
 import torch
 
 from atari_pb import UserError
-from atari_pb.analysis.atc_report import attention
+from atari_pb.analysis.figures.atc import attention
 from atari_pb.analysis.plan import jobs_left
 from atari_pb.analysis.statistics import mean_interval
 from atari_pb.models.backbones import build_backbone
 from atari_pb.objectives import local_and_final
-from atari_pb.study.atc_study import AtcStudy
-from atari_pb.study.departures import atc_departures
+from atari_pb.study.atc_study import atc_departures
 from atari_pb.study.layers import load_settings
+from atari_pb.study.outputs import SCORES
+from atari_pb.study.receipts import Receipts
 from atari_pb.study.reports import Reports
+from atari_pb.study.study import STUDIES
 from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.training.learner import Learner
 from tests.support.jobs import workflow
@@ -24,7 +26,7 @@ from tests.test_objective_equations import ROWS, Case, no_gradients, slices  # n
 
 
 def atc_study(scale="paper", **overrides):
-    return AtcStudy(load_settings(ROOT, {"scale": scale, **overrides}))
+    return STUDIES["atc"](load_settings(ROOT, {"scale": scale, **overrides}))
 
 
 def test_the_papers_runs_data_and_updates():
@@ -38,7 +40,7 @@ def test_the_papers_runs_data_and_updates():
         games, training = {spec.game for spec in data}, encoder.spec.training
         assert {(spec.checkpoints, spec.rows) for spec in data} == {((15,), 125_000)}
         assert len(games) == {"own_game": 1, "held_out": 7}.get(run.variant, 8)
-        assert (run.task.game in games) == (run.variant != "held_out")
+        assert (run.task.game in games) == run.seen_in_pretraining == (run.variant != "held_out")
         assert (encoder.spec.model.backbone == "atc_cnn_wide") == (run.variant == "all_games_wide")
         updates = training.epochs * 125_000 * len(games) / training.batch_size
         assert updates == pytest.approx(50_000 if run.method.name == "atc_residual" else 100_000)
@@ -49,7 +51,7 @@ def test_it_is_there_at_every_scale_and_outside_the_default_target(scale):
     reports = Reports(study(scale, methods="random", ablations=[]))
     assert "online_ppo" in {job.rule for job in jobs_left(reports, ["atc"])}
     assert "online_ppo" not in {job.rule for job in jobs_left(reports, ["all"])}
-    assert {"arms", "objectives", "fig13", "attention"} == set(atc_study(scale).figures())
+    assert {"arms", "objectives", "fig13", "attention"} == set(Reports(atc_study(scale)).figures)
 
 
 def test_the_main_benchmark_takes_the_scenario_and_the_rivals():
@@ -97,9 +99,26 @@ def test_an_edit_to_an_objective_of_this_study_alone_outdates_its_figures(tmp_pa
     file = tmp_path / "mine.py"
     file.write_text((ROOT / "examples" / "time_order.py").read_text())
     settings = {"method_settings": {"mine": {"objective": str(file)}}, "atc_study": {"objectives": ["mine"]}}
-    before = workflow(tmp_path, **settings).active.text
+
+    def receipts():
+        return Receipts(workflow(tmp_path, **settings).reports_of("atc"))
+
+    receipts().write(SCORES)
+    assert receipts().is_current(SCORES)
     file.write_text(file.read_text() + "\nCHANGED = True\n")
-    assert workflow(tmp_path, **settings).active.text != before
+    assert not receipts().is_current(SCORES)
+
+
+def test_it_is_planned_only_for_a_file_of_its_own_and_once(tmp_path, monkeypatch):
+    planned, plan = [], STUDIES["atc"]
+    monkeypatch.setitem(STUDIES._imported, "atc", lambda settings: planned.append(plan(settings)) or planned[-1])
+    flow = workflow(tmp_path)
+    for job in flow.study.jobs.values():
+        flow.checks(flow.job(job.path))
+    assert planned == []
+    for run in plan(flow.settings).runs:
+        flow.checks(flow.job(run.job.path))
+    assert len(planned) == 1
 
 
 def test_only_what_needs_data_waits_for_a_source(tmp_path):
@@ -107,7 +126,7 @@ def test_only_what_needs_data_waits_for_a_source(tmp_path):
     assert flow.source_gate("all") == []
     (gate,) = flow.source_gate("atc")
     assert '"Pong"' in flow.probe_command("atc")
-    for job in flow.atc.jobs.values():
+    for job in flow.reports_of("atc").study.jobs.values():
         assert (gate in flow.inputs(job)) == (job.rule in ("pretrain", "download"))
 
 

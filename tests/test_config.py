@@ -8,7 +8,8 @@ import pytest
 
 from atari_pb import UserError
 from atari_pb.specs import jobs as specs
-from atari_pb.study.departures import PAPER_PROTOCOL, atc_departures, atc_protocol_of, departures, protocol_of
+from atari_pb.study.atc_study import atc_departures, atc_protocol_of
+from atari_pb.study.departures import PAPER_PROTOCOL, departures, protocol_of
 from atari_pb.study.jobs import unfinished
 from atari_pb.study.layers import load_settings, read_yaml
 from atari_pb.study.planner import refuse_dropped_flags

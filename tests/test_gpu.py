@@ -5,6 +5,7 @@ import torch
 
 from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.site import Compute
+from atari_pb.study.atc_study import shown_in
 from atari_pb.training.contract import check_objective
 from tests.support.jobs import make, workflow
 from tests.support.studies import OBJECTIVES, trial
@@ -21,6 +22,6 @@ def test_every_objective_keeps_the_contract(name):
 def test_pretraining_and_every_scenario_run(tmp_path, compute):
     studied = {"methods": ["atc", "e2e_resnet"], "scenarios": ["offline_bc", "online_rl"]}
     flow = workflow(tmp_path, **studied, compute={"device": "cuda", "cache_device_gb": 0.001, **compute})
-    for run in flow.study.runs + flow.atc.shown_in("arms"):
+    for run in flow.study.runs + shown_in(flow.reports_of("atc").study, "arms"):
         make(flow, run.job)
         assert read_run(run.job.path)["device"] == torch.cuda.get_device_name()

@@ -20,7 +20,7 @@ from atari_pb.scenarios.ppo.observation_replay import ObservationReplay
 from atari_pb.scenarios.ppo.online_atc import OnlineATC
 from atari_pb.scenarios.ppo.trainer import PPOTrainer, roll_out
 from atari_pb.scenarios.ppo.training_envs import TrainingEnvs
-from atari_pb.study.atc_study import AtcStudy
+from atari_pb.study.atc_study import atc_study
 from atari_pb.study.layers import load_settings
 from atari_pb.suites.atari import SUITE
 from atari_pb.suites.atari.games import OBSERVATIONS
@@ -32,7 +32,9 @@ from tests.test_agents import Corridor
 def arm_spec(arm, scale="test", **online_ppo):
     studied = {"games": ["Breakout"], "arms": [arm], "objectives": []}
     return (
-        AtcStudy(load_settings(ROOT, {"scale": scale, "atc_study": studied, "online_ppo": online_ppo})).runs[0].job.spec
+        atc_study(load_settings(ROOT, {"scale": scale, "atc_study": studied, "online_ppo": online_ppo}))
+        .runs[0]
+        .job.spec
     )
 
 

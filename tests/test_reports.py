@@ -9,15 +9,15 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex
 
+from atari_pb.analysis import source
 from atari_pb.analysis.figures import style
-from atari_pb.analysis.make_figures import score_figure
-from atari_pb.analysis.make_tables import score_table
 from atari_pb.analysis.notes import study_note
 from atari_pb.analysis.published import paper_normalisers, published_results
 from atari_pb.analysis.results import SCORE_COLUMNS, Look, Results, interval_note
 from atari_pb.analysis.tables.reproduction import observations, reproduction
 from atari_pb.catalogue.methods import PAPER_METHODS, PAPER_SCENARIOS
-from atari_pb.study.outputs import SCORE_FIGURES, SCORE_TABLES, Selection
+from atari_pb.study.contents import OUTPUTS
+from atari_pb.study.outputs import Selection
 from atari_pb.suites.atari.games import GAMES
 from tests.support.studies import study
 
@@ -40,9 +40,11 @@ def made_up(methods, games=("Boxing", "Pong", "Klax"), seeds=1, value=None, vari
 
 
 def draw(name, results):
-    return score_figure(name, results.select(SCORE_FIGURES[name]), SCORE_FIGURES[name])
+    output = next(output for output in OUTPUTS if output.name == name)
+    return source.draw(output, results.select(output.runs))
 
 
+@style.styled()
 def assert_labels_are_apart_and_on_the_page(figure):
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
@@ -89,7 +91,7 @@ def test_figure_4s_bars_are_the_papers_printed_iqms_in_their_data_types_colour(t
 
 
 def test_table_19_is_the_papers():
-    table = score_table("table19", published_results().select(SCORE_TABLES["table19"]))
+    table = draw("table19", published_results())
     rows = {row[0]: dict(zip(table.columns, row, strict=True)) for row in table.rows}
     assert (rows["AirRaid"]["Reference"], rows["AirRaid"]["BC"], rows["IQM"]["ATC"]) == (7479.5, 4290.6, 0.1389)
     assert len(rows) == 52
@@ -104,7 +106,7 @@ def test_missing_runs_are_marked_in_figures_and_tables():
     assert [text.get_text() for text in figure.axes[0].texts] == ["2 of 3 runs", "missing"]
     assert [bar.get_height() for bar in figure.axes[0].patches] == [pytest.approx(1.0015)]
     assert "PARTIAL: 8 of 12" in " ".join(figure.get_supxlabel().split())
-    assert score_table("table19", results.select(SCORE_TABLES["table19"])).rows[0][3:] == [
+    assert draw("table19", results).rows[0][3:] == [
         "1.002 (2 of 3 runs)",
         "missing",
     ]
@@ -146,7 +148,7 @@ def test_observations_are_judged_by_the_intervals():
 @pytest.mark.parametrize("seeds", [2, 3])
 def test_intervals_need_three_seeds_and_say_which_variance_they_cover(seeds):
     one = made_up(PAPERS, seeds=seeds)
-    assert all((row[3] is not None) == (seeds == 3) for row in score_table("correlation", one).rows)
+    assert all((row[3] is not None) == (seeds == 3) for row in draw("correlation", one).rows)
     assert ("fine-tuning seeds only" in interval_note(one)) == (seeds == 3)
     two = replace(one, scores=pd.concat([one.scores, one.scores.assign(pretrain_seed=1)]))
     assert ("2 pre-training seeds, resampled first" in interval_note(two)) == (seeds == 3)

@@ -42,7 +42,7 @@ CASES = {
 
 
 def job_of(flow, rule):
-    study = flow.atc if rule == "online_ppo" else flow.study
+    study = flow.reports_of("atc").study if rule == "online_ppo" else flow.study
     return next(job for job in study.jobs.values() if job.rule == rule)
 
 

@@ -15,7 +15,7 @@ import pytest
 import torch
 
 from atari_pb import open_slice
-from atari_pb.analysis.make_figures import study_figure
+from atari_pb.analysis.source import Source, draw
 from atari_pb.files import read_tensor_header
 from atari_pb.models.backbones import build_backbone
 from atari_pb.study.active_settings import settings_from_json
@@ -205,7 +205,8 @@ def test_a_researchers_whole_job(tmp_path, monkeypatch):
     assert "<their_net>" not in page
     assert "'=R&D <their_net>" in read_csv(study / "results" / "tables" / "table20.csv")[0]
     monkeypatch.chdir(study)
-    figure = study_figure("fig4", Reports(Study(settings_from_json((study / "results" / "settings.json").read_text()))))
+    reports = Reports(Study(settings_from_json((study / "results" / "settings.json").read_text())))
+    figure = draw(fig4 := reports.output("figures/fig4"), Source(reports, fig4.runs))
     labels = [label.get_text() for label in figure.axes[0].get_xticklabels()]
     assert labels == ["Random", "ATC", "Time order", "=R&D <their_net>"]
     assert (study / "results" / "figures" / "fig4.pdf").exists()

@@ -62,11 +62,10 @@ def _data_note(study: Study, tasks: Sequence[Task], layouts: Mapping[str, str], 
     used = dict.fromkeys([*map(Task, _pretrained_on(study)), *(tasks or study.tasks)])
     origins = {task: study.data.origin(task) for task in used}
     kinds = {
-        task.name: layouts.get(task.game, origin if task.game in GAMES else "downloads")
-        if origin == "download"
-        else origin
+        task.name: layouts.get(task.game, origin) if origin == "download" else origin
         for task, origin in origins.items()
     }
+    kinds |= {task.name: "downloads" for task in used if kinds[task.name] == "download" and task.game not in GAMES}
     parts = [
         f"Scale: {study.settings.scale}.",
         f"Data: {_by_kind(kinds, {name: name for name in kinds.values()} | _DATA)}.",

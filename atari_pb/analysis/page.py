@@ -86,7 +86,7 @@ def write_page(
     for figure in (output for output in outputs if isinstance(output, Figure)):
         picture = _Picture(figure.caption, (folder / f"{figure.part}.png").read_bytes())
         sections.setdefault(figure.section, []).append(picture)
-    summary = Table(list(results.summary), list(map(list, results.summary.itertuples(index=False))), "")
+    summary = Table(list(results.summary.columns), list(map(list, results.summary.itertuples(index=False))), "")
     sections[MAIN].append(_listing("Aggregates of every method.", summary))
     for table in (output for output in outputs if output.part in tables):
         sections.setdefault(table.section, []).append(_listing(table.caption, tables[table.part]))

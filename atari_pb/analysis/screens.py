@@ -1,10 +1,8 @@
 """Pictures from an environment: a fixed scene, and a short film of an agent."""
 
 import io
-from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 from PIL import Image
 
 from atari_pb.scenarios.run_file import first_episode_actions, read_run
@@ -14,6 +12,7 @@ from atari_pb.study.arm import Run
 from atari_pb.study.study import Study
 from atari_pb.suites import TASKS, make_env
 from atari_pb.suites.base import Env
+from atari_pb.suites.recording import random_action
 
 _STEPS_IN = 120
 _STEPS, _EVERY, _MILLISECONDS = 450, 2, 70
@@ -32,12 +31,9 @@ def scene(game: str, study: Study) -> tuple[np.ndarray, np.ndarray]:
     """The stack and the screen after a fixed run of random actions."""
     env = make_env(EmulatorSpec(game=game, preset=study.settings.emulator.preset, max_steps=_STEPS_IN), study.site.roms)
     rng, ended, cut_off = stream("scene", game), False, False
-    space: Any = env.action_space
     stack, _ = env.reset(seed=0)
     while not (ended or cut_off):
-        discrete = isinstance(space, Discrete)
-        action = space.start + rng.choice(space.n) if discrete else rng.uniform(space.low, space.high)
-        stack, _, ended, cut_off, _ = env.step(action)
+        stack, _, ended, cut_off, _ = env.step(random_action(env.action_space, rng))
     return stack, _screen(env, game, stack)
 
 

@@ -73,13 +73,16 @@ def _per_game(first: int, scenario: str, variants: tuple[str, ...], varied: str 
 
 
 def _atc(name: str, function: str, caption: str) -> Figure:
+    def jobs(reports: "Reports") -> list[Job]:
+        return needed_by(reports.study, name)
+
     return Figure(
         name,
         "ATC study",
         f"{_FIGURES}.atc:{function}",
         caption,
-        jobs=lambda reports: needed_by(reports.study, name),
-        when=lambda reports: needed_by(reports.study, name),
+        jobs=jobs,
+        when=jobs,
         options={"figure": name},
         study="atc",
     )

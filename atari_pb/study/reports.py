@@ -19,7 +19,8 @@ _REPRESENTATIVES = ("random", "curl", "atc", "bc", "cql_d")
 
 class Reports:
     def __init__(self, study: Study) -> None:
-        self.study, self.folder = study, report_folder(study.site.results, study.name)
+        self.study: Study = study
+        self.folder = report_folder(study.site.results, study.name)
         self.needs = cache(self._needs)
         self._by_cell: dict[Cell, list[Run]] = {}
         for run in study.runs:

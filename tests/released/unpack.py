@@ -18,7 +18,7 @@ def planned(**overrides):
     """From the old config.yaml in the working folder: the planner, and all its jobs by their path."""
     planner = Planner(load_settings(Path(), overrides), cluster=False)
     _ = planner.reports.probes
-    return planner, {**planner.study.jobs, **planner.atc.jobs}
+    return planner, {**planner.study.jobs, **planner.reports_of("atc").study.jobs}
 
 
 def stored_jobs():

@@ -11,14 +11,10 @@ from typing import Any
 
 import pandas as pd
 
+from atari_pb.analysis.tables.latex import definitions, latex_escape
 from atari_pb.files import write_text
 
 NOTE = "Note:"
-_LATEX = {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
-    **{letter: f"\\{letter}" for letter in "&%$#_{}"},
-}  # fmt: skip
 _WRAPPED_FROM = 45
 _MOST_ROWS_ON_A_PAGE = 60
 
@@ -63,10 +59,6 @@ def readable(value: Any) -> str:
     return f"{value:.1f}" if abs(value) >= 10 else f"{value:.3f}" if abs(value) >= 1e-3 else f"{value:.2g}"
 
 
-def latex_escape(text: str) -> str:
-    return "".join(_LATEX.get(letter, letter) for letter in " ".join(text.split()))
-
-
 def latex_text(table: Table, caption: str) -> str:
     """Needs graphicx, or longtable where the rows do not fit on a page."""
 
@@ -94,7 +86,7 @@ def latex_text(table: Table, caption: str) -> str:
         start = [r"% Needs \usepackage{graphicx}", r"\begin{table}", r"\centering\scriptsize", title, r"\smallskip"]
         fit = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
         lines = [*start, fit, rf"\begin{{tabular}}{{{layout}}}", *head, *body, r"\end{tabular}}", r"\end{table}"]
-    return "\n".join(lines) + "\n"
+    return "\n".join([lines[0], *definitions(lines), *lines[1:]]) + "\n"
 
 
 def save(table: Table, caption: str, stem: Path) -> None:
