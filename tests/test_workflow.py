@@ -15,6 +15,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from atari_pb import load_encoder
 from atari_pb.files import read_tensor_header
+from atari_pb.study.receipts import claim
+from tests.support.made_up import contents
 from tests.support.studies import ROOT, Project, cli, read_csv
 
 COSTLY = {
@@ -122,8 +124,14 @@ def test_snakemakes_own_report_and_lint(finished):
     assert "Congratulations" in finished.run("--lint")
 
 
-def test_running_again_does_nothing_here_or_in_a_copy(finished, copied):
-    assert finished.planned() == copied.planned() == {}
+def shuffle_times(folder):
+    for number, path in enumerate(sorted(folder.rglob("*"))):
+        os.utime(path, (time.time() + (number * 7919) % 2000 - 1000,) * 2)
+
+
+def test_running_again_does_nothing_here_or_in_a_copy_whatever_its_file_times(finished, copied):
+    shuffle_times(copied.results)
+    assert finished.planned() == copied.planned("all", "probes", "atc") == {}
 
 
 def test_a_fresh_checkout_with_new_comments_and_touched_slices_reruns_nothing(finished, tmp_path):
@@ -159,13 +167,28 @@ def test_a_change_runs_its_own_jobs_alone_after_the_slices_were_purged(copied, o
     assert (copied.results / "settings.json").read_bytes() == before
 
 
-def test_figures_follow_the_config_there_and_back(copied):
+def test_figures_follow_the_config_there_and_back(finished, copied):
     summary = copied.results / "tables" / "summary.csv"
-    before = summary.read_bytes()
+    before = contents(summary.parent)
+    shuffle_times(copied.results)
     copied.run("results/tables/summary.csv", methods=["atc"])
     assert {row["method"] for row in read_csv(summary)} == {"atc"}
-    copied.run("results/tables/summary.csv")
-    assert summary.read_bytes() == before
+    assert list(contents(summary.parent)) == ["scores.csv", "summary.csv"]
+    # Every run is finished, so the page's job draws all.
+    assert "rule table" not in copied.run()
+    assert contents(summary.parent) == {name: text for name, text in before.items() if not name.startswith("probes")}
+    assert (copied.results / "report.html").read_bytes() == (finished.results / "report.html").read_bytes()
+
+
+def test_a_workflow_does_not_start_a_report_where_another_is_making_one(copied):
+    before = contents(copied.results / "tables")
+    with claim(copied.results):
+        refused = copied.attempt("results/tables/summary.csv", methods=["atc"])
+    assert refused.returncode != 0
+    assert "Another command is making its report" in refused.stdout.splitlines()[-1]
+    assert "Traceback" not in refused.stdout
+    assert contents(copied.results / "tables") == before
+    assert not list(copied.folder.glob(".snakemake/locks/*"))
 
 
 def test_forcing_restores_the_inputs_of_what_is_forced_and_of_nothing_else(copied):

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from atari_pb.analysis.writer import Writer
 from atari_pb.files import read_tensor_header, sealed, stamp, write_bytes, write_json
 from atari_pb.seeding import stream
 from atari_pb.study.report_jobs import ReportJobs
@@ -102,8 +103,9 @@ def make_parts(flow, parts=None):
     stale = [part for part in parts if jobs.inputs("all", part).settings]
     if stale:
         run_here(jobs.activation_command())
+    writer = Writer(flow.reports)
     for part in stale:
-        run_here(jobs.command("all", part))
+        writer.write(part)
     return stale
 
 
