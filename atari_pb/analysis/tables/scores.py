@@ -102,7 +102,8 @@ def cut_off(results: Results) -> Table:
     rows = []
     for (scenario, distribution, _, name), runs in results.scores.groupby(CELL, sort=False):
         played = runs["episodes"].sum()
-        mostly = runs.groupby("game")[["cut_off", "episodes"]].sum().query("cut_off > episodes / 2").index
+        by_game = runs.groupby("game")[["cut_off", "episodes"]].sum()
+        mostly = by_game.index[2 * by_game["cut_off"] > by_game["episodes"]]
         share = float(runs["cut_off"].sum() / played) if played else math.nan
         rows.append([scenario, distribution, name, int(played), share, ", ".join(mostly)])
     columns = ["Scenario", "Distribution", "Method", "Episodes", "Share cut off", "Games where most were"]
