@@ -66,6 +66,8 @@ class Stored:
 
     def __init__(self) -> None:
         self.run, self.encoder = cache(_record), cache(_encoder)
+        self.eigencams: dict[Job, dict[str, np.ndarray]] = {}
+        """By encoder and game, for the figures that share them."""
 
     def score(self, job: Job) -> float:
         record = self.run(job)

@@ -9,6 +9,7 @@ from atari_pb.study.atc_study import needed_by
 from atari_pb.study.jobs import Job
 from atari_pb.study.outputs import (
     DATA_SIZE,
+    EIGENCAM_GAMES,
     EVERYTHING,
     MASKED_AND_RIVALS,
     MODEL_SIZE,
@@ -51,7 +52,7 @@ def _variants(name: str, variants: tuple[str, ...], caption: str, published: boo
     return Figure(name, ABLATIONS, draw, caption, runs, options={"variants": variants}, published=published)
 
 
-def _eigencam(number: int, games: tuple[str, ...], shown: str, only_few: bool = False) -> Figure:
+def _eigencam(number: int, shown: str, only_few: bool = False) -> Figure:
     caption = f"Figure {number}. Eigen-CAM of each frozen backbone's last feature map, on a frame from the emulator."
     return Figure(
         f"fig{number}",
@@ -60,7 +61,7 @@ def _eigencam(number: int, games: tuple[str, ...], shown: str, only_few: bool = 
         f"{caption} {shown}",
         jobs=lambda reports: [job for _, job in reports.eigencam_encoders(only_few)],
         when=lambda reports: reports.study.tasks[0].game in GAMES and reports.frozen_encoders(),
-        options={"games": games, "only_few": only_few},
+        options={"games": EIGENCAM_GAMES[number], "only_few": only_few},
     )
 
 
@@ -120,9 +121,9 @@ OUTPUTS: list[Output] = [
            "Figure 10. The masked objectives beside their contrastive rivals, by the size of a game's objects.",
            _BY_SIZE, when=_on_atari, published=True),
 
-    _eigencam(5, ("SpaceInvaders", "Assault", "Surround"), "One method of each data type.", only_few=True),
-    _eigencam(11, ("SpaceInvaders", "Boxing"), "Two ID games."),
-    _eigencam(12, ("Assault", "Pong"), "Two Near-OOD games."),
+    _eigencam(5, "One method of each data type.", only_few=True),
+    _eigencam(11, "Two ID games."),
+    _eigencam(12, "Two Near-OOD games."),
     Table("pretraining", SEEN, f"{_TABLES}.provenance:pretraining", "Each encoder at the end of pre-training.",
           jobs=lambda reports: reports.pretrained(), when=lambda reports: reports.pretrained()),
     Table("probes", None, f"{_TABLES}.provenance:probes", "Held-out linear probes on each frozen encoder.",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 MAIN_DISTRIBUTIONS = tuple(name for name in DISTRIBUTIONS if name != "mode_change")
 OPTIMALITY, DATA_SIZE, MODEL_SIZE = ("suboptimal", "main", "expert"), ("1m", "main", "100m"), ("resnet18", "main")
 MASKED_AND_RIVALS = {"curl": "mae", "atc": "siammae"}
+EIGENCAM_GAMES = {5: ("SpaceInvaders", "Assault", "Surround"), 11: ("SpaceInvaders", "Boxing"), 12: ("Assault", "Pong")}
 Cell = tuple[str, str, str, str]
 """(scenario, distribution, variant, method)"""
 

@@ -1,6 +1,7 @@
 """Figures made of game frames."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +17,14 @@ from atari_pb.analysis.source import Source
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.active_settings import damaged
 from atari_pb.study.methods import Method
+from atari_pb.study.outputs import EIGENCAM_GAMES
 from atari_pb.suites import TASKS
 
 _MOST_COLUMNS = 8
 
 
 def heat_maps(
-    screens: Mapping[str, np.ndarray], maps: list[tuple[Look, Mapping[str, np.ndarray]]], note: str
+    screens: Mapping[str, np.ndarray], maps: Sequence[tuple[Look, Mapping[str, np.ndarray]]], note: str
 ) -> Figure:
     """For each game its screen, and then each method's map over it."""
     bands = -(-len(maps) // (_MOST_COLUMNS - 1))
@@ -55,16 +57,17 @@ def feature_maps(encoder: Path, method: Method, stacks: Sequence[np.ndarray]) ->
 
 
 def eigencams(source: Source, games: tuple[str, ...], only_few: bool) -> Figure:
-    """Figures 5, 11 and 12."""
-    study = source.study
-    stacks, screens = zip(*(scene(game, study) for game in games), strict=True)
+    """Figures 5, 11 and 12. Loading an encoder takes longest, so each is shown the games of all three at once."""
+    study, kept = source.study, source.stored.eigencams
+    scenes = {game: scene(game, study) for game in dict.fromkeys(chain(*EIGENCAM_GAMES.values()))}
     encoders = source.reports.eigencam_encoders(only_few)
     layouts = source.stored.layouts(job for _, job in encoders)
-    maps: list[tuple[Look, Mapping[str, np.ndarray]]] = []
     for method, job in encoders:
-        by_game = dict(zip(games, map(eigencam, feature_maps(job.path, method, stacks)), strict=True))
-        maps.append((Look(method.label, method.data_type), by_game))
-    return heat_maps(dict(zip(games, screens, strict=True)), maps, study_note(study, (), layouts))
+        if job not in kept:
+            features = feature_maps(job.path, method, [stack for stack, _ in scenes.values()])
+            kept[job] = dict(zip(scenes, map(eigencam, features), strict=True))
+    maps = [(Look(method.label, method.data_type), kept[job]) for method, job in encoders]
+    return heat_maps({game: scenes[game][1] for game in games}, maps, study_note(study, (), layouts))
 
 
 def _picture(path: Path) -> np.ndarray | None:
