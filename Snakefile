@@ -17,7 +17,7 @@ rule all:
     default_target: True
     input:
         page=rules.report.output,
-        runs=lambda wildcards: planner.paths(planner.reports.everything),
+        runs=lambda wildcards: planner.paths(job for job in planner.reports.everything if not planner.finished(job)),
 
 
 rule slices:

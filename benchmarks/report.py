@@ -24,12 +24,15 @@ def write_study(folder: Path) -> Reports:
 
 
 def measure() -> Iterator[Row]:
+    snakemake = ["-m", "snakemake", "--snakefile", str(SNAKEFILE), "--cores", "2", "--config", "scale=paper"]
     commands = {
         "atari-pb report": ["-c", "from atari_pb.cli import main; main()", "report", "--scale", "paper"],
-        "snakemake": ["-m", "snakemake", "--snakefile", str(SNAKEFILE), "--cores", "2", "--config", "scale=paper"],
+        "snakemake": snakemake,
     }
     with tempfile.TemporaryDirectory() as folder:
         reports = write_study(Path(folder))
+        # It needs no run, so a real study has had it since its first minute.
+        subprocess.run([sys.executable, *snakemake, "--until", "published"], cwd=folder, check=True)
         for (name, words), page in zip(commands.items(), ("partial/report.html", "report.html"), strict=True):
             with cores(2):
                 taken = seconds(lambda: subprocess.run([sys.executable, *words], cwd=folder, check=True))  # noqa: B023

@@ -150,6 +150,7 @@ rule report:
         str(LOGS / "report.log"),
     conda:
         ENVIRONMENT
+    threads: 2
     resources:
         **placement.resources(mem_mb=4000, minutes=30),
     params:

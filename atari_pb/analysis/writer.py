@@ -1,7 +1,9 @@
 """Writing the parts of a study's report, each with its receipt."""
 
+import multiprocessing
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from atari_pb.analysis.source import Source, draw, save, write_scores
 from atari_pb.analysis.stored import Stored
 from atari_pb.errors import UserError
 from atari_pb.progress import log
-from atari_pb.study.outputs import PAGE, SCORES, Table
+from atari_pb.study.outputs import PAGE, SCORES, Figure, Table
 from atari_pb.study.receipts import Receipts, read_receipt
 from atari_pb.study.reports import Reports
 
@@ -54,19 +56,46 @@ class Writer:
             save(output, drawn, self.folder)
         self.receipts.write(part, warnings)
 
-    def write_page(self, parts: Sequence[str], warnings: Sequence[str] = ()) -> None:
-        """With those of its `parts` that are not current."""
-        from atari_pb.analysis.page import write_page
-
-        warnings = list(warnings)
+    def _update(self, parts: Iterable[str]) -> None:
         for part in parts:
             if not self.receipts.is_current(part):
                 log(f"making {part}")
                 self.write(part)
-            warnings += receipt.warnings if (receipt := read_receipt(self.folder, part)) else []
+
+    @contextmanager
+    def _updating_meanwhile(self, parts: Sequence[str]) -> Iterator[None]:
+        """In another process. What fails there has no receipt, so it is tried again here and raises its error."""
+
+        def attempt() -> None:
+            with suppress(Exception, KeyboardInterrupt):
+                self._update(parts)
+
+        process = multiprocessing.get_context("fork").Process(target=attempt, daemon=True)
+        process.start()
+        try:
+            yield
+        except BaseException:
+            process.terminate()
+            raise
+        finally:
+            process.join()
+        self._update(parts)
+
+    def write_page(self, parts: Sequence[str], warnings: Sequence[str] = ()) -> None:
+        """With those of its `parts` that are not current."""
+        from atari_pb.analysis.page import write_page
+
+        outputs = [self._reports.outputs[part] for part in parts if part != SCORES]
+        of_frames = [output.part for output in outputs if isinstance(output, Figure) and not output.runs]
+        of_scores = [output.part for output in outputs if isinstance(output, Figure) and output.runs]
+        with self._updating_meanwhile(of_frames):
+            _ = self.results  # read once, for both processes that draw scores
+            with self._updating_meanwhile(of_scores[::2]):
+                self._update(part for part in parts if part not in (*of_frames, *of_scores[::2]))
+        receipts = filter(None, (read_receipt(self.folder, part) for part in parts))
+        warnings = [*warnings, *(warning for receipt in receipts for warning in receipt.warnings)]
         for warning in warnings:
             print(f"warning: {warning}", file=sys.stderr)
-        outputs = [self._reports.outputs[part] for part in parts if part != SCORES]
         tables = {output.part: self._table(output.part)[0] for output in outputs if isinstance(output, Table)}
         write_page(self._reports.study, self.results, self.folder, outputs, tables, warnings)
         self.receipts.write(PAGE)
