@@ -1,6 +1,7 @@
 """Writing the parts of a study's report, each with its receipt."""
 
 import multiprocessing
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -67,6 +68,7 @@ class Writer:
         """In another process. What fails there has no receipt, so it is tried again here and raises its error."""
 
         def attempt() -> None:
+            os.environ["OMP_NUM_THREADS"] = "1"  # the other cores are busy
             with suppress(Exception, KeyboardInterrupt):
                 self._update(parts)
 
@@ -89,7 +91,7 @@ class Writer:
         of_frames = [output.part for output in outputs if isinstance(output, Figure) and not output.runs]
         of_scores = [output.part for output in outputs if isinstance(output, Figure) and output.runs]
         with self._updating_meanwhile(of_frames):
-            _ = self.results  # read once, for both processes that draw scores
+            _ = self.receipts.inputs(SCORES), self.results  # read once, for both processes that draw scores
             with self._updating_meanwhile(of_scores[::2]):
                 self._update(part for part in parts if part not in (*of_frames, *of_scores[::2]))
         receipts = filter(None, (read_receipt(self.folder, part) for part in parts))

@@ -35,6 +35,8 @@ class Spec(Section):
 
     def made(self, settings: object) -> bool:
         """Whether a file's stored settings are these. A field that its release lacked counts as the default."""
+        if settings == self.model_dump(mode="json"):
+            return True
         try:
             return type(self).model_validate(settings).suffix() == self.suffix()
         except (ValidationError, UserError):

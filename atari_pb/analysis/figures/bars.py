@@ -69,6 +69,8 @@ def _finish_axes(axes: Axes, title: str, places: Any, labels: Sequence[str], rot
     axes.set_xlim(min(places) - 0.8, max(places) + 0.8)
     axes.use_sticky_edges = False
     axes.margins(y=0.06)
+    if np.ptp(axes.get_ylim()) < 1e-12:  # all bars are 0, and rounding would set the scale
+        axes.set_ylim(-0.05, 0.05)
 
 
 def _grid(results: Results, bars: int, labels: Sequence[str]) -> tuple[Figure, list[tuple[Axes, str, str, str]]]:

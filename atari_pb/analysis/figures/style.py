@@ -84,7 +84,9 @@ def add_note(figure: Figure, note: str) -> Figure:
 @styled()
 def save(figure: Figure, stem: Path) -> None:
     """As PDF and PNG, with no date, so that the same scores give the same bytes."""
+    if layout := figure.get_layout_engine():  # or each saving would first draw the figure once more
+        layout.execute(figure)
+        figure.set_layout_engine(None)
     for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
         with atomic_path(Path(f"{stem}.{kind}")) as temporary:
             figure.savefig(temporary, format=kind, dpi=200, metadata=metadata)
-        figure.set_layout_engine("none")
