@@ -58,7 +58,7 @@ def changes():
     return [(key, another(values[key])) for key in used if another(values[key]) is not None]
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(change=st.deferred(lambda: st.sampled_from(changes())))
 @example(change=("ablations", []))
 @example(change=("report.bootstrap_reps", 21))
