@@ -131,7 +131,7 @@ def paper(tmp_path_factory):
 
 
 def test_the_papers_data_sets_have_their_sizes(paper):
-    sizes = {name: sum(job.spec.rows for job in arm.pretrain_slices()) for name, arm in paper.study.arms.items()}
+    sizes = {name: sum(job.spec.rows for job in arm.pretraining.slices()) for name, arm in paper.study.arms.items()}
     assert sizes == dict.fromkeys(("main", "suboptimal", "expert", "resnet18"), 10**7) | {"1m": 10**6, "100m": 10**8}
     assert {
         sum(job.spec.rows for job in paper.study.main.demonstrations(task)) for task in paper.study.scored_tasks

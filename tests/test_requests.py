@@ -108,7 +108,7 @@ def test_the_sbatch_lines_that_the_executor_builds(tmp_path, commands):
 
     lines, memory = submitted()  # eight recordings of 1 GB share one submission
     assert memory == [6000] * 3
-    for job in study(**config, paths={"results": str(project.results)}).main.pretrain_slices():
+    for job in study(**config, paths={"results": str(project.results)}).main.pretraining.slices():
         job.path.parent.mkdir(parents=True, exist_ok=True)
         job.path.touch()
     lines, memory = submitted()

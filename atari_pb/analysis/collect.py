@@ -33,7 +33,7 @@ def _sizes(arm: Arm) -> dict[str, str]:
     backbone = arm.settings.model.backbone
     sizes = {"model": f"{backbone}, {short_count(BACKBONES[backbone].parameters)} weights"}
     if any(method.objective for method in arm.methods):
-        sizes["size"] = short_count(sum(dict(job.spec)["rows"] for job in arm.pretrain_slices()))
+        sizes["size"] = short_count(sum(dict(job.spec)["rows"] for job in arm.pretraining.slices()))
     return sizes
 
 

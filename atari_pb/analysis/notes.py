@@ -54,7 +54,7 @@ def _departure_note(study: Study) -> str:
 
 
 def _pretrained_on(study: Study) -> tuple[str, ...]:
-    return study.main.pretrain_games if any(method.objective for method in study.main.methods) else ()
+    return study.main.pretraining.games if any(method.objective for method in study.main.methods) else ()
 
 
 def _data_note(study: Study, tasks: Sequence[Task], layouts: Mapping[str, str], normalised: bool) -> str:

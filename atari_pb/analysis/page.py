@@ -41,7 +41,7 @@ def _facts(study: Study, results: Results) -> dict[str, str]:
     return {
         "Data and protocol": results.note,
         "Methods": ", ".join(results.methods[name].label for name in results.method_names()),
-        "Pre-trained on": ", ".join(study.main.pretrain_games),
+        "Pre-trained on": ", ".join(study.main.pretraining.games),
         "Fine-tuned on": ", ".join(task.name for task in study.scored_tasks),
         "Runs": f"{len(study.runs):,}: scenarios {', '.join(settings.scenarios)}; seeds {list(settings.seeds)}; "
         f"{settings.play.episodes} episodes each, of at most {settings.emulator.max_steps:,} steps",

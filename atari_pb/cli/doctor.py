@@ -62,7 +62,7 @@ def roms(reports: Reports) -> Iterator[Finding]:
     from atari_pb.suites.atari.console import rom_path
 
     study = reports.study
-    games = sorted({*study.main.pretrain_games, *(task.game for task in study.scored_tasks)})
+    games = sorted({*study.main.pretraining.games, *(task.game for task in study.scored_tasks)})
     paths = {game: rom_path(GAMES[game], study.site.roms) for game in games}
     absent = [game for game, path in paths.items() if not path.is_file()]
     yield ("FAIL", f"none for {', '.join(absent)}") if absent else ("ok", f"all {len(games)} games have one")

@@ -16,6 +16,7 @@ from atari_pb.study.data_jobs import DataJobs, Task
 from atari_pb.study.encoder_names import named
 from atari_pb.study.jobs import Job, names_digest
 from atari_pb.study.methods import Method, resolve_methods, spelt_right
+from atari_pb.study.pretraining_data import PretrainingData
 from atari_pb.study.settings import Settings, chosen_games
 from atari_pb.suites import DEFAULT_OBSERVATIONS, TASKS
 
@@ -49,8 +50,7 @@ class Arm:
     def __init__(self, name: str, settings: Settings, data: DataJobs) -> None:
         self.name, self.settings, self._data = name, settings, data
         self.methods = resolve_methods(settings)
-        self.pretrain_games = chosen_games(settings, settings.games.pretrain)
-        self.pretrain_slices = cache(self._pretrain_slices)
+        self.pretraining = PretrainingData(settings, data)
         self.demonstrations = cache(self._demonstrations)
         self._encoders: dict[tuple[str, int, Observations], Job] = {}
         self._sections: dict[tuple[str, bool], dict[str, Section]] = {
@@ -61,29 +61,6 @@ class Arm:
             for key, scenario in SCENARIOS.items()
             for frozen in (True, False)
         }
-
-    def _pretrain_slices(self) -> tuple[Job, ...]:
-        if not self.pretrain_games:
-            raise UserError("games.pretrain is empty, so nothing can be pre-trained.")
-        data, settings = self._data, self.settings.pretrain
-        checkpoints = tuple(sorted(settings.checkpoints))
-        return tuple(
-            job
-            for game in self.pretrain_games
-            for job in data.slices(Task(game), settings.runs, checkpoints, settings.rows)
-        )
-
-    def held_out_slices(self) -> tuple[Job, ...]:
-        data, held_out = self._data, self.settings.pretrain.held_out
-        if held_out is None:
-            return ()
-        if held_out.run in self.settings.pretrain.runs:
-            raise UserError(f"pretrain.held_out.run is {held_out.run}, which is trained on. Choose another run.")
-        return tuple(
-            data.slice(task, held_out.run, held_out.checkpoint, held_out.rows)
-            for task in map(Task, self.pretrain_games)
-            if not data.has_one_recording(task) and data.runs(task, (held_out.run,))
-        )
 
     def _demonstrations(self, task: Task) -> tuple[Job, ...]:
         settings = OFFLINE_BC.settings_in(self.settings)
@@ -106,18 +83,18 @@ class Arm:
         if not method.objective:
             untrained = UntrainedSpec(backbone=method.model.backbone, seed=seed, observations=unusual)
             return Job("initialise", folder / f"random-{untrained.suffix()}.safetensors", untrained)
-        if other := next((game for game in self.pretrain_games if TASKS[game].observations != observations), None):
+        if other := next((game for game in self.pretraining.games if TASKS[game].observations != observations), None):
             raise UserError(
                 f"{method.name} would be pre-trained on {other}, whose observations are {TASKS[other].observations}, "
                 f"and used on {observations}. Take games.pretrain and games.finetune from one suite."
             )
 
         def spec_of(method: Method) -> tuple[EncoderSpec, Path]:
-            spec = method.encoder_spec(self.settings.augmentation, seed, names_digest(self.pretrain_slices()))
+            spec = method.encoder_spec(self.settings.augmentation, seed, names_digest(self.pretraining.slices(method)))
             return named(spec, method, folder)
 
         spec, path = spec_of(method)
-        inputs = {"slices": self.pretrain_slices(), "held_out": self.held_out_slices()}
+        inputs = {"slices": self.pretraining.slices(method), "held_out": self.pretraining.held_out(method)}
         if method.kept_from:  # the full run leaves this epoch's weights on its way
             inputs["full_run"] = (self.encoder(method.kept_from, seed, observations),)
         kept = (spec_of(other) for other in self.methods if other.kept_from is method)
@@ -152,7 +129,7 @@ class Arm:
         job = self._data.table.add(
             Job(name, path, spec, inputs, Extras(file=method.file if method.foreign else None, scenario=name))
         )
-        seen = task.game in self.pretrain_games if method.objective else None
+        seen = task.game in self.pretraining.games if method.objective else None
         return Run(name, self.name, method, task, seed, pretrain_seed, job, seen)
 
     def runs(self, scenarios: tuple[str, ...], entries: tuple[str, ...] | None, tasks: list[Task]) -> list[Run]:

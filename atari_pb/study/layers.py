@@ -28,8 +28,6 @@ def workflow_here() -> Path:
     return Path() if Path("rules/setup.smk").exists() and Path("config.yaml").exists() else shipped_workflow()
 
 
-
-
 def _unseen_space(text: str) -> str:
     """YAML takes neither a tab nor a no-break space for a space, and its errors do not say so."""
     found = re.search(r"^ *[\t\xa0]|:\xa0", text, re.MULTILINE)

@@ -41,6 +41,7 @@ class Entry(Section):
     label: Maybe[str] = None
     data_type: Maybe[Annotated[str, one_of("data type", DATA_TYPES)]] = None
     frozen: bool = True
+    dataset: Maybe[Name] = None
     model: Table[Any] = {}  # noqa: RUF012
     keep_epochs: Several[Duration] = ()
     sweep: Table[AtLeastOne[Any]] = {}  # noqa: RUF012
@@ -64,6 +65,8 @@ class Method:
     """A user's objective, function or weights."""
     code: str | None = None
     foreign: ForeignSpec | None = None
+    dataset: str | None = None
+    """In place of `pretrain.dataset`."""
     kept_from: "Method | None" = None
     heads: tuple[tuple[str, int], ...] = ()
     """The options that count a transformer's heads."""
@@ -142,6 +145,7 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
         model=overridden(settings.model, entry.model, f"{where}.model"),
         training=overridden(narrowed(Pretraining, settings.pretrain), loop, where),
         options={},
+        dataset=entry.dataset,
     )
     signature = None
     if entry.objective and entry.encoder:

@@ -110,7 +110,7 @@ class Reports:
         study = self.study
         slices: dict[str, list[Job]] = {}
         if any(method.objective for method in study.main.methods):
-            for job in study.main.pretrain_slices():
+            for job in study.main.pretraining.slices():
                 slices.setdefault(job.path.parent.name, []).append(job)
         if any(SCENARIOS[name].needs_demonstrations for name in study.settings.scenarios):
             for task in study.scored_tasks:

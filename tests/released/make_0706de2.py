@@ -13,11 +13,11 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from atari_pb.study.workflow import Workflow
 from canary import canary
 
 from atari_pb.cli import main
 from atari_pb.study.layers import load_settings, read_yaml
-from atari_pb.study.workflow import Workflow
 from tests.support import mirrors
 
 HERE = Path(__file__).resolve().parent
