@@ -10,7 +10,14 @@ from atari_pb.study.layers import load_settings, read_yaml
 from tests.released.unpack import unpack
 from tests.support.studies import ROOT, Project, cli, cli_error, read_csv
 
-OWN_RULE = '\n\nrule mine:\n    output:\n        str(flow.results / "my flow.txt"),\n    shell:\n        "echo made >{output:q}"\n'
+OWN_RULE = """
+
+rule mine:
+    output:
+        str(flow.results / "my flow.txt"),
+    shell:
+        "echo made >{output:q}"
+"""
 
 
 def edit(path, old, new):
