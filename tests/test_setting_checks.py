@@ -12,7 +12,7 @@ from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.cli.config_flags import check_snakemakes_flags
 from atari_pb.specs.validation import leaves, validated
 from atari_pb.study import yaml_loader
-from atari_pb.study.atc_study import AtcStudy
+from atari_pb.study.atc_study import atc_study
 from atari_pb.study.departures import banner
 from atari_pb.study.layers import load_settings, parse_yaml, read_yaml
 from atari_pb.study.settings import Settings
@@ -75,7 +75,7 @@ def test_the_width_must_suit_the_heads_of_just_the_methods_that_run():
         study(**ONE_RUN | variants | {"methods": ["mae"]})
     three = {"objectives": ["dt"], "overrides": {"method_settings": {"dt": {"heads": 3}}}}
     with pytest.raises(UserError, match=r"dt.heads \(3\)"):
-        AtcStudy(load_settings(ROOT, {"scale": "test", "atc_study": three}))
+        atc_study(load_settings(ROOT, {"scale": "test", "atc_study": three}))
 
 
 def test_overrides_are_checked_and_named():
