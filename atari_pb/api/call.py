@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any
 from atari_pb.api.child import make
 from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.errors import UserError, os_errors_explained, unknown_name
+from atari_pb.progress import log
 from atari_pb.specs.validation import merged
+from atari_pb.study.checks import lone_seeds
 from atari_pb.study.jobs import Job, unfinished
 from atari_pb.study.layers import load_settings, workflow_here
 from atari_pb.study.settings import Paths, Settings
@@ -35,6 +37,10 @@ def _plain(value: Any) -> Any:
     raise UserError(f"{value!r:.80} cannot be a setting. Give text, numbers, lists and dicts, as in config.yaml.")
 
 
+def _as_yaml(values: Mapping[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps(values, default=_plain))
+
+
 def _name_in(reference: str) -> str:
     """The timm model, the function or class, or the file without its suffix."""
     if reference.startswith(("timm:", "timm/")):
@@ -51,10 +57,13 @@ class Call:
         if not (isinstance(given, Mapping) and all(isinstance(each, Mapping) for each in given.values())):
             raise UserError("method_settings should map each method's name to a dict of its settings.")
         self._methods = {name: self._with_files(entry) for name, entry in given.items()}
-        self._settings = {key: value for key, value in settings.items() if value is not None or key != "scale"}
-        self.shared = self._loaded({})
-        """The settings, before the subject is among the methods."""
+        left_out = {"method_settings", *(["scale"] if settings.get("scale") is None else [])}
+        self._settings = _as_yaml({key: value for key, value in settings.items() if key not in left_out})
+        self.shared = self._loaded({}, {})
+        """The settings, without the methods that the call brings."""
         self.name = self._named(subject, role)
+        for line in lone_seeds(self.shared, self._settings):
+            log(line)
 
     def _with_files(self, entry: Mapping[str, Any]) -> dict[str, Any]:
         entry = dict(entry)
@@ -67,7 +76,7 @@ class Call:
         return entry
 
     def _named(self, subject: object, role: str) -> str:
-        known = [*BUILT_IN, *self.shared.method_settings]
+        known = [*BUILT_IN, *self.shared.method_settings, *self._methods]
         if isinstance(subject, type):  # a built-in objective's class has its settings under its method's name
             path = f"{subject.__module__}:{subject.__name__}"
             subject = next((name for name, method in BUILT_IN.items() if method.objective == path), subject)
@@ -81,20 +90,20 @@ class Call:
         label = _name_in(str(entry.get("encoder") or entry.get("objective") or entry.get("like")))
         name = re.sub(r"[^a-z0-9_.+-]", "_", label.lower())[:56].lstrip(".+-") or "yours"
         # Settings that the call gives under this name are for it. Any other method of that name keeps it.
-        if name in BUILT_IN or (
-            name in known and (name not in self._methods or {*_ROLES, "like"} & set(self._methods[name]))
-        ):
+        if name in (*BUILT_IN, *self.shared.method_settings) or {*_ROLES, "like"} & set(self._methods.get(name, ())):
             name = label = f"your_{name}"
         self._methods[name] = {"label": label} | self._methods.get(name, {}) | entry
         return name
 
-    def _loaded(self, overrides: Mapping[str, Any]) -> Settings:
-        values = merged(self._settings | {"method_settings": self._methods}, overrides)
-        return load_settings(workflow_here(), json.loads(json.dumps(values, default=_plain)))
+    def _loaded(self, methods: Mapping[str, Any], overrides: Mapping[str, Any]) -> Settings:
+        values = merged(self._settings | {"method_settings": methods}, overrides)
+        return load_settings(workflow_here(), _as_yaml(values))
 
     def study(self, **overrides: Any) -> Study:
         """The main study alone. Its folders are absolute, since Snakemake works in another."""
-        settings = self._loaded({"ablations": [], "mode_change": {"games": []}, "baselines": [], **overrides})
+        settings = self._loaded(
+            self._methods, {"ablations": [], "mode_change": {"games": []}, "baselines": [], **overrides}
+        )
         paths = Paths(**{key: path and path.expanduser().absolute() for key, path in settings.paths})
         return Study(settings.model_copy(update={"paths": paths}))
 

@@ -17,6 +17,7 @@ from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.jobs import RunSpec
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.arm import Run
+from atari_pb.study.departures import departures
 from atari_pb.study.study import Study
 
 if TYPE_CHECKING:
@@ -69,10 +70,13 @@ class Evaluation:
 
     `ranking` has it beside the baselines and the paper's methods, best first in each scenario and distribution. Its
     `source` is `yours`, `baseline` or `paper`. The head's parameters are those in the first game of a distribution.
+    `departures` maps each setting that is not the paper's to the paper's value and this one.
     """
 
     def __init__(self, study: Study, entry: str) -> None:
         results = collect(study, study.runs)
+        self.departures = departures(study.settings)
+        results = replace(results, note=results.note.replace("tables/departures.csv", "`departures`"))
         yours = {run.method.name for run in study.runs if run.method.entry == entry}
         self.scores = results.scores[results.scores["method"].isin(yours)].reset_index(drop=True)
         self._results, self._scale = _with_the_paper(results), study.settings.scale
