@@ -1,11 +1,12 @@
 # From runs to figures, tables and the report. Each job also leaves a receipt of what it read, in receipts/.
 
 from atari_pb.study.outputs import PAGE, SCORES
-from atari_pb.study.report_jobs import ReportJobs, rule_name
+from atari_pb.study.report_jobs import rule_name
 from atari_pb.study.study import BENCHMARK, STUDIES
 
-reporting = ReportJobs(planner)
 LOGS = planner.results / "logs"
+# Snakemake refuses an output that is older than an input.
+TOUCH_AND_RUN = " && ".join(["touch {input.outdated:q}", RUN_AND_LOG])
 
 
 localrules:
@@ -32,17 +33,7 @@ rule activate_settings:
     params:
         command=lambda wildcards: reporting.activation_command(),
     shell:
-        # Snakemake refuses an output that is older than an input.
-        "touch {input.outdated:q} && " + RUN_AND_LOG
-
-
-def of_part(function, study, part):
-    """As a function of a rule's wildcards."""
-    return or_exit(lambda wildcards: function(study, part.format_map(wildcards)))
-
-
-def part_input(role, study, part):
-    return of_part(lambda *named: list(getattr(reporting.inputs(*named), role)), study, part)
+        TOUCH_AND_RUN
 
 
 # Each study has these three rules: scores, figure and table; atc_scores, atc_figure and atc_table.

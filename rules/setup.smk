@@ -14,6 +14,7 @@ from atari_pb.study.departures import banner
 from atari_pb.study.failures import DONE, failures, listed
 from atari_pb.study.layers import load_settings
 from atari_pb.study.planner import Planner, refuse_dropped_flags
+from atari_pb.study.report_jobs import ReportJobs
 from atari_pb.study.settings import Settings
 
 
@@ -36,8 +37,8 @@ def load_planner(arguments):
     cluster = arguments.executor == "slurm" or not workflow.is_main_process
     caller = os.environ.get("ATARI_PB_CALLER")  # the folder in which `evaluate` or `pretrain` was called
     # A cluster job may start days later. It takes the main process's settings, and not today's config files.
-    if (caller or not workflow.is_main_process) and "ATARI_PB_SETTINGS" in os.environ:
-        settings = Settings.model_validate(json.loads(os.environ["ATARI_PB_SETTINGS"]))
+    if (caller or not workflow.is_main_process) and (given := os.environ.get("ATARI_PB_SETTINGS")):
+        settings = Settings.model_validate(json.loads(given))
     else:
         refuse_dropped_flags(sys.argv)
         settings = load_settings(
@@ -54,13 +55,22 @@ def load_planner(arguments):
         )
 
 
+def of_part(function, study, part):
+    """For the report's rules: as a function of their wildcards."""
+    return or_exit(lambda wildcards: function(study, part.format_map(wildcards)))
+
+
+def part_input(role, study, part):
+    return of_part(lambda *named: list(getattr(reporting.inputs(*named), role)), study, part)
+
+
 # A DAG of 20,000 jobs is millions of objects that stay. Looking through them for garbage is wasted time.
 gc.set_threshold(500_000)
 
 ARGUMENTS = command_line()
 with exit_on_user_error():
     planner = load_planner(ARGUMENTS)
-placement = planner.placement
+placement, reporting = planner.placement, ReportJobs(planner)
 
 if workflow.is_main_process:
     print(banner(planner.settings, config), file=sys.stderr)
@@ -70,7 +80,7 @@ if workflow.is_main_process:
     limit_resources(placement.limits(), placement.cluster)
 
 ENVIRONMENT = "../envs/atari-pb.yaml"
-RUN_AND_LOG = "{params.command} >{log:q} 2>&1 && echo " + DONE + " >>{log:q}"
+RUN_AND_LOG = "{params.command} >{log:q} 2>&1 && echo %s >>{log:q}" % DONE
 STARTED = time.time()
 
 

@@ -10,6 +10,7 @@ from atari_pb import UserError
 from atari_pb.analysis.figures.atc import attention
 from atari_pb.analysis.plan import jobs_left
 from atari_pb.analysis.statistics import mean_interval
+from atari_pb.files import read_tensor_header
 from atari_pb.models.backbones import build_backbone
 from atari_pb.objectives import local_and_final
 from atari_pb.study.atc_study import atc_departures
@@ -20,7 +21,7 @@ from atari_pb.study.reports import Reports
 from atari_pb.study.study import STUDIES
 from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.training.learner import Learner
-from tests.support.jobs import workflow
+from tests.support.jobs import make_here, workflow
 from tests.support.studies import ROOT, cpu, numbered_slice, study, trial
 from tests.test_objective_equations import ROWS, Case, no_gradients, slices  # noqa: F401
 
@@ -29,7 +30,7 @@ def atc_study(scale="paper", **overrides):
     return STUDIES["atc"](load_settings(ROOT, {"scale": scale, **overrides}))
 
 
-def test_the_papers_runs_data_and_updates():
+def test_the_papers_runs_and_data():
     atc = atc_study()
     per_game_and_seed = {"online": 4, "own_game": 6, "all_games": 1, "all_games_wide": 1, "held_out": 1}
     assert Counter(run.variant for run in atc.runs) == {name: 8 * 3 * n for name, n in per_game_and_seed.items()}
@@ -37,13 +38,23 @@ def test_the_papers_runs_data_and_updates():
     for run in (run for run in atc.runs if run.method.objective):
         encoder = run.job.inputs["encoder"][0]
         data = [job.spec for job in encoder.inputs["slices"]]
-        games, training = {spec.game for spec in data}, encoder.spec.training
+        games = {spec.game for spec in data}
         assert {(spec.checkpoints, spec.rows) for spec in data} == {((15,), 125_000)}
         assert len(games) == {"own_game": 1, "held_out": 7}.get(run.variant, 8)
         assert (run.task.game in games) == run.seen_in_pretraining == (run.variant != "held_out")
         assert (encoder.spec.model.backbone == "atc_cnn_wide") == (run.variant == "all_games_wide")
-        updates = training.epochs * 125_000 * len(games) / training.batch_size
-        assert updates == pytest.approx(50_000 if run.method.name == "atc_residual" else 100_000)
+
+
+def test_pretraining_makes_its_updates_however_much_data_there_is(tmp_path):
+    flow = workflow(tmp_path, atc_study={"atc_updates": 20, "rival_updates": 10})
+    encoders = {(run.method.name, run.variant): run.encoder for run in flow.reports_of("atc").study.runs}
+    for key, asked in {
+        ("atc_residual", "own_game"): 20,
+        ("atc_residual", "all_games"): 20,
+        ("st_dim", "own_game"): 10,
+    }.items():
+        made = read_tensor_header(make_here(flow, encoders[key]))["history"][-1]["step"]
+        assert 0.9 * asked <= made <= asked  # an episode's last rows start no window
 
 
 @pytest.mark.parametrize("scale", ["test", "demo", "small", "single_gpu", "paper"])
@@ -127,7 +138,7 @@ def test_only_what_needs_data_waits_for_a_source(tmp_path):
     (gate,) = flow.source_gate("atc")
     assert '"Pong"' in flow.probe_command("atc")
     for job in flow.reports_of("atc").study.jobs.values():
-        assert (gate in flow.inputs(job)) == (job.rule in ("pretrain", "download"))
+        assert (gate in flow.checks(job)) == (job.rule in ("pretrain", "download"))
 
 
 def test_attention_and_intervals_by_hand():

@@ -6,7 +6,7 @@ from gymnasium.utils.env_checker import check_env
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 from atari_pb import AtariEnv, UserError
-from atari_pb.scenarios.evaluator import episode_seeds, mean_score, play
+from atari_pb.scenarios.evaluator import Evaluator, episode_seeds, mean_score
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Play
 from atari_pb.suites.atari.console import rom_path
@@ -127,12 +127,12 @@ def test_teachers_play_clearly_better_than_random(game):
     steps, episodes = (1800, 3) if game in ("Boxing", "HumanCannonball") else (600, 2)
     emulator = EmulatorSpec(game=game, preset="dopamine", max_steps=steps)
 
-    def teacher(stacks, envs):
-        return [TEACHERS[game](env.ale) for env in envs]
+    evaluator = Evaluator(emulator, Play(episodes=episodes, epsilon=0.001), "test")
 
-    taught, random = (
-        mean_score(play(teacher, emulator, Play(episodes=episodes, epsilon=e), "test")) for e in (0.001, 1)
-    )
+    def teacher(stacks, running, *_):
+        return [TEACHERS[game](evaluator.envs[number].ale) for number in running]
+
+    taught, random = (mean_score(evaluator.play(teacher, epsilon)) for epsilon in (None, 1))
     assert taught >= random + 4
 
 

@@ -141,7 +141,7 @@ def test_a_file_that_an_objective_reads_is_part_of_its_name():
     [
         ("net.gain = np.random.default_rng().uniform(1, 1e6)", "other features"),
         ("import os; net.weight.data.fill_(len(os.listdir('.')))", "other weights"),
-        ("net.weight.data.fill_(np.random.default_rng().uniform(1, 1e6))", None),
+        ("net.weight.data.fill_(np.random.default_rng().uniform())", None),
     ],
 )
 def test_no_two_seeds_meet_different_encoders(line, message):

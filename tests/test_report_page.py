@@ -71,7 +71,7 @@ def test_damaged_side_files_are_named_and_a_users_encoder_imports_its_neighbours
     flow = workflow("results", **config)
     make_here(flow, flow.study.runs[0].encoder)
     assert "widths" not in sys.modules
-    make_up(flow.reports)
+    make_up(flow.reports, loadable=True)
 
     costs, (sample,) = flow.reports.costs[flow.study.runs[0].job], flow.reports.samples.values()
     write_text(costs, '{"seconds": 1.0, "device": "cpu"}\n{"seco')

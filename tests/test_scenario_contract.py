@@ -69,6 +69,7 @@ def test_every_scenario_trains_acts_saves_and_resumes(tmp_path, monkeypatch, sce
 
     workspace, save_if_due = on_cpu(), Resume.save_if_due
     workspace.state_file = tmp_path / "state" / "state.safetensors"
+    handler = signal.getsignal(signal.SIGINT)
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
         half = calm.curve[-1][0] // 2
 
@@ -79,7 +80,7 @@ def test_every_scenario_trains_acts_saves_and_resumes(tmp_path, monkeypatch, sce
 
         patch.setattr(Resume, "save_if_due", pressing_ctrl_c)
         run(job, workspace)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
     assert workspace.state_file.exists()
     resumed = run(job, workspace)
     assert (resumed.curve, resumed.episodes) == (calm.curve, calm.episodes)

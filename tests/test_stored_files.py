@@ -23,7 +23,7 @@ TINY = {
     "seeds": [0, 1],
     "games": {"finetune": ["Surround"]},
     "model": {"backbone": "tiny_cnn", "hidden": 4, "latent": 4},
-    "expert": {"rows": 30, "rainbow": {"steps": 104}},
+    "expert": {"rows": 100, "rainbow": {"steps": 104}},
     "emulator": {"max_steps": 20},
     "report": {"probe_rows": 20},
 }

@@ -44,7 +44,11 @@ def finished(tmp_path_factory):
 @pytest.fixture
 def copied(finished, tmp_path):
     """The results on another machine: no .snakemake/, and no slices."""
-    shutil.copytree(finished.results, tmp_path / "results", ignore=shutil.ignore_patterns("slices"))
+    shutil.copytree(
+        finished.results,
+        tmp_path / "results",
+    )
+    shutil.rmtree(tmp_path / "results" / "slices")
     return Project(tmp_path, finished.config)
 
 

@@ -175,7 +175,12 @@ def test_a_researchers_whole_job(tmp_path, monkeypatch):
     def shell(line, folder):
         path = f"{environment / 'bin'}:{os.environ['PATH']}"
         result = subprocess.run(
-            line, shell=True, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
+            line,
+            shell=True,
+            cwd=folder,
+            env=os.environ | {"PATH": path, "PYTHONPATH": ""},
+            capture_output=True,
+            text=True,
         )
         assert result.returncode == 0, result.stderr[-4000:]
         return result.stdout

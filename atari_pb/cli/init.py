@@ -16,6 +16,11 @@ _PARTS = ("Snakefile", "config.yaml", "configs", "envs", "examples", "profiles",
 ORIGINALS = ".atari-pb-originals.zip"
 """The files as they were written, which tell a user's edits from a release's changes. Release 0.1 left none."""
 _FIRST_RELEASE = Path(__file__).with_name("release-0.1.zip")
+_RENAMED = {
+    rb"flow(?=\.(results|data|settings|study|reports|active|placement)\b|\.\w+\()": b"planner",
+    rb"place(?=\.(cluster|gpus)\b|\.\w+\()": b"placement",
+    rb"guarded(?=\()": b"or_exit",
+}
 Files = dict[str, bytes]
 
 
@@ -65,8 +70,8 @@ def _write_new(folder: Path) -> None:
 
 def _renamed(rules: bytes) -> bytes:
     """Release 0.1's names for what rules use, as they are today, so that a user's own rules go on working."""
-    for before, now in ((rb"flow\.", b"planner."), (rb"place\.", b"placement."), (rb"guarded\(", b"or_exit(")):
-        rules = re.sub(rb"(?<![\w./-])" + before + rb"(?=\w)", now, rules)
+    for before, now in _RENAMED.items():
+        rules = re.sub(rb"(?<![\w./-])" + before, now, rules)
     return rules
 
 
