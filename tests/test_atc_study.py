@@ -45,6 +45,7 @@ def test_the_papers_runs_and_data():
         assert (encoder.spec.model.backbone == "atc_cnn_wide") == (run.variant == "all_games_wide")
 
 
+@torch.enable_grad()
 def test_pretraining_makes_its_updates_however_much_data_there_is(tmp_path):
     flow = workflow(tmp_path, atc_study={"atc_updates": 20, "rival_updates": 10})
     encoders = {(run.method.name, run.variant): run.encoder for run in flow.reports_of("atc").study.runs}

@@ -65,13 +65,14 @@ def test_damaged_side_files_are_named_and_a_users_encoder_imports_its_neighbours
     write_text(tmp_path / "mine" / "net.py", NET)
     write_text(tmp_path / "mine" / "widths.py", "WIDTH = 3\n")
     config = ONE_RUN | {"methods": ["mine"], "method_settings": {"mine": {"encoder": "mine/net.py:build"}}}
+    config["baselines"] = []
     cli("init", tmp_path)
     scale = tmp_path / "scales" / "demo.yaml"
     scale.write_text(yaml.safe_dump(merged(yaml.safe_load(scale.with_stem("test").read_text()), config)))
     flow = workflow("results", **config)
     make_here(flow, flow.study.runs[0].encoder)
     assert "widths" not in sys.modules
-    make_up(flow.reports, loadable=True)
+    make_up(flow.reports)
 
     costs, (sample,) = flow.reports.costs[flow.study.runs[0].job], flow.reports.samples.values()
     write_text(costs, '{"seconds": 1.0, "device": "cpu"}\n{"seco')
