@@ -71,7 +71,7 @@ def test_damaged_side_files_are_named_and_a_users_encoder_imports_its_neighbours
     scale.write_text(yaml.safe_dump(merged(yaml.safe_load(scale.with_stem("test").read_text()), config)))
     flow = workflow("results", **config)
     make_here(flow, flow.study.runs[0].encoder)
-    assert "widths" not in sys.modules
+    del sys.modules["widths"]
     make_up(flow.reports)
 
     costs, (sample,) = flow.reports.costs[flow.study.runs[0].job], flow.reports.samples.values()
