@@ -8,11 +8,10 @@ from atari_pb import AtariEnv, open_slice
 from atari_pb.data.slice_file import SliceWriter, Transitions
 from atari_pb.suites.atari.realign import realign
 from atari_pb.suites.atari.verify import verify
-from atari_pb.training.contract import trial_spec
 from atari_pb.training.learner import Learner
-from atari_pb.training.pretrain import pretrain
+from atari_pb.training.pretrain import train
 from tests.support import mirrors
-from tests.support.studies import cli, cpu, method, teacher_slice
+from tests.support.studies import cli, cpu, teacher_slice, trial
 
 SHARD = os.environ.get("ATARI_PB_ASTERIX_SHARD")
 
@@ -94,7 +93,7 @@ def test_the_real_asterix_shard(tmp_path, capsys):
     assert "all 1,693 match" in printed
     assert "one step early" in printed
 
-    spec = trial_spec(method("bc"), batch_size=32)
+    spec = trial("bc", batch_size=32)
     spec = spec.model_copy(update={"training": spec.training.model_copy(update={"epochs": 3})})
-    history = pretrain(Learner(spec, [piece], cpu()), [piece], checks=3)
+    history = train(Learner(spec, [piece], cpu()), [piece], checks=3)
     assert history[-1]["held_out_loss"] < history[0]["held_out_loss"] < np.log(9)

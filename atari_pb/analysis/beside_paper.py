@@ -38,8 +38,8 @@ def beside_paper(ours: Results) -> Results:
         for (scenario, distribution), value in subset_agreement(combined).items()
     )
     combined.note = (
-        f"Methods marked (paper) are the paper's per-game means, recomputed on these {ours.scores['game'].nunique()} "
-        f"games; they are not its printed aggregates. Rank correlation of those methods on these games with their "
+        f"Methods marked (paper) are the paper's per-game means, recomputed on the same games "
+        f"({ours.scores['game'].nunique()}); they are not its printed aggregates. Rank correlation of those methods on these games with their "
         f"printed ranking on all: {agreement}. {ours.note}"
     )
     return combined
