@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from atari_pb.data.episodes import STEP_KEYS, Array, CheckedSteps, Recording
 from atari_pb.data.order import batch_numbers
-from atari_pb.data.slice_file import Frames, Slice, SliceWriter, Transitions, open_slice
+from atari_pb.data.slice_file import Frames, Slice, open_slice
 from atari_pb.data.windows import Window, Windows, WindowSampler
 from atari_pb.errors import UserError, os_errors_explained
-from atari_pb.specs.task import Discrete, TaskSpec
 from atari_pb.suites import find_task
+from atari_pb.suites.importing import import_recordings
 
-_ROWS_AT_ONCE = 1000
 SliceOrPath = Slice | Path | str
 
 
@@ -37,54 +37,35 @@ def batches(
     return (sampler.gather(batch_numbers(step, batch_size, len(sampler), seed)) for step in count())
 
 
-def _numbers(name: str, values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
-    array = np.asarray(values)
-    if array.dtype.kind not in "biuf" or array.shape != shape:
-        raise UserError(f"{name} must be numbers of shape {shape}, one a frame, not {array.dtype} {array.shape}.")
-    if len(wrong := np.argwhere(~(np.abs(array) <= np.finfo(np.float32).max))):
-        raise UserError(f"{name} must be finite, and row {wrong[0, 0]:,} is not.")
-    return array
-
-
-def _actions(task: TaskSpec, values: ArrayLike, rows: int) -> np.ndarray:
-    if not isinstance(task.actions, Discrete):
-        return _numbers("actions", values, (rows, task.actions.size))
-    actions = _numbers("actions", values, (rows,))
-    if len(wrong := np.flatnonzero(~np.isin(actions, np.arange(task.actions.count)))):
-        row, last = wrong[0], task.actions.count - 1
-        raise UserError(f"Row {row:,} has action {actions[row]}, but {task.name} has actions 0 to {last}.")
-    return actions
+def _array(name: str, values: ArrayLike) -> Array:
+    try:
+        return values if isinstance(values, Frames) else np.asarray(values)
+    except ValueError:
+        raise UserError(f"write_slice: `{name}` has rows of unequal shapes.") from None
 
 
 def write_slice(
     path: Path | str,
     game: str,
     frames: ArrayLike,
-    actions: ArrayLike,
-    rewards: ArrayLike,
+    actions: ArrayLike | None,
+    rewards: ArrayLike | None,
     terminals: ArrayLike,
     truncations: ArrayLike | None = None,
 ) -> Path:
     """Store transitions for `open_slice`. Row t is a frame, the action then taken, its reward, and whether it ended or
-    cut off the episode. Row 0 starts an episode."""
-    task = find_task(game)
-    pictures = frames if isinstance(frames, Frames) else np.asarray(frames)
-    if pictures.dtype != np.uint8 or pictures.shape[1:] != task.observations.frame_shape or not len(pictures):
-        raise UserError(
-            f"frames must be uint8, with one frame of {task.observations.frame_shape} in each row and no stacks, "
-            f"not {pictures.dtype} {pictures.shape}."
-        )
-    rows = len(pictures)
-    given = {
-        "rewards": rewards,
-        "terminals": terminals,
-        "truncations": np.zeros(rows) if truncations is None else truncations,
-    }
-    fields = [pictures, _actions(task, actions, rows), *(_numbers(name, given[name], (rows,)) for name in given)]
-    writer = SliceWriter(task.name)
-    writer.origin = {"kind": "write_slice"}
-    for start in range(0, rows, _ROWS_AT_ONCE):
-        writer.add(Transitions(*(field[start : start + _ROWS_AT_ONCE] for field in fields)))
+    cut off the episode. Row 0 starts an episode. Video has None for its actions and rewards.
+
+    The arrays are read and checked as those of an `npz` data set are.
+    """
+    task, spelling = find_task(game), {"observations": "frames"}
+    given = dict(zip(("observations", *STEP_KEYS), (frames, actions, rewards, terminals, truncations), strict=True))
+    arrays = {key: _array(spelling.get(key, key), values) for key, values in given.items() if values is not None}
+    if "observations" not in arrays:
+        raise UserError("write_slice: `frames` cannot be None.")
+    recording = Recording("write_slice", arrays, spelling, ends_episode=False)
+    writer = import_recordings([recording], task, range(CheckedSteps(recording, task).rows))
+    writer.origin["kind"] = "write_slice"
     with os_errors_explained():
         writer.save(Path(path))
     return Path(path)

@@ -9,21 +9,21 @@ import json
 import math
 import mmap
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 import zstandard
 
+from atari_pb.data.column import Column, Contents
 from atari_pb.errors import UserError
-from atari_pb.files import Header, check_stamp, sealed, stamp, write_bytes
+from atari_pb.files import Header, atomic_path, check_stamp, sealed, stamp
 
 FORMAT_VERSION = 2
 BLOCK_ROWS = 10
-_FIELDS = ("actions", "rewards", "terminals", "truncations")
 _ARRAYS = ("actions", "block_offsets", "blocks", "rewards", "terminals", "truncations")
 _DTYPES = {"U8": np.uint8, "I64": np.int64, "F32": np.float32, "BOOL": np.bool_}
 _VERSION_1_FRAMES = (84, 84)
@@ -48,9 +48,10 @@ def _checksum(start: object, arrays: Iterable[np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def _stored_checksum(arrays: dict[str, np.ndarray]) -> str:
+def _stored_checksum(arrays: Mapping[str, np.ndarray | Contents]) -> str:
     layout = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
-    return _checksum(layout, (arrays[name] for name in _ARRAYS))
+    pieces = (array if isinstance(array, Contents) else [array] for array in map(arrays.__getitem__, _ARRAYS))
+    return _checksum(layout, chain.from_iterable(pieces))
 
 
 def _exactly(values: np.ndarray, name: str, *dtypes: type) -> np.ndarray:
@@ -64,22 +65,26 @@ def _exactly(values: np.ndarray, name: str, *dtypes: type) -> np.ndarray:
 
 
 class SliceWriter:
-    """Collects transitions, compressing frames as they come, so that memory stays small."""
+    """Collects transitions, compressing frames as they come, into temporary files in `spill_folder` if many."""
 
-    def __init__(self, game: str) -> None:
-        self.game = game
+    def __init__(self, game: str, spill_folder: Path | None = None) -> None:
+        self.game, self._spill_folder = game, spill_folder
         self.rows = 0
         self.starts_episode = True
         """False where row 0 lies inside an episode, so that the first rows have no whole stack."""
         self.tail_return: float | None = None
         """The clipped return that the last episode earned after the last row, where that is known."""
+        self.lacks: tuple[str, ...] = ()
+        """Of "actions" and "rewards", those that were not recorded. Zeros take their place, and are never given out."""
         self.origin: Header = {}
         self._compressor = zstandard.ZstdCompressor(level=9)
-        self._blocks: list[bytes] = []
+        self._blocks, self._offsets = Column(np.uint8, spill_folder), Column(np.int64, spill_folder)
+        self._offsets.append(np.zeros(1, np.int64))
+        self._finished = False
         self._pending = bytearray()
         self._frame_shape: tuple[int, ...] = ()
         self._frames_digest = hashlib.sha256()
-        self._fields: dict[str, list[np.ndarray]] = {name: [] for name in _FIELDS}
+        self._fields: dict[str, Column] = {}
 
     def add(self, transitions: Transitions) -> None:
         """An action is a whole number, or a vector."""
@@ -99,38 +104,58 @@ class SliceWriter:
             if values.shape[: 1 if name == "actions" else None] != (len(frames),):
                 raise UserError(f"{len(frames):,} frames came with {name} of shape {values.shape}.")
         for name, values in fields.items():
+            if name not in self._fields:  # a later action may need more than a byte
+                self._fields[name] = Column(np.int64 if values.dtype == np.uint8 else values.dtype, self._spill_folder)
             self._fields[name].append(values)
+        if len(frames):
+            self._finished = bool(fields["terminals"][-1] or fields["truncations"][-1])
         self.rows += len(frames)
         self._frames_digest.update(content := frames.tobytes())
         self._pending += content
         block_bytes = BLOCK_ROWS * math.prod(self._frame_shape)
         whole = len(self._pending) // block_bytes * block_bytes
         for start in range(0, whole, block_bytes):
-            self._blocks.append(self._compressor.compress(self._pending[start : start + block_bytes]))
+            self._blocks.append(self._compressed(self._pending[start : start + block_bytes]))
+            self._offsets.append(np.array(self._blocks.shape, np.int64))
         del self._pending[:whole]
 
+    def _compressed(self, frames: bytearray) -> np.ndarray:
+        return np.frombuffer(self._compressor.compress(frames) if frames else b"", np.uint8)
+
     def save(self, path: Path, **details: Any) -> None:
+        """Written by hand, because safetensors' writer wants every array in memory."""
         header, arrays = self._content(details)
-        write_bytes(path, safetensors.numpy.save(arrays, {"atari_pb": json.dumps(header)}))
+        arrays = dict(sorted(arrays.items(), key=lambda item: -item[1].dtype.itemsize))  # so that each is aligned
+        index: Header = {"__metadata__": {"atari_pb": json.dumps(header)}}
+        end = 0
+        for name, array in arrays.items():
+            kind = next(kind for kind, dtype in _DTYPES.items() if dtype == array.dtype)
+            index[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [end, end := end + array.nbytes]}
+        text = json.dumps(index, separators=(",", ":")).encode()
+        text += b" " * (-len(text) % 8)
+        with atomic_path(path) as temporary, temporary.open("wb") as file:
+            file.write(len(text).to_bytes(8, "little") + text)
+            file.writelines(piece.data for piece in chain.from_iterable(arrays.values()))
 
     def opened(self) -> "Slice":
         """The slice, without a file."""
-        return Slice(Path(self.game), *self._content({}))
+        header, arrays = self._content({})
+        return Slice(Path(self.game), header, {name: array.whole() for name, array in arrays.items()})
 
-    def _content(self, details: Header) -> tuple[Header, dict[str, np.ndarray]]:
-        blocks = self._blocks + ([self._compressor.compress(self._pending)] if self._pending else [])
-        arrays = {name: np.ascontiguousarray(np.concatenate(parts)) for name, parts in self._fields.items()}
-        finished = arrays["terminals"][-1] or arrays["truncations"][-1]
+    def _content(self, details: Header) -> tuple[Header, dict[str, Contents]]:
+        arrays = {name: column.contents() for name, column in self._fields.items()}
         content = {
             "game": self.game,
             "frame_shape": list(self._frame_shape),
             "starts_episode": self.starts_episode,
-            "tail_return": 0.0 if finished else self.tail_return,
-        }
+            "tail_return": 0.0 if self._finished else self.tail_return,
+        } | ({"lacks": list(self.lacks)} if self.lacks else {})
         # Its identity is that of the transitions, whichever packages compressed them and wherever they came from.
-        identity = _checksum([content, self._frames_digest.hexdigest()], arrays.values())
-        arrays["blocks"] = np.frombuffer(b"".join(blocks), np.uint8)
-        arrays["block_offsets"] = np.cumsum([0, *map(len, blocks)], dtype=np.int64)
+        identity = _checksum([content, self._frames_digest.hexdigest()], chain.from_iterable(arrays.values()))
+        arrays["blocks"] = self._blocks.contents(self._compressed(self._pending))
+        arrays["block_offsets"] = self._offsets.contents(
+            np.array(arrays["blocks"].shape if self._pending else (), np.int64)
+        )
         header = stamp("slice", FORMAT_VERSION) | content | {"block_rows": BLOCK_ROWS, "origin": self.origin, **details}
         return sealed(header | {"sha256": identity, "arrays_sha256": _stored_checksum(arrays)}), arrays
 
@@ -185,13 +210,33 @@ class Slice:
         self.game: str = header["game"]
         self.starts_episode: bool = header["starts_episode"]
         self.tail_return: float | None = header["tail_return"]
-        self.actions, self.rewards = arrays["actions"], arrays["rewards"]
+        self.lacks = tuple[str, ...](header.get("lacks", ()))
+        """Of "actions" and "rewards", those that were not recorded."""
+        self._arrays = arrays
         self.terminals, self.truncations = arrays["terminals"], arrays["truncations"]
-        shape = (len(self.actions), *header.get("frame_shape", _VERSION_1_FRAMES))
+        shape = (len(self), *header.get("frame_shape", _VERSION_1_FRAMES))
         self.frames = Frames(arrays["blocks"], arrays["block_offsets"], header["block_rows"], shape)
 
     def __len__(self) -> int:
-        return len(self.actions)
+        return len(self.terminals)
+
+    def require(self, *fields: str) -> None:
+        if lacking := [field for field in fields if field in self.lacks]:
+            source = self.header["origin"].get("source", self.path)
+            raise UserError(
+                f"The {self.game} of {source} has no {' or '.join(lacking)}, which this needs. "
+                "Use data that has them, or an objective that needs none."
+            )
+
+    @property
+    def actions(self) -> np.ndarray:
+        self.require("actions")
+        return self._arrays["actions"]
+
+    @property
+    def rewards(self) -> np.ndarray:
+        self.require("rewards")
+        return self._arrays["rewards"]
 
     def episodes(self) -> list[range]:
         """The rows of each episode. The first and the last may be parts of one."""

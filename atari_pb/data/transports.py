@@ -214,8 +214,11 @@ def open_transport(location: str, retries: int = 5, backoff: float = 1.0, timeou
         return Http(location, retries, backoff, timeout)
     if scheme == "gs":
         return Gsutil(location, retries, backoff, timeout)
-    if scheme == "file":
-        return Folder(Path(unquote(urlsplit(location).path)))
-    if scheme:
+    if scheme not in ("", "file"):
         raise UserError(f"{location}: a source is a folder, an http(s):// URL or a gs:// URL.")
-    return Folder(Path(location).expanduser())
+    return Folder(folder_at(location))
+
+
+def folder_at(location: str) -> Path:
+    """Of a path, or a file:// URL."""
+    return Path(unquote(urlsplit(location).path)) if "://" in location else Path(location).expanduser()

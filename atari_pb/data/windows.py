@@ -32,6 +32,13 @@ class Window:
         if not self.stacks or min(*self.stacks, self.actions, self.rewards, self.returns_to_go, self.n_step) < 0:
             raise UserError(f"{self} needs at least one stack, and no negative steps. Check the method's settings.")
 
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """What the data must have beside its frames."""
+        return ("actions",) * bool(self.actions) + ("rewards",) * bool(
+            self.rewards or self.returns_to_go or self.n_step
+        )
+
     def reach(self, game_over: bool) -> int:
         """How many rows must follow t in an episode that ends in game over, or in one that is cut off."""
         stacks = [step for step in self.stacks if step != self.n_step]
@@ -67,6 +74,7 @@ class WindowSampler:
     ) -> None:
         self.window, self._task = window, task
         for piece in slices:
+            piece.require(*window.needs)
             if piece.frames.shape[1:] != task.observations.frame_shape:
                 raise UserError(
                     f"{piece.path} has frames of {piece.frames.shape[1:]}, not {task.observations.frame_shape}."
@@ -117,7 +125,8 @@ class WindowSampler:
         for row, (number, start, t, stop) in enumerate(places):
             piece = self._slices[number]
             self._read_frames(batch.frames[row], number, t - stack + 1, start, stop)
-            batch.actions[row] = piece.actions[t : t + window.actions]
+            if window.actions:
+                batch.actions[row] = piece.actions[t : t + window.actions]
             if window.rewards:
                 batch.rewards[row] = learnt(piece.rewards[t : t + window.rewards])
             if window.returns_to_go:

@@ -3,17 +3,29 @@
 from pathlib import Path
 from typing import Annotated
 
-from atari_pb.catalogue.layouts import LAYOUTS
+from pydantic import BeforeValidator
+
+from atari_pb.catalogue.layouts import AGENTS_LAYOUT, EPISODE_LAYOUTS, LAYOUTS
 from atari_pb.specs.fields import Amount, Count, Duration, Few, Maybe, Natural, Section, Several, one_of
 
 
+def is_folder(location: str) -> bool:
+    return "://" not in location or location.lower().startswith("file://")
+
+
+def _has_checkpoints(layout: object) -> object:
+    if str(layout).lower() in (*EPISODE_LAYOUTS, AGENTS_LAYOUT):
+        raise ValueError("such data is no mirror of DQN Replay. Name it under `datasets`, and then in data.origin")
+    return layout
+
+
 class Source(Section):
-    layout: Annotated[str, one_of("layout", LAYOUTS)]
+    layout: Annotated[str, one_of("layout", LAYOUTS), BeforeValidator(_has_checkpoints)]
     location: str
 
     @property
     def is_folder(self) -> bool:
-        return "://" not in self.location or self.location.lower().startswith("file://")
+        return is_folder(self.location)
 
 
 class Network(Section):
@@ -51,6 +63,11 @@ class Extras(Section):
     nodes: int = 1
     network: Network | None = None
     needs: dict[str, list[tuple[int, ...]]] = {}  # noqa: RUF012
+    dataset: str = ""
+    """The entry of `datasets` that the job belongs to."""
+    location: str = ""
+    loaded: dict[str, str] = {}  # noqa: RUF012
+    """The files that a user's policy is known to read, and their hashes when the job was planned."""
 
 
 class Site(Section):

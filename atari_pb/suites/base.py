@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     import gymnasium
     import numpy as np
 
+    from atari_pb.data.episodes import Recording
+    from atari_pb.data.frames import FrameReader
+
 Env: TypeAlias = "gymnasium.Env[np.ndarray, Any]"
 
 
@@ -38,6 +41,16 @@ class Suite(ABC):
     def teach(self, env: Any) -> Any:
         """The scripted teacher's action, in a task that `has_teacher`."""
         raise UserError(f"{type(self).__name__} has no scripted teachers.")
+
+    def frame_reader(self, recording: Recording, task: TaskSpec) -> FrameReader:
+        """It reads a user's observations in any shape that the suite knows, and refuses the others."""
+        from atari_pb.data.frames import FrameReader
+
+        return FrameReader(recording, task)
+
+    def from_full_set(self, task: str) -> list[tuple[int, bool]]:
+        """For each action of the suite's largest set, the task's nearest, and whether that is the same."""
+        raise UserError(f"{task} has one set of actions, so `actions: full` means nothing.")
 
     def own_file(self, task: str, roms: Path) -> Path | None:
         """The file in the user's folder that replaces the engine's own, if it exists."""

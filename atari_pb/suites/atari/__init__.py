@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
@@ -10,6 +10,10 @@ from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.task import TaskSpec
 from atari_pb.suites.atari.games import GAMES, find_game
 from atari_pb.suites.base import Env, Suite
+
+if TYPE_CHECKING:
+    from atari_pb.data.episodes import Recording
+    from atari_pb.data.frames import FrameReader
 
 
 class Atari(Suite):
@@ -29,6 +33,16 @@ class Atari(Suite):
         from atari_pb.suites.atari.teachers import TEACHERS
 
         return TEACHERS[env.game.name](env.ale)
+
+    def frame_reader(self, recording: "Recording", task: TaskSpec) -> "FrameReader":
+        from atari_pb.suites.atari.frames import AtariFrames
+
+        return AtariFrames(recording, task)
+
+    def from_full_set(self, task: str) -> list[tuple[int, bool]]:
+        from atari_pb.suites.atari.action_sets import from_full_set
+
+        return from_full_set(GAMES[task])
 
     def own_file(self, task: str, roms: Path) -> Path:
         return roms / f"{GAMES[task].rom}.bin"

@@ -1,0 +1,150 @@
+"""The layout `minari`: data sets in Minari's HDF5 format, anywhere below a folder."""
+
+import io
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from atari_pb.data.episodes import Array, EpisodeLayout, Recording, natural_order
+from atari_pb.errors import UserError
+from atari_pb.files import sha256_of
+from atari_pb.specs.jobs import digest
+
+_MAIN_FILE, _METADATA = "main_data.hdf5", "metadata.json"
+_KEYS = ("observations", "actions", "rewards", "terminals", "truncations")
+_SPELLING = {"terminals": "terminations"}
+_USUAL_FRAME_SKIP, _LONGEST_SIDE = 4, 1024
+
+
+@contextmanager
+def _damage_explained(place: object) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+        raise UserError(f"{place} is damaged, or is not what Minari writes ({error}). Get it again.") from None
+
+
+@dataclass(frozen=True)
+class _Metadata:
+    is_hdf5: bool
+    environment: str | None
+    action_count: int | None
+    frame_skip: int | None
+
+
+def _read_metadata(path: Path) -> _Metadata | None:
+    """None for another file of that name, such as an episode's own in the Arrow format."""
+    with _damage_explained(path):
+        metadata = json.loads(path.read_bytes())
+        if "action_space" not in metadata:
+            return None
+        spec, space = json.loads(metadata.get("env_spec") or "{}"), json.loads(metadata["action_space"])
+        options = spec.get("kwargs") or {}
+        skip = options.get("frameskip") if isinstance(options.get("frameskip"), int) else None
+        for wrapper in spec.get("additional_wrappers") or ():
+            given = wrapper.get("kwargs") or {}
+            skip = skip and skip * (given.get("frame_skip") or given.get("skip") or 1)
+        is_hdf5 = metadata.get("data_format", "hdf5") == "hdf5"
+        return _Metadata(is_hdf5, options.get("game") or spec.get("id"), space.get("n"), skip)
+
+
+class _Stored:
+    def __init__(self, stored: Any, place: str) -> None:
+        self._stored, self._place = stored, place
+        self.shape: tuple[int, ...] = stored.shape
+        self.dtype: np.dtype = stored.dtype
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        with _damage_explained(self._place):
+            return self._stored[rows]
+
+
+class _Jpegs(_Stored):
+    def __init__(self, stored: Any, place: str) -> None:
+        super().__init__(stored, place)
+        with _damage_explained(place):
+            self.shape, self.dtype = (len(stored), *self._decoded(stored[0]).shape), np.dtype(np.uint8)
+
+    @staticmethod
+    def _decoded(row: np.ndarray) -> np.ndarray:
+        with Image.open(io.BytesIO(row.tobytes()), formats=["JPEG"]) as image:
+            if max(image.size) > _LONGEST_SIDE:
+                raise ValueError(f"a frame has {image.width} x {image.height} pixels")
+            return np.asarray(image)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        with _damage_explained(self._place):
+            frames = np.stack([self._decoded(row) for row in self._stored[rows]])
+            return frames.reshape(len(frames), *self.shape[1:])
+
+
+def _holds_jpegs(stored: Any) -> bool:
+    """Told from the data, since only the newest releases of Minari note it."""
+    is_rows_of_bytes = (stored.ndim, stored.dtype.kind) in ((1, "O"), (2, "u")) and len(stored) > 0
+    return is_rows_of_bytes and np.asarray(stored[0]).tobytes().startswith(b"\xff\xd8\xff")
+
+
+class Minari(EpisodeLayout):
+    def files(self, folder: Path, game_named: Callable[[str], str]) -> dict[str, list[Path]]:
+        """Data sets of other environments are passed over, so the folder may be Minari's whole store."""
+        by_game: dict[str, list[Path]] = {}
+        for path in sorted(folder.rglob(_METADATA), key=natural_order):
+            if (metadata := _read_metadata(path)) is None:
+                continue
+            for name in [metadata.environment] if metadata.environment else path.resolve().parts[-2:-5:-1]:
+                with suppress(UserError):
+                    by_game.setdefault(game_named(name), []).append(path.with_name(_MAIN_FILE))
+                    break
+        if not by_game:
+            raise UserError(
+                f"{folder} has no Minari data set of a known game: no data/{_METADATA} below it has one in its "
+                "env_spec. Where there is no env_spec, name the data set's folder after the game."
+            )
+        return by_game
+
+    def _metadata(self, path: Path) -> _Metadata:
+        metadata = _read_metadata(path.with_name(_METADATA))
+        if not (metadata and metadata.is_hdf5):
+            raise UserError(f"{path.parent} is not in Minari's HDF5 format. Record it with data_format='hdf5'.")
+        return metadata
+
+    def recordings(self, path: Path) -> Iterator[Recording]:
+        metadata = self._metadata(path)
+        try:
+            import h5py
+        except ImportError:
+            raise UserError("The layout minari needs h5py. Install this package's `minari` extra.") from None
+        warnings = []
+        if metadata.frame_skip not in (None, _USUAL_FRAME_SKIP):
+            warnings.append(f"its frame skip is {metadata.frame_skip}, and the benchmark's is {_USUAL_FRAME_SKIP}")
+        with _damage_explained(path):
+            file = h5py.File(path, "r", locking=False)
+        with file:
+            with _damage_explained(path):
+                names = sorted((name for name in file if name.startswith("episode_")), key=natural_order)
+            if not names:
+                raise UserError(f"{path} has no episodes.")
+            for name in names:
+                arrays: dict[str, Array] = {}
+                for key in _KEYS:
+                    spelt = _SPELLING.get(key, key)
+                    with _damage_explained(place := f"{path}, {name}: `{spelt}`"):
+                        if not isinstance(stored := file[name].get(spelt), h5py.Dataset):
+                            raise UserError(f"{place} is missing, or is of a Dict or Tuple space. It must be an array.")
+                        kind = _Jpegs if key == "observations" and _holds_jpegs(stored) else _Stored
+                        arrays[key] = kind(stored, place)
+                lossy = ["its frames were stored as JPEG, which blurs them"] * isinstance(arrays[_KEYS[0]], _Jpegs)
+                yield Recording(f"{path}, {name}", arrays, _SPELLING, metadata.action_count, (*warnings, *lossy))
+
+    def checksum(self, path: Path) -> str:
+        """HDF5 keeps none, so the whole file is read."""
+        return digest([self._metadata(path).action_count, sha256_of(path)])
+
+
+LAYOUT = Minari()

@@ -1,0 +1,109 @@
+"""The layout `npz`: `<Game>/*.npz`. Arrays are unpacked as they are read, so a file may be larger than memory."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO
+
+import numpy as np
+
+from atari_pb.data.episodes import STEP_KEYS, EpisodeLayout, Recording, natural_order
+from atari_pb.errors import UserError
+from atari_pb.specs.jobs import digest
+
+_KEYS = ("observations", *STEP_KEYS)
+_OTHER_SPELLINGS = {
+    "observations": ("observation", "obs", "frames", "images", "states"),
+    "actions": ("action", "acts", "act"),
+    "rewards": ("reward", "rews", "rew"),
+    "terminals": ("terminal", "terminations", "terminated", "terminateds", "dones", "done", "episode_starts"),
+    "truncations": ("truncation", "truncated", "truncateds", "timeouts"),
+}
+
+
+@contextmanager
+def _damage_explained(place: object) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, TokenError, RuntimeError) as error:
+        raise UserError(f"{place} is damaged, or is not what numpy.savez writes ({error}). Save it again.") from None
+
+
+class _Member:
+    def __init__(self, file: IO[bytes], size: int, place: str) -> None:
+        self._file, self._place = file, place
+        with _damage_explained(place):
+            is_first_version = np.lib.format.read_magic(file) == (1, 0)
+            read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+            self.shape, fortran_order, self.dtype = read(file)
+            self._start, self._row_bytes = file.tell(), self.dtype.itemsize * math.prod(self.shape[1:])
+            if not self.dtype.hasobject and size != self._start + self.dtype.itemsize * math.prod(self.shape):
+                raise ValueError(f"{size:,} bytes do not fit the shape {self.shape}")
+        if fortran_order and sum(size > 1 for size in self.shape) > 1:
+            raise UserError(f"{place} is in Fortran order. Save numpy.ascontiguousarray of it.")
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        with _damage_explained(self._place):
+            # By reading, since a seek turns off the check of the CRC.
+            while (ahead := self._start + rows.start * self._row_bytes - self._file.tell()) > 0:
+                if not self._file.read(min(ahead, 1 << 22)):
+                    raise EOFError("it ends early")
+            content = self._file.read((rows.stop - rows.start) * self._row_bytes)
+            return np.frombuffer(content, self.dtype).reshape(rows.stop - rows.start, *self.shape[1:])
+
+
+def _check_keys(path: Path, found: list[str]) -> None:
+    """A key under another name would pass for one that was not recorded."""
+    for key in _KEYS:
+        if key not in found and (near := [each for each in found if each.lower() in (key, *_OTHER_SPELLINGS[key])]):
+            raise UserError(f"{path} has `{near[0]}` and no `{key}`. The keys are {', '.join(_KEYS)}.")
+    is_video = not {"actions", "rewards"} & set(found)
+    for key in ("observations",) if is_video else ("observations", "terminals"):
+        if key not in found:
+            raise UserError(f"{path} has no `{key}`, only {', '.join(found[:8]) or 'nothing'}. Save it with that key.")
+
+
+def _npz_files(folder: Path) -> list[Path]:
+    files = (path for path in folder.iterdir() if path.suffix.lower() == ".npz" and not path.name.startswith("."))
+    return sorted(files, key=lambda path: natural_order(path.name))
+
+
+class Npz(EpisodeLayout):
+    def files(self, folder: Path, game_named: Callable[[str], str]) -> dict[str, list[Path]]:
+        by_game: dict[str, list[Path]] = {}
+        for inner in sorted(folder.iterdir()):
+            if inner.is_dir() and not inner.name.startswith(".") and (files := _npz_files(inner)):
+                try:
+                    game = game_named(inner.name)
+                except UserError as error:
+                    raise UserError(f"{inner} must be named after its game. {error}") from None
+                if game in by_game:
+                    raise UserError(f"{by_game[game][0].parent} and {inner} are both of {game}. Keep one folder.")
+                by_game[game] = files
+        if not by_game:
+            example = folder / "Breakout" / "0.npz"
+            raise UserError(f"{folder} has no <Game>/*.npz. Give each game a folder in it, as in {example}.")
+        return by_game
+
+    def recordings(self, path: Path) -> Iterator[Recording]:
+        with ExitStack() as opened:
+            with _damage_explained(path):
+                archive = opened.enter_context(zipfile.ZipFile(path))
+                members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+                _check_keys(path, list(members))
+                files = {key: opened.enter_context(archive.open(members[key])) for key in _KEYS if key in members}
+            arrays = {key: _Member(file, members[key].file_size, f"{path}: `{key}`") for key, file in files.items()}
+            yield Recording(str(path), arrays)
+
+    def checksum(self, path: Path) -> str:
+        """From the archive's directory, so no frame is read, and packing it otherwise changes nothing."""
+        with _damage_explained(path), zipfile.ZipFile(path) as archive:
+            used = (member for member in archive.infolist() if member.filename.removesuffix(".npy") in _KEYS)
+            return digest(sorted((member.filename, member.CRC, member.file_size) for member in used))
+
+
+LAYOUT = Npz()

@@ -1,0 +1,84 @@
+"""Data that can be read, but is probably not what its maker meant."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from atari_pb.data.slice_file import SliceWriter, Transitions
+from atari_pb.progress import log
+
+# Real play has blank and still spells too, so it takes most of a recording.
+_BLACK_SHARE, _FROZEN_SHARE, _FEWEST_ROWS = 0.5, 0.95, 10
+_BLACK_UP_TO = 1  # what is left of frames in [0, 1] that were cast to bytes
+
+
+@dataclass
+class _Frames:
+    place: str
+    rows: int = 0
+    black: int = 0
+    frozen: int = 0
+    last: np.ndarray | None = None
+
+    def problem(self) -> str | None:
+        if self.black > _BLACK_SHARE * self.rows:
+            return "most frames are black"
+        return "the frames are frozen" if _FEWEST_ROWS <= self.rows <= self.frozen / _FROZEN_SHARE + 1 else None
+
+
+class Quality:
+    """Frames are judged in each recording, and actions and rewards over all: one episode may well earn nothing."""
+
+    def __init__(self, lacks: Collection[str] = ()) -> None:
+        self._lacks, self._rows, self._frames = lacks, 0, _Frames("")
+        self._spoilt: dict[str, tuple[str, int]] = {}
+        self._action: np.ndarray | None = None
+        self._actions_vary = self._rewarded = False
+
+    def see(self, transitions: Transitions, place: str = "") -> None:
+        if place != self._frames.place:
+            self._judge_frames(place)
+        seen, frames = self._frames, transitions.frames.reshape(len(transitions.frames), -1)
+        seen.rows, self._rows = seen.rows + len(frames), self._rows + len(frames)
+        seen.black += int((frames.max(1) <= _BLACK_UP_TO).sum())
+        seen.frozen += int((frames[1:] == frames[:-1]).all(1).sum())
+        seen.frozen += seen.last is not None and np.array_equal(seen.last, frames[0])
+        seen.last = frames[-1].copy()
+        self._action = transitions.actions[0] if self._action is None else self._action
+        self._actions_vary |= bool((transitions.actions != self._action).any())
+        self._rewarded |= bool(transitions.rewards.any())
+
+    def _judge_frames(self, next_place: str) -> None:
+        if problem := self._frames.problem():
+            first, count = self._spoilt.get(problem, (self._frames.place, 0))
+            self._spoilt[problem] = (first, count + 1)
+        self._frames = _Frames(next_place)
+
+    def warnings(self) -> list[str]:
+        self._judge_frames("")
+        warnings = [
+            problem + f" in {first}" * bool(first) + f" and {count - 1:,} more" * (count > 1)
+            for problem, (first, count) in self._spoilt.items()
+        ]
+        if self._rows >= _FEWEST_ROWS:
+            if "actions" not in self._lacks and not self._actions_vary:
+                warnings.append(f"every action is {self._action}")
+            if "rewards" not in self._lacks and not self._rewarded:
+                warnings.append("every reward is zero")
+        return warnings
+
+
+def add_warnings(writer: SliceWriter, warnings: Collection[str]) -> None:
+    """They stay in the slice's header, from where encoders and runs carry them to the report."""
+    for warning in warnings:
+        writer.origin.setdefault("warnings", []).append(warning)
+        log(f"warning: {writer.game}: {warning}")
+
+
+def check_quality(writer: SliceWriter) -> None:
+    """Of rows that are written already."""
+    piece, quality = writer.opened(), Quality()
+    for start in range(0, len(piece), 1000):
+        quality.see(piece.transitions(start, start + 1000))
+    add_warnings(writer, quality.warnings())

@@ -1,0 +1,98 @@
+"""An entry of `datasets`, and what makes the files of such a data set. Its name and location are in no hash."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import model_validator
+
+from atari_pb.catalogue.layouts import AGENTS_LAYOUT, EPISODE_LAYOUTS, LAYOUTS
+from atari_pb.specs.fields import Count, Maybe, Section, Share, Table, one_of
+from atari_pb.specs.jobs import Checkpoint, ReferenceSpec, Spec, TeacherSpec
+from atari_pb.specs.site import is_folder
+
+Kind = Literal["replay", "episodes", "agents", "policy"]
+_SETTINGS: dict[Kind, tuple[str, ...]] = {
+    "replay": ("layout", "location"),
+    "episodes": ("layout", "location", "rows", "actions"),
+    "agents": ("layout", "location", "epsilon", "normalisers"),
+    "policy": ("policy", "arguments", "actions", "epsilon", "normalisers"),
+}
+
+
+class Dataset(Section):
+    layout: Maybe[Annotated[str, one_of("layout", (*LAYOUTS, *EPISODE_LAYOUTS, AGENTS_LAYOUT))]] = None
+    location: Maybe[str] = None
+    policy: Maybe[str] = None
+    arguments: Table[Any] = {}  # noqa: RUF012
+    rows: Maybe[Count] = None
+    """The most that are used of each game."""
+    actions: Maybe[Annotated[str, one_of("action set", ("minimal", "full"))]] = None
+    epsilon: Maybe[Share] = None
+    normalisers: Maybe[Annotated[str, one_of("normalisers", ("paper", "player"))]] = None
+
+    @property
+    def kind(self) -> Kind:
+        if self.policy:
+            return "policy"
+        return "agents" if self.layout == AGENTS_LAYOUT else "replay" if self.layout in LAYOUTS else "episodes"
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if not (self.policy or (self.layout and self.location)):
+            raise ValueError("needs a layout and a location, or a policy")
+        if stray := [key for key in self.model_dump(exclude_defaults=True) if key not in _SETTINGS[self.kind]]:
+            raise ValueError(f"`{stray[0]}` does not go with {self.layout if not self.policy else 'a policy'}")
+        if self.policy and not self.policy.rpartition(":")[0].endswith(".py"):
+            raise ValueError("write the policy as FILE.py:FUNCTION")
+        if self.location and not is_folder(self.location):
+            if self.kind == "episodes":
+                raise ValueError(f"{self.layout} files are read from a folder. Copy them to one")
+            if self.kind == "agents" and not self.location.lower().startswith(("http://", "https://")):
+                raise ValueError("give a folder, or a bucket as https://storage.googleapis.com/BUCKET/PREFIX")
+        return self
+
+
+class ImportSpec(Spec):
+    """Rows of one game's files of episodes, counted through all of them."""
+
+    step = "import_episodes"
+    game: str
+    layout: str
+    content: str
+    """The hash of the files up to the last of these rows."""
+    first_row: int = 0
+    rows: int
+    actions: str | None = None
+
+
+class AgentDownloadSpec(Spec):
+    step = "download_agent"
+    game: str
+    run: int
+    checkpoint: Checkpoint
+    source: str
+    """The hash of the URL. Planning asks no server what it holds."""
+
+
+class Player(Section):
+    """A user's function, or without one a DQN checkpoint."""
+
+    content: str
+    """The hash of the code and the local modules that it imports, or of the checkpoint, or of its download."""
+    function: str | None = None
+    arguments: dict[str, Any] = {}  # noqa: RUF012
+    actions: str | None = None
+    loaded: str | None = None
+    """The hash of the files that the function reads, once they differ from those that it first read."""
+
+
+class PolicySpec(TeacherSpec):
+    step = "record_policy"
+    player: Player
+
+
+class PlayerReferenceSpec(ReferenceSpec):
+    player: Player
+    run: int
+
+
+DATASET_SLICE_SPECS = (ImportSpec, PolicySpec)

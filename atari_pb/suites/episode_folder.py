@@ -1,0 +1,118 @@
+"""A data set that is a folder of episodes: what it holds, and reading it."""
+
+from collections.abc import Iterator
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TypedDict
+
+from atari_pb.catalogue.layouts import EPISODE_LAYOUTS
+from atari_pb.data.episodes import EpisodeLayout, Recording
+from atari_pb.data.last_seen import LastSeen
+from atari_pb.data.slice_file import SliceWriter
+from atari_pb.errors import UserError
+from atari_pb.progress import Progress, log
+from atari_pb.specs.datasets import ImportSpec
+from atari_pb.specs.jobs import digest
+from atari_pb.suites import TASKS, find_task
+from atari_pb.suites.importing import check_recording, import_recordings
+
+_WORTH_A_LINE = 1e8
+
+
+class FileFacts(TypedDict):
+    name: str
+    stat: list[int]
+    """Its size and times. While they stay, it is not opened again."""
+    checksum: str
+    rows: int
+    lacks: list[str]
+
+
+def _stat(path: Path) -> list[int]:
+    stat = path.stat()
+    return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+
+
+class EpisodeFolder:
+    def __init__(self, name: str, layout: str, location: str, action_set: str | None, results: Path) -> None:
+        self._layout_name, self._action_set = layout, action_set
+        self._layout: EpisodeLayout = EPISODE_LAYOUTS[layout]
+        self._seen = LastSeen(results, name, location, layout, action_set)
+        self.folder, self.files = self._seen.folder, cache(self._files)
+
+    @cached_property
+    def _paths(self) -> dict[str, list[Path]]:
+        return self._layout.files(self.folder, lambda spelling: find_task(spelling).name)
+
+    @cached_property
+    def games(self) -> list[str]:
+        return self._seen.look("games", "games", lambda _: sorted(self._paths))
+
+    def _files(self, game: str) -> list[FileFacts]:
+        return self._seen.look(game, "files", lambda before: self._survey(game, before or []))
+
+    def _survey(self, game: str, before: list[FileFacts]) -> list[FileFacts]:
+        paths = {path.relative_to(self.folder).as_posix(): path for path in self._paths.get(game, ())}
+        stats = {name: _stat(path) for name, path in paths.items()}
+        known = {facts["name"]: facts for facts in before if facts["stat"] == stats.get(facts["name"])}
+        new = [name for name in paths if name not in known]
+        if is_long := len(new) > 1000 or sum(stats[name][0] for name in new) > _WORTH_A_LINE:
+            log(f"{self.folder} has new files of {game}. Checking them, once.")
+        progress = Progress("files", len(new))
+        for done, name in enumerate(new, 1):
+            rows, lacks = 0, list[str]()
+            for recording in self._layout.recordings(paths[name]):
+                rows, lacks = rows + check_recording(recording, TASKS[game], self._action_set), list(recording.lacks)
+            checksum = self._layout.checksum(paths[name])
+            known[name] = FileFacts(name=name, stat=stats[name], checksum=checksum, rows=rows, lacks=lacks)
+            if is_long:
+                progress.update(done)
+        files = [known[name] for name in paths]
+        for facts in files:
+            if differ := sorted({*facts["lacks"]} ^ {*files[0]["lacks"]}):
+                without, other = (facts, files[0]) if differ[0] in facts["lacks"] else (files[0], facts)
+                raise UserError(
+                    f"{paths[without['name']]} has no `{differ[0]}`, and {paths[other['name']]} has. "
+                    "A game's files must have the same keys: make two data sets of them."
+                )
+        return files
+
+    def rows(self, game: str) -> int:
+        return sum(facts["rows"] for facts in self.files(game))
+
+    def lacks(self, game: str) -> list[str]:
+        return self.files(game)[0]["lacks"]
+
+    def _up_to(self, game: str, stop: int) -> Iterator[FileFacts]:
+        for facts in self.files(game):
+            if stop > 0:
+                yield facts
+            stop -= facts["rows"]
+
+    def spec(self, game: str, rows: range) -> ImportSpec:
+        return ImportSpec(
+            game=game,
+            layout=self._layout_name,
+            content=digest([facts["checksum"] for facts in self._up_to(game, rows.stop)]),
+            first_row=rows.start,
+            rows=len(rows),
+            actions=self._action_set,
+        )
+
+    def read(self, spec: ImportSpec, spill_folder: Path | None = None) -> SliceWriter | None:
+        """None if the files are not those that `spec` was made from, or change meanwhile."""
+        rows = range(spec.first_row, spec.first_row + spec.rows)
+        if not self.folder.is_dir():
+            raise UserError(f"{self.folder} is gone, and its {spec.game} is needed. Put it back.")
+        if self.spec(spec.game, rows) != spec:
+            return None
+        files = {self.folder / facts["name"]: facts["stat"] for facts in self._up_to(spec.game, rows.stop)}
+
+        def recordings() -> Iterator[Recording]:
+            for path in files:
+                yield from self._layout.recordings(path)
+
+        writer = import_recordings(recordings(), TASKS[spec.game], rows, self._action_set, spill_folder)
+        stored = sum(size for size, *_ in files.values())
+        writer.origin |= {"kind": "dataset", "source": str(self.folder), "stored_as": spec.layout, "bytes": stored}
+        return writer if all(_stat(path) == stat for path, stat in files.items()) else None
