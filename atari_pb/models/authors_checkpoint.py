@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
@@ -17,21 +17,21 @@ from atari_pb.models.backbones import build_backbone
 from atari_pb.suites import DEFAULT_OBSERVATIONS
 
 
-def _load_safely(path: Path) -> Any:
+def load_safely(file: Path | BinaryIO, place: object) -> Any:
     # DT's checkpoint holds NumPy scalars. Only those are let in: nothing in the file can run.
     scalar = np.float64(0).__reduce__()[0]
     allowed: list[Any] = [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype]
     allowed += [type(np.dtype(code)) for code in "?bhilqBHILQefd"]
     try:
         with torch.serialization.safe_globals(allowed):
-            return torch.load(path, map_location="cpu", weights_only=True)
+            return torch.load(file, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, zipfile.BadZipFile, LookupError, ValueError, OSError):
-        raise UserError(f"{path} is not a whole PyTorch checkpoint of plain tensors, so it was not loaded.") from None
+        raise UserError(f"{place} is not a whole PyTorch checkpoint of plain tensors, so it was not loaded.") from None
 
 
 def read_authors_backbone(path: Path) -> tuple[str, dict[str, Tensor]]:
     """The backbone's name, told by its shapes, and its weights."""
-    content = _load_safely(path)
+    content = load_safely(path, path)
     stored = content.get("backbone", content) if isinstance(content, Mapping) else None
     if not (isinstance(stored, Mapping) and stored and all(isinstance(value, Tensor) for value in stored.values())):
         raise UserError(f"{path} has no `backbone` of tensors.")

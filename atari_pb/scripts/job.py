@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 from atari_pb.errors import UserError, exit_on_user_error
 from atari_pb.files import Header
 from atari_pb.specs.code import code_hash, hashes_now
+from atari_pb.specs.datasets import DATASET_SLICE_SPECS
 from atari_pb.specs.jobs import ENCODER_SPECS, SLICE_SPECS, Spec, check_name_fits
 from atari_pb.specs.site import Extras, Site
 from atari_pb.study.gpus import claim_gpus
@@ -69,7 +70,7 @@ class Invocation:
 
         slices = [open_slice(path) for path in self.inputs.get(role, ())]
         for piece in slices:
-            check_name_fits(piece.path, piece.header.get("settings"), SLICE_SPECS)
+            check_name_fits(piece.path, piece.header.get("settings"), (*SLICE_SPECS, *DATASET_SLICE_SPECS))
         return slices
 
     def encoder(self) -> tuple["nn.Module", Header]:

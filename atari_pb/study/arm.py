@@ -83,7 +83,8 @@ class Arm:
         if not method.objective:
             untrained = UntrainedSpec(backbone=method.model.backbone, seed=seed, observations=unusual)
             return Job("initialise", folder / f"random-{untrained.suffix()}.safetensors", untrained)
-        if other := next((game for game in self.pretraining.games if TASKS[game].observations != observations), None):
+        games = self.pretraining.games_of(method)
+        if other := next((game for game in games if TASKS[game].observations != observations), None):
             raise UserError(
                 f"{method.name} would be pre-trained on {other}, whose observations are {TASKS[other].observations}, "
                 f"and used on {observations}. Take games.pretrain and games.finetune from one suite."
@@ -129,7 +130,7 @@ class Arm:
         job = self._data.table.add(
             Job(name, path, spec, inputs, Extras(file=method.file if method.foreign else None, scenario=name))
         )
-        seen = task.game in self.pretraining.games if method.objective else None
+        seen = task.game in self.pretraining.games_of(method) if method.objective else None
         return Run(name, self.name, method, task, seed, pretrain_seed, job, seen)
 
     def runs(self, scenarios: tuple[str, ...], entries: tuple[str, ...] | None, tasks: list[Task]) -> list[Run]:

@@ -112,7 +112,7 @@ def _for_its_updates(method: Method, arm: Arm) -> Method:
         return method
     atc = arm.settings.atc_study
     updates = atc.atc_updates if method.stem == "atc_residual" else atc.rival_updates
-    rows = sum(job.spec.model_dump()["rows"] for job in arm.pretraining.slices())
+    rows = arm.pretraining.rows(method)
     training = {"epochs": updates * method.training.batch_size / rows, "stop_epoch": None}
     return replace(method, training=method.training.model_copy(update=training))
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from atari_pb.specs.jobs import DownloadSpec, digest
-from atari_pb.study.jobs import Job, unfinished
+from atari_pb.study.jobs import Job, names_digest, unfinished
 from atari_pb.study.study import Study
 
 
@@ -20,7 +20,7 @@ class Gates:
         """By game: a run, and the checkpoints to try for it."""
         needs: dict[str, set[tuple[int, ...]]] = {}
         for job in unfinished(self._study.jobs_for(self._study.runs), self._finished):
-            if job.rule == "download" and isinstance(spec := job.spec, DownloadSpec):
+            if job.rule == "download" and not job.extras.dataset and isinstance(spec := job.spec, DownloadSpec):
                 needs.setdefault(spec.game, set()).add((spec.run, *spec.checkpoints))
         return {game: sorted(files) for game, files in needs.items()}
 
@@ -32,6 +32,19 @@ class Gates:
         )
         sources = [source.model_dump() for source in study.settings.data.sources]
         return study.site.data / "downloads" / f"sources-{self.target}-{digest([downloads, sources])}.json"
+
+    @cached_property
+    def dataset_samples(self) -> list[Job]:
+        """One slice that is still to be made, for each game of each entry of `datasets`."""
+        left = (
+            unfinished(self._study.jobs_for(self._study.runs), self._finished) if self._study.settings.datasets else []
+        )
+        slices = (job for job in reversed(left) if job.extras.dataset and job.path.suffix == ".slice")
+        return list({(job.extras.dataset, job.path.parent): job for job in slices}.values())
+
+    @cached_property
+    def datasets_path(self) -> Path:
+        return self._study.site.results / "logs" / f"datasets_read-{self.target}-{names_digest(self.dataset_samples)}"
 
     @cached_property
     def no_gpu_path(self) -> Path:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.specs.jobs import Spec, digest
+from atari_pb.specs.jobs import Checkpoint, Spec, digest
 from atari_pb.specs.site import Extras, Site
 
 TRAINING_RULES = ("pretrain", "train_agent", *SCENARIOS)
@@ -44,6 +44,10 @@ def side_path(site: Site, output: Path, folder: str) -> Path:
         (output.relative_to(root) for root in roots), key=lambda path: len(path.parts), default=Path(output.name)
     )
     return site.results / folder / inside.with_suffix("")
+
+
+def slice_stem(run: int, checkpoint: Checkpoint, rows: int) -> str:
+    return f"run{run}-{'last' if checkpoint == 'last' else f'ckpt{checkpoint}'}-{rows}"
 
 
 def trained_encoder_path(run: Path) -> Path:

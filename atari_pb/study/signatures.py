@@ -46,21 +46,21 @@ def _classes(tree: ast.Module) -> dict[str, ast.ClassDef]:
     return {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
 
 
-def _lineage(path: Path, name: str) -> Iterator[tuple[Path, ast.ClassDef]]:
+def lineage(path: Path, name: str) -> Iterator[tuple[Path, ast.ClassDef]]:
     """The class and its bases, each with its file, as far as their source is ours or local."""
     tree = parse(path)
     if node := _classes(tree).get(name):
         yield path, node
         for base in map(ast.unparse, node.bases):
-            yield from _lineage(path, base) if base != name else ()
+            yield from lineage(path, base) if base != name else ()
     elif (source := _imported(path, tree).get(name)) and source[0].is_file():
-        yield from _lineage(*source)
+        yield from lineage(*source)
 
 
 def _only_objective(path: Path, tree: ast.Module) -> str:
     objectives: list[str] = []
     for name, node in _classes(tree).items():
-        if any(ast.unparse(base).endswith("Objective") for _, each in _lineage(path, name) for base in each.bases):
+        if any(ast.unparse(base).endswith("Objective") for _, each in lineage(path, name) for base in each.bases):
             objectives = [other for other in objectives if other not in map(ast.unparse, node.bases)] + [name]
     if len(objectives) != 1:
         found = (
@@ -90,7 +90,7 @@ def read_signature(path: Path, name: str = "") -> Signature:
     fields: dict[str, Any] = {}
     initialisers = (
         (file, item)
-        for file, node in _lineage(path, name)
+        for file, node in lineage(path, name)
         for item in node.body
         if isinstance(item, ast.FunctionDef) and item.name == "__init__"
     )

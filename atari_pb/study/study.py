@@ -11,6 +11,7 @@ from atari_pb.specs.validation import leaves, overridden
 from atari_pb.study.arm import Arm, Run
 from atari_pb.study.data_jobs import DataJobs, Task
 from atari_pb.study.jobs import Job, JobTable
+from atari_pb.study.methods import spelt_right
 from atari_pb.study.settings import Settings, chosen_games
 from atari_pb.suites.atari.games import GAMES
 
@@ -45,6 +46,13 @@ def _variant_runs(study: "Study", name: str) -> list[Run]:
         if not key.startswith((*_VARIANT_MAY_SET, "games.pretrain")):
             raise UserError(f"{where} cannot set {key}: its scores could not be compared with the main study's.")
     arm = Arm(name, settings, study.data)
+    listed = [spelt_right(settings, entry) for entry in variant.methods]
+    ignoring = [
+        each for each in arm.methods if each.entry in listed and arm.pretraining.ignores(variant.overrides, each)
+    ]
+    if ignoring:
+        study.unvaried[name] = [method.label for method in ignoring]
+        arm.methods = [method for method in arm.methods if method not in ignoring]
     if runs := arm.runs(variant.scenarios, variant.methods, study.tasks):
         study.arms[name] = arm
     return runs
@@ -93,6 +101,8 @@ class Study:
 
         self.main = Arm("main", settings, self.data)
         self.arms = {"main": self.main}
+        self.unvaried: dict[str, list[str]] = {}
+        """By variant, the labels of the methods that it leaves out because it would not change their data."""
         self.runs = runs(self)
         self.scored_tasks = list(dict.fromkeys(run.task for run in self.runs))
         self.normalisers = {task: self.data.normaliser(task) for task in self.scored_tasks}
