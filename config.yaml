@@ -55,7 +55,8 @@ emulator:
   roms: # a folder of <game>.bin files to prefer to ale-py's (docs/data.md)
 
 data:
-  # Who played each game: download, teacher, record or expert. A game's own entry beats its distribution's.
+  # Who played each game: download, teacher, record, expert, or a name from `datasets`.
+  # A game's own entry beats its distribution's.
   origin: {id: download, near_ood: download, far_ood: expert, mode_change: expert}
   # Each downloaded game comes from the first source that has it: a folder, an http(s):// URL or a gs:// URL.
   sources:
@@ -66,6 +67,10 @@ data:
   retries: 5
   backoff_seconds: 1 # doubled after each failure
   timeout_seconds: 60
+
+datasets: {} # data of your own, by name (docs/datasets.md), such as:
+#  mine: {layout: npz, location: data/mine} # or minari, dqn_replay, rl_unplugged, atari_pb, atari_agents
+#  my_agent: {policy: "examples/sb3_policy.py:policy"}
 
 teacher: # scripted players, whose epsilon falls in a line from checkpoint 0 to last_checkpoint
   epsilon: [1.0, 0.05]
@@ -103,6 +108,7 @@ augmentation:
   intensity: 0.05
 
 pretrain:
+  dataset: # in place of data.origin, for pre-training alone; a method's own settings may name another
   seeds: [0]
   runs: [1, 2]
   checkpoints: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10] # the original bucket's file numbers, which start at 0

@@ -12,6 +12,7 @@ dependencies:
       - cloudpickle==3.1.3
       - google-crc32c==1.9.1
       - gymnasium==1.4.0
+      - h5py==3.16.0
       - jinja2==3.1.6
       - matplotlib==3.11.2
       - numpy==2.4.6

@@ -29,11 +29,12 @@ def _normaliser(study: Study, task: Task, stored: Stored) -> tuple[float, float,
     return stored.score(normaliser.random), sum(references) / len(references), normaliser.source
 
 
-def _sizes(arm: Arm) -> dict[str, str]:
+def _sizes(arm: Arm, runs: list[Run]) -> dict[str, str]:
     backbone = arm.settings.model.backbone
     sizes = {"model": f"{backbone}, {short_count(BACKBONES[backbone].parameters)} weights"}
-    if any(method.objective for method in arm.methods):
-        sizes["size"] = short_count(sum(dict(job.spec)["rows"] for job in arm.pretraining.slices()))
+    methods = {run.method.name: run.method for run in runs if run.variant == arm.name and run.method.objective}
+    if counts := [arm.pretraining.rows(method) for method in methods.values()]:
+        sizes["size"] = " to ".join(dict.fromkeys(map(short_count, (min(counts), max(counts)))))
     return sizes
 
 
@@ -42,7 +43,7 @@ def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Resu
     stored, tasks = stored or Stored(), dict.fromkeys(run.task for run in runs)
     normalisers = {(task.distribution, task.game): _normaliser(study, task, stored) for task in tasks}
     origins = {task: study.data.origin(task) for task in tasks}
-    rows, layouts = [], dict[str, str]()
+    rows, layouts = list[dict[str, object]](), dict[str, str]()
     for run, record in zip(runs, stored.runs(runs), strict=True):
         score = record.score if record else math.nan
         random, reference, source = normalisers[run.task.distribution, run.task.game]
@@ -67,8 +68,8 @@ def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Resu
     return Results(
         scores=pd.DataFrame(rows),
         methods={run.method.name: Look(run.method.label, run.method.data_type) for run in runs},
-        note=study_note(study, list(tasks), layouts),
+        note=study_note(study, list(tasks), layouts, runs),
         normalisers=normalisers,
-        variants={name: _sizes(arm) for name, arm in study.arms.items()},
+        variants={name: _sizes(arm, runs) for name, arm in study.arms.items()},
         reps=study.settings.report.bootstrap_reps,
     )

@@ -1,10 +1,15 @@
 """The note under every figure and table: the scale, the data, and what departs from the paper."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
+from atari_pb.study.arm import Run
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.departures import departures
+from atari_pb.study.methods import Method
 from atari_pb.study.settings import expand_groups
 from atari_pb.study.study import Study
 from atari_pb.suites.atari.games import GAMES, MISSING_MODES
@@ -24,11 +29,12 @@ _NORMALISERS = {
     "teacher": "a measured random agent and the teacher, so not comparable with the paper",
     "record": "a measured random agent and the recorded agent",
     "expert": "a measured random agent and this run's expert",
+    "player": "a measured random agent and the data set's player",
 }
 
 
-def _listed(games: Sequence[str], most: int = 14) -> str:
-    return ", ".join(games) if len(games) <= most else f"{len(games)} games"
+def _listed(games: Sequence[str], most: int = 14, kind: str = "games") -> str:
+    return ", ".join(games) if len(games) <= most else f"{len(games)} {kind}"
 
 
 def _by_kind(kinds: Mapping[str, str], wording: Mapping[str, str]) -> str:
@@ -53,22 +59,97 @@ def _departure_note(study: Study) -> str:
     return f"Departs from the paper in: {', '.join(shown)} (see tables/departures.csv)."
 
 
-def _pretrained_on(study: Study) -> tuple[str, ...]:
-    return study.main.pretraining.games if any(method.objective for method in study.main.methods) else ()
+def _wording(study: Study) -> dict[str, str]:
+    """By origin. A location is left out, since it may be private."""
+    wording = dict(_DATA)
+    for name, dataset in study.settings.datasets.items():
+        if dataset.kind == "agents":
+            wording[name] = f"{name}, a substitute for DQN Replay, recorded here by checkpoints of Atari Agents"
+        elif dataset.policy:
+            wording[name] = f"{name}, recorded here by {PurePath(dataset.policy).name}"
+        else:
+            wording[name] = f"{name}, from {dataset.layout} files"
+    return wording
 
 
-def _data_note(study: Study, tasks: Sequence[Task], layouts: Mapping[str, str], normalised: bool) -> str:
-    """The scale, whose data it is, and whose normalisers."""
-    used = dict.fromkeys([*map(Task, _pretrained_on(study)), *(tasks or study.tasks)])
-    origins = {task: study.data.origin(task) for task in used}
-    kinds = {
-        task.name: layouts.get(task.game, origin) if origin == "download" else origin
-        for task, origin in origins.items()
+@dataclass
+class Pretrained:
+    """Methods that were pre-trained on the same games of one data set, or with None of `data.origin`."""
+
+    dataset: str | None
+    games: tuple[str, ...]
+    labels: dict[str, None] = field(default_factory=dict)
+    rows: set[int] = field(default_factory=set)
+
+
+def pretrained_on(study: Study, runs: Sequence[Run] | None = None) -> list[Pretrained]:
+    """For the methods of these runs, by default all."""
+    methods: dict[tuple[str, str], Method] = {
+        (run.variant, run.method.name): run.method for run in (study.runs if runs is None else runs)
     }
-    kinds |= {task.name: "downloads" for task in used if kinds[task.name] == "download" and task.game not in GAMES}
+    groups: dict[object, Pretrained] = {}
+    for (variant, _), method in methods.items():
+        if method.objective and variant in study.arms:
+            data = study.arms[variant].pretraining
+            key = data.dataset(method), data.games_of(method)
+            group = groups.setdefault(key, Pretrained(*key))
+            group.labels[method.label] = None
+            group.rows.add(data.rows(method))
+    return list(groups.values())
+
+
+def _kind(task: Task, origin: str, layouts: Mapping[str, str]) -> str:
+    if origin != "download":
+        return origin
+    return layouts.get(task.game, origin if task.game in GAMES else "downloads")
+
+
+def _pretraining_note(study: Study, groups: Sequence[Pretrained], layouts: Mapping[str, str]) -> list[str]:
+    """Only where some method has data of its own."""
+    if not any(group.dataset for group in groups):
+        return []
+    parts, unused = [], {}
+    for group in groups:
+        kinds = {game: _kind(Task(game), group.dataset or "", layouts) for game in group.games}
+        data = _by_kind(kinds, _wording(study)) if group.dataset else "that data"
+        rows = " to ".join(f"{count:,}" for count in sorted({min(group.rows), max(group.rows)}))
+        methods = _listed([*group.labels], 6, "methods")
+        parts.append(f"Pre-training of {methods}: {data} ({_listed(group.games, 6)}; {rows} rows).")
+        if (own := study.data.dataset(group.dataset)) and own.dataset.kind == "episodes":
+            used = {game for other in groups if other.dataset == group.dataset for game in other.games}
+            unused[own.name] = [game for game in own.games() or () if game not in used]
+    return parts + [
+        f"games.pretrain leaves out {_listed(games, 6)} of {name}." for name, games in unused.items() if games
+    ]
+
+
+def _seen_note(groups: Sequence[Pretrained], tasks: Sequence[Task]) -> list[str]:
+    labels: dict[tuple[str, tuple[str, ...]], dict[str, None]] = {}
+    counts: Counter[object] = Counter()
+    for group in groups:
+        unseen = [task.game for task in tasks if task.distribution == "id" and task.game not in group.games]
+        seen = [task.game for task in tasks if task.distribution.endswith("ood") and task.game in group.games]
+        for key in (("ID games that {} did not see", tuple(unseen)), ("OOD games that {} did see", tuple(seen))):
+            labels.setdefault(key, {}).update(group.labels)
+            counts[key] += 1
+    return [
+        sentence.format(
+            "pre-training" + f" of {_listed([*names], 6, 'methods')}" * (counts[sentence, games] < len(groups))
+        )
+        + f": {_listed(games)}."
+        for (sentence, games), names in labels.items()
+        if games
+    ]
+
+
+def _data_note(
+    study: Study, used: Iterable[Task], tasks: Sequence[Task], layouts: Mapping[str, str], normalised: bool
+) -> str:
+    """The scale, whose data it is, and whose normalisers."""
+    kinds = {task.name: _kind(task, study.data.origin(task), layouts) for task in used}
     parts = [
         f"Scale: {study.settings.scale}.",
-        f"Data: {_by_kind(kinds, {name: name for name in kinds.values()} | _DATA)}.",
+        f"Data: {_by_kind(kinds, _wording(study))}.",
     ]
     if normalised:
         sources = {task.name: study.normalisers[task].source for task in tasks}
@@ -77,25 +158,30 @@ def _data_note(study: Study, tasks: Sequence[Task], layouts: Mapping[str, str], 
     return " ".join(parts)
 
 
-def study_note(study: Study, tasks: Sequence[Task] = (), layouts: Mapping[str, str] | None = None) -> str:
-    """`tasks` are those whose scores are shown, and `layouts` says where each downloaded game came from."""
-    settings, pretrained = study.settings, _pretrained_on(study)
-    used = [*map(Task, pretrained), *(tasks or study.tasks)]
-    parts = [_data_note(study, tasks, layouts or {}, normalised=bool(tasks))]
+def study_note(
+    study: Study,
+    tasks: Sequence[Task] = (),
+    layouts: Mapping[str, str] | None = None,
+    runs: Sequence[Run] | None = None,
+) -> str:
+    """`tasks` and `runs` are those whose scores are shown. `layouts` says where each downloaded game came from."""
+    settings, groups, layouts = study.settings, pretrained_on(study, runs), layouts or {}
+    following = (Task(game) for group in groups if not group.dataset for game in group.games)
+    used = list(dict.fromkeys([*following, *(tasks or study.tasks)]))
+    parts = [_data_note(study, used, tasks, layouts, normalised=bool(tasks))]
+    parts += _pretraining_note(study, groups, layouts)
     if study.protocol:
-        return f"{parts[0]} {study.protocol}"
+        return " ".join([*parts, study.protocol])
+    if unvaried := study.unvaried:
+        labels = _listed([*dict.fromkeys(label for labels in unvaried.values() for label in labels)], 6, "methods")
+        parts.append(f"Left out of variants that would not change their data ({', '.join(unvaried)}): {labels}.")
     if excluded := expand_groups(settings.games.exclude):
         parts.append(f"Games left out: {_listed(excluded)}.")
     wanted = (*settings.pretrain.runs, *OFFLINE_BC.settings_in(settings).runs)
     dropped = {task.game: sorted(set(wanted) - set(study.data.runs(task, wanted))) for task in used}
     if short := [f"{game} {runs}" for game, runs in dropped.items() if runs]:
         parts.append(f"Runs of data left out: {_listed(short)}.")
-    if pretrained and (
-        unseen := [task.game for task in tasks if task.distribution == "id" and task.game not in pretrained]
-    ):
-        parts.append(f"ID games that pre-training did not see: {_listed(unseen)}.")
-    if seen := [task.game for task in tasks if task.distribution.endswith("ood") and task.game in pretrained]:
-        parts.append(f"OOD games that pre-training did see: {_listed(seen)}.")
+    parts += _seen_note(groups, tasks)
     if any(task.mode is not None for task in tasks):
         parts.append(f"{' and '.join(MISSING_MODES)} have no such mode as Table 17 gives, and are left out.")
     return " ".join([*parts, _departure_note(study)])

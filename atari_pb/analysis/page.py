@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from atari_pb.analysis.notes import pretrained_on
 from atari_pb.analysis.results import Results
 from atari_pb.analysis.screens import clip
 from atari_pb.analysis.tables.normalisers import reasons
@@ -38,10 +39,11 @@ def _listing(caption: str, table: Table) -> _Listing:
 
 def _facts(study: Study, results: Results) -> dict[str, str]:
     settings = study.settings
+    pretrained = (", ".join(each.games) + f" ({each.dataset})" * bool(each.dataset) for each in pretrained_on(study))
     return {
         "Data and protocol": results.note,
         "Methods": ", ".join(results.methods[name].label for name in results.method_names()),
-        "Pre-trained on": ", ".join(study.main.pretraining.games),
+        "Pre-trained on": "; ".join(dict.fromkeys(pretrained)) or "nothing",
         "Fine-tuned on": ", ".join(task.name for task in study.scored_tasks),
         "Runs": f"{len(study.runs):,}: scenarios {', '.join(settings.scenarios)}; seeds {list(settings.seeds)}; "
         f"{settings.play.episodes} episodes each, of at most {settings.emulator.max_steps:,} steps",

@@ -12,6 +12,7 @@ from atari_pb.study.reports import Reports
 
 _ORIGINAL_BYTES = 300
 """Of a row in the original files, at most."""
+_AGENT_BYTES = 7_000_000
 
 
 def jobs_left(reports: Reports, targets: Sequence[str]) -> list[Job]:
@@ -59,8 +60,10 @@ def describe(reports: Reports, targets: Sequence[str] = (), timing: bool = True)
             f"Hours are for one job at a time on {device} with {torch.get_num_threads()} threads, "
             "downloads aside. They come from a short measurement: expect a factor of two."
         ]
-    rows = downloaded_rows(jobs)
+    rows, agents = downloaded_rows(jobs), len(by_rule.get("download_agent", ()))
     fetched = f"at most {size(rows * _ORIGINAL_BYTES)}, or {size(rows * UNPLUGGED_BYTES)} from RL Unplugged"
+    downloads = [f"{rows:,} rows, {fetched}"] * bool(rows)
+    downloads += [f"DQN checkpoints, at most {size(agents * _AGENT_BYTES)}"] * bool(agents)
     return "\n".join(
         [
             f"Scale {settings.scale}: what is left to do for {', '.join(targets) or 'all'}, figures and tables aside.",
@@ -69,7 +72,7 @@ def describe(reports: Reports, targets: Sequence[str] = (), timing: bool = True)
                 f"{rule:<16}{len(group):>8,}" + (f"{hours[rule]:>14,.2f}" if hours else "")
                 for rule, group in [*sorted(by_rule.items()), ("total", jobs)]
             ),
-            f"Downloads: {rows:,} rows, {fetched}." if rows else "Downloads: none.",
+            f"Downloads: {'; '.join(downloads) or 'none'}.",
             *Disk(jobs, settings).lines(),
             *footer,
         ]

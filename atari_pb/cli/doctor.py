@@ -17,7 +17,6 @@ from atari_pb.data.transports import find_gsutil
 from atari_pb.errors import UserError
 from atari_pb.specs.site import Compute
 from atari_pb.study.atc_study import atc_jobs
-from atari_pb.study.data_jobs import Task
 from atari_pb.study.gpus import driver_cuda, visible_gpus
 from atari_pb.study.jobs import TRAINING_RULES, side_path
 from atari_pb.study.partitions import Partitions
@@ -44,7 +43,10 @@ def packages(reports: Reports) -> Iterator[Finding]:
         "" if wrong else ", ".join(f"{name} {metadata.version(name)}" for name in ("snakemake", "torch", "ale-py"))
     )
     yield ("FAIL", f"{'; '.join(wrong)}. Install the package again.") if wrong else ("ok", versions)
-    if any(re.match("gs://", source.location) for source in reports.study.settings.data.sources):
+    settings = reports.study.settings
+    locations = [source.location for source in settings.data.sources]
+    locations += [dataset.location or "" for dataset in settings.datasets.values()]
+    if any(re.match("gs://", location) for location in locations):
         yield _gsutil()
 
 
@@ -66,12 +68,10 @@ def roms(reports: Reports) -> Iterator[Finding]:
     paths = {game: rom_path(GAMES[game], study.site.roms) for game in games}
     absent = [game for game, path in paths.items() if not path.is_file()]
     yield ("FAIL", f"none for {', '.join(absent)}") if absent else ("ok", f"all {len(games)} games have one")
+    downloaded = {job.path.parent.name for job in study.jobs.values() if job.rule == "download"}
+    downloaded |= {task.game for task in study.tasks if study.data.origin(task) == "download"}
     unlike = [
-        game
-        for game in games
-        if game in REDRAWN_GAMES
-        and study.data.origin(Task(game)) == "download"
-        and paths[game].parent != study.site.roms
+        game for game in games if game in REDRAWN_GAMES and game in downloaded and paths[game].parent != study.site.roms
     ]
     if unlike:
         yield "note", f"{', '.join(unlike)} look different from their data without emulator.roms (docs/data.md)"

@@ -17,7 +17,7 @@ class Column:
     """It keeps values as `kept_as`, and gives them in the narrowest type that they all came in."""
 
     def __init__(self, kept_as: DTypeLike, folder: Path | None = None) -> None:
-        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=folder and str(folder))  # noqa: SIM115
+        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=str(folder) if folder else None)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._kept_as, self.dtype = np.dtype(kept_as), np.dtype(bool)
         self.shape: tuple[int, ...] = (0,)

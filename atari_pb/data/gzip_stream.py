@@ -1,5 +1,6 @@
 """Unpacking only as much of a gzip file as is asked for."""
 
+import os
 import zlib
 from typing import Self
 
@@ -7,6 +8,13 @@ from atari_pb.data.transports import Corrupt, Transport
 
 _WORTH_FINISHING = 256 * 1024
 _PIECE = 1 << 20
+
+
+def gzip_checksum(path: str) -> str:
+    """A gzip file ends with its content's CRC and length."""
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        file.seek(max(0, file.seek(0, os.SEEK_END) - 8))
+        return file.read(8).hex()
 
 
 class GzipStream:
@@ -34,6 +42,14 @@ class GzipStream:
             missing -= len(part)
         if missing and not (end_allowed and missing == size):
             raise self.corrupt(f"is too short: its content ends after {self._unpacked:,} bytes")
+        return b"".join(parts)
+
+    def read_all(self, most: int) -> bytes:
+        parts = []
+        while part := self._inflate(_PIECE):
+            if self._unpacked > most:
+                raise self.corrupt(f"holds more than {most:,} bytes, which is the limit")
+            parts.append(part)
         return b"".join(parts)
 
     def nearly_read(self, content_bytes: int) -> bool:

@@ -1,12 +1,11 @@
 """What a layout is, and reading rows through one. `catalogue/layouts.py` lists them."""
 
-import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
 from atari_pb.catalogue.layouts import LAYOUTS
-from atari_pb.data.gzip_stream import GzipStream
+from atari_pb.data.gzip_stream import GzipStream, gzip_checksum
 from atari_pb.data.slice_file import SliceWriter
 from atari_pb.data.transports import Transport, Unavailable
 from atari_pb.errors import UserError
@@ -55,10 +54,8 @@ class Layout(ABC):
             stream.read(1)
 
     def checksum(self, path: str) -> str:
-        """Something quick to get that follows a file's content. A gzip file ends with its content's CRC and length."""
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 8))
-            return file.read(8).hex()
+        """Something quick to get that follows a file's content."""
+        return gzip_checksum(path)
 
 
 def layout_named(name: str) -> Layout:

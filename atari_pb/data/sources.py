@@ -75,10 +75,11 @@ class Sources:
             layouts = dict(zip(by_game, pool.map(layout_of, by_game), strict=True))
         if missing := sorted(game for game, layout in layouts.items() if layout is None):
             raise NoSource(
-                f"No source has {', '.join(missing)}; each source's answer is above. There are three ways on:\n"
+                f"No source has {', '.join(missing)}; each source's answer is above. There are four ways on:\n"
+                "  - record them with published DQN agents, in hours: --configfile configs/substitute_missing.yaml\n"
                 "  - add a copy of your own to data.sources;\n"
-                "  - record these games here: --configfile configs/record_missing.yaml\n"
+                "  - record them with agents trained here, in days: --configfile configs/record_missing.yaml\n"
                 "  - leave them out: --configfile configs/skip_missing.yaml\n"
-                "Those two files list the 14 games that RL Unplugged lacks. Edit them if yours differ."
+                "Those three files list the 14 games that RL Unplugged lacks. Edit them if yours differ."
             )
         return {game: layout for game, layout in layouts.items() if layout}

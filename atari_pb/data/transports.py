@@ -9,6 +9,7 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote, unquote, urlsplit
@@ -95,13 +96,16 @@ class _Remote(ABC):
                     return
             except _Interrupted as error:
                 failures += 1
-                if failures > self._retries:
-                    raise Unreachable(f"{self.describe(name)} failed {failures} times, last with: {error}") from None
-                wait = min(60.0, max(error.wait, self._backoff * 2 ** (failures - 1)))
-                log(f"{self.describe(name)}: {error}; going on from byte {start:,} in {wait:g} s")
-                time.sleep(wait)
+                self._back_off(name, start, failures, error)
             finally:
                 fetching.close()
+
+    def _back_off(self, name: str, start: int, failures: int, error: _Interrupted) -> None:
+        if failures > self._retries:
+            raise Unreachable(f"{self.describe(name)} failed {failures} times, last with: {error}") from None
+        wait = min(60.0, max(error.wait, self._backoff * 2 ** (failures - 1)))
+        log(f"{self.describe(name)}: {error}; going on from byte {start:,} in {wait:g} s")
+        time.sleep(wait)
 
 
 def _refusal(place: str, status: int) -> Unavailable:
@@ -118,11 +122,29 @@ class Http(_Remote):
         super().__init__(url, retries, backoff, timeout)
         self._session = requests.Session()
 
-    def _fetch(self, name: str, start: int, length: int) -> Generator[bytes, None, bool]:
+    def page(self, name: str, query: str, most: int) -> bytes:
+        """An answer that the server makes anew each time, so that it cannot be resumed."""
+        failures = 0
+        while True:
+            content = bytearray()
+            try:
+                with closing(self._fetch(name, 0, most, query)) as chunks:
+                    for chunk in chunks:
+                        content += chunk
+                        if len(content) > most:
+                            raise Corrupt(f"{self.describe(name)} gave more than {most:,} bytes, which is the limit.")
+                return bytes(content)
+            except _Interrupted as error:
+                failures += 1
+                self._back_off(name, 0, failures, error)
+
+    def _fetch(self, name: str, start: int, length: int, query: str = "") -> Generator[bytes, None, bool]:
         # Accepting gzip keeps Google's servers from unpacking the file, and so from ignoring the range.
         headers = {"Range": f"bytes={start}-{start + length - 1}", "Accept-Encoding": "gzip"}
+        url = f"{self._url}/{quote(name)}"
+        if query:
+            url, headers = f"{url}?{query}", {"Accept-Encoding": "identity"}
         try:
-            url = f"{self._url}/{quote(name)}"
             with self._session.get(url, headers=headers, stream=True, timeout=self._timeout) as response:
                 status = response.status_code
                 if status == 416:

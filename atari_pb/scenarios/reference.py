@@ -1,5 +1,6 @@
 """Scoring a policy that is not trained here: random, a teacher, each held action, or a stored agent."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,29 @@ def _holding(action: Any) -> Policy:
     return lambda stacks, *_: [action] * len(stacks)
 
 
+def _details(spec: ReferenceSpec, roms: Path | None) -> Header:
+    game = spec.emulator.game
+    return {"settings": spec.model_dump(mode="json"), **suite_of(game).provenance(game, roms)}
+
+
+def measure_in_turn(
+    spec: ReferenceSpec, act: Callable[[np.ndarray, bool], Any], roms: Path | None = None
+) -> tuple[list[Episode], Header]:
+    """One episode after another, for a policy that may keep a state. It is told of each episode's first stack."""
+    single, episodes = spec.play.model_copy(update={"episodes": 1}), []
+    for number in range(spec.play.episodes):
+        evaluator = Evaluator(spec.emulator, single, (spec.policy, spec.agent, number), roms)
+        episodes += evaluator.play(lambda stacks, _, last_actions, __: [act(stacks[0], last_actions is None)])
+    return episodes, _details(spec, roms)
+
+
 def measure(spec: ReferenceSpec, roms: Path | None = None, agent: Policy | None = None) -> tuple[list[Episode], Header]:
     """The episodes, and what the run file notes beside them."""
     suite, evaluator = (
         suite_of(spec.emulator.game),
         Evaluator(spec.emulator, spec.play, (spec.policy, spec.agent), roms),
     )
-    details: Header = {"settings": spec.model_dump(mode="json"), **suite.provenance(spec.emulator.game, roms)}
+    details = _details(spec, roms)
     space: Any = evaluator.envs[0].action_space
     # Of continuous actions, only doing nothing is held.
     held = range(space.start, space.start + space.n) if isinstance(space, Discrete) else [np.zeros(space.shape)]

@@ -1,16 +1,24 @@
 """Fetch the start of one checkpoint's files."""
 
 from atari_pb.data.download import download
+from atari_pb.data.fingerprints import files_fingerprint
 from atari_pb.data.sources import Sources
+from atari_pb.data.transports import folder_at
 from atari_pb.files import write_json
 from atari_pb.scripts.job import Invocation, run
 from atari_pb.specs.jobs import DownloadSpec
-from atari_pb.specs.site import Network
+from atari_pb.specs.site import Network, is_folder
 
 
 def main(job: Invocation) -> None:
     sources = Sources(Network.model_validate(job.extras.network), job.site.data / "downloads")
-    write_json(job.output, download(job.spec(DownloadSpec), sources, job.site.results))
+    spec = job.spec(DownloadSpec)
+    # A data set of the user's is named after its files, and no mirror has to agree with it.
+    receipt = download(spec, sources, None if job.extras.dataset else job.site.results)
+    folder = folder_at(job.extras.location) if job.extras.dataset and is_folder(job.extras.location) else None
+    if folder and files_fingerprint(receipt["layout"], folder, spec) != spec.content:
+        raise job.changed(f"The {spec.game} of {folder}")
+    write_json(job.output, receipt)
 
 
 if __name__ == "__main__":

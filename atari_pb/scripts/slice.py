@@ -2,6 +2,7 @@
 
 from atari_pb.data.download import slice_download
 from atari_pb.data.layouts import layout_named
+from atari_pb.data.quality import check_quality
 from atari_pb.scripts.job import Invocation, run
 from atari_pb.specs.jobs import DownloadSpec
 
@@ -10,6 +11,9 @@ def main(job: Invocation) -> None:
     job.device = "cpu"
     writer = slice_download(job.spec(DownloadSpec), job.inputs["download"][0], job.site.data / "downloads")
     writer = layout_named(writer.origin["layout"]).corrected(writer, job.site.roms)
+    if job.extras.dataset:  # captions take `layout` for that of DQN Replay's mirror
+        writer.origin |= {"kind": "dataset", "stored_as": writer.origin.pop("layout")}
+        check_quality(writer)
     writer.save(job.output, settings=job.settings)
 
 

@@ -9,6 +9,8 @@ from atari_pb.specs.fields import Count, Maybe, Section, Share, Table, one_of
 from atari_pb.specs.jobs import Checkpoint, ReferenceSpec, Spec, TeacherSpec
 from atari_pb.specs.site import is_folder
 
+OBSERVATION_NAMES = ("observation", "observations", "obs", "stack", "frames", "state")
+"""A user's function whose first parameter has one of these names is the policy itself, and does not build one."""
 Kind = Literal["replay", "episodes", "agents", "policy"]
 _SETTINGS: dict[Kind, tuple[str, ...]] = {
     "replay": ("layout", "location"),
@@ -34,6 +36,15 @@ class Dataset(Section):
         if self.policy:
             return "policy"
         return "agents" if self.layout == AGENTS_LAYOUT else "replay" if self.layout in LAYOUTS else "episodes"
+
+    @property
+    def is_recorded_here(self) -> bool:
+        return self.kind in ("agents", "policy")
+
+    @property
+    def normalised_by_player(self) -> bool:
+        """The published agents play some games many times better or worse than the paper's reference."""
+        return (self.normalisers or ("player" if self.kind == "agents" else "paper")) == "player"
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:

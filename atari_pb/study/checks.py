@@ -7,7 +7,7 @@ from atari_pb.errors import UserError
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.specs.validation import SettingError, leaves, overridden
 from atari_pb.study.methods import check_methods, listed_methods, method_count
-from atari_pb.study.settings import Settings, chosen_games
+from atari_pb.study.settings import Settings, chosen_games, origin_named
 
 MOST_JOBS = 2_000_000
 """Of runs, and of slices. The paper has about 12,000 and 4,000."""
@@ -65,6 +65,10 @@ def _counts(settings: Settings) -> Iterator[tuple[int, int]]:
 
 def check_settings(settings: Settings) -> None:
     check_methods(settings)
+    for game, origin in settings.data.origin.items():
+        origin_named(settings, origin, f"data.origin.{game}")
+    if settings.pretrain.dataset:
+        origin_named(settings, settings.pretrain.dataset, "pretrain.dataset")
     runs, slices = map(sum, zip(*_counts(settings), strict=True))
     for count, kind, cure in (
         (runs, "runs", "seeds, pretrain.seeds, methods, games or ablations"),

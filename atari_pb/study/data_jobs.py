@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Literal, cast
 
+from atari_pb.catalogue.layouts import EPISODE_LAYOUTS
 from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
@@ -20,10 +22,21 @@ from atari_pb.specs.protocol import Play
 from atari_pb.specs.site import Site
 from atari_pb.specs.task import TaskSpec
 from atari_pb.specs.validation import narrowed, overridden
-from atari_pb.study.jobs import Job, JobTable
+from atari_pb.study.jobs import Job, JobTable, slice_stem
 from atari_pb.study.settings import Settings
 from atari_pb.suites import TASKS, suite_of
 
+if TYPE_CHECKING:
+    from atari_pb.study.dataset_jobs import DatasetJobs
+    from atari_pb.study.player_jobs import PlayerJobs
+
+# Imported on use: they load NumPy, which planning otherwise does without.
+_DATASET_JOBS = {
+    "replay": "atari_pb.study.dataset_jobs:ReplayJobs",
+    "episodes": "atari_pb.study.dataset_jobs:EpisodeJobs",
+    "agents": "atari_pb.study.player_jobs:AgentJobs",
+    "policy": "atari_pb.study.player_jobs:PolicyJobs",
+}
 # Where the authors keep their Far-OOD demonstrations.
 _FAR_OOD_RUN, _FAR_OOD_CHECKPOINT = 1, 2
 _SLICE_KINDS = {"record_teacher": "teacher", "slice": "replay", "cut": "agent"}
@@ -75,19 +88,28 @@ class DataJobs:
         self.emulator = cache(self._emulator)
         self.slice = cache(self._slice)
         self.normaliser = cache(self._normaliser)
+        self.dataset = cache(self._dataset)
 
-    def origin(self, task: Task) -> str:
+    def _dataset(self, origin: str | None) -> "DatasetJobs | None":
+        """None for a built-in origin."""
+        if origin not in self._settings.datasets:
+            return None
+        kind = resolve_name(_DATASET_JOBS[self._settings.datasets[origin].kind])
+        return kind(origin, self._settings, self.site, self.table)
+
+    def origin(self, task: Task, chosen: str | None = None) -> str:
+        """Here and below, `chosen` is one that pre-training takes in place of `data.origin`."""
         origins = self._settings.data.origin
-        origin = origins.get(task.game) if task.mode is None else None
-        origin = origin or origins[task.distribution]
+        origin = chosen or (origins.get(task.game) if task.mode is None else None) or origins[task.distribution]
         if origin == "teacher" and not task.spec.has_teacher:
             taught = [name for name, other in suite_of(task.game).tasks.items() if other.has_teacher]
             raise UserError(
                 f"{task.game} has no scripted teacher; {', '.join(taught) or 'none of its suite'} have. "
                 f"Choose one of those, or set data.origin to {{{task.game}: record}} or {{{task.game}: download}}."
             )
-        if origin == "download" and task.mode is not None:
-            raise UserError("No data set has the changed modes: data.origin.mode_change cannot be download.")
+        dataset = self._settings.datasets.get(origin)
+        if task.mode is not None and (origin == "download" or (dataset and not dataset.is_recorded_here)):
+            raise UserError(f"No stored data set has the changed modes: data.origin.mode_change cannot be {origin}.")
         return origin
 
     def _emulator(self, task: Task, preset: str | None = None) -> EmulatorSpec:
@@ -101,31 +123,47 @@ class DataJobs:
             own_rom=sha256_of(rom) if rom and rom.exists() else None,
         )
 
-    def runs(self, task: Task, wanted: tuple[int, ...]) -> list[int]:
+    def runs(self, task: Task, wanted: tuple[int, ...], chosen: str | None = None) -> list[int]:
         """Those of the `wanted` runs that are neither excluded nor beyond what is recorded."""
+        if self._layout(task, chosen) in EPISODE_LAYOUTS:  # it has no runs to leave out
+            return sorted(wanted)
         excluded = self._settings.data.exclude_runs.get(task.game, ())
-        most = self._settings.record.runs if self.origin(task) == "record" else max(wanted)
+        most = self._settings.record.runs if self.origin(task, chosen) == "record" else max(wanted)
         return [run for run in sorted(wanted) if run not in excluded and run <= most]
 
-    def has_one_recording(self, task: Task) -> bool:
-        origin = self.origin(task)
-        return origin == "expert" or (origin == "download" and task.distribution == "far_ood")
+    def _layout(self, task: Task, chosen: str | None) -> str | None:
+        dataset = self._settings.datasets.get(self.origin(task, chosen))
+        return dataset.layout if dataset else None
+
+    def has_one_recording(self, task: Task, chosen: str | None = None) -> bool:
+        origin = self.origin(task, chosen)
+        as_the_authors = origin == "download" or self._layout(task, chosen) == "atari_pb"
+        return origin == "expert" or (as_the_authors and task.distribution == "far_ood")
 
     def slices(
-        self, task: Task, runs: tuple[int, ...], checkpoints: tuple[Checkpoint, ...], rows: int
+        self,
+        task: Task,
+        runs: tuple[int, ...],
+        checkpoints: tuple[Checkpoint, ...],
+        rows: int,
+        chosen: str | None = None,
     ) -> tuple[Job, ...]:
-        if self.has_one_recording(task):
-            checkpoint: Checkpoint = "last" if self.origin(task) == "expert" else _FAR_OOD_CHECKPOINT
-            return (self.slice(task, _FAR_OOD_RUN, checkpoint, self._settings.expert.rows),)
-        if not (kept := self.runs(task, runs)):
+        if self._layout(task, chosen) in EPISODE_LAYOUTS:  # as many rows, from its start
+            return (self.slice(task, 1, "last", len(runs) * len(checkpoints) * rows, chosen),)
+        if self.has_one_recording(task, chosen):
+            checkpoint: Checkpoint = "last" if self.origin(task, chosen) == "expert" else _FAR_OOD_CHECKPOINT
+            return (self.slice(task, _FAR_OOD_RUN, checkpoint, self._settings.expert.rows, chosen),)
+        if not (kept := self.runs(task, runs, chosen)):
             raise UserError(
                 f"None of runs {list(runs)} is left for {task.game}. See data.exclude_runs and record.runs."
             )
-        return tuple(self.slice(task, run, checkpoint, rows) for run in kept for checkpoint in checkpoints)
+        return tuple(self.slice(task, run, checkpoint, rows, chosen) for run in kept for checkpoint in checkpoints)
 
-    def _slice(self, task: Task, run: int, checkpoint: Checkpoint, rows: int) -> Job:
-        settings, origin = self._settings, self.origin(task)
-        stem = f"run{run}-{'last' if checkpoint == 'last' else f'ckpt{checkpoint}'}-{rows}"
+    def _slice(self, task: Task, run: int, checkpoint: Checkpoint, rows: int, chosen: str | None = None) -> Job:
+        settings, origin, stem = self._settings, self.origin(task, chosen), slice_stem(run, checkpoint, rows)
+        if own := self.dataset(origin):
+            folder = self.site.data / "slices" / task.name
+            return own.slice(folder, self.emulator(task, "dopamine"), run, checkpoint, rows)
         spec: TeacherSpec | DownloadSpec | CutSpec
         inputs: dict[str, tuple[Job, ...]] = {}
         if origin == "teacher":
@@ -201,8 +239,13 @@ class DataJobs:
 
     def _normaliser(self, task: Task) -> Normaliser:
         origin = self.origin(task)
+        dataset = self._settings.datasets.get(origin)
         if origin == "teacher":
             references: tuple[Job, ...] = (self.reference(task, "teacher"),)
+        elif dataset and (dataset.normalised_by_player or task.mode is not None):  # the paper has none for the modes
+            player, wanted = cast("PlayerJobs", self.dataset(origin)), OFFLINE_BC.settings_in(self._settings).runs
+            runs = player.reference_runs(self.runs(task, wanted) or wanted)
+            origin, references = "player", tuple(player.reference(task.name, self.emulator(task), run) for run in runs)
         elif origin == "record":
             agents = [
                 self.agent(task, "record", run) for run in self.runs(task, OFFLINE_BC.settings_in(self._settings).runs)

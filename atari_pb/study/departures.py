@@ -23,6 +23,8 @@ def protocol_of(settings: Settings) -> dict[str, Any]:
     excluded = expand_groups(settings.games.exclude)
     flat = leaves({section: values[section] for section in (*_SECTIONS, *settings.scenarios)})
     flat = {key: value for key, value in flat.items() if not key.startswith(_ONLY_WATCHING)}
+    if settings.pretrain.dataset is None:
+        del flat["pretrain.dataset"]
     flat |= {
         f"games.{stage}": [game for game in expand_groups(getattr(settings.games, stage)) if game not in excluded]
         for stage in ("pretrain", "finetune")
@@ -37,6 +39,7 @@ def protocol_of(settings: Settings) -> dict[str, Any]:
             for key, value in own.items()
             if value != shared[key] or key in values["method_settings"].get(method.entry, {})
         }
+        own |= {"dataset": method.dataset} if method.dataset else {}
         own |= json.loads(json.dumps(method.options))
         own |= {f"model.{key}": value for key, value in method.model if value != getattr(settings.model, key)}
         flat |= {f"method_settings.{method.name}.{key}": value for key, value in own.items()}

@@ -100,14 +100,17 @@ class Planner:
         if self.finished(job):
             return []
         target = self._study_with(job.path).name
-        gates = self.source_gate(target) if job.rule == "download" else []
+        gates = self.source_gate(target) if job.rule == "download" and not job.extras.dataset else []
         # A run that waits for its encoder is behind the gates already, and the paper has thousands of runs.
         if job.rule in TRAINING_RULES and all(
             encoder.rule != "pretrain" or self.finished(encoder) for encoder in job.inputs.get("encoder", ())
         ):
             # Another study's runs may need no data, and be of use without it.
             gates = self.source_gate(target) if target == BENCHMARK or job.rule == "pretrain" else []
-            gates += [str(self._gates(target).no_gpu_path)] * self._lacks_a_gpu
+            if self._lacks_a_gpu:
+                gates.append(str(self._gates(target).no_gpu_path))
+            elif not self.remote and self.dataset_samples(target):
+                gates.append(str(self._gates(target).datasets_path))
         return gates
 
     def command(self, job: Job, threads: int = 1) -> str:
@@ -116,7 +119,7 @@ class Planner:
             extras = extras.model_copy(
                 update={"processes": jobs.gpus_per_pretraining, "nodes": jobs.nodes_per_pretraining}
             )
-        elif job.rule == "download":
+        elif job.rule == "download" and not extras.dataset:
             extras = Extras(network=self._network)
         words = self._job_words(job.spec.model_dump(mode="json"), extras, on_gpu=bool(count) and jobs.needs_gpu)
         for role, parents in job.inputs.items():
@@ -151,6 +154,9 @@ class Planner:
         gates = self._gates(target)
         words = self._job_words({}, Extras(needs=gates.downloads_left, network=self._network))
         return self.script("probe_sources", gates.probed_path, *words)
+
+    def dataset_samples(self, target: str) -> list[Job]:
+        return self._gates(target).dataset_samples
 
     def source_gate(self, target: str) -> list[str]:
         gates = self._gates(target)

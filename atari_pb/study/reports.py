@@ -109,9 +109,12 @@ class Reports:
         """For each game whose data is used, the job that keeps a few frames of its first and last slice."""
         study = self.study
         slices: dict[str, list[Job]] = {}
-        if any(method.objective for method in study.main.methods):
-            for job in study.main.pretraining.slices():
-                slices.setdefault(job.path.parent.name, []).append(job)
+        pretraining = study.main.pretraining
+        for dataset, method in {
+            pretraining.dataset(each): each for each in study.main.methods if each.objective
+        }.items():
+            for job in pretraining.slices(method):
+                slices.setdefault(job.path.parent.name + f" ({dataset})" * bool(dataset), []).append(job)
         if any(SCENARIOS[name].needs_demonstrations for name in study.settings.scenarios):
             for task in study.scored_tasks:
                 slices.setdefault(task.name, list(study.main.demonstrations(task)))
@@ -119,7 +122,7 @@ class Reports:
         for name, jobs in slices.items():
             shown = tuple(dict.fromkeys([jobs[0], jobs[-1]]))
             spec = SampleSpec(slices=names_digest(shown))
-            path = self.path("samples") / f"{name}-{spec.suffix()}.png"
+            path = self.path("samples") / f"{jobs[0].path.parent.name}-{spec.suffix()}.png"
             samples[name] = study.jobs.add(Job("sample_frames", path, spec, {"slices": shown}))
         return samples
 

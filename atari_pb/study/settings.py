@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BeforeValidator, Field, create_model
 
 from atari_pb.catalogue.methods import ATC_ARMS
+from atari_pb.errors import unknown_name
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.ppo import Contrast
+from atari_pb.specs.datasets import Dataset
 from atari_pb.specs.fields import (
     AtLeastOne,
     Count,
@@ -24,11 +26,13 @@ from atari_pb.specs.fields import (
     Share,
     Size,
     Table,
+    check_name,
     one_of,
 )
 from atari_pb.specs.protocol import Augmentation, Backbone, Model, Play, Pretraining
 from atari_pb.specs.site import Compute, Network
 from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.specs.validation import SettingError
 from atari_pb.suites import DEFAULT_SUITE, TASKS, find_task
 from atari_pb.suites.atari.presets import PRESETS
 
@@ -39,6 +43,18 @@ MOST_VARIANTS = 500
 def _game_or_group(name: Any) -> str:
     group = str(name).lower().replace("-", "_")
     return group if group in DISTRIBUTIONS else find_task(str(name)).name
+
+
+def _origin(name: Any) -> str:
+    """`origin_named` checks it, once the data sets are known."""
+    return str(name).strip().lower() if str(name).strip().lower() in ORIGINS else str(name).strip()
+
+
+def _dataset_names(table: Any) -> Any:
+    for name in table if isinstance(table, dict) else ():
+        if check_name(name).lower() in ORIGINS:
+            raise ValueError(f"{name} is a built-in origin. Give the data set another name")
+    return {str(name): value for name, value in table.items()} if isinstance(table, dict) else table
 
 
 def _by_game(table: Any) -> Any:
@@ -58,6 +74,14 @@ def expand_groups(names: tuple[str, ...]) -> tuple[str, ...]:
 def chosen_games(settings: "Settings", names: tuple[str, ...]) -> tuple[str, ...]:
     excluded = expand_groups(settings.games.exclude)
     return tuple(game for game in expand_groups(names) if game not in excluded)
+
+
+def origin_named(settings: "Settings", name: str, key: str) -> str:
+    """A built-in origin, or an entry of `datasets`. `key` is the setting that names it."""
+    if (name := _origin(name)) not in (*ORIGINS, *settings.datasets):
+        hint = unknown_name("origin", name, (*settings.datasets, *ORIGINS))
+        raise SettingError(key, f"In {key}: {hint} A data set of your own needs an entry in `datasets`.")
+    return name
 
 
 class Games(Section):
@@ -84,7 +108,7 @@ class Emulator(Section):
 
 
 class Data(Network):
-    origin: Annotated[Table[Annotated[str, one_of("origin", ORIGINS)]], BeforeValidator(_by_game)]
+    origin: Annotated[Table[Annotated[str, BeforeValidator(_origin)]], BeforeValidator(_by_game)]
     last_checkpoints: AtLeastOne[Natural]
     exclude_runs: Annotated[Table[Several[Count]], BeforeValidator(_by_game)]
 
@@ -114,6 +138,7 @@ class HeldOut(Section):
 
 
 class Pretrain(Pretraining):
+    dataset: Maybe[Name] = None
     seeds: AtLeastOne[Seed]
     runs: AtLeastOne[Count]
     checkpoints: AtLeastOne[Natural]
@@ -180,6 +205,7 @@ class SharedSettings(Section):
     mode_change: ModeChange
     emulator: Emulator
     data: Data
+    datasets: Annotated[Table[Dataset], BeforeValidator(_dataset_names)] = {}  # noqa: RUF012
     teacher: Teacher
     expert: Expert
     record: Record

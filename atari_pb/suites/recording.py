@@ -1,5 +1,6 @@
-"""Recording a slice from a scripted teacher."""
+"""Recording a slice from a scripted teacher, or from another player."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from atari_pb.seeding import derive_seed, stream
 from atari_pb.specs.jobs import TeacherSpec
 from atari_pb.specs.task import TaskSpec
 from atari_pb.suites import TASKS, suite_of
+from atari_pb.suites.base import Env
 
 
 def random_action(space: Any, rng: np.random.Generator) -> Any:
@@ -28,25 +30,37 @@ def single_transition(
 
 
 def record_teacher(spec: TeacherSpec, roms: Path | None = None) -> SliceWriter:
-    """A longer recording of the same run and checkpoint starts with the shorter one, as in DQN Replay."""
+    suite = suite_of(spec.emulator.game)
+    return record(spec, "teacher", lambda env, stack, first: suite.teach(env), roms)
+
+
+def record(
+    spec: TeacherSpec, kind: str, act: Callable[[Env, np.ndarray, bool], Any], roms: Path | None = None
+) -> SliceWriter:
+    """`act` sees every stack, and whether it is an episode's first, even where a random action replaces its own.
+
+    A longer recording of the same run and checkpoint starts with the shorter one, as in DQN Replay.
+    """
     task, suite = TASKS[spec.emulator.game], suite_of(spec.emulator.game)
     env = suite.make_env(spec.emulator, roms)
-    name = ("teacher", task.name, spec.emulator.mode, spec.run, spec.checkpoint)
+    name = (kind, task.name, spec.emulator.mode, spec.run, spec.checkpoint)
     rng = stream(*name, "actions")
     writer = SliceWriter(task.name)
-    writer.origin = {"kind": "teacher", **suite.provenance(task.name, roms)}
+    writer.origin = {"kind": kind, **suite.provenance(task.name, roms)}
     progress = Progress("rows", spec.rows)
     stack, _ = env.reset(seed=derive_seed(*name))
-    tail_return = 0.0
+    tail_return, first = 0.0, True
     while True:  # on to the end of the last episode, to learn its return
-        seen, action = stack, random_action(env.action_space, rng) if rng.random() < spec.epsilon else suite.teach(env)
+        seen, action = stack, act(env, stack, first)
+        if rng.random() < spec.epsilon:
+            action = random_action(env.action_space, rng)
         stack, reward, ended, cut_off, _ = env.step(action)
         if writer.rows < spec.rows:
             writer.add(single_transition(task, seen, action, float(reward), ended, cut_off))
             progress.update(writer.rows)
         else:
             tail_return += float(task.learnt_rewards(reward))
-        if ended or cut_off:
+        if first := ended or cut_off:
             if writer.rows == spec.rows:
                 writer.tail_return = tail_return
                 return writer

@@ -1,6 +1,6 @@
 """Tables of what was run: the data, the pre-training, the settings and the cost."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from pydantic import BaseModel, ValidationError
@@ -10,6 +10,7 @@ from atari_pb.analysis.source import Source
 from atari_pb.analysis.tables.table import Table
 from atari_pb.files import Header
 from atari_pb.study.active_settings import damaged
+from atari_pb.study.data_jobs import Task
 from atari_pb.study.departures import departures as find_departures
 from atari_pb.study.departures import protocol_of
 from atari_pb.study.jobs import TRAINING_RULES, Job
@@ -44,16 +45,30 @@ def _slices(source: Source) -> list[Header]:
     return sorted(slices.values(), key=lambda piece: (piece["game"], piece["name"]))
 
 
+def _dataset_warnings(slices: list[Header], datasets: dict[str, str]) -> list[str]:
+    """One line for each problem of a data set."""
+    groups: dict[tuple[str, str], list[Header]] = defaultdict(list)
+    for piece in slices:
+        if piece["name"] in datasets:
+            groups[datasets[piece["name"]], piece["game"]].append(piece)
+    games: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for (dataset, game), group in groups.items():
+        for warning, count in Counter(warning for piece in group for warning in piece.get("warnings", ())).items():
+            games[dataset, warning].append(game + f" ({count} of {len(group)} slices)" * (count < len(group)))
+    return [f"Data set {dataset}, {', '.join(named)}: {warning}." for (dataset, warning), named in games.items()]
+
+
 def data(source: Source) -> Table:
     slices = _slices(source)
+    datasets = {job.name: job.extras.dataset for job in source.study.jobs.values() if job.extras.dataset}
+    source.warnings += _dataset_warnings(slices, datasets)
     rows = [
         [
             *(piece[key] for key in ("game", "name")),
+            datasets.get(piece["name"]),
             piece.get("source", piece["kind"]),
-            *(
-                piece.get(key)
-                for key in ("layout", "checkpoint", "rows", "episodes", "bytes", "nan_rewards", "rewards")
-            ),
+            piece.get("layout", piece.get("stored_as")),
+            *(piece.get(key) for key in ("checkpoint", "rows", "episodes", "bytes", "nan_rewards", "rewards")),
             "; ".join(piece.get("warnings", [])),
             piece["sha256"][:16],
         ]
@@ -62,6 +77,7 @@ def data(source: Source) -> Table:
     columns = [
         "Game",
         "Slice",
+        "Data set",
         "Source",
         "Layout",
         "Checkpoint",
@@ -91,9 +107,25 @@ def pretraining(source: Source) -> Table:
         last, remark = (header["history"][-1], _held_out_remark(job, header)) if header else ({}, "missing")
         measured = [None if remark == _OTHER_DATA else last.get(key) for key in ("held_out_loss", "effective_rank")]
         warning = "; ".join(filter(None, ["collapsed" if last.get("collapsed") else "", remark]))
-        rows.append([variant, method.name, seed, job.name, last.get("step"), *measured, warning])
+        data = source.study.arms[variant].pretraining
+        origins = dict.fromkeys(
+            source.study.data.origin(Task(game), data.dataset(method)) for game in data.games_of(method)
+        )
+        trained_on = [", ".join(origins), data.rows(method)]
+        rows.append([variant, method.name, seed, job.name, *trained_on, last.get("step"), *measured, warning])
         remedies[remark] = _REMEDIES.get(remark, "")
-    columns = ["Variant", "Method", "Seed", "Encoder", "Steps", "Held-out loss", "Effective rank", "Warning"]
+    columns = [
+        "Variant",
+        "Method",
+        "Seed",
+        "Encoder",
+        "Data",
+        "Rows",
+        "Steps",
+        "Held-out loss",
+        "Effective rank",
+        "Warning",
+    ]
     note = study_note(source.study, (), source.stored.layouts(source.reports.pretrained()))
     return Table(columns, rows, " ".join([*remedies.values(), note]))
 

@@ -1,0 +1,85 @@
+"""What plays for a data set: a user's policy, or a DQN checkpoint."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from atari_pb.errors import UserError
+from atari_pb.specs.datasets import OBSERVATION_NAMES
+from atari_pb.specs.task import Discrete, TaskSpec
+from atari_pb.suites.importing import MinimalActions
+
+
+class DqnPlayer:
+    """Greedy. It can play many episodes side by side."""
+
+    def __init__(self, content: bytes, place: str, task: TaskSpec, device: object = "cpu") -> None:
+        from atari_pb.models.dqn_checkpoint import read_dqn
+
+        assert isinstance(task.actions, Discrete)
+        self._device = str(device)
+        self._network = read_dqn(content, place, task.actions.count).to(self._device)
+
+    def __call__(self, stacks: np.ndarray, *_: object) -> np.ndarray:
+        import torch
+
+        with torch.inference_mode():
+            return self._network(torch.tensor(stacks, device=self._device) / 255).argmax(1).cpu().numpy()
+
+    def act(self, stack: np.ndarray, first: bool) -> int:
+        return int(self(stack[None])[0])
+
+
+class UserPlayer:
+    """The function is given those of `offered` that it names. If it names an observation, it is the policy itself."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        place: str,
+        task: TaskSpec,
+        offered: Mapping[str, Any],
+        arguments: Mapping[str, Any],
+        action_set: str | None = None,
+    ) -> None:
+        self._place, self._task = place, task
+        self.minimal = MinimalActions(task) if action_set == "full" else None
+        signature = inspect.signature(function)
+        given = {name: value for name, value in offered.items() if name in signature.parameters} | dict(arguments)
+        is_policy = next(iter(signature.parameters), None) in OBSERVATION_NAMES
+        try:
+            signature.bind(*[None] * is_policy, **given)
+        except TypeError as error:
+            raise UserError(
+                f"{place} cannot be called: {error}. It may take {', '.join(offered)} and the data set's `arguments`."
+            ) from None
+        self._policy = (lambda stack: function(stack, **given)) if is_policy else function(**given)
+        if not (callable(self._policy) or hasattr(self._policy, "predict")):
+            raise UserError(
+                f"{place} returned a {type(self._policy).__name__}. It must return a function from an observation to "
+                "an action, or an agent with Stable-Baselines3's `predict`."
+            )
+
+    def act(self, stack: np.ndarray, first: bool) -> Any:
+        policy, actions = self._policy, self._task.actions
+        if first and hasattr(policy, "reset"):
+            policy.reset()
+        answer = policy.predict(stack.copy()) if hasattr(policy, "predict") else policy(stack.copy())
+        answer = answer[0] if isinstance(answer, tuple) else answer  # beside it is a recurrent agent's state
+        action = np.ravel(answer.tolist() if hasattr(answer, "tolist") else answer)
+        is_numbers = action.dtype.kind in "iuf"
+        if isinstance(actions, Discrete):
+            count = actions.most if self.minimal else actions.count
+            if is_numbers and len(action) == 1 and action[0] in range(count):
+                return int(self.minimal(int(action[0])) if self.minimal else action[0])
+            wanted = f"one of 0 to {count - 1}."
+            if count < actions.most:
+                wanted += f" If it uses the full set of {actions.most}, give the data set `actions: full`."
+        elif is_numbers and len(action) == actions.size and np.isfinite(action).all():
+            return action.astype(np.float32)
+        else:
+            wanted = f"{actions.size} finite numbers."
+        shown = action[0] if len(action) == 1 else f"{len(action)} values"
+        raise UserError(f"The policy of {self._place} gave {shown}, and an action of {self._task.name} is {wanted}")

@@ -1,0 +1,29 @@
+"""Record a slice from a user's policy, or from a DQN checkpoint."""
+
+from atari_pb.data.quality import add_warnings, check_quality
+from atari_pb.models.user_code import neighbours_importable
+from atari_pb.scripts.job import Invocation, run
+from atari_pb.scripts.player import dqn_player, seed_libraries, user_player
+from atari_pb.specs.datasets import PolicySpec
+from atari_pb.suites.recording import record
+
+
+def main(job: Invocation) -> None:
+    spec, job.device, loaded = job.spec(PolicySpec), "cpu", dict[str, str]()
+    if spec.player.function is None:
+        agent, source = dqn_player(job, spec.player, spec.emulator.game)
+        writer = record(spec, "policy", lambda env, stack, first: agent.act(stack, first), job.site.roms)
+    else:
+        player, loaded = user_player(job, spec.player, spec.emulator, spec.run, spec.checkpoint)
+        source = f"{job.extras.file}:{spec.player.function}"
+        seed_libraries("policy", spec.emulator.game, spec.emulator.mode, spec.run, spec.checkpoint)
+        with neighbours_importable(job.extras.file):
+            writer = record(spec, "policy", lambda env, stack, first: player.act(stack, first), job.site.roms)
+        add_warnings(writer, player.minimal.warnings() if player.minimal else ())
+    writer.origin |= {"kind": "dataset", "source": source}
+    check_quality(writer)
+    writer.save(job.output, settings=job.settings, loaded=loaded)
+
+
+if __name__ == "__main__":
+    run(main)

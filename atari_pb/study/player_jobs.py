@@ -1,0 +1,172 @@
+"""The jobs of an entry of `datasets` which is recorded here, by a user's policy or by DQN checkpoints."""
+
+import ast
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+
+from atari_pb.data.agent_files import AgentFiles, folder_names
+from atari_pb.data.gzip_stream import gzip_checksum
+from atari_pb.data.last_seen import LastSeen
+from atari_pb.data.transports import open_transport
+from atari_pb.errors import UserError, unknown_name
+from atari_pb.files import read_json, read_tensor_header
+from atari_pb.specs.code import code_hash, hashes_now, parse
+from atari_pb.specs.datasets import OBSERVATION_NAMES, AgentDownloadSpec, Player, PlayerReferenceSpec, PolicySpec
+from atari_pb.specs.jobs import Checkpoint, EmulatorSpec, Spec, digest
+from atari_pb.specs.site import Extras, Network, Site, is_folder
+from atari_pb.specs.validation import narrowed
+from atari_pb.study.dataset_jobs import DatasetJobs
+from atari_pb.study.jobs import Job, JobTable, slice_stem
+from atari_pb.study.settings import Settings
+
+Describe = Callable[[Player], tuple[Spec, Path]]
+_OFFERED = ("game", "env", "run", "checkpoint")
+
+
+def loaded_path(site: Site, output: Path) -> Path:
+    """Where the files that a policy read for this output are noted. It outlasts a purge of slices."""
+    return site.results / "fingerprints" / "policies" / output.parent.name / f"{output.stem}.json"
+
+
+class PlayerJobs(DatasetJobs):
+    @abstractmethod
+    def epsilon(self, checkpoint: Checkpoint) -> float: ...
+
+    @abstractmethod
+    def reference_runs(self, runs: Sequence[int]) -> Sequence[int]:
+        """Those of the demonstrations' runs whose players differ."""
+
+    @abstractmethod
+    def _job(self, rule: str, describe: Describe, game: str, run: int, checkpoint: Checkpoint) -> Job: ...
+
+    def slice(self, folder: Path, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int) -> Job:
+        def describe(player: Player) -> tuple[Spec, Path]:
+            epsilon = self.epsilon(checkpoint)
+            spec = PolicySpec(
+                emulator=emulator, run=run, checkpoint=checkpoint, rows=rows, epsilon=epsilon, player=player
+            )
+            return spec, folder / f"policy-{slice_stem(run, checkpoint, rows)}-{spec.suffix()}.slice"
+
+        return self._table.add(self._job("record_policy", describe, emulator.game, run, checkpoint))
+
+    def reference(self, task_name: str, emulator: EmulatorSpec, run: int) -> Job:
+        def describe(player: Player) -> tuple[Spec, Path]:
+            play = self._settings.play
+            spec = PlayerReferenceSpec(
+                policy="agent", emulator=emulator, play=play, agent=f"run {run}", player=player, run=run
+            )
+            return spec, self._site.results / "players" / task_name / f"run{run}-{spec.suffix()}.json"
+
+        return self._table.add(self._job("measure_player", describe, emulator.game, run, "last"))
+
+
+class PolicyJobs(PlayerJobs):
+    def __init__(self, name: str, settings: Settings, site: Site, table: JobTable) -> None:
+        super().__init__(name, settings, site, table)
+        file, _, function = str(self.dataset.policy).rpartition(":")
+        self._file, arguments = Path(file).expanduser(), self.dataset.arguments
+        self._takes = self._parameters(function)
+        self.ignores = () if self._takes is None or "checkpoint" in self._takes else ("checkpoints",)
+        code = code_hash(self._file)
+        self._player = Player(content=code, function=function, arguments=arguments, actions=self.dataset.actions)
+        self._hash_now = cache(lambda name, known: hashes_now({name: known})[name])  # many slices share their weights
+
+    def _parameters(self, name: str) -> list[str] | None:
+        """Checked without running the file. None where `name` is not a plain function of it."""
+        tree, place = parse(self._file), f"{self._file}:{name}"
+        functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+        if name not in functions or functions[name].decorator_list:
+            bound = {getattr(node, key, None) for node in ast.walk(tree) for key in ("id", "name", "asname")}
+            if not {name, "*"} & bound:
+                hint = unknown_name("function", name, functions) if functions else "Define it there."
+                raise UserError(f"{self._file} does not define {name}. {hint}")
+            return None
+        taken = functions[name].args
+        positional = [each.arg for each in (*taken.posonlyargs, *taken.args)]
+        named = {each.arg: default for each, default in zip(taken.kwonlyargs, taken.kw_defaults, strict=True)}
+        required = positional[: len(positional) - len(taken.defaults)] + [key for key in named if not named[key]]
+        given = (*_OFFERED, *self.dataset.arguments, *(key for key in positional[:1] if key in OBSERVATION_NAMES))
+        if missing := [key for key in required if key not in given]:
+            raise UserError(
+                f"{place} needs `{missing[0]}`. Give it under datasets.{self.name}.arguments, or take only "
+                f"{', '.join(_OFFERED)}. A function that is the policy itself takes `observation` first."
+            )
+        if stray := [key for key in self.dataset.arguments if key not in (*positional, *named) and not taken.kwarg]:
+            raise UserError(f"{place} takes no `{stray[0]}`. Take it out of datasets.{self.name}.arguments.")
+        return [*positional, *named]
+
+    def epsilon(self, checkpoint: Checkpoint) -> float:
+        return self.dataset.epsilon or 0.0
+
+    def reference_runs(self, runs: Sequence[int]) -> Sequence[int]:
+        return runs if self._takes is None or "run" in self._takes else runs[:1]
+
+    def _loaded(self, path: Path) -> dict[str, str]:
+        if (record := loaded_path(self._site, path)).exists():
+            return read_json(record)
+        # paths.data may be shared with other results.
+        return read_tensor_header(path).get("loaded", {}) if path.suffix == ".slice" and path.exists() else {}
+
+    def _job(self, rule: str, describe: Describe, game: str, run: int, checkpoint: Checkpoint) -> Job:
+        """The files that it reads are known only from a first job. Where they have changed since, it is another."""
+        player, tried, now = self._player, set(), dict[str, str]()
+        while (path := describe(player)[1]) not in tried:
+            tried.add(path)
+            loaded = self._loaded(path)
+            latest = {name: self._hash_now(name, known) for name, known in loaded.items()}
+            now = latest or now
+            if latest == loaded:
+                extras = Extras(dataset=self.name, file=self._file, loaded=now)
+                return Job(rule, path, describe(player)[0], extras=extras)
+            player = player.model_copy(update={"loaded": digest(now)})
+        record = loaded_path(self._site, path)
+        raise UserError(f"{', '.join(now)} changed while {path} was made. Delete that and {record}, and start again.")
+
+
+class AgentJobs(PlayerJobs):
+    _PUBLISHED_SEEDS = 3
+    _EPSILON, _EARLY_EPSILONS = 0.01, (1.0, 0.1, 0.1)
+    """DQN Replay starts with random play, and no published checkpoint lies near its files 1 and 2."""
+
+    def __init__(self, name: str, settings: Settings, site: Site, table: JobTable) -> None:
+        super().__init__(name, settings, site, table)
+        self._seen = LastSeen(site.results, name, self._location, self._layout) if is_folder(self._location) else None
+        self._network = narrowed(Network, settings.data).model_copy(update={"sources": ()})
+
+    @cached_property
+    def _files(self) -> AgentFiles:
+        assert self._seen
+        return AgentFiles(folder_names(self._seen.folder), self._seen.folder)
+
+    def games(self) -> Sequence[str] | None:
+        return self._seen.look("games", "games", lambda _: sorted(self._files.by_game)) if self._seen else None
+
+    def epsilon(self, checkpoint: Checkpoint) -> float:
+        if self.dataset.epsilon is not None:
+            return self.dataset.epsilon
+        is_early = checkpoint != "last" and checkpoint < len(self._EARLY_EPSILONS)
+        return self._EARLY_EPSILONS[int(checkpoint)] if is_early else self._EPSILON
+
+    def reference_runs(self, runs: Sequence[int]) -> Sequence[int]:
+        return runs[: self._PUBLISHED_SEEDS]
+
+    def _job(self, rule: str, describe: Describe, game: str, run: int, checkpoint: Checkpoint) -> Job:
+        self.require(game)
+        if seen := self._seen:
+
+            def look(_: object) -> list[str]:
+                name = self._files.nearest(game, run, checkpoint)
+                return [name, gzip_checksum(str(seen.folder / name))]
+
+            name, checksum = seen.look(game, f"{run}-{checkpoint}", look)
+            spec, path = describe(Player(content=checksum))
+            return Job(rule, path, spec, extras=Extras(dataset=self.name, file=seen.folder / name))
+        source = digest(open_transport(self._location).describe(""))
+        wanted = AgentDownloadSpec(game=game, run=run, checkpoint=checkpoint, source=source)
+        receipt = self._site.data / "downloads" / game / f"agent-run{run}-{checkpoint}-{wanted.suffix()}.json"
+        extras = self._extras.model_copy(update={"network": self._network})
+        download = self._table.add(Job("download_agent", receipt, wanted, extras=extras))
+        spec, path = describe(Player(content=wanted.suffix()))
+        return Job(rule, path, spec, {"agent": (download,)}, Extras(dataset=self.name))
