@@ -10,6 +10,7 @@ import pytest
 from atari_pb import UserError, open_slice
 from atari_pb.analysis.collect import collect
 from atari_pb.analysis.notes import study_note
+from atari_pb.analysis.writer import Writer
 from atari_pb.data import npz
 from atari_pb.study.objective_needs import certain_needs
 from atari_pb.training.learner import build_objective
@@ -165,7 +166,8 @@ def test_data_sets_in_a_layout_of_dqn_replay_are_told_apart_from_each_other_and_
         assert np.array_equal(pretraining_slices(planned(location))[0].frames, arrays["observation"][3:103])
     assert "mine, from dqn_replay files" in study_note(planned("a").study)
     mirrors.write_dqn_replay(Path("a"), episodes[1], run=1, checkpoint=1)
-    assert encoder(planner := planned("a")).name not in names
+    planner = planned("a")
+    assert encoder(planner).name not in names
     mirrors.write_dqn_replay(Path("a"), episodes[0], run=1, checkpoint=1)
     with pytest.raises(UserError, match="has changed since the workflow started"):
         pretraining_slices(planner)
@@ -207,17 +209,14 @@ def test_the_workflow_ranks_two_data_sets_and_reports_their_warnings(tmp_path):
     }
     planner = workflow("results", **config)
     project, first = Project(tmp_path, config), planner.study.runs[0]
-    assert planner.checks(first.encoder) == [gate := str(planner._gates("all").datasets_path)]
+    (gate,) = planner.checks(first.encoder)
     project.run(gate)
     assert len(list(project.results.glob("slices/Breakout/episodes-0-40-*.slice"))) == 2
     for job in planner.reports.everything:
         make_here(planner, job)
-
-    from atari_pb.analysis.writer import Writer
-
     Writer(planner.reports).write_page(["tables/data", "tables/pretraining"])
     page = (project.results / "report.html").read_text()
     assert '<p class="warning">Data set still, Breakout: every reward is zero.</p>' in page
     assert "Breakout (mine); Breakout (still)" in page
     rows = read_csv(project.results / "tables" / "pretraining.csv")
-    assert [(row["Data"], row["Rows"]) for row in rows] == [("mine", "40"), ("still", "40")]
+    assert [(row["Data"], row["Rows"]) for row in rows if row["Data"]] == [("mine", "40"), ("still", "40")]

@@ -20,6 +20,7 @@ from atari_pb import AtariEnv, UserError, Window, batches, open_slice, write_sli
 from atari_pb.data.episodes import Recording
 from atari_pb.suites import TASKS, importing
 from atari_pb.suites.episode_folder import EpisodeFolder
+from benchmarks.datasets import GAME, write_npz
 from tests.support.episodes import episode, imported, plan, save
 from tests.support.studies import ROOT
 
@@ -100,7 +101,7 @@ def test_frames_in_another_form_give_the_same_slice(form):
     assert np.array_equal(piece.actions, GOOD["actions"])
 
 
-@pytest.mark.parametrize("game", ["Breakout", "AirRaid"])
+@pytest.mark.parametrize("game", ["Breakout", "Carnival"])
 def test_the_consoles_screens_become_the_emulators_own_grey_frames(game):
     env, colour, grey = AtariEnv(game), [], []
     env.reset(seed=0)
@@ -274,8 +275,6 @@ def test_a_folder_that_is_laid_out_otherwise_is_explained(files, message):
 
 
 def test_memory_does_not_grow_with_a_compressed_file():
-    from benchmarks.datasets import GAME, write_npz
-
     peaks, noise = [], np.random.default_rng(0).integers(256, size=(100, 84, 84), dtype=np.uint8)
     for rows in (1500, 6000):  # noise does not compress: these are 11 and 42 MB, in the file and in the slice
         write_npz(Path(f"{rows}/mine"), noise, rows)

@@ -30,7 +30,7 @@ class LastSeen:
         if not self.folder.is_dir():
             if key not in known:
                 raise UserError(f"datasets.{self._name}.location is {self.folder}, and there is no such folder.")
-        elif (now := look(known.get(key))) != known.get(key):
+        elif (now := look(known.get(key))) != known.get(key) or key not in known:
             known[key] = now
             with suppress(OSError):  # someone else's results can still be reported on
                 write_json(path, known)
