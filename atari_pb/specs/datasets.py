@@ -1,8 +1,9 @@
 """An entry of `datasets`, and what makes the files of such a data set. Its name and location are in no hash."""
 
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from atari_pb.catalogue.layouts import AGENTS_LAYOUT, EPISODE_LAYOUTS, LAYOUTS
 from atari_pb.specs.fields import Count, Maybe, Section, Share, Table, one_of
@@ -20,9 +21,14 @@ _SETTINGS: dict[Kind, tuple[str, ...]] = {
 }
 
 
+def _as_text(location: object) -> object:
+    """YAML reads the folder 2024 as a number."""
+    return str(location) if type(location) is int or isinstance(location, PurePath) else location
+
+
 class Dataset(Section):
     layout: Maybe[Annotated[str, one_of("layout", (*LAYOUTS, *EPISODE_LAYOUTS, AGENTS_LAYOUT))]] = None
-    location: Maybe[str] = None
+    location: Maybe[Annotated[str, BeforeValidator(_as_text)]] = None
     policy: Maybe[str] = None
     arguments: Table[Any] = {}  # noqa: RUF012
     rows: Maybe[Count] = None
