@@ -98,6 +98,8 @@ record: # the expert's agent, as a stand-in for DQN Replay
 
 model:
   backbone: resnet50 # or resnet18, resnet18_half, nature_cnn, atc_cnn, atc_cnn_wide, small_cnn, tiny_cnn
+  # Your own is FILE.py:FUNCTION, timm:NAME or an encoder file (docs/backbones.md).
+  arguments: {} # for that function, or for timm
   neck: spatial # or flat
   hidden: 1024
   latent: 512 # also the transformers' width

@@ -96,6 +96,7 @@ TRAIN_AGENT = planner.rule(planner.results / "agents", ".safetensors")
 rule train_agent:
     """Train the Rainbow expert, or an agent that records data. Its logs go into a folder of the same name."""
     input:
+        start=or_exit(TRAIN_AGENT.input("start")),
         checks=or_exit(TRAIN_AGENT.checks),
     output:
         TRAIN_AGENT.output,

@@ -18,6 +18,7 @@ rule require_gpu:
         RUN_AND_LOG
 
 
+IMPORTED = r"(?:foreign|[^/]*-imported)-[0-9a-f]+"  # the first is release 0.1's name
 PRETRAIN = planner.rule(planner.results / "encoders", ".safetensors")
 
 
@@ -27,13 +28,15 @@ rule pretrain:
         slices=or_exit(PRETRAIN.input("slices")),
         held_out=or_exit(PRETRAIN.input("held_out")),
         full_run=or_exit(PRETRAIN.input("full_run")),
+        start=or_exit(PRETRAIN.input("start")),
+        trial=or_exit(PRETRAIN.input("trial")),
         checks=or_exit(PRETRAIN.checks),
     output:
         PRETRAIN.output,
     log:
         PRETRAIN.log,
     wildcard_constraints:
-        name=r"(?!random-|foreign-)[^/]*",
+        name=rf"(?!random-|{IMPORTED})[^/]*",
     retries: placement.retries("pretrain")
     conda:
         ENVIRONMENT
@@ -62,7 +65,7 @@ rule initialise:
     log:
         INITIALISE.log,
     wildcard_constraints:
-        name=r"random-[^/]*",
+        name=r"random-[0-9a-f]+",
     conda:
         ENVIRONMENT
     resources:
@@ -83,7 +86,8 @@ rule import_encoder:
     log:
         IMPORT_ENCODER.log,
     wildcard_constraints:
-        name=r"foreign-[^/]*",
+        name=IMPORTED,
+    priority: 1
     localrule: True  # it may fetch weights
     conda:
         ENVIRONMENT
@@ -91,6 +95,37 @@ rule import_encoder:
         **placement.resources(mem_mb=4000, minutes=20),
     params:
         command=or_exit(IMPORT_ENCODER.command),
+    shell:
+        RUN_AND_LOG
+
+
+rule imports:
+    """Every network of the user's own, as it starts. Requests for time and memory then follow its measured sizes."""
+    input:
+        encoders=lambda wildcards: planner.paths(
+            job for job in planner.study.jobs.values() if job.rule == "import_encoder"
+        ),
+
+
+TRY_BACKBONE = planner.rule(planner.results / "trials", ".json")
+
+
+rule try_backbone:
+    """Pass a few frames through an objective on a user's backbone. Downloads and training wait for this."""
+    input:
+        start=or_exit(TRY_BACKBONE.input("start")),
+    output:
+        TRY_BACKBONE.output,
+    log:
+        TRY_BACKBONE.log,
+    priority: 1
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        **placement.resources(mem_mb=4000, minutes=20),
+    params:
+        command=TRY_BACKBONE.command,
     shell:
         RUN_AND_LOG
 

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from atari_pb import UserError, load_encoder
 from atari_pb.models.adapters import OwnNetwork, TimmNetwork, as_feature_map
-from atari_pb.models.backbones import build_backbone
+from atari_pb.models.backbones import build_backbone, feature_shape
 from atari_pb.models.encoder_file import save_encoder
 from atari_pb.suites.atari.games import OBSERVATIONS
 
@@ -140,10 +140,48 @@ def test_a_functions_network_is_checked_and_needs_its_code_to_load(tmp_path):
         load_encoder(tmp_path / "a.safetensors")
 
 
-@pytest.mark.parametrize(("name", "shape"), [("resnet18", (512, 7, 7)), ("vit_tiny_patch16_224", (192, 14, 14))])
-def test_timm_models_give_a_feature_map(timm, tmp_path, name, shape):
-    network = TimmNetwork(name, OBSERVATIONS, pretrained=False).eval()
-    save_encoder(tmp_path / "a.safetensors", network.state_dict(), f"timm:{name}", OBSERVATIONS)
+@pytest.mark.parametrize(
+    ("name", "arguments", "shape"),
+    [
+        ("resnet18", {}, (512, 7, 7)),
+        ("resnet10t", {"img_size": 84, "features_only": True, "out_indices": [2]}, (128, 11, 11)),
+        ("vit_tiny_patch16_224", {"img_size": 96, "depth": 1}, (192, 6, 6)),
+    ],
+)
+def test_timm_models_are_built_again_from_their_file(timm, tmp_path, name, arguments, shape):
+    network = TimmNetwork(name, OBSERVATIONS, **arguments)
+    stored = arguments | {"pretrained": True}  # which opening the file must not fetch again
+    save_encoder(tmp_path / "a.safetensors", network.state_dict(), f"timm:{name}", OBSERVATIONS, arguments=stored)
     features = load_encoder(tmp_path / "a.safetensors")(IMAGES)
     assert features.shape[1:] == shape
     assert torch.equal(features, network(IMAGES))
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("crossvit_tiny_240", (192, 14, 14)),
+        ("coat_tiny", (152, 7, 7)),
+        ("efficientvim_m1", (320, 4, 4)),
+        ("pit_ti_224", (256, 7, 7)),
+        ("pit_ti_distilled_224", (256, 7, 7)),
+        ("deit_tiny_distilled_patch16_224", (192, 14, 14)),
+        ("mambaout_femto", (288, 7, 7)),
+    ],
+)
+def test_each_kind_of_timm_output_becomes_a_spatial_map(timm, name, shape):
+    with torch.device("meta"):
+        assert feature_shape(TimmNetwork(name, OBSERVATIONS), OBSERVATIONS) == shape
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "message"),
+    [
+        ("csatv2", {}, "timm:csatv2 cannot take N x 4 x 84 x 84"),
+        ("resnet19", {}, "could not load resnet19"),
+        ("resnet18", {"layer": 3}, "could not load resnet18.*'layer'"),
+    ],
+)
+def test_a_timm_model_that_cannot_serve_is_refused_by_name(timm, name, arguments, message):
+    with torch.device("meta"), pytest.raises(UserError, match=message):
+        TimmNetwork(name, OBSERVATIONS, **arguments)

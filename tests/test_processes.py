@@ -1,6 +1,8 @@
+import copy
 import subprocess
 import sys
 from collections import Counter
+from itertools import product
 
 import pytest
 import torch
@@ -13,7 +15,13 @@ from atari_pb.training.contract import gradients
 from atari_pb.training.learner import Learner
 from atari_pb.training.processes import join_processes
 from tests.support.jobs import make, workflow
-from tests.support.studies import OBJECTIVES, ROOT, Project, trial
+from tests.support.plain_autograd import assert_as_plain_autograd, in_the_loop, learner_of
+from tests.support.studies import OBJECTIVES, ROOT, Project, cpu, trial
+
+ON_OWN_BACKBONES = [
+    *product(("vicreg", "simclr"), ("plain", "dropout", "batch norm"), (None, 2)),
+    *product(["atc"], ("plain", "batch norm"), [4]),
+]
 
 
 def first_steps(micro_batch=None):
@@ -30,6 +38,10 @@ def first_steps(micro_batch=None):
             slopes = gradients(learner)
             share = learner.metrics.read()["loss"] * len(rows) / 5
             found[name] = (processes.mean(share, hardware.device) * processes.count, slopes)
+        for objective, layer, size in ON_OWN_BACKBONES if processes.count > 1 else ():
+            shared = learner_of(objective, layer, cpu(micro_batch=size), processes)
+            found[objective, layer, size] = copy.deepcopy(in_the_loop(shared))
+            shared.step(1, shared.read(1))  # only a second step shows whether the first left every weight settled
         return processes.rank, found
 
 
@@ -49,6 +61,13 @@ def test_two_processes_give_the_loss_and_gradients_of_one(from_two_processes, na
         assert rank[name][0] == pytest.approx(alone[name][0], rel=1e-4)
         scale = max(slope.abs().max().item() for slope in alone[name][1].values())
         torch.testing.assert_close(rank[name][1], alone[name][1], rtol=0, atol=1e-3 * scale)
+
+
+@pytest.mark.parametrize(("objective", "layer", "micro_batch"), ON_OWN_BACKBONES)
+def test_two_processes_give_plain_autograds_gradient_on_the_unsplit_batch(
+    from_two_processes, objective, layer, micro_batch
+):
+    assert_as_plain_autograd(objective, layer, [rank[objective, layer, micro_batch] for rank in from_two_processes[1]])
 
 
 def test_the_workflows_job_gives_the_same_encoder_on_two_processes(tmp_path):

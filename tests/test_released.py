@@ -1,6 +1,7 @@
 """What 0706de2 stored still opens, and the same settings still give the same names and the same bits."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -37,7 +38,7 @@ def pinned(old):
 
 def assert_same(old, path):
     """On a machine that rounds otherwise, weights are close, and episodes may part."""
-    exact, theirs = canary() == pinned(old)["canary"], old / path
+    exact, theirs = canary() == pinned(old)["canary"], old / re.sub("theirs(-imported)?", "foreign", str(path))
     if path.suffix == ".slice":
         ours, theirs = (open_slice(each) for each in (path, theirs))
         for field in ("frames", "actions", "rewards", "terminals", "truncations", "starts_episode", "tail_return"):

@@ -46,7 +46,7 @@ def test_a_failing_job_stops_no_other_and_is_listed_at_the_end(tmp_path):
     assert len(list(tmp_path.glob("results/runs/offline_bc/Breakout/random-*"))) == 1
     ending = result.stdout.partition("Failed jobs: 1.\n")[2].splitlines()
     assert ending[0].startswith("rgb.py:build cannot take N x 4 x 84 x 84")
-    assert re.fullmatch(r"    see results/logs/encoders/foreign-\w+\.log", ending[1])
+    assert re.fullmatch(r"    see results/logs/encoders/rgb-imported-\w+\.log", ending[1])
     assert "`atari-pb report`" in ending[2]
 
 

@@ -1,6 +1,7 @@
 """Reading a study's runs into `Results`."""
 
 import math
+from pathlib import PurePath
 
 import pandas as pd
 
@@ -31,7 +32,8 @@ def _normaliser(study: Study, task: Task, stored: Stored) -> tuple[float, float,
 
 def _sizes(arm: Arm, runs: list[Run]) -> dict[str, str]:
     backbone = arm.settings.model.backbone
-    sizes = {"model": f"{backbone}, {short_count(BACKBONES[backbone].parameters)} weights"}
+    weights = f", {short_count(BACKBONES[backbone].parameters)} weights" if backbone in BACKBONES else ""
+    sizes = {"model": PurePath(backbone).name + weights}
     methods = {run.method.name: run.method for run in runs if run.variant == arm.name and run.method.objective}
     if counts := [arm.pretraining.rows(method) for method in methods.values()]:
         sizes["size"] = " to ".join(dict.fromkeys(map(short_count, (min(counts), max(counts)))))

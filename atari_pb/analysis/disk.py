@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.specs.jobs import DownloadSpec, RunSpec
+from atari_pb.specs.jobs import DownloadSpec, EncoderSpec, RunSpec
 from atari_pb.specs.sizes import WEIGHT_BYTES, backbone_of
 from atari_pb.study.demands import SLICE_BYTES, footprint
 from atari_pb.study.gpus import has_apple_gpu, visible_gpus
@@ -42,8 +42,10 @@ def _output_bytes(job: Job) -> int:
     spec = job.spec.model_dump()
     if job.path.suffix == ".slice" or job.rule == "train_agent":
         return spec["rows"] * len(spec.get("log_from", [0])) * SLICE_BYTES + footprint(job).policy
-    if job.rule in ("pretrain", "initialise"):
-        return WEIGHT_BYTES * BACKBONES[spec.get("model", spec)["backbone"]].parameters
+    if isinstance(job.spec, EncoderSpec):
+        return WEIGHT_BYTES * backbone_of(job.spec.model).parameters
+    if job.rule == "initialise":
+        return WEIGHT_BYTES * BACKBONES[spec["backbone"]].parameters
     return _SMALL_FILE_BYTES
 
 
@@ -88,6 +90,11 @@ class Disk:
     def lines(self) -> list[str]:
         policies = f", and {size(self.policies)} for the kept policies" * bool(self.policies)
         lines = [f"Disk: about {size(self.kept)}{policies}."]
+        if any(job.rule == "import_encoder" for job in self._footprints):
+            lines.append(
+                "Until it is imported, an encoder of your own counts here as the study's backbone, and a backbone as "
+                "ResNet-50. `snakemake imports` measures them."
+            )
         for where, cluster in (("on this machine", False), ("under the SLURM profile", True)):
             at_once, state, spilled = self.working(cluster)
             caches = f" and {size(spilled)} of cached features" * bool(spilled)

@@ -58,15 +58,26 @@ class Call:
             raise UserError("method_settings should map each method's name to a dict of its settings.")
         self._methods = {name: self._with_files(entry) for name, entry in given.items()}
         left_out = {"method_settings", *(["scale"] if settings.get("scale") is None else [])}
-        self._settings = _as_yaml({key: value for key, value in settings.items() if key not in left_out})
+        self._settings = _as_yaml(self._with_backbones({key: settings[key] for key in settings if key not in left_out}))
         self.shared = self._loaded({}, {})
         """The settings, without the methods that the call brings."""
         self.name = self._named(subject, role)
         for line in lone_seeds(self.shared, self._settings):
             log(line)
 
+    def _with_backbones(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        values = {
+            key: self._with_backbones(each) if isinstance(each, Mapping) else each for key, each in values.items()
+        }
+        if callable(values.get("backbone")):
+            from atari_pb.api.live import Live
+
+            self._live.append(live := Live(values["backbone"], self._scratch, as_backbone=True))
+            values["backbone"] = live.reference
+        return values
+
     def _with_files(self, entry: Mapping[str, Any]) -> dict[str, Any]:
-        entry = dict(entry)
+        entry = self._with_backbones(entry)
         for key in _ROLES:
             if not isinstance(entry.get(key), str | os.PathLike | None):
                 from atari_pb.api.live import Live

@@ -34,7 +34,7 @@ def _sizes(run: Run) -> list[Any]:
         from atari_pb.scenarios import policy_file
 
         assert isinstance(run.job.spec, RunSpec)
-        backbone = load_encoder(run.job.inputs["encoder"][0].path, run.method.file)
+        backbone = load_encoder(run.job.inputs["encoder"][0].path, run.method.network_code)
         sizes = policy_file.sizes(backbone, policy_file.new_head(run.job.spec, backbone), run.task.spec.observations)
     return ["x".join(map(str, size)) if isinstance(size, list) else size for size in map(sizes.get, _SIZES)]
 

@@ -1,4 +1,4 @@
-"""Handing a module or an objective's class from the caller's memory to the jobs.
+"""Handing a module, a function that builds one, or an objective's class from the caller's memory to the jobs.
 
 It travels as a pickle in a temporary folder, beside a Python file that loads it. To the workflow that is a user's file
 like any other, whose hash changes with the object's content. The wording of these files is therefore part of names.
@@ -26,6 +26,7 @@ def load():
     return torch.load(pathlib.Path(__file__).with_suffix(".live"), map_location="cpu", weights_only=False)
 """
 _MODULE = "def {name}():\n    return load().float()\n"
+_FUNCTION = "build = load()\n"
 _OBJECTIVE = "class {name}(Objective):\n    def __init__({arguments}): ...\n{name} = load()\n"
 
 
@@ -52,18 +53,24 @@ def _arguments(kind: type) -> str:
 
 
 class Live:
-    """`role` is the key of a method's settings that it stands for, and `reference` that key's value."""
+    """`role` is the key of a method's settings that it stands for, and `reference` that key's value.
 
-    def __init__(self, thing: object, folder: Path) -> None:
+    With `as_backbone` it may also be a function or a class that builds a module.
+    """
+
+    def __init__(self, thing: object, folder: Path, as_backbone: bool = False) -> None:
         thing = getattr(thing, "_orig_mod", thing)  # inside torch.compile's wrapper
         kind = thing if isinstance(thing, type) else type(thing)
-        if isinstance(thing, type) and issubclass(thing, Objective):
+        self.name = kind.__name__
+        if as_backbone and callable(thing) and not isinstance(thing, nn.Module):
+            self.role, self.name, body = "encoder", "build", _FUNCTION
+        elif isinstance(thing, type) and issubclass(thing, Objective):
             self.role, body = "objective", _OBJECTIVE.format(name=kind.__name__, arguments=_arguments(kind))
         elif isinstance(thing, nn.Module) and not isinstance(thing, Objective):
             self.role, body = "encoder", _MODULE.format(name=kind.__name__)
         else:
             raise UserError(f"{thing!r:.80} is neither a torch.nn.Module that encodes, nor a subclass of Objective.")
-        self._thing, self._content, self.name = thing, Content(thing), kind.__name__
+        self._thing, self._content = thing, Content(thing)
         self._file = folder / f"{self._content.digest}.py"
         self._file.write_text(_START.format(digest=self._content.digest) + body, encoding="utf-8")
         self.reference = f"{self._file}:{self.name}"

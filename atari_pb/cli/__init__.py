@@ -72,9 +72,11 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("--roms", **roms)  # type: ignore[arg-type]
 
     check = command("check", "run the built-in objectives' contract test on your own")
-    check.add_argument("file", metavar="FILE", help="a Python file, or FILE:Class")
+    check.add_argument("file", metavar="FILE", help="a Python file, FILE:Class, or a built-in method")
     check.add_argument("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="its settings")
-    check.add_argument("--backbone", default="tiny_cnn", help="default: %(default)s")
+    check.add_argument(
+        "--backbone", default="tiny_cnn", help="also FILE.py:FUNCTION or timm:NAME (default: %(default)s)"
+    )
 
     compare = command("compare", "normalise and aggregate anyone's raw scores as the paper does")
     compare.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, Markdown or JSON, gzipped or not")

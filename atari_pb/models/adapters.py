@@ -1,6 +1,9 @@
 """Making other people's networks look like a backbone."""
 
+import inspect
 import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +14,11 @@ from torch.nn import functional as F
 from atari_pb.errors import UserError
 from atari_pb.models.user_code import load_from_file, neighbours_importable
 from atari_pb.specs.task import Observations
+
+Arguments = Mapping[str, Any]
+"""Whatever a user's function, or timm, takes by keyword."""
+TIMM_WEIGHTS = ("pretrained", "checkpoint_path")
+"""The arguments with which timm loads weights."""
 
 
 def as_feature_map(output: Tensor, prefix_tokens: int | None = None) -> Tensor:
@@ -23,18 +31,29 @@ def as_feature_map(output: Tensor, prefix_tokens: int | None = None) -> Tensor:
     return output
 
 
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0] or type(error).__name__
+
+
+@contextmanager
+def _trying(place: str, observations: Observations) -> Iterator[Tensor]:
+    """Yields two stacks to try a network on."""
+    try:
+        with torch.no_grad():
+            yield torch.zeros(2, *observations.shape)
+    except (RuntimeError, ValueError, AssertionError, TypeError) as error:
+        raise UserError(
+            f"{place} cannot take N x {observations}, which is {observations.stack} frames as channels: "
+            f"{_first_line(error)}"
+        ) from None
+
+
 def check_network(network: object, observations: Observations, place: str) -> None:
     """Puts it in eval mode."""
     if not isinstance(network, nn.Module):
         raise UserError(f"{place} returned {type(network).__name__}, and should return a torch.nn.Module.")
-    try:
-        with torch.no_grad():
-            output = network.eval()(torch.zeros(2, *observations.shape))
-    except (RuntimeError, ValueError, AssertionError, TypeError) as error:
-        raise UserError(
-            f"{place} cannot take N x {observations}, which is {observations.stack} frames as channels: "
-            f"{str(error).splitlines()[0]}"
-        ) from None
+    with _trying(place, observations) as images:
+        output = network.eval()(images)
     if not isinstance(output, Tensor) or output.dim() not in (2, 3, 4) or len(output) != 2:
         found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
         raise UserError(f"{place} gives {found} for 2 stacks; it should give (N, C, H, W), (N, T, C) or (N, C).")
@@ -47,38 +66,83 @@ class OwnNetwork(nn.Module):
         super().__init__()
         check_network(network, observations, place)
         self.network = network
+        self.eval()
 
     @classmethod
-    def from_function(cls, file: Path, function: str, observations: Observations) -> Self:
+    def from_function(
+        cls, file: Path, function: str, observations: Observations, arguments: Arguments | None = None
+    ) -> Self:
         with neighbours_importable(file):
-            return cls(load_from_file(file, function)(), observations, f"{file}:{function}")
+            return cls.built_by(load_from_file(file, function), observations, arguments or {}, f"{file}:{function}")
+
+    @classmethod
+    def built_by(
+        cls, build: Callable[..., object], observations: Observations, arguments: Arguments, place: str
+    ) -> Self:
+        """A first parameter that has neither a default nor an argument takes the observation's shape."""
+        try:
+            signature = inspect.signature(build)
+            first = list(signature.parameters.values())[:1]
+            shape = [
+                observations.shape
+                for each in first
+                if each.kind <= each.POSITIONAL_OR_KEYWORD and each.default is each.empty and each.name not in arguments
+            ]
+            signature.bind(*shape, **arguments)
+        except TypeError as error:
+            raise UserError(f"{place} cannot be called with the arguments {dict(arguments)}: {error}.") from None
+        return cls(build(*shape, **arguments), observations, place)
 
     def forward(self, images: Tensor) -> Tensor:
         return as_feature_map(self.network(images))
 
 
+def _timm_model(name: str, channels: int, arguments: Arguments) -> Any:
+    try:
+        import timm
+    except ImportError:
+        raise UserError(f"timm:{name} needs timm. Install the package with its `timm` extra.") from None
+    options = {"num_classes": 0, **arguments, "in_chans": channels}
+    try:
+        # Only the models with one fixed size take img_size, and timm gives it to those from their configuration.
+        if (size := options.pop("img_size", None)) is not None:
+            sides = (size, size) if isinstance(size, int) else size
+            options["pretrained_cfg_overlay"] = {**options.get("pretrained_cfg_overlay", {}), "input_size": (3, *sides)}
+        return timm.create_model(name, **options)
+    except (RuntimeError, OSError, ValueError, TypeError, AssertionError, LookupError) as error:
+        raise UserError(f"timm could not load {name}: {_first_line(error)}") from None
+
+
 class TimmNetwork(nn.Module):
     """A timm model that takes a stack's frames as channels, resized and normalised as it was trained."""
 
-    def __init__(self, name: str, observations: Observations, pretrained: bool) -> None:
+    def __init__(self, name: str, observations: Observations, /, **arguments: Any) -> None:
         super().__init__()
-        try:
-            import timm
-        except ImportError:
-            raise UserError("A timm encoder needs timm. Install the package with its `timm` extra.") from None
-        try:
-            self.network: Any = timm.create_model(
-                name, pretrained=pretrained, in_chans=observations.shape[0], num_classes=0
-            )
-        except (RuntimeError, OSError, ValueError) as error:
-            raise UserError(f"timm could not load {name}: {str(error).splitlines()[0]}") from None
-        trained: Any = self.network.pretrained_cfg
+        self.network = _timm_model(name, observations.shape[0], arguments)
+        trained = self.network.pretrained_cfg
         self._size = tuple(trained["input_size"][1:])
         self._mean, self._std = (sum(trained[key]) / len(trained[key]) for key in ("mean", "std"))
+        self._stages, self._intermediate = bool(arguments.get("features_only")), False
+        self.eval()
+        with _trying(f"timm:{name}", observations) as images:
+            # Some families end in several branches, or in their class token alone.
+            if not self._stages and not self._is_spatial(self.network.forward_features(self._prepared(images))):
+                self._intermediate = hasattr(self.network, "forward_intermediates")
+            if self._intermediate or self._stages:
+                self(images)
+
+    @staticmethod
+    def _is_spatial(features: object) -> bool:
+        return isinstance(features, Tensor) and as_feature_map(features).shape[2:] != (1, 1)
+
+    def _prepared(self, images: Tensor) -> Tensor:
+        return F.interpolate((images - self._mean) / self._std, self._size, mode="bilinear")
 
     def forward(self, images: Tensor) -> Tensor:
-        images = F.interpolate((images - self._mean) / self._std, self._size, mode="bilinear")
-        features = self.network.forward_features(images)
+        images = self._prepared(images)
+        if self._intermediate:
+            return self.network.forward_intermediates(images, indices=1, norm=True, intermediates_only=True)[-1]
+        features = self.network(images)[-1] if self._stages else self.network.forward_features(images)
         if getattr(self.network, "output_fmt", "") == "NHWC":
             return features.permute(0, 3, 1, 2)
         return as_feature_map(features, getattr(self.network, "num_prefix_tokens", 0))

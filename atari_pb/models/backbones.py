@@ -1,6 +1,7 @@
 """Backbones: from a batch of observations in [0, 1] to a feature map."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pkgutil import resolve_name
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from atari_pb.catalogue.backbones import BACKBONES
+from atari_pb.errors import UserError
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.specs.task import Observations
 
@@ -135,21 +137,53 @@ def seeded_backbone(name: str, observations: Observations, seed: int) -> nn.Modu
     return build_backbone(name, observations)
 
 
+@contextmanager
+def evaluating(network: nn.Module) -> Iterator[None]:
+    """Eval mode inside the block. After it, each layer has the mode that it had before."""
+    modes = {layer: layer.training for layer in network.modules()}
+    network.eval()
+    try:
+        yield
+    finally:
+        for layer, training in modes.items():
+            layer.training = training
+
+
 def feature_shape(backbone: nn.Module, observations: Observations) -> tuple[int, int, int]:
     """(channels, height, width) of the backbone's output. Compiles nothing, and leaves running statistics alone."""
-    training = backbone.training
     device = next((weight.device for weight in backbone.parameters()), None)
-    with torch.no_grad():
-        _, channels, height, width = backbone.eval().forward(torch.zeros(1, *observations.shape, device=device)).shape
-    backbone.train(training)
+    with torch.no_grad(), evaluating(backbone):
+        _, channels, height, width = backbone.forward(torch.zeros(1, *observations.shape, device=device)).shape
     return channels, height, width
 
 
 def local_and_final(backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
-    """The last feature map that is larger than a built-in backbone's output, and that output."""
+    """The last feature map that is larger than the backbone's output, and that output."""
+    if not isinstance(backbone, Layers):
+        return _watched(backbone, images)
     local = features = images
     for layer in backbone.children():
         before, features = features, layer(features)
         if features.shape[-1] < before.shape[-1]:
             local = before
     return local, features
+
+
+def _watched(backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
+    """Of a network whose layout is unknown. What enters a convolution or a pool is a map, with its channels first."""
+    maps: list[Tensor] = []
+    layers = (layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d | nn.MaxPool2d | nn.AvgPool2d))
+    hooks = [layer.register_forward_pre_hook(lambda _, inputs: maps.extend(inputs[:1])) for layer in layers]
+    try:
+        final = backbone.forward(images)
+    finally:
+        for hook in hooks:
+            hook.remove()
+    # The first is the image itself.
+    larger = [each for each in maps[1:] if len(each) == len(final) and each.shape[-1] > final.shape[-1]]
+    if not larger:
+        raise UserError(
+            "This objective needs local features: a map inside the backbone that is larger than its output, and "
+            "that enters a convolution or a pool. This backbone has none. Choose another objective or backbone."
+        )
+    return larger[-1], final

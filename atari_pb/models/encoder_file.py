@@ -1,9 +1,9 @@
 """The encoder file: a backbone's weights, how to build it, and what made it."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,14 +11,31 @@ from torch import Tensor, nn
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError
 from atari_pb.files import Header
-from atari_pb.models.adapters import OwnNetwork, TimmNetwork
+from atari_pb.models.adapters import TIMM_WEIGHTS, OwnNetwork, TimmNetwork
 from atari_pb.models.authors_checkpoint import read_authors_backbone
 from atari_pb.models.backbones import build_backbone
 from atari_pb.models.tensor_file import load_tensors, save_tensors
+from atari_pb.specs.code import split_reference
 from atari_pb.specs.task import Observations
 from atari_pb.suites import DEFAULT_OBSERVATIONS
 
 FORMAT_VERSION = 2
+_RECIPE = ("backbone", "observations", "arguments", "code", "sizes")
+
+Code = Path | str | nn.Module | Callable[..., nn.Module]
+"""What builds a user's network: the file with its function, that function, or such a module."""
+
+
+class Encoder(NamedTuple):
+    """A network, and the header of its file."""
+
+    network: nn.Module
+    header: Header
+
+
+def recipe_in(header: Header) -> Header:
+    """The part that says how the network is built, which passes on to whatever is trained from it."""
+    return {key: header[key] for key in _RECIPE if key in header}
 
 
 def save_encoder(
@@ -44,18 +61,20 @@ def read_encoder(path: Path) -> tuple[dict[str, Tensor], Header]:
     return load_tensors(path, "encoder", FORMAT_VERSION)
 
 
-def new_network(path: Path, header: Header, code: Path | str | nn.Module | None) -> nn.Module:
+def new_network(path: Path, header: Header, code: Code | None) -> nn.Module:
     """The encoder's network, before its weights are loaded."""
-    backbone, observations = header["backbone"], observations_of(header)
+    backbone, observations, arguments = header["backbone"], observations_of(header), header.get("arguments", {})
     kind, _, name = backbone.partition(":")
     if kind == "timm":
-        return TimmNetwork(name, observations, pretrained=False)
+        return TimmNetwork(name, observations, **{key: arguments[key] for key in arguments if key not in TIMM_WEIGHTS})
     if kind == "function":
         if code is None:  # its source is in the file, but opening a file never runs code
             raise UserError(f"{path} was built by {name}() in your own code. Pass code=FILE, or the module itself.")
         if isinstance(code, nn.Module):
             return OwnNetwork(copy.deepcopy(code).cpu().float(), observations, type(code).__name__)
-        return OwnNetwork.from_function(Path(code), name, observations)
+        if callable(code):
+            return OwnNetwork.built_by(code, observations, arguments, name)
+        return OwnNetwork.from_function(split_reference(str(code))[0], name, observations, arguments)
     if backbone not in BACKBONES:
         raise UserError(f"{path} holds a {backbone}, which this release does not know. Upgrade atari-pb.")
     return build_backbone(backbone, observations)
@@ -69,7 +88,7 @@ def with_weights(network: nn.Module, weights: Mapping[str, Tensor], path: Path) 
     return network.eval()
 
 
-def load_encoder(path: Path | str, code: Path | str | nn.Module | None = None) -> nn.Module:
+def load_encoder(path: Path | str, code: Code | None = None) -> nn.Module:
     """A module from float observations in [0, 1] to a feature map (N, C, H, W), on the CPU.
 
     Reads this project's encoder files and the authors' `.pth`. An encoder that a function built needs `code`,

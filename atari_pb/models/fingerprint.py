@@ -1,5 +1,6 @@
 """Telling whether a user's function still builds the network that an encoder file was made from."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +10,14 @@ from torch import Tensor, nn
 
 from atari_pb.errors import UserError
 from atari_pb.files import Header, package_versions
-from atari_pb.models.encoder_file import new_network, observations_of, with_weights
+from atari_pb.models.backbones import evaluating
+from atari_pb.models.encoder_file import (
+    new_network,
+    observations_of,
+    recipe_in,
+    save_encoder,
+    with_weights,
+)
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.seeding import stream
 from atari_pb.specs.task import Observations
@@ -20,12 +28,30 @@ def fingerprint(network: nn.Module, observations: Observations) -> list[float]:
     """A few projections of its output for a fixed input. They cover what its `state_dict` leaves out."""
     rng = stream("fingerprint")
     seed_torch("fingerprint")
-    output = network(torch.from_numpy(rng.random((1, *observations.shape), np.float32))).flatten().double().numpy()
+    with evaluating(network):
+        output = network.forward(torch.from_numpy(rng.random((1, *observations.shape), np.float32)))
+    output = output.flatten().double().numpy()
     return [float(output @ rng.standard_normal(len(output))) for _ in range(8)]
 
 
-def seeded_network(path: Path, header: Header, code: Path | None) -> nn.Module:
-    seed_torch("foreign encoder")
+def save_network(path: Path, network: nn.Module, recipe: Header, **details: object) -> None:
+    """As an encoder file. `recipe` may be the whole header of the encoder that it started as."""
+    rest, observations = recipe_in(recipe), observations_of(recipe)
+    backbone, _ = rest.pop("backbone"), rest.pop("observations", None)
+    if backbone.startswith("function:"):
+        on_cpu = network if all(weight.is_cpu for weight in network.parameters()) else copy.deepcopy(network).cpu()
+        with torch.random.fork_rng(devices=[]):
+            details["fingerprint"] = fingerprint(on_cpu, observations)
+    save_encoder(path, network.state_dict(), backbone, observations, **rest, **details)
+
+
+def seed_import(seed: int | None) -> None:
+    """A backbone to train has a seed. An encoder to score has none."""
+    seed_torch(*(["foreign encoder"] if seed is None else ["initial weights", seed]))
+
+
+def _seeded_network(path: Path, header: Header, code: Path | None) -> nn.Module:
+    seed_import(header["settings"].get("seed"))
     return new_network(path, header, code)
 
 
@@ -37,22 +63,24 @@ def _same(one: Mapping[str, Tensor], other: Mapping[str, Tensor]) -> bool:
     )
 
 
-def checked_network(path: Path, header: Header, weights: Mapping[str, Tensor], code: Path | None) -> nn.Module:
-    network = seeded_network(path, header, code)
-    if not header["backbone"].startswith("function:"):
-        return with_weights(network, weights, path)
-    # Weights that a function draws anew each time, or under another torch, are no change: the stored ones count.
-    comparable, built = header["versions"].get("torch") == package_versions()["torch"], network.state_dict()
-    if comparable and not _same(built, weights) and _same(built, seeded_network(path, header, code).state_dict()):
-        raise UserError(
-            f"{code} now gives other weights than {path} was made from, so something that it loads has changed. "
-            "Put that back, or give the function another name to score the new weights."
-        )
-    network = with_weights(network, weights, path)
+def check_fingerprint(network: nn.Module, header: Header, path: Path, code: Path | None) -> None:
     known = header.get("fingerprint")
     if known and not np.allclose(fingerprint(network, observations_of(header)), known, 0, 1e-3 * np.abs(known).max()):
         raise UserError(
             f"{code} gives other features than when {path} was made, though its weights are the same. "
-            "Make every tensor that it draws or loads a parameter or a buffer."
+            "Keep its code as it was, and make every tensor that it draws or loads a parameter or a buffer."
         )
+
+
+def checked_network(path: Path, header: Header, weights: Mapping[str, Tensor], code: Path | None) -> nn.Module:
+    network = _seeded_network(path, header, code)
+    # Weights that a function draws anew each time, or under another torch, are no change: the stored ones count.
+    if header["settings"].get("kind") == "function" and header["versions"].get("torch") == package_versions()["torch"]:
+        built = network.state_dict()
+        if not _same(built, weights) and _same(built, _seeded_network(path, header, code).state_dict()):
+            raise UserError(
+                f"{code} now gives other weights than {path} was made from, so something that it loads has changed. "
+                "Put that back, or give the function another name to score the new weights."
+            )
+    check_fingerprint(with_weights(network, weights, path), header, path, code)
     return network

@@ -4,7 +4,7 @@ from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window
 from atari_pb.models.backbones import local_and_final
 from atari_pb.models.precision import full_precision
-from atari_pb.objectives.base import Loss, Objective, Parts, Targets
+from atari_pb.objectives.base import Loss, Objective, Parts, Targets, WholeBatchObjective
 from atari_pb.objectives.losses import classify, info_nce
 from atari_pb.suites.atari.games import MAX_ACTIONS
 
@@ -15,6 +15,7 @@ __all__ = [
     "Objective",
     "Parts",
     "Targets",
+    "WholeBatchObjective",
     "Window",
     "classify",
     "full_precision",

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from atari_pb.data.batch import Batch, GameIndex
 from atari_pb.data.windows import Window
 from atari_pb.errors import UserError
-from atari_pb.models.backbones import feature_shape, local_and_final
+from atari_pb.models.backbones import evaluating, feature_shape, local_and_final
 from atari_pb.models.necks import build_neck
 from atari_pb.models.per_game import PerGameLinear
 from atari_pb.specs.protocol import Model
@@ -63,7 +63,8 @@ class Parts:
     @torch.no_grad()
     def local_shape(self) -> tuple[int, ...]:
         """(channels, height, width) of the local features that `local_and_final` gives."""
-        return tuple(local_and_final(self.backbone, torch.zeros(1, *self.observations.shape))[0].shape[1:])
+        with evaluating(self.backbone):
+            return tuple(local_and_final(self.backbone, torch.zeros(1, *self.observations.shape))[0].shape[1:])
 
     def encoder(self) -> Encoder:
         return Encoder(self.backbone, build_neck(len(self.games), self.feature_shape, self.model))
@@ -137,5 +138,20 @@ class Objective(nn.Module):
         """Each group is `{"params": ...}`, and may add `lr_scale` or `weight_decay`."""
         return [{"params": self.parameters()}]
 
-    def forward(self, batch: Batch, targets: Targets) -> Loss:
+    def forward(self, batch: Batch, targets: Targets) -> Loss | dict[str, Tensor]:
         return self.loss(batch, targets)
+
+
+class WholeBatchObjective(Objective):
+    """One whose gradient passes through every row of the batch. It has `embed` and `batch_loss` in place of `loss`."""
+
+    def embed(self, batch: Batch) -> dict[str, Tensor]:
+        """What the loss needs of each row. A row's entries must not depend on the other rows."""
+        raise UserError(f"{type(self).__name__} must define embed(self, batch).")
+
+    def batch_loss(self, embeddings: dict[str, Tensor], targets: Targets) -> Loss:
+        """The loss of the whole step, from what `embed` and `targets` gave for all its rows, and metrics to log."""
+        raise UserError(f"{type(self).__name__} must define batch_loss(self, embeddings, targets).")
+
+    def forward(self, batch: Batch, targets: Targets) -> dict[str, Tensor]:
+        return self.embed(batch)

@@ -30,9 +30,12 @@ class MaskedAutoencoder(nn.Module):
     ) -> None:
         super().__init__()
         channels, rows, columns = parts.feature_shape
+        if rows * columns == 1:
+            raise UserError("Masking needs a spatial feature map, and this backbone's is pooled to 1 x 1.")
         if parts.observations.height % rows or parts.observations.width % columns:
             raise UserError(
-                f"A {rows} x {columns} feature map does not cut a stack of {parts.observations} into whole patches."
+                f"A {rows} x {columns} feature map does not cut a stack of {parts.observations} into whole patches. "
+                "Choose a backbone, or a size of its patches, whose map divides the frame."
             )
         width, games = parts.latent, len(parts.games)
         self.grid = (rows, columns)

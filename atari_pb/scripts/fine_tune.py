@@ -7,7 +7,7 @@ from atari_pb.suites import suite_of
 
 
 def main(job: Invocation) -> None:
-    from atari_pb.models.encoder_file import save_encoder
+    from atari_pb.models.fingerprint import save_network
     from atari_pb.scenarios.fine_tune import fine_tune
     from atari_pb.scenarios.policy_file import save_policy, sizes
     from atari_pb.scenarios.run_file import write_run
@@ -17,8 +17,7 @@ def main(job: Invocation) -> None:
     result = fine_tune(spec, backbone, slices, workspace, encoder)
     policy, game = result.policy, spec.emulator.game
     if scenario.leaves_encoder and spec.trains_backbone:
-        path, weights = trained_encoder_path(job.output), policy.backbone.state_dict()
-        save_encoder(path, weights, encoder["backbone"], policy.observations, settings=job.settings)
+        save_network(trained_encoder_path(job.output), policy.backbone, encoder, settings=job.settings)
     if workspace.compute.keep_policies:
         save_policy(policy_path(job.output), spec, policy)
     write_run(

@@ -1,40 +1,37 @@
 """Turn a user's weights, function or timm model into an encoder file."""
 
-from atari_pb.errors import UserError
-from atari_pb.files import sha256_of
+from atari_pb.files import Header, sha256_of
+from atari_pb.progress import log
 from atari_pb.scripts.job import Invocation, run
 from atari_pb.scripts.watching import files_read
 from atari_pb.specs.jobs import ForeignSpec
-from atari_pb.suites import DEFAULT_OBSERVATIONS
 
 
 def main(job: Invocation) -> None:
-    from atari_pb.models.adapters import TimmNetwork
-    from atari_pb.models.encoder_file import new_network, observations_of, read_encoder, save_encoder, with_weights
-    from atari_pb.models.fingerprint import fingerprint, seeded_network
-    from atari_pb.models.torch_seed import seed_torch
+    from atari_pb.models.encoder_file import observations_of
+    from atari_pb.models.fingerprint import save_network
+    from atari_pb.models.importing import imported, measured
 
-    spec, file = job.spec(ForeignSpec), job.extras.file
-    backbone, observations = f"{spec.kind}:{spec.name}", spec.observations or DEFAULT_OBSERVATIONS
-    details: dict[str, object] = {}
-    if file is None:
-        seed_torch("foreign encoder")
-        weights = TimmNetwork(spec.name, observations, pretrained=True).state_dict()
-    elif spec.kind == "function":
-        source = job.unchanged_source(spec.content)
-        with files_read(file) as loaded:
-            network = seeded_network(file, {"backbone": backbone, "observations": observations.model_dump()}, file)
-        weights = network.state_dict()
-        details = {"source": source, "loaded": loaded, "fingerprint": fingerprint(network, observations)}
+    spec, weights, code = job.spec(ForeignSpec), job.extras.file, job.extras.code
+    details: Header = {}
+    if known := spec.content if spec.kind == "function" else spec.code:
+        details["source"] = job.unchanged_source(known, code)
+    if code and not weights:
+        with files_read(code) as details["loaded"]:
+            network, recipe = imported(spec, None, code)
     else:
-        weights, header = read_encoder(file)
-        if sha256_of(file) != spec.content:
-            raise job.changed(file)
-        if observations_of(header) != observations:
-            raise UserError(f"{file} was made for observations of {observations_of(header)}, not of {observations}.")
-        backbone = header["backbone"]
-        with_weights(new_network(file, header, None), weights, file)
-    save_encoder(job.output, weights, backbone, observations, settings=job.settings, **details)
+        network, recipe = imported(spec, weights, code)
+    if weights and sha256_of(weights) != spec.content:
+        raise job.changed(weights)
+    # Time goes with the FLOP, which are worth counting for a network that is trained, and for one as large as timm's.
+    sizes = recipe.get("sizes") or measured(
+        network, observations_of(recipe), spec.seed is not None or spec.kind == "timm"
+    )
+    channels, *sides = sizes["features"]
+    log(f"{sizes['parameters']:,} weights give a feature map of {channels} x {sides[0]} x {sides[1]}")
+    if sides == [1, 1]:
+        log("warning: its output is pooled to one vector, so the neck and Eigen-CAM see no positions")
+    save_network(job.output, network, recipe | {"sizes": sizes}, settings=job.settings, **details)
 
 
 if __name__ == "__main__":

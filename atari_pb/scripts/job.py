@@ -26,9 +26,8 @@ from atari_pb.study.gpus import claim_gpus
 from atari_pb.study.jobs import side_path
 
 if TYPE_CHECKING:
-    from torch import nn
-
     from atari_pb.data.slice_file import Slice
+    from atari_pb.models.encoder_file import Encoder
     from atari_pb.training.devices import Hardware
     from atari_pb.training.workspace import Workspace
 
@@ -58,8 +57,7 @@ class Invocation:
         """A job may wait for days, and must not put the result of other code or weights under this name."""
         return UserError(f"{file} has changed since the workflow started. Start the workflow again.")
 
-    def unchanged_source(self, expected_hash: str) -> str:
-        file = self.extras.file
+    def unchanged_source(self, expected_hash: str, file: Path | None) -> str:
         assert file is not None
         if code_hash(file) != expected_hash:
             raise self.changed(f"{file}, or a module that it imports,")
@@ -73,18 +71,18 @@ class Invocation:
             check_name_fits(piece.path, piece.header.get("settings"), (*SLICE_SPECS, *DATASET_SLICE_SPECS))
         return slices
 
-    def encoder(self) -> tuple["nn.Module", Header]:
-        from atari_pb.models.encoder_file import read_encoder
+    def encoder(self, role: str = "encoder") -> "Encoder":
+        from atari_pb.models.encoder_file import Encoder, read_encoder
         from atari_pb.models.fingerprint import checked_network
 
-        (path,) = self.inputs["encoder"]
+        (path,) = self.inputs[role]
         weights, header = read_encoder(path)
         check_name_fits(path, header.get("settings"), ENCODER_SPECS)
         if header["backbone"].startswith("function:"):
-            self.unchanged_source(header["settings"]["content"])
-            if hashes_now(loaded := header.get("loaded", {})) != loaded:
-                raise self.changed(" or ".join(loaded))
-        return checked_network(path, header, weights, self.extras.file), header
+            self.unchanged_source(header.get("code") or header["settings"]["content"], self.extras.code)
+        if "kind" in header["settings"] and hashes_now(loaded := header.get("loaded", {})) != loaded:
+            raise self.changed(" or ".join(loaded))
+        return Encoder(checked_network(path, header, weights, self.extras.code), header)
 
     def workspace(self, hardware: "Hardware | None" = None) -> "Workspace":
         """This also sets what holds for the whole process."""

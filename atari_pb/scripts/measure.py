@@ -13,8 +13,10 @@ def main(job: Invocation) -> None:
     for path in job.inputs.get("agent", ()):
         from atari_pb.scenarios.rainbow.agent_file import load_agent_policy
 
-        check_name_fits(path, read_tensor_header(path).get("settings"), [AgentSpec])
-        agent = load_agent_policy(path, job.workspace().hardware, spec.emulator)
+        check_name_fits(path, (header := read_tensor_header(path)).get("settings"), [AgentSpec])
+        if "code" in header:
+            job.unchanged_source(header["code"], job.extras.code)
+        agent = load_agent_policy(path, job.workspace().hardware, spec.emulator, job.extras.code)
     episodes, details = measure(spec, job.site.roms, agent)
     write_run(job.output, episodes, **details)
 

@@ -29,11 +29,12 @@ def train(job: Invocation) -> None:
     from atari_pb.training.processes import join_processes
 
     spec, file, slices = job.spec(EncoderSpec), job.extras.file, job.slices()
+    start = job.encoder("start") if spec.start else None
     own: Header = {"source": None}
     if file and spec.code:
-        source = job.unchanged_source(spec.code)
+        source = job.unchanged_source(spec.code, file)
         with files_read(file) as loaded:
-            build_objective(spec, sorted({piece.game for piece in slices}), file)
+            build_objective(spec, sorted({piece.game for piece in slices}), file, start.network if start else None)
         own = {"source": source, "loaded": loaded}
     keep = {
         epoch: partial(Pretrained.save, path=_kept_path(job, name), **own) for name, epoch in job.extras.keep.items()
@@ -46,6 +47,7 @@ def train(job: Invocation) -> None:
             workspace,
             held_out=job.slices("held_out"),
             file=file,
+            start=start,
             checks=job.extras.checks,
             keep=keep,
             processes=processes,

@@ -7,7 +7,8 @@ from atari_pb.scripts.job import Invocation, run
 def main(job: Invocation) -> None:
     from atari_pb.scenarios.rainbow.agent_file import train_agent
 
-    train_agent(job.spec(AgentSpec), job.output, workspace := job.workspace())
+    spec, workspace = job.spec(AgentSpec), job.workspace()
+    train_agent(spec, job.output, workspace, job.encoder("start") if spec.start else None)
     workspace.resume().discard()
 
 

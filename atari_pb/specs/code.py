@@ -16,6 +16,12 @@ from atari_pb.specs.jobs import digest
 _INSTALLED = (Path(sysconfig.get_path("stdlib")), Path(__file__).resolve().parents[1])
 
 
+def split_reference(reference: str) -> tuple[Path, str]:
+    """`file.py:name`, or the file alone."""
+    file, _, name = reference.rpartition(":")
+    return (Path(file).expanduser(), name) if file.endswith(".py") else (Path(reference).expanduser(), "")
+
+
 def parse(path: Path) -> ast.Module:
     if not path.is_file():
         raise UserError(f"There is no Python file at {path}.")

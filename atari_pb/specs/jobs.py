@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from atari_pb.errors import UserError
 from atari_pb.specs.fields import Section
-from atari_pb.specs.protocol import Augmentation, Model, Play, Pretraining
+from atari_pb.specs.protocol import Arguments, Augmentation, Model, Play, Pretraining
 from atari_pb.specs.task import Observations
 
 # Raise a number when a fix changes what a step or an objective produces. Whatever is absent is at revision 1.
@@ -134,6 +134,11 @@ class ForeignSpec(Spec):
     observations: Observations | None = None
     loaded: str | None = None
     """The hash of the files that the function reads, once they differ from those that it first read."""
+    arguments: Arguments = {}  # noqa: RUF012
+    seed: int | None = None
+    """Of the first weights of a backbone that is to be trained."""
+    code: str | None = None
+    """The hash of the code that builds the network of a file of weights, where that is a user's function."""
 
 
 class EncoderSpec(Spec):
@@ -149,6 +154,14 @@ class EncoderSpec(Spec):
     training: Pretraining
     seed: int
     data: str
+    start: str | None = None
+    """The imported encoder that it starts from, where the backbone is a user's own."""
+
+
+class TrialSpec(Spec):
+    step = "try_backbone"
+    encoder: EncoderSpec
+    games: tuple[str, ...]
 
 
 class RunSpec(Spec):

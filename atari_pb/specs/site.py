@@ -54,7 +54,9 @@ class Extras(Section):
     """What some scripts need beyond their spec, and their result does not depend on."""
 
     file: Path | None = None
-    """The user's objective, function or weights."""
+    """The user's objective or weights."""
+    code: Path | None = None
+    """The file with the user's function that builds the backbone."""
     scenario: str = ""
     checks: int = 1
     keep: dict[str, float] = {}  # noqa: RUF012

@@ -10,9 +10,15 @@ TRAINED_BYTES = 3 * WEIGHT_BYTES
 """A weight and Adam's two averages."""
 
 
+class MeasuredModel(Model):
+    """For planning, once a user's network has been imported. A spec keeps only the fields of `Model`."""
+
+    sizes: Backbone
+
+
 def backbone_of(model: Model) -> Backbone:
-    """A user's own encoder counts as the study's backbone."""
-    return BACKBONES[model.backbone]
+    """Until it is measured, a user's encoder counts as the study's backbone, and a user's backbone as ResNet-50."""
+    return model.sizes if isinstance(model, MeasuredModel) else BACKBONES.get(model.backbone, BACKBONES["resnet50"])
 
 
 def head_parameters(model: Model, outputs: int, games: int = 1) -> int:

@@ -62,8 +62,10 @@ def validated(kind: type[ModelT], values: Any, where: str = "") -> ModelT:
 
 
 def merged(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:
-    """Maps are merged key by key; anything else is replaced."""
+    """Maps are merged key by key; anything else is replaced. `arguments` stay with the network that they are for."""
     result = dict(base)
+    if any(key in base and overlay.get(key, base[key]) != base[key] for key in ("backbone", "encoder")):
+        result.pop("arguments", None)
     for key, value in overlay.items():
         below = result.get(str(key))
         result[str(key)] = (

@@ -9,11 +9,12 @@ from atari_pb.errors import UserError
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.specs.fields import Section
-from atari_pb.specs.jobs import EncoderSpec, UntrainedSpec
+from atari_pb.specs.jobs import EncoderSpec, ProbeSpec, Spec, TrialSpec, UntrainedSpec
 from atari_pb.specs.site import Extras
 from atari_pb.specs.task import Observations
 from atari_pb.study.data_jobs import DataJobs, Task
 from atari_pb.study.encoder_names import named
+from atari_pb.study.imports import identity
 from atari_pb.study.jobs import Job, names_digest
 from atari_pb.study.methods import Method, resolve_methods, spelt_right
 from atari_pb.study.pretraining_data import PretrainingData
@@ -73,16 +74,20 @@ class Arm:
             self._encoders[key] = self._data.table.add(self._encoder(method, seed, observations))
         return self._encoders[key]
 
-    def _encoder(self, method: Method, seed: int, observations: Observations) -> Job:
-        folder = self._data.site.results / "encoders"
-        unusual = None if observations == DEFAULT_OBSERVATIONS else observations
+    def start(self, method: Method, seed: int, observations: Observations) -> Job | None:
+        """The job that imports the user's encoder or backbone, if the method has one."""
+        imports = self._data.imports
         if method.foreign:
-            foreign = method.foreign.model_copy(update={"observations": unusual})
-            foreign, path = named(foreign, method, folder)
-            return Job("import_encoder", path, foreign, extras=Extras(file=method.file))
+            return imports.job(*method.foreign, method.stem, observations)
+        where = "model" if method.model == self.settings.model else f"method_settings.{method.entry}.model"
+        return imports.backbone(method.model, seed, observations, where)
+
+    def _encoder(self, method: Method, seed: int, observations: Observations) -> Job:
+        folder, start = self._data.site.results / "encoders", self.start(method, seed, observations)
         if not method.objective:
+            unusual = None if observations == DEFAULT_OBSERVATIONS else observations
             untrained = UntrainedSpec(backbone=method.model.backbone, seed=seed, observations=unusual)
-            return Job("initialise", folder / f"random-{untrained.suffix()}.safetensors", untrained)
+            return start or Job("initialise", folder / f"random-{untrained.suffix()}.safetensors", untrained)
         games = self.pretraining.games_of(method)
         if other := next((game for game in games if TASKS[game].observations != observations), None):
             raise UserError(
@@ -92,7 +97,13 @@ class Arm:
 
         def spec_of(method: Method) -> tuple[EncoderSpec, Path]:
             spec = method.encoder_spec(self.settings.augmentation, seed, names_digest(self.pretraining.slices(method)))
-            return named(spec, method, folder)
+            if start:
+                spec = spec.model_copy(
+                    update={"model": self._data.imports.model(method.model, start), "start": identity(start)}
+                )
+            return named(
+                spec, lambda spec: folder / f"{method.stem}-{spec.suffix(method.stem)}.safetensors", bool(method.file)
+            )
 
         spec, path = spec_of(method)
         inputs = {"slices": self.pretraining.slices(method), "held_out": self.pretraining.held_out(method)}
@@ -100,9 +111,30 @@ class Arm:
             inputs["full_run"] = (self.encoder(method.kept_from, seed, observations),)
         kept = (spec_of(other) for other in self.methods if other.kept_from is method)
         keep = {other_path.name: other.training.stop_epoch or 0.0 for other, other_path in kept}
-        return Job(
-            "pretrain", path, spec, inputs, Extras(file=method.file, checks=self.settings.pretrain.checks, keep=keep)
-        )
+        extras = Extras(file=method.file, code=method.network_code, checks=self.settings.pretrain.checks, keep=keep)
+        if start:
+            inputs["start"] = (start,)
+            inputs["trial"] = () if method.kept_from else (self._trial(method, spec, start),)
+        return Job("pretrain", path, spec, inputs, extras)
+
+    def _trial(self, method: Method, encoder: EncoderSpec, start: Job) -> Job:
+        spec, jobs = TrialSpec(encoder=encoder, games=tuple(sorted(self.pretraining.games))), self.settings.jobs
+        path = self._data.site.results / "trials" / f"{method.stem}-{spec.suffix()}.json"
+        processes = jobs.gpus_per_pretraining * jobs.nodes_per_pretraining
+        extras = Extras(file=method.file, code=method.network_code, processes=processes)
+        return self._data.table.add(Job("try_backbone", path, spec, {"start": (start,)}, extras))
+
+    def _reading(self, method: Method, encoder: Job, rule: str, path: Path, spec: Spec, slices: tuple[Job, ...]) -> Job:
+        """A job that works with the encoder."""
+        inputs = {"encoder": (encoder,)} | ({"slices": slices} if slices else {})
+        extras = Extras(code=method.network_code, scenario=rule if rule in SCENARIOS else "")
+        path = self._data.imports.path(path) if method.foreign else path
+        return self._data.table.add(Job(rule, path, spec, inputs, extras))
+
+    def probe(self, method: Method, encoder: Job, slices: tuple[Job, ...]) -> Job:
+        spec = ProbeSpec(encoder=identity(encoder), data=names_digest(slices), rows=self.settings.report.probe_rows)
+        path = self._data.site.results / "probes" / f"{method.stem}-{spec.suffix()}.json"
+        return self._reading(method, encoder, "probe", path, spec, slices)
 
     def run(self, name: str, method: Method, task: Task, seed: int, pretrain_seed: int, **own: Section | None) -> Run:
         """Of the scenario `name`. `own` replaces fields of the run's spec."""
@@ -110,26 +142,24 @@ class Arm:
         if not isinstance(task.spec.actions, scenario.actions):
             kind = type(task.spec.actions).__name__.lower()
             raise UserError(f"{name} cannot learn {task.game}, whose actions are a {kind}. Choose another scenario.")
-        inputs: dict[str, tuple[Job, ...]] = {"encoder": (encoder,)}
+        start = encoder if encoder.rule == "import_encoder" else encoder.inputs.get("start", [None])[0]
         fields = {
             "emulator": self._data.emulator(task),
-            "encoder": encoder.name,
+            "encoder": identity(encoder),
             "frozen": method.frozen,
-            "model": method.model,
+            "model": self._data.imports.model(method.model, start),
             "play": self.settings.play,
             "seed": seed,
             **self._sections[name, method.frozen],
             **own,
         }
-        if scenario.needs_demonstrations:
-            inputs["slices"] = self.demonstrations(task)
-            fields["data"] = names_digest(inputs["slices"])
+        slices = self.demonstrations(task) if scenario.needs_demonstrations else ()
+        if slices:
+            fields["data"] = names_digest(slices)
         spec = scenario.spec.model_validate(fields)
         file = f"{method.stem}{'' if method.frozen else '-unfrozen'}-seed{seed}-{spec.suffix()}.json"
         path = self._data.site.results.joinpath("runs", name, task.name, file)
-        job = self._data.table.add(
-            Job(name, path, spec, inputs, Extras(file=method.file if method.foreign else None, scenario=name))
-        )
+        job = self._reading(method, encoder, name, path, spec, slices)
         seen = task.game in self.pretraining.games_of(method) if method.objective else None
         return Run(name, self.name, method, task, seed, pretrain_seed, job, seen)
 
@@ -141,5 +171,7 @@ class Arm:
             self.run(scenario, method, task, seed, pretrain_seed)
             for scenario, method in product(scenarios, self.methods)
             if scenario in self.settings.scenarios and (named is None or method.entry in named)
-            for task, pretrain_seed, seed in product(tasks, seeds[:1] if method.foreign else seeds, self.settings.seeds)
+            for task, pretrain_seed, seed in product(
+                tasks, seeds if method.follows_seed else seeds[:1], self.settings.seeds
+            )
         ]

@@ -101,7 +101,8 @@ def _frozen(
     arm.methods = [_for_its_updates(method, arm) for method in arm.methods if not method.kept_from]
     if backbone:
         arm.methods = [
-            replace(each, model=each.model.model_copy(update={"backbone": backbone})) for each in arm.methods
+            replace(each, model=each.model.model_copy(update={"backbone": backbone, "arguments": {}}))
+            for each in arm.methods
         ]
     return arm.runs(("online_ppo",), tuple(entries), tasks)
 

@@ -19,9 +19,10 @@ from atari_pb.specs.jobs import (
     TeacherSpec,
 )
 from atari_pb.specs.protocol import Play
-from atari_pb.specs.site import Site
+from atari_pb.specs.site import Extras, Site
 from atari_pb.specs.task import TaskSpec
 from atari_pb.specs.validation import narrowed, overridden
+from atari_pb.study.imports import Imports, identity
 from atari_pb.study.jobs import Job, JobTable, slice_stem
 from atari_pb.study.settings import Settings
 from atari_pb.suites import TASKS, suite_of
@@ -71,6 +72,10 @@ class Normaliser:
     references: tuple[Job, ...] = ()
 
 
+def _code_of(network: Job | None) -> Extras:
+    return Extras(code=network.extras.code if network else None)
+
+
 class DataJobs:
     def __init__(self, settings: Settings, site: Site, table: JobTable) -> None:
         self._settings, self.site, self.table = settings, site, table
@@ -85,6 +90,7 @@ class DataJobs:
             from atari_pb.study.local_data import LocalData  # loads NumPy, which planning otherwise does without
 
             self._local_data = LocalData(settings.data.sources, site)
+        self.imports = Imports(site, table)
         self.emulator = cache(self._emulator)
         self.slice = cache(self._slice)
         self.normaliser = cache(self._normaliser)
@@ -204,18 +210,20 @@ class DataJobs:
             rows, emulator = record.rows, self.emulator(task, "dopamine")
             log_from = tuple(number * record.steps_per_checkpoint for number in range(record.last_checkpoint + 1))
             rainbow = overridden(rainbow, {"steps": log_from[-1] + rows}, "record")
+        start = self.imports.backbone(self._expert_model, run, task.spec.observations, "expert.model")
         spec = AgentSpec(
             role=role,
             emulator=emulator,
             run=run,
-            model=self._expert_model,
+            model=self.imports.model(self._expert_model, start),
+            start=identity(start) if start else None,
             augmentation=settings.augmentation,
             rainbow=rainbow,
             log_from=log_from,
             rows=rows,
         )
         path = self.site.results / "agents" / task.name / f"{role}-run{run}-{spec.suffix()}.safetensors"
-        return self.table.add(Job("train_agent", path, spec))
+        return self.table.add(Job("train_agent", path, spec, {"start": (start,)} if start else {}, _code_of(start)))
 
     def reference(
         self,
@@ -231,7 +239,7 @@ class DataJobs:
             agent=agent.name if agent else None,
         )
         path = self.site.results / "references" / task.name / f"{policy}-{spec.suffix()}.json"
-        return self.table.add(Job("measure", path, spec, {"agent": (agent,)} if agent else {}))
+        return self.table.add(Job("measure", path, spec, {"agent": (agent,)} if agent else {}, _code_of(agent)))
 
     def held_actions(self, task: Task) -> Job | None:
         episodes = self._settings.report.held_action_episodes

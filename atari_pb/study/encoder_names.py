@@ -1,5 +1,6 @@
 """An encoder's name follows the files that a user's code read while it was built, such as a checkpoint."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -7,17 +8,16 @@ from atari_pb.errors import UserError
 from atari_pb.files import read_tensor_header
 from atari_pb.specs.code import hashes_now
 from atari_pb.specs.jobs import EncoderSpec, ForeignSpec, digest
-from atari_pb.study.methods import Method
 
 SpecT = TypeVar("SpecT", EncoderSpec, ForeignSpec)
 
 
-def named(spec: SpecT, method: Method, folder: Path) -> tuple[SpecT, Path]:
+def named(spec: SpecT, path_of: Callable[[SpecT], Path], runs_code: bool) -> tuple[SpecT, Path]:
     """Those files are known only from a first encoder's header. Where they have changed since, it is another one."""
     tried = set()
-    while (path := folder / f"{method.stem}-{spec.suffix(method.stem)}.safetensors") not in tried:
+    while (path := path_of(spec)) not in tried:
         tried.add(path)
-        loaded = read_tensor_header(path).get("loaded", {}) if method.file and path.exists() else {}
+        loaded = read_tensor_header(path).get("loaded", {}) if runs_code and path.exists() else {}
         if (now := hashes_now(loaded)) == loaded:
             return spec, path
         spec = spec.model_copy(update={"loaded": digest(now)})

@@ -1,4 +1,6 @@
-"""The checks that come before any costly job: each game has a source, and there is a GPU."""
+"""The checks that come before any costly job: each game has a source, each objective can train its
+backbone, and there is a GPU.
+"""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -16,10 +18,18 @@ class Gates:
         self._study, self.target, self._finished = study, target, finished
 
     @cached_property
+    def _left(self) -> list[Job]:
+        return unfinished(self._study.jobs_for(self._study.runs), self._finished)
+
+    @cached_property
+    def trials_left(self) -> list[Job]:
+        return [job for job in self._left if job.rule == "try_backbone"]
+
+    @cached_property
     def downloads_left(self) -> dict[str, list[tuple[int, ...]]]:
         """By game: a run, and the checkpoints to try for it."""
         needs: dict[str, set[tuple[int, ...]]] = {}
-        for job in unfinished(self._study.jobs_for(self._study.runs), self._finished):
+        for job in self._left:
             if job.rule == "download" and not job.extras.dataset and isinstance(spec := job.spec, DownloadSpec):
                 needs.setdefault(spec.game, set()).add((spec.run, *spec.checkpoints))
         return {game: sorted(files) for game, files in needs.items()}

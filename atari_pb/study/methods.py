@@ -1,16 +1,17 @@
 """From the names in `methods` and the map of their settings, to what each method is."""
 
-import itertools
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
+from pydantic import BeforeValidator
+
+from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.catalogue.methods import BUILT_IN, DATA_TYPES
 from atari_pb.errors import UserError, unknown_name
-from atari_pb.files import sha256_of
-from atari_pb.specs.code import code_hash
+from atari_pb.specs.code import code_hash, split_reference
 from atari_pb.specs.fields import (
     DIVIDES_LATENT,
     AtLeastOne,
@@ -24,10 +25,12 @@ from atari_pb.specs.fields import (
     one_of,
 )
 from atari_pb.specs.jobs import EncoderSpec, ForeignSpec
-from atari_pb.specs.protocol import Augmentation, Model, Pretraining
+from atari_pb.specs.protocol import Arguments, Augmentation, Model, Pretraining
 from atari_pb.specs.validation import SettingError, merged, narrowed, overridden, validated
+from atari_pb.study.own_networks import Reference
 from atari_pb.study.settings import Settings
 from atari_pb.study.signatures import built_in_signature, read_signature
+from atari_pb.study.sweeps import Point, described, flat_sweep, nested, points
 
 MOST_METHODS, _LONGEST_CHAIN = 2000, 100
 
@@ -44,7 +47,20 @@ class Entry(Section):
     dataset: Maybe[Name] = None
     model: Table[Any] = {}  # noqa: RUF012
     keep_epochs: Several[Duration] = ()
-    sweep: Table[AtLeastOne[Any]] = {}  # noqa: RUF012
+    sweep: Annotated[Table[AtLeastOne[Any]], BeforeValidator(flat_sweep)] = {}  # noqa: RUF012
+
+
+class EncoderEntry(Section):
+    """Beside `encoder` alone, so that an objective may have a setting of this name."""
+
+    arguments: Arguments = {}  # noqa: RUF012
+
+
+class Foreign(NamedTuple):
+    """An encoder that is scored as it comes."""
+
+    reference: Reference
+    spec: ForeignSpec
 
 
 @dataclass(frozen=True)
@@ -55,16 +71,16 @@ class Method:
     entry: str
     """The name in `methods` that it comes from. A sweep or kept epochs make several methods of one."""
     stem: str
-    """How its encoder's file name starts. Methods that share an encoder share this."""
+    """How the names of its files start. Methods that share a pre-trained encoder share this."""
     frozen: bool
     model: Model
     training: Pretraining
     options: dict[str, Any]
     objective: str | None = None
     file: Path | None = None
-    """A user's objective, function or weights."""
+    """A user's objective."""
     code: str | None = None
-    foreign: ForeignSpec | None = None
+    foreign: Foreign | None = None
     dataset: str | None = None
     """In place of `pretrain.dataset`."""
     kept_from: "Method | None" = None
@@ -73,7 +89,17 @@ class Method:
 
     @property
     def is_own(self) -> bool:
-        return self.file is not None or self.foreign is not None
+        return self.file is not None or self.foreign is not None or self.model.backbone not in BACKBONES
+
+    @property
+    def follows_seed(self) -> bool:
+        """Whether each of `pretrain.seeds` gives it another encoder."""
+        return bool(self.objective) or not (self.foreign or _starts_trained(self.model))
+
+    @property
+    def network_code(self) -> Path | None:
+        """The file that `load_encoder` needs for its encoder, if any."""
+        return (self.foreign.reference if self.foreign else _backbone(self.model)).code
 
     def encoder_spec(self, augmentation: Augmentation, seed: int = 0, data: str = "") -> EncoderSpec:
         # Only here, since a width that suits the methods which run need not suit the others.
@@ -110,23 +136,12 @@ def _inherited(settings: Settings, name: str, seen: tuple[str, ...] = ()) -> tup
     return root, merged({key: base[key] for key in base if key not in ("label", "keep_epochs", "sweep")}, values)
 
 
-def _split_reference(reference: str) -> tuple[Path, str]:
-    """`file.py:name`, or the file alone."""
-    file, _, name = reference.rpartition(":")
-    return (Path(file).expanduser(), name) if file.endswith(".py") else (Path(reference).expanduser(), "")
+def _backbone(model: Model) -> Reference:
+    return Reference(model.backbone, model.arguments)
 
 
-def _foreign(reference: str) -> tuple[ForeignSpec, Path | None]:
-    if reference.startswith(("timm:", "timm/")):
-        return ForeignSpec(kind="timm", name=reference[5:].removeprefix("timm/"), content=""), None
-    file, function = _split_reference(reference)
-    if file.suffix == ".py":
-        if not function:
-            raise UserError(f"Name the function that builds the encoder, as {file}:function.")
-        return ForeignSpec(kind="function", name=function, content=code_hash(file)), file
-    if not file.is_file():
-        raise UserError(f"There is no encoder at {file}.")
-    return ForeignSpec(kind="weights", name="", content=sha256_of(file)), file
+def _starts_trained(model: Model) -> bool:
+    return model.backbone not in BACKBONES and _backbone(model).starts_trained
 
 
 def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) -> Method:
@@ -151,12 +166,15 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
     if entry.objective and entry.encoder:
         raise UserError(f"{where} has both an objective and an encoder. Keep one.")
     if entry.encoder:
-        foreign, file = _foreign(entry.encoder)
-        method = replace(method, foreign=foreign, file=file, stem="foreign")
+        given = {"arguments": options.pop("arguments", {})}
+        reference = Reference(entry.encoder, validated(EncoderEntry, given, where).arguments)
+        if reference.weights and (code := _backbone(method.model).code):  # as it was set when the file was made
+            reference = Reference(reference.text, {"code": str(code), **reference.arguments})
+        method = replace(method, foreign=Foreign(reference, reference.spec(f"{where}.arguments", as_backbone=False)))
     elif entry.objective:
         if entry.objective in BUILT_IN:
             raise UserError(f"{where}: `objective` takes a Python file. Write `like: {entry.objective}` instead.")
-        file, class_name = _split_reference(entry.objective)
+        file, class_name = split_reference(entry.objective)
         signature = read_signature(file, class_name)
         stem = check_name(f"own_{signature.name.lower()}")
         method = replace(method, objective=signature.name, file=file, code=code_hash(file), stem=stem)
@@ -168,11 +186,16 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
         method = replace(method, objective=built_in.objective)
     else:
         method = replace(method, stem="random")
+        if _starts_trained(method.model):
+            label = "Initial weights" if name == "random" else method.label
+            method = replace(method, label=entry.label or label, data_type=entry.data_type or "other")
 
     known = list(signature.options.model_fields) if signature else []
     if stray := [key for key in options if key not in known]:
         hint = unknown_name("setting", stray[0], [*known, *Entry.model_fields, *Pretraining.model_fields])
         cure = "Put a space after the colon." if ":" in stray[0] else hint
+        if stray[0] == "arguments":
+            cure = "`arguments` go beside `encoder`, or under `model` beside `backbone`."
         raise SettingError(f"{where}.{stray[0]}", f"In {where}: {cure}")
     if signature is None:
         if loop or entry.keep_epochs:
@@ -197,20 +220,30 @@ def method_count(settings: Settings, name: str) -> int:
     return math.prod(map(len, entry.sweep.values())) * (1 + len(entry.keep_epochs))
 
 
+def _swept(values: dict[str, Any], point: Point) -> dict[str, Any]:
+    """An encoder has no settings but its arguments, so those need no prefix."""
+    if values.get("encoder") or "encoder" in point:
+        known = (*Entry.model_fields, *EncoderEntry.model_fields, *Pretraining.model_fields)
+        point = {key if key.partition(".")[0] in known else f"arguments.{key}": point[key] for key in point}
+    overlay = nested(point)
+    # Arguments that stand beside a sweep are for every network in it.
+    for given, swept in ((values, overlay), (values.get("model"), overlay.get("model"))):
+        if isinstance(given, dict) and isinstance(swept, dict) and "arguments" in given:
+            swept.update(merged({"arguments": given["arguments"]}, swept))
+    return merged(values, overlay)
+
+
 def _instances(settings: Settings, name: str) -> Iterator[Method]:
     root, values = _inherited(settings, name)
     entry = _entry(name, values)
-    for choice in itertools.product(*entry.sweep.values()):
-        point = dict(zip(entry.sweep, choice, strict=True))
-        method = _method(settings, name, root, merged(values, point))
+    for point in points(entry.sweep):
+        method = _method(settings, name, root, _swept(values, point))
         if point:
             resolved = method.training.model_dump() | method.options
-            shown = {key: _show(resolved.get(key, value)) for key, value in point.items()}
-            method = replace(
-                method,
-                name=check_name(name + "".join(f"_{key}{value}" for key, value in shown.items())),
-                label=f"{method.label} ({', '.join(f'{key} {value}' for key, value in shown.items())})",
-            )
+            ending, remark = described({key: resolved.get(key, value) for key, value in point.items()})
+            method = replace(method, name=check_name(name + ending), label=f"{method.label} ({remark})")
+        if method.foreign:
+            method = replace(method, stem=method.name)
         yield method
         last = min(method.training.epochs, method.training.stop_epoch or method.training.epochs)
         for epoch in entry.keep_epochs:
@@ -225,12 +258,6 @@ def _instances(settings: Settings, name: str) -> Iterator[Method]:
             )
 
 
-def _show(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return "-".join(map(_show, value))
-    return f"{value:g}" if isinstance(value, float) else str(value)
-
-
 def spelt_right(settings: Settings, name: str) -> str:
     if name not in settings.method_settings and name.lower() in BUILT_IN:
         return name.lower()
@@ -239,12 +266,19 @@ def spelt_right(settings: Settings, name: str) -> str:
 
 
 def _is_own(settings: Settings, name: str) -> bool:
-    return bool({"objective", "encoder"} & set(_inherited(settings, name)[1]))
+    values = _inherited(settings, name)[1]
+    return bool({"objective", "encoder"} & {*values, *_entry(name, values).sweep})
+
+
+def _has_own_backbone(settings: Settings, name: str) -> bool:
+    model = _entry(name, _inherited(settings, name)[1]).model
+    return "backbone" in model and str(model["backbone"]).strip().lower() not in BACKBONES
 
 
 def listed_methods(settings: Settings) -> list[str]:
     listed = [spelt_right(settings, name) for name in settings.methods]
-    if any(_is_own(settings, name) for name in listed):  # so that a change in the pipeline is not taken for a gain
+    # So that a change in the pipeline is not taken for a gain.
+    if any(_is_own(settings, name) or _has_own_backbone(settings, name) for name in listed):
         listed = [*(spelt_right(settings, name) for name in settings.baselines), *listed]
     return list(dict.fromkeys(listed))
 

@@ -160,7 +160,9 @@ class Planner:
 
     def source_gate(self, target: str) -> list[str]:
         gates = self._gates(target)
-        return [str(gates.probed_path)] if not self.remote and gates.downloads_left else []
+        return (
+            [] if self.remote else [str(gates.probed_path)] * bool(gates.downloads_left) + self.paths(gates.trials_left)
+        )
 
     @cached_property
     def _lacks_a_gpu(self) -> bool:

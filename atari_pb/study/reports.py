@@ -5,8 +5,7 @@ from pathlib import Path
 
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.specs.jobs import ProbeSpec, SampleSpec
-from atari_pb.specs.site import Extras
+from atari_pb.specs.jobs import SampleSpec
 from atari_pb.study.arm import Run
 from atari_pb.study.contents import outputs_of
 from atari_pb.study.jobs import Job, names_digest, side_path, unfinished
@@ -129,12 +128,6 @@ class Reports:
     @cached_property
     def probes(self) -> list[tuple[Method, Job]]:
         """One job per frozen encoder, over the demonstrations of every game to fine-tune on."""
-        study, probes = self.study, []
-        slices = tuple(job for task in study.tasks for job in study.main.demonstrations(task))
-        for method, encoder in self.frozen_encoders():
-            spec = ProbeSpec(encoder=encoder.name, data=names_digest(slices), rows=study.settings.report.probe_rows)
-            path = self.path("probes") / f"{method.stem}-{spec.suffix()}.json"
-            extras = Extras(file=method.file if method.foreign else None)
-            job = study.jobs.add(Job("probe", path, spec, {"encoder": (encoder,), "slices": slices}, extras))
-            probes.append((method, job))
-        return probes
+        main = self.study.main
+        slices = tuple(job for task in self.study.tasks for job in main.demonstrations(task))
+        return [(method, main.probe(method, encoder, slices)) for method, encoder in self.frozen_encoders()]

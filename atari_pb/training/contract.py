@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from torch import nn
 
-from atari_pb.models.encoder_file import load_encoder, save_encoder
+from atari_pb.models.encoder_file import Encoder, load_encoder
+from atari_pb.models.fingerprint import save_network
 from atari_pb.models.user_code import neighbours_importable
-from atari_pb.objectives.base import Targets
 from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.specs.site import Compute
 from atari_pb.suites.atari.trial import trial_slices
 from atari_pb.training.devices import Hardware
-from atari_pb.training.guards import SPLIT_ADVICE, Trial
+from atari_pb.training.guards import SPLIT_ADVICE, Trial, use_running_statistics
 from atari_pb.training.learner import Learner
 
 STEPS, BATCH_SIZE = 30, 16
@@ -44,11 +45,8 @@ def gradients(learner: Learner) -> dict[str, torch.Tensor]:
 
 @torch.no_grad()
 def _loss_on_first_batches(learner: Learner) -> float:
-    losses = []
-    for step in range(4):
-        for batch in (batches := learner.batches(learner.read(step), step, BATCH_SIZE, 0.0)):
-            losses.append(learner.objective.loss(batch, Targets(learner.targets(batches), batch.rows))[0])
-    return torch.cat(losses).mean().item()
+    batches = (learner.batches(learner.read(step), step, BATCH_SIZE, 0.0) for step in range(4))
+    return torch.stack(list(map(learner.mean_loss, batches))).mean().item()
 
 
 def _largest_difference(one: dict[str, torch.Tensor], other: dict[str, torch.Tensor]) -> float:
@@ -58,38 +56,53 @@ def _largest_difference(one: dict[str, torch.Tensor], other: dict[str, torch.Ten
     return max(((one[name] - other[name]).abs().max().item() for name in one), default=0.0) / (whole or 1.0)
 
 
-def check_objective(spec: EncoderSpec, file: Path | None = None, compute: Compute | None = None) -> list[Finding]:
+def check_objective(
+    spec: EncoderSpec,
+    file: Path | None = None,
+    compute: Compute | None = None,
+    start: Encoder | None = None,
+    code: Path | None = None,
+) -> list[Finding]:
+    """`start` is a user's backbone, and `code` the file that builds it."""
     compute = (compute or Compute(device="cpu")).model_copy(update={"precision": "fp32", "micro_batch": None})
     with neighbours_importable(file):
-        return list(_findings(trial_spec(spec), file, compute))
+        return list(_findings(trial_spec(spec), file, compute, start, code))
 
 
-def _findings(spec: EncoderSpec, file: Path | None, compute: Compute) -> Iterator[Finding]:
-    learner = Learner(spec, trial_slices(), Hardware(compute), file=file)
+def _splitting(learner: Learner, file: Path | None, network: nn.Module | None) -> Finding:
+    promise = "splitting the batch changes nothing"
+    if Trial(learner.spec, trial_slices(), file, network).mixes_rows():
+        return Finding(promise, False, f"a row's loss depends on the others; {SPLIT_ADVICE}")
+
+    def split_in(rows: int) -> dict[str, torch.Tensor]:
+        fresh = Learner(learner.spec, trial_slices(), learner.hardware, file=file, start=network)
+        use_running_statistics(fresh.objective)
+        fresh.objective.backbone.eval()  # its dropout draws other numbers for each split
+        fresh.micro_batch = rows * len(fresh.objective.window.stacks)
+        return gradients(fresh)
+
+    difference = _largest_difference(split_in(BATCH_SIZE), split_in(6))
+    advice = "; take random numbers from batch.random" * (difference >= 1e-2)
+    return Finding(promise, difference < 1e-2, f"gradients differ by {difference:.1g}{advice}")
+
+
+def _findings(
+    spec: EncoderSpec, file: Path | None, compute: Compute, start: Encoder | None, code: Path | None
+) -> Iterator[Finding]:
+    network = start.network if start else None
+    learner = Learner(spec, trial_slices(), Hardware(compute), file=file, start=network)
     objective = learner.objective
     names = {weight: name for name, weight in objective.named_parameters()}
 
-    whole = gradients(learner)
-    dead = [
-        names[weight]
-        for weight in objective.backbone.parameters()
-        if not whole.get(names[weight], torch.zeros(1)).any()
-    ]
-    yield Finding("gradients reach the backbone", not dead, f"none reaches {dead[0]}" if dead else "")
-    unused = [name for weight, name in names.items() if weight.requires_grad and name not in whole]
+    whole, backbone = gradients(learner), [names[weight] for weight in objective.backbone.parameters()]
+    dead = [name for name in backbone if not whole.get(name, torch.zeros(1)).any()]
+    # A user's backbone may have weights that are frozen, unused, or behind a scale that starts at zero.
+    excused = dead if start and dead != backbone else []
+    reached = bool(backbone) and dead == excused
+    yield Finding("gradients reach the backbone", reached, "" if reached else f"none reaches {[*dead, 'it'][0]}")
+    unused = [name for weight, name in names.items() if weight.requires_grad and name not in (*whole, *excused)]
     yield Finding("every trainable weight is used", not unused, f"{unused[0]} is not" if unused else "")
-
-    if Trial(spec, trial_slices(), file).mixes_rows():
-        yield Finding(
-            "splitting the batch changes nothing", False, f"a row's loss depends on the others; {SPLIT_ADVICE}"
-        )
-    else:
-        in_sixes = Hardware(compute.model_copy(update={"micro_batch": 6 * len(objective.window.stacks)}))
-        difference = _largest_difference(whole, gradients(Learner(spec, trial_slices(), in_sixes, file=file)))
-        advice = "; take random numbers from batch.random" * (difference >= 1e-2)
-        yield Finding(
-            "splitting the batch changes nothing", difference < 1e-2, f"gradients differ by {difference:.1g}{advice}"
-        )
+    yield _splitting(learner, file, network)
 
     averages = [weight for _, average in objective.moving_averages for weight in average.parameters()]
     before, first_loss = [weight.clone() for weight in averages], _loss_on_first_batches(learner)
@@ -99,7 +112,7 @@ def _findings(spec: EncoderSpec, file: Path | None, compute: Compute) -> Iterato
     rate = STEPS * BATCH_SIZE / (time.perf_counter() - started)
     if averages:
         yield Finding("moving averages get no gradient", not any(names[weight] in whole for weight in averages))
-        yield Finding("moving averages move", not any(map(torch.equal, before, averages)))
+        yield Finding("moving averages move", not (all if start else any)(map(torch.equal, before, averages)))
     last_loss = _loss_on_first_batches(learner)
     detail = f"from {first_loss:.4g} to {last_loss:.4g} in {STEPS} steps, at {rate:,.0f} windows/s"
     yield Finding("the loss falls on real frames", last_loss < first_loss, detail)
@@ -107,6 +120,6 @@ def _findings(spec: EncoderSpec, file: Path | None, compute: Compute) -> Iterato
     images = torch.rand(2, *learner.task.observations.shape)
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         path = Path(folder) / "encoder.safetensors"
-        save_encoder(path, objective.backbone.state_dict(), spec.model.backbone, learner.task.observations)
-        same = torch.allclose(load_encoder(path)(images), objective.backbone.cpu().eval()(images), atol=1e-5)
+        save_network(path, objective.backbone, start.header if start else {"backbone": spec.model.backbone})
+        same = torch.allclose(load_encoder(path, code)(images), objective.backbone.cpu().eval()(images), atol=1e-5)
     yield Finding("the encoder saves and loads", same)

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import torch
 from torch import nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from atari_pb.errors import UserError
+from atari_pb.models.batch_norm import batch_norms
 from atari_pb.specs.site import Compute
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
@@ -43,9 +43,8 @@ class Hardware:
             ) from None
 
     def micro_batch(self, trained: nn.Module) -> int | None:
-        """For a network that is fine-tuned. Batch statistics need the batch whole."""
-        whole = any(isinstance(layer, _BatchNorm) and layer.training for layer in trained.modules())
-        return None if whole else self.compute.micro_batch
+        """Batch statistics need the batch whole."""
+        return None if batch_norms(trained) else self.compute.micro_batch
 
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, _DTYPES[self.precision], enabled=self.precision != "fp32")

@@ -6,35 +6,51 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from atari_pb.data.slice_file import Slice
+from atari_pb.data.batch import Batch
+from atari_pb.data.slice_file import Slice, SliceWriter, Transitions
 from atari_pb.data.windows import Windows
 from atari_pb.errors import UserError
+from atari_pb.models.batch_norm import batch_norms
 from atari_pb.models.torch_seed import seed_torch
-from atari_pb.objectives.base import Targets
+from atari_pb.models.user_code import neighbours_importable
+from atari_pb.objectives.base import Objective, Targets, WholeBatchObjective
 from atari_pb.seeding import stream
 from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.specs.site import Compute
+from atari_pb.specs.task import Box
+from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
-from atari_pb.training.learner import Learner
+from atari_pb.training.learner import Learner, build_objective
+from atari_pb.training.whole_batch import embedded
 
 NO_GRADIENT = (
     "gives parts.backbone no gradient, so the untrained backbone would be scored under its name. "
     "Compute the loss from parts.backbone or parts.encoder(), without detaching it, and keep it in parameter_groups()."
 )
 SPLIT_ADVICE = (
-    "take negatives from targets.whole_batch, and use LayerNorm or GroupNorm in place of BatchNorm; "
+    "subclass WholeBatchObjective and put whatever spans rows into its batch_loss, as examples/vicreg.py does; "
+    "or take negatives from targets.whole_batch, and use LayerNorm or GroupNorm in place of BatchNorm; "
     "or keep the batch whole, on one process with compute={micro_batch: null}"
 )
 _ROWS, _HALF = range(4), range(2)
 
 
+def use_running_statistics(objective: Objective) -> None:
+    """Where the backbone has BatchNorm, every such layer sees the whole batch, so none counts as mixing rows."""
+    for layer in batch_norms(objective) if batch_norms(objective.backbone) else ():
+        layer.eval()
+
+
 class Trial:
     """Every pass starts from the same buffers and the same random numbers. It runs on the CPU, which is exact."""
 
-    def __init__(self, spec: EncoderSpec, slices: Sequence[Slice], file: Path | None = None) -> None:
-        self._learner = learner = Learner(spec, slices, Hardware(Compute(device="cpu", unpack_gb=0)), file=file)
+    def __init__(
+        self, spec: EncoderSpec, slices: Sequence[Slice], file: Path | None = None, start: nn.Module | None = None
+    ) -> None:
+        hardware = Hardware(Compute(device="cpu", unpack_gb=0))
+        self._learner = learner = Learner(spec, slices, hardware, file=file, start=start)
         self._windows = learner.sampler.gather(np.linspace(0, len(learner.sampler) - 1, len(_ROWS)).astype(np.int64))
         self._start = {name: buffer.clone() for name, buffer in learner.objective.named_buffers()}
 
@@ -44,13 +60,20 @@ class Trial:
             if name in self._start and buffer.shape == self._start[name].shape:
                 buffer.detach().copy_(self._start[name])
 
-    def _targets(self, windows: Windows, rows: range = _ROWS, progress: float = 0.5) -> dict[str, Tensor]:
+    def _batches(self, windows: Windows, rows: range = _ROWS, progress: float = 0.5) -> list[Batch]:
         self._rewind()
-        return self._learner.targets(self._learner.batches([(rows, windows)], 0, len(_ROWS), progress))
+        return self._learner.batches([(rows, windows)], 0, len(_ROWS), progress)
 
-    def _losses(self, windows: Windows, whole: dict[str, Tensor], rows: range = _ROWS, progress: float = 0.5) -> Tensor:
-        self._rewind()
-        (batch,) = self._learner.batches([(rows, windows)], 0, len(_ROWS), progress)
+    def _targets(self, windows: Windows) -> dict[str, Tensor]:
+        return self._learner.targets(self._batches(windows))
+
+    def _losses(self, windows: Windows, whole: dict[str, Tensor], rows: range = _ROWS) -> Tensor:
+        """Or the embeddings, where the loss is over the whole batch: whatever is worked out a few rows at a time."""
+        (batch,) = self._batches(windows, rows)
+        if isinstance(self._learner.objective, WholeBatchObjective):
+            return torch.cat(
+                [each.reshape(len(batch), -1) for each in embedded(self._learner, batch, whole).values()], 1
+            )
         return self._learner.losses(batch, Targets(whole, batch.rows))[0]
 
     def reaches_the_backbone(self) -> bool:
@@ -58,7 +81,7 @@ class Trial:
         trained = set(self._learner.optimiser.weights)
         weights = [weight for weight in self._learner.objective.backbone.parameters() if weight in trained]
         for progress in (0.5, 0.0, 0.999) if weights else ():
-            total = self._losses(self._windows, self._targets(self._windows, _ROWS, progress), _ROWS, progress).sum()
+            total = self._learner.mean_loss(self._batches(self._windows, _ROWS, progress))
             if total.requires_grad and any(
                 each is not None for each in torch.autograd.grad(total, weights, allow_unused=True)
             ):
@@ -68,6 +91,7 @@ class Trial:
     @torch.no_grad()
     def mixes_rows(self) -> bool:
         """Whether a row's loss or targets depend on which rows share its micro-batch, or on how many."""
+        use_running_statistics(self._learner.objective)
         windows, first, last = self._windows, slice(len(_HALF)), slice(len(_HALF), None)
         whole = self._targets(windows)
         losses = self._losses(windows, whole)
@@ -88,13 +112,36 @@ def _close(one: Tensor, other: Tensor, tolerance: float) -> bool:
     return bool((one - other).abs().max() <= tolerance * max(1e-3, one.abs().max().item()))
 
 
-def guard(spec: EncoderSpec, slices: Sequence[Slice], file: Path | None, split: bool) -> None:
-    """`split` says whether the job will split its batches, over micro-batches or processes."""
-    trial, name = Trial(spec, slices, file), spec.objective.rpartition(":")[2]
+def guard(
+    learner: Learner, slices: Sequence[Slice], file: Path | None, start: nn.Module | None, processes: int
+) -> None:
+    """Of the job that `learner` would do in this many processes."""
+    spec, name = learner.spec, learner.spec.objective.rpartition(":")[2]
+    parts = list(learner.micro_batches(range(spec.training.batch_size), len(learner.objective.window.stacks)))
+    trial = Trial(spec, slices, file, start)
     if not trial.reaches_the_backbone():
         raise UserError(f"{name} {NO_GRADIENT}")
-    if split and trial.mixes_rows():
+    if len(parts) * processes > 1 and trial.mixes_rows():
         raise UserError(
             f"{name}'s loss depends on how the batch is split, and compute.micro_batch or several processes "
             f"split it here. To mend that, {SPLIT_ADVICE}."
         )
+
+
+def _noise(game: str, rows: int) -> Slice:
+    task, rng, writer = TASKS[game], stream("noise", game), SliceWriter(game)
+    frames = rng.integers(256, size=(rows, *task.observations.frame_shape), dtype=np.uint8)
+    actions = np.zeros((rows, task.actions.size) if isinstance(task.actions, Box) else rows)
+    writer.add(Transitions(frames, actions, np.zeros(rows), np.zeros(rows, bool), np.arange(rows) == rows - 1))
+    return writer.opened()
+
+
+def try_backbone(
+    spec: EncoderSpec, games: Sequence[str], file: Path | None, start: nn.Module, compute: Compute, processes: int
+) -> None:
+    """The same guard on frames of noise, so that it can run before there is any data."""
+    hardware = Hardware(Compute(device="cpu", micro_batch=compute.micro_batch, unpack_gb=0))
+    with neighbours_importable(file):
+        rows = build_objective(spec, games, file, start).window.reach(game_over=False) + 2 * len(_ROWS)
+        slices = [_noise(game, rows) for game in games]
+        guard(Learner(spec, slices, hardware, file=file, start=start), slices, file, start, processes)

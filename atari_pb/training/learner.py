@@ -1,5 +1,6 @@
 """An objective, its data and its schedule: one pre-training step."""
 
+import copy
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,21 +18,29 @@ from atari_pb.errors import UserError
 from atari_pb.models.backbones import seeded_backbone
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.models.user_code import load_from_file, neighbours_importable
-from atari_pb.objectives.base import Objective, Parts
+from atari_pb.objectives.base import Objective, Parts, Targets, WholeBatchObjective
 from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
 from atari_pb.training.optimiser import learning_rate
 from atari_pb.training.processes import Processes
 from atari_pb.training.resume import flatten
-from atari_pb.training.updater import Pieces, Updater
+from atari_pb.training.updater import Pieces, Updater, joined
+from atari_pb.training.whole_batch import accumulate_whole, batch_loss, embedded
 
 
-def build_objective(spec: EncoderSpec, games: Sequence[str], file: Path | None = None) -> Objective:
+def build_objective(
+    spec: EncoderSpec, games: Sequence[str], file: Path | None = None, start: nn.Module | None = None
+) -> Objective:
+    """`file` has a user's objective. `start` is a user's backbone, of which it trains a copy."""
     kind = resolve_name(spec.objective) if file is None else load_from_file(file, spec.objective)
     if not (isinstance(kind, type) and issubclass(kind, Objective)):
         raise UserError(f"{spec.objective} in {file} must be a subclass of atari_pb.objectives.Objective.")
-    backbone = seeded_backbone(spec.model.backbone, TASKS[games[0]].observations, spec.seed)
+    if start is None:
+        backbone = seeded_backbone(spec.model.backbone, TASKS[games[0]].observations, spec.seed)
+    else:
+        backbone = copy.deepcopy(start).train()
+        seed_torch("initial weights beside the backbone", spec.seed)
     with neighbours_importable(file):
         objective = kind(Parts(backbone, games, spec.model), **spec.options)
     if _shapes(objective.backbone) != _shapes(backbone):
@@ -55,11 +64,12 @@ class Learner(Updater):
         hardware: Hardware,
         processes: Processes | None = None,
         file: Path | None = None,
+        start: nn.Module | None = None,
     ) -> None:
         self.spec, settings = spec, spec.training
         games = sorted({piece.game for piece in slices})
         self.task = TASKS[games[0]]
-        super().__init__(build_objective(spec, games, file), settings, spec.augmentation, hardware, processes)
+        super().__init__(build_objective(spec, games, file, start), settings, spec.augmentation, hardware, processes)
         self.sampler = WindowSampler(slices, self.objective.window, self.task, games, hardware.compute.unpack_gb)
         if not len(self.sampler):
             raise UserError(f"No episode in the slices is long enough for {self.objective.window}. Use more rows.")
@@ -98,7 +108,18 @@ class Learner(Updater):
         batch_size = self.spec.training.batch_size
         # An objective that draws from torch's own generator still resumes to the same bits.
         seed_torch("step", self.spec.seed, step, self.processes.rank)
-        self.accumulate(self.batches(pieces, step, batch_size, step / self.scheduled_steps), batch_size)
+        batches = self.batches(pieces, step, batch_size, step / self.scheduled_steps)
+        if isinstance(self.objective, WholeBatchObjective):
+            accumulate_whole(self, self.objective, batches, batch_size, (self.spec.seed, step))
+        else:
+            self.accumulate(batches, batch_size)
+
+    def mean_loss(self, batches: Sequence[Batch]) -> Tensor:
+        """Of a batch that this process has all of."""
+        whole = self.targets(batches)
+        if isinstance(self.objective, WholeBatchObjective):
+            return batch_loss(self.objective, joined([embedded(self, batch, whole) for batch in batches]), whole)[0]
+        return torch.cat([self.losses(batch, Targets(whole, batch.rows))[0] for batch in batches]).float().mean()
 
     def step(self, step: int, pieces: Pieces) -> None:
         self.backward(step, pieces)

@@ -9,7 +9,7 @@ from torch import Tensor
 from atari_pb.data.order import shuffled
 from atari_pb.data.slice_file import Slice
 from atari_pb.data.windows import WindowSampler
-from atari_pb.objectives.base import Targets
+from atari_pb.models.backbones import evaluating
 from atari_pb.progress import log
 from atari_pb.training.learner import Learner
 from atari_pb.training.metrics import Averages
@@ -48,19 +48,16 @@ class Monitor:
     def measure(self, progress: float) -> dict[str, float]:
         learner, metrics = self._learner, Averages()
         features: list[Tensor] = []
-        learner.objective.eval()
-        for index, numbers in enumerate(self._numbers):
-            pieces = learner.cut(self._sampler, numbers, range(len(numbers)))
-            batches = learner.batches(pieces, ("held out", index), len(numbers), progress)
-            whole = learner.targets(batches) if self._held_out else {}
-            for batch in batches:
-                with learner.hardware.autocast():
-                    if self._held_out:
-                        losses, _ = learner.objective.loss(batch, Targets(whole, batch.rows))
-                        metrics.add({"held_out_loss": losses}, weight=len(batch))
+        with evaluating(learner.objective):
+            for index, numbers in enumerate(self._numbers):
+                pieces = learner.cut(self._sampler, numbers, range(len(numbers)))
+                batches = learner.batches(pieces, ("held out", index), len(numbers), progress)
+                if self._held_out:
+                    metrics.add({"held_out_loss": learner.mean_loss(batches)})
+                for batch in batches:
                     if sum(map(len, features)) < MOST_RANKED:
-                        features.append(learner.objective.backbone(batch.stack(0) / 255).cpu())
-        learner.objective.train()
+                        with learner.hardware.autocast():
+                            features.append(learner.objective.backbone(batch.stack(0) / 255).cpu())
         rank = effective_rank(torch.cat(features)[:MOST_RANKED])
         if rank < COLLAPSED_BELOW:
             log(f"warning: the features have collapsed: their effective rank is {rank:.1f}. Try a lower lr.")

@@ -82,8 +82,12 @@ class Optimiser:
         }
         self._scale = torch.tensor(2.0**16, device=hardware.device)
 
+    def scaled(self, loss: Tensor) -> Tensor:
+        """What to differentiate in place of the loss, so that half precision loses no small gradient."""
+        return loss * self._scale if self._scaled else loss
+
     def backward(self, loss: Tensor) -> None:
-        (loss * self._scale if self._scaled else loss).backward()
+        self.scaled(loss).backward()
 
     @torch.no_grad()
     def step(self, lr: float) -> Tensor:

@@ -12,11 +12,11 @@ from torch import nn
 from atari_pb.data.slice_file import Slice
 from atari_pb.errors import UserError
 from atari_pb.files import Header
-from atari_pb.models.encoder_file import save_encoder
+from atari_pb.models.encoder_file import Encoder
+from atari_pb.models.fingerprint import save_network
 from atari_pb.models.user_code import neighbours_importable
 from atari_pb.progress import Progress, log
 from atari_pb.specs.jobs import EncoderSpec
-from atari_pb.specs.task import Observations
 from atari_pb.training.guards import NO_GRADIENT, guard
 from atari_pb.training.learner import Learner
 from atari_pb.training.metrics import Board, Metrics, require_finite
@@ -94,13 +94,12 @@ def train(
 class Pretrained:
     spec: EncoderSpec
     backbone: nn.Module
-    observations: Observations
+    recipe: Header
     details: Header
 
     def save(self, path: Path, **details: object) -> None:
-        settings, weights = self.spec.model_dump(mode="json"), self.backbone.state_dict()
-        save_encoder(
-            path, weights, self.spec.model.backbone, self.observations, settings=settings, **self.details, **details
+        save_network(
+            path, self.backbone, self.recipe, settings=self.spec.model_dump(mode="json"), **self.details, **details
         )
 
 
@@ -111,15 +110,22 @@ def pretrain(
     *,
     held_out: Sequence[Slice] = (),
     file: Path | None = None,
+    start: Encoder | None = None,
     checks: int = 1,
     keep: Mapping[float, Callable[[Pretrained], None]] | None = None,
     processes: Processes | None = None,
 ) -> Pretrained:
-    """`file` has a user's objective. `keep` says what to do with the encoder on its way, after which epoch."""
+    """`file` has a user's objective, and `start` a user's backbone.
+
+    `keep` says what to do with the encoder on its way, after which epoch.
+    """
+    network = start.network if start else None
     with torch.random.fork_rng(devices=[]), neighbours_importable(file):
-        learner = Learner(spec, slices, workspace.hardware, processes, file)
-        parts = list(learner.micro_batches(range(spec.training.batch_size), len(learner.objective.window.stacks)))
-        guard(spec, slices, file, split=len(parts) * learner.processes.count > 1)
+        learner = Learner(spec, slices, workspace.hardware, processes, file, network)
+        guard(learner, slices, file, network, learner.processes.count)
+        if learner.micro_batch != workspace.compute.micro_batch:
+            log("the backbone has BatchNorm, which needs the batch whole, so compute.micro_batch does not apply")
+        built_in = {"backbone": spec.model.backbone, "observations": learner.task.observations.model_dump()}
         summaries = [piece.summary() for piece in slices]
         layouts = {summary["game"]: summary["layout"] for summary in summaries if "layout" in summary}
 
@@ -129,11 +135,11 @@ def pretrain(
             stopped = spec.model_copy(update={"training": spec.training.model_copy(update={"stop_epoch": epoch})})
             details = {"history": history, "slices": summaries, "layouts": layouts, **workspace.hardware.describe()}
             details["held_out"] = [piece.summary() for piece in held_out]
-            return Pretrained(stopped, learner.objective.backbone, learner.task.observations, details)
+            return Pretrained(stopped, learner.objective.backbone, start.header if start else built_in, details)
 
         def on_the_way(epoch: float, history: History) -> None:
             (keep or {})[epoch](result(history, epoch))
 
-        resume = workspace.resume(spec, [piece.header for piece in slices])
+        resume = workspace.resume(spec, [*([start.header] if start else []), *(piece.header for piece in slices)])
         keepers = {epoch: partial(on_the_way, epoch) for epoch in keep or ()}
         return result(train(learner, held_out, checks=checks, keep=keepers, resume=resume, board=workspace.board))

@@ -1,7 +1,8 @@
 """An objective and its optimiser: the passes of one update, whatever its windows come from."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,19 +10,35 @@ from torch import Tensor, nn
 from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Windows
 from atari_pb.errors import UserError
-from atari_pb.objectives.base import Loss, Objective, Targets
+from atari_pb.models.backbones import Layers
+from atari_pb.models.batch_norm import batch_norms
+from atari_pb.objectives.base import Loss, Objective, Targets, WholeBatchObjective
 from atari_pb.specs.protocol import Augmentation
 from atari_pb.training.devices import Hardware
 from atari_pb.training.metrics import Averages
 from atari_pb.training.optimiser import AdamSettings, Optimiser, interpolate, move_average
 from atari_pb.training.processes import Processes
+from atari_pb.training.shared_statistics import SharedStatistics
 
 Pieces = list[tuple[range, Windows]]
 """One process's micro-batches, each with its rows in the whole batch."""
 
 
+def joined(parts: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
+def learnable(loss: Tensor) -> Tensor:
+    if not loss.requires_grad:
+        raise UserError("The loss depends on no trainable weight, so nothing can be learnt from it.")
+    return loss
+
+
 class Updater:
-    """The gradient is that of the mean loss over the whole batch, however processes and micro-batches split it."""
+    """The gradient is that of the mean loss over the whole batch, however processes and micro-batches split it.
+
+    A backbone with BatchNorm gets no micro-batches, and its processes share their statistics.
+    """
 
     def __init__(
         self,
@@ -38,13 +55,16 @@ class Updater:
         )
         self.optimiser = Optimiser(objective.parameter_groups(), settings, hardware)
         self.metrics, self._augmentation = Averages(), augmentation
+        self.micro_batch = hardware.micro_batch(objective.backbone)
+        self._shares_statistics = self.processes.count > 1 and bool(batch_norms(objective.backbone))
         self._network: nn.Module = objective
         if self.processes.count > 1:
-            self._network = nn.parallel.DistributedDataParallel(objective)
+            # Other people's backbones keep weights for heads that were cut off, and batch_loss runs outside forward.
+            unused = not isinstance(objective.backbone, Layers) or isinstance(objective, WholeBatchObjective)
+            self._network = nn.parallel.DistributedDataParallel(objective, find_unused_parameters=unused)
 
     def micro_batches(self, rows: range, stacks_per_row: int) -> Iterator[range]:
-        stacks = self.hardware.compute.micro_batch
-        size = max(1, stacks // stacks_per_row) if stacks else len(rows)
+        size = max(1, self.micro_batch // stacks_per_row) if self.micro_batch else len(rows)
         return (rows[start : start + size] for start in range(0, len(rows), size))
 
     def to_batches(self, pieces: Pieces, key: tuple[object, ...], batch_size: int, progress: float) -> list[Batch]:
@@ -56,31 +76,41 @@ class Updater:
             for rows, windows in pieces
         ]
 
+    def _statistics(self) -> AbstractContextManager[Any]:
+        return SharedStatistics() if self._shares_statistics and self.objective.training else nullcontext()
+
     @torch.no_grad()
     def targets(self, batches: Sequence[Batch]) -> dict[str, Tensor]:
-        with self.hardware.autocast():
-            parts = [self.objective.targets(batch) for batch in batches]
-        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        with self.hardware.autocast(), self._statistics():
+            return joined([self.objective.targets(batch) for batch in batches])
+
+    def whole_targets(self, batches: Sequence[Batch], batch_size: int) -> dict[str, Tensor]:
+        return {name: self.processes.gather(rows, batch_size) for name, rows in self.targets(batches).items()}
+
+    def forward(self, batch: Batch, targets: Targets) -> Any:
+        """Whatever the objective returns. Only a pass with gradients concerns the other processes' weights."""
+        with self.hardware.autocast(), self._statistics():
+            return (self._network if torch.is_grad_enabled() else self.objective)(batch, targets)
 
     def losses(self, batch: Batch, targets: Targets) -> Loss:
-        with self.hardware.autocast():
-            result = self._network(batch, targets)
+        result = self.forward(batch, targets)
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise UserError("loss() must return a pair: one loss per row, and a dict of metrics to log.")
         if result[0].shape != (len(batch),):
             raise UserError(f"loss() must give one value per row, not the shape {tuple(result[0].shape)}.")
         return result[0], result[1]
 
+    def averaging(self, last: bool) -> AbstractContextManager[Any]:
+        """Around a micro-batch's two passes. The processes average their gradients only after the `last`."""
+        return nullcontext() if last or self._network is self.objective else self._network.no_sync()  # type: ignore[operator]
+
     def accumulate(self, batches: Sequence[Batch], batch_size: int) -> None:
-        whole = {name: self.processes.gather(rows, batch_size) for name, rows in self.targets(batches).items()}
+        whole = self.whole_targets(batches, batch_size)
         for batch in batches:
-            holding_back = self._network is not self.objective and batch is not batches[-1]
-            with self._network.no_sync() if holding_back else nullcontext():  # type: ignore[operator]
+            with self.averaging(batch is batches[-1]):
                 losses, metrics = self.losses(batch, Targets(whole, batch.rows))
-                if not losses.requires_grad:
-                    raise UserError("The loss depends on no trainable weight, so nothing can be learnt from it.")
                 # DistributedDataParallel divides by the number of processes, so it is multiplied in here.
-                self.optimiser.backward(losses.sum() * (self.processes.count / batch_size))
+                self.optimiser.backward(learnable(losses).sum() * (self.processes.count / batch_size))
             self.metrics.add({"loss": losses, **metrics}, weight=len(batch))
 
     def apply(self, lr: float, progress: float) -> None:

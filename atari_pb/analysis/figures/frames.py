@@ -53,7 +53,7 @@ def feature_maps(encoder: Path, method: Method, stacks: Sequence[np.ndarray]) ->
     from atari_pb.models.encoder_file import load_encoder
 
     with torch.no_grad():
-        return load_encoder(encoder, method.file)(torch.from_numpy(np.stack(stacks)) / 255).numpy()
+        return load_encoder(encoder, method.network_code)(torch.from_numpy(np.stack(stacks)) / 255).numpy()
 
 
 def eigencams(source: Source, games: tuple[str, ...], only_few: bool) -> Figure:

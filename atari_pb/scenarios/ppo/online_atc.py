@@ -18,7 +18,10 @@ from atari_pb.training.updater import Updater
 
 
 class OnlineATC(Updater):
-    """It has an optimiser of its own, whose rate falls on a half cosine over all its updates."""
+    """It has an optimiser of its own, whose rate falls on a half cosine over all its updates.
+
+    The backbone is in train mode for these updates alone.
+    """
 
     def __init__(self, spec: PPOSpec, backbone: nn.Module, seed: int, hardware: Hardware) -> None:
         assert spec.contrast is not None
@@ -27,9 +30,10 @@ class OnlineATC(Updater):
         options = self.settings.model_dump(
             include={"future", "sequence", "code", "hidden", "shift_chance", "keep_rate"}
         )
-        parts = Parts(backbone, [spec.emulator.game], spec.model)
+        parts = Parts(backbone.train(), [spec.emulator.game], spec.model)
         adam = ppo.model_copy(update={"clip": self.settings.clip})
         super().__init__(ResidualATC(parts, **options), adam, spec.augmentation, hardware)
+        backbone.eval()
         capacity = min(self.settings.replay_size, ppo.steps + ppo.iteration_steps)
         self.observations = ObservationReplay(capacity, ppo.environments, parts.observations)
         self._before = [0, *accumulate(update_counts(self.settings, ppo))]
@@ -42,7 +46,10 @@ class OnlineATC(Updater):
         windows = self.observations.sample(size, max(self.objective.window.stacks), stream(*key))
         parts = self.micro_batches(range(size), self.settings.sequence)
         pieces = [(rows, windows[rows.start : rows.stop]) for rows in parts]
+        seed_torch(*key)  # for a user's dropout
+        self.objective.train()
         self.accumulate(self.to_batches(pieces, key, size, progress), size)
+        self.objective.backbone.eval()
         self.apply(self.settings.lr * 0.5 * (1 + math.cos(math.pi * progress)), progress)
 
     def _weights(self) -> dict[str, Tensor]:

@@ -108,6 +108,8 @@ class AgentSpec(Spec):
     rainbow: Rainbow
     log_from: tuple[int, ...]
     rows: int
+    start: str | None = None
+    """The imported encoder that it starts from, where the backbone is a user's own."""
 
 
 class OnlineRL(CachingScenario[RainbowSection, RainbowSpec]):

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from atari_pb.models.backbones import feature_shape, seeded_backbone
+from atari_pb.models.encoder_file import Code, Encoder, new_network, recipe_in
 from atari_pb.models.tensor_file import load_tensors, save_tensors
 from atari_pb.scenarios.loop import train
 from atari_pb.scenarios.networks import NetworkPolicy
@@ -24,8 +25,8 @@ from atari_pb.training.workspace import Workspace
 FORMAT_VERSION = 2
 
 
-def train_agent(spec: AgentSpec, path: Path, workspace: Workspace) -> None:
-    """Its logs go into the folder of the same name as `path`, as they are made."""
+def train_agent(spec: AgentSpec, path: Path, workspace: Workspace, start: Encoder | None = None) -> None:
+    """Its logs go into the folder of the same name as `path`, as they are made. `start` is a user's backbone."""
     game, seed = spec.emulator.game, derive_seed(spec.role, spec.emulator.game, spec.emulator.mode, spec.run)
     shared = {name: getattr(spec, name) for name in ("emulator", "model", "augmentation")}
     run = RainbowSpec(
@@ -34,22 +35,26 @@ def train_agent(spec: AgentSpec, path: Path, workspace: Workspace) -> None:
     provenance = suite_of(game).provenance(game, workspace.roms)
     recorder = Recorder(path, game, spec.log_from, spec.rows, {"kind": spec.role, **provenance})
     with torch.random.fork_rng(devices=[]):
-        backbone = seeded_backbone(spec.model.backbone, TASKS[game].observations, seed)
+        backbone = start.network if start else seeded_backbone(spec.model.backbone, TASKS[game].observations, seed)
         trainer = RainbowTrainer(run, backbone, workspace, seed, recorder)
-        curve = train(trainer, workspace.resume(spec), workspace.board)
+        curve = train(trainer, workspace.resume(spec, [start.header] if start else []), workspace.board)
     weights = nn.ModuleDict(dict(zip(("backbone", "head"), trainer.networks(), strict=True))).state_dict()
     details = {"settings": spec.model_dump(mode="json"), "curve": curve, **provenance, **workspace.hardware.describe()}
-    save_tensors(path, "agent", FORMAT_VERSION, weights, details)
+    save_tensors(path, "agent", FORMAT_VERSION, weights, details | (recipe_in(start.header) if start else {}))
 
 
-def load_agent_policy(path: Path, hardware: Hardware, emulator: EmulatorSpec | None = None) -> NetworkPolicy:
+def load_agent_policy(
+    path: Path, hardware: Hardware, emulator: EmulatorSpec | None = None, code: Code | None = None
+) -> NetworkPolicy:
     """It takes the actions that `emulator` allows, by default the one that it was trained in."""
     weights, header = load_tensors(path, "agent", FORMAT_VERSION)
     spec = AgentSpec.model_validate(header["settings"])
     observations = TASKS[spec.emulator.game].observations
     actions: Any = make_env(emulator or spec.emulator).action_space
     with torch.random.fork_rng(devices=[]):
-        backbone = seeded_backbone(spec.model.backbone, observations, 0)
+        backbone = new_network(
+            path, {"backbone": spec.model.backbone, "observations": dict(observations)} | header, code
+        )
         head = ReturnHead(feature_shape(backbone, observations), spec.model, actions, spec.rainbow)
     nn.ModuleDict({"backbone": backbone, "head": head}).load_state_dict(weights)
     return NetworkPolicy(backbone, head, observations, hardware, 0)

@@ -1,0 +1,42 @@
+"""A method's `sweep`: the combinations of values that it makes, and a name for each."""
+
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from pathlib import PurePath
+from typing import Any
+
+from atari_pb.specs.validation import leaves, merged
+
+Point = dict[str, Any]
+"""One value for each swept setting, whose key is written a.b.c."""
+
+
+def flat_sweep(sweep: Any) -> Any:
+    return leaves(sweep) if isinstance(sweep, Mapping) else sweep
+
+
+def points(sweep: Mapping[str, tuple[Any, ...]]) -> Iterator[Point]:
+    return (dict(zip(sweep, choice, strict=True)) for choice in itertools.product(*sweep.values()))
+
+
+def nested(point: Point) -> dict[str, Any]:
+    branches = (reduce(lambda inner, key: {key: inner}, key.split(".")[::-1], value) for key, value in point.items())
+    return reduce(merged, branches, {})
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return "-".join(map(_show, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def described(point: Point) -> tuple[str, str]:
+    """What the point adds to a method's name, and to its label. A key keeps its last word, and a path its file."""
+    flat = leaves(point)
+    words = [key.rpartition(".")[2] for key in flat]
+    shown = {word if words.count(word) == 1 else key: _show(flat[key]) for word, key in zip(words, flat, strict=True)}
+    shown = {key: PurePath(text).name if key in ("backbone", "encoder") else text for key, text in shown.items()}
+    name = re.sub(r"[^\w.+-]", "-", "".join(f"_{key}{text}" for key, text in shown.items()), flags=re.ASCII)
+    return name, ", ".join(f"{key} {text}" for key, text in shown.items())

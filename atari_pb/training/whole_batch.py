@@ -1,0 +1,96 @@
+"""The gradient of a loss over the whole batch, in the memory of one micro-batch: gradient caching.
+
+Every row is embedded without gradients. The loss is taken on all embeddings, and differentiated as far as those. Each
+micro-batch is then embedded again, with the same random numbers, and carries its rows' gradients on to the weights.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from atari_pb.data.batch import Batch
+from atari_pb.errors import UserError
+from atari_pb.models.torch_seed import seed_torch
+from atari_pb.objectives.base import Loss, Targets, WholeBatchObjective
+from atari_pb.training.optimiser import Optimiser
+from atari_pb.training.updater import Updater, joined, learnable
+
+
+def embedded(updater: Updater, batch: Batch, targets: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """In full precision, whatever the backbone ran in."""
+    embeddings = updater.forward(batch, Targets(targets, batch.rows))
+    if not (isinstance(embeddings, Mapping) and embeddings):
+        raise UserError("embed() must return a dict of tensors, each with one entry per row.")
+    for name, rows in embeddings.items():
+        if not isinstance(rows, Tensor) or rows.shape[:1] != (len(batch),):
+            found = f"the shape {tuple(rows.shape)}" if isinstance(rows, Tensor) else type(rows).__name__
+            raise UserError(f"embed() must give one entry per row, and for {len(batch)} rows '{name}' has {found}.")
+    return {name: rows.float() if rows.is_floating_point() else rows for name, rows in embeddings.items()}
+
+
+def batch_loss(objective: WholeBatchObjective, embeddings: dict[str, Tensor], targets: Mapping[str, Tensor]) -> Loss:
+    first = next(iter(embeddings.values()))
+    result = objective.batch_loss(dict(embeddings), Targets(targets, torch.arange(len(first), device=first.device)))
+    if not (isinstance(result, tuple | list) and len(result) == 2):
+        raise UserError("batch_loss() must return a pair: the loss, and a dict of metrics to log.")
+    if result[0].shape not in ((), (len(first),)):
+        raise UserError(f"batch_loss() must give one value, or one per row, not the shape {tuple(result[0].shape)}.")
+    return result[0].mean(), result[1]
+
+
+@contextmanager
+def _buffers_kept(module: nn.Module) -> Iterator[None]:
+    before = {name: buffer.clone() for name, buffer in module.named_buffers()}
+    yield
+    for name, buffer in module.named_buffers():
+        buffer.copy_(before[name])
+
+
+def _differentiate(optimiser: Optimiser, loss: Tensor, embeddings: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Returns the embeddings' gradients, and gives the loss's own weights theirs.
+
+    `backward` would tell DistributedDataParallel that those weights are finished, before it has heard of the others.
+    """
+    inputs = {name: rows for name, rows in embeddings.items() if rows.requires_grad}
+    slopes = torch.autograd.grad(optimiser.scaled(loss), [*inputs.values(), *optimiser.weights], allow_unused=True)
+    for weight, slope in zip(optimiser.weights, slopes[len(inputs) :], strict=True):
+        # The fused step wants a gradient that is laid out as its weight is.
+        weight.grad = None if slope is None else torch.empty_like(weight).copy_(slope)
+    return {
+        name: torch.zeros_like(rows) if slope is None else slope
+        for (name, rows), slope in zip(inputs.items(), slopes, strict=False)
+    }
+
+
+def accumulate_whole(
+    updater: Updater, objective: WholeBatchObjective, batches: Sequence[Batch], batch_size: int, key: object
+) -> None:
+    """`key` names the step. Every process works out the same loss, so its own weights need no averaging."""
+    processes, targets = updater.processes, updater.whole_targets(batches, batch_size)
+
+    def embed(number: int) -> dict[str, Tensor]:
+        seed_torch("embed", key, processes.rank, number)
+        return embedded(updater, batches[number], targets)
+
+    if in_one_pass := len(batches) == 1:
+        own = embed(0)
+    else:
+        with torch.no_grad(), _buffers_kept(objective):
+            own = joined([embed(number) for number in range(len(batches))])
+    whole = {
+        name: processes.gather(rows.detach(), batch_size).requires_grad_(rows.is_floating_point())
+        for name, rows in own.items()
+    }
+    seed_torch("batch loss", key)
+    loss, metrics = batch_loss(objective, whole, targets)
+    updater.metrics.add({"loss": loss, **metrics})
+    slopes = _differentiate(updater.optimiser, learnable(loss), whole)
+    for number, batch in enumerate(batches):
+        with updater.averaging(batch is batches[-1]):
+            again = own if in_one_pass else embed(number)
+            names = [name for name in slopes if again[name].requires_grad]
+            # DistributedDataParallel divides by the number of processes, so it is multiplied in here.
+            gradients = [slopes[name][batch.rows] * processes.count for name in names]
+            torch.autograd.backward([again[name] for name in names], gradients)
