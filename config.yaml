@@ -196,6 +196,8 @@ offline_bc:
   warmup: 0.1
   lr_floor: 0.1
   cached_views: 0 # K encodes K augmented views of each frame once; 0 augments and encodes afresh every time
+  view_epochs: 1 # above 1, one view of each frame serves this many epochs, and replaces cached_views
+  shared_views: false # the seeds of one frozen encoder and game share their views, and one job
   augmentation: {} # where it differs from the one above
 
 online_rl:
@@ -220,6 +222,7 @@ online_rl:
   epsilon_from: 0
   epsilon_steps: 50000
   cached_views: 0
+  refreshed_views: 0 # K keeps one view of each frame, encodes K of them afresh at each step, and replaces cached_views
   augmentation: {}
 
 online_ppo: # Table 2 of the ATC study

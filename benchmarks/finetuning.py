@@ -82,7 +82,13 @@ def offline_row() -> Row:
 
     settings = OFFLINE_BC.settings_in(paper_settings())
     rows, cached, fresh = len(settings.runs) * settings.rows, cloner(cached_views=VIEWS), cloner(batch_size=FEW)
-    encoding, few = side_by_side(cached.fill_cache, stepping(fresh), rounds=3)
+
+    def encoding_afresh() -> None:
+        assert cached.views
+        cached.views.release()
+        cached.views.encode_for(0)
+
+    encoding, few = side_by_side(encoding_afresh, stepping(fresh), rounds=3)
     cached_step = float(np.median([seconds(stepping(cached)) for _ in range(5)]))
     steps = math.ceil(settings.epochs * rows / settings.batch_size)
     return _hours(

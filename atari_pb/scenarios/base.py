@@ -93,6 +93,10 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
         weights = policy_parameters(spec.model, spec.emulator.game, spec.trains_backbone)
         return Footprint(state=TRAINED_BYTES * weights, policy=WEIGHT_BYTES * weights)
 
+    def shares_work(self, spec: SpecT) -> bool:
+        """Whether runs that differ only in their seed share their passes without gradients, through `trainers`."""
+        return False
+
     @abstractmethod
     def cost(self, spec: SpecT, rows: int) -> Cost:
         """`rows` counts the demonstrations."""
@@ -104,15 +108,27 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
     @abstractmethod
     def trainer(self, spec: SpecT, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> Trainer: ...
 
+    def trainers(
+        self, specs: Sequence[SpecT], backbone: nn.Module, slices: Sequence[Slice], workspaces: Sequence[Workspace]
+    ) -> Sequence[Trainer]:
+        """For the runs of one job. Each must learn just what it would alone."""
+        return [self.trainer(spec, backbone, slices, each) for spec, each in zip(specs, workspaces, strict=True)]
+
 
 class CachingScenario(Scenario[SectionT, SpecT]):
     """One whose section has `cached_views`, and an `augmentation` of its own."""
 
     memory_mb = 6000
+    reuse_keys: tuple[str, ...]
+    """Its other settings for using features again. The first, where it is set, replaces `cached_views`."""
 
     def training(self, section: Any, frozen: bool) -> Section:
         training = narrowed(cast(type[Section], self.spec.model_fields["training"].annotation), section)
-        return training if frozen else training.model_copy(update={"cached_views": 0})
+        defaults = {key: type(training).model_fields[key].default for key in self.reuse_keys}
+        if not frozen:
+            return training.model_copy(update={"cached_views": 0, **defaults})
+        replaced = getattr(training, self.reuse_keys[0]) != defaults[self.reuse_keys[0]]
+        return training.model_copy(update={"cached_views": 0}) if replaced else training
 
     def augmentation(self, section: Any, shared: Augmentation) -> Augmentation:
         return overridden(shared, section.augmentation, f"{self.name}.augmentation")

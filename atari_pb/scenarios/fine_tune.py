@@ -1,6 +1,6 @@
 """A run: from a spec and a backbone to a policy and its episodes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,7 +10,7 @@ from atari_pb.data.slice_file import Slice
 from atari_pb.files import Header
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.evaluator import Episode, Evaluator, mean_score
-from atari_pb.scenarios.loop import Curve, train
+from atari_pb.scenarios.loop import Curve, train_together
 from atari_pb.scenarios.networks import NetworkPolicy
 from atari_pb.specs.jobs import RunSpec
 from atari_pb.suites import TASKS
@@ -36,12 +36,25 @@ def fine_tune(
     encoder: Header | None = None,
 ) -> FineTuned:
     """`encoder` is the header of the backbone's file, by which resume state is told from another's."""
-    workspace = workspace or Workspace()
-    resume = workspace.resume(spec, [*filter(None, [encoder]), *(piece.header for piece in slices)])
+    (result,) = fine_tune_together([spec], backbone, slices, [workspace or Workspace()], encoder)
+    return result
+
+
+def fine_tune_together(
+    specs: Sequence[RunSpec],
+    backbone: nn.Module,
+    slices: Sequence[Slice],
+    workspaces: Sequence[Workspace],
+    encoder: Header | None = None,
+) -> Iterator[FineTuned]:
+    """Runs that share work. Each is given as soon as it has played."""
+    inputs = [*filter(None, [encoder]), *(piece.header for piece in slices)]
+    resumes = [workspace.resume(spec, inputs) for spec, workspace in zip(specs, workspaces, strict=True)]
     with torch.random.fork_rng(devices=[]):
-        trainer = SCENARIOS[spec.step].trainer(spec, backbone, slices, workspace)
-        curve = train(trainer, resume, workspace.board)
-        observations = TASKS[spec.emulator.game].observations
-        policy = NetworkPolicy(*trainer.networks(), observations, workspace.hardware, trainer.seed)
-        evaluator = Evaluator(spec.emulator, spec.play, (spec.step, spec.seed), workspace.roms, workspace.cores)
-        return FineTuned(policy, curve, evaluator.play(policy))
+        trainers = SCENARIOS[specs[0].step].trainers(specs, backbone, slices, workspaces)
+        train_together(trainers, resumes, [workspace.board for workspace in workspaces])
+        for spec, trainer, workspace in zip(specs, trainers, workspaces, strict=True):
+            observations = TASKS[spec.emulator.game].observations
+            policy = NetworkPolicy(*trainer.networks(), observations, workspace.hardware, trainer.seed)
+            evaluator = Evaluator(spec.emulator, spec.play, (spec.step, spec.seed), workspace.roms, workspace.cores)
+            yield FineTuned(policy, trainer.curve, evaluator.play(policy))

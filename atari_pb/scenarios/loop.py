@@ -1,7 +1,8 @@
 """The one loop that drives every scenario."""
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 from torch import nn
 
@@ -48,19 +49,38 @@ def state_of(trainer: Trainer) -> State:
 
 
 def train(trainer: Trainer, resume: Resume | None = None, board: Board | None = None) -> Curve:
-    resume, board = resume or Resume(), board or Board()
+    train_together([trainer], [resume or Resume()], [board or Board()])
+    return trainer.curve
+
+
+def _restore(trainer: Trainer, resume: Resume) -> None:
     if saved := resume.load():
         trainer.done, trainer.curve = saved.values["step"], list(map(tuple, saved.values["curve"]))
         trainer.restore(saved)
-    del saved
-    progress, checked, latest = Progress("steps", trainer.steps, trainer.done), trainer.done, Metrics()
-    with trainer.running(), resume.catching_signals():
-        while trainer.done < trainer.steps:
+
+
+def train_together(trainers: Sequence[Trainer], resumes: Sequence[Resume], boards: Sequence[Board]) -> None:
+    """Whichever is furthest behind takes the next step. Each has a state of its own, and all are saved at once."""
+
+    def saving_the_others() -> State:
+        for trainer, resume in zip(trainers[1:], resumes[1:], strict=True):
+            resume.save(state_of(trainer))
+        return state_of(trainers[0])
+
+    for trainer, resume in zip(trainers, resumes, strict=True):
+        _restore(trainer, resume)
+    checked, latest = [trainer.done for trainer in trainers], Metrics()
+    progress = Progress("steps", sum(trainer.steps for trainer in trainers), sum(checked))
+    with ExitStack() as stack:
+        for trainer in trainers:
+            stack.enter_context(trainer.running())
+        stack.enter_context(resumes[0].catching_signals())
+        while left := [(each.done, number) for number, each in enumerate(trainers) if each.done < each.steps]:
+            trainer = trainers[number := min(left)[1]]
             if metrics := trainer.step():
-                require_finite(sum(metrics.values()), checked + 1, trainer.done, trainer.settings)
-                board.write(trainer.done, metrics)
-                checked, latest = trainer.done, latest | metrics
-            progress.update(trainer.done, **latest)
-            resume.save_if_due(trainer.done, lambda: state_of(trainer))
-        resume.save_at_end(lambda: state_of(trainer))
-    return trainer.curve
+                require_finite(sum(metrics.values()), checked[number] + 1, trainer.done, trainer.settings)
+                boards[number].write(trainer.done, metrics)
+                checked[number], latest = trainer.done, latest | metrics
+            progress.update(sum(each.done for each in trainers), **latest)
+            resumes[0].save_if_due(trainer.done, saving_the_others)
+        resumes[0].save_at_end(saving_the_others)

@@ -122,7 +122,7 @@ def parse_job(words: Sequence[str]) -> tuple[Invocation, argparse.Namespace]:
     ), arguments
 
 
-def _record_cost(job: Invocation, seconds: float) -> None:
+def record_cost(job: Invocation, seconds: float) -> None:
     """Kept apart from the result, whose bytes then depend on its settings alone."""
     path = Path(f"{job.side_path('costs')}.jsonl")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -164,7 +164,7 @@ def run(main: Callable[[Invocation], None]) -> NoReturn:
         finally:
             if job.device is not None:
                 with suppress(OSError):  # on a full disk, the job's own error says more
-                    _record_cost(job, time.monotonic() - started)
+                    record_cost(job, time.monotonic() - started)
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)

@@ -44,6 +44,8 @@ class Extras(Section):
     file: Path | None = None
     """The user's objective, function or weights."""
     scenario: str = ""
+    companions: dict[str, int] = {}  # noqa: RUF012
+    """By the name of its file, the seed of each other run that this job trains."""
     checks: int = 1
     keep: dict[str, float] = {}  # noqa: RUF012
     """By the name of its file, the epoch of each encoder that pre-training leaves on its way."""

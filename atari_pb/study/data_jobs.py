@@ -63,7 +63,7 @@ class DataJobs:
         self._settings, self.site, self.table = settings, site, table
         self._expert_model = overridden(settings.model, settings.expert.model, "expert.model")
         # The expert is trained end to end, so there is nothing to cache.
-        rainbow = {**settings.expert.rainbow, "cached_views": 0}
+        rainbow = {**settings.expert.rainbow, "cached_views": 0, "refreshed_views": 0}
         self._expert_rainbow = overridden(narrowed(Rainbow, RAINBOW.settings_in(settings)), rainbow, "expert.rainbow")
         if settings.expert.rows > self._expert_rainbow.steps:
             raise UserError("expert.rows cannot be more than expert.rainbow.steps.")

@@ -20,6 +20,7 @@ from atari_pb.study.jobs import TRAINING_RULES, Job, side_path
 from atari_pb.study.placement import Placement
 from atari_pb.study.reports import Reports
 from atari_pb.study.settings import Settings
+from atari_pb.study.sharing import Sharing, waiting_path
 from atari_pb.study.study import BENCHMARK, STUDIES, Study
 
 _IN_ENVIRONMENT = Path(__file__).parents[1] / "scripts" / "in_environment.py"
@@ -91,13 +92,22 @@ class Planner:
     def finished(self, job: Job) -> bool:
         return job.path.exists() and not (self.forced and self._redone(job))
 
+    @cached_property
+    def _sharing(self) -> Sharing:
+        return Sharing(self.study.jobs.values(), self.study.site, self.finished, self.remote)
+
+    def gpu_count(self, job: Job) -> int:
+        return 0 if job in self._sharing.trained_by else self.placement.gpu_count(job)
+
     def inputs(self, job: Job, role: str) -> list[str]:
         """A finished file has none, so it stays finished when they are touched or purged."""
+        if job in self._sharing.trained_by:
+            return self.paths(self._sharing.trained_by[job]) if role == "trained_by" else []
         return self.paths(job.inputs[role]) if role in job.inputs and not self.finished(job) else []
 
     def checks(self, job: Job) -> list[str]:
         """What must hold before the job starts: its data has a source, and there is a GPU."""
-        if self.finished(job):
+        if self.finished(job) or job in self._sharing.trained_by:
             return []
         target = self._study_with(job.path).name
         gates = self.source_gate(target) if job.rule == "download" else []
@@ -112,7 +122,14 @@ class Planner:
 
     def command(self, job: Job, threads: int = 1) -> str:
         jobs, extras, count = self.settings.jobs, job.extras, self.placement.gpu_count(job)
-        if job.rule == "pretrain":
+        if job in self._sharing.trained_by:
+            waiting = str(waiting_path(self.study.site, job.path))
+            return f"{self._start}touch -c {shlex.quote(waiting)} && {shlex.join(['mv', waiting, str(job.path)])}"
+        if companions := self._sharing.companions.get(job):
+            extras = extras.model_copy(
+                update={"companions": {each.path.name: dict(each.spec)["seed"] for each in companions}}
+            )
+        elif job.rule == "pretrain":
             extras = extras.model_copy(
                 update={"processes": jobs.gpus_per_pretraining, "nodes": jobs.nodes_per_pretraining}
             )
@@ -186,4 +203,4 @@ class Rule:
         return self._job(wildcards.name)
 
     def gpus(self, wildcards: Any) -> int:
-        return self._planner.placement.gpu_count(self._job(wildcards.name))
+        return self._planner.gpu_count(self._job(wildcards.name))

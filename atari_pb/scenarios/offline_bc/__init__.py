@@ -1,11 +1,14 @@
 """Offline behavioural cloning of one task's demonstrations."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
 
 from atari_pb.scenarios.base import CachingScenario, Cost, Footprint
-from atari_pb.specs.fields import AtLeastOne, Count, Few, Table
+from atari_pb.specs.fields import AtLeastOne, Count, Duration, Few, Table
 from atari_pb.specs.jobs import RunSpec
 from atari_pb.specs.protocol import Optimisation
 from atari_pb.specs.sizes import cache_bytes
@@ -21,6 +24,18 @@ if TYPE_CHECKING:
 
 class Cloning(Optimisation):
     cached_views: Few
+    view_epochs: Annotated[Duration, Field(ge=1)] = 1.0
+    shared_views: bool = False
+
+    @property
+    def kept_views(self) -> int:
+        """How many views of each stack are held as features at a time."""
+        return self.cached_views or int(self.shared_views or self.view_epochs > 1)
+
+    @property
+    def encoded_views(self) -> float:
+        """How often each stack goes through the backbone."""
+        return self.cached_views or (math.ceil(self.epochs / self.view_epochs) if self.kept_views else self.epochs)
 
 
 class CloningSection(Cloning):
@@ -39,14 +54,18 @@ class OfflineBC(CachingScenario[CloningSection, CloningSpec]):
     label, section, spec = "Offline BC", CloningSection, CloningSpec
     needs_demonstrations, minutes = True, 180
     curve_axes, curve_is_score = ("Updates", "Training accuracy"), False
+    reuse_keys = ("view_epochs", "shared_views")
+
+    def shares_work(self, spec: CloningSpec) -> bool:
+        return spec.training.shared_views
 
     def cost(self, spec: CloningSpec, rows: int) -> Cost:
-        stacks = rows * (spec.training.cached_views or spec.training.epochs)
+        stacks = rows * spec.training.encoded_views
         updates = rows * spec.training.epochs / spec.training.batch_size
         return Cost(stacks * spec.frozen, stacks * (not spec.frozen), updates)
 
     def footprint(self, spec: CloningSpec, rows: int) -> Footprint:
-        return replace(super().footprint(spec, rows), cache=cache_bytes(spec.model, rows * spec.training.cached_views))
+        return replace(super().footprint(spec, rows), cache=cache_bytes(spec.model, rows * spec.training.kept_views))
 
     def head(self, spec: CloningSpec, shape: tuple[int, int, int], actions: Any) -> "Head":
         from atari_pb.scenarios.networks import ActionHead
@@ -59,6 +78,20 @@ class OfflineBC(CachingScenario[CloningSection, CloningSpec]):
         from atari_pb.scenarios.offline_bc.trainer import CloningTrainer
 
         return CloningTrainer(spec, backbone, slices, workspace)
+
+    def trainers(
+        self,
+        specs: Sequence[CloningSpec],
+        backbone: "nn.Module",
+        slices: Sequence["Slice"],
+        workspaces: Sequence["Workspace"],
+    ) -> Sequence["Trainer"]:
+        from atari_pb.scenarios.offline_bc.trainer import CloningTrainer
+
+        trainers: list[CloningTrainer] = []
+        for spec, workspace in zip(specs, workspaces, strict=True):
+            trainers.append(CloningTrainer(spec, backbone, slices, workspace, trainers[0].views if trainers else None))
+        return trainers
 
 
 OFFLINE_BC = OfflineBC()

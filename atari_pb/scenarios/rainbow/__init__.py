@@ -62,6 +62,12 @@ class Rainbow(Section):
     epsilon_from: Natural
     epsilon_steps: Count
     cached_views: Few
+    refreshed_views: Few = 0
+
+    @property
+    def kept_views(self) -> int:
+        """How many views of each stack are held as features at a time."""
+        return 1 if self.refreshed_views else self.cached_views
 
     @model_validator(mode="after")
     def _check_order(self) -> Self:
@@ -76,14 +82,15 @@ class Rainbow(Section):
 
     def cost(self, frozen: bool) -> Cost:
         updates = (self.steps - self.learning_starts) * self.updates_per_step
-        replayed = 0 if frozen and self.cached_views else updates * self.batch_size
-        return Cost(self.steps * (1 + self.cached_views) + 2 * replayed, replayed * (not frozen), updates, self.steps)
+        replayed = 0 if frozen and self.kept_views else updates * self.batch_size
+        encoded = self.steps * (1 + self.kept_views + self.refreshed_views)
+        return Cost(encoded + 2 * replayed, replayed * (not frozen), updates, self.steps)
 
     def footprint(self, model: Model, game: str, frozen: bool) -> Footprint:
         """The state has the replay and the target network. The cache is laid out for the replay's whole capacity."""
         weights = policy_parameters(model, game, not frozen, self.atoms)
         replay = min(self.replay_size, self.steps) * math.prod(TASKS[game].observations.frame_shape)
-        cache = cache_bytes(model, min(self.replay_size, 2 * self.steps) * self.cached_views)
+        cache = cache_bytes(model, min(self.replay_size, 2 * self.steps) * self.kept_views)
         return Footprint((TRAINED_BYTES + WEIGHT_BYTES) * weights + replay, cache, WEIGHT_BYTES * weights)
 
 
@@ -112,6 +119,7 @@ class AgentSpec(Spec):
 
 class OnlineRL(CachingScenario[RainbowSection, RainbowSpec]):
     label, section, spec = "Online RL", RainbowSection, RainbowSpec
+    reuse_keys = ("refreshed_views",)
 
     def cost(self, spec: RainbowSpec, rows: int) -> Cost:
         return spec.training.cost(spec.frozen)

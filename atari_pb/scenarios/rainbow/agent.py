@@ -48,8 +48,8 @@ class RainbowAgent:
         capacity = min(settings.replay_size, 2 * settings.steps) + self._observations.stack
         self.replay = Replay(capacity, self._observations, settings.n_step, settings.gamma)
         self._cache = None
-        if frozen and settings.cached_views:
-            self._cache = FeatureCache(capacity, settings.cached_views, shape, hardware, workspace.spill_folder)
+        if frozen and settings.kept_views:
+            self._cache = FeatureCache(capacity, settings.kept_views, shape, hardware, workspace.spill_folder)
 
     def values(self, images: Tensor) -> Tensor:
         """The target network acts and is scored, as in the released code."""
@@ -90,7 +90,7 @@ class RainbowAgent:
 
         def encode(slots: np.ndarray, name: str) -> Callable[[nn.Module], Tensor]:
             if self._cache is not None:
-                cached = self._cache.get(slots, rng.integers(settings.cached_views, size=len(slots)))
+                cached = self._cache.get(slots, rng.integers(settings.kept_views, size=len(slots)))
                 return lambda backbone: cached
             images = augment(to_device(self.replay.stacks(slots), device), self._augmentation, draws, name)
             return lambda backbone: backbone(images)
@@ -117,14 +117,20 @@ class RainbowAgent:
 
     @torch.no_grad()
     def _cache_views(self, observation: int) -> None:
+        """Encode this observation, and some older ones afresh. Doing so again in order restores the cache."""
         if self._cache is None:
             return
-        views, device = self.settings.cached_views, self._hardware.device
-        slot = observation % self.replay.capacity
-        stacks = to_device(self.replay.stacks(np.full(views, slot)), device)
-        draws = Draws(("views", self.seed, observation), range(views), views, device)
+        views, capacity, device = self.settings.kept_views, self.replay.capacity, self._hardware.device
+        older = stream("refresh", self.seed, observation).integers(
+            min(observation + 1, capacity), size=self.settings.refreshed_views
+        )
+        slots = np.append(observation % capacity, older)
+        stacks = to_device(self.replay.stacks(slots.repeat(views)), device)
+        draws = Draws(("views", self.seed, observation), range(len(stacks)), len(stacks), device)
         with self._hardware.autocast():
-            self._cache.put(slot, self.backbone(augment(stacks, self._augmentation, draws, "view"))[None])
+            features = self.backbone(augment(stacks, self._augmentation, draws, "view"))
+        for slot, of_slot in zip(slots, features.split(views), strict=True):
+            self._cache.put(slot, of_slot[None])
 
     def _weights(self) -> dict[str, Tensor]:
         return flatten(

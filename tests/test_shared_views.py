@@ -1,0 +1,146 @@
+"""Features that are used again: by several epochs, by several seeds, and in a replay."""
+
+import shutil
+import signal
+
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Discrete
+from torch import nn
+
+from atari_pb.errors import Interrupted, UserError
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.evaluator import Evaluator
+from atari_pb.scenarios.fine_tune import fine_tune_together
+from atari_pb.scenarios.offline_bc.views import Views
+from atari_pb.scenarios.rainbow.agent import RainbowAgent
+from atari_pb.study.sharing import waiting_path
+from atari_pb.training.resume import Resume
+from tests.support.jobs import make_here, workflow
+from tests.support.studies import ONE_RUN, Project, on_cpu, study, teacher_slice
+
+SHARED = {"cached_views": 0, "shared_views": True, "view_epochs": 2, "epochs": 6, "rows": 64}
+THREE_SEEDS = {"methods": ["random"], "seeds": [0, 1, 2], "offline_bc": SHARED, "emulator": {"max_steps": 40}}
+
+
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def forward(self, images):
+        self.seen += [len(images)] * bool(images.any())  # black ones ask for its shape
+        return nn.functional.adaptive_avg_pool2d(images, 3)
+
+
+def specs(scenario="offline_bc", **overrides):
+    return [run.job.spec for run in study(**ONE_RUN | THREE_SEEDS | {"scenarios": [scenario]} | overrides).runs]
+
+
+@pytest.mark.parametrize(("view_epochs", "encodings"), [(1, 6), (2, 3), (2.5, 3), (4, 2), (100, 1)])
+def test_three_seeds_encode_each_stack_once_for_every_view(monkeypatch, view_epochs, encodings):
+    monkeypatch.setattr(Evaluator, "play", lambda *_: [])
+    three, backbone = specs(offline_bc=SHARED | {"view_epochs": view_epochs}), Counting()
+    results = list(fine_tune_together(three, backbone, [teacher_slice("Breakout", 64).opened()], [on_cpu()] * 3))
+    assert sum(backbone.seen) == 64 * encodings == SCENARIOS["offline_bc"].cost(three[0], 64).forward
+    assert len({str(result.curve) for result in results}) == 3
+
+
+def test_views_change_when_they_are_due_and_are_shared_only_if_asked():
+    piece, rows = teacher_slice("Breakout", 64).opened(), np.arange(64)
+
+    def features(spec, step):
+        views = Views(spec, Counting(), [piece], on_cpu())
+        views.encode_for(step)
+        return views.get(rows, 0 * rows)
+
+    (first, second, _), (alone, other, _) = specs(), specs(offline_bc=SHARED | {"shared_views": False})
+    assert torch.equal(features(first, 0), features(second, 3))  # two steps are an epoch
+    assert (features(first, 3) != features(first, 4)).flatten(1).any(1).all()
+    assert not torch.equal(features(alone, 0), features(other, 0))
+
+
+def test_what_cannot_be_reused_stays_out_of_a_runs_name():
+    unfrozen = {"methods": ["e2e_cnn"], "seeds": [0]}
+    plain = SHARED | {"shared_views": False, "view_epochs": 1}
+    assert specs(**unfrozen) == specs(**unfrozen, offline_bc=plain)
+    assert specs(offline_bc=SHARED | {"cached_views": 4}) == specs()
+
+
+def run_files(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("runs/*/*/*")}
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    for seed in THREE_SEEDS["seeds"]:
+        flow = workflow(folder, **THREE_SEEDS | {"seeds": [seed]})
+        make_here(flow, flow.study.runs[0].job)
+    return folder
+
+
+@pytest.fixture
+def without_runs(alone, tmp_path):
+    shutil.copytree(alone, tmp_path / "results", ignore=shutil.ignore_patterns("runs"))
+    return tmp_path / "results"
+
+
+def test_the_workflow_trains_the_seeds_in_one_job_to_the_files_that_they_have_alone(alone, without_runs):
+    project = Project(without_runs.parent, ONE_RUN | THREE_SEEDS | {"compute": {"device": "cpu"}})
+    project.run("results/tables/scores.csv")
+    assert run_files(without_runs) == run_files(alone)
+    assert sum("frames encoded" in log.read_text() for log in without_runs.glob("logs/runs/*/*/*")) == 1
+    assert not [path for path in without_runs.glob("resume/**/*") if path.is_file()]
+
+
+def test_after_a_stop_and_a_failure_and_with_other_companions_the_files_are_the_same(alone, without_runs, monkeypatch):
+    save_if_due, play, played = Resume.save_if_due, Evaluator.play, []
+
+    def stopping(resume, step, state):
+        resume.stop_signal = signal.SIGTERM * (step == 5)
+        save_if_due(resume, step, state)
+
+    def failing_at_the_second(*given):
+        played.append(given)
+        if len(played) == 2:
+            raise UserError("The emulator broke.")
+        return play(*given)
+
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(Resume, "save_if_due", stopping)
+        flow = workflow(without_runs, **THREE_SEEDS | {"seeds": [0, 1]})
+        make_here(flow, flow.study.runs[0].job)
+    assert len(list(without_runs.glob("resume/**/state.safetensors"))) == 2
+
+    monkeypatch.setattr(Evaluator, "play", failing_at_the_second)
+    flow = workflow(without_runs, **THREE_SEEDS)
+    first, second, third = (run.job for run in flow.study.runs)
+    with pytest.raises(UserError, match="broke"):
+        make_here(flow, first)
+    make_here(flow, first)
+    assert len(played) == 4  # the seed that had played does not again
+    for job in (second, third):
+        waiting_path(flow.study.site, job.path).rename(job.path)
+    assert run_files(without_runs) == run_files(alone)
+
+
+def test_a_replay_refreshes_its_views_and_has_the_same_ones_after_a_stop():
+    (spec,) = specs("online_rl", seeds=[0], online_rl={"refreshed_views": 3, "replay_size": 60, "cached_views": 4})
+    agent, restored = (RainbowAgent(spec, Counting(), Discrete(4), 0, on_cpu()) for _ in range(2))
+    slots, held = np.arange(64), []
+    for step, frame in enumerate(teacher_slice("Breakout", 150).opened().frames[:]):
+        agent.observe(frame[None], stack_cleared=not step)
+        agent.replay.act(0, 0.0, terminal=False)
+        held.append(agent._cache.get(slots, 0 * slots))
+    assert agent.backbone.seen == [4] * 150
+    changed = (torch.stack(held[70:]).diff(dim=0) != 0).flatten(2).any(2).sum(1)
+    assert 3.5 < changed.float().mean() <= changed.max() == 4
+    agent.update(0)
+    assert len(agent.backbone.seen) == 150
+
+    restored.restore(agent.state())
+    drawable = slots[agent.replay.state()["priorities"] > 0]
+    assert len(drawable) > 45
+    assert torch.equal(restored._cache.get(drawable, 0 * drawable), held[-1][drawable])
