@@ -20,6 +20,11 @@ MISSING_MODES = ("Krull", "Skiing")
 TAUGHT_GAMES = ("Asterix", "Bowling", "Boxing", "Breakout", "Freeway", "HumanCannonball", "Pong", "Surround")
 """Those that have a scripted teacher."""
 
+NOT_IN_RL_UNPLUGGED = (
+    "AirRaid", "Asteroids", "Berzerk", "Bowling", "ElevatorAction", "JourneyEscape", "MontezumaRevenge", "Pitfall",
+    "PrivateEye", "Skiing", "Solaris", "Tennis", "Tutankham", "Venture",
+)  # fmt: skip
+
 # Their current ROMs draw another picture than the ROMs that DQN Replay was made with.
 REDRAWN_GAMES = (
     "Amidar", "Assault", "BankHeist", "Carnival", "Centipede", "DoubleDunk", "Gopher", "Pooyan",
