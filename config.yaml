@@ -1,5 +1,5 @@
-# Which overlay from scales/ shrinks this file: test, demo, small or single_gpu. `paper` is this file as it stands.
-# Left empty, it is demo on one machine and paper under the SLURM profile.
+# Which overlay from scales/ shrinks this file: test, demo, small, quick or single_gpu. `paper` is this file as it stands.
+# Left empty, it is demo on one machine, paper under the SLURM profile, and quick for atari_pb.evaluate on a GPU.
 scale:
 
 # Later layers win: this file < the scale's overlay < --configfile < --config.

@@ -9,7 +9,7 @@ import torch
 from atari_pb.progress import log
 from benchmarks.table import with_rows
 
-STAGES = ("download", "slices", "heads", "finetuning", "playing", "ppo", "compare", "report", "gpu")
+STAGES = ("download", "slices", "heads", "finetuning", "views", "playing", "ppo", "compare", "report", "gpu")
 
 
 def main() -> None:

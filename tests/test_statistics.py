@@ -11,10 +11,10 @@ from rliable import library, metrics
 
 from atari_pb.analysis import statistics
 from atari_pb.analysis.eigencam import eigencam
+from atari_pb.analysis.misleading import reasons
 from atari_pb.analysis.published import published_results
 from atari_pb.analysis.results import Results, summarise
 from atari_pb.analysis.statistics import aggregates, improvement, intervals, normalise, pearson, rank_correlation
-from atari_pb.analysis.tables.normalisers import reasons
 from atari_pb.models.backbones import seeded_backbone
 from atari_pb.suites.atari.games import GAMES, OBSERVATIONS
 from atari_pb.training.probes import area_under_curve, probe

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from atari_pb.analysis.misleading import reasons
 from atari_pb.analysis.published import published_results
 from atari_pb.analysis.statistics import aggregates, rank_correlation
-from atari_pb.analysis.tables.normalisers import reasons
 from atari_pb.suites.atari.games import GAMES, NOT_IN_RL_UNPLUGGED
 
 COUNT = 10

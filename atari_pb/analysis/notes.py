@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from atari_pb.analysis.game_choice import choice_note
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.departures import departures
@@ -96,6 +97,9 @@ def study_note(study: Study, tasks: Sequence[Task] = (), layouts: Mapping[str, s
         parts.append(f"ID games that pre-training did not see: {_listed(unseen)}.")
     if seen := [task.game for task in tasks if task.distribution.endswith("ood") and task.game in pretrained]:
         parts.append(f"OOD games that pre-training did see: {_listed(seen)}.")
+    if chosen := choice_note([task.game for task in study.tasks if task.distribution == "id"]):
+        far = any(task.distribution == "far_ood" for task in study.tasks)
+        parts.append(chosen + " Far-OOD is not covered." * (not far))
     if any(task.mode is not None for task in tasks):
         parts.append(f"{' and '.join(MISSING_MODES)} have no such mode as Table 17 gives, and are left out.")
     return " ".join([*parts, _departure_note(study)])

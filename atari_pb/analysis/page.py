@@ -7,9 +7,9 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from atari_pb.analysis.misleading import reasons
 from atari_pb.analysis.results import Results
 from atari_pb.analysis.screens import clip
-from atari_pb.analysis.tables.normalisers import reasons
 from atari_pb.analysis.tables.table import Table, readable
 from atari_pb.files import package_versions, write_text
 from atari_pb.study.contents import BESIDE, MAIN, SECTIONS

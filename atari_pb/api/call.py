@@ -15,6 +15,7 @@ from atari_pb.errors import UserError, os_errors_explained, unknown_name
 from atari_pb.progress import log
 from atari_pb.specs.validation import merged
 from atari_pb.study.checks import lone_seeds
+from atari_pb.study.gpus import visible_gpus
 from atari_pb.study.jobs import Job, unfinished
 from atari_pb.study.layers import load_settings, workflow_here
 from atari_pb.study.settings import Paths, Settings
@@ -59,8 +60,13 @@ class Call:
         self._methods = {name: self._with_files(entry) for name, entry in given.items()}
         left_out = {"method_settings", *(["scale"] if settings.get("scale") is None else [])}
         self._settings = _as_yaml({key: value for key, value in settings.items() if key not in left_out})
+        self._default_scale = "demo"
         self.shared = self._loaded({}, {})
         """The settings, without the methods that the call brings."""
+        on_gpu = self.shared.compute.device in ("auto", "cuda") and visible_gpus()
+        if role == "encoder" and on_gpu and (workflow_here() / "scales" / "quick.yaml").exists():
+            self._default_scale = "quick"
+            self.shared = self._loaded({}, {})
         self.name = self._named(subject, role)
         for line in lone_seeds(self.shared, self._settings):
             log(line)
@@ -97,7 +103,7 @@ class Call:
 
     def _loaded(self, methods: Mapping[str, Any], overrides: Mapping[str, Any]) -> Settings:
         values = merged(self._settings | {"method_settings": methods}, overrides)
-        return load_settings(workflow_here(), _as_yaml(values))
+        return load_settings(workflow_here(), _as_yaml(values), self._default_scale)
 
     def study(self, **overrides: Any) -> Study:
         """The main study alone. Its folders are absolute, since Snakemake works in another."""

@@ -3,6 +3,7 @@
 import math
 import os
 import tempfile
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -14,56 +15,77 @@ from atari_pb.progress import log
 from atari_pb.training.devices import Hardware
 
 
+class _InMemory:
+    def __init__(self, rows: int, shape: tuple[int, ...], device: torch.device) -> None:
+        self._features = torch.empty(rows, *shape, dtype=torch.float16, device=device)
+
+    def write(self, first: int, features: Tensor) -> None:
+        self._features[first : first + len(features)] = features
+
+    def read(self, rows: np.ndarray) -> Tensor:
+        return self._features.index_select(0, to_device(rows, self._features.device))
+
+
+class _OnDisk:
+    """The file has no name, so not even a kill leaves it behind. It is not mapped, or it would count as memory."""
+
+    def __init__(self, rows: int, shape: tuple[int, ...], folder: Path | None) -> None:
+        self._shape, self._row_bytes = shape, 2 * math.prod(shape)
+        log(f"{rows * self._row_bytes / 1e9:.1f} GB of cached features go to disk")
+        self._folder = folder or Path(tempfile.gettempdir())
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def write(self, first: int, features: Tensor) -> None:
+        try:
+            self._file.seek(first * self._row_bytes)
+            self._file.write(features.to("cpu", torch.float16).contiguous().numpy().data)
+            self._file.flush()
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self._folder)) from None
+
+    def read(self, rows: np.ndarray) -> Tensor:
+        features = np.empty((len(rows), *self._shape), np.float16)
+        for row, into in zip(rows.tolist(), features, strict=True):
+            os.preadv(self._file.fileno(), [into.data], row * self._row_bytes)
+        return torch.from_numpy(features)
+
+
 class FeatureCache:
     """Half-precision features. They fill the device's budget, then memory's, and then a file in `spill_folder`."""
 
     def __init__(
         self, items: int, views: int, shape: tuple[int, ...], hardware: Hardware, spill_folder: Path | None = None
     ) -> None:
-        self._device, self._shape = hardware.device, shape
-        item_bytes = 2 * views * math.prod(shape)
+        self._device, self._shape, self._views = hardware.device, shape, views
+        rows, row_bytes = items * views, 2 * math.prod(shape)
         device_gb = 0.0 if self._device.type == "cpu" else hardware.compute.cache_device_gb
-        on_device = min(items, int(device_gb * 1e9 // item_bytes))
-        in_memory = min(items - on_device, int(hardware.compute.cache_memory_gb * 1e9 // item_bytes))
-        on_disk = items - on_device - in_memory
-        self._tiers = [
-            (0, torch.empty(on_device, views, *shape, dtype=torch.float16, device=self._device)),
-            (on_device, torch.empty(in_memory, views, *shape, dtype=torch.float16)),
-        ]
+        on_device = range(min(rows, int(device_gb * 1e9 // row_bytes)))
+        in_memory = range(on_device.stop, rows)[: int(hardware.compute.cache_memory_gb * 1e9 // row_bytes)]
+        on_disk = range(on_device.stop + len(in_memory), rows)
+        self._tiers: dict[range, _InMemory | _OnDisk] = {
+            span: _InMemory(len(span), shape, device)
+            for span, device in ((on_device, self._device), (in_memory, torch.device("cpu")))
+            if span
+        }
         if on_disk:
-            log(f"{on_disk * item_bytes / 1e9:.1f} GB of cached features go to disk")
-            self._tiers.append((on_device + in_memory, _on_disk((on_disk, views, *shape), spill_folder)))
-        self._tiers = [(first, tier) for first, tier in self._tiers if len(tier)]
+            self._tiers[on_disk] = _OnDisk(len(on_disk), shape, spill_folder)
 
     def put(self, first_item: int, features: Tensor) -> None:
         """Store (items, views, ...) features for consecutive items."""
-        for first, tier in self._tiers:
-            low, high = max(first_item, first), min(first_item + len(features), first + len(tier))
+        first, features = first_item * self._views, features.flatten(0, 1)
+        for span, tier in self._tiers.items():
+            low, high = max(first, span.start), min(first + len(features), span.stop)
             if low < high:
-                tier[low - first : high - first] = features[low - first_item : high - first_item]
+                tier.write(low - span.start, features[low - first : high - first])
 
     def get(self, items: np.ndarray, views: np.ndarray) -> Tensor:
+        rows = items * self._views + views
         if len(self._tiers) == 1:
-            return self._read(self._tiers[0][1], items, views).float()
-        features = torch.empty(len(items), *self._shape, dtype=torch.float16, device=self._device)
-        for first, tier in self._tiers:
-            rows = np.flatnonzero((first <= items) & (items < first + len(tier)))
-            features[to_device(rows, self._device)] = self._read(tier, items[rows] - first, views[rows])
+            return next(iter(self._tiers.values())).read(rows).to(self._device).float()
+        features = torch.empty(len(rows), *self._shape, dtype=torch.float16, device=self._device)
+        for span, tier in self._tiers.items():
+            places = np.flatnonzero((span.start <= rows) & (rows < span.stop))
+            features[to_device(places, self._device)] = tier.read(rows[places] - span.start).to(self._device)
         return features.float()
-
-    def _read(self, tier: Tensor, items: np.ndarray, views: np.ndarray) -> Tensor:
-        places = to_device(items * tier.shape[1] + views, tier.device)
-        return tier.flatten(0, 1).index_select(0, places).to(self._device)
-
-
-def _on_disk(shape: tuple[int, ...], folder: Path | None) -> Tensor:
-    if folder is not None:
-        folder.mkdir(parents=True, exist_ok=True)
-    # The file has no name, so not even a kill leaves it behind.
-    with tempfile.TemporaryFile(dir=folder) as file:
-        if hasattr(os, "posix_fallocate"):  # a full disk is an error here, and a crash once it is mapped
-            try:
-                os.posix_fallocate(file.fileno(), 0, 2 * math.prod(shape))
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, str(folder or tempfile.gettempdir())) from None
-        return torch.from_numpy(np.memmap(file, np.float16, "w+", shape=shape))

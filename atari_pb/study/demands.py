@@ -1,7 +1,8 @@
 """The bytes and the arithmetic that a job takes, counted from its spec."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from atari_pb.scenarios import SCENARIOS
@@ -11,6 +12,7 @@ from atari_pb.specs.jobs import EncoderSpec, RunSpec
 from atari_pb.specs.site import Compute
 from atari_pb.specs.sizes import TRAINED_BYTES, backbone_of, head_parameters
 from atari_pb.study.jobs import Job
+from atari_pb.study.sharing import sharing_groups
 
 SLICE_BYTES = 350
 """Of a row of a busy game."""
@@ -70,17 +72,28 @@ def memory_bytes(job: Job, compute: Compute, processes: int = 1) -> float:
     return (rows_of(job) + rows_of(job, "held_out")) * SLICE_BYTES + processes * own
 
 
-def gpu_seconds(job: Job, tflops: float) -> float:
-    """Of training, on GPUs that together keep up this many TFLOP a second."""
+def training_cost(job: Job) -> Cost | None:
+    """As if it shared no work."""
     spec = job.spec
     if isinstance(spec, RunSpec):
-        cost = SCENARIOS[job.rule].cost(spec, rows_of(job))
-    elif isinstance(spec, AgentSpec):
-        cost = spec.rainbow.cost(frozen=False)
-    elif isinstance(spec, EncoderSpec):
+        return SCENARIOS[job.rule].cost(spec, rows_of(job))
+    if isinstance(spec, AgentSpec):
+        return spec.rainbow.cost(frozen=False)
+    if isinstance(spec, EncoderSpec):
         windows = windows_of(job, spec)
-        cost = Cost(windows * passes_per_window(spec), 0, windows / spec.training.batch_size)
-    else:
+        return Cost(windows * passes_per_window(spec), 0, windows / spec.training.batch_size)
+    return None
+
+
+def training_costs(jobs: Iterable[Job]) -> dict[Job, Cost]:
+    """Of those that train. Passes that seeds share count for the first."""
+    costs = {job: cost for job in jobs if (cost := training_cost(job))}
+    return costs | {job: replace(costs[job], forward=0) for group in sharing_groups(costs) for job in group[1:]}
+
+
+def gpu_seconds(job: Job, tflops: float) -> float:
+    """Of training, on GPUs that together keep up this many TFLOP a second."""
+    if (cost := training_cost(job)) is None:
         return 0.0
-    flop = (cost.forward + 3 * cost.backward) * backbone_of(spec.model).flop
+    flop = (cost.forward + 3 * cost.backward) * backbone_of(dict(job.spec)["model"]).flop
     return flop / (tflops * 1e12) + cost.updates * _UPDATE_SECONDS + cost.env_steps / _EMULATOR_STEPS_A_SECOND

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from atari_pb.analysis.misleading import reasons
 from atari_pb.analysis.results import SCORE_COLUMNS, Look, Results
 from atari_pb.analysis.score_file.games import atari_games, game_key
 from atari_pb.analysis.score_file.headers import role_of, words
@@ -14,7 +15,6 @@ from atari_pb.analysis.score_file.request import Request, listed
 from atari_pb.analysis.score_file.runs import read_runs
 from atari_pb.analysis.score_file.sheet import read_sheet
 from atari_pb.analysis.statistics import normalise
-from atari_pb.analysis.tables.normalisers import reasons
 from atari_pb.catalogue import PUBLISHED
 from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.errors import UserError

@@ -1,0 +1,49 @@
+"""Three seeds of offline BC on the frozen ResNet-50, trained from start to end: alone, and with shared views."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from atari_pb.models.backbones import seeded_backbone
+from atari_pb.scenarios.loop import train_together
+from atari_pb.scenarios.offline_bc import OFFLINE_BC, CloningSpec
+from atari_pb.specs.site import Compute
+from atari_pb.study.study import Study
+from atari_pb.suites.atari.games import OBSERVATIONS
+from atari_pb.training.workspace import Workspace
+from benchmarks.inputs import paper_settings, random_play
+from benchmarks.measuring import cores, in_new_process, megabytes, side_by_side
+from benchmarks.table import Row
+
+GAME, ROWS, EPOCHS, CACHE_GB = "Seaquest", 128, 8, 0.1
+
+
+def three_seeds(backbone: str, rows: int, copies: int = 1, **settings: Any) -> None:
+    one_game = {"methods": ["random"], "games": {"finetune": [GAME]}, "scenarios": ["offline_bc"], "ablations": []}
+    study = Study(paper_settings(**one_game, offline_bc={"epochs": EPOCHS, "batch_size": ROWS} | settings))
+    specs = [run.job.spec for run in study.runs if isinstance(run.job.spec, CloningSpec)]
+    network, slices = seeded_backbone(backbone, OBSERVATIONS, 0), [random_play(GAME, rows).opened()] * copies
+    for group in [specs] if OFFLINE_BC.shares_work(specs[0]) else [[spec] for spec in specs]:
+        places = [Workspace(Compute(device="cpu", cache_memory_gb=CACHE_GB, unpack_gb=0)) for _ in group]
+        trainers = OFFLINE_BC.trainers(group, network, slices, places)
+        train_together(trainers, [place.resume() for place in places], [place.board for place in places])
+
+
+def peak_megabytes(copies: int) -> float:
+    three_seeds("small_cnn", 2000, copies, shared_views=True, epochs=0.05)
+    return megabytes("VmHWM")
+
+
+def measure() -> Iterator[Row]:
+    quick = OFFLINE_BC.settings_in(paper_settings(scale="quick"))
+    settings = [{}, {"shared_views": True}, {"shared_views": quick.shared_views, "view_epochs": quick.view_epochs}]
+    random_play(GAME, ROWS)
+    with cores(2):
+        works = (partial(three_seeds, "resnet50", ROWS, **each) for each in settings)
+        fresh, *others = side_by_side(*works, rounds=1, warm_up=False)
+    for name, taken, target in zip(("`shared_views`", "`quick`'s settings"), others, (2.7, 10), strict=True):
+        yield Row(f"three seeds of offline BC, {name}", f"{taken:.1f} s", f"{fresh:.1f} s", fresh / taken, target)
+    usual, tenfold = (in_new_process(peak_megabytes, copies) for copies in (3, 30))
+    yield Row(
+        "peak memory, 1.1 GB of views", f"{tenfold:,.0f} MB", f"{usual:,.0f} MB with a tenth", usual / tenfold, 0.9
+    )
