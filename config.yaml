@@ -1,5 +1,5 @@
-# Which overlay from scales/ shrinks this file: test, demo, small or single_gpu. `paper` is this file as it stands.
-# Left empty, it is demo on one machine and paper under the SLURM profile.
+# Which overlay from scales/ shrinks this file: test, demo, small, quick or single_gpu. `paper` is this file as it stands.
+# Left empty, it is demo on one machine, paper under the SLURM profile, and quick for atari_pb.evaluate on a GPU.
 scale:
 
 # Later layers win: this file < the scale's overlay < --configfile < --config.
@@ -204,6 +204,8 @@ offline_bc:
   warmup: 0.1
   lr_floor: 0.1
   cached_views: 0 # K encodes K augmented views of each frame once; 0 augments and encodes afresh every time
+  view_epochs: 1 # above 1, one view of each frame serves this many epochs, and replaces cached_views
+  shared_views: false # the seeds of one frozen encoder and game share their views, and one job
   augmentation: {} # where it differs from the one above
 
 online_rl:
@@ -228,6 +230,7 @@ online_rl:
   epsilon_from: 0
   epsilon_steps: 50000
   cached_views: 0
+  refreshed_views: 0 # K keeps one view of each frame, encodes K of them afresh at each step, and replaces cached_views
   augmentation: {}
 
 online_ppo: # Table 2 of the ATC study

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
+from atari_pb.analysis.game_choice import choice_note
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.study.arm import Run
 from atari_pb.study.data_jobs import Task
@@ -182,6 +183,9 @@ def study_note(
     if short := [f"{game} {runs}" for game, runs in dropped.items() if runs]:
         parts.append(f"Runs of data left out: {_listed(short)}.")
     parts += _seen_note(groups, tasks)
+    if chosen := choice_note([task.game for task in study.tasks if task.distribution == "id"]):
+        far = any(task.distribution == "far_ood" for task in study.tasks)
+        parts.append(chosen + " Far-OOD is not covered." * (not far))
     if any(task.mode is not None for task in tasks):
         parts.append(f"{' and '.join(MISSING_MODES)} have no such mode as Table 17 gives, and are left out.")
     return " ".join([*parts, _departure_note(study)])

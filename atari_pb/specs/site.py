@@ -58,6 +58,8 @@ class Extras(Section):
     code: Path | None = None
     """The file with the user's function that builds the backbone."""
     scenario: str = ""
+    companions: dict[str, int] = {}  # noqa: RUF012
+    """By the name of its file, the seed of each other run that this job trains."""
     checks: int = 1
     keep: dict[str, float] = {}  # noqa: RUF012
     """By the name of its file, the epoch of each encoder that pre-training leaves on its way."""

@@ -118,7 +118,8 @@ class Arm:
         return Job("pretrain", path, spec, inputs, extras)
 
     def _trial(self, method: Method, encoder: EncoderSpec, start: Job) -> Job:
-        spec, jobs = TrialSpec(encoder=encoder, games=tuple(sorted(self.pretraining.games))), self.settings.jobs
+        spec = TrialSpec(encoder=encoder, games=tuple(sorted(self.pretraining.games_of(method))))
+        jobs = self.settings.jobs
         path = self._data.site.results / "trials" / f"{method.stem}-{spec.suffix()}.json"
         processes = jobs.gpus_per_pretraining * jobs.nodes_per_pretraining
         extras = Extras(file=method.file, code=method.network_code, processes=processes)
