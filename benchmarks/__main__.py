@@ -9,7 +9,19 @@ import torch
 from atari_pb.progress import log
 from benchmarks.table import with_rows
 
-STAGES = ("download", "slices", "datasets", "heads", "finetuning", "views", "playing", "ppo", "compare", "report", "gpu")
+STAGES = (
+    "download",
+    "slices",
+    "datasets",
+    "heads",
+    "finetuning",
+    "views",
+    "playing",
+    "ppo",
+    "compare",
+    "report",
+    "gpu",
+)
 
 
 def main() -> None:

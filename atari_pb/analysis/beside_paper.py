@@ -39,8 +39,8 @@ def beside_paper(ours: Results) -> Results:
     )
     combined.note = (
         f"Methods marked (paper) are the paper's per-game means, recomputed on the same games "
-        f"({ours.scores['game'].nunique()}); they are not its printed aggregates. Rank correlation of those methods on these games with their "
-        f"printed ranking on all: {agreement}. {ours.note}"
+        f"({ours.scores['game'].nunique()}); they are not its printed aggregates. "
+        f"Rank correlation of those methods on these games with their printed ranking on all: {agreement}. {ours.note}"
     )
     return combined
 
