@@ -36,7 +36,8 @@ def peak_megabytes(copies: int) -> float:
 
 def measure() -> Iterator[Row]:
     quick = OFFLINE_BC.settings_in(paper_settings(scale="quick"))
-    settings = [{}, {"shared_views": True}, {"shared_views": quick.shared_views, "view_epochs": quick.view_epochs}]
+    shared: dict[str, Any] = {"shared_views": True}
+    settings = [{}, shared, {"shared_views": quick.shared_views, "view_epochs": quick.view_epochs}]
     random_play(GAME, ROWS)
     with cores(2):
         works = (partial(three_seeds, "resnet50", ROWS, **each) for each in settings)

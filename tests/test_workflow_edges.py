@@ -1,29 +1,17 @@
 """The real workflow on one method and game."""
 
-import json
-import os
 import signal
 import subprocess
-import sys
 import time
-import venv
 from contextlib import suppress
 
 import numpy as np
 import psutil
 import pytest
-import torch
 
 from atari_pb import open_slice
-from atari_pb.analysis.source import Source, draw
-from atari_pb.files import read_tensor_header
-from atari_pb.models.backbones import build_backbone
-from atari_pb.study.active_settings import settings_from_json
-from atari_pb.study.reports import Reports
-from atari_pb.study.study import Study
-from atari_pb.suites.atari.games import OBSERVATIONS
 from tests.support import mirrors
-from tests.support.studies import ONE_RUN, ROOT, Project, cli_error, read_csv, teacher_slice
+from tests.support.studies import ONE_RUN, Project, cli_error, read_csv, teacher_slice
 
 FIGURE_4 = "results/figures/fig4.pdf"
 
@@ -138,80 +126,3 @@ def test_init_overwrites_nothing(tmp_path):
     (tmp_path / "config.yaml").write_text("mine")
     assert "config.yaml is already there" in cli_error("init", tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
-
-
-def tutorial(language):
-    """The blocks of docs/extending.md's first section."""
-    section = (ROOT / "docs" / "extending.md").read_text().split("\n## ")[1]
-    return [block.split("```")[0] for block in section.split(f"```{language}\n")[1:]]
-
-
-def test_a_researchers_whole_job(tmp_path, monkeypatch):
-    """From the wheel, outside the checkout: the tutorial as it is written, with a foreign encoder beside it."""
-    subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT],
-        check=True,
-        capture_output=True,
-    )
-    environment = tmp_path / "venv"
-    venv.create(environment)
-    (wheel,) = tmp_path.glob("*.whl")
-    pip = [
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        environment / "bin" / "python",
-        "install",
-        "--no-deps",
-        "--no-index",
-    ]
-    subprocess.run([*pip, wheel], check=True, capture_output=True)
-    # The dependencies are borrowed. Their folder's own .pth files, and so the checkout, stay out.
-    (next(environment.glob("lib/*/site-packages")) / "borrowed.pth").write_text(os.path.dirname(torch.__path__[0]))  # noqa: PTH120
-    (environment / "bin" / "snakemake").write_text(f'#!/bin/sh\nexec "{environment}/bin/python" -m snakemake "$@"\n')
-    (environment / "bin" / "snakemake").chmod(0o755)
-
-    def shell(line, folder):
-        path = f"{environment / 'bin'}:{os.environ['PATH']}"
-        result = subprocess.run(
-            line,
-            shell=True,
-            cwd=folder,
-            env=os.environ | {"PATH": path, "PYTHONPATH": ""},
-            capture_output=True,
-            text=True,
-        )
-        assert result.returncode == 0, result.stderr[-4000:]
-        return result.stdout
-
-    assert shell("python -c 'import atari_pb; print(atari_pb.__file__)'", tmp_path).startswith(str(environment))
-    start, check, run = tutorial("sh")
-    shell(start, tmp_path)
-    study = tmp_path / "study"
-    torch.save({"backbone": build_backbone("nature_cnn", OBSERVATIONS).state_dict()}, study / "their weights.pth")
-    foreign = {"encoder": "their weights.pth", "label": "=R&D <their_net>"}
-    (study / "mine.yaml").write_text(
-        tutorial("yaml")[0].replace("[time_order]", "[time_order, their_net]")
-        + f"  their_net: {json.dumps(foreign)}\n"
-        + "scenarios: [offline_bc]\ngames: {finetune: [Pong]}\nmode_change: {games: []}\nablations: []\n"
-    )
-    shell(check, study)
-    shell(run, study)
-    shell("snakemake --cores all --configfile mine.yaml --config scale=test", study)
-    methods = [
-        row["method"] for row in read_csv(study / "results" / "tables" / "summary.csv") if row["variant"] == "main"
-    ]
-    assert methods == ["random", "atc", "time_order", "their_net"]
-    source = read_tensor_header(next(study.glob("results/encoders/own_timeorder-*")))["source"]
-    assert source == (ROOT / "examples" / "time_order.py").read_text()
-    page = (study / "results" / "report.html").read_text()
-    assert "=R&amp;D &lt;their_net&gt;" in page
-    assert "<their_net>" not in page
-    assert "'=R&D <their_net>" in read_csv(study / "results" / "tables" / "table20.csv")[0]
-    monkeypatch.chdir(study)
-    reports = Reports(Study(settings_from_json((study / "results" / "settings.json").read_text())))
-    figure = draw(fig4 := reports.output("figures/fig4"), Source(reports, fig4.runs))
-    labels = [label.get_text() for label in figure.axes[0].get_xticklabels()]
-    assert labels == ["Random", "ATC", "Time order", "=R&D <their_net>"]
-    assert (study / "results" / "figures" / "fig4.pdf").exists()

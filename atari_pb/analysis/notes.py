@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
+from atari_pb.analysis.departure_words import in_words
 from atari_pb.analysis.game_choice import choice_note
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.study.arm import Run
@@ -45,19 +46,6 @@ def _by_kind(kinds: Mapping[str, str], wording: Mapping[str, str]) -> str:
     if len(groups) == 1:
         return wording.get(kind, kind)
     return "; ".join(f"{wording.get(kind, kind)} ({_listed(games)})" for kind, games in groups.items())
-
-
-def _departure_note(study: Study) -> str:
-    changed = departures(study.settings)
-    if not changed:
-        return "The protocol is the paper's."
-    if len(changed) <= 5:
-        shown: Iterable[str] = (
-            f"{key} = {_listed(value, 5) if key.startswith('games.') else value}" for key, (_, value) in changed.items()
-        )
-    else:
-        shown = sorted({key.split(".")[0] for key in changed})
-    return f"Departs from the paper in: {', '.join(shown)} (see tables/departures.csv)."
 
 
 def _wording(study: Study) -> dict[str, str]:
@@ -188,4 +176,4 @@ def study_note(
         parts.append(chosen + " Far-OOD is not covered." * (not far))
     if any(task.mode is not None for task in tasks):
         parts.append(f"{' and '.join(MISSING_MODES)} have no such mode as Table 17 gives, and are left out.")
-    return " ".join([*parts, _departure_note(study)])
+    return " ".join([*parts, in_words(departures(settings))])

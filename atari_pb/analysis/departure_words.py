@@ -1,0 +1,59 @@
+"""What departs from the paper, as a sentence for a caption. `tables/departures.csv` has every setting."""
+
+from collections.abc import Callable, Mapping
+from pathlib import PurePath
+from typing import Any
+
+_MOST_SPELT_OUT = 6
+# Those that bear most on a score come first. Each takes this study's value and the paper's.
+_WORDS: dict[str, Callable[[Any, Any], str]] = {
+    "model.backbone": lambda ours, papers: f"the backbone is {PurePath(ours).name}, not {papers}",
+    "games.finetune": lambda ours, papers: f"it fine-tunes on {_games(ours, papers)}",
+    "games.pretrain": lambda ours, papers: f"it pre-trains on {_games(ours, papers)}",
+    "seeds": lambda ours, papers: _counted(len(ours), len(papers), "seed") or "the seeds are others",
+    "offline_bc.view_epochs": lambda ours, _: f"in offline BC one view of a frame serves {ours:g} epochs",
+    "offline_bc.shared_views": lambda *_: "the seeds share their views",
+    "offline_bc.cached_views": lambda ours, _: f"offline BC reuses {_plural(ours, 'view')} of each frame",
+    "online_rl.refreshed_views": lambda *_: "online RL reuses views and refreshes them as they age",
+    "online_rl.cached_views": lambda ours, _: f"online RL reuses {_plural(ours, 'view')} of each frame",
+    "pretrain.epochs": lambda ours, papers: f"pre-training has {_plural(ours, 'epoch')}, not {papers:g}",
+    "offline_bc.epochs": lambda ours, papers: f"offline BC has {_plural(ours, 'epoch')}, not {papers:g}",
+    "online_rl.steps": lambda ours, papers: f"online RL has {_plural(ours, 'step')}, not {papers:,}",
+    "play.episodes": lambda ours, papers: f"a run plays {_plural(ours, 'episode')}, not {papers:,}",
+    "emulator.max_steps": lambda ours, papers: f"episodes stop after {_plural(ours, 'step')}, not {papers:,}",
+    "augmentation.shift": lambda ours, papers: f"frames are shifted by {_plural(ours, 'pixel')}, not {papers}",
+}
+_SECTIONS = {
+    "games": "the games", "seeds": "the seeds", "emulator": "the emulator", "data": "the data", "expert": "the expert",
+    "model": "the networks", "augmentation": "augmentation", "pretrain": "pre-training",
+    "method_settings": "pre-training", "offline_bc": "offline BC", "online_rl": "online RL", "online_ppo": "PPO",
+    "play": "play", "report": "the normalisers", "variants": "the ablations",
+}  # fmt: skip
+
+
+def _plural(count: float, noun: str) -> str:
+    return f"{count:,.10g} {noun}{'s' * (count != 1)}"
+
+
+def _counted(ours: int, papers: int, noun: str) -> str:
+    return f"it has {_plural(ours, noun)}, not {papers}" if ours != papers else ""
+
+
+def _games(ours: list[str], papers: list[str]) -> str:
+    return f"{_plural(len(ours), 'game')}, not {len(papers)}" if len(ours) != len(papers) else "other games"
+
+
+def _sections(keys: list[str]) -> str:
+    *others, last = dict.fromkeys(_SECTIONS.get(section := key.split(".")[0], section) for key in keys)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def in_words(changed: Mapping[str, tuple[Any, Any]]) -> str:
+    """`changed` has the paper's value and this study's, by setting."""
+    if not changed:
+        return "The protocol is the paper's."
+    spelt_out = [key for key in _WORDS if key in changed][:_MOST_SPELT_OUT]
+    parts = [_WORDS[key](*reversed(changed[key])) for key in spelt_out]
+    if rest := [key for key in changed if key not in spelt_out]:
+        parts.append(f"{'more ' * bool(parts)}settings differ in {_sections(rest)}")
+    return f"This departs from the paper: {'; '.join(parts)} (see tables/departures.csv)."
