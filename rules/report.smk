@@ -51,6 +51,7 @@ for study in STUDIES:
         output:
             scores=str(FOLDER / "tables" / "scores.csv"),
             summary=report(str(FOLDER / "tables" / "summary.csv"), category="Tables", subcategory=study),
+            ranking=str(FOLDER / "tables" / "summary.tex"),
         log:
             str(STUDY_LOGS / "tables" / "scores.log"),
         conda:

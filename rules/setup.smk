@@ -11,7 +11,7 @@ from pathlib import Path
 from atari_pb.errors import exit_on_user_error
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.study.departures import banner
-from atari_pb.study.failures import DONE, failures, listed
+from atari_pb.study.job_logs import DONE, failures, listed
 from atari_pb.study.layers import load_settings
 from atari_pb.study.planner import Planner, refuse_dropped_flags
 from atari_pb.study.report_jobs import ReportJobs

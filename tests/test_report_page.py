@@ -155,7 +155,7 @@ def test_a_suite_that_is_not_atari_gets_a_whole_report_with_a_new_figure(tmp_pat
     assert read_csv(tmp_path / "tables" / "table19.csv")[0]["Game"] == "Choose"
     film = Image.open(io.BytesIO(base64.b64decode(re.search(r'data:image/gif;base64,([^"]+)', page)[1])))
     assert film.size == (48, 32)
-    assert not re.search("DQN Replay|the paper&#39;s random", page)
+    assert not re.search("DQN Replay|the paper&#39;s random", page.partition('<h2 id="citing')[0])
     if origin == "teacher":
         assert re.search(r"My own</h2>\s*<figure><figcaption>Each seed&#39;s score.", page)
         assert len(json.loads(flow.study.runs[0].job.path.read_text())["curve"]) > 0

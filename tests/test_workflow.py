@@ -122,6 +122,16 @@ def test_the_page_needs_no_other_file_and_has_a_clip(finished):
     assert page.count("<figure>") == len(list(finished.results.glob("figures/*.png"))) + 2
 
 
+def test_status_knows_a_finished_study(finished, monkeypatch, capsys):
+    monkeypatch.chdir(finished.folder)
+    cli("status")
+    cli("status", "atc")
+    printed = capsys.readouterr().out
+    assert [done == total for done, total in re.findall(r"has (\d+) of (\d+) jobs done", printed)] == [True, True]
+    assert "The report is results/report.html" in printed
+    assert "Failed" not in printed
+
+
 def test_snakemakes_own_report_and_lint(finished):
     finished.run("--report", "snakemake.html")
     assert "fig4" in (finished.folder / "snakemake.html").read_text()

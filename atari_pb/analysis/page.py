@@ -7,13 +7,17 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from atari_pb.analysis.findings import RANKING_CAPTION, RULE, doubts, rankings, verdicts
 from atari_pb.analysis.misleading import reasons
 from atari_pb.analysis.notes import pretrained_on
 from atari_pb.analysis.results import Results
 from atari_pb.analysis.screens import clip
+from atari_pb.analysis.stored import Stored
+from atari_pb.analysis.tables.normalisers import held_scores
 from atari_pb.analysis.tables.table import Table, readable
 from atari_pb.files import package_versions, write_text
 from atari_pb.study.contents import BESIDE, MAIN, SECTIONS
+from atari_pb.study.layers import shipped_workflow
 from atari_pb.study.outputs import Figure, Output
 from atari_pb.study.study import Study
 
@@ -41,7 +45,6 @@ def _facts(study: Study, results: Results) -> dict[str, str]:
     settings = study.settings
     pretrained = (", ".join(each.games) + f" ({each.dataset})" * bool(each.dataset) for each in pretrained_on(study))
     return {
-        "Data and protocol": results.note,
         "Methods": ", ".join(results.methods[name].label for name in results.method_names()),
         "Pre-trained on": "; ".join(dict.fromkeys(pretrained)) or "nothing",
         "Fine-tuned on": ", ".join(task.name for task in study.scored_tasks),
@@ -80,6 +83,7 @@ def write_page(
     outputs: Sequence[Output],
     tables: Mapping[str, Table],
     warnings: Sequence[str],
+    stored: Stored,
 ) -> None:
     """`results` are of all the study's runs. The figures among `outputs` lie in `folder`."""
     sections: dict[str | None, list[_Picture | _Listing]] = {heading: [] for heading in SECTIONS}
@@ -101,6 +105,12 @@ def write_page(
     page = jinja.get_template("page.html.jinja").render(
         title=f"Atari-PB at {study.settings.scale} scale",
         warnings=[*_caveats(study, results), *warnings],
+        rankings=rankings(results),
+        verdicts=verdicts(results),
+        explanation=f"{RANKING_CAPTION} {RULE}",
+        doubts=list(doubts(results, held_scores(study, stored))),
+        citations=(shipped_workflow() / "citations.bib").read_text(),
+        note=results.note,
         facts=_facts(study, results),
         sections={heading: items for heading, items in sections.items() if items},
     )

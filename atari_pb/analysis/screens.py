@@ -1,10 +1,15 @@
 """Pictures from an environment: a fixed scene, and a short film of an agent."""
 
 import io
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from atari_pb.files import Header
 from atari_pb.scenarios.run_file import first_episode_actions, read_run
 from atari_pb.seeding import stream
 from atari_pb.specs.jobs import EmulatorSpec
@@ -37,16 +42,28 @@ def scene(game: str, study: Study) -> tuple[np.ndarray, np.ndarray]:
     return stack, _screen(env, game, stack)
 
 
+class Moment(NamedTuple):
+    step: int
+    score: float
+    stack: np.ndarray
+    screen: np.ndarray
+
+
+def first_episode(run: Header, roms: Path | None) -> Iterator[Moment]:
+    """Played again from the seed and the actions that the run kept."""
+    emulator = EmulatorSpec.model_validate(run["settings"]["emulator"])
+    env, score = make_env(emulator, roms), 0.0
+    env.reset(seed=run["episodes"][0]["seed"])
+    for step, action in enumerate(first_episode_actions(run), 1):
+        stack, reward, *_ = env.step(np.array(action, env.action_space.dtype) if isinstance(action, list) else action)
+        score += float(reward)
+        yield Moment(step, score, stack, _screen(env, emulator.game, stack))
+
+
 def clip(run: Run, study: Study) -> bytes:
-    """A GIF of the start of the run's first episode, from the actions that it kept, at about twice an Atari's speed."""
-    stored = read_run(run.job.path, run.job.spec)
-    env = make_env(study.data.emulator(run.task), study.site.roms)
-    env.reset(seed=stored["episodes"][0]["seed"])
-    pictures = []
-    for step, action in enumerate(first_episode_actions(stored)[:_STEPS]):
-        stack, *_ = env.step(np.array(action, env.action_space.dtype) if isinstance(action, list) else action)
-        if step % _EVERY == 0:
-            pictures.append(Image.fromarray(_screen(env, run.task.game, stack)))
+    """A GIF of the start of the run's first episode, at about twice an Atari's speed."""
+    moments = first_episode(read_run(run.job.path, run.job.spec), study.site.roms)
+    first, *others = (Image.fromarray(moment.screen) for moment in islice(moments, 0, _STEPS, _EVERY))
     film = io.BytesIO()
-    pictures[0].save(film, "gif", save_all=True, append_images=pictures[1:], duration=_MILLISECONDS, loop=0)
+    first.save(film, "gif", save_all=True, append_images=others, duration=_MILLISECONDS, loop=0)
     return film.getvalue()

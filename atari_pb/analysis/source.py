@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from atari_pb.analysis.collect import collect
+from atari_pb.analysis.findings import RANKING_CAPTION, ranking
 from atari_pb.analysis.results import Results
 from atari_pb.analysis.stored import Stored
 from atari_pb.analysis.tables import table
@@ -62,3 +63,4 @@ def save(output: Output, drawn: Any, folder: Path) -> None:
 def write_scores(results: Results, folder: Path) -> None:
     write_text(folder / "tables" / "scores.csv", table.frame_csv(results.scores))
     write_text(folder / "tables" / "summary.csv", table.frame_csv(results.summary.assign(note=results.note)))
+    write_text(folder / "tables" / "summary.tex", table.latex_text(ranking(results), RANKING_CAPTION))

@@ -99,5 +99,5 @@ class Writer:
         for warning in warnings:
             print(f"warning: {warning}", file=sys.stderr)
         tables = {output.part: self._table(output.part)[0] for output in outputs if isinstance(output, Table)}
-        write_page(self._reports.study, self.results, self.folder, outputs, tables, warnings)
+        write_page(self._reports.study, self.results, self.folder, outputs, tables, warnings, self._stored)
         self.receipts.write(PAGE)

@@ -13,8 +13,8 @@ from pathlib import Path
 from atari_pb.errors import UserError
 from atari_pb.progress import log
 from atari_pb.specs.code import is_local
-from atari_pb.study.failures import failures, listed
-from atari_pb.study.jobs import Job, side_path, unfinished
+from atari_pb.study.job_logs import attempt, failures, listed
+from atari_pb.study.jobs import Job, log_path, unfinished
 from atari_pb.study.layers import shipped_workflow
 from atari_pb.study.study import Study
 
@@ -42,10 +42,10 @@ def _progress(study: Study, jobs: Sequence[Job], since: float) -> str:
     left = [job for job in jobs if not job.path.exists()]
     line = f"{len(jobs) - len(left):,} of {len(jobs):,} jobs are done"
     for job in left:
-        with suppress(OSError, IndexError):
-            if (path := Path(f"{side_path(study.site, job.path, 'logs')}.log")).stat().st_mtime >= since:
-                latest = [text for text in path.read_text(errors="replace").splitlines() if text.startswith("[")][-1]
-                return f"{line}; {job.rule} {job.path.parent.name}/{job.name}: {latest.partition('] ')[2]}"
+        with suppress(OSError):
+            path = log_path(study.site, job.path)
+            if path.stat().st_mtime >= since and (latest := attempt(path)).state == "running":
+                return f"{line}; {job.rule} {job.path.parent.name}/{job.name}: {latest.detail}"
     return line
 
 

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from torch import nn
+
 from atari_pb.errors import UserError, os_errors_explained
 from atari_pb.files import read_tensor_header
 from atari_pb.models.encoder_file import Code, load_encoder
@@ -9,11 +11,36 @@ from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.networks import NetworkPolicy
 from atari_pb.scenarios.policy_file import read_policy
 from atari_pb.scenarios.rainbow.agent_file import load_agent_policy
-from atari_pb.scenarios.run_file import read_run
+from atari_pb.scenarios.run_file import find_run, read_run
+from atari_pb.specs.jobs import RunSpec
 from atari_pb.specs.site import Compute
 from atari_pb.study.imports import stored_encoder
 from atari_pb.study.jobs import policy_path
 from atari_pb.training.devices import Hardware
+
+
+def _spec_and_encoder(path: Path, code: Code | None) -> tuple[RunSpec, nn.Module]:
+    record, whole = read_run(path), path.absolute()
+    if len(whole.parents) < 4 or whole.parents[1].name not in SCENARIOS:
+        raise UserError(f"{path} does not lie in runs/<scenario>/<game>/ of a results folder, so it has no policy.")
+    spec = SCENARIOS[whole.parents[1].name].spec.model_validate(record["settings"])
+    encoder = stored_encoder(whole.parents[3], spec.encoder)
+    backbone = load_encoder(encoder, code)
+    if read_tensor_header(encoder)["sha256"] != record["encoder"]["sha256"]:
+        raise UserError(f"{encoder} was made again after {path}, with other weights. Delete the run, and run it again.")
+    return spec, backbone
+
+
+def _kept_policy(path: Path, spec: RunSpec, encoder: nn.Module) -> NetworkPolicy:
+    if not (kept := policy_path(path.absolute())).exists():
+        raise UserError(f"{path} kept no policy. Delete it, and run it again with compute={{keep_policies: true}}.")
+    return read_policy(kept, spec, encoder, Hardware(Compute(device="cpu")))
+
+
+def load_backbone(path: Path, code: Code | None = None) -> nn.Module:
+    """The one that played. A frozen one needs no kept policy."""
+    spec, encoder = _spec_and_encoder(path, code)
+    return _kept_policy(path, spec, encoder).backbone if spec.trains_backbone else encoder
 
 
 def load_policy(run: Path | str, code: Code | None = None) -> NetworkPolicy:
@@ -22,23 +49,8 @@ def load_policy(run: Path | str, code: Code | None = None) -> NetworkPolicy:
     `run` is its file, or the `file` column of `scores` where the results are in `results/`. `code` is as
     `load_encoder` takes it.
     """
-    path = next((each for each in (Path(run), "results" / Path(run)) if each.is_file()), None)
-    if path is None:
-        raise UserError(f"There is no run at {run}.")
-    path, hardware = path.absolute(), Hardware(Compute(device="cpu"))
+    path = find_run(run)
     with os_errors_explained():
         if path.suffix == ".safetensors":
-            return load_agent_policy(path, hardware, code=code)
-        record = read_run(path)
-        if len(path.parents) < 4 or path.parents[1].name not in SCENARIOS:
-            raise UserError(f"{run} does not lie in runs/<scenario>/<game>/ of a results folder, so it has no policy.")
-        if not policy_path(path).exists():
-            raise UserError(f"{run} kept no policy. Delete it, and run it again with compute={{keep_policies: true}}.")
-        spec = SCENARIOS[path.parents[1].name].spec.model_validate(record["settings"])
-        encoder = stored_encoder(path.parents[3], spec.encoder)
-        backbone = load_encoder(encoder, code)
-        if read_tensor_header(encoder)["sha256"] != record["encoder"]["sha256"]:
-            raise UserError(
-                f"{encoder} was made again after {run}, with other weights. Delete the run, and run it again."
-            )
-        return read_policy(policy_path(path), spec, backbone, hardware)
+            return load_agent_policy(path, Hardware(Compute(device="cpu")), code=code)
+        return _kept_policy(path, *_spec_and_encoder(path, code))

@@ -54,6 +54,18 @@ def _parser() -> argparse.ArgumentParser:
     _add_config_flags(command("doctor", "check this machine's packages, ROMs, GPU, disk and SLURM"))
     _add_config_flags(command("report", "report on the runs finished so far, into results/partial/"))
 
+    status = command("status", "show what is done, running, failed and waiting")
+    status.add_argument("study", nargs="?", default="all", metavar="TARGET", help="all (the default) or atc")
+    _add_config_flags(status)
+
+    watch = command("watch", "film a run's first episode, with its score")
+    watch.add_argument("run", metavar="RUN", help="a run's file, or its entry in the file column of scores.csv")
+    watch.add_argument("--out", required=True, type=Path, metavar="FILE", help="a .gif, .webp, .mp4 or .webm")
+    watch.add_argument("--steps", type=int, help="at most this many; by default 900, or all of them in a video")
+    watch.add_argument("--eigencam", action="store_true", help="also show where the backbone's features stand out")
+    watch.add_argument("--code", metavar="FILE.py", help="for --eigencam, the file that builds a backbone of your own")
+    watch.add_argument("--roms", **roms)  # type: ignore[arg-type]
+
     cut = command("slice", "store the first transitions of one checkpoint as a slice file")
     cut.add_argument("--source", required=True, help="a folder, http(s) URL or gs:// URL that holds the games' folders")
     cut.add_argument("--game", required=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from atari_pb.errors import UserError, exit_on_user_error
 from atari_pb.specs.validation import merged
+from atari_pb.study.active_settings import ActiveSettings
 from atari_pb.study.layers import load_settings, parse_yaml, read_yaml, workflow_here
 from atari_pb.study.settings import Settings
 
@@ -34,6 +35,20 @@ def overrides_from(options: Namespace) -> dict[str, Any]:
 
 def settings_from(options: Namespace) -> Settings:
     return load_settings(workflow_here(), overrides_from(options), files=options.configfile)
+
+
+def started_settings(options: Namespace) -> tuple[Settings, list[str]]:
+    """With none but `paths` given, those that the workflow last started with. Also returns warnings."""
+    settings = settings_from(options)
+    if set(overrides_from(options)) - {"paths"}:
+        return settings, []
+    active = ActiveSettings(settings, settings.paths.results.expanduser())
+    if (started := active.stored()) is None:
+        return settings, active.warnings()
+    folders = {Path.cwd(), started.folder or Path.cwd()}
+    if len(folders) > 1 and all((folder / "Snakefile").exists() for folder in folders):
+        return settings, [f"{active.path} is of the study in {started.folder}, so this report follows the config here."]
+    return started.settings.model_copy(update={"paths": settings.paths}), []
 
 
 def check_snakemakes_flags() -> None:

@@ -12,7 +12,10 @@ from atari_pb.files import atomic_path, decode_text, write_bytes
 from atari_pb.specs.validation import leaves
 from atari_pb.study.layers import parse_yaml, shipped_workflow
 
-_PARTS = ("Snakefile", "config.yaml", "configs", "envs", "examples", "profiles", "rules", "scales")
+_PARTS = (
+    "Snakefile", "citations.bib", "config.yaml", "configs", "envs", "examples", "profiles", "results/README.md",
+    "rules", "scales",
+)  # fmt: skip
 ORIGINALS = ".atari-pb-originals.zip"
 """The files as they were written, which tell a user's edits from a release's changes. Release 0.1 left none."""
 _FIRST_RELEASE = Path(__file__).with_name("release-0.1.zip")

@@ -31,6 +31,14 @@ def write_run(path: Path, episodes: Sequence[Episode], **details: Any) -> None:
     write_json(path, sealed(stamp("run", FORMAT_VERSION) | played | details))
 
 
+def find_run(run: Path | str) -> Path:
+    """`run` is its file, or the `file` column of `scores.csv` where the results are in `results/`."""
+    path = next((each for each in (Path(run), "results" / Path(run)) if each.is_file()), None)
+    if path is None:
+        raise UserError(f"There is no run at {run}. The file column of scores.csv names each one.")
+    return path
+
+
 def read_run(path: Path, spec: Spec | None = None) -> Header:
     """`spec` is the one that its name stands for."""
     run = read_json(path)

@@ -23,6 +23,7 @@ from atari_pb.specs.datasets import DATASET_SLICE_SPECS
 from atari_pb.specs.jobs import ENCODER_SPECS, SLICE_SPECS, Spec, check_name_fits
 from atari_pb.specs.site import Extras, Site
 from atari_pb.study.gpus import claim_gpus
+from atari_pb.study.job_logs import hold_log
 from atari_pb.study.jobs import side_path
 
 if TYPE_CHECKING:
@@ -144,6 +145,7 @@ def run(main: Callable[[Invocation], None]) -> NoReturn:
     if not under_torchrun:
         print(f"To run this job by hand, from {shlex.quote(str(Path.cwd()))}:", file=sys.stderr)
         print(shlex.join(sys.orig_argv), file=sys.stderr, flush=True)
+        hold_log()
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = str(max(1, arguments.threads // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
     # Imports make many objects and no garbage. Collecting seldom, and skipping the teardown, saves a second or two.

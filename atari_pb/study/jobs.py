@@ -46,6 +46,10 @@ def side_path(site: Site, output: Path, folder: str) -> Path:
     return site.results / folder / inside.with_suffix("")
 
 
+def log_path(site: Site, output: Path) -> Path:
+    return Path(f"{side_path(site, output, 'logs')}.log")
+
+
 def slice_stem(run: int, checkpoint: Checkpoint, rows: int) -> str:
     return f"run{run}-{'last' if checkpoint == 'last' else f'ckpt{checkpoint}'}-{rows}"
 

@@ -89,5 +89,5 @@ SCORES, PAGE = "tables/scores", "report"
 def files_of(part: str) -> list[str]:
     """Under the report's folder."""
     suffixes = ("pdf", "png") if part.startswith(Figure.folder) else ("csv", "tex")
-    special = {SCORES: ["tables/scores.csv", "tables/summary.csv"], PAGE: ["report.html"]}
+    special = {SCORES: ["tables/scores.csv", "tables/summary.csv", "tables/summary.tex"], PAGE: ["report.html"]}
     return special.get(part, [f"{part}.{suffix}" for suffix in suffixes])

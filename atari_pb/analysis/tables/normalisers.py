@@ -9,17 +9,19 @@ from atari_pb.analysis.misleading import reasons
 from atari_pb.analysis.results import interval_note
 from atari_pb.analysis.source import Source
 from atari_pb.analysis.statistics import normalise
+from atari_pb.analysis.stored import Stored
 from atari_pb.analysis.tables.scores import note_without_intervals
 from atari_pb.analysis.tables.table import Table
+from atari_pb.study.study import Study
 
 
-def _held_scores(source: Source) -> dict[tuple[str, str], float]:
+def held_scores(study: Study, stored: Stored) -> dict[tuple[str, str], float]:
     """By distribution and game, the best mean score of a policy that holds one action."""
-    return {(task.distribution, task.game): source.stored.score(job) for task, job in source.study.held_actions.items()}
+    return {(task.distribution, task.game): stored.score(job) for task, job in study.held_actions.items()}
 
 
 def normalisers(source: Source) -> Table:
-    results, held, rows = source.results, _held_scores(source), []
+    results, held, rows = source.results, held_scores(source.study, source.stored), []
     for key, (random, reference, whose) in results.normalisers.items():
         score = held.get(key, math.nan)
         why = "; ".join(reasons(key[1], random, reference, whose, score))
@@ -38,7 +40,7 @@ def normalisers(source: Source) -> Table:
 
 
 def robust_summary(source: Source) -> Table:
-    results, held = source.results, _held_scores(source)
+    results, held = source.results, held_scores(source.study, source.stored)
     misleading = [
         key for key, scores in results.normalisers.items() if reasons(key[1], *scores, held.get(key, math.nan))
     ]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from atari_pb.analysis.tables.latex import definitions, latex_escape
@@ -30,11 +31,16 @@ def _absent(value: Any) -> bool:
     return value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value))
 
 
+def _cleaned(value: float) -> float:
+    """What is left when equal numbers are subtracted is zero."""
+    return 0.0 if abs(value) < 1e-12 else value
+
+
 def _csv_cell(value: Any) -> Any:
     if _absent(value):
         return ""
     if isinstance(value, float):
-        return f"{value + 0.0:.10g}"
+        return f"{_cleaned(value):.10g}"
     # A spreadsheet would run it as a formula.
     return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value) else value
 
@@ -54,9 +60,11 @@ def readable(value: Any) -> str:
         return ""
     if not isinstance(value, float):
         return str(value)
-    if value == round(value):
-        return f"{value + 0.0:.0f}"
-    return f"{value:.1f}" if abs(value) >= 10 else f"{value:.3f}" if abs(value) >= 1e-3 else f"{value:.2g}"
+    if (value := _cleaned(value)) == round(value):
+        return f"{value:.0f}"
+    if abs(value) < 1e-3:
+        return np.format_float_positional(value, precision=2, fractional=False)
+    return f"{value:.1f}" if abs(value) >= 10 else f"{value:.3f}"
 
 
 def latex_text(table: Table, caption: str) -> str:

@@ -1,0 +1,52 @@
+"""`atari-pb status`"""
+
+from argparse import Namespace
+from collections import Counter
+
+from atari_pb.cli.config_flags import started_settings
+from atari_pb.errors import unknown_name
+from atari_pb.study.job_logs import listed
+from atari_pb.study.outputs import PAGE
+from atari_pb.study.receipts import Receipts
+from atari_pb.study.reports import Reports
+from atari_pb.study.status import STATES, Status
+from atari_pb.study.study import BENCHMARK, STUDIES
+
+_MOST_RUNNING_SHOWN = 30
+
+
+def _next_step(reports: Reports, total: Counter[str], running: bool) -> str:
+    if running:
+        return "`atari-pb report` reports on what is finished."
+    if total["done"] < total.total():
+        return "No job is running. On a cluster some may be queued; otherwise the same snakemake command goes on."
+    if Receipts(reports).is_current(PAGE):
+        return f"Every run is finished. The report is {reports.folder / 'report.html'}"
+    return f"Every run is finished. `snakemake {reports.study.name}`, with the same settings, draws what is outdated."
+
+
+def main(options: Namespace) -> None:
+    if options.study not in STUDIES:
+        raise unknown_name("study", options.study, STUDIES)
+    settings, warnings = started_settings(options)
+    reports = Reports(STUDIES[options.study](settings))
+    status, logs = Status(reports), reports.study.site.results / "logs"
+    total = sum(status.counts.values(), Counter[str]())
+    for warning in warnings:
+        print(f"warning: {warning}")
+    name = "The study" if options.study == BENCHMARK else f"The study {options.study}"
+    print(f"{name} at scale {settings.scale} has {total['done']:,} of {total.total():,} jobs done.\n")
+    print(f"{'':<16}" + "".join(f"{state:>9}" for state in STATES))
+    for rule, counts in status.counts.items():
+        print(f"{rule:<16}" + "".join(f"{counts[state]:>9,}" for state in STATES))
+    if running := status.details("running"):
+        print("\nRunning:")
+        for log, detail in list(running.items())[:_MOST_RUNNING_SHOWN]:
+            print(f"{log.relative_to(logs).with_suffix('')}: {detail}")
+        if len(running) > _MOST_RUNNING_SHOWN:
+            print(f"and {len(running) - _MOST_RUNNING_SHOWN:,} more")
+    if failed := status.details("failed"):
+        print(f"\nFailed at their last attempt:\n{listed(failed)}")
+    if stopped := status.details("stopped"):
+        print(f"\nStopped, with their state saved, and counted as waiting: {len(stopped):,}.")
+    print(f"\n{_next_step(reports, total, bool(running))}")
