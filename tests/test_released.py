@@ -36,6 +36,11 @@ def pinned(old):
     return json.loads((old / "pinned.json").read_text())
 
 
+def as_known_to(old, new):
+    """Less the settings that were added since. The file has its old name only if those are at their defaults."""
+    return {key: as_known_to(old[key], new[key]) for key in old} if isinstance(old, dict) else new
+
+
 def assert_same(old, path):
     """On a machine that rounds otherwise, weights are close, and episodes may part."""
     exact, theirs = canary() == pinned(old)["canary"], old / re.sub("theirs(-imported)?", "foreign", str(path))
@@ -50,6 +55,7 @@ def assert_same(old, path):
         assert np.array_equal(Image.open(path), Image.open(theirs)) or not exact
     else:
         ours, theirs = (json.loads(each.read_text()) for each in (path, theirs))
+        ours["settings"] = as_known_to(theirs.get("settings"), ours.get("settings"))
         fields = (*RUN_FIELDS, "games", "checkpoint") if exact else ("settings",)
         assert {key: ours.get(key) for key in fields} == {key: theirs.get(key) for key in fields}, path
 
