@@ -9,6 +9,7 @@ from atari_pb import UserError, load_encoder
 from atari_pb.models.adapters import OwnNetwork, TimmNetwork, as_feature_map
 from atari_pb.models.backbones import build_backbone, feature_shape
 from atari_pb.models.encoder_file import save_encoder
+from atari_pb.models.importing import remarks
 from atari_pb.suites.atari.games import OBSERVATIONS
 
 IMAGES = torch.rand(2, 4, 84, 84, generator=torch.Generator().manual_seed(0))
@@ -124,6 +125,24 @@ def test_tokens_and_vectors_become_maps():
     assert as_feature_map(torch.zeros(2, 5)).shape == (2, 5, 1, 1)
 
 
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        (lambda images: images, []),
+        (lambda images: images[:, 0, :36], []),
+        (lambda images: images[:, 0, :48], ["48 tokens, the first 12 are dropped"]),
+        (lambda images: images[:, 0, 0], ["pooled"]),
+        (lambda images: images.permute(0, 2, 3, 1), ["channels last"]),
+        (lambda images: 1 + 1e-6 * images, ["the same features"]),
+    ],
+)
+def test_an_output_that_may_be_misread_is_remarked_on(output, expected):
+    network = torch.nn.Module()
+    network.forward = output
+    found = remarks(OwnNetwork(network, OBSERVATIONS, "mine"), OBSERVATIONS)
+    assert all(words in remark for words, remark in zip(expected, found, strict=True))
+
+
 def test_a_functions_network_is_checked_and_needs_its_code_to_load(tmp_path):
     file = tmp_path / "nets.py"
     file.write_text(
@@ -146,6 +165,7 @@ def test_a_functions_network_is_checked_and_needs_its_code_to_load(tmp_path):
         ("resnet18", {}, (512, 7, 7)),
         ("resnet10t", {"img_size": 84, "features_only": True, "out_indices": [2]}, (128, 11, 11)),
         ("vit_tiny_patch16_224", {"img_size": 96, "depth": 1}, (192, 6, 6)),
+        ("vit_tiny_patch16_224", {"img_size": [64, 144], "depth": 1}, (192, 4, 9)),  # as many tokens as 6 x 6
     ],
 )
 def test_timm_models_are_built_again_from_their_file(timm, tmp_path, name, arguments, shape):

@@ -16,6 +16,7 @@ from atari_pb.files import read_tensor_header
 from atari_pb.models.backbones import local_and_final
 from atari_pb.specs.sizes import backbone_of
 from atari_pb.study.demands import gpu_seconds
+from atari_pb.study.sharing import waiting_path
 from atari_pb.training.resume import Resume
 from tests.support.jobs import make_here, workflow
 from tests.support.studies import ROOT, study
@@ -140,6 +141,28 @@ def test_pretraining_learns_in_train_mode_and_probes_look_in_eval_mode(plan, cap
     steps = read_tensor_header(encoder.path)["history"][-1]["step"]
     assert load_encoder(encoder.path, "nets.py").network[2].num_batches_tracked == steps
     assert modes_in(planner, planner.reports.probes[0][1]) == {(False, False)}
+
+
+def test_it_is_pretrained_on_ones_own_data_and_its_seeds_share_views_in_eval_mode(plan):
+    Path("mine/Boxing").mkdir(parents=True)
+    frames, zeros = np.random.default_rng(0).integers(256, size=(23, 84, 84), dtype=np.uint8), np.zeros(23, int)
+    np.savez("mine/Boxing/0.npz", observations=frames, actions=zeros, rewards=zeros, terminals=zeros > 0)
+    planner = plan(
+        **own(like="atc", model=NOISY, dataset="mine"),
+        datasets={"mine": {"layout": "npz", "location": "mine"}},
+        games={"pretrain": ["Boxing", "Breakout"], "finetune": ["Breakout"]},
+        offline_bc=SHORT["offline_bc"] | {"shared_views": True, "cached_views": 0},
+        seeds=[0, 1],
+    )
+    first, second = planner.study.runs
+    (trial,) = first.encoder.inputs["trial"]
+    assert trial.spec.games == ("Boxing",)
+    assert modes_in(planner, first.job) == {(False, False)}
+    assert [piece["rows"] for piece in read_tensor_header(first.encoder.path)["slices"]] == [23]
+    trained = load_encoder(first.encoder.path, "nets.py")(IMAGES)
+    waiting_path(planner.study.site, second.job.path).rename(second.job.path)
+    for run in (first, second):
+        torch.testing.assert_close(load_policy(run.job.path, "nets.py").backbone(IMAGES), trained)
 
 
 def test_online_atc_learns_in_train_mode_between_rollouts_in_eval_mode(plan):
@@ -345,6 +368,7 @@ def test_requests_and_estimates_follow_the_backbone_once_it_is_imported(plan):
     [
         ("resnet18", {}, True, False),
         ("resnet18.a1_in1k", {}, True, True),
+        ("hf-hub:owner/model", {}, True, True),
         ("resnet18", {"pretrained": "true"}, True, True),
         ("resnet18.a1_in1k", {"pretrained": False}, False, False),
     ],

@@ -31,14 +31,16 @@ def main(options: Namespace) -> None:
     own = None if method.model.backbone in BACKBONES else Reference(method.model.backbone, method.model.arguments)
     spec = own and own.spec("model.arguments", as_backbone=True).model_copy(update={"seed": 0})
 
-    from atari_pb.models.importing import imported, measured
+    from atari_pb.models.importing import imported, measured, remarks
     from atari_pb.training.contract import BATCH_SIZE, check_objective
 
     print(f"{method.objective.rpartition(':')[2]} on {method.model.backbone}, in batches of {BATCH_SIZE}, on the CPU")
     if start := imported(spec, own.weights, own.code) if own and spec else None:
         sizes = measured(start.network, DEFAULT_OBSERVATIONS, flop=False)
-        shape = " x ".join(map(str, sizes["features"])) + ", which is pooled" * (sizes["features"][1:] == (1, 1))
+        shape = " x ".join(map(str, sizes["features"]))
         print(f"the backbone has {sizes['parameters']:,} weights, and a feature map of {shape}")
+        for remark in remarks(start.network, DEFAULT_OBSERVATIONS):
+            print(remark)
     broken = 0
     for finding in check_objective(
         method.encoder_spec(settings.augmentation), method.file, start=start, code=method.network_code

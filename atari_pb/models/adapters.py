@@ -125,9 +125,13 @@ class TimmNetwork(nn.Module):
         self._stages, self._intermediate = bool(arguments.get("features_only")), False
         self.eval()
         with _trying(f"timm:{name}", observations) as images:
+            features = None if self._stages else self.network.forward_features(self._prepared(images))
+            oblong = isinstance(features, Tensor) and features.dim() == 3 and self._size[0] != self._size[1]
             # Some families end in several branches, or in their class token alone.
-            if not self._stages and not self._is_spatial(self.network.forward_features(self._prepared(images))):
+            if not self._stages and (oblong or not self._is_spatial(features)):
                 self._intermediate = hasattr(self.network, "forward_intermediates")
+            if oblong and not self._intermediate:
+                raise UserError(f"timm:{name} does not say how its tokens lie in the frame. Give it a square img_size.")
             if self._intermediate or self._stages:
                 self(images)
 

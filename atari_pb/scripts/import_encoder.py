@@ -10,7 +10,7 @@ from atari_pb.specs.jobs import ForeignSpec
 def main(job: Invocation) -> None:
     from atari_pb.models.encoder_file import observations_of
     from atari_pb.models.fingerprint import save_network
-    from atari_pb.models.importing import imported, measured
+    from atari_pb.models.importing import imported, measured, remarks
 
     spec, weights, code = job.spec(ForeignSpec), job.extras.file, job.extras.code
     details: Header = {}
@@ -29,9 +29,9 @@ def main(job: Invocation) -> None:
     )
     channels, *sides = sizes["features"]
     log(f"{sizes['parameters']:,} weights give a feature map of {channels} x {sides[0]} x {sides[1]}")
-    if sides == [1, 1]:
-        log("warning: its output is pooled to one vector, so the neck and Eigen-CAM see no positions")
     save_network(job.output, network, recipe | {"sizes": sizes}, settings=job.settings, **details)
+    for remark in remarks(network, observations_of(recipe)):
+        log(remark)
 
 
 if __name__ == "__main__":

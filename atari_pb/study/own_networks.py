@@ -48,11 +48,11 @@ class Reference:
 
     @property
     def starts_trained(self) -> bool:
-        """As a backbone, and as far as can be told: a function may load weights too. A timm tag names some."""
+        """As a backbone, and as far as can be told: a function may load weights too."""
         if self.timm_name is None:
             return self.weights is not None
         arguments = as_typed(self.arguments)
-        return bool(arguments.get("pretrained", "." in self.timm_name) or arguments.get("checkpoint_path"))
+        return bool(arguments.get("pretrained", _names_weights(self.timm_name)) or arguments.get("checkpoint_path"))
 
     def spec(self, where: str, as_backbone: bool) -> ForeignSpec:
         """`where` is the setting that holds the arguments."""
@@ -72,7 +72,7 @@ class Reference:
         if "in_chans" in arguments:
             raise UserError(f"{where} cannot set in_chans: a timm model takes a stack's frames as its channels.")
         # The spec's default is an encoder's: with timm's weights, unless others are given.
-        usual = "checkpoint_path" not in arguments and ("." in name or not as_backbone)
+        usual = "checkpoint_path" not in arguments and (_names_weights(name) or not as_backbone)
         if not arguments.pop("pretrained", usual):
             arguments["pretrained"] = False
         named = (value for key, value in leaves(arguments).items() if key.endswith(("checkpoint_path", ".file")))
@@ -92,6 +92,11 @@ class Reference:
             )
         code = code_hash(self.code) if function and self.code else None
         return ForeignSpec(kind="weights", name="", content=content, code=code)
+
+
+def _names_weights(timm_name: str) -> bool:
+    """By a tag, as in `resnet18.a1_in1k`, or by a place, as in `hf-hub:owner/model`."""
+    return "." in timm_name or ":" in timm_name
 
 
 def _existing(file: Path) -> Path:
