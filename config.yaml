@@ -305,10 +305,11 @@ paths:
 
 compute:
   device: auto # or cuda, mps, cpu
-  precision: auto # bf16 on a GPU that has it, fp16 on an older one, and otherwise fp32
-  channels_last: true # on CUDA
+  precision: auto # bf16 on a GPU that has it, fp16 on an older one, and otherwise fp32; fp32 turns TF32 off
+  channels_last: auto # on CUDA; auto times the backbone both ways as a job starts; or true, false
   fused_optimiser: true
   compile: false # torch.compile on the backbone
+  cuda_graphs: true # launch a Rainbow update as one graph, for as long as that agrees with the eager update
   prefetch: 2 # batches read ahead, each by a thread, on a GPU
   micro_batch: 256 # stacks of frames per backward pass, or empty for all; the gradient stays that of the whole batch
   unpack_gb: 1 # data that is no larger is unpacked into memory once

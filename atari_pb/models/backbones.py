@@ -14,8 +14,18 @@ from atari_pb.models.torch_seed import seed_torch
 from atari_pb.specs.task import Observations
 
 
+class GroupNorm(nn.GroupNorm):
+    """In the precision of its input. CUDA's autocast would run it in fp32, and keep those maps for backward."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cuda"):
+            return super().forward(features)
+        with torch.autocast("cuda", enabled=False):
+            return super().forward(features)
+
+
 def _norm(channels: int) -> nn.Module:
-    return nn.GroupNorm(4, channels, affine=False)
+    return GroupNorm(4, channels, affine=False)
 
 
 def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:

@@ -48,6 +48,8 @@ def fine_tune_together(
     encoder: Header | None = None,
 ) -> Iterator[FineTuned]:
     """Runs that share work. Each is given as soon as it has played."""
+    for workspace in workspaces[1:]:
+        workspace.hardware = workspaces[0].hardware  # their one backbone has one memory format
     inputs = [*filter(None, [encoder]), *(piece.header for piece in slices)]
     resumes = [workspace.resume(spec, inputs) for spec, workspace in zip(specs, workspaces, strict=True)]
     with torch.random.fork_rng(devices=[]):

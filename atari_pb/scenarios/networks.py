@@ -7,14 +7,13 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from atari_pb.data.augmentation import to_device
 from atari_pb.errors import UserError
 from atari_pb.models.necks import build_neck
 from atari_pb.models.per_game import PerGameLinear
 from atari_pb.seeding import stream
 from atari_pb.specs.protocol import Model
 from atari_pb.specs.task import Observations
-from atari_pb.training.devices import Hardware
+from atari_pb.training.devices import FewShapes, Hardware
 
 
 class Head(nn.Module, ABC):
@@ -57,6 +56,7 @@ class NetworkPolicy:
         self.backbone, self.head = hardware.to_device(backbone).eval(), hardware.to_device(head).eval()
         self.observations, self.seed = observations, seed
         self._hardware, self._rng = hardware, stream("play", seed)
+        self._send = FewShapes(hardware.device)
 
     @torch.no_grad()
     def __call__(
@@ -72,4 +72,4 @@ class NetworkPolicy:
         if stacks.ndim == 3:
             return self(stacks[None])[0]
         with self._hardware.autocast():
-            return self.head.act(self.backbone(to_device(stacks, self._hardware.device) / 255), self._rng)
+            return self.head.act(self.backbone(self._send(stacks) / 255)[: len(stacks)], self._rng)

@@ -16,17 +16,20 @@ class DqnPlayer:
     """Greedy. It can play many episodes side by side."""
 
     def __init__(self, content: bytes, place: str, task: TaskSpec, device: object = "cpu") -> None:
+        import torch
+
         from atari_pb.models.dqn_checkpoint import read_dqn
+        from atari_pb.training.devices import FewShapes
 
         assert isinstance(task.actions, Discrete)
-        self._device = str(device)
-        self._network = read_dqn(content, place, task.actions.count).to(self._device)
+        self._send = FewShapes(torch.device(str(device)))
+        self._network = read_dqn(content, place, task.actions.count).to(str(device))
 
     def __call__(self, stacks: np.ndarray, *_: object) -> np.ndarray:
         import torch
 
         with torch.inference_mode():
-            return self._network(torch.tensor(stacks, device=self._device) / 255).argmax(1).cpu().numpy()
+            return self._network(self._send(stacks.copy()) / 255)[: len(stacks)].argmax(1).cpu().numpy()
 
     def act(self, stack: np.ndarray, first: bool) -> int:
         return int(self(stack[None])[0])

@@ -86,12 +86,8 @@ class Invocation:
 
     def workspace(self, hardware: "Hardware | None" = None) -> "Workspace":
         """This also sets what holds for the whole process."""
-        import torch
-
         from atari_pb.training.workspace import Workspace
 
-        torch.set_flush_denormal(True)  # tiny probabilities otherwise slow a CPU down many times
-        torch.backends.cudnn.benchmark = True
         workspace = Workspace(
             self.site.compute,
             cores=self.threads,
@@ -101,6 +97,7 @@ class Invocation:
             spill_folder=self.site.data / "resume",
         )
         workspace.hardware = hardware or workspace.hardware
+        workspace.hardware.configure_process()
         self.device = workspace.hardware.describe()["device"]
         return workspace
 

@@ -1,9 +1,9 @@
 """The settings that say where and how work is done. None of them goes into a file's name."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, TypeAdapter, ValidationError
 
 from atari_pb.catalogue.layouts import AGENTS_LAYOUT, EPISODE_LAYOUTS, LAYOUTS
 from atari_pb.specs.fields import Amount, Count, Duration, Few, Maybe, Natural, Section, Several, one_of
@@ -17,6 +17,15 @@ def _has_checkpoints(layout: object) -> object:
     if str(layout).lower() in (*EPISODE_LAYOUTS, AGENTS_LAYOUT):
         raise ValueError("such data is no mirror of DQN Replay. Name it under `datasets`, and then in data.origin")
     return layout
+
+
+def _switch_or_auto(value: object) -> object:
+    if str(value).strip().lower() == "auto":
+        return "auto"
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValidationError:
+        raise ValueError("should be auto, true or false") from None
 
 
 class Source(Section):
@@ -38,9 +47,10 @@ class Network(Section):
 class Compute(Section):
     device: Annotated[str, one_of("device", ("auto", "cpu", "cuda", "mps"))] = "auto"
     precision: Annotated[str, one_of("precision", ("auto", "fp32", "bf16", "fp16"))] = "auto"
-    channels_last: bool = True
+    channels_last: Annotated[bool | Literal["auto"], BeforeValidator(_switch_or_auto)] = "auto"
     fused_optimiser: bool = True
     compile: bool = False
+    cuda_graphs: bool = False
     prefetch: Few = 2
     micro_batch: Maybe[Count] = None
     unpack_gb: Amount = 1.0

@@ -3,15 +3,34 @@
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, distributed, nn
 
+from atari_pb.data.augmentation import to_device
 from atari_pb.errors import UserError
 from atari_pb.models.batch_norm import batch_norms
 from atari_pb.specs.site import Compute
+from atari_pb.specs.task import Observations
+from atari_pb.training.memory_format import channels_last_is_faster, lay_out
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_MOST_TIMED = 128
+
+
+class FewShapes:
+    """Sends a shrinking batch to the device. On CUDA it gains rows of zeros, since cuDNN tunes anew for every size."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._most = device, 0
+
+    def __call__(self, stacks: np.ndarray) -> Tensor:
+        if self._device.type == "cuda":
+            self._most = max(self._most, len(stacks))
+            rows = min(self._most, 1 << (len(stacks) - 1).bit_length())
+            stacks = np.concatenate([stacks, np.zeros((rows - len(stacks), *stacks.shape[1:]), stacks.dtype)])
+        return to_device(stacks, self._device)
 
 
 class Hardware:
@@ -31,6 +50,8 @@ class Hardware:
                 self.precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
         elif self.precision == "auto":
             self.precision = "fp32"
+        self.channels_last = None if compute.channels_last == "auto" else compute.channels_last
+        """None until it is chosen. It counts on CUDA alone, being slower on the CPU."""
 
     def _launch_a_kernel(self) -> None:
         """torch lists a card that it has no code for, or whose driver fails."""
@@ -42,6 +63,22 @@ class Hardware:
                 f"The GPU cannot run a kernel: {str(error).splitlines()[0]} Run `atari-pb doctor`."
             ) from None
 
+    def configure_process(self) -> None:
+        """torch keeps these for a whole process, so they are for the process's owner to set."""
+        torch.set_flush_denormal(True)  # tiny probabilities otherwise slow a CPU down many times
+        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.allow_tf32 = self.precision != "fp32"
+
+    def choose_memory_format(self, backbone: nn.Module, observations: Observations, rows: int, learning: bool) -> None:
+        """Settles `channels_last: auto` for passes of this many stacks. Call it before `to_device`."""
+        if self.device.type != "cuda" or self.channels_last is not None:
+            return
+        images = torch.zeros(min(rows, self.micro_batch(backbone) or rows, _MOST_TIMED), *observations.shape)
+        choice = [channels_last_is_faster(backbone, images.to(self.device), learning, self.autocast)]
+        if distributed.is_available() and distributed.is_initialized():
+            distributed.broadcast_object_list(choice)  # DistributedDataParallel wants the same strides everywhere
+        self.channels_last = choice[0]
+
     def micro_batch(self, trained: nn.Module) -> int | None:
         """Batch statistics need the batch whole."""
         return None if batch_norms(trained) else self.compute.micro_batch
@@ -51,10 +88,8 @@ class Hardware:
 
     def to_device(self, module: ModuleT) -> ModuleT:
         module.to(self.device)
-        if self.compute.channels_last and self.device.type == "cuda":  # it is slower on the CPU
-            for layer in module.modules():
-                if isinstance(layer, nn.Conv2d):
-                    layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+        if self.device.type == "cuda" and self.channels_last is not None:
+            lay_out(module, self.channels_last)
         return module
 
     def compile(self, backbone: nn.Module) -> None:
@@ -65,3 +100,7 @@ class Hardware:
     def describe(self) -> dict[str, str]:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
         return {"device": name, "precision": self.precision}
+
+    def choices(self) -> dict[str, object]:
+        """What a run's rounding depends on, and so should stay as it is while the run lasts."""
+        return {**self.describe(), "channels_last": self.channels_last} if self.device.type == "cuda" else {}

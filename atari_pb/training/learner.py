@@ -69,7 +69,9 @@ class Learner(Updater):
         self.spec, settings = spec, spec.training
         games = sorted({piece.game for piece in slices})
         self.task = TASKS[games[0]]
-        super().__init__(build_objective(spec, games, file, start), settings, spec.augmentation, hardware, processes)
+        objective = build_objective(spec, games, file, start)
+        hardware.choose_memory_format(objective.backbone, self.task.observations, settings.batch_size, learning=True)
+        super().__init__(objective, settings, spec.augmentation, hardware, processes)
         self.sampler = WindowSampler(slices, self.objective.window, self.task, games, hardware.compute.unpack_gb)
         if not len(self.sampler):
             raise UserError(f"No episode in the slices is long enough for {self.objective.window}. Use more rows.")

@@ -120,6 +120,7 @@ def pretrain(
     `keep` says what to do with the encoder on its way, after which epoch.
     """
     network = start.network if start else None
+    resume = workspace.resume(spec, [*([start.header] if start else []), *(piece.header for piece in slices)])
     with torch.random.fork_rng(devices=[]), neighbours_importable(file):
         learner = Learner(spec, slices, workspace.hardware, processes, file, network)
         guard(learner, slices, file, network, learner.processes.count)
@@ -140,6 +141,5 @@ def pretrain(
         def on_the_way(epoch: float, history: History) -> None:
             (keep or {})[epoch](result(history, epoch))
 
-        resume = workspace.resume(spec, [*([start.header] if start else []), *(piece.header for piece in slices)])
         keepers = {epoch: partial(on_the_way, epoch) for epoch in keep or ()}
         return result(train(learner, held_out, checks=checks, keep=keepers, resume=resume, board=workspace.board))

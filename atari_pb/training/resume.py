@@ -14,9 +14,10 @@ from torch import Tensor
 
 from atari_pb.errors import Interrupted, UserError
 from atari_pb.files import Header
-from atari_pb.models.tensor_file import load_tensors, save_tensors
+from atari_pb.models.tensor_file import load_tensors, peek_header, save_tensors
 from atari_pb.progress import log
 from atari_pb.specs.jobs import Spec
+from atari_pb.training.devices import Hardware
 
 FORMAT_VERSION = 2
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -38,11 +39,16 @@ def copy_into(live: Mapping[str, Tensor], saved: Mapping[str, Tensor]) -> None:
         tensor.copy_(saved[name])
 
 
+def _in_words(choices: Header) -> str:
+    return ", ".join(f"{name} {value}" for name, value in choices.items()) or "no recorded GPU"
+
+
 class Resume:
     """State is kept at `path`, which the workflow does not declare: it deletes a failed job's declared files.
 
     With no path nothing is kept. State is used only under the `spec` that it was saved with, and with the same
-    `inputs`, which are the headers of the encoder and the slices.
+    `inputs`, which are the headers of the encoder and the slices. `hardware` takes over the `channels_last` that
+    the run had, unless it has one already.
     """
 
     def __init__(
@@ -51,10 +57,14 @@ class Resume:
         spec: Spec | None = None,
         inputs: Sequence[Header] = (),
         every_minutes: float = 10.0,
+        hardware: Hardware | None = None,
     ) -> None:
         self._path, self._spec, self._inputs, self._interval = path, spec, inputs, every_minutes * 60
         self._saved_at = time.monotonic()
         self.stop_signal = 0
+        self._choices = hardware.choices if hardware else dict
+        if path and hardware and hardware.channels_last is None:
+            hardware.channels_last = peek_header(path).get("hardware", {}).get("channels_last")
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
@@ -80,6 +90,8 @@ class Resume:
                 "Move or delete it to start afresh."
             )
         log(f"going on from step {header['values']['step']:,}, saved in {self._path}")
+        if (before := header.get("hardware", {})) != (now := self._choices()):
+            log(f"warning: the run had {_in_words(before)}, and goes on with {_in_words(now)}")
         return State(tensors, header["values"])
 
     def _is_ours(self, header: Header) -> bool:
@@ -99,9 +111,10 @@ class Resume:
         self._remove_partial_saves()
         spec = self._spec and self._spec.model_dump(mode="json")
         settings = {"spec": spec, "inputs": [header["sha256"] for header in self._inputs]}
-        save_tensors(
-            self._path, "resume state", FORMAT_VERSION, state.tensors, {"settings": settings, "values": state.values}
-        )
+        header: Header = {"settings": settings, "values": state.values}
+        if choices := self._choices():
+            header["hardware"] = choices
+        save_tensors(self._path, "resume state", FORMAT_VERSION, state.tensors, header)
         self._saved_at = time.monotonic()
 
     def stop(self, step: int) -> NoReturn:

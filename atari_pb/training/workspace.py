@@ -35,4 +35,5 @@ class Workspace:
         return Board(self.board_folder)
 
     def resume(self, spec: Spec | None = None, inputs: Sequence[Header] = ()) -> Resume:
-        return Resume(self.state_file, spec, inputs, self.compute.save_every_minutes)
+        """Call it before any network goes to the device, so that a run keeps its memory format."""
+        return Resume(self.state_file, spec, inputs, self.compute.save_every_minutes, self.hardware)

@@ -61,6 +61,7 @@ class CloningTrainer(Trainer):
         super().__init__(settings, steps, derive_seed("cloning", task.name, spec.seed))
         shape = feature_shape(backbone, task.observations)
         actions: Any = make_env(spec.emulator, workspace.roms).action_space
+        hardware.choose_memory_format(backbone, task.observations, settings.batch_size, not spec.frozen)
         seed_torch(self.seed)
         self.backbone = hardware.to_device(backbone).requires_grad_(not spec.frozen).train(not spec.frozen)
         self.head = hardware.to_device(ActionHead(shape, spec.model, actions))

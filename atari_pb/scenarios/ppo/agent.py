@@ -74,6 +74,8 @@ class PPOAgent:
         self.settings, self.seed, self.hardware, self._frozen = spec.training, seed, hardware, spec.frozen
         self.task, self.actions = TASKS[spec.emulator.game], allowed_actions(actions)
         shape = feature_shape(backbone, self.task.observations)
+        rows = spec.training.iteration_steps // spec.training.minibatches
+        hardware.choose_memory_format(backbone, self.task.observations, rows, spec.trains_backbone)
         seed_torch("ppo", seed)
         self.backbone = hardware.to_device(backbone).eval()
         self.head = hardware.to_device(ActorCritic(shape, spec.model, actions))

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 import torch
@@ -13,13 +13,15 @@ from atari_pb.data.augmentation import Draws, augment, to_device
 from atari_pb.models.backbones import feature_shape
 from atari_pb.models.distributional import of_actions, project
 from atari_pb.models.torch_seed import seed_torch
+from atari_pb.progress import log
 from atari_pb.scenarios.feature_cache import FeatureCache
 from atari_pb.scenarios.networks import allowed_actions, best_actions
 from atari_pb.scenarios.rainbow import RainbowSpec
 from atari_pb.scenarios.rainbow.head import ReturnHead
-from atari_pb.scenarios.rainbow.replay import Replay
+from atari_pb.scenarios.rainbow.replay import Replay, Sample
 from atari_pb.seeding import stream
 from atari_pb.suites import TASKS
+from atari_pb.training.graphs import Graphed, Tensors
 from atari_pb.training.optimiser import Optimiser, interpolate, move_average
 from atari_pb.training.resume import copy_into, flatten
 from atari_pb.training.workspace import Workspace
@@ -36,6 +38,8 @@ class RainbowAgent:
         self._frozen, self._augmentation, self._hardware = frozen, spec.augmentation, hardware
         self._observations = TASKS[spec.emulator.game].observations
         shape = feature_shape(backbone, self._observations)
+        rows = settings.kept_views + settings.refreshed_views if frozen and settings.kept_views else settings.batch_size
+        hardware.choose_memory_format(backbone, self._observations, rows, not frozen)
         seed_torch("rainbow", seed)
         self.backbone = hardware.to_device(backbone).requires_grad_(not frozen).train(not frozen)
         self.head = hardware.to_device(ReturnHead(shape, spec.model, actions, settings))
@@ -50,6 +54,12 @@ class RainbowAgent:
         self._cache = None
         if frozen and settings.kept_views:
             self._cache = FeatureCache(capacity, settings.kept_views, shape, hardware, workspace.spill_folder)
+        self.graph: Graphed | None = None
+        if hardware.device.type == "cuda" and hardware.compute.cuda_graphs:
+            if hardware.compute.fused_optimiser:  # the other counts its steps on the host
+                self.graph = Graphed("Rainbow's update", self._learn, self._changed_by_learning)
+            else:
+                log("Rainbow's update runs eagerly, since a CUDA graph needs compute.fused_optimiser")
 
     def values(self, images: Tensor) -> Tensor:
         """The target network acts and is scored, as in the released code."""
@@ -80,40 +90,58 @@ class RainbowAgent:
 
     def update(self, number: int) -> float:
         """One gradient step. Returns the mean cross-entropy."""
-        settings, device = self.settings, self._hardware.device
+        settings = self.settings
         progress = number / max(1, self.updates_due(settings.steps).stop)
         rng = stream("replay", self.seed, number)
         if not self._frozen:
             seed_torch(self.seed, number)  # for a foreign backbone's dropout
         sample = self.replay.sample(settings.batch_size, interpolate(settings.priority_correction, progress), rng)
-        draws = Draws(("update", self.seed, number), range(settings.batch_size), settings.batch_size, device)
-
-        def encode(slots: np.ndarray, name: str) -> Callable[[nn.Module], Tensor]:
-            if self._cache is not None:
-                cached = self._cache.get(slots, rng.integers(settings.kept_views, size=len(slots)))
-                return lambda backbone: cached
-            images = augment(to_device(self.replay.stacks(slots), device), self._augmentation, draws, name)
-            return lambda backbone: backbone(images)
-
-        now, later = encode(sample.slots, "now"), encode(sample.next_slots, "later")
-        with torch.no_grad(), self._hardware.autocast():
-            features = later(self.backbone)
-            best = best_actions(self.head.values(features), self.actions)
-            if not self._frozen:  # a frozen backbone is its own target, so one pass serves both heads
-                features = later(self.target_backbone)
-            outcome = of_actions(self.target_head(features), best).exp()
-            returns, discounts = to_device(sample.returns, device), to_device(sample.discounts, device)
-            target = project(outcome, returns, discounts, self.head.support)
-        with self._hardware.autocast():  # a block of its own, or autocast may reuse weights cast without gradient
-            predicted = of_actions(self.head(now(self.backbone)), to_device(sample.actions, device))
-            losses = -(target * predicted).sum(1)
-        self._optimiser.backward((losses * to_device(sample.weights, device)).mean())
-        self._optimiser.step(settings.lr)
-        move_average(self._online, self._target, settings.keep_rate)
-        errors = losses.detach().cpu().numpy()
+        # The one wait of an update: the next sample depends on these.
+        errors = (self.graph or self._learn)(self._batch(sample, number, rng)).cpu().numpy()
         if np.isfinite(errors).all():
             self.replay.prioritise(sample.slots, errors.clip(1e-5, 1e5).astype(float) ** settings.priority_exponent)
         return float(errors.mean())
+
+    def _batch(self, sample: Sample, number: int, rng: np.random.Generator) -> Tensors:
+        """`now` and `later` are augmented images, or their features where those are cached."""
+        size, device = len(sample.slots), self._hardware.device
+        draws = Draws(("update", self.seed, number), range(size), size, device)
+
+        def seen(slots: np.ndarray, name: str) -> Tensor:
+            if self._cache is not None:
+                return self._cache.get(slots, rng.integers(self.settings.kept_views, size=size))
+            return augment(to_device(self.replay.stacks(slots), device), self._augmentation, draws, name)
+
+        return {"now": seen(sample.slots, "now"), "later": seen(sample.next_slots, "later")} | {
+            name: to_device(getattr(sample, name), device) for name in ("actions", "returns", "discounts", "weights")
+        }
+
+    def _learn(self, batch: Tensors) -> Tensor:
+        """Returns each row's loss. A CUDA graph records this, so nothing in it may wait, or vary on the host."""
+
+        def encode(backbone: nn.Module, name: str) -> Tensor:
+            return backbone(batch[name]) if self._cache is None else batch[name]
+
+        with torch.no_grad(), self._hardware.autocast():
+            features = encode(self.backbone, "later")
+            best = best_actions(self.head.values(features), self.actions)
+            if not self._frozen:  # a frozen backbone is its own target, so one pass serves both heads
+                features = encode(self.target_backbone, "later")
+            outcome = of_actions(self.target_head(features), best).exp()
+            target = project(outcome, batch["returns"], batch["discounts"], self.head.support)
+        with self._hardware.autocast():  # a block of its own, or autocast may reuse weights cast without gradient
+            predicted = of_actions(self.head(encode(self.backbone, "now")), batch["actions"])
+            losses = -(target * predicted).sum(1)
+        self._optimiser.backward((losses * batch["weights"]).mean())
+        self._optimiser.step(self.settings.lr)
+        move_average(self._online, self._target, self.settings.keep_rate)
+        return losses.detach()
+
+    def _changed_by_learning(self) -> Tensors:
+        online, target = (
+            dict(chain(each.named_parameters(), each.named_buffers())) for each in (self._online, self._target)
+        )
+        return flatten(online=online, target=target, optimiser=self._optimiser.state_dict())
 
     @torch.no_grad()
     def _cache_views(self, observation: int) -> None:

@@ -1,0 +1,62 @@
+"""Whether a backbone is faster with its channels last, which depends on its layers and on the card."""
+
+import copy
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from atari_pb.progress import log
+
+_ROUNDS, _PASSES = 4, 3
+_CLEAR_GAIN = 1.03
+
+
+def lay_out(module: nn.Module, channels_last: bool) -> None:
+    """A convolution works in the memory format of its weight."""
+    memory_format = torch.channels_last if channels_last else torch.contiguous_format
+    for layer in module.modules():
+        if isinstance(layer, nn.Conv2d):
+            layer.weight.data = layer.weight.data.contiguous(memory_format=memory_format)
+
+
+def _seconds(network: nn.Module, images: Tensor, autocast: Callable[[], AbstractContextManager[Any]]) -> float:
+    torch.cuda.synchronize(images.device)
+    started = time.perf_counter()
+    for _ in range(_PASSES):
+        with autocast():
+            features = network(images)
+        if features.requires_grad:
+            features.backward(torch.ones_like(features))
+    torch.cuda.synchronize(images.device)
+    return (time.perf_counter() - started) / _PASSES
+
+
+@torch.enable_grad()
+def channels_last_is_faster(
+    backbone: nn.Module, images: Tensor, learning: bool, autocast: Callable[[], AbstractContextManager[Any]]
+) -> bool:
+    """Times copies of it by turns. The best round counts, so cuDNN's tuning and a neighbour's bursts do not."""
+    if not any(isinstance(layer, nn.Conv2d) for layer in backbone.modules()):
+        return False
+    first, last = (copy.deepcopy(backbone).to(images.device).train(learning).requires_grad_(learning) for _ in range(2))
+    lay_out(first, False)
+    lay_out(last, True)
+    with_first, with_last = [], []
+    with torch.random.fork_rng(devices=[images.device]):
+        for _ in range(_ROUNDS):
+            with_first.append(_seconds(first, images, autocast))
+            try:
+                with_last.append(_seconds(last, images, autocast))
+            except RuntimeError as error:  # as from a user's `view`
+                log(f"channels_last is off, since the backbone fails with it: {str(error).splitlines()[0]}")
+                return False
+    faster = min(with_first) > _CLEAR_GAIN * min(with_last)
+    log(
+        f"channels_last is {'on' if faster else 'off'}: {len(images)} stacks take {1000 * min(with_last):.1f} ms "
+        f"with it, and {1000 * min(with_first):.1f} ms without"
+    )
+    return faster
