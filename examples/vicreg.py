@@ -31,7 +31,8 @@ class VICReg(WholeBatchObjective):
     # This sees every row of the step, so BatchNorm and statistics belong here.
     def batch_loss(self, embeddings: dict[str, Tensor], targets: Targets) -> Loss:
         one, other = self.expander(embeddings["one"]), self.expander(embeddings["other"])
-        matrices = torch.stack([one.T.cov(), other.T.cov()])
+        centred = torch.stack([one - one.mean(0), other - other.mean(0)])
+        matrices = centred.mT @ centred / (len(one) - 1)  # torch.cov would make the host wait for a GPU
         variances = matrices.diagonal(dim1=1, dim2=2)
         terms = {
             "invariance": (one - other).square().mean(),

@@ -24,12 +24,13 @@ def test_the_heads_baseline_gives_the_same_gradient():
 
 def test_the_gpu_benchmark_runs_as_far_as_a_cpu_allows(monkeypatch):
     compiled = []
+    monkeypatch.setattr(gpu.Hardware, "configure_process", lambda hardware: None)
     monkeypatch.setattr(torch.nn.Module, "compile", lambda module: compiled.append(module))
     rows = list(gpu.compare(study(compute={"device": "cpu"}).settings, steps=1, rows=20))
-    assert (len(rows), len(compiled)) == (6, 2)
+    assert (len(rows), len(compiled)) == (7, 2)
 
 
 def test_the_gpu_benchmark_divides_each_setting_by_its_own_baseline(monkeypatch):
     slower = {"precision": 2, "channels_last": 3, "fused_optimiser": 5, "prefetch": 7, "compile": 0.25}
     monkeypatch.setattr(gpu, "windows_per_second", lambda *_, **changes: 420 / math.prod(map(slower.get, changes)))
-    assert [row.ratio for row in gpu.compare(study(compute={"device": "cpu"}).settings)] == [210, 2, 3, 5, 7, 4]
+    assert [row.ratio for row in gpu.compare(study(compute={"device": "cpu"}).settings)] == [210, 2, 3, 5, 7, 3, 4]

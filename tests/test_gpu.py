@@ -7,6 +7,8 @@ from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.site import Compute
 from atari_pb.study.atc_study import shown_in
 from atari_pb.training.contract import check_objective
+from tests.fake_cuda.check_graphs import agent_of
+from tests.fake_cuda.check_scenarios import run_spec
 from tests.support.jobs import make, workflow
 from tests.support.studies import OBJECTIVES, trial
 
@@ -16,6 +18,14 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_every_objective_keeps_the_contract(name):
     assert [each for each in check_objective(trial(name), compute=Compute(device="cuda")) if not each.kept] == []
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_rainbows_update_is_recorded_and_agrees_with_the_eager_one(frozen):
+    agent = agent_of(run_spec("online_rl", frozen), cuda_graphs=True)
+    for number in range(20):
+        agent.update(number)
+    assert not agent.graph.fell_back
 
 
 @pytest.mark.parametrize("compute", [{"precision": "auto", "compile": True}, {"precision": "fp16"}])

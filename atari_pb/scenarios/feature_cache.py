@@ -83,9 +83,12 @@ class FeatureCache:
     def get(self, items: np.ndarray, views: np.ndarray) -> Tensor:
         rows = items * self._views + views
         if len(self._tiers) == 1:
-            return next(iter(self._tiers.values())).read(rows).to(self._device).float()
+            return self._arrived(next(iter(self._tiers.values())).read(rows)).float()
         features = torch.empty(len(rows), *self._shape, dtype=torch.float16, device=self._device)
         for span, tier in self._tiers.items():
             places = np.flatnonzero((span.start <= rows) & (rows < span.stop))
-            features[to_device(places, self._device)] = tier.read(rows[places] - span.start).to(self._device)
+            features[to_device(places, self._device)] = self._arrived(tier.read(rows[places] - span.start))
         return features.float()
+
+    def _arrived(self, features: Tensor) -> Tensor:
+        return to_device(features.numpy(), self._device) if features.is_cpu else features
