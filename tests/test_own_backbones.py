@@ -11,6 +11,7 @@ from torch import nn
 from atari_pb import UserError, load_encoder, load_policy
 from atari_pb.analysis.estimate import Estimator
 from atari_pb.analysis.figures.frames import feature_maps
+from atari_pb.analysis.work import counted_work
 from atari_pb.errors import Interrupted
 from atari_pb.files import read_tensor_header
 from atari_pb.models.backbones import local_and_final
@@ -337,7 +338,8 @@ def test_requests_and_estimates_follow_the_backbone_once_it_is_imported(plan):
         assert backbone_of(job.spec.model)[1:] == (2 * (784 + 1), (2, 6, 6), 2 * 784 * 2 * 36)
     estimator = Estimator(planner.settings.compute)
     estimator.image_seconds = lambda backbone, learning: 1e3 * (backbone is guess.inputs["start"][0])
-    assert estimator.seconds(guess) == pytest.approx(30 * 2 * 1e3, rel=0.01)  # each row's two stacks
+    (work,) = counted_work([guess], planner.study.site)[guess]
+    assert estimator.seconds(guess, work).networks == pytest.approx(30 * 2 * 1e3, rel=0.01)  # each row's two stacks
 
 
 @pytest.mark.parametrize(

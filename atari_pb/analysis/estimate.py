@@ -4,6 +4,7 @@ It counts passes through the backbone and emulator steps, which is nearly all th
 and start-up are a flat allowance, and an episode is taken to last 2,000 steps, so expect a factor of two.
 """
 
+import os
 import time
 from collections.abc import Callable
 from functools import cache
@@ -12,34 +13,22 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from atari_pb.analysis.work import UPDATE_SECONDS, Emulator, Seconds, Work
 from atari_pb.models.backbones import build_backbone
 from atari_pb.models.importing import imported
 from atari_pb.models.user_code import neighbours_importable
 from atari_pb.objectives import WholeBatchObjective
-from atari_pb.scenarios import SCENARIOS
-from atari_pb.scenarios.base import Cost
-from atari_pb.scenarios.rainbow import AgentSpec
-from atari_pb.specs.jobs import (
-    EmulatorSpec,
-    EncoderSpec,
-    ForeignSpec,
-    ReferenceSpec,
-    RunSpec,
-    TeacherSpec,
-)
-from atari_pb.specs.protocol import Model, Play
+from atari_pb.specs.jobs import EncoderSpec, ForeignSpec
+from atari_pb.specs.protocol import Model
 from atari_pb.specs.site import Compute
 from atari_pb.specs.task import Observations
-from atari_pb.study.demands import rows_of, windows_of
+from atari_pb.study.demands import windows_of
 from atari_pb.study.jobs import Job
-from atari_pb.suites import DEFAULT_OBSERVATIONS, TASKS
+from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.suites.atari.environment import AtariEnv
 from atari_pb.suites.atari.trial import trial_slices
 from atari_pb.training.devices import Hardware
 from atari_pb.training.learner import Learner
-
-_EPISODE_STEPS, _START_SECONDS, _UPDATE_SECONDS = 2000, 3.0, 0.005
-
 
 Backbone = str | Job
 """A built-in one's name, or the job that imports a user's network."""
@@ -69,13 +58,21 @@ def _seconds_per_call(work: Callable[[], object]) -> float:
     return (time.perf_counter() - started) / calls
 
 
+def timed_emulator(threads: int) -> Emulator:
+    started = time.perf_counter()
+    env = AtariEnv("MsPacman")
+    env.reset(seed=0)
+    start_seconds = time.perf_counter() - started
+    step_seconds = _seconds_per_call(lambda: env.step(0)[2] and env.reset())
+    return Emulator(step_seconds, start_seconds, min(threads, os.cpu_count() or 1))
+
+
 class Estimator:
-    def __init__(self, compute: Compute) -> None:
-        self.hardware = Hardware(compute)
+    start_seconds = 3.0
+
+    def __init__(self, compute: Compute, threads: int = 1) -> None:
+        self.hardware, self._emulator = Hardware(compute), timed_emulator(threads)
         self.image_seconds, self._passes = cache(self._image_seconds), dict[str, tuple[float, float]]()
-        env = AtariEnv("MsPacman")
-        env.reset(seed=0)
-        self.step_seconds = _seconds_per_call(lambda: env.step(0)[2] and env.reset())
 
     def _image_seconds(self, backbone: Backbone, learning: bool) -> float:
         if isinstance(backbone, str):
@@ -95,7 +92,9 @@ class Estimator:
 
         return _seconds_per_call(work) / len(images)
 
-    def _passes_per_window(self, spec: EncoderSpec, file: Path | None, backbone: Backbone) -> tuple[float, float]:
+    def _passes_per_window(
+        self, spec: EncoderSpec, file: Path | None, backbone: Backbone | None = None
+    ) -> tuple[float, float]:
         """Images through the backbone without and with gradients, counted in one step on a tiny model.
 
         A user's objective may reach into a user's backbone, so it gets the real one.
@@ -123,28 +122,21 @@ class Estimator:
             self._passes[key] = (counts[0] + counts[1] * bool(cached), counts[1])
         return self._passes[key]
 
-    def _playing(self, emulator: EmulatorSpec, play: Play, backbone: Backbone | None) -> float:
-        step = self.step_seconds + (self.image_seconds(backbone, False) if backbone else 0.0)
-        return play.episodes * min(emulator.max_steps, _EPISODE_STEPS) * step
+    def seconds(self, job: Job, work: Work) -> Seconds:
+        spec, cost, networks = job.spec, work.cost, work.cost.updates * UPDATE_SECONDS
+        if work.flop:
+            backbone = _backbone(job, dict(spec)["model"])
+            counts = [cost.forward, cost.backward]
+            if isinstance(spec, EncoderSpec):
+                passes = self._passes_per_window(spec, job.extras.file, backbone)
+                counts = [windows_of(job, spec) * each for each in passes]
+            networks += sum(
+                count * self.image_seconds(backbone, bool(learning)) for learning, count in enumerate(counts) if count
+            )
+        return Seconds(networks, self._emulator.seconds(work))
 
-    def _training(self, cost: Cost, backbone: Backbone) -> float:
-        counts = {False: cost.forward, True: cost.backward}
-        passes = sum(count * self.image_seconds(backbone, learning) for learning, count in counts.items() if count)
-        return _START_SECONDS + passes + cost.updates * _UPDATE_SECONDS + cost.env_steps * self.step_seconds
-
-    def seconds(self, job: Job) -> float:
-        spec = job.spec
-        if isinstance(spec, EncoderSpec) and "full_run" not in job.inputs:
-            still, learning = self._passes_per_window(spec, job.extras.file, _backbone(job, spec.model))
-            windows = windows_of(job, spec)
-            cost = Cost(windows * still, windows * learning, windows / spec.training.batch_size)
-            return self._training(cost, _backbone(job, spec.model))
-        if isinstance(spec, RunSpec):
-            training = self._training(SCENARIOS[job.rule].cost(spec, rows_of(job)), _backbone(job, spec.model))
-            return training + self._playing(spec.emulator, spec.play, _backbone(job, spec.model))
-        if isinstance(spec, AgentSpec):
-            return self._training(spec.rainbow.cost(frozen=False), _backbone(job, spec.model))
-        if isinstance(spec, ReferenceSpec):
-            policies = getattr(TASKS[spec.emulator.game].actions, "count", 1) if spec.policy == "held_actions" else 1
-            return 1.0 + policies * self._playing(spec.emulator, spec.play, None)
-        return 1.0 + (spec.rows * self.step_seconds if isinstance(spec, TeacherSpec) else 0.0)
+    def basis(self) -> list[str]:
+        return [
+            f"Hours are for one job at a time on {self.hardware.describe()['device']} with {torch.get_num_threads()} "
+            "threads, downloads aside. They come from a short measurement: expect a factor of two."
+        ]

@@ -49,9 +49,18 @@ def _parser() -> argparse.ArgumentParser:
     plan = command("plan", "print the jobs, downloads, disk and hours that a run would take")
     plan.add_argument("targets", nargs="*", metavar="TARGET", help="such as fig4 or results/figures/fig4.pdf")
     plan.add_argument("--no-timing", action="store_true", help="skip the measurement, and so the hours")
+    plan.add_argument("--gpu", metavar="NAME", help="estimate the hours on a card that is not here, such as A100")
+    plan.add_argument("--tflops", type=float, metavar="PEAK", help="the same for any card, by its dense 16-bit peak")
+    plan.add_argument("--efficiency", metavar="SHARE", help="how much of that peak to assume (default: 0.15)")
     _add_config_flags(plan)
 
-    _add_config_flags(command("doctor", "check this machine's packages, ROMs, GPU, disk and SLURM"))
+    doctor = command("doctor", "check this machine's packages, ROMs, GPU, disk and SLURM")
+    doctor.add_argument(
+        "--gpu", action="store_true", help="instead, check each kind of job against the CPU and time it, for `plan`"
+    )
+    doctor.add_argument("--seconds", type=float, help="how long --gpu spends on timing (default: 90)")
+    _add_config_flags(doctor)
+
     _add_config_flags(command("report", "report on the runs finished so far, into results/partial/"))
 
     cut = command("slice", "store the first transitions of one checkpoint as a slice file")

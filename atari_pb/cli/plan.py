@@ -2,11 +2,20 @@
 
 from argparse import Namespace
 
+from atari_pb.analysis.cards import Card
 from atari_pb.analysis.plan import describe
 from atari_pb.cli.config_flags import settings_from
+from atari_pb.errors import UserError
 from atari_pb.study.reports import Reports
 from atari_pb.study.study import Study
 
 
 def main(options: Namespace) -> None:
-    print(describe(Reports(Study(settings_from(options))), options.targets, timing=not options.no_timing))
+    elsewhere = options.gpu is not None or options.tflops is not None
+    if options.efficiency is not None and not elsewhere:
+        raise UserError("--efficiency is a share of a card's peak rate. Name the card with --gpu, or give --tflops.")
+    if elsewhere and options.no_timing:
+        raise UserError("--no-timing leaves out the hours that --gpu and --tflops estimate. Drop one or the other.")
+    settings = settings_from(options)
+    card = Card(settings, options.gpu, options.tflops, options.efficiency) if elsewhere else None
+    print(describe(Reports(Study(settings)), options.targets, timing=not options.no_timing, card=card))

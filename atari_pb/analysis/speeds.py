@@ -1,0 +1,115 @@
+"""The file of speeds that `atari-pb doctor --gpu` measured, and hours that follow from it."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, PositiveFloat, ValidationError
+
+from atari_pb.analysis.cards import GPU_START_SECONDS
+from atari_pb.analysis.work import EPISODE_STEPS, UPDATE_SECONDS, Emulator, Seconds, Work
+from atari_pb.errors import UserError, os_errors_explained
+from atari_pb.files import check_stamp, read_json, sealed, stamp, write_json
+from atari_pb.specs.site import Compute, Site
+from atari_pb.specs.sizes import backbone_of
+from atari_pb.study.gpus import visible_gpus
+from atari_pb.study.jobs import Job
+from atari_pb.study.settings import Settings
+
+_FORMAT = ("speeds", 2)
+_LARGEST_GROWTH = 4
+"""A small backbone leaves a GPU idle, so its speed says little about one with many times its FLOP."""
+_NO_BEARING = {"device", "keep_policies", "save_every_minutes"}
+
+
+class Timing(BaseModel):
+    """Of one step of one kind of job."""
+
+    work: Work
+    seconds: PositiveFloat
+    peak_bytes: int
+
+
+class Speeds(BaseModel):
+    device: str
+    device_type: str
+    precision: str
+    date: str
+    backbone: str
+    compute: dict[str, Any]
+    emulator: Emulator
+    timings: list[Timing]
+
+
+def speeds_path(site: Site) -> Path:
+    return site.results / "speeds.json"
+
+
+def settings_that_bear(compute: Compute) -> dict[str, Any]:
+    return compute.model_dump(mode="json", exclude=_NO_BEARING)
+
+
+def write_speeds(path: Path, speeds: Speeds) -> None:
+    write_json(path, sealed(stamp(*_FORMAT) | speeds.model_dump(mode="json")))
+
+
+def read_speeds(path: Path) -> Speeds:
+    try:
+        with os_errors_explained():
+            check_stamp(path, content := read_json(path), *_FORMAT)
+        return Speeds.model_validate(content)
+    except ValidationError:
+        raise UserError(f"{path} is damaged.") from None
+    except UserError as error:  # no job makes this file again
+        raise UserError(f"{str(error).partition(' Delete it')[0].removesuffix('.')}.") from None
+
+
+def _card_here() -> str | None:
+    if not visible_gpus():
+        return None
+    import torch
+
+    return torch.cuda.get_device_name() if torch.cuda.is_available() else None
+
+
+class Measured:
+    """A job like the one that was timed takes as long a step. Any other is scaled by its FLOP and its updates.
+
+    It needs no GPU, so a login node can plan with what a compute node measured.
+    """
+
+    start_seconds = GPU_START_SECONDS
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        """Refuses a file that is damaged, or says nothing about these settings."""
+        self._path, self._speeds = path, (speeds := read_speeds(path))
+        if settings.compute.device not in ("auto", speeds.device_type):
+            raise UserError(f"{path} is from {speeds.device}, and compute.device is {settings.compute.device}.")
+        if (here := _card_here()) not in (None, speeds.device):
+            raise UserError(f"{path} is from {speeds.device}, and this machine has {here}.")
+        if backbone_of(settings.model).flop > _LARGEST_GROWTH * max(each.work.pass_flop for each in speeds.timings):
+            raise UserError(f"{path} was measured with {speeds.backbone}, which is far smaller than this backbone.")
+        now = settings_that_bear(settings.compute)
+        self._changed = [f"compute.{key}" for key, then in speeds.compute.items() if now.get(key, then) != then]
+        self._emulator = speeds.emulator._replace(cores=min(speeds.emulator.cores, settings.jobs.threads))
+        self._flop_a_second = max(each.work.flop / each.seconds for each in speeds.timings)
+        self._factors = {
+            each.work.kind: max(0.0, each.seconds - speeds.emulator.seconds(each.work)) / self._plainly(each.work)
+            for each in speeds.timings
+        }
+
+    def _plainly(self, work: Work) -> float:
+        return work.flop / self._flop_a_second + work.cost.updates * UPDATE_SECONDS
+
+    def seconds(self, job: Job, work: Work) -> Seconds:
+        return Seconds(self._factors.get(work.kind, 1.0) * self._plainly(work), self._emulator.seconds(work))
+
+    def basis(self) -> list[str]:
+        speeds = self._speeds
+        peak = max(each.peak_bytes for each in speeds.timings)
+        lines = [
+            f"Hours are for one job at a time on {speeds.device}, downloads aside, with episodes of at most "
+            f"{EPISODE_STEPS:,} steps.",
+            f"They come from {self._path}, which `atari-pb doctor --gpu` measured on {speeds.date} with "
+            f"{speeds.backbone} in {speeds.precision}. A job took up to {peak / 1e9:.1f} GB there.",
+        ]
+        return lines + [f"Changed since then: {', '.join(self._changed)}. Measure again."] * bool(self._changed)
