@@ -15,7 +15,7 @@ from atari_pb.study.arm import Run
 from atari_pb.study.atc_study import atc_study
 from atari_pb.study.jobs import Job, unfinished
 from atari_pb.study.reports import Reports
-from atari_pb.study.study import Study
+from atari_pb.study.settings import Settings
 
 _ORIGINAL_BYTES = 300
 """Of a row in the original files, at most."""
@@ -64,9 +64,9 @@ class Timer(Protocol):
         """Where its figures come from."""
 
 
-def _timer_here(study: Study) -> tuple[Timer, list[str]]:
+def _timer_here(settings: Settings) -> tuple[Timer, list[str]]:
     """What `doctor --gpu` measured, or else a short measurement and why."""
-    settings, path, ignored = study.settings, speeds_path(study.site), []
+    path, ignored = speeds_path(settings), []
     if path.exists():
         try:
             return Measured(path, settings), []
@@ -113,7 +113,7 @@ def describe(reports: Reports, targets: Sequence[str] = (), timing: bool = True,
         by_rule[job.rule].append(job)
     work, hours, footer = counted_work(jobs, study.site), dict[Job, float](), []
     if timing and jobs:
-        timer, ignored = (card, []) if card else _timer_here(study)
+        timer, ignored = (card, []) if card else _timer_here(settings)
         hours, split = _hours(work, timer)
         footer = [split, *ignored, *timer.basis()]
         methods = by_method(hours, runs, "estimated hours" if card else "hours")

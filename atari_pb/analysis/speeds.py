@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, PositiveFloat, ValidationError
+from pydantic import BaseModel, Field, PositiveFloat, ValidationError
 
 from atari_pb.analysis.cards import GPU_START_SECONDS
 from atari_pb.analysis.work import EPISODE_STEPS, UPDATE_SECONDS, Emulator, Seconds, Work
 from atari_pb.errors import UserError, os_errors_explained
 from atari_pb.files import check_stamp, read_json, sealed, stamp, write_json
-from atari_pb.specs.site import Compute, Site
+from atari_pb.specs.site import Compute
 from atari_pb.specs.sizes import backbone_of
 from atari_pb.study.gpus import visible_gpus
 from atari_pb.study.jobs import Job
@@ -37,11 +37,11 @@ class Speeds(BaseModel):
     backbone: str
     compute: dict[str, Any]
     emulator: Emulator
-    timings: list[Timing]
+    timings: list[Timing] = Field(min_length=1)
 
 
-def speeds_path(site: Site) -> Path:
-    return site.results / "speeds.json"
+def speeds_path(settings: Settings) -> Path:
+    return settings.paths.results.expanduser() / "speeds.json"
 
 
 def settings_that_bear(compute: Compute) -> dict[str, Any]:

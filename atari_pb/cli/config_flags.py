@@ -32,8 +32,8 @@ def overrides_from(options: Namespace) -> dict[str, Any]:
     return overrides | ({"scale": options.scale} if options.scale else {})
 
 
-def settings_from(options: Namespace) -> Settings:
-    return load_settings(workflow_here(), overrides_from(options), files=options.configfile)
+def settings_from(options: Namespace, default_scale: str = "demo") -> Settings:
+    return load_settings(workflow_here(), overrides_from(options), default_scale, files=options.configfile)
 
 
 def check_snakemakes_flags() -> None:

@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 
 from atari_pb.analysis.disk import Disk, size
 from atari_pb.analysis.plan import jobs_left
+from atari_pb.analysis.speeds import speeds_path, write_speeds
 from atari_pb.cli.config_flags import settings_from
 from atari_pb.data.transports import find_gsutil
 from atari_pb.errors import UserError
@@ -22,6 +23,7 @@ from atari_pb.study.jobs import TRAINING_RULES, side_path
 from atari_pb.study.partitions import Partitions
 from atari_pb.study.placement import Placement
 from atari_pb.study.reports import Reports
+from atari_pb.study.settings import Settings
 from atari_pb.study.study import Study
 from atari_pb.suites.atari.games import GAMES, REDRAWN_GAMES
 
@@ -183,7 +185,47 @@ def slurm(reports: Reports) -> Iterator[Finding]:
         )
 
 
+def _gpu_to_try(settings: Settings) -> Compute:
+    import torch
+
+    if settings.compute.device == "cpu":
+        raise UserError("compute.device is cpu, so there is no GPU to try. Set it to auto.")
+    if not (torch.cuda.is_available() or torch.backends.mps.is_available()):
+        if visible_gpus():
+            raise UserError(f"torch {torch.__version__} cannot use this machine's GPU. `atari-pb doctor` says why.")
+        raise UserError("There is no GPU on this machine. `atari-pb plan --gpu NAME` estimates hours without one.")
+    return settings.compute
+
+
+def try_gpu(settings: Settings, seconds: float) -> bool:
+    """Whether every kind of job passed. Only then are the speeds written."""
+    compute, path = _gpu_to_try(settings), speeds_path(settings)
+
+    from atari_pb.analysis.device_check import DeviceCheck
+    from atari_pb.analysis.trial_jobs import KINDS
+
+    path.parent.mkdir(parents=True, exist_ok=True)  # fails now, and not after two minutes
+    device = DeviceCheck(settings, compute)
+    where = "on {device} in {precision}".format_map(device.hardware.describe())
+    print(f"Each kind of job {where}, with {device.backbone} and the sizes of scale {settings.scale}:", flush=True)
+    for kind in KINDS.values():
+        state, text = device.check(kind, seconds / len(KINDS))
+        print(f"{state:<5} {kind.label + ':':<26}{text}", flush=True)
+    if len(device.timings) < len(KINDS):
+        print("No speeds were written. Mend what failed, and run this again.")
+        return False
+    if crowding := device.crowding():
+        print(f"note  {crowding}")
+    write_speeds(path, device.speeds())
+    print(f"Wrote {path}, which `atari-pb plan` now uses.")
+    return True
+
+
 def main(options: Namespace) -> None:
+    if options.seconds is not None and not (options.gpu and 0 < options.seconds <= 3600):
+        raise UserError("--seconds goes with --gpu, and must be above 0 and at most 3600.")
+    if options.gpu:  # the demo's small network would leave a GPU idle
+        sys.exit(0 if try_gpu(settings_from(options, default_scale="paper"), options.seconds or 90) else 1)
     reports = Reports(Study(settings_from(options)))
     print(f"For scale {reports.study.settings.scale}:")
     failed = False
