@@ -1,5 +1,6 @@
 # Loads and checks the config, before any DAG is built.
 
+import atexit
 import contextlib
 import gc
 import json
@@ -64,8 +65,11 @@ def part_input(role, study, part):
     return of_part(lambda *named: list(getattr(reporting.inputs(*named), role)), study, part)
 
 
-# A DAG of 20,000 jobs is millions of objects that stay. Looking through them for garbage is wasted time.
-gc.set_threshold(500_000)
+# A DAG of 20,000 jobs is millions of objects that stay. Looking through them for garbage is wasted time, while
+# they are made and again at the exit.
+gc.set_threshold(10_000_000)
+atexit.register(gc.freeze)
+spare_repeated_work()
 
 ARGUMENTS = command_line()
 with exit_on_user_error():
@@ -85,6 +89,8 @@ STARTED = time.time()
 
 
 onstart:
+    gc.freeze()
+    gc.set_threshold(500_000)
     with exit_on_user_error():
         reporting.claim()
     drop_default_rate_limit()

@@ -2,12 +2,22 @@
 # tests/test_snakemake.py tries each part.
 
 import contextlib
+import functools
 import io
 import os
 import re
 import sys
+import types
 
+import snakemake.common
+import snakemake.io.fmt
+import snakemake.rules
 from snakemake.cli import parse_args
+from snakemake.dag import DAG
+from snakemake.io import _IOFile
+from snakemake.iocontainers import InputFiles
+from snakemake.jobs import Job
+from snakemake.rules import Rule
 
 from atari_pb.errors import UserError
 
@@ -48,3 +58,84 @@ def drop_default_rate_limit():
     rate = workflow.scheduling_settings.max_jobs_per_timespan
     if rate and (rate.max_jobs, rate.timespan) == (100, 1):
         workflow.scheduler.job_rate_limiter = None
+
+
+class PlainFile(_IOFile):
+    """An input that is known to have no flags. Snakemake asks each file for them dozens of times."""
+
+    flags, is_storage, is_ancient, storage_object = types.MappingProxyType({}), False, False, None
+    __eq__, __hash__ = str.__eq__, str.__hash__
+
+    def check(self):
+        """Done once, by `share_inputs`."""
+
+
+def share_inputs():
+    """Snakemake builds and checks a file anew for each job that reads it. The paper's have twelve readers each."""
+    expand, plain = Rule._apply_wildcards, {}
+
+    def apply_wildcards(rule, items, *arguments, concretize, **options):
+        def shared(name, wildcards, function, incomplete):
+            if function is None or getattr(function, "flags", None) or type(name) is not str:
+                return concretize(name, wildcards, function, incomplete)
+            if name not in plain:
+                file = concretize(name, wildcards, function, incomplete)
+                if file.flags or file != name:
+                    return file
+                file.check()
+                plain[name] = PlainFile(name, rule)
+            return plain[name]
+
+        return expand(rule, items, *arguments, concretize=shared if isinstance(items, InputFiles) else concretize, **options)
+
+    Rule._apply_wildcards = apply_wildcards
+
+
+def remember_producers():
+    """Snakemake has a table of the job that makes each file, and never fills it. So for each reader of a file it
+    matches the rules again, and goes through that job's inputs: a thousand slices, for each run on an encoder."""
+    update = DAG.update
+
+    async def remembering(dag, jobs, file=None, known_producers=None, **options):
+        producer = await update(dag, jobs, file, known_producers=known_producers, **options)
+        if known_producers is not None:
+            known_producers[file] = [producer]
+        return producer
+
+    DAG.update = remembering
+
+
+def remember_signatures():
+    """Snakemake inspects each of a rule's functions two or three times for every job."""
+    remembered = functools.lru_cache(4096)(snakemake.common.get_function_params)
+    snakemake.common.get_function_params = snakemake.rules.get_function_params = remembered
+
+
+def format_commands_once():
+    """To print a job, Snakemake formats its command three times, and copies all global names for each."""
+    command, log_info, printing = Job.shellcmd.fget, Job.log_info, {}
+
+    def printed(job, *arguments, **options):
+        printing[job] = command(job)
+        try:
+            log_info(job, *arguments, **options)
+        finally:
+            del printing[job]
+
+    Job.log_info, Job.shellcmd = printed, property(lambda job: printing.get(job) or command(job))
+
+
+def look_at_flags_first():
+    """Millions of times, Snakemake asks whether a file is of an abstract class, only to find that it has no flags."""
+    is_flagged = snakemake.io.is_flagged
+    for module in (snakemake.io, snakemake.io.fmt, snakemake.dag, snakemake.jobs, snakemake.rules):
+        module.is_flagged = lambda value, flag: bool(getattr(value, "flags", None)) and is_flagged(value, flag)
+
+
+def spare_repeated_work():
+    """None of it changes the DAG, or what is printed."""
+    share_inputs()
+    remember_producers()
+    remember_signatures()
+    look_at_flags_first()
+    format_commands_once()

@@ -1,6 +1,8 @@
 """The `atari-pb` command. Only the subcommand that is run gets imported, so that `--help` answers at once."""
 
 import argparse
+import atexit
+import gc
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -99,6 +101,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:  # the process is ours: imports make many objects and no garbage, so look for it seldom
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     options = _parser().parse_args(arguments)
     with exit_on_user_error():
         import_module(f"{__name__}.{options.command}").main(options)

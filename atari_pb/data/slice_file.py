@@ -114,9 +114,9 @@ class SliceWriter:
         self._pending += content
         block_bytes = BLOCK_ROWS * math.prod(self._frame_shape)
         whole = len(self._pending) // block_bytes * block_bytes
-        for start in range(0, whole, block_bytes):
-            self._blocks.append(self._compressed(self._pending[start : start + block_bytes]))
-            self._offsets.append(np.array(self._blocks.shape, np.int64))
+        if blocks := [self._compressed(self._pending[at : at + block_bytes]) for at in range(0, whole, block_bytes)]:
+            self._offsets.append(self._blocks.shape[0] + np.cumsum(list(map(len, blocks)), dtype=np.int64))
+            self._blocks.append(np.concatenate(blocks))
         del self._pending[:whole]
 
     def _compressed(self, frames: bytearray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 import mmap
 import multiprocessing
+import pickle
 import signal
 import sys
 from collections.abc import Mapping, Sequence
@@ -55,14 +56,15 @@ class VectorEnv:
         self._share_out("_reset", seeds)
 
     def step(self, actions: Mapping[int, Any]) -> dict[int, Outcome]:
-        return self._share_out("_step", actions)
+        return {number: Outcome._make(fields) for number, fields in self._share_out("_step", actions).items()}
 
     def _reset(self, number: int, seed: int | None) -> None:
         self.stacks[number], _ = self.envs[number].reset(seed=seed)
 
-    def _step(self, number: int, action: Any) -> Outcome:
+    def _step(self, number: int, action: Any) -> tuple[float, bool, bool, bool]:
+        """A plain tuple, which is pickled several times faster."""
         self.stacks[number], reward, ended, cut_off, info = self.envs[number].step(action)
-        return Outcome(float(reward), ended, cut_off, info.get("stack_cleared", False))
+        return float(reward), ended, cut_off, info.get("stack_cleared", False)
 
     def _do(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
         return {number: getattr(self, method)(number, argument) for number, argument in arguments.items()}
@@ -73,7 +75,7 @@ class VectorEnv:
             shares[number % len(shares)][number] = argument
         busy = [(pipe, share) for pipe, share in zip(self._pipes, shares[1:], strict=True) if share]
         for pipe, share in busy:
-            pipe.send((method, share))
+            pipe.send_bytes(pickle.dumps((method, share)))
         results = self._do(method, shares[0])
         for pipe, _ in busy:
             if isinstance(answer := pipe.recv(), Exception):
@@ -94,4 +96,4 @@ class VectorEnv:
                     answer: object = self._do(*request)
                 except Exception as error:
                     answer = error
-                pipe.send(answer)
+                pipe.send_bytes(pickle.dumps(answer))

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True  # as real servers do: a short body would wait 40 ms for the header's receipt
 
     def log_message(self, *arguments):
         pass

@@ -12,6 +12,7 @@ from atari_pb.suites.atari.games import FRAME_SHAPE, Game
 from atari_pb.suites.atari.score_counters import points_earned
 
 FRAME_SKIP = 4
+_USUAL_SCREEN, _BANDS = (210, 160), 42
 _CARTRIDGE_BYTES = (2048, 4096, 8192, 12288, 16384, 32768)
 
 ALEInterface.setLoggerMode(LoggerMode.Error)
@@ -57,3 +58,25 @@ def play_step(ale: ALEInterface, game: str, pressed: Sequence[Action]) -> tuple[
 
 def shrink(screen: np.ndarray, bilinear: bool = False) -> np.ndarray:
     return cv2.resize(screen, FRAME_SHAPE, interpolation=cv2.INTER_LINEAR if bilinear else cv2.INTER_AREA)
+
+
+class Shrinker:
+    """As `shrink`, for one screen after another. The frame that it returns is overwritten by the next call.
+
+    By area, each band of five lines makes two lines of the frame, whatever the others show. Few bands change in a step.
+    """
+
+    def __init__(self, bilinear: bool) -> None:
+        self._bilinear, self._frame = bilinear, np.zeros(FRAME_SHAPE, np.uint8)
+        self._bands = np.zeros(_USUAL_SCREEN, np.uint8).reshape(_BANDS, -1)
+
+    def __call__(self, screen: np.ndarray) -> np.ndarray:
+        if self._bilinear or screen.shape != _USUAL_SCREEN:
+            return shrink(screen, self._bilinear)
+        bands = screen.reshape(_BANDS, -1)
+        (changed,) = (bands.view(np.uint64) != self._bands.view(np.uint64)).any(axis=1).nonzero()
+        if count := len(changed):
+            self._bands[changed] = lines = bands.take(changed, axis=0)
+            small = cv2.resize(lines.reshape(5 * count, -1), (FRAME_SHAPE[1], 2 * count), interpolation=cv2.INTER_AREA)
+            self._frame.reshape(_BANDS, -1)[changed] = small.reshape(count, -1)
+        return self._frame

@@ -9,7 +9,7 @@ from ale_py import Action, ALEInterface
 
 from atari_pb.errors import unknown_name
 from atari_pb.specs.jobs import EmulatorSpec
-from atari_pb.suites.atari.console import FRAME_SKIP, play_step, power_on, rom_path, shrink
+from atari_pb.suites.atari.console import FRAME_SKIP, Shrinker, play_step, power_on, rom_path
 from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, STACK, find_game
 from atari_pb.suites.atari.presets import PRESETS
 
@@ -44,6 +44,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         self.action_space = gymnasium.spaces.Discrete(len(self.actions), start=self.actions.start)
         self.observation_space = gymnasium.spaces.Box(0, 255, (STACK, *FRAME_SHAPE), np.uint8)
         self._ale: ALEInterface | None = None
+        self._shrink = Shrinker(self._preset.bilinear_resize)
 
     @classmethod
     def from_spec(cls, spec: EmulatorSpec, roms: Path | None = None) -> Self:
@@ -104,4 +105,4 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
 
     def _push(self, screen: np.ndarray) -> None:
         self._stack[:-1] = self._stack[1:]
-        self._stack[-1] = shrink(screen, self._preset.bilinear_resize)
+        self._stack[-1] = self._shrink(screen)

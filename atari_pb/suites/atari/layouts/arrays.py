@@ -19,7 +19,7 @@ from atari_pb.suites.atari.layouts.padding import Episodes, Row
 from atari_pb.suites.atari.presets import PRESETS
 
 _FIELDS = ("observation", "action", "reward", "terminal")
-_ROWS_AT_ONCE = 600
+_ROWS_AT_ONCE = 100  # their frames stay in the processor's cache from unpacking to packing
 
 
 class ArrayLayout(Layout):

@@ -9,6 +9,7 @@ from atari_pb.suites.atari.games import FRAME_SHAPE, STACK
 
 PADDING = STACK - 1
 _BLACK = np.zeros(FRAME_SHAPE, np.uint8)
+_BLACK_BYTES = _BLACK.tobytes()
 
 
 @dataclass(slots=True)
@@ -57,7 +58,7 @@ class Episodes:
         expected = self._padding  # a file may start among it
         dark: list[Row] = []
         for row in rows:
-            black = not row.frame.any()
+            black = row.frame.tobytes() == _BLACK_BYTES  # this stops at the first difference
             if black and not row.flag and expected:
                 expected -= 1
                 yield None
