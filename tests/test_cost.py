@@ -24,8 +24,10 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 def method_table(output):
     header, *rows = (re.split(r"  +", line) for line in output.split("\n\n")[1].splitlines())
-    return {name: {key: float(cell.replace(",", "")) for key, cell in zip(header[1:], cells, strict=True) if cell != "-"}
-            for name, *cells in rows}  # fmt: skip
+    return {
+        name: {key: float(cell.replace(",", "")) for key, cell in zip(header[1:], cells, strict=True) if cell != "-"}
+        for name, *cells in rows
+    }
 
 
 def test_the_papers_arithmetic_is_that_of_an_independent_count():

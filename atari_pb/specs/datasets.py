@@ -28,14 +28,21 @@ def _as_text(location: object) -> object:
 
 class Dataset(Section):
     layout: Maybe[Annotated[str, one_of("layout", (*LAYOUTS, *EPISODE_LAYOUTS, AGENTS_LAYOUT))]] = None
+    """How its files are laid out, such as `npz` or `minari`."""
     location: Maybe[Annotated[str, BeforeValidator(_as_text)]] = None
+    """The folder or the URL that has them."""
     policy: Maybe[str] = None
+    """In place of files, the `FILE.py:FUNCTION` that builds a player to record."""
     arguments: Table[Any] = {}  # noqa: RUF012
+    """What that function is given."""
     rows: Maybe[Count] = None
     """The most that are used of each game."""
     actions: Maybe[Annotated[str, one_of("action set", ("minimal", "full"))]] = None
+    """Whether actions are numbered in the game's `minimal` set or in the `full` one."""
     epsilon: Maybe[Share] = None
+    """A recorded player's chance of a random action."""
     normalisers: Maybe[Annotated[str, one_of("normalisers", ("paper", "player"))]] = None
+    """Whose scores normalise its games: the `paper`'s, or the `player`'s own."""
 
     @property
     def kind(self) -> Kind:

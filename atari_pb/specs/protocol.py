@@ -48,11 +48,17 @@ Beta = ShareBelowOne
 
 class Model(Section):
     backbone: Backbone
+    """A built-in backbone, or [one of your own](backbones.md)."""
     arguments: Arguments = Field({}, exclude_if=lambda arguments: not arguments)
+    """What the function that builds your backbone is given, or timm."""
     neck: Neck
+    """`spatial` weighs the map's cells for each game and averages them. `flat` flattens the map."""
     hidden: Size
+    """The width of the neck's hidden layer."""
     latent: Size
+    """The width of the neck's output, and of the transformers."""
     head_std: Positive
+    """The spread of the per-game heads' first weights."""
 
     @model_validator(mode="after")
     def _check_arguments(self) -> Self:
@@ -65,25 +71,39 @@ class Model(Section):
 
 class Augmentation(Section):
     shift: Annotated[Natural, Field(lt=42)]
+    """The largest random shift, in pixels."""
     intensity: Annotated[NonNegative, Field(lt=0.5)]
+    """The spread of the random factor on brightness."""
 
 
 class Optimisation(Section):
     epochs: Duration
+    """How many passes are made over the data."""
     batch_size: Size
+    """The rows of one update, over all processes."""
     lr: Positive
+    """The highest learning rate."""
     weight_decay: NonNegative
+    """AdamW's weight decay."""
     betas: Pair[Beta]
+    """Adam's two rates of decay."""
     eps: Positive
+    """Adam's epsilon."""
     clip: Maybe[Positive]
+    """The gradient is scaled down to this norm. Empty means never."""
     warmup: Share
+    """The share of updates in which the learning rate rises."""
     lr_floor: Share
+    """The first and the last learning rate, as a share of `lr`."""
 
 
 class Pretraining(Optimisation):
     stop_epoch: Maybe[Duration]
+    """Training stops here, without shortening the schedule."""
 
 
 class Play(Section):
     episodes: Size
+    """How many episodes score a run."""
     epsilon: Share
+    """The chance of a random action in them."""

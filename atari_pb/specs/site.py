@@ -39,25 +39,42 @@ class Source(Section):
 
 class Network(Section):
     sources: Several[Source]
+    """[Where downloads come from](data.md): each a `layout` and a `location`. The first with a game serves it."""
     retries: Natural
+    """How many times a failed request is tried again."""
     backoff_seconds: Amount
+    """The wait after the first failure. It doubles each time."""
     timeout_seconds: Duration
+    """How long a server may stay silent."""
 
 
 class Compute(Section):
     device: Annotated[str, one_of("device", ("auto", "cpu", "cuda", "mps"))] = "auto"
+    """`auto`, `cuda`, `mps` or `cpu`."""
     precision: Annotated[str, one_of("precision", ("auto", "fp32", "bf16", "fp16"))] = "auto"
+    """`bf16`, `fp16` or `fp32`. `auto` is half precision on CUDA, and `fp32` elsewhere."""
     channels_last: Annotated[bool | Literal["auto"], BeforeValidator(_switch_or_auto)] = "auto"
+    """The memory format of convolutions on CUDA. `auto` times both as a job starts."""
     fused_optimiser: bool = True
+    """Whether AdamW runs as one kernel."""
     compile: bool = False
+    """Whether the backbone goes through `torch.compile`."""
     cuda_graphs: bool = False
+    """Whether a Rainbow update is launched as one CUDA graph."""
     prefetch: Few = 2
+    """How many batches are read ahead on a GPU, each by a thread."""
     micro_batch: Maybe[Count] = None
+    """The most stacks in one backward pass. Empty means all. The gradient stays that of the whole batch."""
     unpack_gb: Amount = 1.0
+    """Data that is no larger is unpacked into memory once."""
     cache_device_gb: Amount = 8.0
+    """How much of the GPU stored views may fill."""
     cache_memory_gb: Amount = 8.0
+    """How much memory they may fill after that. The rest goes to the disk."""
     save_every_minutes: Duration = 10.0
+    """How often a job saves its resume state."""
     keep_policies: bool = False
+    """Whether runs keep their policies, for `load_policy` and `atari-pb watch`."""
 
 
 class Extras(Section):

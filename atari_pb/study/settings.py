@@ -1,4 +1,4 @@
-"""The whole config, typed. `config.yaml` holds the values and says what each means."""
+"""The whole config, typed. `config.yaml` holds the values, and the strings under the fields become docs/settings.md."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -86,126 +86,194 @@ def origin_named(settings: "Settings", name: str, key: str) -> str:
 
 class Games(Section):
     pretrain: GameList
+    """The games to pre-train on: names, or the groups `id`, `near_ood` and `far_ood`."""
     finetune: GameList
+    """The games to score, named in the same way."""
     exclude: GameList
+    """Games to leave out of both lists."""
 
 
 class Variant(Section):
     methods: AtLeastOne[Name]
+    """The methods that it reruns."""
     scenarios: Scenarios = ("offline_bc",)
+    """The scenarios that it reruns them in."""
     overrides: Table[Any]
+    """The settings in which it differs."""
 
 
 class ModeChange(Section):
     games: GameList
+    """Pre-training games to fine-tune in another mode too."""
     methods: Maybe[Several[Name]]
+    """The methods that are fine-tuned there. Empty means all of them."""
 
 
 class Emulator(Section):
     preset: Annotated[str, one_of("emulator preset", PRESETS)]
+    """How games are played: `atari_pb` as the paper scores them, `dopamine` as the data was made, or `atc`."""
     max_steps: Count
+    """An episode is cut off after this many steps."""
     roms: Maybe[Path]
+    """A folder of `<game>.bin` files to prefer to ale-py's."""
 
 
 class Data(Network):
     origin: Annotated[Table[Annotated[str, BeforeValidator(_origin)]], BeforeValidator(_by_game)]
+    """Who played each distribution or game: `download`, `teacher`, `record`, `expert`, or a data set's name."""
     last_checkpoints: AtLeastOne[Natural]
+    """A run's last checkpoint is the first of these that is there and long enough."""
     exclude_runs: Annotated[Table[Several[Count]], BeforeValidator(_by_game)]
+    """Runs of the data to leave out, by game."""
 
 
 class Teacher(Section):
     epsilon: Pair[Share]
+    """A scripted player's chance of a random action, at checkpoint 0 and at the last one."""
     last_checkpoint: Count
+    """The checkpoint at which it plays best."""
 
 
 class Expert(Section):
     rows: Count
+    """How many of the expert's last steps become demonstrations."""
     model: Table[Any]
+    """Where its network differs from `model`."""
     rainbow: Table[Any]
+    """Where its training differs from `online_rl`."""
 
 
 class Record(Section):
     runs: Count
+    """How many agents are trained in each game whose origin is `record`."""
     steps_per_checkpoint: Count
+    """Checkpoint n is logged from n times this step on."""
     last_checkpoint: Few
+    """Training ends after this checkpoint."""
     rows: Count
+    """How many steps are logged at each checkpoint."""
 
 
 class HeldOut(Section):
     run: Count
+    """The run of the data on which the held-out loss is measured. An empty `held_out` turns that off."""
     checkpoint: Natural
+    """The checkpoint of that run."""
     rows: Count
+    """How many of its rows are used, in each game."""
 
 
 class Pretrain(Pretraining):
     dataset: Maybe[Name] = None
+    """A data set to pre-train on, in place of `data.origin`. The demonstrations stay as they are."""
     seeds: AtLeastOne[Seed]
+    """The seeds of pre-training. Each gives an encoder."""
     runs: AtLeastOne[Count]
+    """The runs of the data to pre-train on."""
     checkpoints: AtLeastOne[Natural]
+    """The checkpoints of each run, by the original bucket's file numbers, which start at 0."""
     rows: Count
+    """How many rows are taken from the start of each checkpoint."""
     held_out: Maybe[HeldOut]
     checks: Size
+    """How many times the held-out loss and the effective rank are measured."""
 
 
 class AtcSettings(Section):
     games: GameList
+    """The games of the ATC study."""
     arms: Several[Annotated[str, one_of("arm", ATC_ARMS)]]
+    """The agents that are trained online, from nothing."""
     objectives: Several[Name]
+    """The objectives that are pre-trained on one game, and then frozen."""
     multi_game: Maybe[Name]
+    """The objective that is also pre-trained on several games. Empty means none."""
     wide_backbone: Backbone
+    """The backbone of its wider encoder."""
     atc_updates: Count
+    """How many updates pre-train `atc_residual`."""
     rival_updates: Count
+    """How many updates pre-train any other objective."""
     online: Contrast
     overrides: Table[Any]
+    """Where this study's settings differ from the main study's."""
 
 
 class Report(Section):
     bootstrap_reps: Size
+    """How many resamples an interval is made from."""
     far_ood_normalisers: Annotated[str, one_of("normalisers", ("paper", "expert"))]
+    """Whose scores normalise the Far-OOD games: the `paper`'s, or your own `expert`'s."""
     held_action_episodes: Few
+    """How many episodes each policy that holds one action plays. With 0, they are left out."""
     probe_rows: Annotated[Count, Field(ge=20)]
+    """How many rows of each game's demonstrations the probes use."""
 
 
 class Paths(Section):
     results: Path
+    """The folder that is written to."""
     data: Maybe[Path]
+    """The folder for downloads and slices. Empty means the results folder."""
 
 
 class Jobs(Section):
     threads: Length
+    """The cores of each training job."""
     gpus_per_pretraining: Length
+    """How many GPUs of one machine share a pre-training job."""
     nodes_per_pretraining: Length
+    """How many machines share it, under SLURM."""
     per_gpu: Length
+    """How many jobs share one of this machine's GPUs."""
     downloads: Length
+    """How many downloads run at a time."""
     needs_gpu: bool
+    """Whether to refuse to train without a GPU."""
 
 
 class Cluster(Section):
     account: Maybe[str]
+    """The SLURM account. Empty means the cluster's default."""
     partition: Maybe[str]
+    """The SLURM partition. Empty means the cluster's default."""
     gpu_partition: Maybe[str]
+    """The partition for jobs that need a GPU. Empty means the same one."""
     longest_minutes: Count
+    """No job asks for more time. One that runs out goes on from its resume state."""
     most_memory_mb: Maybe[Count] = None
+    """No job asks for more memory."""
     ask_for_limits: bool = True
+    """Whether to keep within the partition's limits too, as `scontrol` shows them."""
     tflops: Annotated[Positive, Field(ge=0.01)] = 30.0
+    """The TFLOP a second that one GPU keeps up, which sizes the requests for time."""
     download_on_login_node: bool
+    """Whether downloads stay on the login node, for clusters whose other nodes have no network."""
 
 
 class SharedSettings(Section):
     """All but the scenarios' own sections, which `Scenario.settings_in` reads."""
 
     scale: str
+    """The overlay from `scales/` that shrinks the protocol, or `paper` for none."""
     methods: AtLeastOne[Name]
+    """The methods that are compared."""
     baselines: Several[Name]
+    """Methods that run too whenever one of your own is listed."""
     scenarios: Scenarios
+    """How policies are learnt: `offline_bc`, `online_rl` or `online_ppo`."""
     seeds: AtLeastOne[Seed]
+    """The seeds of fine-tuning."""
     games: Games
     ablations: Several[Name]
+    """The variants that are run."""
     variants: Annotated[Table[Variant], Field(max_length=MOST_VARIANTS)]
+    """Reruns of some methods with other settings, by name."""
     mode_change: ModeChange
     emulator: Emulator
     data: Data
     datasets: Annotated[Table[Dataset], BeforeValidator(_dataset_names)] = {}  # noqa: RUF012
+    """[Data of your own](datasets.md), by name."""
     teacher: Teacher
     expert: Expert
     record: Record
@@ -213,6 +281,7 @@ class SharedSettings(Section):
     augmentation: Augmentation
     pretrain: Pretrain
     method_settings: Table[Table[Any]]
+    """[Each method's settings](extending.md#a-methods-settings), by name."""
     play: Play
     atc_study: AtcSettings
     report: Report

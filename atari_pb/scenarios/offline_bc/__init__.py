@@ -24,8 +24,11 @@ if TYPE_CHECKING:
 
 class Cloning(Optimisation):
     cached_views: Few
+    """How many views of each stack are encoded once and kept. With 0, each epoch makes its own."""
     view_epochs: Annotated[Duration, Field(ge=1)] = 1.0
+    """How many epochs one view serves before it is [encoded afresh](quick.md#what-reusing-views-costs)."""
     shared_views: bool = False
+    """Whether the seeds of one frozen encoder and game share their views, and one job."""
 
     @property
     def kept_views(self) -> int:
@@ -40,8 +43,11 @@ class Cloning(Optimisation):
 
 class CloningSection(Cloning):
     runs: AtLeastOne[Count]
+    """The runs of the data whose last checkpoints are imitated."""
     rows: Count
+    """How many rows are taken from the start of each."""
     augmentation: Table[Any]
+    """Where its augmentation differs from `augmentation`."""
 
 
 class CloningSpec(RunSpec):

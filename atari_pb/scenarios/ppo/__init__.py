@@ -28,20 +28,34 @@ _MOST_ITERATIONS = 10**7
 
 class PPO(Section):
     steps: Count
+    """How many steps the agent takes, rounded up to whole iterations."""
     environments: Length
+    """How many games are played side by side."""
     rollout: Size
+    """The steps of each in one iteration."""
     epochs: Length
+    """How many passes are made over an iteration's steps."""
     minibatches: Count
+    """How many updates one pass has."""
     lr: Positive
+    """The first learning rate. It falls in a line to 0."""
     betas: Pair[Beta]
+    """Adam's two rates of decay."""
     eps: Positive
+    """Adam's epsilon."""
     clip: Maybe[Positive]
+    """The gradient is scaled down to this norm. Empty means never."""
     weight_decay: ClassVar[float] = 0.0
     ratio_clip: Positive
+    """How far the probability ratio may move from 1."""
     gamma: Share
+    """The discount."""
     gae_lambda: Share
+    """The lambda of the advantage estimate."""
     value_weight: NonNegative
+    """The weight of the value loss."""
     entropy_weight: NonNegative
+    """The weight of the entropy bonus."""
 
     @property
     def iteration_steps(self) -> int:
@@ -63,19 +77,33 @@ class Contrast(Section):
     """Online ATC."""
 
     contrast_from: Natural
+    """The step of the encoder's first update."""
     policy_from: Count
+    """Until this step, actions are random and PPO does not learn."""
     updates: Natural
+    """The encoder's updates in an iteration. They fall quadratically to 0."""
     initial_updates: Natural
+    """The updates that the arm `initialised` makes instead, all at `policy_from`."""
     replay_size: Count
+    """How many steps the encoder's replay holds."""
     batch_size: Size
+    """The sequences of one update."""
     sequence: Length
+    """The anchors of one sequence."""
     future: Few
+    """How many steps after its anchor a positive lies."""
     code: Size
+    """The width of the contrasted vectors."""
     hidden: Size
+    """The width of the predictor's hidden layer."""
     shift_chance: Share
+    """The chance that a stack is shifted."""
     keep_rate: Share
+    """How much of the moving average is kept at each update."""
     lr: Positive
+    """The first learning rate. It falls on a half cosine to 0."""
     clip: Maybe[Positive]
+    """The gradient is scaled down to this norm. Empty means never."""
 
 
 def update_counts(contrast: Contrast, ppo: PPO) -> list[int]:

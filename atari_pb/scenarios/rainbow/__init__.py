@@ -41,28 +41,50 @@ if TYPE_CHECKING:
 
 class Rainbow(Section):
     steps: Count
+    """How many steps the agent takes in the game."""
     learning_starts: Count
+    """The step of the first update."""
     updates_per_step: Annotated[Positive, Field(le=LARGEST_LENGTH)]
+    """How many updates follow a step. 0.25 is one at every fourth step."""
     batch_size: Size
+    """The transitions of one update."""
     lr: Positive
+    """The learning rate."""
     betas: Pair[Beta]
+    """Adam's two rates of decay."""
     eps: Positive
+    """Adam's epsilon."""
     clip: Maybe[Positive]
+    """The gradient is scaled down to this norm. Empty means never."""
     weight_decay: ClassVar[float] = 0.0
     gamma: Share
+    """The discount."""
     n_step: Length
+    """How many rewards a target sums."""
     atoms: Atoms
+    """How many values the distribution of returns has."""
     support: Interval
+    """The lowest and the highest of them."""
     dueling: bool
+    """Whether the head is split into a value and advantages."""
     keep_rate: Share
+    """How much of the target network is kept at each update."""
     replay_size: Count
+    """How many steps the replay holds."""
     priority_exponent: NonNegative
+    """A transition is drawn in proportion to its loss to this power."""
     priority_correction: Pair[Share]
+    """The exponent of the importance weights, at the start and at the end."""
     epsilon: Pair[Share]
+    """The chance of a random action, before and after it falls."""
     epsilon_from: Natural
+    """The step at which it starts to fall."""
     epsilon_steps: Count
+    """How many steps it falls for."""
     cached_views: Few
+    """How many views of each stack are encoded once and kept. With 0, each update makes its own."""
     refreshed_views: Few = 0
+    """Above 0, each stack keeps one view, and this many are [encoded afresh](quick.md#online-rl) at each step."""
 
     @property
     def kept_views(self) -> int:
@@ -96,6 +118,7 @@ class Rainbow(Section):
 
 class RainbowSection(Rainbow):
     augmentation: Table[Any]
+    """Where its augmentation differs from `augmentation`."""
 
 
 class RainbowSpec(RunSpec):

@@ -1,0 +1,29 @@
+"""The docs keep up with the product."""
+
+import re
+import runpy
+
+import pytest
+import yaml
+
+from tests.support.studies import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "results" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_reference_is_current_and_has_every_key():
+    page = runpy.run_path(str(ROOT / "docs" / "make_settings.py"))["page"]()
+    assert page == (ROOT / "docs" / "settings.md").read_text(), "run python docs/make_settings.py"
+    for name, value in yaml.safe_load((ROOT / "config.yaml").read_text()).items():
+        is_section = isinstance(value, dict) and name not in ("variants", "datasets", "method_settings")
+        for key in (f"{name}.{inner}" for inner in value) if is_section else [name]:
+            assert re.search(rf"^\| `{key}[`.]", page, re.MULTILINE), key
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_to_a_file_and_a_heading(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
