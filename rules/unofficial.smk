@@ -74,7 +74,7 @@ def share_inputs():
     """Snakemake builds and checks a file anew for each job that reads it. The paper's have twelve readers each."""
     expand, plain = Rule._apply_wildcards, {}
 
-    def apply_wildcards(rule, items, *arguments, concretize, **options):
+    def apply_wildcards(owner, items, *arguments, concretize, **options):
         def shared(name, wildcards, function, incomplete):
             if function is None or getattr(function, "flags", None) or type(name) is not str:
                 return concretize(name, wildcards, function, incomplete)
@@ -83,10 +83,12 @@ def share_inputs():
                 if file.flags or file != name:
                     return file
                 file.check()
-                plain[name] = PlainFile(name, rule)
+                plain[name] = PlainFile(name, owner)
             return plain[name]
 
-        return expand(rule, items, *arguments, concretize=shared if isinstance(items, InputFiles) else concretize, **options)
+        return expand(
+            owner, items, *arguments, concretize=shared if isinstance(items, InputFiles) else concretize, **options
+        )
 
     Rule._apply_wildcards = apply_wildcards
 
@@ -128,8 +130,8 @@ def format_commands_once():
 def look_at_flags_first():
     """Millions of times, Snakemake asks whether a file is of an abstract class, only to find that it has no flags."""
     is_flagged = snakemake.io.is_flagged
-    for module in (snakemake.io, snakemake.io.fmt, snakemake.dag, snakemake.jobs, snakemake.rules):
-        module.is_flagged = lambda value, flag: bool(getattr(value, "flags", None)) and is_flagged(value, flag)
+    for user in (snakemake.io, snakemake.io.fmt, snakemake.dag, snakemake.jobs, snakemake.rules):
+        user.is_flagged = lambda value, flag: bool(getattr(value, "flags", None)) and is_flagged(value, flag)
 
 
 def spare_repeated_work():

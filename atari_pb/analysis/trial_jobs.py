@@ -29,7 +29,7 @@ from atari_pb.training.learner import Learner
 from atari_pb.training.prefetch import prefetched
 from atari_pb.training.workspace import Workspace
 
-_GAME, _ENDLESS, _FEW = "Boxing", 10**8, 4
+_GAME, _ENDLESS, _FEW = "Boxing", 10**7, 4
 # Gradients are compared as they are, and the weights stay the same on both devices.
 _STANDING_STILL = {"clip": None, "lr": 1e-20}
 _FRESH_VIEWS = {"cached_views": 0, "view_epochs": 1, "shared_views": False}
