@@ -20,6 +20,7 @@ STAGES = (
     "ppo",
     "compare",
     "report",
+    "dag",
     "gpu",
 )
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -34,6 +35,27 @@ def test_the_scheduler_sets_timers_only_for_a_rate_limit_of_the_users(tmp_path, 
     )
     python, _, _, *arguments = Project(tmp_path).command("results/settings.json", *flags)
     assert ("a timer" in subprocess.check_output([python, "-c", watched, *arguments], cwd=tmp_path, text=True)) == timed
+
+
+def test_the_shortcuts_change_no_job(tmp_path):
+    plain = tmp_path / "plain"
+    for name in ("rules", "scales", "profiles", "envs"):
+        shutil.copytree(ROOT / name, plain / name)
+    for name in ("Snakefile", "config.yaml"):
+        shutil.copy(ROOT / name, plain)
+    before, after = (plain / "rules" / "setup.smk").read_text().split("spare_repeated_work()")
+    (plain / "rules" / "setup.smk").write_text(before + after)
+
+    def jobs(root):
+        project = Project(tmp_path / "study", {"scale": "test", "offline_bc": {"shared_views": True}}, root)
+        output = project.run("--dry-run", "--printshellcmds", seeds=[0, 1]).replace(str(root), "")
+        notices = re.findall(r"^(?:local)?rule .*?\n(?= *\n|\[)", output, re.MULTILINE | re.DOTALL)
+        # Snakemake numbers the jobs, and lists its reasons, in no fixed order.
+        return sorted(re.sub(r"    (jobid|reason): .*\n", "", notice) for notice in notices)
+
+    found = jobs(ROOT)
+    assert sum("Shell command" in notice and "input: " in notice for notice in found) > 20
+    assert found == jobs(plain)
 
 
 def test_a_failing_job_stops_no_other_and_is_listed_at_the_end(tmp_path):

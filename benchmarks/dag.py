@@ -1,0 +1,52 @@
+"""A dry run of the whole paper, beside that of release 0.1, and with ten times the seeds."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.table import Row
+
+ROOT, RELEASE = Path(__file__).parents[1], "0706de2"
+
+
+class DryRun(NamedTuple):
+    jobs: int
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.0f} s and {self.megabytes:,.0f} MB for {self.jobs:,} jobs"
+
+
+def dry_run(root: Path, seeds: int) -> DryRun:
+    command = [sys.executable, "-m", "snakemake", "--dry-run", "--snakefile", str(root / "Snakefile")]
+    command += ["--config", "scale=paper", f"seeds={list(range(seeds))}"]
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
+        started, environment = time.perf_counter(), os.environ | {"PYTHONPATH": str(root)}
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        taken = time.perf_counter() - started
+        output.seek(0)
+        total = re.search(r"^total +(\d+)", start := output.read(20_000), re.MULTILINE)
+    if status or not total:
+        raise RuntimeError(f"The dry run failed:\n{start}")
+    return DryRun(int(total[1]), taken, usage.ru_maxrss * 1024 / 1e6)
+
+
+def measure() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        released = dry_run(Path(folder), 3)
+    usual, tenfold = dry_run(ROOT, 3), dry_run(ROOT, 30)
+    yield Row("the paper's DAG", str(usual), str(released), released.seconds / usual.seconds, 2)
+    allowed = 10 * usual.seconds
+    yield Row(
+        "the same, ten times the seeds", str(tenfold), f"{allowed:.0f} s: ten times that", allowed / tenfold.seconds, 1
+    )
