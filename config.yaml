@@ -3,7 +3,7 @@
 scale:
 
 # Later layers win: this file < the scale's overlay < --configfile < --config.
-# Maps are merged key by key, and lists are replaced. docs/configuration.md says more.
+# Maps are merged key by key, and lists are replaced. docs/settings.md explains every key.
 
 # ---------------------------------------------------------------- what is compared
 

@@ -1,4 +1,4 @@
-# How far four cached views move scores, at the small scale's shift and at the paper's. docs/performance.md has the result.
+# How far four cached views move scores, at the small scale's shift and at the paper's. docs/small.md has the result.
 scale: small
 methods: [bc]
 games: {finetune: [Breakout, Pong]}

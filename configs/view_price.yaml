@@ -1,4 +1,4 @@
-# How scores depend on the number of views that offline BC sees. docs/performance.md has the result.
+# How scores depend on the number of views that offline BC sees. docs/quick.md has the result.
 scale: small
 methods: [atc]
 seeds: [0, 1, 2, 3, 4, 5]

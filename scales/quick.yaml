@@ -1,4 +1,4 @@
-# One encoder on one GPU: the paper's backbone, data, epochs and play, in 18 games. docs/performance.md has the reasons.
+# One encoder on one GPU: the paper's backbone, data, epochs and play, in 18 games. docs/quick.md has the reasons.
 # It does not cover Far-OOD, and trains no expert.
 methods: [random]
 baselines: [random] # the paper's own numbers stand in for its methods, which take days to pre-train

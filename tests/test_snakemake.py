@@ -50,8 +50,8 @@ def test_the_shortcuts_change_no_job(tmp_path):
         project = Project(tmp_path / "study", {"scale": "test", "offline_bc": {"shared_views": True}}, root)
         output = project.run("--dry-run", "--printshellcmds", seeds=[0, 1]).replace(str(root), "")
         notices = re.findall(r"^(?:local)?rule .*?\n(?= *\n|\[)", output, re.MULTILINE | re.DOTALL)
-        # Snakemake numbers the jobs, and lists its reasons, in no fixed order.
-        return sorted(re.sub(r"    (jobid|reason): .*\n", "", notice) for notice in notices)
+        # Numbers, the order of reasons and a temporary name differ between any two runs.
+        return sorted(re.sub(r"    (jobid|reason): .*\n|outdated-\w+", "", notice) for notice in notices)
 
     found = jobs(ROOT)
     assert sum("Shell command" in notice and "input: " in notice for notice in found) > 20
