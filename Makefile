@@ -7,6 +7,7 @@ INSTALLED := .venv/installed
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml envs/constraints.txt
+	$(PYTHON) .ci/check_system.py
 	$(PYTHON) -m venv .venv
 	"$(BIN)/python" -m pip install --quiet --constraint envs/constraints.txt --editable ".[dev]"
 	touch $@
