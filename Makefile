@@ -15,8 +15,9 @@ $(INSTALLED): pyproject.toml envs/constraints.txt
 run: install
 	PATH="$(BIN):$$PATH" snakemake --cores all
 
+# The tests start hundreds of jobs, and without bytecode each would compile the package again.
 test: install
-	PATH="$(BIN):$$PATH" pytest --numprocesses auto --dist loadfile
+	PATH="$(BIN):$$PATH" PYTHONDONTWRITEBYTECODE= pytest --numprocesses auto --dist loadfile
 
 # The workflow through a real SLURM, on loopback in namespaces of its own. Needs root, slurm-wlm, munge and iproute2.
 test-slurm: install

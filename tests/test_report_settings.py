@@ -120,7 +120,13 @@ def test_tables_of_other_settings_go_and_a_users_files_stay(results):
     assert sorted(results.rglob("*")) == before
     for ablations in ([], ["expert"]):
         reported(results, SUMMARY, ablations=ablations)
-    assert list(contents(results / "tables")) == ["notes.csv", "scores.csv", "summary.csv", "table28.tex"]
+    assert list(contents(results / "tables")) == [
+        "notes.csv",
+        "scores.csv",
+        "summary.csv",
+        "summary.tex",
+        "table28.tex",
+    ]
     assert {name: (results / name).read_text() for name in own} == own
 
 

@@ -48,7 +48,7 @@ def test_the_shortcuts_change_no_job(tmp_path):
 
     def jobs(root):
         project = Project(tmp_path / "study", {"scale": "test", "offline_bc": {"shared_views": True}}, root)
-        output = project.run("--dry-run", "--printshellcmds", seeds=[0, 1]).replace(str(root), "")
+        output = project.run("--dry-run", "--printshellcmds", seeds=[0, 1])
         notices = re.findall(r"^(?:local)?rule .*?\n(?= *\n|\[)", output, re.MULTILINE | re.DOTALL)
         # Numbers, the order of reasons and a temporary name differ between any two runs.
         return sorted(re.sub(r"    (jobid|reason): .*\n|outdated-\w+", "", notice) for notice in notices)

@@ -187,7 +187,7 @@ def test_figures_follow_the_config_there_and_back(finished, copied):
     shuffle_times(copied.results)
     copied.run("results/tables/summary.csv", methods=["atc"])
     assert {row["method"] for row in read_csv(summary)} == {"atc"}
-    assert list(contents(summary.parent)) == ["scores.csv", "summary.csv"]
+    assert list(contents(summary.parent)) == ["scores.csv", "summary.csv", "summary.tex"]
     # Every run is finished, so the page's job draws all.
     assert "rule table" not in copied.run()
     assert contents(summary.parent) == {name: text for name, text in before.items() if not name.startswith("probes")}
