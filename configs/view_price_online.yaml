@@ -1,0 +1,18 @@
+# How Rainbow's scores depend on reusing a replayed stack's features. docs/quick.md has the result.
+scale: small
+methods: [atc]
+scenarios: [online_rl]
+seeds: [0, 1, 2, 3]
+games: {finetune: [Breakout]}
+online_rl:
+  steps: 25000
+  learning_starts: 1000
+  updates_per_step: 0.5
+  lr: 5.0e-4
+  replay_size: 25000
+  epsilon_steps: 10000
+play: {episodes: 15}
+compute: {keep_policies: false}
+ablations: [refreshed]
+variants:
+  refreshed: {methods: [atc], scenarios: [online_rl], overrides: {online_rl: {refreshed_views: 4}}}
