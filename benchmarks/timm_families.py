@@ -1,7 +1,8 @@
 """Put a small untrained model of each timm family through `timm:NAME`, and see what kind of feature map it gives.
 
 A right shape does not show that the cells are in their places. So each quarter of the frame is changed in turn, and a
-cell should answer most to the quarter that it lies in. docs/backbones.md has the tally.
+cell should answer most to the quarter that it lies in. Some untrained networks mix the whole frame into every cell, and
+their maps must then be those that timm itself lays out. docs/backbones.md has the tally.
 """
 
 import argparse
@@ -53,6 +54,16 @@ def share_in_place(network: nn.Module) -> tuple[torch.Size, float]:
     return maps.shape[1:], (strongest == 2 * (rows > 0) + (columns > 0))[clear].float().mean().item()
 
 
+@torch.no_grad()
+def is_timms_own_map(network: TimmNetwork) -> bool:
+    images = torch.rand(2, *DEFAULT_OBSERVATIONS.shape)
+    ours, prepared = network.eval()(images), network._prepared(images)
+    theirs = network.network.forward_features(prepared)
+    if not isinstance(theirs, torch.Tensor) or theirs.dim() != 4:
+        theirs = network.network.forward_intermediates(prepared, indices=1, norm=True, intermediates_only=True)[-1]
+    return ours.shape == theirs.shape and torch.allclose(ours, theirs, rtol=1e-4, atol=0)
+
+
 def verdict(name: str) -> tuple[str, str]:
     torch.manual_seed(0)
     try:
@@ -69,7 +80,10 @@ def verdict(name: str) -> tuple[str, str]:
     remark = " x ".join(map(str, shape))
     if shape[1:] == (1, 1):
         return "pooled", remark
-    return "spatial" if share >= _LEAST_IN_PLACE else "MISPLACED", f"{remark}, {share:.0%} of cells in place"
+    remark += f", {share:.0%} of cells in place"
+    if share >= _LEAST_IN_PLACE:
+        return "spatial", remark
+    return ("spatial", f"{remark}, and equal to timm's own map") if is_timms_own_map(network) else ("MISPLACED", remark)
 
 
 def main() -> None:
