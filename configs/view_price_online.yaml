@@ -2,7 +2,7 @@
 scale: small
 methods: [atc]
 scenarios: [online_rl]
-seeds: [0, 1, 2, 3]
+seeds: [0, 1, 2]
 games: {finetune: [Breakout]}
 online_rl:
   steps: 25000

@@ -164,3 +164,10 @@ def test_a_checkpoint_that_is_overwritten_before_its_job_is_refused():
     assert planned(encoder="best.safetensors")[1].path != encoder.path
     with pytest.raises(UserError, match="has changed since the workflow started"):
         make_here(planner, encoder)
+
+
+def test_a_package_that_pip_put_into_the_users_folder_is_not_read():
+    write(nets="import big, helper", big="", helper="")
+    Path("big-1.0.dist-info").mkdir()
+    Path("big-1.0.dist-info/RECORD").write_text("big.py,sha256=x,0\nbig-1.0.dist-info/RECORD,,\n")
+    assert list(local_modules(Path("nets.py"))) == ["helper"]

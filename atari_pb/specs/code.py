@@ -1,10 +1,12 @@
 """Knowing a user's code by its content, without running it."""
 
 import ast
+import csv
 import os
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
@@ -31,10 +33,17 @@ def parse(path: Path) -> ast.Module:
         raise UserError(f"{path} is not valid Python: {error}.") from None
 
 
+@cache
+def _installed_in(folder: Path) -> set[Path]:
+    """What `pip install --target` put there. The user's own files may lie beside it."""
+    records = (record.read_text(errors="replace").splitlines() for record in folder.glob("*.dist-info/RECORD"))
+    return {folder / row[0] for record in records for row in csv.reader(record) if row}
+
+
 def is_local(path: Path) -> bool:
     """Whether the file is the user's own, and not of Python, an installed package or this one."""
     installed = {"site-packages", "dist-packages"} & set(path.parts) or any(map(path.is_relative_to, _INSTALLED))
-    return not installed
+    return not (installed or any(path in _installed_in(folder) for folder in path.parents))
 
 
 def import_roots(file: Path) -> list[str]:
