@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 
 from atari_pb import UserError, load_encoder
+from atari_pb.files import read_tensor_header
 from atari_pb.specs.code import code_hash, local_modules
 from tests.support.jobs import make, make_here, workflow
 from tests.support.studies import ROOT, cli
@@ -123,6 +124,17 @@ def test_weights_that_a_function_loads_are_part_of_its_name(line):
     assert planned(encoder="net.py:build")[1].path == first.path
     Path("w.bin").unlink()
     assert planned(encoder="net.py:build")[1].path == first.path
+
+
+def test_a_plain_word_in_a_library_is_not_taken_for_a_file():
+    write(
+        net=NETWORK.format(line="import library; net.load_state_dict(library.load_model())"),
+        library="from safetensors.torch import load_file\ndef load_model(op='log'): return load_file('weights')\n",
+    )
+    safetensors.torch.save_file({"weight": torch.ones(2, 4, 14, 14)}, "weights")
+    Path("log").write_text("Building DAG of jobs...")
+    planner, encoder, _ = planned(encoder="net.py:build")
+    assert list(read_tensor_header(make_here(planner, encoder))["loaded"]) == ["weights"]
 
 
 def test_a_file_that_an_objective_reads_is_part_of_its_name():

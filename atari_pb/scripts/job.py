@@ -10,7 +10,7 @@ import resource
 import shlex
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +58,11 @@ class Invocation:
         """A job may wait for days, and must not put the result of other code or weights under this name."""
         return UserError(f"{file} has changed since the workflow started. Start the workflow again.")
 
+    def check_unchanged(self, loaded: Mapping[str, str]) -> None:
+        for name, now in hashes_now(loaded).items():
+            if now != loaded[name]:
+                raise self.changed(name)
+
     def unchanged_source(self, expected_hash: str, file: Path | None) -> str:
         assert file is not None
         if code_hash(file) != expected_hash:
@@ -81,8 +86,8 @@ class Invocation:
         check_name_fits(path, header.get("settings"), ENCODER_SPECS)
         if header["backbone"].startswith("function:"):
             self.unchanged_source(header.get("code") or header["settings"]["content"], self.extras.code)
-        if "kind" in header["settings"] and hashes_now(loaded := header.get("loaded", {})) != loaded:
-            raise self.changed(" or ".join(loaded))
+        if "kind" in header["settings"]:
+            self.check_unchanged(header.get("loaded", {}))
         return Encoder(checked_network(path, header, weights, self.extras.code), header)
 
     def workspace(self, hardware: "Hardware | None" = None) -> "Workspace":

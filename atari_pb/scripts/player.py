@@ -15,7 +15,7 @@ from atari_pb.scenarios.players import DqnPlayer, UserPlayer
 from atari_pb.scripts.job import Invocation
 from atari_pb.scripts.watching import files_read
 from atari_pb.seeding import derive_seed
-from atari_pb.specs.code import code_hash, hashes_now
+from atari_pb.specs.code import code_hash
 from atari_pb.specs.datasets import Player
 from atari_pb.specs.jobs import Checkpoint, EmulatorSpec
 from atari_pb.study.player_jobs import loaded_path
@@ -60,8 +60,7 @@ def user_player(
         built.act(stack, True)
     # Importing Stable-Baselines3 imports matplotlib, which reads its list of this machine's fonts.
     loaded = {name: content for name, content in loaded.items() if Path(name).parent.name.strip(".") != "matplotlib"}
-    if hashes_now(planned := job.extras.loaded) != planned:
-        raise job.changed(" or ".join(planned))
+    job.check_unchanged(job.extras.loaded)
     if loaded:
         write_json(loaded_path(job.site, job.output), loaded)
     return built, loaded

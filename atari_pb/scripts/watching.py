@@ -15,6 +15,13 @@ _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/lib", "/usr/share")
 _CODE = (".py", ".pyc", ".so", ".lock", ".live")
 
 
+def _may_be_path(variable: str, value: object, in_users_code: bool) -> bool:
+    """Libraries hold many plain words, such as torch's "log", and a user's file may be called that by chance."""
+    if type(value) is not str:
+        return isinstance(value, Path)
+    return in_users_code or "." in value or "/" in value or "file" in variable or "path" in variable
+
+
 @contextmanager
 def files_read(code: Path) -> Iterator[dict[str, str]]:
     """After the block, the dict has the hash of each file of data that was read in it and not written."""
@@ -28,8 +35,8 @@ def files_read(code: Path) -> Iterator[dict[str, str]]:
         # Compiled loaders, such as safetensors', open files unseen. What calls them has the path among its values.
         name, file = frame.f_code.co_name, frame.f_code.co_filename
         if event == "return" and (file == str(code) or ("load" in name and not file.startswith("<frozen"))):
-            values = (*frame.f_locals.values(), *frame.f_code.co_consts)
-            read.update(os.fsdecode(value) for value in values if type(value) is str or isinstance(value, Path))
+            values = (*frame.f_locals.items(), *(("", constant) for constant in frame.f_code.co_consts))
+            read.update(os.fsdecode(value) for key, value in values if _may_be_path(str(key), value, file == str(code)))
 
     sys.addaudithook(opened)
     sys.setprofile(called)
