@@ -1,10 +1,13 @@
-"""`atari-pb compare` on small and large files, beside rliable's own bootstrap."""
+"""`atari-pb compare` on small and large files, beside release 0.1's and rliable's own bootstrap."""
 
 import contextlib
 import io
 import itertools
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +18,8 @@ from atari_pb.analysis.score_file.normalising import BOOTSTRAP_REPS
 from atari_pb.analysis.statistics import aggregates
 from atari_pb.cli import main
 from atari_pb.suites.atari.games import GAMES
-from benchmarks.measuring import in_new_process, megabytes, seconds
+from benchmarks.measuring import in_new_process, megabytes, seconds, side_by_side
+from benchmarks.release import ROOT, first_release
 from benchmarks.table import Row
 
 ROWS = 3000
@@ -64,6 +68,17 @@ def _cost(scores: pd.DataFrame) -> tuple[float, float]:
         return seconds(lambda: peak.append(in_new_process(_command, path))), peak[0]
 
 
+def _beside_the_release(scores: pd.DataFrame) -> Row:
+    with first_release() as release:
+        scores[["method", "game", "seed", "score"]].to_csv(path := release / "scores.csv", index=False)
+        command = [sys.executable, "-c", "from atari_pb.cli import main; main()", "compare", str(path)]
+        works = (
+            partial(subprocess.run, command, cwd=root, check=True, capture_output=True) for root in (ROOT, release)
+        )
+        ours, theirs = side_by_side(*works, rounds=3, warm_up=False)
+    return Row("compare, 3,000 rows", f"{ours:.2f} s", f"{theirs:.1f} s", theirs / ours, 10)
+
+
 def measure() -> Iterator[Row]:
     scores, theirs = made_up(ROWS), []
     rliables_intervals(scores[:9], reps=10)  # its import is not counted
@@ -72,7 +87,7 @@ def measure() -> Iterator[Row]:
     summary = seconds(lambda: results.summary)
     np.testing.assert_allclose(results.summary[BOUNDS], theirs[0], rtol=1e-12)
     small, small_memory = _cost(scores)
-    yield Row("compare, 3,000 rows", f"{small:.2f} s", f"{baseline:.1f} s", baseline / small, 10)
+    yield _beside_the_release(scores)
     yield Row("its intervals alone", f"{summary:.2f} s", f"{baseline:.1f} s", baseline / summary)
     for shape, seeds in (("methods", 3), ("seeds", 300)):
         large, memory = _cost(made_up(100 * ROWS, seeds))

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.measuring import in_new_process
+from benchmarks.release import ROOT, first_release
 from benchmarks.table import Row
-
-ROOT, RELEASE = Path(__file__).parents[1], "0706de2"
 
 
 class DryRun(NamedTuple):
@@ -40,11 +40,10 @@ def dry_run(root: Path, seeds: int) -> DryRun:
 
 
 def measure() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-        released = dry_run(Path(folder), 3)
-    usual, tenfold = dry_run(ROOT, 3), dry_run(ROOT, 30)
+    # From a small process, since a child's peak memory starts at its parent's.
+    with first_release() as release:
+        released = in_new_process(dry_run, release, 3)
+    usual, tenfold = (in_new_process(dry_run, ROOT, seeds) for seeds in (3, 30))
     yield Row("the paper's DAG", str(usual), str(released), released.seconds / usual.seconds, 2)
     allowed = 10 * usual.seconds
     yield Row(

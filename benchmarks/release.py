@@ -1,0 +1,19 @@
+"""Release 0.1 as a baseline. It needs a clone with its history."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT, _COMMIT = Path(__file__).parents[1], "0706de2"
+
+
+@contextmanager
+def first_release() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", _COMMIT], cwd=ROOT)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", "atari_pb"], cwd=folder, check=True)
+        yield Path(folder)
