@@ -13,6 +13,7 @@ online_rl:
   epsilon_steps: 10000
 play: {episodes: 15}
 compute: {keep_policies: false}
-ablations: [refreshed]
+ablations: [refreshed4, refreshed16]
 variants:
-  refreshed: {methods: [atc], scenarios: [online_rl], overrides: {online_rl: {refreshed_views: 4}}}
+  refreshed4: {methods: [atc], scenarios: [online_rl], overrides: {online_rl: {refreshed_views: 4}}}
+  refreshed16: {methods: [atc], scenarios: [online_rl], overrides: {online_rl: {refreshed_views: 16}}}
