@@ -5,6 +5,7 @@ import re
 
 from atari_pb.analysis.work import EPISODE_STEPS, UPDATE_SECONDS, Emulator, Seconds, Work
 from atari_pb.errors import UserError, unknown_name
+from atari_pb.study.demands import EMULATOR_STEPS_A_SECOND
 from atari_pb.study.jobs import Job
 from atari_pb.study.settings import Settings
 
@@ -30,7 +31,7 @@ PEAK_TFLOPS = {
 }
 EFFICIENCY = 0.15
 GPU_START_SECONDS = 10.0
-_STEPS_A_SECOND, _CONSOLE_SECONDS = 1100, 0.1
+_CONSOLE_SECONDS = 0.1
 
 
 def _key(name: str) -> str:
@@ -66,7 +67,7 @@ class Card:
         elif not 1e-6 <= tflops <= 1e6:
             raise UserError(f"--tflops is {tflops:g}, and must be a card's peak TFLOP a second, such as 312.")
         self._name, self._peak, self._efficiency = name or "GPU", tflops, _efficiency(efficiency)
-        self._emulator = Emulator(1 / _STEPS_A_SECOND, _CONSOLE_SECONDS, settings.jobs.threads)
+        self._emulator = Emulator(1 / EMULATOR_STEPS_A_SECOND, _CONSOLE_SECONDS, settings.jobs.threads)
         self._in_fp32 = settings.compute.precision.endswith("32")
 
     def seconds(self, job: Job, work: Work) -> Seconds:
@@ -78,7 +79,7 @@ class Card:
             f"Hours are an estimate for one job at a time on one {self._name}, downloads aside. Nothing was measured.",
             f"It assumes {100 * self._efficiency:g}% of a peak of {self._peak:g} TFLOP/s in half precision "
             f"(--efficiency changes that), {1000 * UPDATE_SECONDS:g} ms more for each update,",
-            f"{_STEPS_A_SECOND:,} emulator steps a second on each of {self._emulator.cores} cores (jobs.threads), "
-            f"and episodes of at most {EPISODE_STEPS:,} steps.",
+            f"{EMULATOR_STEPS_A_SECOND:,} emulator steps a second on each of {self._emulator.cores} cores "
+            f"(jobs.threads), and episodes of at most {EPISODE_STEPS:,} steps.",
         ]
         return lines + ["compute.precision is not half precision, so expect more hours than these."] * self._in_fp32

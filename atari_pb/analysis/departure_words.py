@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any
 
+from atari_pb.analysis.wording import with_and
+
 _MOST_SPELT_OUT = 6
 # Those that bear most on a score come first. Each takes this study's value and the paper's.
 _WORDS: dict[str, Callable[[Any, Any], str]] = {
@@ -44,8 +46,7 @@ def _games(ours: list[str], papers: list[str]) -> str:
 
 
 def _sections(keys: list[str]) -> str:
-    *others, last = dict.fromkeys(_SECTIONS.get(section := key.split(".")[0], section) for key in keys)
-    return f"{', '.join(others)} and {last}" if others else last
+    return with_and(dict.fromkeys(_SECTIONS.get(section := key.split(".")[0], section) for key in keys))
 
 
 def in_words(changed: Mapping[str, tuple[Any, Any]]) -> str:

@@ -76,9 +76,9 @@ class DeviceCheck:
         for precision in dict.fromkeys(["fp32", self.hardware.precision]):
             half = _HALF_TOLERANCE_IN_BACKBONE if kind.trains_backbone else _HALF_TOLERANCE
             tolerance = _FP32_TOLERANCE if precision == "fp32" else half
-            compute = self._compute.model_copy(update={"precision": precision, "compile": False})
-            # Compiling takes long, so only the precision that jobs use is compiled.
-            compute = self._compute if precision == self.hardware.precision else compute
+            compute = self._compute
+            if precision != self.hardware.precision:  # compiling takes long, so only the jobs' precision is compiled
+                compute = compute.model_copy(update={"precision": precision, "compile": False})
             found = difference(self._result(kind, compute), expected)
             said.append(f"{found:.2%} in {precision} ({tolerance:.0%} allowed)")
             if not found <= tolerance:

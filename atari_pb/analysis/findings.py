@@ -7,6 +7,7 @@ from typing import Any
 from atari_pb.analysis.misleading import reasons
 from atari_pb.analysis.results import Results, interval_note
 from atari_pb.analysis.tables.table import Table
+from atari_pb.analysis.wording import listed, with_and
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.outputs import MAIN_DISTRIBUTIONS
@@ -64,10 +65,9 @@ def ranking(results: Results) -> Table:
 
 
 def _named(results: Results, rows: Sequence[Any]) -> str:
-    *others, last = (results.methods[row.method].label for row in rows)
     if len(rows) > _MOST_NAMED:
         return f"{len(rows)} methods"
-    return f"{', '.join(others)} and {last}" if others else last
+    return with_and(results.methods[row.method].label for row in rows)
 
 
 def _verdict(results: Results, rows: Sequence[Any]) -> str:
@@ -103,10 +103,6 @@ def verdicts(results: Results) -> dict[str, dict[str, str]]:
     return found
 
 
-def _games(games: Sequence[str]) -> str:
-    return ", ".join(games) if len(games) <= _MOST_NAMED else f"{len(games)} games"
-
-
 def doubts(results: Results, held: dict[tuple[str, str], float]) -> Iterator[str]:
     """`held` has the best score of a held action, by distribution and game."""
     scores = results.scores[results.scores["variant"] == "main"].dropna(subset="normalized")
@@ -124,11 +120,12 @@ def doubts(results: Results, held: dict[tuple[str, str], float]) -> Iterator[str
         key[1] for key, each in results.normalisers.items() if reasons(key[1], *each, held.get(key, math.nan))
     )
     if games := list(dict.fromkeys(misleading)):
-        yield f"Normalised scores mislead in {_games(games)}. tables/normalisers.csv says why."
+        yield f"Normalised scores mislead in {listed(games, _MOST_NAMED)}. tables/normalisers.csv says why."
     by_game = scores.groupby("game", sort=False)
     totals = by_game[["cut_off", "episodes"]].sum()
     if games := list(totals.index[2 * totals["cut_off"] > totals["episodes"]]):
-        yield f"Most episodes met the step limit in {_games(games)}, so those scores are of a part of the game."
+        where = listed(games, _MOST_NAMED)
+        yield f"Most episodes met the step limit in {where}, so those scores are of a part of the game."
     best = scores.groupby(["scenario", "game", "method"], sort=False)["normalized"].mean().groupby(level=[0, 1]).max()
     for scenario, unlearnt in best[best < 0.1].reset_index().groupby("scenario")["game"]:
-        yield f"In {SCENARIOS[str(scenario)].label}, no method reaches 0.1 in {_games(list(unlearnt))}."
+        yield f"In {SCENARIOS[str(scenario)].label}, no method reaches 0.1 in {listed(list(unlearnt), _MOST_NAMED)}."

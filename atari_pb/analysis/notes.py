@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from atari_pb.analysis.departure_words import in_words
 from atari_pb.analysis.game_choice import choice_note
+from atari_pb.analysis.wording import listed
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.study.arm import Run
 from atari_pb.study.data_jobs import Task
@@ -35,17 +36,13 @@ _NORMALISERS = {
 }
 
 
-def _listed(games: Sequence[str], most: int = 14, kind: str = "games") -> str:
-    return ", ".join(games) if len(games) <= most else f"{len(games)} {kind}"
-
-
 def _by_kind(kinds: Mapping[str, str], wording: Mapping[str, str]) -> str:
     groups: dict[str, list[str]] = {}
     for game, kind in kinds.items():
         groups.setdefault(kind, []).append(game)
     if len(groups) == 1:
         return wording.get(kind, kind)
-    return "; ".join(f"{wording.get(kind, kind)} ({_listed(games)})" for kind, games in groups.items())
+    return "; ".join(f"{wording.get(kind, kind)} ({listed(games)})" for kind, games in groups.items())
 
 
 def _wording(study: Study) -> dict[str, str]:
@@ -102,13 +99,13 @@ def _pretraining_note(study: Study, groups: Sequence[Pretrained], layouts: Mappi
         kinds = {game: _kind(Task(game), group.dataset or "", layouts) for game in group.games}
         data = _by_kind(kinds, _wording(study)) if group.dataset else "that data"
         rows = " to ".join(f"{count:,}" for count in sorted({min(group.rows), max(group.rows)}))
-        methods = _listed([*group.labels], 6, "methods")
-        parts.append(f"Pre-training of {methods}: {data} ({_listed(group.games, 6)}; {rows} rows).")
+        methods = listed([*group.labels], 6, "methods")
+        parts.append(f"Pre-training of {methods}: {data} ({listed(group.games, 6)}; {rows} rows).")
         if (own := study.data.dataset(group.dataset)) and own.dataset.kind == "episodes":
             used = {game for other in groups if other.dataset == group.dataset for game in other.games}
             unused[own.name] = [game for game in own.games() or () if game not in used]
     return parts + [
-        f"games.pretrain leaves out {_listed(games, 6)} of {name}." for name, games in unused.items() if games
+        f"games.pretrain leaves out {listed(games, 6)} of {name}." for name, games in unused.items() if games
     ]
 
 
@@ -123,9 +120,9 @@ def _seen_note(groups: Sequence[Pretrained], tasks: Sequence[Task]) -> list[str]
             counts[key] += 1
     return [
         sentence.format(
-            "pre-training" + f" of {_listed([*names], 6, 'methods')}" * (counts[sentence, games] < len(groups))
+            "pre-training" + f" of {listed([*names], 6, 'methods')}" * (counts[sentence, games] < len(groups))
         )
-        + f": {_listed(games)}."
+        + f": {listed(games)}."
         for (sentence, games), names in labels.items()
         if games
     ]
@@ -162,14 +159,14 @@ def study_note(
     if study.protocol:
         return " ".join([*parts, study.protocol])
     if unvaried := study.unvaried:
-        labels = _listed([*dict.fromkeys(label for labels in unvaried.values() for label in labels)], 6, "methods")
+        labels = listed([*dict.fromkeys(label for labels in unvaried.values() for label in labels)], 6, "methods")
         parts.append(f"Left out of variants that would not change their data ({', '.join(unvaried)}): {labels}.")
     if excluded := expand_groups(settings.games.exclude):
-        parts.append(f"Games left out: {_listed(excluded)}.")
+        parts.append(f"Games left out: {listed(excluded)}.")
     wanted = (*settings.pretrain.runs, *OFFLINE_BC.settings_in(settings).runs)
     dropped = {task.game: sorted(set(wanted) - set(study.data.runs(task, wanted))) for task in used}
     if short := [f"{game} {runs}" for game, runs in dropped.items() if runs]:
-        parts.append(f"Runs of data left out: {_listed(short)}.")
+        parts.append(f"Runs of data left out: {listed(short)}.")
     parts += _seen_note(groups, tasks)
     if chosen := choice_note([task.game for task in study.tasks if task.distribution == "id"]):
         far = any(task.distribution == "far_ood" for task in study.tasks)

@@ -1,6 +1,5 @@
 """`atari-pb report`"""
 
-import gc
 from argparse import Namespace
 
 from atari_pb.analysis.writer import Writer
@@ -12,7 +11,6 @@ from atari_pb.study.study import Study
 
 
 def main(options: Namespace) -> None:
-    gc.set_threshold(200_000)  # planning and reading make many objects and no garbage
     settings, warnings = started_settings(options)
     reports = Reports(Study(settings))
     writer = Writer(reports, partial=True)

@@ -47,15 +47,6 @@ def save_tensors(path: Path, kind: str, version: int, tensors: Mapping[str, Tens
         temporary.chmod(path.parent.stat().st_mode & 0o666)  # safetensors makes it private
 
 
-def peek_header(path: Path) -> Header:
-    """Unchecked, and empty if there is none: `load_tensors` says what is wrong with a file."""
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            return dict(json.loads((file.metadata() or {})["atari_pb"]))
-    except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError):
-        return {}
-
-
 def load_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor], Header]:
     if not path.is_file():
         raise UserError(f"There is no {kind} file at {path}.")

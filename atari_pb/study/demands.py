@@ -17,7 +17,7 @@ from atari_pb.study.sharing import sharing_groups
 SLICE_BYTES = 350
 """Of a row of a busy game."""
 _PROCESS_BYTES = 5e9  # an allowance for Python, torch, CUDA and the batches that are read ahead
-_EMULATOR_STEPS_A_SECOND, _UPDATE_SECONDS = 1100, 0.01
+EMULATOR_STEPS_A_SECOND, _UPDATE_SECONDS = 1100, 0.01
 
 # The work on one window, in forward passes of the backbone. A pass with gradients is three. Transformers count as
 # they do beside ResNet-50.
@@ -96,4 +96,4 @@ def gpu_seconds(job: Job, tflops: float) -> float:
     if (cost := training_cost(job)) is None:
         return 0.0
     flop = (cost.forward + 3 * cost.backward) * backbone_of(dict(job.spec)["model"]).flop
-    return flop / (tflops * 1e12) + cost.updates * _UPDATE_SECONDS + cost.env_steps / _EMULATOR_STEPS_A_SECOND
+    return flop / (tflops * 1e12) + cost.updates * _UPDATE_SECONDS + cost.env_steps / EMULATOR_STEPS_A_SECOND

@@ -16,7 +16,7 @@ from atari_pb.specs.site import Extras, Network
 from atari_pb.specs.validation import narrowed
 from atari_pb.study.active_settings import ActiveSettings
 from atari_pb.study.gates import Gates
-from atari_pb.study.jobs import TRAINING_RULES, Job, side_path
+from atari_pb.study.jobs import TRAINING_RULES, Job, log_path
 from atari_pb.study.placement import Placement
 from atari_pb.study.reports import Reports
 from atari_pb.study.settings import Settings
@@ -193,7 +193,7 @@ class Rule:
         self._planner, self._folder, self._suffix = planner, folder, suffix
         self._job = cache(self._find)
         self.output = str(folder / f"{{name}}{suffix}")
-        self.log = f"{side_path(planner.study.site, Path(self.output), 'logs')}.log"
+        self.log = str(log_path(planner.study.site, Path(self.output)))
 
     def _find(self, name: str) -> Job:
         return self._planner.job(self._folder / f"{name}{self._suffix}")

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from atari_pb.errors import Interrupted, UserError
-from atari_pb.files import Header
-from atari_pb.models.tensor_file import load_tensors, peek_header, save_tensors
+from atari_pb.files import Header, read_tensor_header
+from atari_pb.models.tensor_file import load_tensors, save_tensors
 from atari_pb.progress import log
 from atari_pb.specs.jobs import Spec
 from atari_pb.training.devices import Hardware
@@ -64,7 +64,8 @@ class Resume:
         self.stop_signal = 0
         self._choices = hardware.choices if hardware else dict
         if path and hardware and hardware.channels_last is None:
-            hardware.channels_last = peek_header(path).get("hardware", {}).get("channels_last")
+            with suppress(OSError, UserError):  # loading the state says what is wrong with it
+                hardware.channels_last = read_tensor_header(path).get("hardware", {}).get("channels_last")
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:

@@ -1,0 +1,12 @@
+"""Lists of names inside a sentence."""
+
+from collections.abc import Iterable, Sequence
+
+
+def listed(games: Sequence[str], most: int = 14, kind: str = "games") -> str:
+    return ", ".join(games) if len(games) <= most else f"{len(games)} {kind}"
+
+
+def with_and(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
