@@ -1,6 +1,6 @@
 # From runs to figures, tables and the report. Each job also leaves a receipt of what it read, in receipts/.
 
-from atari_pb.study.outputs import PAGE, SCORES
+from atari_pb.study.outputs import PAGE, RANKING, SCORES
 from atari_pb.study.report_jobs import rule_name
 from atari_pb.study.study import BENCHMARK, STUDIES
 
@@ -17,6 +17,8 @@ localrules:
 onsuccess:
     for warning in reporting.warnings():
         print(f"warning: {warning}", file=sys.stderr)
+    if reporting.makes_page:
+        print(f"\n{(planner.results / RANKING).read_text()}\nThe report is {rules.report.output[0]}", file=sys.stderr)
 
 
 rule activate_settings:

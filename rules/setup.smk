@@ -12,8 +12,10 @@ from pathlib import Path
 from atari_pb.errors import exit_on_user_error
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.study.departures import banner
+from atari_pb.study.forking import start_fork_server
 from atari_pb.study.job_logs import DONE, failures, listed
 from atari_pb.study.layers import load_settings
+from atari_pb.study.opening import ProgressLine, opening
 from atari_pb.study.planner import Planner, refuse_dropped_flags
 from atari_pb.study.report_jobs import ReportJobs
 from atari_pb.study.settings import Settings
@@ -94,6 +96,12 @@ onstart:
     with exit_on_user_error():
         reporting.claim()
     drop_default_rate_limit()
+    if planner.forks:
+        start_fork_server()
+    if not (planner.settings.jobs.notices or ARGUMENTS.printshellcmds or ARGUMENTS.verbose):
+        if reporting.makes_page:
+            print(opening(planner.study, unchanged=not config.keys() - {"scale"}), file=sys.stderr)
+        replace_job_notices(ProgressLine().show)
 
 
 onerror:

@@ -4,6 +4,7 @@
 import contextlib
 import functools
 import io
+import logging
 import os
 import re
 import sys
@@ -17,7 +18,9 @@ from snakemake.dag import DAG
 from snakemake.io import _IOFile
 from snakemake.iocontainers import InputFiles
 from snakemake.jobs import Job
+from snakemake.logging import logger
 from snakemake.rules import Rule
+from snakemake_interface_logger_plugins.common import LogEvent
 
 from atari_pb.errors import UserError
 
@@ -58,6 +61,19 @@ def drop_default_rate_limit():
     rate = workflow.scheduling_settings.max_jobs_per_timespan
     if rate and (rate.max_jobs, rate.timespan) == (100, 1):
         workflow.scheduler.job_rate_limiter = None
+
+
+def replace_job_notices(show):
+    """On the terminal, `show(done, total)` takes their place. Warnings, errors and Snakemake's own log stay."""
+
+    def keep(record):
+        if getattr(record, "event", None) == LogEvent.PROGRESS:
+            show(record.done, record.total)
+        return record.levelno > logging.INFO
+
+    for handler in logger.handlers:
+        if handler.name == "DefaultStreamHandler":
+            handler.addFilter(keep)
 
 
 class PlainFile(_IOFile):

@@ -64,6 +64,16 @@ def ranking(results: Results) -> Table:
     return Table(["Scenario", *columns], rows, f"{results.note} {interval_note(results)}")
 
 
+def ranking_text(results: Results) -> str:
+    """For a terminal."""
+    lines = []
+    for scenario, table in rankings(results).items():
+        rows = [[scenario, *table.columns[1:]], *([str(cell or "") for cell in row] for row in table.rows)]
+        widths = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)]
+        lines += [*("".join(map(str.ljust, row, widths)).rstrip() for row in rows), ""]
+    return "\n".join([*lines, RANKING_CAPTION]).replace("\N{MINUS SIGN}", "-")
+
+
 def _named(results: Results, rows: Sequence[Any]) -> str:
     if len(rows) > _MOST_NAMED:
         return f"{len(rows)} methods"

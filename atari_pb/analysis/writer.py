@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from atari_pb.analysis.collect import collect
+from atari_pb.analysis.findings import ranking_text
 from atari_pb.analysis.results import Results
 from atari_pb.analysis.source import Source, draw, save, write_scores
 from atari_pb.analysis.stored import Stored
 from atari_pb.errors import UserError
+from atari_pb.files import write_text
 from atari_pb.progress import log
-from atari_pb.study.outputs import PAGE, SCORES, Figure, Table
+from atari_pb.study.outputs import PAGE, RANKING, SCORES, Figure, Table
 from atari_pb.study.receipts import Receipts, read_receipt
 from atari_pb.study.reports import Reports
 
@@ -100,4 +102,6 @@ class Writer:
             print(f"warning: {warning}", file=sys.stderr)
         tables = {output.part: self._table(output.part)[0] for output in outputs if isinstance(output, Table)}
         write_page(self._reports.study, self.results, self.folder, outputs, tables, warnings, self._stored)
+        if not self._partial:
+            write_text(self.folder / RANKING, ranking_text(self.results))
         self.receipts.write(PAGE)

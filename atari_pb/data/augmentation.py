@@ -36,16 +36,44 @@ class Draws:
         return to_device(draw(stream(*self._key, name))[self._rows.start : self._rows.stop], self._device)
 
 
-def shift(stacks: Tensor, pad: int, draws: Draws, name: object) -> Tensor:
+def as_images(stacks: Tensor, channels_last: bool = False) -> Tensor:
+    """From bytes to [0, 1]. It equals `stacks / 255`, which takes a CPU five times as long."""
+    stacks = stacks.contiguous(memory_format=torch.channels_last) if channels_last else stacks
+    return stacks.to(torch.float32, copy=True).div_(255)
+
+
+def shift(stacks: Tensor, pad: int, draws: Draws, name: object, channels_last: bool = False) -> Tensor:
     """Repeat the border `pad` times and crop back at a random offset. Bytes go in, and [0, 1] comes out."""
     if pad:
         height, width = stacks.shape[-2:]
-        down, right = draws.integers((name, "shift"), 2 * pad + 1, 2).unbind(1)
+        offsets = draws.integers((name, "shift"), 2 * pad + 1, 2)
         # MPS pads floats only; elsewhere bytes are a quarter of the work.
         padded = F.pad(stacks.float() if stacks.is_mps else stacks, (pad,) * 4, mode="replicate")
-        crops = padded.unfold(2, height, 1).unfold(3, width, 1)
-        stacks = crops[torch.arange(len(stacks), device=stacks.device), :, down, right]
-    return stacks / 255
+        if stacks.is_cpu:  # whole lines are copied, which is ten times faster there than a gather
+            stacks = torch.empty(stacks.shape, dtype=stacks.dtype)
+            for crop, whole, (down, right) in zip(stacks.numpy(), padded.numpy(), offsets.tolist(), strict=True):
+                crop[:] = whole[:, down : down + height, right : right + width]
+        else:
+            crops = padded.unfold(2, height, 1).unfold(3, width, 1)
+            stacks = crops[torch.arange(len(stacks), device=stacks.device), :, offsets[:, 0], offsets[:, 1]]
+    return as_images(stacks, channels_last)
+
+
+def subpixel_shift(maps: Tensor, most: float, draws: Draws, name: object) -> Tensor:
+    """Move each feature map by up to `most` cells along each axis, at most one."""
+    return moved_by(maps, most * (2 * draws.uniform((name, "subpixel"), 2) - 1)) if most else maps
+
+
+def moved_by(maps: Tensor, offsets: Tensor) -> Tensor:
+    """Each cell takes the bilinear value at its place plus the map's (down, right) offset. The border repeats."""
+    weights = []
+    for offset, side in zip(offsets.unbind(1), maps.shape[2:], strict=True):
+        cells = torch.arange(side, device=maps.device)
+        places = (cells + offset[:, None]).clamp(0, side - 1)
+        weights.append((1 - (places[..., None] - cells).abs()).relu())
+    # One matrix for each map, over all its cells: on small maps that beats `grid_sample` several times.
+    mixing = torch.einsum("nij,nkl->njlik", *weights).flatten(3).flatten(1, 2)
+    return torch.bmm(maps.flatten(2), mixing).view_as(maps)
 
 
 def jitter(images: Tensor, scale: float, draws: Draws, name: object) -> Tensor:

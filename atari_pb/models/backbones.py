@@ -108,6 +108,36 @@ def atc_cnn(observations: Observations, width: int = 32) -> nn.Module:
     return kaiming(nature_cnn(observations, width)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
+def control_cnn(observations: Observations) -> nn.Module:
+    """The ATC study's trunk for DMControl, with PyTorch's first weights."""
+    layers = Layers()
+    for inputs, stride in ((observations.shape[0], 2), (32, 2), (32, 2), (32, 1)):
+        layers.extend([nn.Conv2d(inputs, 32, 3, stride), nn.ReLU(inplace=True)])
+    return layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def control_cnn_kaiming(observations: Observations) -> nn.Module:
+    return kaiming(control_cnn(observations))
+
+
+class SkippingPair(nn.Module):
+    """Two 3x3 convolutions. Each adds what came before it, and the second that sum from before its ReLU."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first, self.second = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
+
+    def forward(self, features: Tensor) -> Tensor:
+        summed = self.first(features) + features
+        return (self.second(summed.relu()) + summed).relu_()
+
+
+def dmlab_cnn(observations: Observations) -> nn.Module:
+    """The ATC study's residual trunk for first-person worlds."""
+    layers = Layers(*list(nature_cnn(observations))[:4], SkippingPair(64))  # type: ignore[call-overload]
+    return kaiming(layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
 class Motion(nn.Module):
     """The newest frame less its mean, and how the older ones differ from it, amplified.
 
@@ -123,6 +153,11 @@ class Motion(nn.Module):
         frames = images.unflatten(1, (self._stack, -1))
         newest = frames[:, -1:]
         return torch.cat([newest - newest.mean((3, 4), keepdim=True), 8 * (frames[:, :-1] - newest)], 1).flatten(1, 2)
+
+
+def motion_cnn(observations: Observations) -> nn.Module:
+    """DQN's convolutions on the input that `small_cnn` has."""
+    return Layers(Motion(observations), *nature_cnn(observations).children())
 
 
 def small_cnn(observations: Observations, width: int = 256) -> nn.Module:

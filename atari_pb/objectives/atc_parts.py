@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from atari_pb.data.augmentation import as_images
 from atari_pb.objectives import Batch, Parts
 
 
@@ -27,5 +28,7 @@ class Contraster(nn.Module):
 
 def sometimes_shifted(batch: Batch, step: int, chance: float, role: str) -> Tensor:
     """The stack at `step`, augmented with this chance."""
+    if chance == 1:
+        return batch.view(step, draw=(role, step))
     chosen = batch.random.uniform((role, step, "augmented"), 1, 1, 1) < chance
-    return torch.where(chosen, batch.view(step, draw=(role, step)), batch.stack(step) / 255)
+    return torch.where(chosen, batch.view(step, draw=(role, step)), as_images(batch.stack(step)))

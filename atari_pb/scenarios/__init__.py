@@ -9,4 +9,5 @@ SCENARIOS: Registry[Scenario[Any, Any]] = Registry(
     offline_bc="atari_pb.scenarios.offline_bc:OFFLINE_BC",
     online_rl="atari_pb.scenarios.rainbow:RAINBOW",
     online_ppo="atari_pb.scenarios.ppo:PPO_SCENARIO",
+    online_sac="atari_pb.scenarios.sac:SAC_SCENARIO",
 )

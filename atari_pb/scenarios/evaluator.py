@@ -12,7 +12,7 @@ from atari_pb.progress import Progress, log
 from atari_pb.seeding import derive_seed, stream
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Play
-from atari_pb.suites import make_env
+from atari_pb.suites import make_env, suite_of
 from atari_pb.suites.recording import random_action
 from atari_pb.suites.vector_env import VectorEnv
 
@@ -61,6 +61,8 @@ class Evaluator:
         self._seeds = episode_seeds(emulator, run, settings.episodes)
         self.envs = [make_env(emulator, roms) for _ in self._seeds]
         self._epsilon, self._max_steps, self._processes = settings.epsilon, emulator.max_steps, processes
+        if not suite_of(emulator.game).survives_fork:
+            self._processes = 1
 
     def play(self, policy: Policy, epsilon: float | None = None) -> list[Episode]:
         epsilon, space = self._epsilon if epsilon is None else epsilon, self.envs[0].action_space

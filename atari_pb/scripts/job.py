@@ -150,6 +150,8 @@ def run(main: Callable[[Invocation], None]) -> NoReturn:
         hold_log()
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = str(max(1, arguments.threads // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+    if "torch" in sys.modules:  # from the fork server
+        sys.modules["torch"].set_num_threads(arguments.threads)
     # Imports make many objects and no garbage. Collecting seldom, and skipping the teardown, saves a second or two.
     gc.set_threshold(200_000)
     keep_freed_memory()

@@ -18,7 +18,7 @@ from atari_pb.study.imports import identity
 from atari_pb.study.jobs import Job, names_digest
 from atari_pb.study.methods import Method, resolve_methods, spelt_right
 from atari_pb.study.pretraining_data import PretrainingData
-from atari_pb.study.settings import Settings, chosen_games
+from atari_pb.study.settings import Settings, chosen_games, expand_groups
 from atari_pb.suites import DEFAULT_OBSERVATIONS, TASKS
 
 
@@ -175,4 +175,14 @@ class Arm:
             for task, pretrain_seed, seed in product(
                 tasks, seeds if method.follows_seed else seeds[:1], self.settings.seeds
             )
+            if not self.settings.limits or self._within_limits(scenario, method, task, seed)
         ]
+
+    def _within_limits(self, scenario: str, method: Method, task: Task, seed: int) -> bool:
+        limits = self.settings.limits
+        return all(
+            (limit.methods is None or method.entry in {spelt_right(self.settings, name) for name in limit.methods})
+            and (not limit.games or task.game in expand_groups(limit.games))
+            and (limit.seeds is None or seed in limit.seeds)
+            for limit in (limits[name] for name in (scenario, self.name) if name in limits)
+        )

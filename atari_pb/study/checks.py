@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from atari_pb.errors import UserError
+from atari_pb.errors import UserError, unknown_name
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.specs.validation import SettingError, leaves, overridden
 from atari_pb.study.methods import check_methods, listed_methods, method_count
@@ -65,6 +66,9 @@ def _counts(settings: Settings) -> Iterator[tuple[int, int]]:
 
 def check_settings(settings: Settings) -> None:
     check_methods(settings)
+    for name in settings.limits:
+        if name not in (known := (*SCENARIOS, *settings.variants)):
+            raise SettingError(f"limits.{name}", f"In limits: {unknown_name('scenario or variant', name, known)}")
     for game, origin in settings.data.origin.items():
         origin_named(settings, origin, f"data.origin.{game}")
     if settings.pretrain.dataset:

@@ -123,7 +123,7 @@ class DataJobs:
         rom = self.site.roms and suite_of(task.game).own_file(task.game, self.site.roms)
         return EmulatorSpec(
             game=task.game,
-            preset=preset or settings.preset,
+            preset=suite_of(task.game).preset(preset or settings.preset),
             max_steps=settings.max_steps,
             mode=task.mode,
             own_rom=sha256_of(rom) if rom and rom.exists() else None,

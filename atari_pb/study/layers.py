@@ -15,6 +15,7 @@ from atari_pb.study.settings import Settings
 from atari_pb.study.yaml_loader import BoundedLoader, key_line
 
 LARGEST_CONFIG = 1 << 20
+_LIFTED_BY = {"methods": ["methods"], "games": ["games.finetune", "games.exclude"], "seeds": ["seeds"]}
 
 
 def shipped_workflow() -> Path:
@@ -73,6 +74,16 @@ def _located(mistake: SettingError, layers: Sequence[tuple[Path | None, Mapping[
     return mistake
 
 
+def _without_lifted_limits(overlay: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """What a user lists is run, in every scenario, whatever the scale would leave out."""
+    typed = leaves(overrides)
+    lifted = {key: None for key, by in _LIFTED_BY.items() if any(each in typed for each in by)}
+    limits = overlay.get("limits")
+    return (
+        merged(overlay, {"limits": dict.fromkeys(limits, lifted)}) if lifted and isinstance(limits, dict) else overlay
+    )
+
+
 def load_settings(
     root: Path, overrides: Mapping[str, Any] | None = None, default_scale: str = "demo", files: Sequence[Path] = ()
 ) -> Settings:
@@ -86,7 +97,7 @@ def load_settings(
         if scale not in overlays:
             raise unknown_name("scale", scale, [*overlays, "paper"])
         layers.append((overlays[scale], overlay := read_yaml(overlays[scale])))
-        values = merged(values, overlay)
+        values = merged(values, _without_lifted_limits(overlay, overrides))
     try:
         settings = validated(Settings, merged(values, overrides) | {"scale": scale})
         check_settings(settings)

@@ -15,6 +15,7 @@ from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.site import Extras, Network
 from atari_pb.specs.validation import narrowed
 from atari_pb.study.active_settings import ActiveSettings
+from atari_pb.study.forking import CLIENT
 from atari_pb.study.gates import Gates
 from atari_pb.study.jobs import TRAINING_RULES, Job, log_path
 from atari_pb.study.placement import Placement
@@ -64,6 +65,8 @@ class Planner:
         self._in_conda, self._site = in_conda, self.study.site.model_dump(mode="json")
         self._network = narrowed(Network, settings.data)
         self.active, self.placement = ActiveSettings(settings, self.results), Placement(settings, cluster)
+        # Only on Linux is it safe to fork after importing torch.
+        self.forks = settings.jobs.fork_server and sys.platform == "linux" and not (cluster or in_conda)
 
     def _plan(self, study: str) -> Reports:
         with chdir(self._folder or "."):
@@ -156,7 +159,8 @@ class Planner:
 
     def script(self, name: str, *arguments: object) -> str:
         """A script's command line. A conda environment runs the copy of the package that planned the job."""
-        python = ["python", _IN_ENVIRONMENT] if self._in_conda else [sys.executable, "-m"]
+        here = CLIENT if self.forks else [sys.executable, "-m"]
+        python = ["python", str(_IN_ENVIRONMENT)] if self._in_conda else here
         return self._start + shlex.join(map(str, [*python, f"atari_pb.scripts.{name}", *arguments]))
 
     def rule(self, folder: Path, suffix: str) -> "Rule":

@@ -47,6 +47,7 @@ class ReportJobs:
         self._marker: IO[bytes] | None = None
         self._lock: IO[str] | None = None
         self._warnings = planner.active.warnings()
+        self.makes_page = False
 
     def folder(self, study: str) -> Path:
         return report_folder(self._planner.results, study)
@@ -87,6 +88,7 @@ class ReportJobs:
         if self._current(study, part):
             return Inputs(current=self.files(study) + self.published if part == PAGE else ())
         if part == PAGE:
+            self.makes_page = True
             return self._page_inputs()
         return Inputs([str(self._active.path)], self._planner.paths(self._left(study, part)))
 

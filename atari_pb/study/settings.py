@@ -33,8 +33,7 @@ from atari_pb.specs.protocol import Augmentation, Backbone, Model, Play, Pretrai
 from atari_pb.specs.site import Compute, Network
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.specs.validation import SettingError
-from atari_pb.suites import DEFAULT_SUITE, TASKS, find_task
-from atari_pb.suites.atari.presets import PRESETS
+from atari_pb.suites import DEFAULT_SUITE, SUITES, TASKS, find_task
 
 ORIGINS = ("download", "teacher", "record", "expert")
 MOST_VARIANTS = 500
@@ -102,6 +101,15 @@ class Variant(Section):
     """The settings in which it differs."""
 
 
+class Limit(Section):
+    methods: Maybe[AtLeastOne[Name]] = None
+    """The methods that it runs. Empty means all. A scale's limit is lifted once you set `methods`."""
+    games: Maybe[GameList] = None
+    """The games that it runs. Empty means all. A scale's limit is lifted once you set `games.finetune`."""
+    seeds: Maybe[AtLeastOne[Seed]] = None
+    """The seeds that it runs. Empty means all. A scale's limit is lifted once you set `seeds`."""
+
+
 class ModeChange(Section):
     games: GameList
     """Pre-training games to fine-tune in another mode too."""
@@ -110,8 +118,9 @@ class ModeChange(Section):
 
 
 class Emulator(Section):
-    preset: Annotated[str, one_of("emulator preset", PRESETS)]
-    """How games are played: `atari_pb` as the paper scores them, `dopamine` as the data was made, or `atc`."""
+    preset: Annotated[str, one_of("emulator preset", [name for suite in SUITES.values() for name in suite.presets])]
+    """How games are played: `atari_pb` as the paper scores them, `dopamine` as the data was made, or `atc`.
+    DMControl has `faithful` and `fast`."""
     max_steps: Count
     """An episode is cut off after this many steps."""
     roms: Maybe[Path]
@@ -230,6 +239,10 @@ class Jobs(Section):
     """How many downloads run at a time."""
     needs_gpu: bool
     """Whether to refuse to train without a GPU."""
+    fork_server: bool = False
+    """Whether one process imports torch for all jobs, which saves each about two seconds. Linux only."""
+    notices: bool = True
+    """Whether Snakemake announces each job. If not, one line shows the progress."""
 
 
 class Cluster(Section):
@@ -256,6 +269,8 @@ class SharedSettings(Section):
 
     scale: str
     """The overlay from `scales/` that shrinks the protocol, or `paper` for none."""
+    takes: Maybe[str] = None
+    """How long the scale takes as it stands, in words. The workflow says so as it starts."""
     methods: AtLeastOne[Name]
     """The methods that are compared."""
     baselines: Several[Name]
@@ -265,6 +280,8 @@ class SharedSettings(Section):
     seeds: AtLeastOne[Seed]
     """The seeds of fine-tuning."""
     games: Games
+    limits: Table[Limit] = {}  # noqa: RUF012
+    """By scenario or variant, a part of the study to run instead of all of it."""
     ablations: Several[Name]
     """The variants that are run."""
     variants: Annotated[Table[Variant], Field(max_length=MOST_VARIANTS)]

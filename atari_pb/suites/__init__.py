@@ -10,6 +10,7 @@ from atari_pb.suites.base import Env, Suite
 
 SUITES: Registry[Suite] = Registry(
     atari="atari_pb.suites.atari:SUITE",
+    control="atari_pb.suites.control:SUITE",
 )
 TASKS: dict[str, TaskSpec] = {name: task for suite in SUITES.values() for name, task in suite.tasks.items()}
 DEFAULT_SUITE = SUITES["atari"]

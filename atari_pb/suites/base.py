@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 from atari_pb.errors import UserError
 from atari_pb.specs.jobs import EmulatorSpec
@@ -21,6 +21,16 @@ if TYPE_CHECKING:
 Env: TypeAlias = "gymnasium.Env[np.ndarray, Any]"
 
 
+@runtime_checkable
+class Restorable(Protocol):
+    """An environment that can be put back where it was, without playing its episode again."""
+
+    def state(self) -> dict[str, np.ndarray]: ...
+
+    def restore(self, state: dict[str, np.ndarray]) -> np.ndarray:
+        """Returns the observation."""
+
+
 class Suite(ABC):
     """A family of tasks. Planning imports its module, so the engine is imported inside `make_env`.
 
@@ -30,9 +40,29 @@ class Suite(ABC):
     """
 
     tasks: Mapping[str, TaskSpec]
+    label = ""
+    presets: Collection[str] = ()
+    """The values of `emulator.preset` that it knows. With none, it ignores that setting."""
+    restores = True
+    """Whether a resumed run brings its episodes back. If not, it starts new ones."""
+    survives_fork = True
+    """Whether its engine works in a process that is forked after an environment was reset."""
 
     @abstractmethod
     def make_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env: ...
+
+    def preset(self, name: str) -> str:
+        """The one that goes into a spec."""
+        if self.presets and name not in self.presets:
+            raise UserError(f"{self.label} has no emulator.preset {name}. Choose from: {', '.join(self.presets)}.")
+        return name
+
+    def require_engine(self, task: str, here: bool = True) -> None:  # noqa: B027
+        """Raises a `UserError` that says what to install. If the task is not to run `here`, only packages count."""
+
+    def caveat(self, emulator: EmulatorSpec) -> str:
+        """A sentence that every figure and table of such runs must carry."""
+        return ""
 
     def find(self, spelling: str) -> TaskSpec | None:
         """The task that a user means."""

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from atari_pb.models.backbones import Layers
 from atari_pb.progress import log
 
 _ROUNDS, _PASSES = 4, 3
@@ -21,6 +22,12 @@ def lay_out(module: nn.Module, channels_last: bool) -> None:
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):
             layer.weight.data = layer.weight.data.contiguous(memory_format=memory_format)
+
+
+def takes_channels_last(backbone: nn.Module) -> bool:
+    """Whether its first convolution would convert the images. Bytes are converted several times faster."""
+    first = next((layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d)), None)
+    return isinstance(backbone, Layers) and first is not None and not first.weight.is_contiguous()
 
 
 def _seconds(network: nn.Module, images: Tensor, autocast: Callable[[], AbstractContextManager[Any]]) -> float:

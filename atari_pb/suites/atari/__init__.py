@@ -9,6 +9,7 @@ from atari_pb.files import sha256_of
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.task import TaskSpec
 from atari_pb.suites.atari.games import GAMES, find_game
+from atari_pb.suites.atari.presets import PRESETS
 from atari_pb.suites.base import Env, Suite
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Atari(Suite):
-    tasks = GAMES
+    label, tasks, presets = "Atari", GAMES, PRESETS
 
     def make_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
         from atari_pb.suites.atari.environment import AtariEnv

@@ -17,7 +17,18 @@ DQN_REPLAY_STEP_LIMIT = 27_000
 # Table 17 gives these games a mode that ALE does not have.
 MISSING_MODES = ("Krull", "Skiing")
 
-TAUGHT_GAMES = ("Asterix", "Bowling", "Boxing", "Breakout", "Freeway", "HumanCannonball", "Pong", "Surround")
+TAUGHT_GAMES = (
+    "Asterix",
+    "BasicMath",
+    "Bowling",
+    "Boxing",
+    "Breakout",
+    "Freeway",
+    "HumanCannonball",
+    "Pong",
+    "Seaquest",
+    "Surround",
+)
 """Those that have a scripted teacher."""
 
 NOT_IN_RL_UNPLUGGED = (

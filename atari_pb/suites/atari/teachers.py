@@ -11,6 +11,7 @@ from ale_py import ALEInterface
 
 # The full action set, by (horizontal, vertical) direction. Adding 8 presses FIRE as well.
 _JOYSTICK = {(0, 0): 0, (0, -1): 2, (1, 0): 3, (-1, 0): 4, (0, 1): 5, (1, -1): 6, (-1, -1): 7, (1, 1): 8, (-1, 1): 9}
+_BLANK = 10  # a digit of BasicMath that is not shown
 
 
 def _towards(gap: float, tolerance: float) -> int:
@@ -31,6 +32,18 @@ def asterix(ale: ALEInterface) -> int:
         return (200 if lyres[lane] else gaps[lane]) + 12 * abs(lane - here)
 
     return (0, 4, 1)[_towards(min(lanes, key=cost) - here, 0)]
+
+
+def basic_math(ale: ALEInterface) -> int:
+    """Count the units up until they are right, then the tens, and enter the sum."""
+    ram = ale.getRAM().tolist()
+    if not ram[2]:  # the result is being shown, and FIRE would enter a blank for the next sum
+        return 2
+    tens, units = divmod(ram[46] + ram[47], 10)
+    for place, digit in ((2, units), (1, tens or _BLANK)):
+        if ram[68 + place] != digit:
+            return (2, 3, 4)[_towards(place - ram[9], 0)]
+    return 1
 
 
 def bowling(ale: ALEInterface) -> int:
@@ -83,6 +96,22 @@ def pong(ale: ALEInterface) -> int:
     return (0, 3, 2)[_towards(ball - ram[51] - 8, 6)]
 
 
+def seaquest(ale: ALEInterface) -> int:
+    """Keep firing. Go to the lane of the nearest enemy, and turn to face it."""
+    ram = ale.getRAM().tolist()
+    x, y, facing = ram[70], ram[97], -1 if ram[86] else 1
+    enemies = [
+        ((ram[30 + lane] + 16 * place) % 256, 101 - 24 * lane + ram[93])
+        for lane in range(4)
+        for place in range(3)
+        if ram[36 + lane] & 4 >> place
+    ]
+    seen = [(their_x - x, their_y - y) for their_x, their_y in enemies if their_x < 160]
+    across, down = min(seen, key=lambda gap: abs(gap[0]) + 3 * abs(gap[1]), default=(0, 60 - y))
+    move = _JOYSTICK[-facing if across * facing < 0 else 0, _towards(down, 3)]
+    return move + 8 if move else 1
+
+
 def surround(ale: ALEInterface) -> int:
     """Step to where most of the board is nearer to us than to the opponent."""
     cells = ale.getScreenGrayscale()[31:205:9, 2::4]
@@ -113,11 +142,13 @@ def surround(ale: ALEInterface) -> int:
 
 TEACHERS: dict[str, Callable[[ALEInterface], int]] = {
     "Asterix": asterix,
+    "BasicMath": basic_math,
     "Bowling": bowling,
     "Boxing": boxing,
     "Breakout": breakout,
     "Freeway": freeway,
     "HumanCannonball": human_cannonball,
     "Pong": pong,
+    "Seaquest": seaquest,
     "Surround": surround,
 }

@@ -1,0 +1,179 @@
+"""Online RL by soft actor-critic on shifted images (RAD-SAC), with or without online ATC."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+
+from pydantic import model_validator
+
+from atari_pb.errors import UserError
+from atari_pb.scenarios.base import Cost, Footprint, Scenario
+from atari_pb.specs.fields import Count, Few, Length, Maybe, NonNegative, Pair, Positive, Section, Share, Size
+from atari_pb.specs.jobs import RunSpec
+from atari_pb.specs.protocol import Augmentation, Beta
+from atari_pb.specs.sizes import TRAINED_BYTES, WEIGHT_BYTES, backbone_of
+from atari_pb.specs.task import Box
+from atari_pb.suites import TASKS
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from atari_pb.data.slice_file import Slice, SliceWriter
+    from atari_pb.scenarios.loop import Trainer
+    from atari_pb.scenarios.networks import Head
+    from atari_pb.scenarios.sac.trainer import SACTrainer
+    from atari_pb.training.workspace import Workspace
+
+
+class SAC(Section):
+    """The defaults are the ATC study's, so that a config from before this scenario has them too."""
+
+    steps: Count = 260_000
+    """How many steps the agent takes. Each one from `learning_starts` on has an update."""
+    learning_starts: Count = 10_000
+    """Until this step, the untrained actor acts with `warm_up_noise`."""
+    warm_up_noise: NonNegative = 0.75
+    """The spread of the noise on its mean, before the tanh."""
+    replay_size: Count = 100_000
+    """How many frames the replay holds."""
+    batch_size: Size = 256
+    """The transitions of one update."""
+    lr: Positive = 1e-3
+    """The learning rate of the actor, the critics and the backbone."""
+    betas: Pair[Beta] = (0.9, 0.999)
+    """Adam's two rates of decay."""
+    eps: Positive = 1e-8
+    """Adam's epsilon."""
+    clip: Maybe[Positive] = None
+    """The gradient is scaled down to this norm. Empty means never."""
+    weight_decay: ClassVar[float] = 0.0
+    gamma: Share = 0.99
+    """The discount."""
+    latent: Size = 50
+    """The width of the layer that the actor and the critics each put on the feature map."""
+    hidden: Size = 1024
+    """The width of their two hidden layers."""
+    temperature: Positive = 0.1
+    """The first weight of the entropy."""
+    temperature_lr: Positive = 1e-4
+    """The learning rate of its logarithm."""
+    temperature_betas: Pair[Beta] = (0.5, 0.999)
+    """Adam's two rates of decay for it."""
+    actor_every: Length = 2
+    """The actor, the temperature and the target networks move once in this many updates."""
+    keep_rate: Share = 0.99
+    """How much of the target critics' hidden layers is kept each time."""
+    encoder_keep_rate: Share = 0.95
+    """How much of the target backbone and its latent layer is kept."""
+    stored_latents: bool = False
+    """Whether the replay holds a frozen backbone's feature maps in place of frames, so that updates skip it."""
+    latent_shift: Share = 1.0
+    """The largest subpixel shift of those maps, in cells. It replaces the shift of the frames."""
+    evaluate_every: Count = 1000
+    """The steps between two points of the learning curve."""
+    evaluation_episodes: Few = 10
+    """How many episodes of the mean action make a point. With 0, the curve shows the training episodes."""
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if self.learning_starts > self.steps:
+            raise UserError(f"learning_starts is {self.learning_starts:,}, so {self.steps:,} steps have no update.")
+        if self.replay_size < 16:
+            raise UserError("replay_size must be at least 16.")
+        return self
+
+    @property
+    def capacity(self) -> int:
+        """An episode's last frame takes a row of its own."""
+        return min(self.replay_size, 2 * self.steps + 16)
+
+
+class SACContrast(Section):
+    """Online ATC, on SAC's own batches."""
+
+    updates: Length
+    """The encoder's updates for each of SAC's. The first reuses SAC's batch, and the others draw their own."""
+    code: Size
+    """The width of the contrasted vectors."""
+    hidden: Size
+    """The width of the predictor's hidden layer."""
+    keep_rate: Share
+    """How much of the moving average is kept at each update."""
+    lr: Positive
+    """The first learning rate. It falls on a half cosine to 0."""
+    clip: Maybe[Positive]
+    """The gradient is scaled down to this norm. Empty means never."""
+
+
+class SACSpec(RunSpec):
+    """With `contrast`, the run is `frozen`: SAC's gradient stops at the features."""
+
+    step = "online_sac"
+    training: SAC
+    contrast: SACContrast | None = None
+
+    @property
+    def trains_backbone(self) -> bool:
+        return not self.frozen or self.contrast is not None
+
+    @property
+    def stores_latents(self) -> bool:
+        return self.training.stored_latents and not self.trains_backbone
+
+
+class OnlineSAC(Scenario[SAC, SACSpec]):
+    label, section, spec, actions = "Online SAC", SAC, SACSpec, (Box,)
+    leaves_encoder, minutes = True, 1440
+    curve_axes = ("Steps", "Normalised score")
+
+    def training(self, section: SAC, frozen: bool) -> Section:
+        stored = section.stored_latents and frozen
+        return section if stored else section.model_copy(update={"stored_latents": False, "latent_shift": 1.0})
+
+    def augmentation(self, section: SAC, shared: Augmentation) -> Augmentation:
+        return Augmentation(shift=shared.shift, intensity=0)
+
+    def cost(self, spec: SACSpec, rows: int) -> Cost:
+        sac = spec.training
+        updates = sac.steps - sac.learning_starts + 1
+        sampled = 0 if spec.stores_latents else updates * sac.batch_size
+        contrasted = sampled * spec.contrast.updates if spec.contrast else 0
+        backward = contrasted or sampled * (not spec.frozen)
+        forward = sampled + contrasted + sampled * (not backward)
+        # An episode has up to 500 steps.
+        steps = sac.steps + sac.steps // sac.evaluate_every * sac.evaluation_episodes * min(
+            500, spec.emulator.max_steps
+        )
+        return Cost(forward + steps, backward, updates, steps)
+
+    def footprint(self, spec: SACSpec, rows: int) -> Footprint:
+        sac, backbone = spec.training, backbone_of(spec.model)
+        features, frame = math.prod(backbone.features), math.prod(TASKS[spec.emulator.game].observations.frame_shape)
+        actor, trunk = features * sac.latent + sac.hidden * (sac.hidden + sac.latent), backbone.parameters
+        weights = 3 * actor + spec.trains_backbone * trunk
+        replay = min(sac.replay_size, sac.steps) * (4 * features if spec.stores_latents else frame)
+        state = (TRAINED_BYTES + WEIGHT_BYTES) * weights + replay
+        return Footprint(state=state, policy=WEIGHT_BYTES * (actor + spec.trains_backbone * trunk))
+
+    def head(self, spec: SACSpec, shape: tuple[int, int, int], actions: Any) -> "Head":
+        from atari_pb.scenarios.sac.networks import Actor
+
+        return Actor(shape, spec.training, actions.shape[0])
+
+    def trainer(
+        self, spec: SACSpec, backbone: "nn.Module", slices: Sequence["Slice"], workspace: "Workspace"
+    ) -> "Trainer":
+        from atari_pb.scenarios.sac.trainer import SACTrainer
+
+        return SACTrainer(spec, backbone, workspace)
+
+    def recording(self, section: SAC, rows: int) -> SAC:
+        """The data is the replay of the agent's first steps."""
+        changes = {"steps": rows, "replay_size": 2 * rows + 16, "evaluation_episodes": 0}
+        return SAC.model_validate(section.model_dump() | changes)
+
+    def record(self, spec: SACSpec, trainer: "Trainer", rows: int, workspace: "Workspace") -> "SliceWriter":
+        return cast("SACTrainer", trainer).agent.replay.as_slice(spec.emulator.game)
+
+
+SAC_SCENARIO = OnlineSAC()

@@ -1,0 +1,29 @@
+"""Starting the fork server, and having a job's command use it."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+CLIENT = [sys.executable, "-IS", str(Path(__file__).parents[1] / "scripts" / "forked.py")]
+"""In place of `python -m`."""
+
+
+def start_fork_server() -> subprocess.Popen[bytes]:
+    """For the processes that this one starts. Those that come while it is still importing wait for it."""
+    address = os.environ["ATARI_PB_FORK_SERVER"] = f"{tempfile.mkdtemp(prefix='atari-pb-', dir='/tmp')}/socket"
+    # A job raises torch's number of threads again. Threads that exist at a fork would be lost.
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    with socket.socket(socket.AF_UNIX) as listening:
+        listening.bind(address)
+        listening.listen(socket.SOMAXCONN)
+        return subprocess.Popen(
+            [sys.executable, "-m", "atari_pb.scripts.fork_server", str(os.getpid())],
+            stdin=listening.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | threads,
+            start_new_session=True,  # Ctrl-C reaches a job once, through its client
+        )

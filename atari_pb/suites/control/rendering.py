@@ -1,0 +1,45 @@
+"""Finding an OpenGL that renders without a display."""
+
+import os
+import subprocess
+import sys
+from functools import cache
+from importlib.util import find_spec
+
+from atari_pb.errors import UserError
+
+_RENDERERS = ("egl", "osmesa") if sys.platform == "linux" else ("glfw",)
+_TRIAL = "from dm_control import mujoco; mujoco.Physics.from_xml_string('<mujoco/>').render(8, 8)"
+_FOUND = "ATARI_PB_RENDERER"
+
+
+def require_package() -> None:
+    if find_spec("dm_control") is None:
+        raise UserError("DMControl needs dm_control and MuJoCo. Install them with: pip install -e '.[control]'")
+
+
+def _renders(renderer: str) -> bool:
+    """In a process of its own: dm_control chooses once, as it is imported, and a bad driver may crash."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYOPENGL_PLATFORM"}
+    trial = subprocess.run(
+        [sys.executable, "-c", _TRIAL], env=environment | {"MUJOCO_GL": renderer}, capture_output=True
+    )
+    return trial.returncode == 0
+
+
+@cache
+def choose_renderer() -> str:
+    """Sets MUJOCO_GL, which dm_control reads. The processes that this one starts are spared the trial."""
+    require_package()
+    given = os.environ.get("MUJOCO_GL")
+    os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's threads only slow such small frames down
+    if given and given == os.environ.get(_FOUND):
+        return given
+    if not (found := next(filter(_renders, [given] if given else _RENDERERS), None)):
+        cause = f"MUJOCO_GL={given} does not work here. Unset it, or install" if given else "Install"
+        raise UserError(
+            f"DMControl cannot render. {cause} EGL (libegl1, libegl-mesa0 and libgl1-mesa-dri on Debian) "
+            "or OSMesa (libosmesa6)."
+        )
+    os.environ["MUJOCO_GL"] = os.environ[_FOUND] = found
+    return found

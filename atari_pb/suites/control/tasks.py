@@ -1,0 +1,37 @@
+"""The study's tasks. The four that its shared encoder never sees count as Near-OOD."""
+
+from dataclasses import dataclass
+
+from atari_pb.specs.task import Box, Observations, TaskSpec
+
+OBSERVATIONS = Observations(stack=3, channels=3, height=84, width=84, padding="repeat")
+PRESETS = ("faithful", "fast")
+
+
+@dataclass(frozen=True)
+class ControlTask(TaskSpec):
+    domain: str
+    goal: str
+    repeat: int
+    """For how many frames an action is held."""
+
+
+def _task(domain: str, goal: str, actions: int, repeat: int, distribution: str) -> ControlTask:
+    # A frame pays from 0 to 1, and an episode has 1,000.
+    name = f"{domain}_{goal}"
+    return ControlTask(name, OBSERVATIONS, Box(actions), "none", distribution, 0, 1000, False, domain, goal, repeat)
+
+
+TASKS = {
+    task.name: task
+    for task in (
+        _task("ball_in_cup", "catch", 2, 4, "id"),
+        _task("cartpole", "swingup", 1, 8, "id"),
+        _task("cheetah", "run", 6, 4, "id"),
+        _task("walker", "walk", 6, 2, "id"),
+        _task("cartpole", "swingup_sparse", 1, 8, "near_ood"),
+        _task("finger", "spin", 2, 2, "near_ood"),
+        _task("hopper", "hop", 4, 4, "near_ood"),
+        _task("pendulum", "swingup", 1, 4, "near_ood"),
+    )
+}
