@@ -50,4 +50,5 @@ BUILT_IN = PAPER_METHODS | {
     "vae_t": BuiltIn("VAE-T", "demonstration", "atari_pb.objectives.vae_t:TemporalVAE"),
     "inverse": BuiltIn("Inverse", "demonstration", "atari_pb.objectives.inverse:Inverse"),
     "pixel_control": BuiltIn("Pixel control", "demonstration", "atari_pb.objectives.pixel_control:PixelControl"),
+    "cpc": BuiltIn("CPC", "trajectory", "atari_pb.objectives.cpc:CPC"),
 }

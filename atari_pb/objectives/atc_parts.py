@@ -15,15 +15,15 @@ def compressor(parts: Parts, code: int) -> nn.Module:
 
 
 class Contraster(nn.Module):
-    """W (c + MLP(c)): a residual predictor, and the matrix of the bilinear contrast."""
+    """W (c + MLP(c)): a residual predictor, and the matrix of the bilinear contrast. With no `hidden`, W c."""
 
-    def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
+    def __init__(self, inputs: int, hidden: int | None, outputs: int) -> None:
         super().__init__()
-        self.predictor = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, inputs))
+        self.predictor = hidden and nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, inputs))
         self.bilinear = nn.Linear(inputs, outputs, bias=False)
 
     def forward(self, codes: Tensor) -> Tensor:
-        return self.bilinear(codes + self.predictor(codes))
+        return self.bilinear(codes + self.predictor(codes) if self.predictor else codes)
 
 
 def sometimes_shifted(batch: Batch, step: int, chance: float, role: str) -> Tensor:

@@ -3,7 +3,7 @@ from torch import Tensor, nn
 
 from atari_pb.objectives import Batch, Loss, Objective, Parts, Targets, Window, info_nce
 from atari_pb.objectives.atc_parts import Contraster, compressor, sometimes_shifted
-from atari_pb.specs.fields import Few, Length, Share, Size
+from atari_pb.specs.fields import Few, Length, Maybe, Share, Size
 
 
 class ResidualATC(Objective):
@@ -20,7 +20,7 @@ class ResidualATC(Objective):
         future: Few,
         sequence: Length,
         code: Size,
-        hidden: Size,
+        hidden: Maybe[Size],
         shift_chance: Share,
         keep_rate: Share,
     ) -> None:

@@ -1,7 +1,7 @@
 """What an objective is, and what the loop gives it."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NotRequired, Self, TypedDict, TypeVar
 
@@ -15,7 +15,7 @@ from atari_pb.models.backbones import evaluating, feature_shape, local_and_final
 from atari_pb.models.necks import build_neck
 from atari_pb.models.per_game import PerGameLinear
 from atari_pb.specs.protocol import Model
-from atari_pb.specs.task import Discrete
+from atari_pb.specs.task import Box, Discrete
 from atari_pb.suites import TASKS
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
@@ -53,6 +53,15 @@ class Parts:
     def actions(self) -> int:
         """How many actions a head needs, to serve every game of the suite."""
         return self._discrete(self.games[0]).most
+
+    def action_encoder(self) -> tuple[int, Callable[[Tensor], Tensor]]:
+        """A width, and a function from (N, T) actions to (N, T, width): one-hot, or continuous ones as they are."""
+        kinds = {TASKS[game].actions for game in self.games}
+        if not isinstance(box := next(iter(kinds)), Box):
+            return self.actions, lambda actions: actions[..., None] == torch.arange(self.actions, device=actions.device)
+        if len(kinds) > 1:
+            raise UserError("This objective needs actions of one size, and those of its tasks differ.")
+        return box.size, lambda actions: actions
 
     def _discrete(self, game: str) -> Discrete:
         if not isinstance(actions := TASKS[game].actions, Discrete):

@@ -7,32 +7,37 @@ from torch.nn import functional as F
 
 from atari_pb.objectives import Batch, Loss, Objective, Parts, Targets, Window
 from atari_pb.objectives.atc_parts import compressor
-from atari_pb.specs.fields import Length, Share, Size
+from atari_pb.specs.fields import Few, Length, Share, Size
 
 
 class PixelControl(Objective):
     """Predict how much each cell of a frame will change, with dueling Q maps and no bootstrapping.
 
-    With r_t the mean absolute change from frame t to t + 1 in a 4 x 4 cell, less a border of 2 pixels:
+    With r_t the mean absolute change from frame t to t + 1 in a 4 x 4 cell, less a `border` of pixels:
     L = 1/2 sum over cells of ( Q(o_t, a_t) - sum_{i < horizon} gamma^i r_{t+i} )^2
     """
 
-    def __init__(self, parts: Parts, *, code: Size, gamma: Share, horizon: Length) -> None:
+    def __init__(
+        self, parts: Parts, *, code: Size, gamma: Share, horizon: Length, border: Few = 2, deep_decoder: bool = False
+    ) -> None:
         super().__init__(parts)
         # With n_step the window may run past the end of a game, where its frames are black.
         self.window = Window(stacks=(0, horizon), actions=1, n_step=horizon, gamma=gamma)
         self.observations, self.actions = parts.observations, parts.actions
-        rows, columns = (math.ceil((side - 4) // 4 / 2) - 1 for side in parts.observations.shape[1:])
+        self.inside = (slice(border, -border or None),) * 2
+        cells = ((side - 2 * border) // 4 for side in parts.observations.shape[1:])
+        rows, columns = (math.ceil(count / 2) - 1 - 2 * deep_decoder for count in cells)
         self.network = nn.Sequential(
             parts.backbone, compressor(parts, code), nn.ReLU(),
             nn.Linear(code, 32 * rows * columns), nn.ReLU(), nn.Unflatten(1, (32, rows, columns)),
+            *([nn.ConvTranspose2d(32, 32, 3), nn.ReLU()] if deep_decoder else []),
             nn.ConvTranspose2d(32, 1 + parts.actions, 4, 2),
         )  # fmt: skip
         self.mask = parts.action_mask()
 
     def targets(self, batch: Batch) -> dict[str, Tensor]:
         frames = [
-            batch.stack(step)[:, -self.observations.channels :, 2:-2, 2:-2] for step in range(self.window.n_step + 1)
+            batch.stack(step)[:, -self.observations.channels :, *self.inside] for step in range(self.window.n_step + 1)
         ]
         total = torch.zeros(frames[0].shape, device=frames[0].device)
         for step, (now, later) in enumerate(pairwise(frames)):

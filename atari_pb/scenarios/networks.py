@@ -7,6 +7,7 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
+from atari_pb.data.augmentation import as_images
 from atari_pb.errors import UserError
 from atari_pb.models.necks import build_neck
 from atari_pb.models.per_game import PerGameLinear
@@ -22,6 +23,21 @@ class Head(nn.Module, ABC):
     @abstractmethod
     def act(self, features: Tensor, rng: np.random.Generator) -> np.ndarray:
         """The environment's action for each feature map."""
+
+    def act_in(
+        self,
+        features: Tensor,
+        rng: np.random.Generator,
+        episodes: np.ndarray,
+        last_actions: np.ndarray | None,
+        last_rewards: np.ndarray | None,
+    ) -> np.ndarray:
+        """As `act`, and told what a `Policy` is told. A head with a memory needs that."""
+        return self.act(features, rng)
+
+
+def sample(log_probs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return (log_probs + rng.gumbel(size=log_probs.shape)).argmax(1)
 
 
 def allowed_actions(space: Discrete) -> range:
@@ -70,6 +86,10 @@ class NetworkPolicy:
         if stacks.dtype != np.uint8 or stacks.shape[-3:] != self.observations.shape:
             raise UserError(f"The policy takes uint8 stacks of {self.observations}, not {stacks.dtype} {stacks.shape}.")
         if stacks.ndim == 3:
-            return self(stacks[None])[0]
+            told = (None if each is None else np.atleast_1d(each) for each in (episodes, last_actions, last_rewards))
+            return self(stacks[None], *told)[0]
         with self._hardware.autocast():
-            return self.head.act(self.backbone(self._send(stacks) / 255)[: len(stacks)], self._rng)
+            features = self.backbone(as_images(self._send(stacks)))[: len(stacks)]
+            if episodes is None:
+                return self.head.act(features, self._rng)
+            return self.head.act_in(features, self._rng, episodes, last_actions, last_rewards)

@@ -11,6 +11,7 @@ from atari_pb.suites.base import Env, Suite
 SUITES: Registry[Suite] = Registry(
     atari="atari_pb.suites.atari:SUITE",
     control="atari_pb.suites.control:SUITE",
+    first_person="atari_pb.suites.first_person:SUITE",
 )
 TASKS: dict[str, TaskSpec] = {name: task for suite in SUITES.values() for name, task in suite.tasks.items()}
 DEFAULT_SUITE = SUITES["atari"]

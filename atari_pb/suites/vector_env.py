@@ -14,6 +14,8 @@ from typing import Any, NamedTuple, Self
 import gymnasium
 import numpy as np
 
+from atari_pb.errors import UserError
+
 
 class Outcome(NamedTuple):
     reward: float
@@ -50,6 +52,8 @@ class VectorEnv:
         for worker in self._workers:
             worker.kill()
             worker.join()
+        for env in self.envs:
+            env.close()
 
     def reset(self, seeds: Mapping[int, int | None]) -> None:
         """By the environments' numbers. With None for a seed, an environment's randomness runs on."""
@@ -74,13 +78,19 @@ class VectorEnv:
         for number, argument in arguments.items():
             shares[number % len(shares)][number] = argument
         busy = [(pipe, share) for pipe, share in zip(self._pipes, shares[1:], strict=True) if share]
-        for pipe, share in busy:
-            pipe.send_bytes(pickle.dumps((method, share)))
-        results = self._do(method, shares[0])
-        for pipe, _ in busy:
-            if isinstance(answer := pipe.recv(), Exception):
-                raise answer
-            results |= answer
+        try:
+            for pipe, share in busy:
+                pipe.send_bytes(pickle.dumps((method, share)))
+            results = self._do(method, shares[0])
+            for pipe, _ in busy:
+                if isinstance(answer := pipe.recv(), Exception):
+                    raise answer
+                results |= answer
+        except (EOFError, ConnectionError):
+            raise UserError(
+                "A process that steps environments has died, as when its engine crashes or memory runs out. "
+                "The same command goes on from the last saved state."
+            ) from None
         return {number: results[number] for number in arguments}
 
     def _serve(self, pipe: Connection) -> None:

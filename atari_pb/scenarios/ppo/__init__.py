@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from atari_pb.training.workspace import Workspace
 
 _MOST_ITERATIONS = 10**7
+PRIORITY_STEPS = 100
+"""How many later rewards count towards an anchor's priority."""
 
 
 class PPO(Section):
@@ -38,7 +40,9 @@ class PPO(Section):
     minibatches: Count
     """How many updates one pass has."""
     lr: Positive
-    """The first learning rate. It falls in a line to 0."""
+    """The first learning rate."""
+    anneal_lr: bool = True
+    """Whether it falls in a line to 0."""
     betas: Pair[Beta]
     """Adam's two rates of decay."""
     eps: Positive
@@ -56,6 +60,12 @@ class PPO(Section):
     """The weight of the value loss."""
     entropy_weight: NonNegative
     """The weight of the entropy bonus."""
+    lstm: bool = False
+    """Whether the head has an LSTM. A minibatch then holds some environments' whole rollouts."""
+    reward_scale: Positive = 1.0
+    """The factor on the rewards that are learnt from."""
+    stagger: Natural = 0
+    """Each environment first takes up to this many random steps, so that their episodes end at different times."""
 
     @property
     def iteration_steps(self) -> int:
@@ -65,6 +75,10 @@ class PPO(Section):
     def _check_rollouts(self) -> Self:
         if self.minibatches > self.iteration_steps:
             raise UserError(f"{self.iteration_steps} steps of a rollout cannot fill {self.minibatches} minibatches.")
+        if self.lstm and self.minibatches > self.environments:
+            raise UserError(
+                f"With an LSTM, {self.environments} environments cannot fill {self.minibatches} minibatches."
+            )
         if self.steps > _MOST_ITERATIONS * self.iteration_steps:
             raise UserError(
                 f"online_ppo.steps makes more than {_MOST_ITERATIONS:,} iterations. "
@@ -81,7 +95,11 @@ class Contrast(Section):
     policy_from: Count
     """Until this step, actions are random and PPO does not learn."""
     updates: Natural
-    """The encoder's updates in an iteration. They fall quadratically to 0."""
+    """The encoder's updates in an iteration."""
+    anneal_updates: bool = True
+    """Whether they fall quadratically to 0."""
+    prioritised: bool = False
+    """Whether an anchor is drawn the more often, the more reward follows it."""
     initial_updates: Natural
     """The updates that the arm `initialised` makes instead, all at `policy_from`."""
     replay_size: Count
@@ -115,7 +133,11 @@ def update_counts(contrast: Contrast, ppo: PPO) -> list[int]:
     for start in range(0, ppo.steps, ppo.iteration_steps):
         step = start + ppo.iteration_steps
         left = max(0.0, (ppo.steps - step) / (ppo.steps - contrast.contrast_from))
-        annealed = round(contrast.updates * left**2) if step >= contrast.contrast_from else 0
+        annealed = (
+            round(contrast.updates * (left**2 if contrast.anneal_updates else 1))
+            if step >= contrast.contrast_from
+            else 0
+        )
         counts.append(annealed + contrast.initial_updates * (start < contrast.policy_from <= step))
     return counts
 
@@ -157,9 +179,9 @@ class OnlinePPO(Scenario[PPO, PPOSpec]):
         return replace(policy, state=policy.state + atc + replay)
 
     def head(self, spec: PPOSpec, shape: tuple[int, int, int], actions: Any) -> "Head":
-        from atari_pb.scenarios.ppo.agent import ActorCritic
+        from atari_pb.scenarios.ppo.agent import actor_critic
 
-        return ActorCritic(shape, spec.model, actions)
+        return actor_critic(shape, spec, actions)
 
     def trainer(
         self, spec: PPOSpec, backbone: "nn.Module", slices: Sequence["Slice"], workspace: "Workspace"

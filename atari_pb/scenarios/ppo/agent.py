@@ -1,24 +1,27 @@
 """PPO with a clipped ratio and generalised advantage estimation."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from atari_pb.data.augmentation import to_device
+from atari_pb.data.augmentation import as_images, to_device
 from atari_pb.models.backbones import feature_shape, kaiming
 from atari_pb.models.distributional import of_actions
 from atari_pb.models.necks import build_neck
 from atari_pb.models.precision import full_precision
 from atari_pb.models.torch_seed import seed_torch
-from atari_pb.scenarios.networks import Head, allowed_actions
+from atari_pb.scenarios.networks import Head, allowed_actions, sample
 from atari_pb.scenarios.ppo import PPOSpec
+from atari_pb.scenarios.ppo.recurrent import Memory, RecurrentActorCritic
 from atari_pb.seeding import stream
 from atari_pb.specs.protocol import Model
 from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
+from atari_pb.training.memory_format import takes_channels_last
 from atari_pb.training.metrics import Averages
 from atari_pb.training.optimiser import Optimiser
 from atari_pb.training.resume import flatten
@@ -34,13 +37,15 @@ def advantages(rewards: np.ndarray, values: np.ndarray, over: np.ndarray, gamma:
 
 @dataclass
 class Rollout:
-    """One row per step. `inputs` are a frozen backbone's features, and otherwise stacks. Choices count from 0."""
+    """One row per step, by time and then by environment. Choices count from 0."""
 
     inputs: Tensor
+    """A frozen backbone's features, and otherwise stacks."""
     choices: Tensor
     log_probs: Tensor
     advantages: Tensor
     returns: Tensor
+    memory: Memory | None = None
 
 
 class ActorCritic(nn.Sequential, Head):
@@ -60,8 +65,8 @@ class ActorCritic(nn.Sequential, Head):
         return sample(self(features)[0].cpu().numpy(), rng) + self.allowed.start
 
 
-def sample(log_probs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return (log_probs + rng.gumbel(size=log_probs.shape)).argmax(1)
+def actor_critic(shape: tuple[int, int, int], spec: PPOSpec, actions: Discrete) -> Head:
+    return RecurrentActorCritic(shape, spec, actions) if spec.training.lstm else ActorCritic(shape, spec.model, actions)
 
 
 class PPOAgent:
@@ -78,38 +83,49 @@ class PPOAgent:
         hardware.choose_memory_format(backbone, self.task.observations, rows, spec.trains_backbone)
         seed_torch("ppo", seed)
         self.backbone = hardware.to_device(backbone).eval()
-        self.head = hardware.to_device(ActorCritic(shape, spec.model, actions))
+        self.head = hardware.to_device(actor_critic(shape, spec, actions))
+        self.memory = None
+        """Of the training environments, for their next step."""
+        if spec.training.lstm:
+            self.memory = Memory.blank(spec.training.environments, spec.model.latent, hardware.device)
+        self._channels_last = takes_channels_last(backbone)
         hardware.compile(self.backbone)
         self._trained = nn.ModuleList([self.head] if spec.frozen else [self.head, self.backbone])
         self._optimiser = Optimiser([{"params": self._trained.parameters()}], spec.training, hardware)
         self.metrics = Averages()
 
+    def _encode(self, stacks: Tensor) -> Tensor:
+        with self.hardware.autocast():
+            return self.backbone(as_images(stacks, self._channels_last))
+
     @torch.no_grad()
     def inputs(self, stacks: np.ndarray) -> Tensor:
         images = to_device(stacks.copy(), self.hardware.device)
-        with self.hardware.autocast():
-            return self.backbone(images / 255) if self._frozen else images
+        return self._encode(images) if self._frozen else images
 
-    def evaluate_actions(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Each choice's log-probability, and the value."""
-        with self.hardware.autocast():
-            return self.head(inputs if self._frozen else self.backbone(inputs / 255))
+    def evaluate_actions(self, inputs: Tensor, memory: Memory | None = None) -> tuple[Tensor, ...]:
+        """Each choice's log-probability, the value, and with an LSTM its last state."""
+        features = inputs if self._frozen else self._encode(inputs)
+        return self.head(features, memory) if memory else self.head(features)
 
     @torch.no_grad()
     def act(self, stacks: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, np.ndarray, np.ndarray, np.ndarray]:
         """The inputs, a choice drawn for each, its log-probability, and the value."""
         inputs = self.inputs(stacks)
-        log_probs, values = (each.cpu().numpy() for each in self.evaluate_actions(inputs))
+        outputs = self.evaluate_actions(inputs, self.memory)
+        self.memory = self.memory and replace(self.memory, state=outputs[2])
+        log_probs, values = (each.cpu().numpy() for each in outputs[:2])
         choices = sample(log_probs, rng)
         return inputs, choices, log_probs[np.arange(len(log_probs)), choices], values
 
     @torch.no_grad()
-    def values(self, stacks: np.ndarray) -> np.ndarray:
-        return self.evaluate_actions(self.inputs(stacks))[1].cpu().numpy()
+    def values(self, stacks: np.ndarray, environments: np.ndarray) -> np.ndarray:
+        memory = self.memory and self.memory.of(environments)
+        return self.evaluate_actions(self.inputs(stacks), memory)[1].cpu().numpy()
 
-    def losses(self, rollout: Rollout, rows: Tensor) -> dict[str, Tensor]:
+    def losses(self, rollout: Rollout, rows: Tensor, memory: Memory | None = None) -> dict[str, Tensor]:
         settings = self.settings
-        log_probs, values = self.evaluate_actions(rollout.inputs.index_select(0, rows))
+        log_probs, values, *_ = self.evaluate_actions(rollout.inputs.index_select(0, rows), memory)
         ratio = (of_actions(log_probs, rollout.choices[rows]) - rollout.log_probs[rows]).exp()
         advantage = rollout.advantages[rows]
         surrogate = torch.minimum(
@@ -119,18 +135,28 @@ class PPOAgent:
         loss = -surrogate + settings.value_weight * error - settings.entropy_weight * entropy
         return {"loss": loss, "value_error": error, "entropy": entropy}
 
+    def passes(self, rollout: Rollout, drawn: np.ndarray) -> Iterator[tuple[Tensor, Memory | None]]:
+        """A minibatch's rows in micro-batches. `drawn` are rows or, with an LSTM, environments."""
+        times = np.arange(self.settings.rollout if rollout.memory else 1)[:, None]
+        stacks = None if self._frozen else self.hardware.compute.micro_batch
+        size = max(1, stacks // len(times)) if stacks else len(drawn)
+        for part in np.split(drawn, range(size, len(drawn), size)):
+            rows = (times * self.settings.environments + part).ravel()
+            yield to_device(rows, self.hardware.device), rollout.memory and rollout.memory.of(part)
+
     def update(self, rollout: Rollout, step: int) -> None:
-        """All epochs on the rollout that began at `step`. The rate falls in a line to 0 at the last step."""
+        """All epochs on the rollout that began at `step`."""
         settings, rng = self.settings, stream("minibatches", self.seed, step)
+        count = settings.environments if rollout.memory else len(rollout.choices)
         for _ in range(settings.epochs):
-            order = to_device(rng.permutation(len(rollout.choices)), self.hardware.device)
-            for minibatch in order.tensor_split(settings.minibatches):
-                at_once = None if self._frozen else self.hardware.compute.micro_batch
-                for rows in minibatch.split(at_once or len(minibatch)):
-                    metrics = self.losses(rollout, rows)
-                    self._optimiser.backward(metrics["loss"].sum() / len(minibatch))
+            for drawn in np.array_split(rng.permutation(count), settings.minibatches):
+                for rows, memory in self.passes(rollout, drawn):
+                    metrics = self.losses(rollout, rows, memory)
+                    self._optimiser.backward(metrics["loss"].sum() / (len(drawn) * len(rollout.choices) // count))
                     self.metrics.add(metrics, weight=len(rows))
-                self._optimiser.step(settings.lr * (1 - step / settings.steps))
+                self._optimiser.step(settings.lr * (1 - settings.anneal_lr * step / settings.steps))
 
     def state(self) -> dict[str, Tensor]:
-        return flatten(trained=self._trained.state_dict(), optimiser=self._optimiser.state_dict())
+        """The live tensors: copy into them to restore the state."""
+        memory = {name: torch.as_tensor(each) for name, each in vars(self.memory).items()} if self.memory else {}
+        return flatten(trained=self._trained.state_dict(), optimiser=self._optimiser.state_dict(), memory=memory)

@@ -4,36 +4,58 @@ import numpy as np
 
 from atari_pb.data.windows import Windows
 from atari_pb.errors import UserError
+from atari_pb.scenarios.ppo import PRIORITY_STEPS
 from atari_pb.specs.task import Observations
+
+_PRIORITY_DISCOUNT = 0.99
 
 
 class ObservationReplay:
-    """A ring over time that stores each frame once. No window spans two episodes."""
+    """A ring over time that stores each frame once. No window spans two episodes.
 
-    def __init__(self, capacity: int, environments: int, observations: Observations) -> None:
+    If it is `prioritised`, an anchor's weight is 1 + sum_{i < 100} 0.99^i |r_{t+i}|, over its own episode.
+    """
+
+    def __init__(self, capacity: int, environments: int, observations: Observations, prioritised: bool = False) -> None:
         self._times, self._observations = capacity // environments, observations
         self._frames = np.zeros((self._times, environments, *observations.frame_shape), np.uint8)
         self._ages = np.zeros((self._times, environments), np.int32)
+        self.priorities = np.ones((self._times, environments), np.float32) if prioritised else None
         self._added = 0
 
     def add(self, stacks: np.ndarray, ages: np.ndarray) -> None:
         """`ages` are the steps since each stack was cleared."""
         slot = self._added % self._times
         self._frames[slot], self._ages[slot] = self._observations.newest_frames(stacks), ages
+        if self.priorities is not None:
+            self.priorities[slot] = 1
         self._added += 1
+
+    def reward(self, rewards: np.ndarray) -> None:
+        """What the actions at the latest observations earned."""
+        if self.priorities is not None:
+            back = np.arange(min(PRIORITY_STEPS, self._added, self._times))
+            slots = (self._added - 1 - back) % self._times
+            same_episode = back[:, None] <= self._ages[slots[0]]
+            self.priorities[slots] += _PRIORITY_DISCOUNT ** back[:, None] * np.abs(rewards) * same_episode
 
     def sample(self, size: int, ahead: int, rng: np.random.Generator) -> Windows:
         """Windows with the stacks from t to t + `ahead`."""
         stack = self._observations.stack
         oldest = max(0, self._added - self._times + stack - 1)
-        ends = np.arange(oldest + ahead, self._added)
+        unfinished = 0 if self.priorities is None else max(0, PRIORITY_STEPS - ahead)  # their weights still grow
+        ends = np.arange(oldest + ahead, self._added - unfinished)
         places, environments = np.nonzero(self._ages[ends % self._times] >= ahead)
-        if not len(places):
+        if len(places) < (1 if self.priorities is None else size):
             raise UserError(
-                f"The replay holds no {ahead + 1} steps of one episode. "
-                "Raise atc_study.online's contrast_from or replay_size, or shorten its sequence."
+                f"The replay holds too few runs of {ahead + 1} steps of one episode. "
+                "Raise the study's online contrast_from or replay_size, or shorten its sequence."
             )
-        drawn = rng.integers(len(places), size=size)
+        if self.priorities is None:
+            drawn = rng.integers(len(places), size=size)
+        else:
+            weights = self.priorities[(ends[places] - ahead) % self._times, environments].astype(float)
+            drawn = rng.choice(len(places), size, replace=False, p=weights / weights.sum())
         ends, environments = ends[places[drawn], None], environments[drawn, None]
         back = np.arange(ahead + stack - 1, -1, -1)
         ages = self._ages[ends % self._times, environments]
@@ -47,8 +69,11 @@ class ObservationReplay:
 
     def state(self) -> dict[str, np.ndarray]:
         filled = min(self._added, self._times)
-        return {"frames": self._frames[:filled], "ages": self._ages[:filled], "added": np.array([self._added])}
+        state = {"frames": self._frames[:filled], "ages": self._ages[:filled], "added": np.array([self._added])}
+        return state | ({} if self.priorities is None else {"priorities": self.priorities[:filled]})
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         filled = len(state["ages"])
         self._frames[:filled], self._ages[:filled], self._added = state["frames"], state["ages"], int(state["added"][0])
+        if self.priorities is not None:
+            self.priorities[:filled] = state["priorities"]

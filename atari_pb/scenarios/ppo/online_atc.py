@@ -35,7 +35,7 @@ class OnlineATC(Updater):
         super().__init__(ResidualATC(parts, **options), adam, spec.augmentation, hardware)
         backbone.eval()
         capacity = min(self.settings.replay_size, ppo.steps + ppo.iteration_steps)
-        self.observations = ObservationReplay(capacity, ppo.environments, parts.observations)
+        self.observations = ObservationReplay(capacity, ppo.environments, parts.observations, self.settings.prioritised)
         self._before = [0, *accumulate(update_counts(self.settings, ppo))]
 
     def updates_due(self, iteration: int) -> range:

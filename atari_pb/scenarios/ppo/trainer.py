@@ -16,9 +16,10 @@ from atari_pb.scenarios.networks import Head
 from atari_pb.scenarios.ppo import PPOSpec
 from atari_pb.scenarios.ppo.agent import PPOAgent, Rollout, advantages
 from atari_pb.scenarios.ppo.online_atc import OnlineATC
+from atari_pb.scenarios.ppo.recurrent import Memory
 from atari_pb.scenarios.ppo.training_envs import TrainingEnvs
 from atari_pb.seeding import derive_seed, stream
-from atari_pb.suites import make_env
+from atari_pb.suites import make_env, suite_of
 from atari_pb.suites.vector_env import VectorEnv
 from atari_pb.training.metrics import Metrics
 from atari_pb.training.resume import State, copy_into
@@ -32,7 +33,9 @@ def warm_up(agent: PPOAgent, envs: TrainingEnvs, step: int, atc: OnlineATC) -> l
     rng, scores = stream("actions", agent.seed, step), []
     for _ in range(agent.settings.rollout):
         atc.observations.add(envs.stacks, envs.ages)
-        scores += envs.step(rng.integers(agent.actions.start, agent.actions.stop, len(envs.stacks))).scores
+        outcome = envs.step(rng.integers(agent.actions.start, agent.actions.stop, len(envs.stacks)))
+        atc.observations.reward(agent.task.learnt_rewards(outcome.rewards))
+        scores += outcome.scores
     return scores
 
 
@@ -41,26 +44,34 @@ def roll_out(
 ) -> tuple[Rollout, list[float]]:
     """An episode that is cut off is owed the value of where it stood."""
     settings, rng = agent.settings, stream("actions", agent.seed, step)
-    inputs, rows, scores = [], [], []
+    inputs, rows, scores, memories = [], [], [], []
     for _ in range(settings.rollout):
         if atc is not None:
             atc.observations.add(envs.stacks, envs.ages)
+        memories += [agent.memory] if agent.memory else []
         seen, choices, log_probs, values = agent.act(envs.stacks, rng)
         outcome = envs.step(choices + agent.actions.start)
         rewards = agent.task.learnt_rewards(outcome.rewards)
+        if atc is not None:
+            atc.observations.reward(rewards)
+        rewards = settings.reward_scale * rewards
+        agent.memory = agent.memory and agent.memory.after(choices, rewards)
         if outcome.last_stacks:
-            owed = agent.values(np.stack(list(outcome.last_stacks.values())))
-            rewards[list(outcome.last_stacks)] += settings.gamma * owed
+            cut_off = np.array(list(outcome.last_stacks))
+            rewards[cut_off] += settings.gamma * agent.values(np.stack(list(outcome.last_stacks.values())), cut_off)
+        agent.memory = agent.memory and agent.memory.without(outcome.over)
         inputs.append(seen)
         rows.append((choices, log_probs, values, rewards, outcome.over))
         scores += outcome.scores
     choices, log_probs, values, rewards, over = map(np.stack, zip(*rows, strict=True))
-    with_last = np.vstack([values, agent.values(envs.stacks)])
+    with_last = np.vstack([values, agent.values(envs.stacks, np.arange(len(envs.stacks)))])
     estimates = advantages(rewards, with_last, over, settings.gamma, settings.gae_lambda)
     fields = (
         to_device(each.ravel(), agent.hardware.device) for each in (choices, log_probs, estimates, estimates + values)
     )
-    return Rollout(torch.cat(inputs), *fields), scores
+    rollout = Rollout(torch.cat(inputs), *fields)
+    rollout.memory = Memory.joined(memories) if memories else None
+    return rollout, scores
 
 
 class PPOTrainer(Trainer):
@@ -76,6 +87,7 @@ class PPOTrainer(Trainer):
         self.atc = OnlineATC(spec, backbone, seed, workspace.hardware) if spec.contrast else None
         self._scores: list[float] = []
         self._saved_envs: Header | None = None
+        self._restores = suite_of(spec.emulator.game).restores
 
     def networks(self) -> tuple[nn.Module, Head]:
         return self.agent.backbone, self.agent.head
@@ -84,6 +96,8 @@ class PPOTrainer(Trainer):
     def running(self) -> Iterator[None]:
         with VectorEnv(self._each, self._cores) as vector_env:
             self.envs = TrainingEnvs(vector_env, self.seed, self._saved_envs)
+            if not (self._saved_envs and self._restores):
+                self.envs.stagger(self.agent.settings.stagger, self.agent.actions)
             yield
 
     def step(self) -> Metrics:
@@ -111,10 +125,13 @@ class PPOTrainer(Trainer):
 
     def state(self) -> State:
         weights = self.agent.state() | ({} if self.atc is None else self.atc.state())
-        return State(weights, {"scores": self._scores, "arena": self.envs.state()})
+        envs = self.envs.state() if self._restores else self.envs.state_of_new_episodes()
+        return State(weights, {"scores": self._scores, "arena": envs})
 
     def restore(self, state: State) -> None:
         copy_into(self.agent.state(), state.tensors)
         if self.atc is not None:
             self.atc.restore(state.tensors)
         self._scores, self._saved_envs = state.values["scores"], state.values["arena"]
+        if self.agent.memory and not self._restores:
+            self.agent.memory = self.agent.memory.without(np.array(True))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from atari_pb.files import Header
-from atari_pb.seeding import derive_seed
+from atari_pb.seeding import derive_seed, stream
 from atari_pb.suites.vector_env import Outcome, VectorEnv
 
 # A seed reloads the ROM, which costs as much as 200 steps. Resuming plays again all steps since the last seed.
@@ -40,6 +40,17 @@ class TrainingEnvs:
 
     def state(self) -> Header:
         return {"seedings": self._seedings, "actions": self._actions}
+
+    def state_of_new_episodes(self) -> Header:
+        """For an engine that cannot be brought back."""
+        return {"seedings": [count + 1 for count in self._seedings], "actions": [[] for _ in self._seedings]}
+
+    def stagger(self, most: int, actions: range) -> None:
+        """Each environment takes up to `most` random steps."""
+        rng = stream("stagger", self._seed, *self._seedings)
+        lengths = rng.integers(most + 1, size=len(self.ages))
+        for time in range(lengths.max()):
+            self._advance({int(number): int(rng.choice(actions)) for number in np.flatnonzero(lengths > time)})
 
     def step(self, actions: np.ndarray) -> Step:
         return self._advance(dict(enumerate(actions.tolist())))

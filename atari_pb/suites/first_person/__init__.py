@@ -1,0 +1,50 @@
+"""First-person worlds on two engines: the ATC study's DMLab levels, and ViZDoom's stand-ins for them."""
+
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+
+from atari_pb.errors import UserError
+from atari_pb.specs.jobs import EmulatorSpec
+from atari_pb.suites.base import Env, Suite
+from atari_pb.suites.first_person.tasks import TASKS
+
+
+class FirstPerson(Suite):
+    label, tasks = "First-person worlds", TASKS
+    restores = survives_fork = False
+
+    def make_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
+        self.require_engine(spec.game)
+        if (task := TASKS[spec.game]).engine == "vizdoom":
+            from atari_pb.suites.first_person.doom import DoomEnv
+
+            return DoomEnv(task, spec.max_steps)
+        from atari_pb.suites.first_person.dmlab import LabEnv
+
+        return LabEnv(task, spec.max_steps)
+
+    def preset(self, name: str) -> str:
+        return "none"
+
+    def require_engine(self, task: str, here: bool = True) -> None:
+        if find_spec(engine := TASKS[task].engine):
+            return
+        if engine == "vizdoom":
+            raise UserError(f"{task} needs ViZDoom. Install it with: pip install -e '.[first_person]'")
+        raise UserError(
+            f"{task} needs DMLab. Build it from github.com/google-deepmind/lab, "
+            "or switch to ViZDoom's stand-ins with --configfile configs/vizdoom.yaml"
+        )
+
+    def caveat(self, emulator: EmulatorSpec) -> str:
+        stand_in = "ViZDoom is a stand-in for the study's DMLab, so these scores cannot be compared with the study's."
+        return stand_in if TASKS[emulator.game].engine == "vizdoom" else ""
+
+    def provenance(self, task: str, roms: Path | None = None) -> dict[str, str]:
+        if TASKS[task].engine == "vizdoom":
+            return {"engine": "ViZDoom, a stand-in for DMLab", "vizdoom": metadata.version("vizdoom")}
+        return {"engine": "DMLab"}
+
+
+SUITE = FirstPerson()
