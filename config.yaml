@@ -17,6 +17,8 @@ games: # names of games, or the groups id, near_ood and far_ood
   finetune: [id, near_ood, far_ood]
   exclude: [] # left out of both lists
 
+limits: {} # by scenario or variant, a part to run instead of all, such as {online_rl: {methods: [atc], seeds: [0]}}
+
 ablations: [suboptimal, expert, 1m, 100m, resnet18] # which of the variants below are run
 
 # A variant reruns some methods with other settings. It may override pretrain, method_settings, model, augmentation,
@@ -188,6 +190,7 @@ method_settings: # docs/objectives.md explains each; docs/extending.md adds your
   vae_t: {future: 3, code: 256, hidden: 512, kl_weight: 0.1}
   inverse: {future: 1, hidden: 512, entropy_weight: 0.01, shift_chance: 1.0}
   pixel_control: {code: 256, gamma: 0.9, horizon: 44} # later changes weigh under 1% together
+  cpc: {epochs: 3, batch_size: 32, warm_up: 16, gaps: 15, code: 256}
 
 # ---------------------------------------------------------------- fine-tuning and play
 
@@ -325,6 +328,8 @@ jobs:
   per_gpu: 1 # jobs at a time on one of this machine's GPUs
   downloads: 4 # at a time
   needs_gpu: true # refuse to train without a GPU
+  fork_server: false # one process imports torch for all jobs, which pays where they are short; Linux only
+  notices: true # false shows one line of progress in place of Snakemake's notice of each job
 
 cluster: # under the SLURM profile; empty means the cluster's default
   account:

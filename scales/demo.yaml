@@ -1,20 +1,28 @@
-# The whole paper in miniature, offline, on two cores. It shows that the pipeline works; its rankings are no evidence.
-seeds: [0]
+# The whole paper in miniature, offline, on two cores. Its agents learn, but it is far too small to test the paper.
+takes: about 5 minutes on two cores
 games:
-  pretrain: [Bowling, Boxing, Breakout, Freeway]
-  finetune: [Bowling, Pong, Surround]
+  pretrain: [Boxing, Breakout, Freeway]
+  finetune: [Breakout, Pong, Surround]
+limits: # there is no time for everything; each is lifted once you list methods, games or seeds yourself
+  online_rl: {methods: [random, atc, bc], seeds: [0]}
+  suboptimal: {seeds: [0]}
+  expert: {seeds: [0]}
+  1m: {seeds: [0]}
+  100m: {seeds: [0]}
+  resnet18: {seeds: [0]}
 
 variants:
-  suboptimal: {methods: [atc, bc], overrides: {pretrain: {checkpoints: [1], rows: 1500}}}
-  expert: {methods: [atc, bc], overrides: {pretrain: {checkpoints: [10], rows: 1500}}}
-  1m: {methods: [atc, bc], overrides: {pretrain: {rows: 100}}}
-  100m: {methods: [atc, bc], overrides: {pretrain: {rows: 1500, epochs: 0.5}}}
-  resnet18: {methods: [random, atc, bc], overrides: {model: {backbone: tiny_cnn}}}
-mode_change: {games: [Breakout], methods: [random, atc, bc]}
+  suboptimal: {methods: [bc], overrides: {pretrain: {checkpoints: [1], rows: 1400}}}
+  expert: {methods: [bc], overrides: {pretrain: {checkpoints: [10], rows: 1400}}}
+  1m: {methods: [bc], overrides: {pretrain: {rows: 70}}}
+  100m: {methods: [bc], overrides: {pretrain: {rows: 1400, epochs: 0.75}}}
+  resnet18: {methods: [bc], overrides: {model: {backbone: tiny_cnn}}}
+mode_change: {games: [Breakout], methods: [random, bc]}
 
-emulator: {preset: dopamine, max_steps: 600}
+emulator: {preset: dopamine, max_steps: 300}
 data:
   origin: {id: teacher, near_ood: teacher, far_ood: teacher, mode_change: teacher}
+teacher: {epsilon: [1.0, 0.25]} # its slips show a clone how to recover, and how to serve after a miss
 expert:
   rows: 2000
   model: {backbone: tiny_cnn}
@@ -24,14 +32,15 @@ record: {runs: 3, steps_per_checkpoint: 1000, rows: 4000}
 model: {backbone: small_cnn, hidden: 128, latent: 64, head_std: 0.1}
 pretrain:
   runs: [1]
-  checkpoints: [1, 5, 10]
-  rows: 500
+  checkpoints: [5, 10]
+  rows: 700
   held_out: {rows: 100}
   checks: 1
   epochs: 1.5
   batch_size: 64
   lr: 1.0e-3
 method_settings:
+  e2e_cnn: {model: {backbone: motion_cnn}} # the same input as the others
   curl: {lr: 1.0e-4, stop_epoch: 1}
   mae: {encoder_layers: 1, decoder_layers: 1}
   siammae: {epochs: 1, encoder_layers: 1, decoder_layers: 1}
@@ -47,25 +56,30 @@ method_settings:
 
 offline_bc:
   runs: [1]
-  rows: 2500
-  epochs: 8
+  rows: 4000
+  epochs: 4
   batch_size: 64
-  lr: 3.0e-3
+  lr: 1.0e-2
   cached_views: 1
+  shared_views: true
   augmentation: {shift: 0} # so few updates do not learn to see through shifts
 online_rl:
-  steps: 650
-  learning_starts: 200
+  steps: 4000
+  learning_starts: 500
   updates_per_step: 0.25
-  batch_size: 16
-  lr: 1.0e-3
-  epsilon_steps: 400
+  lr: 2.0e-3
+  n_step: 20
+  keep_rate: 0.9
+  atoms: 21
+  support: [-3, 3]
+  epsilon_steps: 2000
   cached_views: 1
+  augmentation: {shift: 0}
 online_ppo: {steps: 10240, environments: 8, rollout: 32, epochs: 2, lr: 1.0e-3}
-play: {episodes: 2}
-report: {bootstrap_reps: 2000, held_action_episodes: 2, probe_rows: 800}
+play: {episodes: 2, epsilon: 0.02}
+report: {bootstrap_reps: 2000, held_action_episodes: 1, probe_rows: 800}
 compute: {keep_policies: true}
-jobs: {threads: 1, needs_gpu: false}
+jobs: {threads: 1, needs_gpu: false, per_gpu: 8, fork_server: true, notices: false}
 
 atc_study:
   games: [Boxing, Breakout, Pong]

@@ -1,8 +1,12 @@
 """The order of training samples, as a pure function of the seed and the step."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from atari_pb.seeding import stream
+
+_BLOCK = 8192
 
 
 def shuffled(positions: np.ndarray, size: int, seed: int, epoch: int) -> np.ndarray:
@@ -27,7 +31,17 @@ def shuffled(positions: np.ndarray, size: int, seed: int, epoch: int) -> np.ndar
     return values.astype(np.int64)
 
 
+@lru_cache(16)
+def _block(number: int, size: int, seed: int, epoch: int) -> np.ndarray:
+    """Shuffling a few positions takes nearly as long as shuffling thousands."""
+    return shuffled(np.arange(number * _BLOCK, min(size, (number + 1) * _BLOCK)), size, seed, epoch)
+
+
 def batch_numbers(step: int, batch_size: int, size: int, seed: int) -> np.ndarray:
     """The samples of one step. Epochs follow each other without a gap, so every batch is full."""
-    epochs, positions = np.divmod(np.arange(step * batch_size, (step + 1) * batch_size), size)
-    return np.concatenate([shuffled(positions[epochs == epoch], size, seed, epoch) for epoch in np.unique(epochs)])
+    parts, first, stop = [], step * batch_size, (step + 1) * batch_size
+    while first < stop:
+        epoch, position = divmod(first, size)
+        parts.append(_block(position // _BLOCK, size, seed, epoch)[position % _BLOCK :][: stop - first])
+        first += len(parts[-1])
+    return np.concatenate(parts)
