@@ -39,7 +39,12 @@ rule probes:
         table=str(planner.results / "tables" / "probes.csv"),
 
 
-rule atc:
-    """The ATC study: an encoder learnt online, apart from the policy, and its offline rivals."""
-    input:
-        figures_and_tables=or_exit(lambda wildcards: reporting.files("atc")),
+# One target for each other study, under its name: atc, atc_control and atc_first_person.
+for study in [name for name in STUDIES if name != BENCHMARK]:
+
+    rule:
+        """One of the ATC paper's studies: an encoder learnt online, apart from the policy, and its offline rivals."""
+        name:
+            study
+        input:
+            figures_and_tables=or_exit(lambda wildcards, study=study: reporting.files(study)),

@@ -9,7 +9,7 @@ scale:
 
 methods: [random, e2e_resnet, e2e_cnn, curl, mae, atc, siammae, r3m, bc, spr, idm, spr_idm, dt, cql_m, cql_d]
 baselines: [random, atc] # run too whenever an objective or an encoder of your own is listed
-scenarios: [offline_bc, online_rl] # and online_ppo, if you like
+scenarios: [offline_bc, online_rl] # there are also online_ppo, and online_sac for continuous actions
 seeds: [0, 1, 2] # of fine-tuning
 
 games: # names of games, or the groups id, near_ood and far_ood
@@ -99,7 +99,7 @@ record: # the expert's agent, as a stand-in for DQN Replay
 # ---------------------------------------------------------------- model and pre-training
 
 model:
-  backbone: resnet50 # or resnet18, resnet18_half, nature_cnn, atc_cnn, atc_cnn_wide, small_cnn, tiny_cnn
+  backbone: resnet50 # or resnet18, resnet18_half, nature_cnn, small_cnn and more (docs/backbones.md)
   # Your own is FILE.py:FUNCTION, timm:NAME or an encoder file (docs/backbones.md).
   arguments: {} # for that function, or for timm
   neck: spatial # or flat
@@ -242,7 +242,8 @@ online_ppo: # Table 2 of the ATC study
   rollout: 128
   epochs: 4
   minibatches: 4
-  lr: 2.5e-4 # falls in a line to 0
+  lr: 2.5e-4
+  anneal_lr: true # it falls in a line to 0
   betas: [0.9, 0.999]
   eps: 1.0e-8
   clip: 10000 # on the gradient's norm
@@ -251,6 +252,33 @@ online_ppo: # Table 2 of the ATC study
   gae_lambda: 0.95
   value_weight: 1.0
   entropy_weight: 0.01
+  lstm: false
+  reward_scale: 1
+  stagger: 0 # each environment first takes up to this many random steps
+
+online_sac: # Table 1 of the ATC study; for continuous actions
+  steps: 260000
+  learning_starts: 10000
+  warm_up_noise: 0.75
+  replay_size: 100000
+  batch_size: 256
+  lr: 1.0e-3
+  betas: [0.9, 0.999]
+  eps: 1.0e-8
+  clip:
+  gamma: 0.99
+  latent: 50
+  hidden: 1024
+  temperature: 0.1
+  temperature_lr: 1.0e-4
+  temperature_betas: [0.5, 0.999]
+  actor_every: 2 # updates; the temperature and the targets too
+  keep_rate: 0.99
+  encoder_keep_rate: 0.95
+  stored_latents: false # on a frozen encoder, replay its feature maps, shifted by up to latent_shift cells
+  latent_shift: 1
+  evaluate_every: 1000
+  evaluation_episodes: 10 # for the curve; with 0 it shows the training episodes
 
 play:
   episodes: 100
@@ -272,10 +300,13 @@ atc_study:
   wide_backbone: atc_cnn_wide
   atc_updates: 50000 # of atc_residual's pre-training
   rival_updates: 100000 # of any other objective's
+  shift_chances: [0, 0.1, 1] # with which atc_residual is also pre-trained
   online: # Algorithm 1, with Tables 4 and 6
     contrast_from: 50000 # steps before the encoder's first update
     policy_from: 100000 # steps of random actions before PPO's
-    updates: 6 # an iteration, falling quadratically to 0
+    updates: 6 # an iteration
+    anneal_updates: true # they fall quadratically to 0
+    prioritised: false
     initial_updates: 10000 # instead, in the arm `initialised`: once, at policy_from
     replay_size: 100000
     batch_size: 32 # sequences
@@ -299,6 +330,84 @@ atc_study:
       vae_t: {batch_size: 128}
       inverse: {batch_size: 256}
       pixel_control: {batch_size: 512}
+
+# ---------------------------------------------------------------- `snakemake atc_control` (docs/atc-control.md)
+
+atc_control:
+  tasks: [ball_in_cup_catch, cartpole_swingup, cartpole_swingup_sparse, cheetah_run, hopper_hop, walker_walk]
+  arms: [rad_sac, detached, random] # trained online in those tasks
+  frozen_tasks: [ball_in_cup_catch, cartpole_swingup, cheetah_run, walker_walk]
+  objectives: [atc_residual, augmented_contrast, vae_t] # pre-trained on one of those, and frozen
+  multi_task: atc_residual # also pre-trained on all four; empty for none
+  held_out_tasks: [cartpole_swingup_sparse, finger_spin, hopper_hop, pendulum_swingup] # that encoder is tried here too
+  shift_tasks: [walker_walk] # the first objective's encoder, with each kind of shift
+  updates: 50000 # of pre-training
+  online: {updates: 1, code: 128, hidden: 512, keep_rate: 0.99, lr: 1.0e-3, clip: 10} # Tables 4 and 5
+  overrides: # where this study's settings differ from those above
+    emulator: {preset: faithful, max_steps: 1000}
+    model: {backbone: control_cnn}
+    augmentation: {shift: 4, intensity: 0}
+    play: {episodes: 10, epsilon: 0}
+    pretrain: {rows: 50000, held_out: null, lr: 1.0e-3, weight_decay: 0, clip: 10, warmup: 0.02, lr_floor: 0}
+    method_settings:
+      atc_residual: {batch_size: 256, sequence: 1, future: 1, code: 128, hidden: 512, shift_chance: 1}
+      augmented_contrast: {like: atc_residual, label: Augmented Contrast, data_type: image, future: 0, hidden: null}
+      vae_t: {batch_size: 128, future: 1, code: 128, hidden: 512, deep_decoder: true}
+  exceptions: # later ones win; a scale replaces the whole list
+    - {tasks: [cheetah_run], overrides: {online_sac: {lr: 2.0e-4, batch_size: 512}, atc_control: {online: {updates: 2}}}}
+    - {tasks: [pendulum_swingup], overrides: {online_sac: {batch_size: 512, steps: 410000}}}
+    - {tasks: [cartpole_swingup], overrides: {online_sac: {steps: 47500}}}
+    - {tasks: [ball_in_cup_catch], overrides: {online_sac: {steps: 85000}}}
+    - {tasks: [finger_spin], overrides: {online_sac: {steps: 210000}}}
+    - {tasks: [cartpole_swingup_sparse], only: online, overrides: {online_sac: {steps: 135000}}}
+    - {tasks: [cartpole_swingup_sparse, walker_walk], only: frozen, overrides: {online_sac: {steps: 210000}}}
+    - {tasks: [cheetah_run], only: frozen, overrides: {online_sac: {steps: 160000}}}
+    - {tasks: [hopper_hop], only: frozen, overrides: {online_sac: {steps: 410000}}}
+    - {only: frozen, overrides: {model: {backbone: control_cnn_kaiming}}}
+    - {only: data, overrides: {online_sac: {learning_starts: 5000}}}
+
+# ---------------------------------------------------------------- `snakemake atc_first_person` (docs/atc-first-person.md)
+
+atc_first_person:
+  tasks: [explore_goal_locations_small, lasertag_three_opponents_small] # DMLab's; configs/vizdoom.yaml has stand-ins
+  arms: [ppo, auxiliary, detached, prioritised, doubled]
+  frozen_tasks: [explore_goal_locations_small, lasertag_three_opponents_small]
+  objectives: [atc_residual, cpc, pixel_control]
+  shift_chances: [0, 0.1, 1]
+  updates: 50000
+  online: # Tables 4 and 7
+    contrast_from: 50000
+    policy_from: 100000
+    updates: 2
+    anneal_updates: false
+    initial_updates: 0
+    replay_size: 100000
+    batch_size: 512
+    sequence: 1
+    future: 3
+    code: 256
+    hidden: 512
+    shift_chance: 1
+    keep_rate: 0.99
+    lr: 1.0e-3
+    clip: 10
+  overrides:
+    emulator: {max_steps: 3600}
+    model: {backbone: dmlab_cnn, neck: flat, latent: 256}
+    augmentation: {shift: 4, intensity: 0}
+    play: {episodes: 16, epsilon: 0}
+    online_ppo: # where Table 3 differs from Table 2
+      {lstm: true, epochs: 1, minibatches: 2, anneal_lr: false, clip: 100, gae_lambda: 0.97, value_weight: 0.5, stagger: 3000}
+    pretrain: {rows: 125000, held_out: null, lr: 1.0e-3, weight_decay: 0, clip: 10, warmup: 0.02, lr_floor: 0}
+    method_settings:
+      atc_residual: {batch_size: 512, sequence: 1, future: 3, code: 256, hidden: 512, shift_chance: 0.1}
+      cpc: {clip: 1000}
+      pixel_control: {batch_size: 512, border: 0, deep_decoder: true}
+  exceptions:
+    - tasks: [lasertag_three_opponents_small, vizdoom_defend_the_center]
+      overrides: {online_ppo: {entropy_weight: 3.0e-4}, pretrain: {lr: 3.0e-4}, atc_first_person: {updates: 150000}}
+    - {tasks: [vizdoom_basic], overrides: {online_ppo: {reward_scale: 0.01}}}
+    - {only: data, overrides: {online_ppo: {steps: 5000000}}} # "partially trained"
 
 # ---------------------------------------------------------------- where and how (no part of any file's name)
 

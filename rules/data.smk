@@ -4,7 +4,7 @@
 rule probe_sources:
     """Choose a source for each game, before any costly job starts."""
     output:
-        str(planner.data / "downloads" / "sources-{target,all|atc}-{digest}.json"),
+        str(planner.data / "downloads" / "sources-{target}-{digest}.json"),
     log:
         str(planner.results / "logs" / "probe_sources-{target}-{digest}.log"),
     localrule: True
@@ -110,6 +110,32 @@ rule train_agent:
         **placement.resources(mem_mb=16000, minutes=1440, gpus=TRAIN_AGENT.gpus, job=TRAIN_AGENT.job),
     params:
         command=TRAIN_AGENT.command,
+    shell:
+        RUN_AND_LOG
+
+
+RECORD_AGENT = planner.rule(planner.data / "slices", ".slice")
+
+
+rule record_agent:
+    """Train an agent in a study's own scenario, and record a slice with it."""
+    input:
+        encoder=or_exit(RECORD_AGENT.input("encoder")),
+        checks=or_exit(RECORD_AGENT.checks),
+    output:
+        RECORD_AGENT.output,
+    log:
+        RECORD_AGENT.log,
+    wildcard_constraints:
+        name=r"[^/]*/recorded-[^/]*",
+    retries: placement.retries("record_agent")
+    conda:
+        ENVIRONMENT
+    threads: planner.settings.jobs.threads
+    resources:
+        **placement.resources(mem_mb=8000, minutes=1440, gpus=RECORD_AGENT.gpus, job=RECORD_AGENT.job),
+    params:
+        command=RECORD_AGENT.command,
     shell:
         RUN_AND_LOG
 

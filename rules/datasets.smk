@@ -98,5 +98,5 @@ rule check_datasets:
     input:
         slices=or_exit(lambda wildcards: planner.paths(planner.dataset_samples(wildcards.target))),
     output:
-        touch(str(planner.results / "logs" / "datasets_read-{target,all|atc}-{digest}")),
+        touch(str(planner.results / "logs" / "datasets_read-{target}-{digest}")),
     localrule: True

@@ -1,7 +1,7 @@
 # From an encoder to a run, and the scores that runs are measured against.
 
 
-# One rule for each scenario, under its name: offline_bc, online_rl and online_ppo.
+# One rule for each scenario, under its name: offline_bc, online_rl, online_ppo and online_sac.
 for scenario in SCENARIOS.values():
     RUN = planner.rule(planner.results / "runs" / scenario.name, ".json")
 

@@ -6,7 +6,7 @@ rule require_gpu:
     input:
         sources=lambda wildcards: planner.source_gate(wildcards.target),
     output:
-        str(planner.results / "logs" / "gpu_found-{target,all|atc}"),
+        str(planner.results / "logs" / "gpu_found-{target}"),
     log:
         str(planner.results / "logs" / "require_gpu-{target}.log"),
     conda:

@@ -2,7 +2,6 @@
 
 from atari_pb.study.outputs import PAGE, RANKING, SCORES
 from atari_pb.study.report_jobs import rule_name
-from atari_pb.study.study import BENCHMARK, STUDIES
 
 LOGS = planner.results / "logs"
 # Snakemake refuses an output that is older than an input.
@@ -38,7 +37,7 @@ rule activate_settings:
         TOUCH_AND_RUN
 
 
-# Each study has these three rules: scores, figure and table; atc_scores, atc_figure and atc_table.
+# Each study has these three rules: scores, figure and table; atc_scores, atc_figure and atc_table; and so on.
 for study in STUDIES:
     FOLDER = reporting.folder(study)
     STUDY_LOGS = LOGS / FOLDER.relative_to(planner.results)

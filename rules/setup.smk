@@ -19,6 +19,7 @@ from atari_pb.study.opening import ProgressLine, opening
 from atari_pb.study.planner import Planner, refuse_dropped_flags
 from atari_pb.study.report_jobs import ReportJobs
 from atari_pb.study.settings import Settings
+from atari_pb.study.study import BENCHMARK, STUDIES
 
 
 include: "unofficial.smk"
@@ -84,6 +85,12 @@ if workflow.is_main_process:
         os.environ.update(ATARI_PB_SETTINGS=planner.settings.model_dump_json())
         placement.fit_to(planner.study.jobs.values(), ARGUMENTS.retries, submitted_together(ARGUMENTS))
     limit_resources(placement.limits(), placement.cluster)
+
+
+
+wildcard_constraints:
+    target="|".join(STUDIES),
+
 
 ENVIRONMENT = "../envs/atari-pb.yaml"
 RUN_AND_LOG = "{params.command} >{log:q} 2>&1 && echo %s >>{log:q}" % DONE

@@ -1,7 +1,7 @@
 # The whole paper in miniature, offline, on two cores. Its agents learn, but it is far too small to test the paper.
 takes: about 5 minutes on two cores
 games:
-  pretrain: [Boxing, Breakout, Freeway]
+  pretrain: [Breakout, Freeway]
   finetune: [Breakout, Pong, Surround]
 limits: # there is no time for everything; each is lifted once you list methods, games or seeds yourself
   online_rl: {methods: [random, atc, bc], seeds: [0]}
@@ -17,7 +17,7 @@ variants:
   1m: {methods: [bc], overrides: {pretrain: {rows: 70}}}
   100m: {methods: [bc], overrides: {pretrain: {rows: 1400, epochs: 0.75}}}
   resnet18: {methods: [bc], overrides: {model: {backbone: tiny_cnn}}}
-mode_change: {games: [Breakout], methods: [random, bc]}
+mode_change: {games: [Breakout], methods: [random]}
 
 emulator: {preset: dopamine, max_steps: 300}
 data:
@@ -40,7 +40,7 @@ pretrain:
   batch_size: 64
   lr: 1.0e-3
 method_settings:
-  e2e_cnn: {model: {backbone: motion_cnn}} # the same input as the others
+  e2e_cnn: {model: {backbone: tiny_cnn}} # the same input as the others
   curl: {lr: 1.0e-4, stop_epoch: 1}
   mae: {encoder_layers: 1, decoder_layers: 1}
   siammae: {epochs: 1, encoder_layers: 1, decoder_layers: 1}

@@ -8,12 +8,15 @@ import pytest
 
 from atari_pb import UserError
 from atari_pb.specs import jobs as specs
-from atari_pb.study.atc_study import atc_departures, atc_protocol_of
+from atari_pb.study.atc_study import atc_protocol_of
 from atari_pb.study.departures import PAPER_PROTOCOL, departures, protocol_of
 from atari_pb.study.jobs import unfinished
 from atari_pb.study.layers import load_settings, read_yaml
 from atari_pb.study.planner import refuse_dropped_flags
 from atari_pb.study.reports import Reports
+from atari_pb.study.settings import STUDY_SECTIONS
+from atari_pb.study.study import STUDIES
+from atari_pb.study.suite_study import protocol_of as suite_protocol_of
 from atari_pb.suites.atari.games import GAMES
 from tests.support.studies import ONE_RUN, ROOT, study
 
@@ -112,8 +115,10 @@ def test_the_stored_protocol_is_the_shipped_config():
         update={"methods": tuple(read_yaml(ROOT / "config.yaml")["methods"])}
     )
     shipped = {"methods": list(settings.methods), **protocol_of(settings), **atc_protocol_of(settings)}
+    for name in STUDY_SECTIONS:
+        shipped[name] = suite_protocol_of(STUDIES[name](settings).settings, name)
     assert json.loads(PAPER_PROTOCOL.read_text()) == shipped
-    assert (departures(settings), atc_departures(settings)) == ({}, [])
+    assert not departures(settings) and not any(plan(settings).departures for plan in STUDIES.values())
 
 
 def test_departures_are_what_differs_from_the_paper():

@@ -1,5 +1,6 @@
 """What departs from the paper, as a sentence for a caption. `tables/departures.csv` has every setting."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any
@@ -12,6 +13,13 @@ _WORDS: dict[str, Callable[[Any, Any], str]] = {
     "model.backbone": lambda ours, papers: f"the backbone is {PurePath(ours).name}, not {papers}",
     "games.finetune": lambda ours, papers: f"it fine-tunes on {_games(ours, papers)}",
     "games.pretrain": lambda ours, papers: f"it pre-trains on {_games(ours, papers)}",
+    **dict.fromkeys(("games", "tasks"), lambda ours, papers: f"it is played in {_games(ours, papers)}"),
+    "online_ppo.steps": lambda ours, papers: f"PPO has {_plural(ours, 'step')}, not {papers:,}",
+    "online_sac.steps": lambda ours, papers: f"SAC has {_plural(ours, 'step')}, not {papers:,}",
+    "online_sac.batch_size": lambda ours, papers: f"SAC's batch has {ours:,} rows, not {papers:,}",
+    **dict.fromkeys(
+        ("updates", "atc_updates"), lambda ours, papers: f"pre-training has {_plural(ours, 'update')}, not {papers:,}"
+    ),
     "seeds": lambda ours, papers: _counted(len(ours), len(papers), "seed") or "the seeds are others",
     "offline_bc.view_epochs": lambda ours, _: f"in offline BC one view of a frame serves {ours:g} epochs",
     "offline_bc.shared_views": lambda *_: "the seeds share their views",
@@ -29,7 +37,12 @@ _SECTIONS = {
     "games": "the games", "seeds": "the seeds", "emulator": "the emulator", "data": "the data", "expert": "the expert",
     "model": "the networks", "augmentation": "augmentation", "pretrain": "pre-training",
     "method_settings": "pre-training", "offline_bc": "offline BC", "online_rl": "online RL", "online_ppo": "PPO",
-    "play": "play", "report": "the normalisers", "variants": "the ablations",
+    "play": "play", "report": "the normalisers", "variants": "the ablations", "online_sac": "SAC",
+    "online": "online ATC", "exceptions": "single tasks", "arms": "the arms", "wide_backbone": "the networks",
+    **dict.fromkeys(("tasks", "frozen_tasks", "held_out_tasks"), "the games"),
+    **dict.fromkeys(("objectives", "multi_game", "multi_task"), "pre-training"),
+    **dict.fromkeys(("updates", "atc_updates", "rival_updates"), "pre-training"),
+    **dict.fromkeys(("shift_chances", "shift_tasks"), "the ablations"),
 }  # fmt: skip
 
 
@@ -53,7 +66,8 @@ def in_words(changed: Mapping[str, tuple[Any, Any]]) -> str:
     """`changed` has the paper's value and this study's, by setting."""
     if not changed:
         return "The protocol is the paper's."
-    spelt_out = [key for key in _WORDS if key in changed][:_MOST_SPELT_OUT]
+    changed = {re.sub(r"^atc_\w+\.(overrides\.)?", "", key): values for key, values in changed.items()}
+    spelt_out = [key for key in _WORDS if None not in changed.get(key, [None])][:_MOST_SPELT_OUT]
     parts = [_WORDS[key](*reversed(changed[key])) for key in spelt_out]
     if rest := [key for key in changed if key not in spelt_out]:
         parts.append(f"{'more ' * bool(parts)}settings differ in {_sections(rest)}")

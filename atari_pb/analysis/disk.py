@@ -10,7 +10,7 @@ from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.jobs import DownloadSpec, EncoderSpec, RunSpec
 from atari_pb.specs.sizes import WEIGHT_BYTES, backbone_of
-from atari_pb.study.demands import SLICE_BYTES, footprint
+from atari_pb.study.demands import footprint, slice_bytes
 from atari_pb.study.gpus import has_apple_gpu, visible_gpus
 from atari_pb.study.jobs import Job
 from atari_pb.study.layers import read_yaml, workflow_here
@@ -41,7 +41,7 @@ def _output_bytes(job: Job) -> int:
         return _SMALL_FILE_BYTES + leaves_encoder * WEIGHT_BYTES * backbone_of(run.model).parameters
     spec = job.spec.model_dump()
     if job.path.suffix == ".slice" or job.rule == "train_agent":
-        return spec["rows"] * len(spec.get("log_from", [0])) * SLICE_BYTES + footprint(job).policy
+        return round(slice_bytes(job)) * len(spec.get("log_from", [0])) + footprint(job).policy
     if isinstance(job.spec, EncoderSpec):
         return WEIGHT_BYTES * backbone_of(job.spec.model).parameters
     if job.rule == "initialise":

@@ -123,7 +123,7 @@ class Estimator:
         return self._passes[key]
 
     def seconds(self, job: Job, work: Work) -> Seconds:
-        spec, cost, networks = job.spec, work.cost, work.cost.updates * UPDATE_SECONDS
+        spec, cost, networks = job.trained, work.cost, work.cost.updates * UPDATE_SECONDS
         if work.flop:
             backbone = _backbone(job, dict(spec)["model"])
             counts = [cost.forward, cost.backward]

@@ -1,13 +1,14 @@
 """The note under every figure and table: the scale, the data, and what departs from the paper."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from atari_pb.analysis.departure_words import in_words
 from atari_pb.analysis.game_choice import choice_note
 from atari_pb.analysis.wording import listed
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.study.arm import Run
 from atari_pb.study.data_jobs import Task
@@ -15,6 +16,7 @@ from atari_pb.study.departures import departures
 from atari_pb.study.methods import Method
 from atari_pb.study.settings import expand_groups
 from atari_pb.study.study import Study
+from atari_pb.suites import suite_of
 from atari_pb.suites.atari.games import GAMES, MISSING_MODES
 
 _DATA = {
@@ -47,7 +49,7 @@ def _by_kind(kinds: Mapping[str, str], wording: Mapping[str, str]) -> str:
 
 def _wording(study: Study) -> dict[str, str]:
     """By origin. A location is left out, since it may be private."""
-    wording = dict(_DATA)
+    wording = _DATA | {name: f"agents trained here by {each.label}" for name, each in SCENARIOS.items()}
     for name, dataset in study.settings.datasets.items():
         if dataset.kind == "agents":
             wording[name] = f"{name}, a substitute for DQN Replay, recorded here by checkpoints of Atari Agents"
@@ -128,6 +130,21 @@ def _seen_note(groups: Sequence[Pretrained], tasks: Sequence[Task]) -> list[str]
     ]
 
 
+def _limits_note(study: Study, runs: Sequence[Run] | None) -> Iterator[str]:
+    """What a scenario or a variant was limited to."""
+    fewer: dict[str, list[str]] = {}
+    for name, limit in study.settings.limits.items():
+        own = [run for run in (study.runs if runs is None else runs) if name in (run.scenario, run.variant)]
+        kept = {
+            "": limit.methods and listed([*dict.fromkeys(run.method.label for run in own)], 6, "methods"),
+            "in ": limit.games and listed([*dict.fromkeys(run.task.game for run in own)]),
+            "with seed ": limit.seeds and ", ".join(map(str, limit.seeds)),
+        }
+        if own and (words := ", ".join(lead + text for lead, text in kept.items() if text)):
+            fewer.setdefault(words, []).append(SCENARIOS[name].label if name in SCENARIOS else f"the variant {name}")
+    return (f"For {listed(names, 6, 'parts')}, the study is limited: {words}." for words, names in fewer.items())
+
+
 def _data_note(
     study: Study, used: Iterable[Task], tasks: Sequence[Task], layouts: Mapping[str, str], normalised: bool
 ) -> str:
@@ -139,7 +156,6 @@ def _data_note(
     ]
     if normalised:
         sources = {task.name: study.normalisers[task].source for task in tasks}
-        sources |= {task.name: "suite" for task in tasks if sources[task.name] == "paper" and task.game not in GAMES}
         parts.append(f"Normalised by {_by_kind(sources, _NORMALISERS)}.")
     return " ".join(parts)
 
@@ -156,8 +172,10 @@ def study_note(
     used = list(dict.fromkeys([*following, *(tasks or study.tasks)]))
     parts = [_data_note(study, used, tasks, layouts, normalised=bool(tasks))]
     parts += _pretraining_note(study, groups, layouts)
-    if study.protocol:
-        return " ".join([*parts, study.protocol])
+    parts += filter(None, dict.fromkeys(suite_of(task.game).caveat(study.data.emulator(task)) for task in used))
+    if study.departures is not None:
+        return " ".join([*parts, in_words(study.departures)])
+    parts += _limits_note(study, runs)
     if unvaried := study.unvaried:
         labels = listed([*dict.fromkeys(label for labels in unvaried.values() for label in labels)], 6, "methods")
         parts.append(f"Left out of variants that would not change their data ({', '.join(unvaried)}): {labels}.")

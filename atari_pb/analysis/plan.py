@@ -12,10 +12,10 @@ from atari_pb.analysis.speeds import Measured, speeds_path
 from atari_pb.analysis.work import Seconds, Work, counted_work
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.study.arm import Run
-from atari_pb.study.atc_study import atc_study
 from atari_pb.study.jobs import Job, unfinished
 from atari_pb.study.reports import Reports
 from atari_pb.study.settings import Settings
+from atari_pb.study.study import BENCHMARK, STUDIES
 
 _ORIGINAL_BYTES = 300
 """Of a row in the original files, at most."""
@@ -34,18 +34,18 @@ def _wanted(reports: Reports, targets: Sequence[str]) -> tuple[list[Job], list[R
     if any(Path(target).stem == "probes" for target in targets):
         known["probes"] = [job for _, job in reports.probes]
     wanted: list[Job] = []
-    runs = list(reports.study.runs)
+    runs, others = list(reports.study.runs), [name for name in STUDIES if name != BENCHMARK]
     for path in map(Path, targets or ["all"]):
-        if path == Path("atc") or path.is_relative_to(reports.path("atc")):
-            atc = Reports(atc_study(reports.study.settings))
-            wanted += atc.figures.get(path.stem) or atc.everything
-            runs += atc.study.runs
+        if named := [name for name in others if path == Path(name) or path.is_relative_to(reports.path(name))]:
+            other = Reports(STUDIES[named[0]](reports.study.settings))
+            wanted += other.figures.get(path.stem) or other.everything
+            runs += other.study.runs
         elif path in reports.study.jobs:
             wanted.append(reports.study.jobs[path])
         elif path.stem in known:
             wanted += known[path.stem]
         else:
-            raise unknown_name("target", path.stem, [*known, "atc"])
+            raise unknown_name("target", path.stem, [*known, *others])
     return wanted, runs
 
 

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -32,14 +33,15 @@ def _screen(env: Env, game: str, stack: np.ndarray) -> np.ndarray:
     return frame.reshape(-1, *frame.shape[-2:]).take(range(3), axis=0, mode="wrap").transpose(1, 2, 0)
 
 
-def scene(game: str, study: Study) -> tuple[np.ndarray, np.ndarray]:
+def scene(game: str, study: Study, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """The stack and the screen after a fixed run of random actions."""
     env = make_env(EmulatorSpec(game=game, preset=study.settings.emulator.preset, max_steps=_STEPS_IN), study.site.roms)
     rng, ended, cut_off = stream("scene", game), False, False
-    stack, _ = env.reset(seed=0)
+    stack, _ = env.reset(seed=seed)
     while not (ended or cut_off):
         stack, _, ended, cut_off, _ = env.step(random_action(env.action_space, rng))
-    return stack, _screen(env, game, stack)
+    with closing(env):
+        return stack, _screen(env, game, stack)
 
 
 class Moment(NamedTuple):
@@ -58,6 +60,7 @@ def first_episode(run: Header, roms: Path | None) -> Iterator[Moment]:
         stack, reward, *_ = env.step(np.array(action, env.action_space.dtype) if isinstance(action, list) else action)
         score += float(reward)
         yield Moment(step, score, stack, _screen(env, emulator.game, stack))
+    env.close()
 
 
 def clip(run: Run, study: Study) -> bytes:

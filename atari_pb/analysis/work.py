@@ -10,7 +10,7 @@ from atari_pb.scenarios.ppo import PPOSpec
 from atari_pb.specs.jobs import ReferenceSpec, RunSpec, TeacherSpec
 from atari_pb.specs.site import Site
 from atari_pb.specs.sizes import backbone_of
-from atari_pb.study.demands import training_costs
+from atari_pb.study.demands import in_atari_steps, training_costs
 from atari_pb.study.jobs import Job
 from atari_pb.study.sharing import sharing_groups, waiting_path
 from atari_pb.suites import TASKS
@@ -71,11 +71,11 @@ def training_work(spec: RunSpec, cost: Cost) -> Iterator[Work]:
 
 
 def _work(job: Job, cost: Cost | None) -> Iterator[Work]:
-    spec = job.spec
+    spec = job.trained
     if cost and isinstance(spec, RunSpec):
         yield from training_work(spec, cost)
         episodes, length = spec.play.episodes, min(spec.emulator.max_steps, EPISODE_STEPS)
-        played = Cost(episodes * length, 0, length, episodes * length)
+        played = in_atari_steps(Cost(episodes * length, 0, length, episodes * length), spec.emulator)
         yield Work(PLAY, played, backbone_of(spec.model).flop, side_by_side=episodes, consoles=episodes)
     elif cost and cost.updates:
         yield Work(spec.step, cost, backbone_of(dict(spec)["model"]).flop)

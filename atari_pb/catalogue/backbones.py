@@ -18,7 +18,6 @@ BACKBONES = {
     "resnet18": Backbone("atari_pb.models.backbones:resnet18", 11_170_048, (512, 6, 6), 2.14e9),
     "resnet18_half": Backbone("atari_pb.models.backbones:resnet18_half", 2_813_184, (256, 6, 6), 6.08e8),
     "nature_cnn": Backbone("atari_pb.models.backbones:nature_cnn", 77_984, (64, 7, 7), 1.55e7),
-    "motion_cnn": Backbone("atari_pb.models.backbones:motion_cnn", 77_984, (64, 7, 7), 1.55e7),
     "atc_cnn": Backbone("atari_pb.models.backbones:atc_cnn", 77_984, (64, 7, 7), 1.55e7),
     "atc_cnn_wide": Backbone("atari_pb.models.backbones:atc_cnn_wide", 295_232, (128, 7, 7), 4.88e7),
     "control_cnn": Backbone("atari_pb.models.backbones:control_cnn", 28_928, (32, 7, 7), 1.36e7),

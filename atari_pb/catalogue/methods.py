@@ -9,6 +9,14 @@ ATC_ARMS = {
     "auxiliary": "Auxiliary ATC",
     "initialised": "Initial ATC",
 }
+CONTROL_ARMS = {"rad_sac": "RAD-SAC", "detached": "Detached ATC", "random": "Frozen random encoder"}
+FIRST_PERSON_ARMS = {
+    "ppo": "Plain PPO",
+    "auxiliary": "Auxiliary ATC",
+    "detached": "Detached ATC",
+    "prioritised": "Detached ATC, prioritised",
+    "doubled": "Detached ATC, doubled updates",
+}
 DATA_TYPES = {
     "none": "No pre-training",
     "image": "Image",
@@ -51,4 +59,9 @@ BUILT_IN = PAPER_METHODS | {
     "inverse": BuiltIn("Inverse", "demonstration", "atari_pb.objectives.inverse:Inverse"),
     "pixel_control": BuiltIn("Pixel control", "demonstration", "atari_pb.objectives.pixel_control:PixelControl"),
     "cpc": BuiltIn("CPC", "trajectory", "atari_pb.objectives.cpc:CPC"),
+}
+NEED_DISCRETE_ACTIONS = {
+    method.objective
+    for name, method in BUILT_IN.items()
+    if method.data_type in ("demonstration", "trajectory") and name != "vae_t"
 }

@@ -66,7 +66,9 @@ def _parser() -> argparse.ArgumentParser:
     _add_config_flags(command("report", "report on the runs finished so far, into results/partial/"))
 
     status = command("status", "show what is done, running, failed and waiting")
-    status.add_argument("study", nargs="?", default="all", metavar="TARGET", help="all (the default) or atc")
+    status.add_argument(
+        "study", nargs="?", default="all", metavar="TARGET", help="all (the default), or another study such as atc"
+    )
     _add_config_flags(status)
 
     watch = command("watch", "film a run's first episode, with its score")

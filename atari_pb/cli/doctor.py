@@ -17,14 +17,14 @@ from atari_pb.cli.config_flags import settings_from
 from atari_pb.data.transports import find_gsutil
 from atari_pb.errors import UserError
 from atari_pb.specs.site import Compute
-from atari_pb.study.atc_study import atc_jobs
 from atari_pb.study.gpus import driver_cuda, visible_gpus
 from atari_pb.study.jobs import TRAINING_RULES, side_path
 from atari_pb.study.partitions import Partitions
 from atari_pb.study.placement import Placement
 from atari_pb.study.reports import Reports
 from atari_pb.study.settings import Settings
-from atari_pb.study.study import Study
+from atari_pb.study.study import Study, jobs_of_all_studies
+from atari_pb.suites import DEFAULT_SUITE, SUITES
 from atari_pb.suites.atari.games import GAMES, REDRAWN_GAMES
 
 Finding = tuple[str, str]
@@ -66,7 +66,7 @@ def roms(reports: Reports) -> Iterator[Finding]:
     from atari_pb.suites.atari.console import rom_path
 
     study = reports.study
-    games = sorted({*study.main.pretraining.games, *(task.game for task in study.scored_tasks)})
+    games = sorted({*study.main.pretraining.games, *(task.game for task in study.scored_tasks)} & {*GAMES})
     paths = {game: rom_path(GAMES[game], study.site.roms) for game in games}
     absent = [game for game, path in paths.items() if not path.is_file()]
     yield ("FAIL", f"none for {', '.join(absent)}") if absent else ("ok", f"all {len(games)} games have one")
@@ -77,6 +77,21 @@ def roms(reports: Reports) -> Iterator[Finding]:
     ]
     if unlike:
         yield "note", f"{', '.join(unlike)} look different from their data without emulator.roms (docs/data.md)"
+
+
+def engines(reports: Reports) -> Iterator[Finding]:
+    """Of the suites beyond Atari. One that is missing fails only if the main study plays it."""
+    played = {task.game for task in reports.study.tasks}
+    for suite in (suite for suite in SUITES.values() if suite is not DEFAULT_SUITE):
+        ready, lacking = [], {}
+        for task in suite.tasks:
+            try:
+                suite.require_engine(task)
+                ready.append(task)
+            except UserError as error:
+                lacking[str(error)] = "FAIL" if task in played or lacking.get(str(error)) == "FAIL" else "note"
+        yield from [("ok", f"{suite.label}: {len(ready)} of {len(suite.tasks)} tasks can run")] * bool(ready)
+        yield from ((state, text) for text, state in lacking.items())
 
 
 def _old_driver(built_for: str | None) -> str | None:
@@ -152,7 +167,7 @@ def disk(reports: Reports) -> Iterator[Finding]:
             "FAIL" if free <= here else "note" if short_on_cluster else "ok",
             f"{size(free)} free for {folder}; {needs}",
         )
-    own = {side_path(site, path, "resume") for path in (*reports.study.jobs, *atc_jobs(reports.study.settings))}
+    own = {side_path(site, path, "resume") for path in jobs_of_all_studies(reports.study.settings)}
     others = [path.parent for path in (site.results / "resume").rglob("state.safetensors") if path.parent not in own]
     if others:
         yield "note", f"{len(others)} unfinished jobs of other settings keep resume state, such as {others[0]}"
@@ -229,7 +244,8 @@ def main(options: Namespace) -> None:
     reports = Reports(Study(settings_from(options)))
     print(f"For scale {reports.study.settings.scale}:")
     failed = False
-    for name, check in {"packages": packages, "ROMs": roms, "GPU": gpu, "disk": disk, "SLURM": slurm}.items():
+    checks = {"packages": packages, "ROMs": roms, "engines": engines, "GPU": gpu, "disk": disk, "SLURM": slurm}
+    for name, check in checks.items():
         try:
             findings = list(check(reports))
         except (ImportError, UserError) as error:

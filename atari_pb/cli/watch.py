@@ -54,7 +54,8 @@ def main(options: Namespace) -> None:
     episode = run["episodes"][0]
     steps = _steps(options, episode["length"])
     game = run["settings"]["emulator"]["game"]
-    if any(run.get(key, value) != value for key, value in suite_of(game).provenance(game, options.roms).items()):
+    suite_of(game).require_engine(game)
+    if (rom := suite_of(game).provenance(game, options.roms).get("rom_sha256")) != run.get("rom_sha256", rom):
         raise UserError(f"The run was played with another ROM of {game}. Give its folder with --roms.")
     attention = _attention(path, options.code) if options.eigencam else None
     progress = Progress("steps drawn", steps)

@@ -155,11 +155,6 @@ class Motion(nn.Module):
         return torch.cat([newest - newest.mean((3, 4), keepdim=True), 8 * (frames[:, :-1] - newest)], 1).flatten(1, 2)
 
 
-def motion_cnn(observations: Observations) -> nn.Module:
-    """DQN's convolutions on the input that `small_cnn` has."""
-    return Layers(Motion(observations), *nature_cnn(observations).children())
-
-
 def small_cnn(observations: Observations, width: int = 256) -> nn.Module:
     """For CPU scales: three convolutions with the ResNet's normalisation and its output's size."""
     layers = Layers(Motion(observations))

@@ -88,6 +88,10 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
     def augmentation(self, section: SectionT, shared: Augmentation) -> Augmentation:
         return shared
 
+    def recording(self, section: SectionT, rows: int) -> SectionT:
+        """Its settings for an agent that is trained to record this many rows."""
+        return section
+
     def footprint(self, spec: SpecT, rows: int) -> Footprint:
         """By default that of one policy under Adam. `rows` counts the demonstrations."""
         weights = policy_parameters(spec.model, spec.emulator.game, spec.trains_backbone)

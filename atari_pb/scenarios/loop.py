@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 from torch import nn
 
+from atari_pb.data.slice_file import SliceWriter
 from atari_pb.progress import Progress
 from atari_pb.scenarios.networks import Head
 from atari_pb.specs.fields import Section
@@ -37,6 +38,10 @@ class Trainer(ABC):
     @abstractmethod
     def networks(self) -> tuple[nn.Module, Head]:
         """The backbone and the head that act."""
+
+    def experience(self) -> SliceWriter | None:
+        """What it met while it learnt, if it keeps all of that."""
+        return None
 
     def running(self) -> AbstractContextManager[object]:
         """Entered after any `restore`, around all steps: the place for environments and caches."""

@@ -12,13 +12,13 @@ def main(job: Invocation) -> None:
     spec, job.device, loaded = job.spec(PolicySpec), "cpu", dict[str, str]()
     if spec.player.function is None:
         agent, source = dqn_player(job, spec.player, spec.emulator.game)
-        writer = record(spec, "policy", lambda env, stack, first: agent.act(stack, first), job.site.roms)
+        writer = record(spec, "policy", lambda env, stack, last: agent.act(stack, last is None), job.site.roms)
     else:
         player, loaded = user_player(job, spec.player, spec.emulator, spec.run, spec.checkpoint)
         source = f"{job.extras.file}:{spec.player.function}"
         seed_libraries("policy", spec.emulator.game, spec.emulator.mode, spec.run, spec.checkpoint)
         with neighbours_importable(job.extras.file):
-            writer = record(spec, "policy", lambda env, stack, first: player.act(stack, first), job.site.roms)
+            writer = record(spec, "policy", lambda env, stack, last: player.act(stack, last is None), job.site.roms)
         add_warnings(writer, player.minimal.warnings() if player.minimal else ())
     writer.origin |= {"kind": "dataset", "source": source}
     check_quality(writer)

@@ -94,6 +94,14 @@ class CutSpec(Spec):
     rows: int
 
 
+class RecordSpec(Spec):
+    step = "record_agent"
+    scenario: str
+    run: dict[str, Any]
+    """The spec of the run that trains the agent."""
+    rows: int
+
+
 class ReferenceSpec(Spec):
     """A policy that is measured and not trained here."""
 
@@ -156,6 +164,8 @@ class EncoderSpec(Spec):
     data: str
     start: str | None = None
     """The imported encoder that it starts from, where the backbone is a user's own."""
+    updates: int | None = None
+    """In place of `training.epochs`."""
 
 
 class TrialSpec(Spec):
@@ -181,5 +191,5 @@ class RunSpec(Spec):
         return not self.frozen
 
 
-SLICE_SPECS = (DownloadSpec, TeacherSpec, CutSpec)
+SLICE_SPECS = (DownloadSpec, TeacherSpec, CutSpec, RecordSpec)
 ENCODER_SPECS = (EncoderSpec, UntrainedSpec, ForeignSpec)

@@ -5,13 +5,15 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
+from atari_pb.catalogue.methods import NEED_DISCRETE_ACTIONS
 from atari_pb.errors import UserError
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.specs.fields import Section
-from atari_pb.specs.jobs import EncoderSpec, ProbeSpec, Spec, TrialSpec, UntrainedSpec
+from atari_pb.specs.jobs import EncoderSpec, ProbeSpec, RecordSpec, RunSpec, Spec, TrialSpec, UntrainedSpec
+from atari_pb.specs.protocol import Play
 from atari_pb.specs.site import Extras
-from atari_pb.specs.task import Observations
+from atari_pb.specs.task import Box, Observations
 from atari_pb.study.data_jobs import DataJobs, Task
 from atari_pb.study.encoder_names import named
 from atari_pb.study.imports import identity
@@ -94,6 +96,8 @@ class Arm:
                 f"{method.name} would be pre-trained on {other}, whose observations are {TASKS[other].observations}, "
                 f"and used on {observations}. Take games.pretrain and games.finetune from one suite."
             )
+        if method.objective in NEED_DISCRETE_ACTIONS and isinstance(TASKS[games[0]].actions, Box):
+            raise UserError(f"{method.name} needs discrete actions, and those of {games[0]} are continuous.")
 
         def spec_of(method: Method) -> tuple[EncoderSpec, Path]:
             spec = method.encoder_spec(self.settings.augmentation, seed, names_digest(self.pretraining.slices(method)))
@@ -137,12 +141,14 @@ class Arm:
         path = self._data.site.results / "probes" / f"{method.stem}-{spec.suffix()}.json"
         return self._reading(method, encoder, "probe", path, spec, slices)
 
-    def run(self, name: str, method: Method, task: Task, seed: int, pretrain_seed: int, **own: Section | None) -> Run:
-        """Of the scenario `name`. `own` replaces fields of the run's spec."""
-        scenario, encoder = SCENARIOS[name], self.encoder(method, pretrain_seed, task.spec.observations)
+    def _run_spec(
+        self, name: str, method: Method, task: Task, seed: int, encoder: Job, **own: Section | None
+    ) -> tuple[RunSpec, tuple[Job, ...]]:
+        """With its demonstrations."""
+        scenario = SCENARIOS[name]
         if not isinstance(task.spec.actions, scenario.actions):
-            kind = type(task.spec.actions).__name__.lower()
-            raise UserError(f"{name} cannot learn {task.game}, whose actions are a {kind}. Choose another scenario.")
+            kind = "a box" if isinstance(task.spec.actions, Box) else "discrete"
+            raise UserError(f"{name} cannot learn {task.game}, whose actions are {kind}. Choose another scenario.")
         start = encoder if encoder.rule == "import_encoder" else encoder.inputs.get("start", [None])[0]
         fields = {
             "emulator": self._data.emulator(task),
@@ -157,7 +163,20 @@ class Arm:
         slices = self.demonstrations(task) if scenario.needs_demonstrations else ()
         if slices:
             fields["data"] = names_digest(slices)
-        spec = scenario.spec.model_validate(fields)
+        return scenario.spec.model_validate(fields), slices
+
+    def recording(self, name: str, method: Method, task: Task, rows: int) -> Job:
+        """A slice from an agent that the scenario `name` trains for that."""
+        encoder = self.encoder(method, 0, task.spec.observations)
+        run, _ = self._run_spec(name, method, task, 0, encoder, play=Play(episodes=1, epsilon=0))
+        spec = RecordSpec(scenario=name, run=run.model_dump(mode="json", exclude_defaults=True), rows=rows)
+        path = self._data.site.data / "slices" / task.name / f"recorded-{rows}-{spec.suffix()}.slice"
+        return self._reading(method, encoder, "record_agent", path, spec, ())
+
+    def run(self, name: str, method: Method, task: Task, seed: int, pretrain_seed: int, **own: Section | None) -> Run:
+        """Of the scenario `name`. `own` replaces fields of the run's spec."""
+        encoder = self.encoder(method, pretrain_seed, task.spec.observations)
+        spec, slices = self._run_spec(name, method, task, seed, encoder, **own)
         file = f"{method.stem}{'' if method.frozen else '-unfrozen'}-seed{seed}-{spec.suffix()}.json"
         path = self._data.site.results.joinpath("runs", name, task.name, file)
         job = self._reading(method, encoder, name, path, spec, slices)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from atari_pb.catalogue.methods import PAPER_SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
-from atari_pb.study.atc_study import needed_by
+from atari_pb.study.comparisons import needed_by
 from atari_pb.study.jobs import Job
 from atari_pb.study.outputs import (
     DATA_SIZE,
@@ -73,20 +73,17 @@ def _per_game(first: int, scenario: str, variants: tuple[str, ...], varied: str 
         yield Table(f"table{number}", BY_GAME, draw, caption, runs, options={"variants": variants}, published=True)
 
 
-def _atc(name: str, function: str, caption: str) -> Figure:
+def _atc(study: str, name: str, caption: str, function: str = "curves", **options: object) -> Figure:
     def jobs(reports: "Reports") -> list[Job]:
         return needed_by(reports.study, name)
 
-    return Figure(
-        name,
-        "ATC study",
-        f"{_FIGURES}.atc:{function}",
-        caption,
-        jobs=jobs,
-        when=jobs,
-        options={"figure": name},
-        study="atc",
-    )
+    draw, options = f"{_FIGURES}.atc:{function}", {"figure": name, **options}
+    return Figure(name, "ATC study", draw, caption, jobs=jobs, when=jobs, options=options, study=study)
+
+
+def _departures(study: str) -> Table:
+    caption = "Where this run's settings differ from the paper's."
+    return Table("departures", SETTINGS, f"{_TABLES}.provenance:departures", caption, study=study)
 
 
 # fmt: off
@@ -154,17 +151,31 @@ OUTPUTS: list[Output] = [
            jobs=lambda reports: reports.samples.values(), when=lambda reports: reports.samples),
     Table("data", SETTINGS, f"{_TABLES}.provenance:data", "The slices that were trained on.",
           EVERYTHING, jobs=lambda reports: reports.pretrained(), reads_files=True),
-    Table("departures", SETTINGS, f"{_TABLES}.provenance:departures",
-          "Where this run's settings differ from the paper's."),
+    _departures(BENCHMARK),
     Table("hyperparameters", SETTINGS, f"{_TABLES}.provenance:hyperparameters",
           "The settings. A method's own override those of pretrain."),
     Table("compute", SETTINGS, f"{_TABLES}.provenance:compute", "Time spent, by stage and device.",
           EVERYTHING, reads_files=True, reads_costs=True),
 
-    _atc("arms", "curves", "PPO with an encoder that is learnt online, in each of the ways."),
-    _atc("objectives", "curves", "PPO on each objective's frozen encoder."),
-    _atc("fig13", "curves", "Pre-training on one game, on all, and on the others."),
-    _atc("attention", "attention_maps", "Where each encoder's last feature map is strongest."),
+    _atc("atc", "arms", "PPO with an encoder that is learnt online, in each of the ways."),
+    _atc("atc", "objectives", "PPO on each objective's frozen encoder."),
+    _atc("atc", "fig13", "Pre-training on one game, on all, and on the others."),
+    _atc("atc", "shift", "Pre-training with each chance of a shift."),
+    _atc("atc", "attention", "Where each encoder's last feature map is strongest.", "attention_maps"),
+    _departures("atc"),
+
+    _atc("atc_control", "arms", "SAC with an encoder that its critics train, that ATC trains, or that is not trained."),
+    _atc("atc_control", "objectives", "SAC on each objective's frozen encoder."),
+    _atc("atc_control", "multi_task", "SAC on one frozen encoder from several tasks."),
+    _atc("atc_control", "shift", "SAC on a frozen encoder, with each kind of shift."),
+    _departures("atc_control"),
+
+    _atc("atc_first_person", "arms", "PPO with an encoder that is learnt online, in each of the ways."),
+    _atc("atc_first_person", "objectives", "PPO on each objective's frozen encoder."),
+    _atc("atc_first_person", "shift", "Pre-training with each chance of a shift."),
+    _atc("atc_first_person", "attention", "Where each encoder's last feature map is strongest.", "attention_maps",
+         scenes=2),
+    _departures("atc_first_person"),
 ]
 # fmt: on
 PUBLISHED = [output for output in OUTPUTS if output.published]

@@ -25,7 +25,7 @@ from atari_pb.specs.validation import narrowed, overridden
 from atari_pb.study.imports import Imports, identity
 from atari_pb.study.jobs import Job, JobTable, slice_stem
 from atari_pb.study.settings import Settings
-from atari_pb.suites import TASKS, suite_of
+from atari_pb.suites import DEFAULT_SUITE, TASKS, suite_of
 
 if TYPE_CHECKING:
     from atari_pb.study.dataset_jobs import DatasetJobs
@@ -65,7 +65,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Normaliser:
-    """The paper's two numbers, or the jobs that measure a random agent and the reference player."""
+    """The paper's or the suite's two numbers, or the jobs that measure a random agent and the reference player."""
 
     source: str
     random: Job | None = None
@@ -120,10 +120,11 @@ class DataJobs:
 
     def _emulator(self, task: Task, preset: str | None = None) -> EmulatorSpec:
         settings = self._settings.emulator
-        rom = self.site.roms and suite_of(task.game).own_file(task.game, self.site.roms)
+        suite = suite_of(task.game)
+        rom = self.site.roms and suite.own_file(task.game, self.site.roms)
         return EmulatorSpec(
             game=task.game,
-            preset=suite_of(task.game).preset(preset or settings.preset),
+            preset=preset if preset and preset in suite.presets else suite.preset(settings.preset),
             max_steps=settings.max_steps,
             mode=task.mode,
             own_rom=sha256_of(rom) if rom and rom.exists() else None,
@@ -266,5 +267,5 @@ class DataJobs:
         ):
             origin, references = "expert", (self.reference(task, "agent", self.agent(task, "expert", 1)),)
         else:
-            return Normaliser("paper")
+            return Normaliser("paper" if task.game in DEFAULT_SUITE.tasks else "suite")
         return Normaliser(origin, self.reference(task, "random"), references)

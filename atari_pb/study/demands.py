@@ -8,11 +8,12 @@ from typing import Any
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.base import Cost, Footprint
 from atari_pb.scenarios.rainbow import AgentSpec
-from atari_pb.specs.jobs import EncoderSpec, RunSpec
+from atari_pb.specs.jobs import EmulatorSpec, EncoderSpec, RunSpec
 from atari_pb.specs.site import Compute
 from atari_pb.specs.sizes import TRAINED_BYTES, backbone_of, head_parameters
 from atari_pb.study.jobs import Job
 from atari_pb.study.sharing import sharing_groups
+from atari_pb.suites import TASKS, suite_of
 
 SLICE_BYTES = 350
 """Of a row of a busy game."""
@@ -29,6 +30,7 @@ _PASSES: dict[str, Callable[[dict[str, Any]], float]] = {
     "SPRIDM": lambda options: 3 + 4 * options["steps"],
     "DT": lambda options: 3.1 * options["steps"],
     "ResidualATC": lambda options: 4 * options["sequence"],
+    "CPC": lambda options: 4 * (options["warm_up"] + options["gaps"] + 1),
     "STDIM": lambda options: 4.4,
     **dict.fromkeys(("BC", "TemporalVAE", "PixelControl"), lambda options: 3),
     **dict.fromkeys(("CURL", "ATC", "CQLM", "CQLD"), lambda options: 4),
@@ -45,16 +47,25 @@ def rows_of(job: Job, role: str = "slices") -> int:
     return sum(getattr(parent.spec, "rows", 0) for parent in job.inputs.get(role, ()))
 
 
+def slice_bytes(job: Job) -> float:
+    """Rendered scenes shrink to about a third, and Atari's flat screens much further."""
+    spec = job.trained
+    frame = math.prod(TASKS[spec.emulator.game].observations.frame_shape) if isinstance(spec, RunSpec) else 0
+    return getattr(job.spec, "rows", 0) * (frame / 3 or SLICE_BYTES)
+
+
 def windows_of(job: Job, spec: EncoderSpec) -> float:
     """How many it trains on. A kept epoch is made by its full run."""
+    if spec.updates:
+        return spec.updates * spec.training.batch_size
     epochs = min(spec.training.epochs, spec.training.stop_epoch or math.inf)
     return 0 if "full_run" in job.inputs else rows_of(job) * epochs
 
 
 def footprint(job: Job) -> Footprint:
-    spec = job.spec
+    spec = job.trained
     if isinstance(spec, RunSpec):
-        return SCENARIOS[job.rule].footprint(spec, rows_of(job))
+        return SCENARIOS[spec.step].footprint(spec, rows_of(job))
     if isinstance(spec, AgentSpec):
         return spec.rainbow.footprint(spec.model, spec.emulator.game, frozen=False)
     if isinstance(spec, EncoderSpec) and "full_run" not in job.inputs:
@@ -69,14 +80,19 @@ def memory_bytes(job: Job, compute: Compute, processes: int = 1) -> float:
     """On each node. Its processes share the slices, which are mapped and read at random, so all must fit."""
     held = footprint(job)
     own = _PROCESS_BYTES + 2 * held.state + min(held.cache, compute.cache_memory_gb * 1e9)  # state is read as a copy
-    return (rows_of(job) + rows_of(job, "held_out")) * SLICE_BYTES + processes * own
+    return sum(map(slice_bytes, (*job.inputs.get("slices", ()), *job.inputs.get("held_out", ())))) + processes * own
+
+
+def in_atari_steps(cost: Cost, emulator: EmulatorSpec) -> Cost:
+    """Machines are timed on Atari, so another engine's steps count as the Atari steps that take as long."""
+    return replace(cost, env_steps=cost.env_steps * suite_of(emulator.game).step_cost(emulator))
 
 
 def training_cost(job: Job) -> Cost | None:
     """As if it shared no work."""
-    spec = job.spec
+    spec = job.trained
     if isinstance(spec, RunSpec):
-        return SCENARIOS[job.rule].cost(spec, rows_of(job))
+        return in_atari_steps(SCENARIOS[spec.step].cost(spec, rows_of(job)), spec.emulator)
     if isinstance(spec, AgentSpec):
         return spec.rainbow.cost(frozen=False)
     if isinstance(spec, EncoderSpec):
@@ -95,5 +111,5 @@ def gpu_seconds(job: Job, tflops: float) -> float:
     """Of training, on GPUs that together keep up this many TFLOP a second."""
     if (cost := training_cost(job)) is None:
         return 0.0
-    flop = (cost.forward + 3 * cost.backward) * backbone_of(dict(job.spec)["model"]).flop
+    flop = (cost.forward + 3 * cost.backward) * backbone_of(dict(job.trained)["model"]).flop
     return flop / (tflops * 1e12) + cost.updates * _UPDATE_SECONDS + cost.env_steps / EMULATOR_STEPS_A_SECOND

@@ -15,6 +15,8 @@ from atari_pb.study.settings import Settings, expand_groups
 PAPER_PROTOCOL = PUBLISHED / "protocol.json"
 _SECTIONS = ("seeds", "emulator", "expert", "model", "augmentation", "pretrain", *PAPER_SCENARIOS, "play")
 _ONLY_WATCHING = ("pretrain.held_out", "pretrain.checks")
+Departures = dict[str, tuple[Any, Any]]
+"""By setting, the paper's value and this study's."""
 
 
 def protocol_of(settings: Settings) -> dict[str, Any]:
@@ -48,8 +50,8 @@ def protocol_of(settings: Settings) -> dict[str, Any]:
     return {key: value for key, value in flat.items() if value != {}}
 
 
-def departures(settings: Settings) -> dict[str, tuple[Any, Any]]:
-    """For each setting that differs, the paper's value and this one. Methods that the paper lacks are no departure."""
+def departures(settings: Settings) -> Departures:
+    """Methods that the paper lacks are no departure."""
     paper = json.loads(PAPER_PROTOCOL.read_text())
     theirs = set(paper.pop("methods"))
     return {

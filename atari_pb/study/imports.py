@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from atari_pb.catalogue.backbones import BACKBONES
+from atari_pb.errors import UserError
 from atari_pb.files import Header, read_tensor_header
 from atari_pb.specs.jobs import ForeignSpec
 from atari_pb.specs.protocol import OWN_BACKBONE, Model
@@ -53,6 +54,8 @@ class Imports:
 
     def job(self, reference: Reference, spec: ForeignSpec, name: str, observations: Observations) -> Job:
         folder, stem = self._site.results / "encoders", re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII)[:64].lstrip(".")
+        if reference.weights and (made_for := reference.observations()) not in (None, observations):
+            raise UserError(f"{reference.weights} was made for observations of {made_for}, not of {observations}.")
         spec = spec.model_copy(update={"observations": None if observations == DEFAULT_OBSERVATIONS else observations})
         spec, path = named(
             spec, lambda spec: self.path(folder / f"{stem}-imported-{spec.suffix()}.safetensors"), bool(reference.code)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.specs.jobs import Checkpoint, Spec, digest
+from atari_pb.specs.jobs import Checkpoint, RecordSpec, Spec, digest
 from atari_pb.specs.site import Extras, Site
 
-TRAINING_RULES = ("pretrain", "train_agent", *SCENARIOS)
+TRAINING_RULES = ("pretrain", "train_agent", "record_agent", *SCENARIOS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,12 @@ class Job:
     @property
     def name(self) -> str:
         return self.path.stem
+
+    @cached_property
+    def trained(self) -> Spec:
+        """The spec of what it trains: its own, or that of the agent which records its slice."""
+        spec = self.spec
+        return SCENARIOS[spec.scenario].spec.model_validate(spec.run) if isinstance(spec, RecordSpec) else spec
 
     def parents(self) -> Iterator["Job"]:
         for jobs in self.inputs.values():

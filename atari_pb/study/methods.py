@@ -84,6 +84,8 @@ class Method:
     dataset: str | None = None
     """In place of `pretrain.dataset`."""
     kept_from: "Method | None" = None
+    updates: int | None = None
+    """In place of the epochs."""
     heads: tuple[tuple[str, int], ...] = ()
     """The options that count a transformer's heads."""
 
@@ -118,6 +120,7 @@ class Method:
             training=self.training,
             seed=seed,
             data=data,
+            updates=self.updates,
         )
 
 

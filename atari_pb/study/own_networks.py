@@ -10,8 +10,10 @@ from atari_pb.errors import UserError, unknown_name
 from atari_pb.files import read_tensor_header, sha256_of
 from atari_pb.specs.code import code_hash, split_reference
 from atari_pb.specs.jobs import ForeignSpec, digest
+from atari_pb.specs.task import Observations
 from atari_pb.specs.validation import leaves
 from atari_pb.study.signatures import as_typed, checked_arguments
+from atari_pb.suites import DEFAULT_OBSERVATIONS
 
 _TIMM = ("timm:", "timm/")
 
@@ -53,6 +55,14 @@ class Reference:
             return self.weights is not None
         arguments = as_typed(self.arguments)
         return bool(arguments.get("pretrained", _names_weights(self.timm_name)) or arguments.get("checkpoint_path"))
+
+    def observations(self) -> Observations | None:
+        """Those that a file of weights takes. None where only its import can tell."""
+        try:
+            given = read_tensor_header(Path(self.weights or "")).get("observations")
+        except UserError:
+            return DEFAULT_OBSERVATIONS if self.text.endswith(".pth") else None
+        return Observations(**given) if given else DEFAULT_OBSERVATIONS
 
     def spec(self, where: str, as_backbone: bool) -> ForeignSpec:
         """`where` is the setting that holds the arguments."""

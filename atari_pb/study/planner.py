@@ -23,6 +23,7 @@ from atari_pb.study.reports import Reports
 from atari_pb.study.settings import Settings
 from atari_pb.study.sharing import Sharing, waiting_path
 from atari_pb.study.study import BENCHMARK, STUDIES, Study
+from atari_pb.suites import suite_of
 
 _IN_ENVIRONMENT = Path(__file__).parents[1] / "scripts" / "in_environment.py"
 
@@ -54,6 +55,7 @@ class Planner:
     ) -> None:
         self.settings, self.remote, self.forced = settings, remote, forced
         self._redone, self._gates = cache(self._is_redone), cache(self._make_gates)
+        self._require_engine = cache(lambda task: suite_of(task).require_engine(task, here=not cluster))
         self._folder, self.reports_of = folder, cache(self._plan)
         self.reports = self.reports_of(BENCHMARK)
         self.study = self.reports.study
@@ -109,9 +111,11 @@ class Planner:
         return self.paths(job.inputs[role]) if role in job.inputs and not self.finished(job) else []
 
     def checks(self, job: Job) -> list[str]:
-        """What must hold before the job starts: its data has a source, and there is a GPU."""
+        """What must hold before the job starts: its engine is installed, its data has a source, and there is a GPU."""
         if self.finished(job) or job in self._sharing.trained_by:
             return []
+        if emulator := getattr(job.trained, "emulator", None):
+            self._require_engine(emulator.game)
         target = self._study_with(job.path).name
         gates = self.source_gate(target) if job.rule == "download" and not job.extras.dataset else []
         # A run that waits for its encoder is behind the gates already, and the paper has thousands of runs.

@@ -99,7 +99,7 @@ class Receipts:
     def _study(self) -> str:
         study = self._reports.study
         names = (job.path.name for job in self._reports.everything)
-        return _hash([__version__, essence(study.settings), study.protocol or "", *names])
+        return _hash([__version__, essence(study.settings), str(study.departures or ""), *names])
 
     def _inputs(self, part: str) -> dict[str, str]:
         """Encoders and pictures count one by one, and only if they are there: purging them outdates nothing."""

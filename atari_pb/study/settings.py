@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, create_model
 
 from atari_pb.catalogue.methods import ATC_ARMS
 from atari_pb.errors import unknown_name
+from atari_pb.registry import Registry
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.ppo import Contrast
 from atari_pb.specs.datasets import Dataset
@@ -37,6 +38,11 @@ from atari_pb.suites import DEFAULT_SUITE, SUITES, TASKS, find_task
 
 ORIGINS = ("download", "teacher", "record", "expert")
 MOST_VARIANTS = 500
+STUDY_SECTIONS: Registry[type[Section]] = Registry(
+    atc_control="atari_pb.study.atc_sections:ControlStudy",
+    atc_first_person="atari_pb.study.atc_sections:FirstPersonStudy",
+)
+"""A config from before such a study lacks its section, and serves for everything else."""
 
 
 def _game_or_group(name: Any) -> str:
@@ -203,6 +209,8 @@ class AtcSettings(Section):
     """How many updates pre-train `atc_residual`."""
     rival_updates: Count
     """How many updates pre-train any other objective."""
+    shift_chances: Several[Share] = ()
+    """The chances of a shift with which `atc_residual` is also pre-trained."""
     online: Contrast
     overrides: Table[Any]
     """Where this study's settings differ from the main study's."""
@@ -265,7 +273,7 @@ class Cluster(Section):
 
 
 class SharedSettings(Section):
-    """All but the scenarios' own sections, which `Scenario.settings_in` reads."""
+    """All but the sections that scenarios and studies register."""
 
     scale: str
     """The overlay from `scales/` that shrinks the protocol, or `paper` for none."""
@@ -315,4 +323,5 @@ else:
         "Settings",
         __base__=SharedSettings,
         **{name: (scenario.section, Field({}, validate_default=True)) for name, scenario in SCENARIOS.items()},
+        **{name: (section | None, None) for name, section in STUDY_SECTIONS.items()},
     )

@@ -1,6 +1,7 @@
 """Everything that a config asks for: its encoders and runs, and the jobs behind them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from atari_pb.errors import UserError, unknown_name
@@ -10,6 +11,7 @@ from atari_pb.specs.site import Site
 from atari_pb.specs.validation import leaves, overridden
 from atari_pb.study.arm import Arm, Run
 from atari_pb.study.data_jobs import DataJobs, Task
+from atari_pb.study.departures import Departures
 from atari_pb.study.jobs import Job, JobTable
 from atari_pb.study.methods import spelt_right
 from atari_pb.study.settings import Settings, chosen_games
@@ -21,8 +23,17 @@ BENCHMARK = "all"
 STUDIES: Registry[Callable[[Settings], "Study"]] = Registry(
     all="atari_pb.study.study:Study",
     atc="atari_pb.study.atc_study:atc_study",
+    atc_control="atari_pb.study.atc_control:atc_control",
+    atc_first_person="atari_pb.study.atc_first_person:atc_first_person",
 )
 """By the Snakemake target that makes it. `contents.py` has each one's figures and tables."""
+
+
+def jobs_of_all_studies(settings: Settings) -> Iterator[Path]:
+    """A study whose settings are wrong has none: its own targets report that, and the others need not stop."""
+    for plan in STUDIES.values():
+        with suppress(UserError):
+            yield from plan(settings).jobs
 
 
 def report_folder(results: Path, study: str) -> Path:
@@ -59,16 +70,17 @@ def _variant_runs(study: "Study", name: str) -> list[Run]:
 
 
 class Study:
-    """By default the benchmark. Another study brings its `runs`, and a sentence on how it keeps to its `protocol`."""
+    """By default the benchmark. Another study brings its `runs`, and its `departures` from the ATC paper."""
 
     def __init__(
         self,
         settings: Settings,
         name: str = BENCHMARK,
         runs: Callable[["Study"], list[Run]] = _benchmark_runs,
-        protocol: str | None = None,
+        departures: Departures | None = None,
+        data: type[DataJobs] = DataJobs,
     ) -> None:
-        self.settings, self.name, self.protocol = settings, name, protocol
+        self.settings, self.name, self.departures = settings, name, departures
         results, roms = settings.paths.results.expanduser(), settings.emulator.roms
         self.site = Site(
             results=results,
@@ -79,7 +91,7 @@ class Study:
         if self.site.roms and not self.site.roms.is_dir():
             raise UserError(f"emulator.roms is {roms}, and there is no such folder.")
         self.jobs = JobTable()
-        self.data = DataJobs(settings, self.site, self.jobs)
+        self.data = data(settings, self.site, self.jobs)
         games = chosen_games(settings, settings.games.finetune)
         if not games:
             raise UserError("games.finetune is empty, so there is nothing to score.")
@@ -103,6 +115,8 @@ class Study:
         self.arms = {"main": self.main}
         self.unvaried: dict[str, list[str]] = {}
         """By variant, the labels of the methods that it leaves out because it would not change their data."""
+        self.shown: dict[str, dict[tuple[str, Job], Run]] = {}
+        """By figure of learning curves, each run under its label and its job."""
         self.runs = runs(self)
         self.scored_tasks = list(dict.fromkeys(run.task for run in self.runs))
         self.normalisers = {task: self.data.normaliser(task) for task in self.scored_tasks}

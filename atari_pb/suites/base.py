@@ -60,6 +60,10 @@ class Suite(ABC):
     def require_engine(self, task: str, here: bool = True) -> None:  # noqa: B027
         """Raises a `UserError` that says what to install. If the task is not to run `here`, only packages count."""
 
+    def step_cost(self, emulator: EmulatorSpec) -> float:
+        """About how many steps of Atari take as long as one of its own. Only estimates of time use it."""
+        return 1.0
+
     def caveat(self, emulator: EmulatorSpec) -> str:
         """A sentence that every figure and table of such runs must carry."""
         return ""

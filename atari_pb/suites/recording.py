@@ -15,6 +15,9 @@ from atari_pb.specs.task import TaskSpec
 from atari_pb.suites import TASKS, suite_of
 from atari_pb.suites.base import Env
 
+Last = tuple[Any, float] | None
+"""The action and the reward before a stack, or None at an episode's first."""
+
 
 def random_action(space: Any, rng: np.random.Generator) -> Any:
     if isinstance(space, Discrete):
@@ -31,13 +34,13 @@ def single_transition(
 
 def record_teacher(spec: TeacherSpec, roms: Path | None = None) -> SliceWriter:
     suite = suite_of(spec.emulator.game)
-    return record(spec, "teacher", lambda env, stack, first: suite.teach(env), roms)
+    return record(spec, "teacher", lambda env, stack, last: suite.teach(env), roms)
 
 
 def record(
-    spec: TeacherSpec, kind: str, act: Callable[[Env, np.ndarray, bool], Any], roms: Path | None = None
+    spec: TeacherSpec, kind: str, act: Callable[[Env, np.ndarray, Last], Any], roms: Path | None = None
 ) -> SliceWriter:
-    """`act` sees every stack, and whether it is an episode's first, even where a random action replaces its own.
+    """`act` sees every stack, and what led to it, even where a random action replaces its own.
 
     A longer recording of the same run and checkpoint starts with the shorter one, as in DQN Replay.
     """
@@ -49,9 +52,10 @@ def record(
     writer.origin = {"kind": kind, **suite.provenance(task.name, roms)}
     progress = Progress("rows", spec.rows)
     stack, _ = env.reset(seed=derive_seed(*name))
-    tail_return, first = 0.0, True
+    tail_return = 0.0
+    last: Last = None
     while True:  # on to the end of the last episode, to learn its return
-        seen, action = stack, act(env, stack, first)
+        seen, action = stack, act(env, stack, last)
         if rng.random() < spec.epsilon:
             action = random_action(env.action_space, rng)
         stack, reward, ended, cut_off, _ = env.step(action)
@@ -60,8 +64,10 @@ def record(
             progress.update(writer.rows)
         else:
             tail_return += float(task.learnt_rewards(reward))
-        if first := ended or cut_off:
+        last = None if ended or cut_off else (action, float(reward))
+        if last is None:
             if writer.rows == spec.rows:
                 writer.tail_return = tail_return
+                env.close()
                 return writer
             stack, _ = env.reset()

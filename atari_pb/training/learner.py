@@ -77,8 +77,10 @@ class Learner(Updater):
             raise UserError(f"No episode in the slices is long enough for {self.objective.window}. Use more rows.")
         if settings.batch_size < self.processes.count:
             raise UserError(f"{self.processes.count} processes cannot share a batch of {settings.batch_size}.")
-        self.scheduled_steps = self.steps_in(settings.epochs)
-        self.steps = min(self.scheduled_steps, self.steps_in(settings.stop_epoch or settings.epochs))
+        self.scheduled_steps = spec.updates or self.steps_in(settings.epochs)
+        self.steps = self.scheduled_steps
+        if settings.stop_epoch:
+            self.steps = min(self.steps, self.steps_in(settings.stop_epoch))
         for backbone in self.backbones():
             hardware.compile(backbone)
 

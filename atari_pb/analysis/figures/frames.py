@@ -26,22 +26,22 @@ _MOST_COLUMNS = 8
 def heat_maps(
     screens: Mapping[str, np.ndarray], maps: Sequence[tuple[Look, Mapping[str, np.ndarray]]], note: str
 ) -> Figure:
-    """For each game its screen, and then each method's map over it."""
+    """For each title its screen, and then each method's map over it."""
     bands = -(-len(maps) // (_MOST_COLUMNS - 1))
     columns = 1 + -(-len(maps) // bands)
     width = max(4.5, min(PAGE_WIDTH, 1.2 * columns))
     figure, grid = panels(len(screens) * bands, columns, 1.25 * min(1.2, width / columns) + 0.2, width)
     for axes in grid.flat:
         axes.set_axis_off()
-    for number, (game, screen) in enumerate(screens.items()):
+    for number, (title, screen) in enumerate(screens.items()):
         block = grid[number * bands : (number + 1) * bands]
         extent = (0, screen.shape[1], screen.shape[0], 0)
         block[0, 0].imshow(screen, extent=extent)
-        block[0, 0].set_title(f"{game}\n({DISTRIBUTIONS[TASKS[game].distribution]})", fontsize=6.5)
-        for axes, (look, by_game) in zip(block[:, 1:].flat, maps, strict=False):
+        block[0, 0].set_title(title, fontsize=6.5)
+        for axes, (look, by_title) in zip(block[:, 1:].flat, maps, strict=False):
             axes.imshow(screen.mean(2), cmap="gray", extent=extent)
             axes.imshow(
-                by_game[game], cmap="inferno", vmin=0, vmax=1, alpha=0.6, interpolation="bilinear", extent=extent
+                by_title[title], cmap="inferno", vmin=0, vmax=1, alpha=0.6, interpolation="bilinear", extent=extent
             )
             axes.set_title(short(look.label, 14), fontsize=6.5, color=COLOURS[look.data_type], fontweight="bold")
     return add_note(figure, note)
@@ -66,8 +66,12 @@ def eigencams(source: Source, games: tuple[str, ...], only_few: bool) -> Figure:
         if job not in kept:
             features = feature_maps(job.path, method, [stack for stack, _ in scenes.values()])
             kept[job] = dict(zip(scenes, map(eigencam, features), strict=True))
-    maps = [(Look(method.label, method.data_type), kept[job]) for method, job in encoders]
-    return heat_maps({game: scenes[game][1] for game in games}, maps, study_note(study, (), layouts))
+    titles = {f"{game}\n({DISTRIBUTIONS[TASKS[game].distribution]})": game for game in games}
+    maps = [
+        (Look(method.label, method.data_type), {title: kept[job][game] for title, game in titles.items()})
+        for method, job in encoders
+    ]
+    return heat_maps({title: scenes[game][1] for title, game in titles.items()}, maps, study_note(study, (), layouts))
 
 
 def _picture(path: Path) -> np.ndarray | None:

@@ -19,7 +19,9 @@ _PALETTE = (
 )
 
 
-def game_curves(curves: Mapping[str, Mapping[str, Sequence[np.ndarray]]], note: str) -> Figure:
+def game_curves(
+    curves: Mapping[str, Mapping[str, Sequence[np.ndarray]]], note: str, measure: str = "Training score"
+) -> Figure:
     """`curves` has, by game and label, each seed's [steps, scores]."""
     labels = list(dict.fromkeys(label for by_label in curves.values() for label in by_label))
     looks: dict[str, tuple[str, Any]] = {
@@ -45,7 +47,7 @@ def game_curves(curves: Mapping[str, Mapping[str, Sequence[np.ndarray]]], note: 
         axes.locator_params(nbins=5)
         axes.grid()
     for axes in grid[:, 0]:
-        axes.set_ylabel("Training score")
+        axes.set_ylabel(measure)
     legend(figure, [Line2D([], [], label=short(label, 40), color=c, linestyle=d) for label, (c, d) in looks.items()])
     fewest = min(len(seeds) for by_label in curves.values() for seeds in by_label.values())
     bands = "Bands are 95% bootstrap intervals over runs." if fewest >= FEWEST_SEEDS else "A band needs three seeds."

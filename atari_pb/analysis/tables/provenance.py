@@ -139,7 +139,9 @@ def hyperparameters(source: Source) -> Table:
 
 
 def departures(source: Source) -> Table:
-    rows = [[key, _text(paper), _text(ours)] for key, (paper, ours) in find_departures(source.study.settings).items()]
+    study = source.study
+    found = find_departures(study.settings) if study.departures is None else study.departures
+    rows = [[key, _text(paper), _text(ours)] for key, (paper, ours) in found.items()]
     return Table(["Setting", "The paper's", "This run's"], rows, study_note(source.study))
 
 

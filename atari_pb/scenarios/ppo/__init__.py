@@ -142,6 +142,22 @@ def update_counts(contrast: Contrast, ppo: PPO) -> list[int]:
     return counts
 
 
+def check_schedule(contrast: Contrast, ppo: PPO, stack: int, where: str, arm: str) -> None:
+    """`where` is the setting that holds `contrast`."""
+    if max(contrast.contrast_from, contrast.policy_from) >= ppo.steps:
+        raise UserError(f"{where}'s contrast_from and policy_from must be below online_ppo.steps.")
+    if not contrast.updates + contrast.initial_updates:
+        raise UserError(f"{where} gives the arm {arm} no ATC update.")
+    needed = ppo.environments * (contrast.sequence + contrast.future + stack)
+    if contrast.prioritised:  # it draws no anchor twice, and none whose priority may still grow
+        needed += ppo.environments * PRIORITY_STEPS + 2 * contrast.batch_size
+    first = "contrast_from" if contrast.updates else "policy_from"
+    steps = -(-max(1, getattr(contrast, first)) // ppo.iteration_steps) * ppo.iteration_steps
+    for name, value in (("replay_size", contrast.replay_size), (first, steps)):
+        if value < needed:
+            raise UserError(f"{where}.{name} must be at least {needed:,}, to hold a sequence of each environment.")
+
+
 class PPOSpec(RunSpec):
     step = "online_ppo"
     training: PPO

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import model_validator
 
@@ -18,10 +18,9 @@ from atari_pb.suites import TASKS
 if TYPE_CHECKING:
     from torch import nn
 
-    from atari_pb.data.slice_file import Slice, SliceWriter
+    from atari_pb.data.slice_file import Slice
     from atari_pb.scenarios.loop import Trainer
     from atari_pb.scenarios.networks import Head
-    from atari_pb.scenarios.sac.trainer import SACTrainer
     from atari_pb.training.workspace import Workspace
 
 
@@ -170,10 +169,7 @@ class OnlineSAC(Scenario[SAC, SACSpec]):
     def recording(self, section: SAC, rows: int) -> SAC:
         """The data is the replay of the agent's first steps."""
         changes = {"steps": rows, "replay_size": 2 * rows + 16, "evaluation_episodes": 0}
-        return SAC.model_validate(section.model_dump() | changes)
-
-    def record(self, spec: SACSpec, trainer: "Trainer", rows: int, workspace: "Workspace") -> "SliceWriter":
-        return cast("SACTrainer", trainer).agent.replay.as_slice(spec.emulator.game)
+        return section.model_copy(update=changes)
 
 
 SAC_SCENARIO = OnlineSAC()

@@ -21,13 +21,13 @@ class SuccessorATC:
         self.settings, self._hardware = spec.contrast, hardware
         options = self.settings.model_dump(include={"code", "hidden", "keep_rate"})
         parts = Parts(backbone, [spec.emulator.game], spec.model)
-        self._atc = hardware.to_device(ResidualATC(parts, future=1, sequence=1, shift_chance=1, **options))
+        self.objective = hardware.to_device(ResidualATC(parts, future=1, sequence=1, shift_chance=1, **options))
         adam = spec.training.model_copy(update={"clip": self.settings.clip})
-        self._optimiser = Optimiser(self._atc.parameter_groups(), adam, hardware)
+        self._optimiser = Optimiser(self.objective.parameter_groups(), adam, hardware)
 
     def update(self, features: Tensor, successors: Tensor, progress: float) -> dict[str, Tensor]:
         """`features` are the anchors', with their graph: SAC has read them, and left the backbone as it was."""
-        atc = self._atc
+        atc = self.objective
         with self._hardware.autocast():
             positives = atc.average(successors)
             predictions = atc.contraster(atc.encoder[1](features))
@@ -38,4 +38,4 @@ class SuccessorATC:
         return {"atc_loss": losses, "atc_accuracy": metrics["accuracy"]}
 
     def state(self) -> dict[str, Tensor]:
-        return flatten(atc=self._atc.state_dict(), atc_optimiser=self._optimiser.state_dict())
+        return flatten(atc=self.objective.state_dict(), atc_optimiser=self._optimiser.state_dict())

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from atari_pb.data.slice_file import SliceWriter
 from atari_pb.scenarios.evaluator import Episode, Evaluator, mean_score
 from atari_pb.scenarios.loop import Trainer
 from atari_pb.scenarios.networks import Head, NetworkPolicy
@@ -39,6 +40,9 @@ class SACTrainer(Trainer):
 
     def networks(self) -> tuple[nn.Module, Head]:
         return self.agent.backbone, self.agent.actor
+
+    def experience(self) -> SliceWriter:
+        return self.agent.replay.as_slice(self._task.name)
 
     def _start_episode(self) -> None:
         self._episode = Episode(derive_seed("train", self.seed, self.done))

@@ -24,6 +24,9 @@ class Control(Suite):
         if here:
             choose_renderer()
 
+    def step_cost(self, emulator: EmulatorSpec) -> float:
+        return 5 if emulator.preset == "fast" else 40  # rendered in software
+
     def caveat(self, emulator: EmulatorSpec) -> str:
         fast = "Frames are rendered without shadows, reflections or multisampling."
         return fast if emulator.preset == "fast" else ""

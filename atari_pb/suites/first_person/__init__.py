@@ -31,9 +31,9 @@ class FirstPerson(Suite):
         if find_spec(engine := TASKS[task].engine):
             return
         if engine == "vizdoom":
-            raise UserError(f"{task} needs ViZDoom. Install it with: pip install -e '.[first_person]'")
+            raise UserError("The stand-ins for DMLab need ViZDoom. Install it with: pip install -e '.[first_person]'")
         raise UserError(
-            f"{task} needs DMLab. Build it from github.com/google-deepmind/lab, "
+            "The first-person study's own levels need DMLab. Build it from github.com/google-deepmind/lab, "
             "or switch to ViZDoom's stand-ins with --configfile configs/vizdoom.yaml"
         )
 
