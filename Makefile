@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install run test test-slurm lint benchmarks
+.PHONY: install install-suites run test test-slurm lint benchmarks
 
 install: $(INSTALLED)
 
@@ -11,6 +11,10 @@ $(INSTALLED): pyproject.toml envs/constraints.txt
 	$(PYTHON) -m venv .venv
 	"$(BIN)/python" -m pip install --quiet --constraint envs/constraints.txt --editable ".[dev]"
 	touch $@
+
+# DMControl and ViZDoom, for the ATC study beyond Atari. Their tests are skipped without them.
+install-suites: install
+	"$(BIN)/python" -m pip install --quiet --constraint envs/constraints.txt --editable ".[control,first_person]"
 
 run: install
 	PATH="$(BIN):$$PATH" snakemake --cores all

@@ -18,6 +18,8 @@ STAGES = (
     "views",
     "playing",
     "ppo",
+    "recurrent_ppo",
+    "sac",
     "compare",
     "report",
     "dag",

@@ -39,7 +39,7 @@ online_ppo: {steps: 150000, rollout: 32, epochs: 2, lr: 1.0e-3, ratio_clip: 0.2}
 play: {episodes: 10}
 report: {held_action_episodes: 1}
 compute: {keep_policies: true}
-jobs: {threads: 1, needs_gpu: false}
+jobs: {threads: 1, needs_gpu: false, per_gpu: 8, fork_server: true, notices: false}
 
 atc_study:
   games: [Breakout, Pong]
@@ -55,3 +55,58 @@ atc_study:
       vae_t: {batch_size: 64}
       inverse: {batch_size: 64}
       pixel_control: {batch_size: 64}
+
+atc_first_person:
+  tasks: [vizdoom_basic]
+  frozen_tasks: [vizdoom_basic]
+  updates: 600
+  exceptions: [{only: data, overrides: {online_ppo: {steps: 10000}}}] # a good agent's episodes are too short to learn from
+  online: {contrast_from: 2048, policy_from: 4096, updates: 8, future: 1, batch_size: 64, code: 64, hidden: 128}
+  overrides:
+    play: {episodes: 20}
+    model: {backbone: tiny_cnn, latent: 128}
+    augmentation: {shift: 1}
+    online_ppo:
+      steps: 50000
+      environments: 8
+      epochs: 3
+      anneal_lr: true
+      clip: 0.5
+      gamma: 0.9
+      gae_lambda: 0.8
+      lr: 4.0e-4
+      reward_scale: 0.01
+      stagger: 0
+    pretrain: {rows: 10000}
+    method_settings:
+      atc_residual: {batch_size: 64}
+      cpc: {batch_size: 8, warm_up: 2, gaps: 5, reward_scale: 0.01}
+      pixel_control: {batch_size: 64, horizon: 8}
+
+online_sac:
+  steps: 9000
+  learning_starts: 2000
+  batch_size: 64
+  hidden: 256
+  gamma: 0.95
+  keep_rate: 0.95
+  temperature: 0.005 # early rewards are so rare that the paper's 0.1 keeps the policy random for long
+  temperature_lr: 3.0e-4
+  stored_latents: true
+  latent_shift: 0.25
+  evaluation_episodes: 1
+atc_control:
+  tasks: [finger_spin]
+  frozen_tasks: [finger_spin, ball_in_cup_catch]
+  held_out_tasks: [cartpole_swingup]
+  shift_tasks: [finger_spin]
+  updates: 1500
+  online: {code: 64, hidden: 128}
+  exceptions: []
+  overrides:
+    emulator: {preset: fast}
+    model: {backbone: tiny_cnn}
+    augmentation: {shift: 2}
+    play: {episodes: 5}
+    pretrain: {rows: 6000}
+    method_settings: {atc_residual: {batch_size: 64}, vae_t: {batch_size: 32}}

@@ -33,6 +33,7 @@ def atc_study(scale="paper", **overrides):
 def test_the_papers_runs_and_data():
     atc = atc_study()
     per_game_and_seed = {"online": 4, "own_game": 6, "all_games": 1, "all_games_wide": 1, "held_out": 1}
+    per_game_and_seed |= {"shift_0": 1, "shift_0.1": 1, "shift_1": 1}
     assert Counter(run.variant for run in atc.runs) == {name: 8 * 3 * n for name, n in per_game_and_seed.items()}
     assert {run.job.spec.emulator.preset for run in atc.runs} == {"atc"}
     for run in (run for run in atc.runs if run.method.objective):
@@ -40,7 +41,7 @@ def test_the_papers_runs_and_data():
         data = [job.spec for job in encoder.inputs["slices"]]
         games = {spec.game for spec in data}
         assert {(spec.checkpoints, spec.rows) for spec in data} == {((15,), 125_000)}
-        assert len(games) == {"own_game": 1, "held_out": 7}.get(run.variant, 8)
+        assert len(games) == {"all_games": 8, "all_games_wide": 8, "held_out": 7}.get(run.variant, 1)
         assert (run.task.game in games) == run.seen_in_pretraining == (run.variant != "held_out")
         assert (encoder.spec.model.backbone == "atc_cnn_wide") == (run.variant == "all_games_wide")
 
@@ -55,7 +56,7 @@ def test_pretraining_makes_its_updates_however_much_data_there_is(tmp_path):
         ("st_dim", "own_game"): 10,
     }.items():
         made = read_tensor_header(make_here(flow, encoders[key]))["history"][-1]["step"]
-        assert 0.9 * asked <= made <= asked  # an episode's last rows start no window
+        assert made == asked
 
 
 @pytest.mark.parametrize("scale", ["test", "demo", "small", "single_gpu", "paper"])
@@ -63,7 +64,7 @@ def test_it_is_there_at_every_scale_and_outside_the_default_target(scale):
     reports = Reports(study(scale, methods="random", ablations=[]))
     assert "online_ppo" in {job.rule for job in jobs_left(reports, ["atc"])}
     assert "online_ppo" not in {job.rule for job in jobs_left(reports, ["all"])}
-    assert {"arms", "objectives", "fig13", "attention"} == set(Reports(atc_study(scale)).figures)
+    assert {"arms", "objectives", "fig13", "shift", "attention"} == set(Reports(atc_study(scale)).figures)
 
 
 def test_the_main_benchmark_takes_the_scenario_and_the_rivals():

@@ -15,6 +15,7 @@ from atari_pb.scenarios.fine_tune import fine_tune
 from atari_pb.scenarios.policy_file import read_policy, save_policy
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Play
+from atari_pb.specs.task import Discrete
 from atari_pb.suites import TASKS
 from atari_pb.suites.recording import record_teacher
 from atari_pb.training.learner import Learner
@@ -37,11 +38,22 @@ LEARNING = {
         "gamma": 0,
         "ratio_clip": 0.3,
     },
+    "online_sac": {
+        "steps": 700,
+        "learning_starts": 100,
+        "batch_size": 16,
+        "lr": 0.003,
+        "gamma": 0,
+        "temperature": 0.03,
+        "actor_every": 1,
+        "evaluate_every": 175,
+    },
     "play": {"episodes": 4},
 }
 
 
-def planned(scenario, game="Choose", frozen=True, pretrain=None):
+def planned(scenario, game=None, frozen=True, pretrain=None):
+    game = game or ("Choose" if Discrete in SCENARIOS[scenario].actions else "Point")
     games = {"finetune": [game], "pretrain": [pretrain or game]}
     methods = ["atc"] if pretrain else ["random" if frozen else "e2e_resnet"]
     return study(**ONE_RUN | LEARNING | {"scenarios": [scenario], "games": games, "methods": methods}).runs[0].job

@@ -11,7 +11,7 @@ from atari_pb.errors import UserError, unknown_name
 from atari_pb.files import decode_text
 from atari_pb.specs.validation import SettingError, leaves, merged, validated
 from atari_pb.study.checks import check_settings
-from atari_pb.study.settings import Settings
+from atari_pb.study.settings import STUDY_SECTIONS, Settings
 from atari_pb.study.yaml_loader import BoundedLoader, key_line
 
 LARGEST_CONFIG = 1 << 20
@@ -97,6 +97,7 @@ def load_settings(
         if scale not in overlays:
             raise unknown_name("scale", scale, [*overlays, "paper"])
         layers.append((overlays[scale], overlay := read_yaml(overlays[scale])))
+        overlay = {key: overlay[key] for key in overlay if key in values or key not in STUDY_SECTIONS}
         values = merged(values, _without_lifted_limits(overlay, overrides))
     try:
         settings = validated(Settings, merged(values, overrides) | {"scale": scale})

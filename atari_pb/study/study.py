@@ -44,7 +44,10 @@ def _benchmark_runs(study: "Study") -> list[Run]:
     settings = study.settings
     runs = study.main.runs(settings.scenarios, None, study.tasks)
     runs += study.main.runs(settings.scenarios, settings.mode_change.methods, study.mode_tasks)
-    return runs + [run for name in settings.ablations for run in _variant_runs(study, name)]
+    runs += [run for name in settings.ablations for run in _variant_runs(study, name)]
+    if not runs:
+        raise UserError("limits leave no run of these methods, games and seeds. Change them, or empty `limits`.")
+    return runs
 
 
 def _variant_runs(study: "Study", name: str) -> list[Run]:

@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 from importlib import import_module
+from itertools import dropwhile
 
 import torch
 
@@ -19,8 +20,8 @@ def workflow(folder, **overrides):
     return Planner(load_settings(ROOT, values), cluster=False)
 
 
-def command(flow, job):
-    return shlex.split(flow.command(job))
+def command(flow, job, threads=1):
+    return shlex.split(flow.command(job, threads))
 
 
 def make_inputs(flow, job):
@@ -43,7 +44,7 @@ def make_here(flow, job):
     if not job.path.exists():
         for parent in job.parents():
             make_here(flow, parent)
-        _, _, module, *arguments = command(flow, job)
+        module, *arguments = dropwhile(lambda word: not word.startswith("atari_pb."), command(flow, job))
         try:
             import_module(module).main(parse_job(arguments)[0])
         finally:

@@ -119,8 +119,9 @@ class PPOAgent:
         return inputs, choices, log_probs[np.arange(len(log_probs)), choices], values
 
     @torch.no_grad()
-    def values(self, stacks: np.ndarray, environments: np.ndarray) -> np.ndarray:
-        memory = self.memory and self.memory.of(environments)
+    def values(self, stacks: np.ndarray, environments: np.ndarray | None = None) -> np.ndarray:
+        """`environments` are those of the stacks, by default all."""
+        memory = self.memory if environments is None else self.memory and self.memory.of(environments)
         return self.evaluate_actions(self.inputs(stacks), memory)[1].cpu().numpy()
 
     def losses(self, rollout: Rollout, rows: Tensor, memory: Memory | None = None) -> dict[str, Tensor]:

@@ -64,7 +64,7 @@ def roll_out(
         rows.append((choices, log_probs, values, rewards, outcome.over))
         scores += outcome.scores
     choices, log_probs, values, rewards, over = map(np.stack, zip(*rows, strict=True))
-    with_last = np.vstack([values, agent.values(envs.stacks, np.arange(len(envs.stacks)))])
+    with_last = np.vstack([values, agent.values(envs.stacks)])
     estimates = advantages(rewards, with_last, over, settings.gamma, settings.gae_lambda)
     fields = (
         to_device(each.ravel(), agent.hardware.device) for each in (choices, log_probs, estimates, estimates + values)
