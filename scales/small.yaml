@@ -1,15 +1,17 @@
-# Over an hour on two cores, offline, and large enough that agents learn. docs/small.md has the result.
+# A real experiment for a laptop, offline. Every game in it is learnt, and docs/small.md has the result.
+takes: about 40 minutes on two cores
 methods: [random, e2e_cnn, curl, atc, bc, cql_d]
-scenarios: [offline_bc]
 games:
   pretrain: [Bowling, Boxing, Breakout, Freeway]
-  finetune: [Bowling, Boxing, Breakout, Asterix, Pong, HumanCannonball, Surround]
+  finetune: [Breakout, Freeway, Pong, Seaquest, BasicMath, Surround]
+limits: {online_rl: {games: [Breakout]}} # lifted once you list games yourself
 ablations: []
 mode_change: {games: []}
 
 emulator: {preset: dopamine, max_steps: 900}
 data:
   origin: {id: teacher, near_ood: teacher, far_ood: teacher, mode_change: teacher}
+teacher: {epsilon: [1.0, 0.2]} # its slips show a clone how to recover
 
 model: {backbone: small_cnn, hidden: 256, latent: 128, head_std: 0.1}
 pretrain:
@@ -22,22 +24,37 @@ pretrain:
   batch_size: 64
   lr: 1.0e-3
 method_settings:
+  e2e_cnn: {model: {backbone: tiny_cnn}} # the same input as the others
   curl: {lr: 1.0e-4, stop_epoch: 2}
   cql_d: {lr: 3.0e-4}
   atc_residual: {epochs: 0.5, batch_size: 8, sequence: 8}
   pixel_control: {horizon: 22}
+  cpc: {epochs: 0.5, batch_size: 8, warm_up: 2, gaps: 5}
 
 offline_bc:
   runs: [1, 2]
-  rows: 4000
-  epochs: 16
+  rows: 12000
+  epochs: 6
   batch_size: 64
-  lr: 2.0e-3
-  cached_views: 4
-  augmentation: {shift: 1} # so few updates do not learn to see through larger shifts
+  lr: 4.0e-3
+  cached_views: 1
+  shared_views: true
+  augmentation: {shift: 0} # so few updates do not learn to see through shifts
+online_rl:
+  steps: 20000
+  learning_starts: 1000
+  updates_per_step: 0.25
+  lr: 1.0e-3
+  keep_rate: 0.95
+  atoms: 21
+  support: [-1, 4]
+  gamma: 0.97
+  epsilon_steps: 8000
+  cached_views: 1
+  augmentation: {shift: 0}
 online_ppo: {steps: 150000, rollout: 32, epochs: 2, lr: 1.0e-3, ratio_clip: 0.2}
-play: {episodes: 10}
-report: {held_action_episodes: 1}
+play: {episodes: 6, epsilon: 0.01}
+report: {held_action_episodes: 2}
 compute: {keep_policies: true}
 jobs: {threads: 1, needs_gpu: false, per_gpu: 8, fork_server: true, notices: false}
 
