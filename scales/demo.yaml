@@ -53,6 +53,7 @@ method_settings:
   vae_t: {code: 64, hidden: 64}
   inverse: {hidden: 64}
   pixel_control: {code: 64, horizon: 12}
+  cpc: {epochs: 0.25, batch_size: 8, warm_up: 2, gaps: 5, code: 64}
 
 offline_bc:
   runs: [1]
@@ -95,3 +96,31 @@ atc_study:
       vae_t: {batch_size: 32}
       inverse: {batch_size: 32}
       pixel_control: {batch_size: 32}
+
+# These two show that the studies run. The `small` scale is the first in which their agents learn.
+online_sac: {steps: 600, learning_starts: 300, batch_size: 16, hidden: 64, stored_latents: true, evaluation_episodes: 0}
+atc_control:
+  tasks: [cartpole_swingup]
+  frozen_tasks: [cartpole_swingup, ball_in_cup_catch]
+  held_out_tasks: [finger_spin]
+  shift_tasks: [cartpole_swingup]
+  updates: 100
+  exceptions: []
+  overrides:
+    emulator: {preset: fast, max_steps: 125}
+    model: {backbone: tiny_cnn}
+    play: {episodes: 2}
+    pretrain: {rows: 600}
+    method_settings: {atc_residual: {batch_size: 32}, vae_t: {batch_size: 16}}
+atc_first_person:
+  tasks: [vizdoom_basic]
+  frozen_tasks: [vizdoom_basic]
+  updates: 100
+  exceptions: []
+  online: {contrast_from: 1024, policy_from: 1280, batch_size: 32}
+  overrides:
+    model: {backbone: tiny_cnn, latent: 64}
+    play: {episodes: 4}
+    online_ppo: {steps: 5120, lr: 4.0e-4, reward_scale: 0.01, stagger: 0}
+    pretrain: {rows: 1000}
+    method_settings: {atc_residual: {batch_size: 32}, pixel_control: {batch_size: 32}}

@@ -15,3 +15,4 @@ mode_change: {games: []}
 
 offline_bc: {shared_views: true, view_epochs: 4}
 compute: {keep_policies: true}
+atc_first_person: {tasks: [vizdoom_defend_the_center], frozen_tasks: [vizdoom_defend_the_center]} # DMLab must be built

@@ -24,3 +24,5 @@ compute: {keep_policies: true}
 jobs: {per_gpu: 2}
 
 atc_study: {games: [Breakout, Pong, Qbert, Seaquest], atc_updates: 20000, rival_updates: 20000}
+atc_control: {tasks: [cartpole_swingup, ball_in_cup_catch], updates: 20000, overrides: {emulator: {preset: fast}}}
+atc_first_person: {tasks: [vizdoom_defend_the_center], frozen_tasks: [vizdoom_defend_the_center], updates: 20000}
