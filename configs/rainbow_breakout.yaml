@@ -2,6 +2,7 @@
 scale: demo
 methods: [e2e_cnn]
 scenarios: [online_rl]
+seeds: [0]
 games: {finetune: [Breakout]}
 mode_change: {games: []}
 method_settings:
@@ -13,9 +14,13 @@ online_rl:
   updates_per_step: 0.25
   batch_size: 32
   lr: 5.0e-4
+  n_step: 10
+  keep_rate: 0.99
+  atoms: 51
+  support: [-10, 10]
   replay_size: 100000
   epsilon_steps: 30000
   augmentation: {shift: 0, intensity: 0}
-play: {episodes: 20}
+play: {episodes: 20, epsilon: 0.001}
 report: {held_action_episodes: 5}
 paths: {results: results/rainbow_breakout}

@@ -1,10 +1,13 @@
 # How scores depend on the number of views that offline BC sees. docs/quick.md has the result.
 scale: small
+emulator: {max_steps: 900}
 methods: [atc]
+scenarios: [offline_bc]
 seeds: [0, 1, 2, 3, 4, 5]
 games: {finetune: [Breakout, Pong, Surround]}
-offline_bc: {rows: 2000, epochs: 100, batch_size: 128, cached_views: 0, augmentation: {shift: 4}}
-play: {episodes: 15}
+offline_bc:
+  {rows: 2000, epochs: 100, batch_size: 128, lr: 2.0e-3, cached_views: 0, shared_views: false, augmentation: {shift: 4}}
+play: {episodes: 15, epsilon: 0.001}
 compute: {keep_policies: false}
 ablations: [views1, views4, views8, views16, views25, views100]
 variants:

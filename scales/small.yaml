@@ -4,14 +4,14 @@ methods: [random, e2e_cnn, curl, atc, bc, cql_d]
 games:
   pretrain: [Bowling, Boxing, Breakout, Freeway]
   finetune: [Breakout, Freeway, Pong, Seaquest, BasicMath, Surround]
-limits: {online_rl: {games: [Breakout]}} # lifted once you list games yourself
+limits: # each is lifted once you list methods or games yourself
+  online_rl: {methods: [random, atc, bc], games: [Breakout]}
 ablations: []
 mode_change: {games: []}
 
-emulator: {preset: dopamine, max_steps: 900}
+emulator: {preset: dopamine, max_steps: 500}
 data:
   origin: {id: teacher, near_ood: teacher, far_ood: teacher, mode_change: teacher}
-teacher: {epsilon: [1.0, 0.2]} # its slips show a clone how to recover
 
 model: {backbone: small_cnn, hidden: 256, latent: 128, head_std: 0.1}
 pretrain:
@@ -26,7 +26,8 @@ pretrain:
 method_settings:
   e2e_cnn: {model: {backbone: tiny_cnn}} # the same input as the others
   curl: {lr: 1.0e-4, stop_epoch: 2}
-  cql_d: {lr: 3.0e-4}
+  # With the paper's settings, so few updates leave its targets flat, and it learns to ignore the frames.
+  cql_d: {lr: 3.0e-4, n_step: 10, gamma: 0.95, keep_rate: 0.9, atoms: 21, support: [-2, 3]}
   atc_residual: {epochs: 0.5, batch_size: 8, sequence: 8}
   pixel_control: {horizon: 22}
   cpc: {epochs: 0.5, batch_size: 8, warm_up: 2, gaps: 5}
@@ -34,14 +35,14 @@ method_settings:
 offline_bc:
   runs: [1, 2]
   rows: 12000
-  epochs: 6
+  epochs: 10
   batch_size: 64
-  lr: 4.0e-3
+  lr: 3.0e-3
   cached_views: 1
   shared_views: true
   augmentation: {shift: 0} # so few updates do not learn to see through shifts
 online_rl:
-  steps: 20000
+  steps: 18000
   learning_starts: 1000
   updates_per_step: 0.25
   lr: 1.0e-3
@@ -52,9 +53,9 @@ online_rl:
   epsilon_steps: 8000
   cached_views: 1
   augmentation: {shift: 0}
-online_ppo: {steps: 150000, rollout: 32, epochs: 2, lr: 1.0e-3, ratio_clip: 0.2}
-play: {episodes: 6, epsilon: 0.01}
-report: {held_action_episodes: 2}
+online_ppo: {steps: 60000, rollout: 32, epochs: 2, lr: 1.0e-3, ratio_clip: 0.2, gamma: 0.97, gae_lambda: 0.9}
+play: {episodes: 8, epsilon: 0.01}
+report: {held_action_episodes: 3}
 compute: {keep_policies: true}
 jobs: {threads: 1, needs_gpu: false, per_gpu: 8, fork_server: true, notices: false}
 

@@ -74,7 +74,7 @@ def colours():
 @pytest.mark.parametrize("lstm", [True, False])
 def test_only_the_lstm_recalls_the_cue(lstm):
     torch.manual_seed(0)
-    result = fine_tune(spec_of(lstm=lstm, steps=6000, epochs=2, lr=0.01, ratio_clip=0.2), colours(), (), on_cpu())
+    result = fine_tune(spec_of(lstm=lstm, steps=9000, epochs=2, lr=0.01, ratio_clip=0.2), colours(), (), on_cpu())
     assert result.score > 0.95 if lstm else 0.3 < result.score < 0.7
     if lstm:
         with pytest.raises(UserError, match="has a memory"):
@@ -114,7 +114,7 @@ def test_the_head_is_an_lstm_cell_with_a_skip_and_forgets_at_each_start(monkeypa
             scores, state = outputs(rollout.inputs[row], told, state)
             choice = rollout.choices[row]
             assert scores[:-1].log_softmax(0)[choice].item() == pytest.approx(rollout.log_probs[row].item(), abs=1e-5)
-            reward = 0.5 * (row == first + 24 and rollout.inputs[first][choice].any())
+            reward = 0.5 * bool(row == first + 24 and rollout.inputs[first][choice].any())
             told = torch.tensor([*torch.eye(3)[choice], reward])
         owed = outputs(rollout.inputs[row], told, state)[0][-1]
         assert rollout.returns[row].item() == pytest.approx(reward + 0.5 * owed.item(), abs=1e-5)

@@ -96,6 +96,8 @@ def sampled_curves(curves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         return float(values[min(start, stop - 1) : stop].mean())
 
     grid = np.unique(np.linspace(first, last, _CURVE_POINTS))
+    if all(curve.shape[1] <= _CURVE_POINTS and np.array_equal(curve[0], curves[0][0]) for curve in curves):
+        grid = curves[0][0]  # a finer one would draw stairs
     return grid, np.array([[recent(curve[0], curve[1], at) for curve in curves] for at in grid])
 
 

@@ -97,19 +97,18 @@ def pong(ale: ALEInterface) -> int:
 
 
 def seaquest(ale: ALEInterface) -> int:
-    """Keep firing. Go to the lane of the nearest enemy, and turn to face it."""
+    """Keep firing, and face the nearest enemy. Weave about its lane, so that a shot meets it as it bobs."""
     ram = ale.getRAM().tolist()
     x, y, facing = ram[70], ram[97], -1 if ram[86] else 1
     enemies = [
-        ((ram[30 + lane] + 16 * place) % 256, 101 - 24 * lane + ram[93])
+        ((ram[30 + lane] + 16 * place) % 256, 104.5 - 24 * lane)
         for lane in range(4)
         for place in range(3)
         if ram[36 + lane] & 4 >> place
     ]
     seen = [(their_x - x, their_y - y) for their_x, their_y in enemies if their_x < 160]
-    across, down = min(seen, key=lambda gap: abs(gap[0]) + 3 * abs(gap[1]), default=(0, 60 - y))
-    move = _JOYSTICK[-facing if across * facing < 0 else 0, _towards(down, 3)]
-    return move + 8 if move else 1
+    across, down = min(seen, key=lambda gap: abs(gap[0]) + 10 * abs(gap[1]), default=(0, 56.5 - y))
+    return _JOYSTICK[-facing if across * facing < 0 else 0, _towards(down, 0)] + 8
 
 
 def surround(ale: ALEInterface) -> int:
