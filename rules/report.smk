@@ -16,8 +16,10 @@ localrules:
 onsuccess:
     for warning in reporting.warnings():
         print(f"warning: {warning}", file=sys.stderr)
-    if reporting.makes_page:
-        print(f"\n{(planner.results / RANKING).read_text()}\nThe report is {rules.report.output[0]}", file=sys.stderr)
+    if reporting.ranks and (planner.results / RANKING).exists():
+        print(f"\n{(planner.results / RANKING).read_text()}", file=sys.stderr)
+    if PAGE in reporting.ranks:
+        print(f"The report is {rules.report.output[0]}", file=sys.stderr)
 
 
 rule activate_settings:

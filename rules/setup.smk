@@ -106,7 +106,7 @@ onstart:
     if planner.forks:
         start_fork_server()
     if not (planner.settings.jobs.notices or ARGUMENTS.printshellcmds or ARGUMENTS.verbose):
-        if reporting.makes_page:
+        if reporting.ranks:
             print(opening(planner.study, unchanged=not config.keys() - {"scale"}), file=sys.stderr)
         replace_job_notices(ProgressLine().show)
 

@@ -19,10 +19,11 @@ from atari_pb.analysis.notes import study_note
 from atari_pb.data.order import batch_numbers, shuffled
 from atari_pb.study.contents import outputs_of
 from atari_pb.study.forking import CLIENT, start_fork_server
+from atari_pb.study.layers import load_settings
 from atari_pb.study.placement import Placement
 from atari_pb.study.reports import Reports
 from tests.support.jobs import command, make, make_inputs, workflow
-from tests.support.studies import Project, study
+from tests.support.studies import ROOT, Project, study
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the fork server is for Linux")
 JOB = """
@@ -108,6 +109,13 @@ def test_what_a_user_lists_lifts_the_scales_limit_and_not_their_own():
         online(limits={"online_rl": {"methods": ["atcc"]}})
     with pytest.raises(UserError, match="limits leave no run"):
         online(scenarios=["online_rl"], limits={"online_rl": {"seeds": [7]}})
+
+
+def test_an_edit_to_the_config_lifts_a_limit_too(tmp_path):
+    (tmp_path / "scales").symlink_to(ROOT / "scales")
+    (tmp_path / "config.yaml").write_text((ROOT / "config.yaml").read_text().replace("seeds: [0, 1, 2]", "seeds: [5]"))
+    limit = load_settings(tmp_path).limits["online_rl"]
+    assert (limit.seeds, limit.methods) == (None, ("random", "atc", "bc"))
 
 
 def test_the_workflow_opens_with_its_plan_and_ends_with_the_ranking(tmp_path):

@@ -3,14 +3,20 @@
 import pytest
 import torch
 
+from atari_pb.scenarios.fine_tune import fine_tune
 from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.site import Compute
-from atari_pb.study.atc_study import shown_in
+from atari_pb.study.comparisons import shown_in
+from atari_pb.suites.first_person import SUITE
 from atari_pb.training.contract import check_objective
+from atari_pb.training.devices import Hardware
+from atari_pb.training.workspace import Workspace
 from tests.fake_cuda.check_graphs import agent_of
 from tests.fake_cuda.check_scenarios import run_spec
 from tests.support.jobs import make, workflow
 from tests.support.studies import OBJECTIVES, trial
+from tests.test_recurrent_ppo import Cue, colours, spec_of
+from tests.test_sac import CONTRAST, filled_agent
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
@@ -35,3 +41,23 @@ def test_pretraining_and_every_scenario_run(tmp_path, compute):
     for run in flow.study.runs + shown_in(flow.reports_of("atc").study, "arms"):
         make(flow, run.job)
         assert read_run(run.job.path)["device"] == torch.cuda.get_device_name()
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"frozen": True, "contrast": CONTRAST}, {"frozen": True, "training": {"stored_latents": True}}]
+)
+def test_sacs_update_agrees_with_the_cpus(changes):
+    found = []
+    for device in ("cpu", "cuda"):
+        agent = filled_agent(Hardware(Compute(device=device, precision="fp32")), **changes)
+        for number in range(3):
+            agent.update(number)
+        found.append({name: value for name, value in agent.metrics.read().items() if "accuracy" not in name})
+    assert found[1] == pytest.approx(found[0], rel=0.05, abs=0.02)
+
+
+def test_the_lstm_recalls_the_cue(monkeypatch):
+    monkeypatch.setattr(SUITE, "make_env", lambda *_: Cue())
+    torch.manual_seed(0)
+    spec = spec_of(steps=12_000, epochs=2, lr=0.01, ratio_clip=0.2)
+    assert fine_tune(spec, colours(), (), Workspace(Compute(device="cuda"))).score > 0.85

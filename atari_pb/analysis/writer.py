@@ -53,11 +53,16 @@ class Writer:
         warnings: list[str] = []
         if part == SCORES:
             write_scores(self.results, self.folder)
+            self._write_ranking()
         else:
             output = self._reports.outputs[part]
             drawn, warnings = self._table(part) if isinstance(output, Table) else self._draw(part)
             save(output, drawn, self.folder)
         self.receipts.write(part, warnings)
+
+    def _write_ranking(self) -> None:
+        if self.folder == self._reports.study.site.results:
+            write_text(self.folder / RANKING, ranking_text(self.results))
 
     def _update(self, parts: Iterable[str]) -> None:
         for part in parts:
@@ -102,6 +107,5 @@ class Writer:
             print(f"warning: {warning}", file=sys.stderr)
         tables = {output.part: self._table(output.part)[0] for output in outputs if isinstance(output, Table)}
         write_page(self._reports.study, self.results, self.folder, outputs, tables, warnings, self._stored)
-        if not self._partial:
-            write_text(self.folder / RANKING, ranking_text(self.results))
+        self._write_ranking()
         self.receipts.write(PAGE)

@@ -13,6 +13,7 @@ CLIENT = [sys.executable, "-IS", str(Path(__file__).parents[1] / "scripts" / "fo
 
 def start_fork_server() -> subprocess.Popen[bytes]:
     """For the processes that this one starts. Those that come while it is still importing wait for it."""
+    # Not under TMPDIR, since a socket's path may have only about 100 characters.
     address = os.environ["ATARI_PB_FORK_SERVER"] = f"{tempfile.mkdtemp(prefix='atari-pb-', dir='/tmp')}/socket"
     # A job raises torch's number of threads again. Threads that exist at a fork would be lost.
     threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")

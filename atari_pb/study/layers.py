@@ -1,5 +1,6 @@
 """Reading the config: `config.yaml`, the scale's overlay, and then the user's overrides."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,11 +12,12 @@ from atari_pb.errors import UserError, unknown_name
 from atari_pb.files import decode_text
 from atari_pb.specs.validation import SettingError, leaves, merged, validated
 from atari_pb.study.checks import check_settings
+from atari_pb.study.departures import PAPER_PROTOCOL
 from atari_pb.study.settings import STUDY_SECTIONS, Settings
 from atari_pb.study.yaml_loader import BoundedLoader, key_line
 
 LARGEST_CONFIG = 1 << 20
-_LIFTED_BY = {"methods": ["methods"], "games": ["games.finetune", "games.exclude"], "seeds": ["seeds"]}
+_LIFTED_BY = {"methods": {"methods"}, "games": {"games.finetune", "games.exclude"}, "seeds": {"seeds"}}
 
 
 def shipped_workflow() -> Path:
@@ -74,14 +76,19 @@ def _located(mistake: SettingError, layers: Sequence[tuple[Path | None, Mapping[
     return mistake
 
 
-def _without_lifted_limits(overlay: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """What a user lists is run, in every scenario, whatever the scale would leave out."""
-    typed = leaves(overrides)
-    lifted = {key: None for key, by in _LIFTED_BY.items() if any(each in typed for each in by)}
-    limits = overlay.get("limits")
-    return (
-        merged(overlay, {"limits": dict.fromkeys(limits, lifted)}) if lifted and isinstance(limits, dict) else overlay
-    )
+def _without_lifted_limits(
+    overlay: dict[str, Any], base: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What a user lists is run in every scenario, whatever the scale would leave out. Edits to `base` count too."""
+    if not isinstance(limits := overlay.get("limits"), dict):
+        return overlay
+    paper = json.loads(PAPER_PROTOCOL.read_text())
+    typed = {
+        *leaves(overrides),
+        *(key for key in ("methods", "seeds") if key not in overlay and base.get(key) != paper[key]),
+    }
+    lifted = {key: None for key, by in _LIFTED_BY.items() if typed & by}
+    return merged(overlay, {"limits": dict.fromkeys(limits, lifted)})
 
 
 def load_settings(
@@ -98,7 +105,7 @@ def load_settings(
             raise unknown_name("scale", scale, [*overlays, "paper"])
         layers.append((overlays[scale], overlay := read_yaml(overlays[scale])))
         overlay = {key: overlay[key] for key in overlay if key in values or key not in STUDY_SECTIONS}
-        values = merged(values, _without_lifted_limits(overlay, overrides))
+        values = merged(values, _without_lifted_limits(overlay, values, overrides))
     try:
         settings = validated(Settings, merged(values, overrides) | {"scale": scale})
         check_settings(settings)

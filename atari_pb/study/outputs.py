@@ -85,7 +85,7 @@ class Table(Output):
 # The parts of a report are its figures and tables, and these two.
 SCORES, PAGE = "tables/scores", "report"
 RANKING = "logs/ranking.txt"
-"""The page's job leaves it, for the workflow to end with."""
+"""The jobs of the scores and of the page leave it, for the workflow to end with."""
 
 
 def files_of(part: str) -> list[str]:

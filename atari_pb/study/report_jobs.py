@@ -47,7 +47,8 @@ class ReportJobs:
         self._marker: IO[bytes] | None = None
         self._lock: IO[str] | None = None
         self._warnings = planner.active.warnings()
-        self.makes_page = False
+        self.ranks: set[str] = set()
+        """Which of the benchmark's scores and its page this workflow makes."""
 
     def folder(self, study: str) -> Path:
         return report_folder(self._planner.results, study)
@@ -87,8 +88,9 @@ class ReportJobs:
     def _inputs(self, study: str, part: str) -> Inputs:
         if self._current(study, part):
             return Inputs(current=self.files(study) + self.published if part == PAGE else ())
+        if study == BENCHMARK and part in (SCORES, PAGE):
+            self.ranks.add(part)
         if part == PAGE:
-            self.makes_page = True
             return self._page_inputs()
         return Inputs([str(self._active.path)], self._planner.paths(self._left(study, part)))
 

@@ -11,8 +11,10 @@ from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.fine_tune import fine_tune_together
 from atari_pb.scenarios.networks import Head, NetworkPolicy
+from atari_pb.scenarios.sac import SACContrast
 from atari_pb.specs.site import Compute
 from atari_pb.specs.validation import merged
+from atari_pb.suites import TASKS
 from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.suites.atari.trial import trial_slices
 from atari_pb.training import memory_format
@@ -22,6 +24,7 @@ from atari_pb.training.workspace import Workspace
 from tests.fake_cuda.tensors import SETTING_UP
 from tests.support.studies import ONE_RUN, study, trial
 from tests.test_ppo import arm_spec
+from tests.test_sac import CONTRAST
 
 SHORT = {
     "model": {"backbone": "tiny_cnn"},
@@ -43,6 +46,15 @@ def with_online_atc():
     return spec.model_copy(update={"emulator": spec.emulator.model_copy(update={"max_steps": 30})})
 
 
+def sac(frozen=True, contrast=None, **settings):
+    """In the toy suite, whose episodes have ten steps."""
+    short = {"steps": 4, "learning_starts": 3, "batch_size": 4, "evaluation_episodes": 0} | settings
+    games = {"finetune": ["Point"], "pretrain": ["Point"]}
+    studied = {"scenarios": ["online_sac"], "methods": ["random" if frozen else "e2e_resnet"], "games": games}
+    spec = study(**merged(ONE_RUN, SHORT | studied | {"online_sac": short})).runs[0].job.spec
+    return [spec.model_copy(update={"contrast": contrast and SACContrast(**contrast)})]
+
+
 def sharing_views():
     spec = run_spec("offline_bc", shared_views=True, view_epochs=1)
     return [spec.model_copy(update={"seed": seed}) for seed in (0, 1)]
@@ -52,6 +64,7 @@ def sharing_views():
 CLONING = {"Averages.read": 10, "ActionHead.act": 3}
 RAINBOW = {"RainbowAgent.choose": 14, "RainbowAgent.update": 2, "ReturnHead.act": 3}
 PPO = {"PPOAgent.act": 8, "PPOAgent.values": 3, "Averages.read": 6, "ActorCritic.act": 3}
+SAC = {"SACAgent.__init__": 1, "SACAgent.choose": 8, "Averages.read": 4, "Actor.act": 10}
 FP16 = {"precision": "fp16"}
 
 # The runs of a job, its compute settings, how often each function waits, and the most kilobytes kept for backward.
@@ -85,18 +98,28 @@ JOBS = {
     "online_ppo": (lambda: [run_spec("online_ppo")], {}, PPO, 46),
     "online_ppo, unfrozen": (lambda: [run_spec("online_ppo", False)], {}, PPO, 323),
     "online_ppo, fp16": (lambda: [run_spec("online_ppo", False)], FP16, PPO, 323),
+    "online_ppo, LSTM": (
+        lambda: [run_spec("online_ppo", False, lstm=True)],
+        {},
+        {"PPOAgent.act": 8, "PPOAgent.values": 3, "Averages.read": 6, "RecurrentActorCritic.act_in": 3},
+        365,
+    ),
     "online_ppo, with ATC": (
         lambda: [with_online_atc()],
         {},
         {"PPOAgent.act": 64, "PPOAgent.values": 2, "Averages.read": 6, "ActorCritic.act": 30},
         4148,
     ),
+    "online_sac": (lambda: sac(frozen=False), {}, SAC, 1),
+    "online_sac, fp16": (lambda: sac(frozen=False), FP16, SAC, 1),
+    "online_sac, with ATC": (lambda: sac(contrast=CONTRAST), {}, SAC | {"Averages.read": 6}, 1),
+    "online_sac, stored latents": (lambda: sac(stored_latents=True), {}, SAC | {"SACAgent.observe": 5}, 1),
 }
 
 
 def run(specs, compute, state_file=None):
     workspaces = [Workspace(Compute(device="cuda", **compute), state_file=state_file) for _ in specs]
-    backbone = seeded_backbone("tiny_cnn", OBSERVATIONS, 0)
+    backbone = seeded_backbone("tiny_cnn", TASKS[specs[0].emulator.game].observations, 0)
     return list(fine_tune_together(specs, backbone, trial_slices(20)[1:], workspaces))
 
 
@@ -105,7 +128,7 @@ def test_no_scenario_is_left_out():
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_a_job_stays_on_the_card_waits_only_where_it_must_and_keeps_no_more(card, name):
+def test_a_job_stays_on_the_card_waits_only_where_it_must_and_keeps_no_more(card, toy_suite, name):
     specs, compute, waits, kept = JOBS[name]
     assert all(each.episodes for each in run(specs(), {"channels_last": True, **compute}))
     assert {place: count for place, count in card.waits.items() if place not in SETTING_UP} == waits

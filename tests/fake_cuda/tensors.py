@@ -75,7 +75,28 @@ def _written(func, args, kwargs):
     return _tensors([given.get(each.name) for each in arguments if each.alias_info and each.alias_info.is_write])
 
 
+def _lstm_cell(from_input, from_state, cell, *biases):
+    entering, keeping, new, leaving = (from_input + from_state + sum(biases)).chunk(4, 1)
+    gates = entering.sigmoid(), keeping.sigmoid(), new.tanh(), leaving.sigmoid()
+    cell = gates[1] * cell + gates[0] * gates[2]
+    return gates[3] * cell.tanh(), cell, torch.cat(gates, 1)
+
+
+def _lstm_cell_backward(of_output, of_cell, before, cell, gates, has_bias):
+    entering, keeping, new, leaving = gates.chunk(4, 1)
+    of_output, of_cell = (0 if each is None else each for each in (of_output, of_cell))
+    of_cell = of_cell + of_output * leaving * (1 - cell.tanh() ** 2)
+    slopes = torch.cat([entering * (1 - entering), keeping * (1 - keeping), 1 - new**2, leaving * (1 - leaving)], 1)
+    of_gates = slopes * torch.cat([of_cell * new, of_cell * before, of_cell * entering, of_output * cell.tanh()], 1)
+    return of_gates, of_cell * keeping, of_gates.sum(0)
+
+
+_CUDA_ONLY = {aten._thnn_fused_lstm_cell: _lstm_cell, aten._thnn_fused_lstm_cell_backward_impl: _lstm_cell_backward}
+
+
 def _compute(func, args, kwargs):
+    if func.overloadpacket in _CUDA_ONLY:
+        return _CUDA_ONLY[func.overloadpacket](*args)
     if func.overloadpacket in _PRODUCTS and (half := args[0].dtype) in (torch.float16, torch.bfloat16):
         # Tensor cores sum in fp32, and most CPUs are very slow in anything else.
         assert all(each.dtype == half for each in _tensors(args)), f"{func} got several precisions"
