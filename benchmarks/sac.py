@@ -1,8 +1,7 @@
 """SAC's update beside Stable-Baselines3's, stored latents beside images, and the replay's memory."""
 
 import copy
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium
@@ -111,9 +110,12 @@ def _replay_gigabytes() -> float:
     return (megabytes("VmRSS") - before) / 1000
 
 
-def _two_updates(agent: SACAgent) -> Any:
-    numbers = count()
-    return lambda: [agent.update(next(numbers)) for _ in range(2)]
+def _two_updates(agent: SACAgent) -> Callable[[], None]:
+    def work() -> None:
+        for number in (0, 1):  # with and without the actor
+            agent.update(number)
+
+    return work
 
 
 def measure() -> Iterator[Row]:

@@ -87,7 +87,6 @@ if workflow.is_main_process:
     limit_resources(placement.limits(), placement.cluster)
 
 
-
 wildcard_constraints:
     target="|".join(STUDIES),
 

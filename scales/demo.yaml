@@ -12,8 +12,8 @@ limits: # there is no time for everything; each is lifted once you list methods,
   resnet18: {seeds: [0]}
 
 variants:
-  suboptimal: {methods: [bc], overrides: {pretrain: {checkpoints: [1], rows: 1400}}}
-  expert: {methods: [bc], overrides: {pretrain: {checkpoints: [10], rows: 1400}}}
+  suboptimal: {methods: [bc], overrides: {pretrain: {checkpoints: [1, 2]}}}
+  expert: {methods: [bc], overrides: {pretrain: {checkpoints: [9, 10]}}}
   1m: {methods: [bc], overrides: {pretrain: {rows: 70}}}
   100m: {methods: [bc], overrides: {pretrain: {rows: 1400, epochs: 0.75}}}
   resnet18: {methods: [bc], overrides: {model: {backbone: tiny_cnn}}}
@@ -65,15 +65,15 @@ offline_bc:
   shared_views: true
   augmentation: {shift: 0} # so few updates do not learn to see through shifts
 online_rl:
-  steps: 4000
-  learning_starts: 500
+  steps: 2500
+  learning_starts: 300
   updates_per_step: 0.25
   lr: 2.0e-3
   n_step: 20
   keep_rate: 0.9
   atoms: 21
   support: [-3, 3]
-  epsilon_steps: 2000
+  epsilon_steps: 1500
   cached_views: 1
   augmentation: {shift: 0}
 online_ppo: {steps: 10240, environments: 8, rollout: 32, epochs: 2, lr: 1.0e-3}

@@ -53,7 +53,7 @@ def test_departures_are_in_words():
     own = {"scale": "paper", "seeds": [0], "offline_bc": {"view_epochs": 4, "lr": 0.1}, "play": {"epsilon": 0.1}}
     assert in_words(departures(load_settings(ROOT, own))) == (
         "This departs from the paper: it has 1 seed, not 3; in offline BC one view of a frame serves 4 epochs; "
-        "more settings differ in offline BC and play (the target tables/departures.csv lists all)."
+        "more settings differ in offline BC and play (see tables/departures.csv)."
     )
 
 

@@ -71,4 +71,4 @@ def in_words(changed: Mapping[str, tuple[Any, Any]]) -> str:
     parts = [_WORDS[key](*reversed(changed[key])) for key in spelt_out]
     if rest := [key for key in changed if key not in spelt_out]:
         parts.append(f"{'more ' * bool(parts)}settings differ in {_sections(rest)}")
-    return f"This departs from the paper: {'; '.join(parts)} (the target tables/departures.csv lists all)."
+    return f"This departs from the paper: {'; '.join(parts)} (see tables/departures.csv)."

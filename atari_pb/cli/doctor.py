@@ -83,15 +83,15 @@ def engines(reports: Reports) -> Iterator[Finding]:
     """Of the suites beyond Atari. One that is missing fails only if the main study plays it."""
     played = {task.game for task in reports.study.tasks}
     for suite in (suite for suite in SUITES.values() if suite is not DEFAULT_SUITE):
-        ready, lacking = [], {}
+        lacking: dict[str, set[str]] = {}
         for task in suite.tasks:
             try:
                 suite.require_engine(task)
-                ready.append(task)
             except UserError as error:
-                lacking[str(error)] = "FAIL" if task in played or lacking.get(str(error)) == "FAIL" else "note"
-        yield from [("ok", f"{suite.label}: {len(ready)} of {len(suite.tasks)} tasks can run")] * bool(ready)
-        yield from ((state, text) for text, state in lacking.items())
+                lacking.setdefault(str(error), set()).add(task)
+        if ready := len(suite.tasks) - sum(map(len, lacking.values())):
+            yield "ok", f"{suite.label}: {ready} of {len(suite.tasks)} tasks can run"
+        yield from (("FAIL" if tasks & played else "note", text) for text, tasks in lacking.items())
 
 
 def _old_driver(built_for: str | None) -> str | None:

@@ -25,8 +25,10 @@ def _contrast(arm: str, task: Task, settings: Settings) -> Contrast | None:
     if arm == "ppo":
         return None
     contrast: Contrast = section_of(settings, NAME).online
-    changes = {"prioritised": {"prioritised": True}, "doubled": {"updates": 2 * contrast.updates}}
-    contrast = contrast.model_copy(update=changes.get(arm))
+    if arm == "prioritised":
+        contrast = contrast.model_copy(update={"prioritised": True})
+    elif arm == "doubled":
+        contrast = contrast.model_copy(update={"updates": 2 * contrast.updates})
     check_schedule(contrast, PPO_SCENARIO.settings_in(settings), task.spec.observations.stack, f"{NAME}.online", arm)
     return contrast
 

@@ -40,7 +40,7 @@ def study_settings(
     """With the section's overrides, and nothing of the main study's lists."""
     overrides, where = getattr(settings, section).overrides, f"{section}.overrides"
     check_overrides(overrides, where, f"{scenario}.")
-    fixed = {
+    fixed: dict[str, object] = {
         "methods": ["random", *filter(None, methods)],
         "baselines": [],
         "scenarios": [scenario],

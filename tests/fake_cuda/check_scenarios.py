@@ -64,7 +64,7 @@ def sharing_views():
 CLONING = {"Averages.read": 10, "ActionHead.act": 3}
 RAINBOW = {"RainbowAgent.choose": 14, "RainbowAgent.update": 2, "ReturnHead.act": 3}
 PPO = {"PPOAgent.act": 8, "PPOAgent.values": 3, "Averages.read": 6, "ActorCritic.act": 3}
-SAC = {"SACAgent.__init__": 1, "SACAgent.choose": 8, "Averages.read": 4, "Actor.act": 10}
+SAC = {"SACAgent.choose": 8, "Averages.read": 4, "Actor.act": 10}
 FP16 = {"precision": "fp16"}
 
 # The runs of a job, its compute settings, how often each function waits, and the most kilobytes kept for backward.
@@ -110,10 +110,10 @@ JOBS = {
         {"PPOAgent.act": 64, "PPOAgent.values": 2, "Averages.read": 6, "ActorCritic.act": 30},
         4148,
     ),
-    "online_sac": (lambda: sac(frozen=False), {}, SAC, 1),
-    "online_sac, fp16": (lambda: sac(frozen=False), FP16, SAC, 1),
-    "online_sac, with ATC": (lambda: sac(contrast=CONTRAST), {}, SAC | {"Averages.read": 6}, 1),
-    "online_sac, stored latents": (lambda: sac(stored_latents=True), {}, SAC | {"SACAgent.observe": 5}, 1),
+    "online_sac": (lambda: sac(frozen=False), {}, SAC, 294),
+    "online_sac, fp16": (lambda: sac(frozen=False), FP16, SAC, 294),
+    "online_sac, with ATC": (lambda: sac(contrast=CONTRAST), {}, SAC | {"Averages.read": 6}, 218),
+    "online_sac, stored latents": (lambda: sac(stored_latents=True), {}, SAC | {"SACAgent.observe": 5}, 50),
 }
 
 

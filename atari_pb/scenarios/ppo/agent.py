@@ -1,7 +1,7 @@
 """PPO with a clipped ratio and generalised advantage estimation."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -45,7 +45,7 @@ class Rollout:
     log_probs: Tensor
     advantages: Tensor
     returns: Tensor
-    memory: Memory | None = None
+    memory: Memory | None = field(default=None, kw_only=True)
 
 
 class ActorCritic(nn.Sequential, Head):

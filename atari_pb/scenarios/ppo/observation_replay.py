@@ -69,7 +69,11 @@ class ObservationReplay:
 
     def state(self) -> dict[str, np.ndarray]:
         filled = min(self._added, self._times)
-        state = {"frames": self._frames[:filled], "ages": self._ages[:filled], "added": np.array([self._added])}
+        state: dict[str, np.ndarray] = {
+            "frames": self._frames[:filled],
+            "ages": self._ages[:filled],
+            "added": np.array([self._added]),
+        }
         return state | ({} if self.priorities is None else {"priorities": self.priorities[:filled]})
 
     def restore(self, state: dict[str, np.ndarray]) -> None:

@@ -69,9 +69,7 @@ def roll_out(
     fields = (
         to_device(each.ravel(), agent.hardware.device) for each in (choices, log_probs, estimates, estimates + values)
     )
-    rollout = Rollout(torch.cat(inputs), *fields)
-    rollout.memory = Memory.joined(memories) if memories else None
-    return rollout, scores
+    return Rollout(torch.cat(inputs), *fields, memory=Memory.joined(memories) if memories else None), scores
 
 
 class PPOTrainer(Trainer):

@@ -12,7 +12,7 @@ from atari_pb.data.augmentation import Draws, shift, subpixel_shift, to_device
 from atari_pb.models.backbones import feature_shape
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.scenarios.sac import SACSpec
-from atari_pb.scenarios.sac.networks import Actor, Critics, squashed
+from atari_pb.scenarios.sac.networks import Actor, Critics
 from atari_pb.scenarios.sac.online_atc import SuccessorATC
 from atari_pb.scenarios.sac.replay import Replay
 from atari_pb.seeding import stream
@@ -105,7 +105,7 @@ class SACAgent:
     def q_targets(self, batch: Batch) -> Tensor:
         """The next action is the actor's, on the target backbone's features."""
         features = batch.later if self._spec.stores_latents else self._encode(self.target_backbone, batch.later)
-        actions, log_prob = squashed(*self.actor(features), batch.noise[:, 1])
+        actions, log_prob = self.actor.sample(features, batch.noise[:, 1])
         values = self.target_critics(self.target_critics.latent(features), actions).amin(1)
         return batch.rewards + self.settings.gamma * ~batch.terminals * (values - self.log_temperature.exp() * log_prob)
 
@@ -115,7 +115,7 @@ class SACAgent:
         errors = self.critics(latents, batch.actions) - self.q_targets(batch)[:, None]
         losses = {"critic_loss": 0.5 * errors.square().sum(1).mean()}
         if with_actor:
-            actions, log_prob = squashed(*self.actor(features.detach()), batch.noise[:, 0])
+            actions, log_prob = self.actor.sample(features.detach(), batch.noise[:, 0])
             values = self.critics(latents.detach(), actions).amin(1)
             losses["actor_loss"] = (self.log_temperature.detach().exp() * log_prob - values).mean()
             losses["temperature_loss"] = -self.log_temperature * (log_prob.detach().mean() - self._actions)

@@ -20,13 +20,13 @@ def _latent_layer(shape: tuple[int, int, int], width: int) -> nn.Sequential:
 
 
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    layers = nn.Sequential()
+    layers: list[nn.Module] = []
     for sizes in pairwise((inputs, hidden, hidden, outputs)):
         layer = nn.Linear(*sizes)
         nn.init.orthogonal_(layer.weight)
         nn.init.zeros_(layer.bias)
         layers.extend([layer, nn.ReLU(inplace=True)])
-    return layers[:-1]
+    return nn.Sequential(*layers[:-1])
 
 
 def squashed(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,6 +50,10 @@ class Actor(Head):
         with full_precision(features):
             mean, spread = self.mlp(self.latent(features.float())).chunk(2, 1)
         return mean, _LOWEST_LOG_STD + (_HIGHEST_LOG_STD - _LOWEST_LOG_STD) / 2 * (spread.tanh() + 1)
+
+    def sample(self, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_std = self(features)
+        return squashed(mean, log_std, noise)
 
     def act(self, features: Tensor, rng: np.random.Generator) -> np.ndarray:
         return self(features)[0].tanh().cpu().numpy()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 import torch
@@ -30,8 +29,9 @@ class SACTrainer(Trainer):
     def __init__(self, spec: SACSpec, backbone: nn.Module, workspace: Workspace) -> None:
         sac, self._task = spec.training, TASKS[spec.emulator.game]
         super().__init__(sac, sac.steps, derive_seed(spec.step, self._task.name, spec.seed))
-        self._env: Any = make_env(spec.emulator, workspace.roms)
-        self.agent = SACAgent(spec, backbone, self._env.action_space.shape[0], self.seed, workspace.hardware)
+        self._env = make_env(spec.emulator, workspace.roms)
+        (actions,) = self._env.action_space.shape or ()
+        self.agent = SACAgent(spec, backbone, actions, self.seed, workspace.hardware)
         self._policy = NetworkPolicy(*self.networks(), self._task.observations, workspace.hardware, self.seed)
         self._evaluator = None
         if sac.evaluation_episodes:
@@ -59,7 +59,7 @@ class SACTrainer(Trainer):
         agent, sac, episode = self.agent, self.agent.settings, self._episode
         action = agent.choose(self._stack, self.done)
         self._stack, reward, ended, cut_off, _ = self._env.step(action)
-        agent.replay.act(action, self._task.learnt_rewards(reward), ended)
+        agent.replay.act(action, self._task.learnt_rewards(float(reward)), ended)
         agent.observe(self._stack, first=False)
         self.done += 1
         episode.score += float(reward)

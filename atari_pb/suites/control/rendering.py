@@ -18,6 +18,7 @@ def require_package() -> None:
         raise UserError("DMControl needs dm_control and MuJoCo. Install them with: pip install -e '.[control]'")
 
 
+@cache
 def _renders(renderer: str) -> bool:
     """In a process of its own: dm_control chooses once, as it is imported, and a bad driver may crash."""
     environment = {name: value for name, value in os.environ.items() if name != "PYOPENGL_PLATFORM"}
@@ -27,7 +28,6 @@ def _renders(renderer: str) -> bool:
     return trial.returncode == 0
 
 
-@cache
 def choose_renderer() -> str:
     """Sets MUJOCO_GL, which dm_control reads. The processes that this one starts are spared the trial."""
     require_package()

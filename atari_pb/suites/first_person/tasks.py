@@ -27,7 +27,7 @@ TASKS = {
         _world("explore_goal_locations_small", 9, 7.66, 267.5),
         _world("lasertag_three_opponents_small", 9, -0.214, 18.55),
         # About what random play scores, and about the most that an episode can pay.
-        _world("vizdoom_basic", 3, -100, 100),
+        _world("vizdoom_basic", 3, -155, 100),
         _world("vizdoom_defend_the_center", 3, 0.1, 25),
         _world("vizdoom_my_way_home", 5, -0.2, 1),
     )
