@@ -99,7 +99,7 @@ def test_later_layers_win_and_an_empty_scale_takes_the_default():
     assert (settings.scale, settings.pretrain.epochs, settings.pretrain.rows, settings.pretrain.clip) == (
         "demo",
         7,
-        500,
+        700,
         0.5,
     )
     assert load_settings(ROOT, {}, default_scale="paper").pretrain.rows == 10_000

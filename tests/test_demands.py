@@ -1,6 +1,7 @@
 """Counted bytes and FLOP, beside real files and real passes."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 from itertools import product
 
 import numpy as np
@@ -48,11 +49,16 @@ def test_each_objectives_passes_are_those_that_it_makes():
 )
 def test_a_runs_state_and_policy_have_the_counted_sizes(tmp_path, scenario, kind):
     short = {"online_ppo": {"steps": 192}, "online_rl": {"learning_starts": 78}, "offline_bc": {"epochs": 0.1}}
+    if scenario == "online_sac":
+        if not find_spec("dm_control"):
+            pytest.skip("needs the extra control")
+        short = {"games": {"finetune": ["finger_spin"]}, "emulator": {"preset": "fast"}}
+        short |= {"model": {"backbone": "control_cnn"}, "online_sac": {"evaluation_episodes": 0}}
     planned = study(**ONE_RUN | short | {"scenarios": [scenario], "methods": [kind.replace("with ATC", "e2e_resnet")]})
     job = planned.runs[0].job
     if kind == "with ATC":
         job = replace(job, spec=job.spec.model_copy(update={"contrast": planned.settings.atc_study.online}))
-    backbone = build_backbone(job.spec.model.backbone, DEFAULT_OBSERVATIONS)
+    backbone = build_backbone(job.spec.model.backbone, planned.tasks[0].spec.observations)
     trainer = SCENARIOS[scenario].trainer(job.spec, backbone, [short_slice()], on_cpu())
     train(trainer)
     Resume(tmp_path / "state").save(state_of(trainer))

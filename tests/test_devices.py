@@ -13,7 +13,6 @@ from atari_pb.cli import doctor
 from atari_pb.models.backbones import build_backbone
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.fine_tune import fine_tune
-from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.training.learner import Learner
 from atari_pb.training.monitor import Monitor
 from atari_pb.training.probes import probe
@@ -125,11 +124,14 @@ def test_pretraining_and_probes_keep_float64_off_the_device(slices):
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
-def test_fine_tuning_keeps_float64_off_the_device(slices, scenario):
+def test_fine_tuning_keeps_float64_off_the_device(slices, toy_suite, scenario):
     short = {"online_ppo": {"steps": 8, "rollout": 4}, "online_rl": {"steps": 16, "learning_starts": 12}}
     short |= {"emulator": {"max_steps": 3}, "offline_bc": {"epochs": 0.5}, "scenarios": [scenario]}
-    spec = study(**ONE_RUN | short).runs[0].job.spec
+    if scenario == "online_sac":
+        short |= {"games": {"pretrain": ["Point"], "finetune": ["Point"]}, "online_sac": {"steps": 32}}
+        short["methods"] = ["random"]
+    run = study(**ONE_RUN | short).runs[0]
     with AppleGPU() as gpu:
-        result = fine_tune(spec, build_backbone("tiny_cnn", DEFAULT_OBSERVATIONS), slices, on_cpu())
+        result = fine_tune(run.job.spec, build_backbone("tiny_cnn", run.task.spec.observations), slices, on_cpu())
         assert result.episodes
         assert gpu.on_device

@@ -20,7 +20,8 @@ from atari_pb.training.optimiser import Optimiser, learning_rate
 from tests.support.studies import cpu, method
 
 SHAPES = {"resnet50": (2048, 6, 6), "resnet18": (512, 6, 6), "resnet18_half": (256, 6, 6), "nature_cnn": (64, 7, 7)}
-SHAPES |= {"atc_cnn": (64, 7, 7), "atc_cnn_wide": (128, 7, 7)}
+SHAPES |= {"atc_cnn": (64, 7, 7), "atc_cnn_wide": (128, 7, 7), "dmlab_cnn": (64, 9, 9)}
+SHAPES |= {"control_cnn": (32, 7, 7), "control_cnn_kaiming": (32, 7, 7)}
 
 
 @pytest.mark.parametrize("name", BACKBONES)

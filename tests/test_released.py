@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,11 @@ def assert_same(old, path):
 @pytest.mark.parametrize("scale", ["paper", "single_gpu"])
 def test_every_file_of_the_whole_dag_has_its_name(old, here, scale):
     _, jobs = planned(scale=scale)
-    assert sorted(path.relative_to("results").as_posix() for path in jobs) == pinned(old)["names"][scale]
+    # The ATC study's encoders made too few updates, so they and their runs have new names.
+    corrected = re.compile(r"/(atc_residual|st_dim|vae_t|inverse|pixel_control)-")
+    now, then = sorted(path.relative_to("results").as_posix() for path in jobs), pinned(old)["names"][scale]
+    assert list(filterfalse(corrected.search, now)) == list(filterfalse(corrected.search, then))
+    assert not set(filter(corrected.search, now)) & set(then)
     for path, job in jobs.items():
         if isinstance(job.spec, SLICE_SPECS + ENCODER_SPECS) and job.rule != "download":
             check_name_fits(path, job.spec.model_dump(mode="json"), [type(job.spec)])

@@ -15,7 +15,7 @@ from atari_pb.study import yaml_loader
 from atari_pb.study.atc_study import atc_study
 from atari_pb.study.departures import banner
 from atari_pb.study.layers import load_settings, parse_yaml, read_yaml
-from atari_pb.study.settings import Settings
+from atari_pb.study.settings import STUDY_SECTIONS, Settings
 from atari_pb.study.signatures import built_in_signature, read_signature
 from tests.support.studies import OBJECTIVES, ONE_RUN, ROOT, Project, cli_error, study
 
@@ -25,7 +25,9 @@ WEIGHTS = {"alpha", "entropy_weight", "kl_weight", "reward_scale"}
 
 def options(name, **changed):
     kind = built_in_signature(BUILT_IN[name].objective).options
-    shipped = {key: SHIPPED["method_settings"][name][key] for key in kind.model_fields}
+    shipped = {
+        key: SHIPPED["method_settings"][name].get(key, field.default) for key, field in kind.model_fields.items()
+    }
     return validated(kind, shipped | changed, name).model_dump()
 
 
@@ -128,7 +130,8 @@ def with_leaf(values, key, value):
 
 def test_no_count_may_be_a_trillion():
     typed = load_settings(ROOT, {"scale": "paper"}).model_dump()
-    unchecked = ("method_settings.", "variants.", "atc_study.overrides.", "expert.rainbow.")  # until they are applied
+    unchecked = ("method_settings.", "variants.", "expert.rainbow.")  # until they are applied
+    unchecked += tuple(f"{study}.overrides." for study in ("atc_study", *STUDY_SECTIONS))
     counts = [key for key, value in leaves(typed).items() if type(value) is int and not key.startswith(unchecked)]
     assert len(counts) > 50
     for key in (*counts, "pretrain.epochs", "offline_bc.epochs", "online_rl.updates_per_step", "pretrain.runs"):

@@ -96,6 +96,14 @@ def test_mistakes_are_named_before_any_job(name, own, message):
         planned(name, "test", **{name: own})
 
 
+def test_the_main_benchmark_learns_such_tasks_online_and_has_no_data_for_them():
+    games = {"pretrain": ["finger_spin"], "finetune": ["finger_spin"]}
+    settings = {"games": games, "emulator": {"preset": "fast"}, "scenarios": ["online_sac"], "ablations": []}
+    assert [run.job.rule for run in study(methods="random", **settings).runs] == ["online_sac"]
+    with pytest.raises(UserError, match="no data for finger_spin"):
+        study(methods="atc", **settings)
+
+
 def test_an_encoder_enters_only_with_the_right_observations(tmp_path):
     def entered(observations):
         path = tmp_path / "mine.safetensors"

@@ -67,10 +67,11 @@ def test_it_makes_everything_that_the_paper_reports(finished):
 
 
 def test_it_makes_the_atc_study(finished):
-    for name in ("arms", "objectives", "fig13", "attention"):
+    for name in ("arms", "objectives", "fig13", "shift", "attention"):
         assert (finished.results / "atc" / "figures" / f"{name}.png").stat().st_size > 5000
     rows = read_csv(finished.results / "atc" / "tables" / "scores.csv")
-    assert len({row["file"] for row in rows}) == len(rows) == 2 * (4 + 2 + 3)
+    # One chance of a shift is the usual one, whose run is shared.
+    assert len({row["file"] for row in rows}) + 2 == len(rows) == 2 * (4 + 2 + 3 + 2)
     assert {row["seen_in_pretraining"] for row in rows if row["variant"] == "held_out"} == {"False"}
     assert all(row["normalized"] for row in rows)
 

@@ -16,9 +16,11 @@ class CPC(WholeBatchObjective):
 
     def __init__(self, parts: Parts, *, warm_up: Few, gaps: Length, code: Size, reward_scale: Positive = 1.0) -> None:
         super().__init__(parts)
-        self.steps, self.gaps, self.actions, self.reward_scale = warm_up + gaps + 1, gaps, parts.actions, reward_scale
+        self.gaps, self.actions, self.reward_scale = gaps, parts.actions, reward_scale
         # It starts a step early, for the first action and reward.
-        self.window = Window(stacks=tuple(range(1, self.steps + 1)), actions=self.steps, rewards=self.steps)
+        self.window = Window(
+            stacks=tuple(range(1, warm_up + gaps + 2)), actions=warm_up + gaps + 1, rewards=warm_up + gaps + 1
+        )
         self.encoder = nn.Sequential(parts.backbone, compressor(parts, code))
         self.lstm = nn.LSTM(code + parts.actions + 1, code, batch_first=True)
         self.maps = nn.ModuleList(nn.Linear(code, code, bias=False) for _ in range(gaps))

@@ -17,8 +17,7 @@ NAME = "atc_first_person"
 
 def atc_first_person(settings: Settings) -> Study:
     own: FirstPersonStudy = section_of(settings, NAME)
-    methods = [*own.objectives, *["atc_residual"] * bool(own.shift_chances)]
-    return suite_study(settings, NAME, "online_ppo", [*own.tasks, *own.frozen_tasks], methods, _compare)
+    return suite_study(settings, NAME, "online_ppo", [*own.tasks, *own.frozen_tasks], own.objectives, _compare)
 
 
 def _contrast(arm: str, task: Task, settings: Settings) -> Contrast | None:
@@ -41,9 +40,9 @@ def _compare(comparisons: Comparisons, own: FirstPersonStudy) -> None:
     for task in map(Task, own.tasks):
         for arm in own.arms:
             comparisons.show("arms", online(arm, task))
-    for task in map(Task, own.frozen_tasks if own.objectives or own.shift_chances else ()):
+    for task in map(Task, own.frozen_tasks if own.objectives else ()):
         plain = online("ppo", task) if "ppo" in own.arms else []
         runs = comparisons.frozen("own_task", [task.game], own.objectives, task)
         comparisons.show("objectives", runs, baseline=plain)
         comparisons.show_attention([*plain, *runs])
-        comparisons.shift_ablation(own.shift_chances, task, plain)
+        comparisons.shift_ablation(own.objectives, own.shift_chances, task, plain)

@@ -55,5 +55,5 @@ class FirstPersonStudy(SuiteStudy):
     frozen_tasks: Worlds
     """The tasks in which data is recorded, and encoders are pre-trained and frozen."""
     shift_chances: Several[Share]
-    """The chances of a shift with which `atc_residual` is also pre-trained."""
+    """The chances of a shift with which `atc_residual` is also pre-trained, if it is among the objectives."""
     online: Contrast

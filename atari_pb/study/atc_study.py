@@ -29,8 +29,7 @@ def atc_study(settings: Settings) -> Study:
     atc = settings.atc_study
     if not atc.games:
         raise UserError("atc_study.games is empty, so there is nothing to score.")
-    methods = [*atc.objectives, atc.multi_game, *["atc_residual"] * bool(atc.shift_chances)]
-    own = study_settings(settings, "atc_study", "online_ppo", atc.games, methods)
+    own = study_settings(settings, "atc_study", "online_ppo", atc.games, [*atc.objectives, atc.multi_game])
     return Study(own, "atc", _runs, atc_departures(settings))
 
 
@@ -73,7 +72,7 @@ def _runs(study: Study) -> list[Run]:
             runs += comparisons.frozen("held_out", [game for game in games if game != task.game], shared, task)
             for run in runs:
                 comparisons.show("fig13", [run], f"{run.method.label} on {_PRETRAINED_ON[run.variant]}", plain)
-        comparisons.shift_ablation(atc.shift_chances, task, plain)
+        comparisons.shift_ablation(atc.objectives, atc.shift_chances, task, plain)
     return comparisons.runs()
 
 

@@ -124,9 +124,11 @@ class Comparisons:
             arm.methods = [replace(each, model=each.model.model_copy(update=model)) for each in arm.methods]
         return self._kept(arm.runs((self._scenario,), tuple(entries), [task]))
 
-    def shift_ablation(self, chances: Sequence[float], task: Task, baseline: Sequence[Run]) -> None:
-        """ATC pre-trained with each chance of a shift."""
-        for chance in chances:
+    def shift_ablation(
+        self, objectives: Sequence[str], chances: Sequence[float], task: Task, baseline: Sequence[Run]
+    ) -> None:
+        """ATC pre-trained with each chance of a shift, if it is among the study's objectives."""
+        for chance in chances if "atc_residual" in map(str.lower, objectives) else ():
             changes = {"method_settings": {"atc_residual": {"shift_chance": chance}}}
             runs = self.frozen(f"shift_{chance:g}", [task.game], ["atc_residual"], task, changes)
             self.show("shift", runs, f"Shifted with chance {chance:g}", baseline)

@@ -24,7 +24,7 @@ from atari_pb.specs.task import TaskSpec
 from atari_pb.specs.validation import narrowed, overridden
 from atari_pb.study.imports import Imports, identity
 from atari_pb.study.jobs import Job, JobTable, slice_stem
-from atari_pb.study.settings import Settings
+from atari_pb.study.settings import ORIGINS, Settings
 from atari_pb.suites import DEFAULT_SUITE, TASKS, suite_of
 
 if TYPE_CHECKING:
@@ -107,6 +107,8 @@ class DataJobs:
         """Here and below, `chosen` is one that pre-training takes in place of `data.origin`."""
         origins = self._settings.data.origin
         origin = chosen or (origins.get(task.game) if task.mode is None else None) or origins[task.distribution]
+        if origin in ORIGINS and not (task.game in DEFAULT_SUITE.tasks or task.spec.has_teacher):
+            return "none"  # which online learning needs
         if origin == "teacher" and not task.spec.has_teacher:
             taught = [name for name, other in suite_of(task.game).tasks.items() if other.has_teacher]
             raise UserError(
@@ -155,6 +157,10 @@ class DataJobs:
         rows: int,
         chosen: str | None = None,
     ) -> tuple[Job, ...]:
+        if self.origin(task, chosen) == "none":
+            raise UserError(
+                f"There is no data for {task.game}. Name some in `datasets`, or use its ATC study's target."
+            )
         if self._layout(task, chosen) in EPISODE_LAYOUTS:  # as many rows, from its start
             return (self.slice(task, 1, "last", len(runs) * len(checkpoints) * rows, chosen),)
         if self.has_one_recording(task, chosen):

@@ -17,16 +17,19 @@ _WINDOW_FIELDS = {
 }
 
 
+def _value(node: ast.expr, values: Mapping[str, Any]) -> Any:
+    """Of a number, a setting or a sum of those. None for anything else."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        terms = [_value(side, values) for side in (node.left, node.right)]
+        return sum(terms) if all(isinstance(term, int) for term in terms) else None
+    return node.value if isinstance(node, ast.Constant) else values.get(node.id) if isinstance(node, ast.Name) else None
+
+
 def _asked_for(window: ast.Call, values: Mapping[str, Any]) -> set[str]:
     given = dict(zip(_WINDOW_FIELDS, window.args, strict=False)) | {
         str(each.arg): each.value for each in window.keywords
     }
-    return {
-        need
-        for key, node in given.items()
-        if (need := _WINDOW_FIELDS.get(key))
-        and (node.value if isinstance(node, ast.Constant) else isinstance(node, ast.Name) and values.get(node.id))
-    }
+    return {need for key, node in given.items() if (need := _WINDOW_FIELDS.get(key)) and _value(node, values)}
 
 
 def _defaults(node: ast.ClassDef) -> dict[str, Any]:
@@ -39,7 +42,7 @@ def _defaults(node: ast.ClassDef) -> dict[str, Any]:
 
 
 def certain_needs(method: Method) -> set[str]:
-    """Of "actions" and "rewards", those that its `Window` asks for with a number or a setting.
+    """Of "actions" and "rewards", those that its `Window` asks for with a number, a setting or their sum.
 
     A window that is worked out in some other way is checked when pre-training starts.
     """

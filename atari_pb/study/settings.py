@@ -210,7 +210,7 @@ class AtcSettings(Section):
     rival_updates: Count
     """How many updates pre-train any other objective."""
     shift_chances: Several[Share] = ()
-    """The chances of a shift with which `atc_residual` is also pre-trained."""
+    """The chances of a shift with which `atc_residual` is also pre-trained, if it is among the objectives."""
     online: Contrast
     overrides: Table[Any]
     """Where this study's settings differ from the main study's."""

@@ -24,6 +24,10 @@ def command(flow, job, threads=1):
     return shlex.split(flow.command(job, threads))
 
 
+def from_the_module_on(words):
+    return dropwhile(lambda word: not word.startswith("atari_pb."), words)
+
+
 def make_inputs(flow, job):
     for parent in job.parents():
         make(flow, parent)
@@ -44,7 +48,7 @@ def make_here(flow, job):
     if not job.path.exists():
         for parent in job.parents():
             make_here(flow, parent)
-        module, *arguments = dropwhile(lambda word: not word.startswith("atari_pb."), command(flow, job))
+        module, *arguments = from_the_module_on(command(flow, job))
         try:
             import_module(module).main(parse_job(arguments)[0])
         finally:

@@ -15,6 +15,7 @@ from atari_pb.files import read_tensor_header, sealed, stamp, write_bytes, write
 from atari_pb.seeding import stream
 from atari_pb.study.report_jobs import ReportJobs
 from atari_pb.suites import TASKS
+from tests.support.jobs import from_the_module_on
 
 
 def _summaries(slices):
@@ -92,7 +93,7 @@ def make_up(reports, loadable=False, **sizes):
 
 
 def run_here(command):
-    _, _, module, *arguments = shlex.split(command)
+    module, *arguments = from_the_module_on(shlex.split(command))
     import_module(module).main(*arguments)
 
 
