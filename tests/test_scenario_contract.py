@@ -41,12 +41,11 @@ LEARNING = {
     "online_sac": {
         "steps": 1250,
         "learning_starts": 800,
+        "warm_up_noise": 0.6,
         "batch_size": 32,
-        "hidden": 64,
-        "lr": 0.002,
-        "warm_up_noise": 0.5,
+        "latent": 16,
+        "hidden": 128,
         "gamma": 0,
-        "temperature": 0.3,
         "actor_every": 1,
         "evaluate_every": 250,
     },
@@ -85,10 +84,10 @@ def test_every_scenario_trains_acts_saves_and_resumes(tmp_path, monkeypatch, sce
     workspace.state_file = tmp_path / "state" / "state.safetensors"
     handler = signal.getsignal(signal.SIGINT)
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
-        half = calm.curve[-1][0] // 2
+        late = calm.curve[-1][0] * 3 // 4 + 3  # inside an episode, and after learning has begun
 
         def pressing_ctrl_c(resume, step, state):
-            if step >= half:
+            if step >= late:
                 signal.raise_signal(signal.SIGINT)
             save_if_due(resume, step, state)
 

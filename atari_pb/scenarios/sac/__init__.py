@@ -148,11 +148,12 @@ class OnlineSAC(Scenario[SAC, SACSpec]):
     def footprint(self, spec: SACSpec, rows: int) -> Footprint:
         sac, backbone = spec.training, backbone_of(spec.model)
         features, frame = math.prod(backbone.features), math.prod(TASKS[spec.emulator.game].observations.frame_shape)
-        actor, trunk = features * sac.latent + sac.hidden * (sac.hidden + sac.latent), backbone.parameters
-        weights = 3 * actor + spec.trains_backbone * trunk
-        replay = min(sac.replay_size, sac.steps) * (4 * features if spec.stores_latents else frame)
-        state = (TRAINED_BYTES + WEIGHT_BYTES) * weights + replay
-        return Footprint(state=state, policy=WEIGHT_BYTES * (actor + spec.trains_backbone * trunk))
+        latent, mlp = features * sac.latent, sac.hidden * (sac.hidden + sac.latent)
+        trunk = spec.trains_backbone * backbone.parameters
+        actor, with_targets = latent + mlp, latent + 2 * mlp + trunk
+        replay = min(sac.replay_size, sac.steps + 1) * (4 * features if spec.stores_latents else frame)
+        state = TRAINED_BYTES * (actor + with_targets) + WEIGHT_BYTES * with_targets + replay
+        return Footprint(state=state, policy=WEIGHT_BYTES * (actor + trunk))
 
     def head(self, spec: SACSpec, shape: tuple[int, int, int], actions: Any) -> "Head":
         from atari_pb.scenarios.sac.networks import Actor
