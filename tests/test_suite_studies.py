@@ -104,6 +104,11 @@ def test_the_main_benchmark_learns_such_tasks_online_and_has_no_data_for_them():
         study(methods="atc", **settings)
 
 
+def test_the_points_of_a_sweep_have_curves_of_their_own():
+    swept = planned("atc_control", "test", method_settings={"atc_residual": {"sweep": {"lr": [0.1, 0.2]}}})
+    assert len({label for label, _ in swept.shown["shift"]}) == 3 * 2
+
+
 def test_an_encoder_enters_only_with_the_right_observations(tmp_path):
     def entered(observations):
         path = tmp_path / "mine.safetensors"

@@ -145,7 +145,9 @@ class Comparisons:
         if runs:
             shown = self._study.shown.setdefault(figure, {})
             shown |= {(run.method.label, run.job): run for run in baseline}
-            shown |= {(label or run.method.label, run.job): run for run in runs}
+            several = len({run.method.name for run in runs}) > 1  # as in a sweep
+            for run in runs:
+                shown[f"{run.method.label}: {label}" if label and several else label or run.method.label, run.job] = run
 
     def show_attention(self, runs: Iterable[Run]) -> None:
         """Those of the first seed."""
