@@ -12,8 +12,8 @@ limits: # there is no time for everything; each is lifted once you list methods,
   resnet18: {seeds: [0]}
 
 variants:
-  suboptimal: {methods: [bc], overrides: {pretrain: {checkpoints: [1, 2]}}}
-  expert: {methods: [bc], overrides: {pretrain: {checkpoints: [9, 10]}}}
+  suboptimal: {methods: [bc], overrides: {pretrain: {checkpoints: [1, 2], rows: 700}}}
+  expert: {methods: [bc], overrides: {pretrain: {checkpoints: [9, 10], rows: 700}}}
   1m: {methods: [bc], overrides: {pretrain: {rows: 70}}}
   100m: {methods: [bc], overrides: {pretrain: {rows: 1400, epochs: 0.75}}}
   resnet18: {methods: [bc], overrides: {model: {backbone: tiny_cnn}}}
@@ -43,7 +43,7 @@ method_settings:
   e2e_cnn: {model: {backbone: tiny_cnn}} # the same input as the others
   curl: {lr: 1.0e-4, stop_epoch: 1}
   mae: {encoder_layers: 1, decoder_layers: 1}
-  siammae: {epochs: 1, encoder_layers: 1, decoder_layers: 1}
+  siammae: {epochs: 0.75, encoder_layers: 1, decoder_layers: 1}
   spr: {epochs: 0.5, batch_size: 16}
   idm: {stop_epoch: 1}
   spr_idm: {epochs: 0.25, batch_size: 16, lr: 3.0e-4}
@@ -58,14 +58,14 @@ method_settings:
 offline_bc:
   runs: [1]
   rows: 4000
-  epochs: 4
+  epochs: 3
   batch_size: 64
   lr: 1.0e-2
   cached_views: 1
   shared_views: true
   augmentation: {shift: 0} # so few updates do not learn to see through shifts
 online_rl:
-  steps: 2500
+  steps: 2000
   learning_starts: 300
   updates_per_step: 0.25
   lr: 2.0e-3
@@ -73,7 +73,7 @@ online_rl:
   keep_rate: 0.9
   atoms: 21
   support: [-3, 3]
-  epsilon_steps: 1500
+  epsilon_steps: 1200
   cached_views: 1
   augmentation: {shift: 0}
 online_ppo: {steps: 10240, environments: 8, rollout: 32, epochs: 2, lr: 1.0e-3}

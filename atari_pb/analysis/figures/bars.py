@@ -74,7 +74,7 @@ def _finish_axes(axes: Axes, title: str, places: Any, labels: Sequence[str], rot
 
 
 def _grid(results: Results, bars: int, labels: Sequence[str]) -> tuple[Figure, list[tuple[Axes, str, str, str]]]:
-    """A panel per scenario and distribution, each with its scenario, distribution and title."""
+    """A panel per scenario and distribution that was run, each with its scenario, distribution and title."""
     scenarios, distributions = results.present("scenario", SCENARIOS), results.present("distribution", DISTRIBUTIONS)
     pairs = [(scenario, distribution) for scenario in scenarios for distribution in distributions]
     rows = len(scenarios) if len(distributions) > 1 else 1
@@ -83,10 +83,13 @@ def _grid(results: Results, bars: int, labels: Sequence[str]) -> tuple[Figure, l
     figure, grid = panels(rows, columns, 1.6 + 0.055 * max(len(short(label)) for label in labels), width)
     for axes in grid[:, 0]:
         axes.set_ylabel(_Y_LABEL)
-    return figure, [
-        (axes, scenario, distribution, f"{SCENARIOS[scenario].label}, {DISTRIBUTIONS[distribution]}")
-        for axes, (scenario, distribution) in zip(grid.flat, pairs, strict=True)
-    ]
+    filled, shown = {cell[:2] for cell in results.cells()}, []
+    for axes, (scenario, distribution) in zip(grid.flat, pairs, strict=True):
+        if (scenario, distribution) in filled:
+            shown.append((axes, scenario, distribution, f"{SCENARIOS[scenario].label}, {DISTRIBUTIONS[distribution]}"))
+        else:
+            axes.set_axis_off()
+    return figure, shown
 
 
 @styled()
