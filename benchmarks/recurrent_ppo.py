@@ -50,6 +50,7 @@ def _peer(vector: Callable[..., Any], spec: Any) -> Any:
             "shared_lstm": True,
             "enable_critic_lstm": False,
             "net_arch": [],
+            "ortho_init": False,  # it fails on weights with their channels last
         },
         device="cpu",
         seed=0,

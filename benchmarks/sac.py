@@ -128,7 +128,7 @@ def measure() -> Iterator[Row]:
         for _ in range(_ROWS):
             now, later = rng.integers(256, size=(2, 1, *OBSERVATIONS.shape), dtype=np.uint8)
             peer.replay_buffer.add(now, later, rng.uniform(-1, 1, (1, _ACTIONS)), rng.random(1), np.zeros(1), [{}])
-        times = side_by_side(_two_updates(agent), lambda: peer.train(2, agent.settings.batch_size), rounds=3)
+        times = side_by_side(_two_updates(agent), lambda: peer.train(2, agent.settings.batch_size), rounds=2)
         yield row("a SAC update, against Stable-Baselines3's", times[0], times[1], 1)
         times = side_by_side(*(_two_updates(_agent(frozen=True, stored_latents=each)) for each in (True, False)))
         yield row("a SAC update on stored latents, against images", times[0], times[1], 5)

@@ -1,4 +1,4 @@
-# The whole paper in miniature, offline, on two cores. Its agents learn, but it is far too small to test the paper.
+# The whole paper in miniature, offline, on two cores. Its clones learn, but it is far too small to test the paper.
 takes: about 5 minutes on two cores
 games:
   pretrain: [Breakout, Freeway]

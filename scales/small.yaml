@@ -53,7 +53,7 @@ online_rl:
   epsilon_steps: 8000
   cached_views: 1
   augmentation: {shift: 0}
-online_ppo: {steps: 50000, rollout: 32, epochs: 2, lr: 1.0e-3, ratio_clip: 0.2, gamma: 0.97, gae_lambda: 0.9}
+online_ppo: {steps: 40000, rollout: 32, epochs: 2, lr: 1.0e-3, ratio_clip: 0.2, gamma: 0.97, gae_lambda: 0.9}
 play: {episodes: 8, epsilon: 0.01}
 report: {held_action_episodes: 3}
 compute: {keep_policies: true}

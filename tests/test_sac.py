@@ -16,7 +16,7 @@ from atari_pb.data.augmentation import Draws, moved_by, shift, subpixel_shift
 from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios.sac import SACSpec
 from atari_pb.scenarios.sac.agent import SACAgent
-from atari_pb.scenarios.sac.networks import squashed
+from atari_pb.scenarios.sac.networks import _Linear, squashed
 from atari_pb.scenarios.sac.replay import Replay
 from atari_pb.specs.validation import merged
 from atari_pb.suites.control.tasks import OBSERVATIONS
@@ -93,6 +93,14 @@ def test_one_update_agrees_with_stable_baselines3(monkeypatch):
     moved = (0.9 * old + 0.1 * new for old, new in zip(targets_before.parameters(), critics, strict=True))
     torch.testing.assert_close([*agent.target_backbone.parameters(), *agent.target_critics.parameters()], list(moved))
     assert not any(map(torch.equal, before, agent.backbone.parameters()))
+
+
+def test_a_wide_layer_is_a_plain_linear_one():
+    layer, inputs = _Linear(512, 600), torch.randn(128, 512, requires_grad=True)
+    ours, plain = layer(inputs), F.linear(inputs, layer.weight, layer.bias)
+    torch.testing.assert_close(ours, plain, atol=1e-4, rtol=1e-4)
+    gradients = (torch.autograd.grad(each.square().sum(), [inputs, *layer.parameters()]) for each in (ours, plain))
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
 
 
 def test_the_squashed_log_probability_is_torchs():

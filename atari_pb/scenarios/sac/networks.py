@@ -15,6 +15,15 @@ from atari_pb.scenarios.sac import SAC
 _LOWEST_LOG_STD, _HIGHEST_LOG_STD = -10, 2
 
 
+class _Linear(nn.Linear):
+    """On a CPU a large product goes through oneDNN, since MKL leaves AMD's widest instructions unused."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.is_cpu and min(*self.weight.shape, 4 * len(inputs)) >= 512 and torch.backends.mkldnn.is_available():
+            return super().forward(inputs.to_mkldnn()).to_dense()
+        return super().forward(inputs)
+
+
 def _latent_layer(shape: tuple[int, int, int], width: int) -> nn.Sequential:
     return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), width), nn.LayerNorm(width))
 
@@ -22,7 +31,7 @@ def _latent_layer(shape: tuple[int, int, int], width: int) -> nn.Sequential:
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for sizes in pairwise((inputs, hidden, hidden, outputs)):
-        layer = nn.Linear(*sizes)
+        layer = _Linear(*sizes)
         nn.init.orthogonal_(layer.weight)
         nn.init.zeros_(layer.bias)
         layers.extend([layer, nn.ReLU(inplace=True)])
