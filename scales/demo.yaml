@@ -58,14 +58,14 @@ method_settings:
 offline_bc:
   runs: [1]
   rows: 4000
-  epochs: 3
+  epochs: 3.5
   batch_size: 64
   lr: 1.0e-2
   cached_views: 1
   shared_views: true
   augmentation: {shift: 0} # so few updates do not learn to see through shifts
 online_rl:
-  steps: 2000
+  steps: 1500
   learning_starts: 300
   updates_per_step: 0.25
   lr: 2.0e-3
@@ -73,7 +73,7 @@ online_rl:
   keep_rate: 0.9
   atoms: 21
   support: [-3, 3]
-  epsilon_steps: 1200
+  epsilon_steps: 1000
   cached_views: 1
   augmentation: {shift: 0}
 online_ppo: {steps: 10240, environments: 8, rollout: 32, epochs: 2, lr: 1.0e-3}
