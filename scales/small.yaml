@@ -53,7 +53,7 @@ online_rl:
   epsilon_steps: 8000
   cached_views: 1
   augmentation: {shift: 0}
-online_ppo: {steps: 40000, rollout: 32, epochs: 2, lr: 1.0e-3, ratio_clip: 0.2, gamma: 0.97, gae_lambda: 0.9}
+online_ppo: {steps: 150000, rollout: 32, epochs: 2, lr: 1.0e-3, ratio_clip: 0.2}
 play: {episodes: 8, epsilon: 0.01}
 report: {held_action_episodes: 3}
 compute: {keep_policies: true}
@@ -66,7 +66,7 @@ atc_study:
   rival_updates: 1500
   online: {contrast_from: 2000, policy_from: 8000, initial_updates: 600, batch_size: 16, sequence: 8}
   overrides:
-    model: {backbone: tiny_cnn, latent: 128}
+    model: {backbone: tiny_cnn, latent: 256}
     pretrain: {checkpoints: [10], rows: 10000}
     method_settings:
       st_dim: {batch_size: 64}
