@@ -38,7 +38,7 @@ def choose_renderer() -> str:
     if not (found := next(filter(_renders, [given] if given else _RENDERERS), None)):
         cause = f"MUJOCO_GL={given} does not work here. Unset it, or install" if given else "Install"
         raise UserError(
-            f"DMControl cannot render. {cause} EGL (libegl1, libegl-mesa0 and libgl1-mesa-dri on Debian) "
+            f"DMControl cannot render. {cause} EGL (libgl1, libegl1, libegl-mesa0 and libgl1-mesa-dri on Debian) "
             "or OSMesa (libosmesa6)."
         )
     os.environ["MUJOCO_GL"] = os.environ[_FOUND] = found
