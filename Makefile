@@ -14,7 +14,7 @@ $(INSTALLED): pyproject.toml envs/constraints.txt
 
 # DMControl and ViZDoom, for the ATC study beyond Atari. Their tests are skipped without them.
 install-suites: install
-	"$(BIN)/python" -m pip install --quiet --constraint envs/constraints.txt --editable ".[control,first_person]"
+	"$(BIN)/python" -m pip install --quiet --constraint envs/constraints.txt --editable ".[control,first-person]"
 
 run: install
 	PATH="$(BIN):$$PATH" snakemake --cores all

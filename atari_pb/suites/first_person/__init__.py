@@ -31,7 +31,7 @@ class FirstPerson(Suite):
         if find_spec(engine := TASKS[task].engine):
             return
         if engine == "vizdoom":
-            raise UserError("The stand-ins for DMLab need ViZDoom. Install it with: pip install -e '.[first_person]'")
+            raise UserError("The stand-ins for DMLab need ViZDoom. Install it with: pip install -e '.[first-person]'")
         raise UserError(
             "The first-person study's own levels need DMLab. Build it from github.com/google-deepmind/lab, "
             "or switch to ViZDoom's stand-ins with --configfile configs/vizdoom.yaml"
