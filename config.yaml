@@ -255,6 +255,7 @@ online_ppo: # Table 2 of the ATC study
   lstm: false
   reward_scale: 1
   stagger: 0 # each environment first takes up to this many random steps
+  centre_features: false # subtract their running mean, where the backbone never trains
 
 online_sac: # Table 1 of the ATC study; for continuous actions
   steps: 260000

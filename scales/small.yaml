@@ -53,7 +53,15 @@ online_rl:
   epsilon_steps: 8000
   cached_views: 1
   augmentation: {shift: 0}
-online_ppo: {steps: 150000, rollout: 32, epochs: 2, lr: 1.0e-3, ratio_clip: 0.2}
+online_ppo:
+  steps: 60000
+  rollout: 32
+  epochs: 3
+  lr: 5.0e-4
+  ratio_clip: 0.2
+  gamma: 0.95
+  gae_lambda: 0.9
+  centre_features: true # without it, a frozen encoder's agent learns little in so few steps
 play: {episodes: 8, epsilon: 0.01}
 report: {held_action_episodes: 3}
 compute: {keep_policies: true}

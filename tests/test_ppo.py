@@ -13,7 +13,10 @@ from torch import nn
 
 from atari_pb import AtariEnv, UserError
 from atari_pb.models.backbones import seeded_backbone
+from atari_pb.models.necks import FlatNeck
 from atari_pb.scenarios.loop import train
+from atari_pb.scenarios.networks import NetworkPolicy
+from atari_pb.scenarios.policy_file import read_policy, save_policy
 from atari_pb.scenarios.ppo import training_envs, update_counts
 from atari_pb.scenarios.ppo.agent import PPOAgent, Rollout, advantages
 from atari_pb.scenarios.ppo.observation_replay import ObservationReplay
@@ -150,6 +153,48 @@ def test_every_ratio_is_1_before_the_first_update(layer):
     again = agent.evaluate_actions(rollout.inputs[3:])[0].gather(1, rollout.choices[3:, None])[:, 0]
     assert again.requires_grad
     torch.testing.assert_close(again, rollout.log_probs[3:])
+
+
+def centred_spec(**online_ppo):
+    return arm_spec("ppo", centre_features=True, **online_ppo).model_copy(update={"frozen": True})
+
+
+@pytest.mark.parametrize("lstm", [False, True])
+def test_the_neck_sees_features_less_the_mean_of_earlier_rollouts(lstm):
+    agent, _ = agents(centred_spec(rollout=8, minibatches=2, lstm=lstm))
+    earlier, seen = [], []
+    neck = next(module for module in agent.head.modules() if isinstance(module, FlatNeck))
+    neck.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    with VectorEnv([AtariEnv("Breakout") for _ in range(2)]) as vector_env:
+        envs = TrainingEnvs(vector_env, 0)
+        for step in range(4):
+            rollout, _ = roll_out(agent, envs, step)
+            log_probs = agent.evaluate_actions(rollout.inputs, rollout.memory)[0]
+            torch.testing.assert_close(log_probs.gather(1, rollout.choices[:, None])[:, 0], rollout.log_probs)
+            torch.testing.assert_close(seen[-1], rollout.inputs - (torch.cat(earlier).mean(0) if earlier else 0))
+            agent.update(rollout, step)
+            earlier.append(rollout.inputs)
+
+
+@pytest.mark.parametrize("arm", ["ppo", "decoupled"])
+def test_a_backbone_that_trains_is_not_centred(arm):
+    plain, asked = (agents(arm_spec(arm, centre_features=each))[0].state() for each in (False, True))
+    assert plain.keys() == asked.keys()
+
+
+def test_the_mean_is_resumed_and_kept_with_the_policy(tmp_path):
+    spec, backbone = centred_spec(steps=128), seeded_backbone("tiny_cnn", OBSERVATIONS, 0)
+    calm, stopped, resumed = (PPOTrainer(spec, backbone, on_cpu()) for _ in range(3))
+    train(calm)
+    with stopped.running():
+        stopped.step()
+        resumed.restore(stopped.state())
+    resumed.done = stopped.done
+    train(resumed)
+    save_policy(tmp_path / "policy", spec, NetworkPolicy(*resumed.networks(), OBSERVATIONS, cpu(), 0))
+    kept = read_policy(tmp_path / "policy", spec, backbone, cpu()).head.state_dict()
+    assert kept["0.0.count"] == 128
+    torch.testing.assert_close(kept, calm.agent.head.state_dict(), rtol=0, atol=0)
 
 
 def test_an_episode_that_is_cut_off_is_owed_its_last_value():

@@ -96,6 +96,7 @@ JOBS = {
         102,
     ),
     "online_ppo": (lambda: [run_spec("online_ppo")], {}, PPO, 46),
+    "online_ppo, centred": (lambda: [run_spec("online_ppo", centre_features=True)], {}, PPO, 46),
     "online_ppo, unfrozen": (lambda: [run_spec("online_ppo", False)], {}, PPO, 323),
     "online_ppo, fp16": (lambda: [run_spec("online_ppo", False)], FP16, PPO, 323),
     "online_ppo, LSTM": (

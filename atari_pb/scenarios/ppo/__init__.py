@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from atari_pb.errors import UserError
 from atari_pb.scenarios.base import Cost, Footprint, Scenario
@@ -66,6 +66,8 @@ class PPO(Section):
     """The factor on the rewards that are learnt from."""
     stagger: Natural = 0
     """Each environment first takes up to this many random steps, so that their episodes end at different times."""
+    centre_features: bool = Field(False, exclude_if=lambda centred: not centred)
+    """Whether the mean so far is subtracted from the features of a backbone that never trains."""
 
     @property
     def iteration_steps(self) -> int:
@@ -166,6 +168,10 @@ class PPOSpec(RunSpec):
     @property
     def trains_backbone(self) -> bool:
         return not self.frozen or self.contrast is not None
+
+    @property
+    def centres_features(self) -> bool:
+        return self.training.centre_features and not self.trains_backbone
 
 
 class OnlinePPO(Scenario[PPO, PPOSpec]):

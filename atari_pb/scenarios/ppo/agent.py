@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from atari_pb.data.augmentation import as_images, to_device
 from atari_pb.models.backbones import feature_shape, kaiming
 from atari_pb.models.distributional import of_actions
-from atari_pb.models.necks import build_neck
 from atari_pb.models.precision import full_precision
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.scenarios.networks import Head, allowed_actions, sample
 from atari_pb.scenarios.ppo import PPOSpec
+from atari_pb.scenarios.ppo.centring import Centre, policy_neck
 from atari_pb.scenarios.ppo.recurrent import Memory, RecurrentActorCritic
 from atari_pb.seeding import stream
 from atari_pb.specs.protocol import Model
@@ -51,8 +51,8 @@ class Rollout:
 class ActorCritic(nn.Sequential, Head):
     """From a feature map to each choice's log-probability, and the value. Choices count from 0."""
 
-    def __init__(self, shape: tuple[int, int, int], model: Model, actions: Discrete) -> None:
-        super().__init__(build_neck(1, shape, model), nn.Linear(model.latent, int(actions.n) + 1))
+    def __init__(self, shape: tuple[int, int, int], model: Model, actions: Discrete, centred: bool = False) -> None:
+        super().__init__(policy_neck(shape, model, centred), nn.Linear(model.latent, int(actions.n) + 1))
         self.allowed = allowed_actions(actions)
         kaiming(self)
 
@@ -66,7 +66,9 @@ class ActorCritic(nn.Sequential, Head):
 
 
 def actor_critic(shape: tuple[int, int, int], spec: PPOSpec, actions: Discrete) -> Head:
-    return RecurrentActorCritic(shape, spec, actions) if spec.training.lstm else ActorCritic(shape, spec.model, actions)
+    if spec.training.lstm:
+        return RecurrentActorCritic(shape, spec, actions)
+    return ActorCritic(shape, spec.model, actions, spec.centres_features)
 
 
 class PPOAgent:
@@ -156,6 +158,9 @@ class PPOAgent:
                     self._optimiser.backward(metrics["loss"].sum() / (len(drawn) * len(rollout.choices) // count))
                     self.metrics.add(metrics, weight=len(rows))
                 self._optimiser.step(settings.lr * (1 - settings.anneal_lr * step / settings.steps))
+        for module in self.head.modules():
+            if isinstance(module, Centre):  # only now, so that the next rollout's ratios start at 1
+                module.add(rollout.inputs)
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors: copy into them to restore the state."""

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 from atari_pb.data.augmentation import to_device
 from atari_pb.errors import UserError
 from atari_pb.models.backbones import kaiming
-from atari_pb.models.necks import build_neck
 from atari_pb.models.precision import full_precision
 from atari_pb.scenarios.networks import Head, allowed_actions, sample
 from atari_pb.scenarios.ppo import PPOSpec
+from atari_pb.scenarios.ppo.centring import policy_neck
 from atari_pb.suites import TASKS
 
 NO_CHOICE = -1
@@ -61,7 +61,8 @@ class RecurrentActorCritic(Head):
     def __init__(self, shape: tuple[int, int, int], spec: PPOSpec, actions: Discrete) -> None:
         super().__init__()
         self.width, self.allowed = spec.model.latent, allowed_actions(actions)
-        self.neck, self.output = build_neck(1, shape, spec.model), nn.Linear(self.width, len(self.allowed) + 1)
+        self.neck = policy_neck(shape, spec.model, spec.centres_features)
+        self.output = nn.Linear(self.width, len(self.allowed) + 1)
         self.lstm = nn.LSTM(self.width + len(self.allowed) + 1, self.width)
         kaiming(self)
         self._task, self._reward_scale = TASKS[spec.emulator.game], spec.training.reward_scale

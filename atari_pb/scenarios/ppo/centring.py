@@ -1,0 +1,31 @@
+"""Taking the mean out of a fixed backbone's features.
+
+Most of a game's frame never changes, and that part of the features can drown what a short run has to learn from.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from atari_pb.models.necks import build_neck
+from atari_pb.specs.protocol import Model
+
+
+class Centre(nn.Module):
+    """Subtracts the mean of all the feature maps that were added."""
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__()
+        self.count, self.mean = nn.Buffer(torch.zeros((), dtype=torch.int64)), nn.Buffer(torch.zeros(shape))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features - self.mean
+
+    @torch.no_grad()
+    def add(self, features: Tensor) -> None:
+        self.count += len(features)
+        self.mean.lerp_(features.float().mean(0), len(features) / self.count)
+
+
+def policy_neck(shape: tuple[int, int, int], model: Model, centred: bool) -> nn.Module:
+    neck = build_neck(1, shape, model)
+    return nn.Sequential(Centre(shape), neck) if centred else neck
