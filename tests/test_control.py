@@ -1,5 +1,6 @@
 """DMControl on the real dm_control and MuJoCo."""
 
+import ctypes.util
 import importlib.util
 import os
 import subprocess
@@ -70,6 +71,23 @@ def test_a_renderer_that_fails_gets_one_line():
     )
     (line,) = (line for line in result.stdout.splitlines() if "cannot render" in line)
     assert "MUJOCO_GL=disable" in line and "libosmesa6" in line and "Traceback" not in result.stderr
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs libosmesa6")
+def test_without_egl_it_finds_osmesa_and_ends_quietly():
+    code = """import os
+from atari_pb.specs.jobs import EmulatorSpec
+from atari_pb.suites import make_env
+env = make_env(EmulatorSpec(game="finger_spin", preset="fast", max_steps=10))
+print(env.reset(seed=0)[0].mean(), os.environ["MUJOCO_GL"])"""
+    chosen = ("MUJOCO_GL", "PYOPENGL_PLATFORM", "DISABLE_RENDER_THREAD_OFFLOADING")
+    environment = {name: value for name, value in os.environ.items() if name not in chosen}
+    environment["__EGL_VENDOR_LIBRARY_FILENAMES"] = os.devnull
+    result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    assert "Traceback" not in result.stderr
+    brightness, renderer = result.stdout.split()
+    assert renderer == "osmesa"
+    assert float(brightness) == pytest.approx(env_of("finger_spin").reset(seed=0)[0].mean(), abs=0.5)
 
 
 def test_a_recording_is_the_agents_replay(tmp_path):

@@ -33,6 +33,7 @@ def choose_renderer() -> str:
     require_package()
     given = os.environ.get("MUJOCO_GL")
     os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's threads only slow such small frames down
+    os.environ.setdefault("DISABLE_RENDER_THREAD_OFFLOADING", "1")  # OSMesa's thread ends a process in tracebacks
     if given and given == os.environ.get(_FOUND):
         return given
     if not (found := next(filter(_renders, [given] if given else _RENDERERS), None)):
