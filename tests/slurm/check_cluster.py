@@ -1,5 +1,6 @@
 """Run by `make test-slurm`, beside the cluster that cluster.sh starts."""
 
+import importlib.util
 import os
 import re
 import subprocess
@@ -9,7 +10,7 @@ import pytest
 import torch
 
 from atari_pb import load_encoder
-from tests.support.studies import ONE_RUN, ROOT, Project
+from tests.support.studies import ONE_RUN, ROOT, Project, read_csv
 
 pytestmark = pytest.mark.skipif(not os.environ.get("INSIDE_TEST_CLUSTER"), reason="run it with `make test-slurm`")
 PROFILE = ["--profile", str(ROOT / "profiles" / "slurm"), "--slurm-init-seconds-before-status-checks", "2"]
@@ -90,3 +91,24 @@ def test_two_gpus_wait_for_one_node_and_keep_within_the_partitions_limits(tmp_pa
     (job,) = of_rule(submissions(tmp_path), "pretrain")
     assert (job["NumNodes"], job["TimeLimit"], job["MinMemoryNode"]) == ("1", "10:00:00", "20000M")
     assert "in 2 processes" in next(project.results.glob("logs/encoders/*.log")).read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "engine", "rule", "own"),
+    [
+        ("atc_control", "dm_control", "online_sac", {"multi_task": None, "shift_tasks": []}),
+        ("atc_first_person", "vizdoom", "online_ppo", {"shift_chances": []}),
+    ],
+)
+def test_the_other_suites_studies(tmp_path, name, engine, rule, own):
+    if not importlib.util.find_spec(engine):
+        pytest.skip("needs `make install-suites`")
+    studied = {"arms": ["detached"], "objectives": ["atc_residual"], **own}
+    project = Project(tmp_path, {"scale": "test", "seeds": [0], name: studied})
+    project.run(name, *PROFILE, "--retries", "0")
+    assert {row["variant"] for row in read_csv(project.results / name / "tables" / "scores.csv")} == {
+        "online",
+        "own_task",
+    }
+    jobs = submissions(tmp_path)
+    assert [job["TresPerJob"] for job in of_rule(jobs, rule) + of_rule(jobs, "record_agent")] == ["gres:gpu:1"] * 3
