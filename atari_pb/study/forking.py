@@ -9,6 +9,8 @@ from pathlib import Path
 
 CLIENT = [sys.executable, "-IS", str(Path(__file__).parents[1] / "scripts" / "forked.py")]
 """In place of `python -m`."""
+# Huge pages, and freed tensors that are kept for the next update, spare a job most of its page faults.
+_MALLOC = f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**30}"
 
 
 def start_fork_server() -> subprocess.Popen[bytes]:
@@ -25,6 +27,6 @@ def start_fork_server() -> subprocess.Popen[bytes]:
             stdin=listening.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            env=os.environ | threads,
+            env={"GLIBC_TUNABLES": _MALLOC, **os.environ, **threads},
             start_new_session=True,  # Ctrl-C reaches a job once, through its client
         )
