@@ -1,5 +1,5 @@
 # The whole paper in miniature, offline, on two cores. Its clones learn, but it is far too small to test the paper.
-takes: about 5 minutes on two cores
+takes: 5 to 9 minutes on two cores
 games:
   pretrain: [Breakout, Freeway]
   finetune: [Breakout, Pong, Surround]
