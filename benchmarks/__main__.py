@@ -20,6 +20,7 @@ STAGES = (
     "ppo",
     "recurrent_ppo",
     "sac",
+    "sac_states",
     "compare",
     "report",
     "dag",
