@@ -32,6 +32,11 @@ def test_the_verdict_follows_the_intervals():
     assert ranking(found).rows[:2] == [["Offline BC", "Best", "0.70 [0.60, 0.80]"], [None, "Near", "0.60 [0.50, 0.70]"]]
 
 
+def test_a_lead_over_few_names_those_few():
+    found = results(near=[0.5, 0.6, 0.7], also=[0.4, 0.5, 0.7], best=[0.6, 0.7, 0.8], bad=[0.0, 0.1, 0.1])
+    assert verdicts(found)["Offline BC"]["ID"] == "Best leads, at 0.70. Best is significantly above Bad, and no other."
+
+
 @pytest.mark.parametrize("other", [[0.0, 0.1], [0.0, 0.1, float("nan")]])
 def test_nothing_is_significant_without_intervals(other):
     verdict = verdicts(results(best=[0.9] * len(other), other=other))["Offline BC"]["ID"]
@@ -47,6 +52,13 @@ def test_doubts_are_raised_only_where_they_apply():
     unsound = " ".join(doubts(results(cut_off=6, a=[0.0, 0.0, 0.1]), {("id", "Boxing"): 90}))
     for words in ("mislead in Boxing", "step limit in Boxing", "no method reaches 0.1 in Boxing"):
         assert (words in sound, words in unsound) == (False, True)
+
+
+def test_a_changed_mode_that_misleads_does_not_taint_its_game():
+    found = results(a=[0.5, 0.6, 0.7])
+    found.normalisers["mode_change", "Boxing"] = (0, 100, "teacher")
+    held = {("id", "Boxing"): 10, ("mode_change", "Boxing"): 90}
+    assert "mislead in Boxing's changed mode." in " ".join(doubts(found, held))
 
 
 def test_departures_are_in_words():

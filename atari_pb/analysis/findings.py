@@ -95,6 +95,9 @@ def _verdict(results: Results, rows: Sequence[Any]) -> str:
         parts.append("It is significantly above every other method.")
     elif len(close) == len(others):
         parts.append(f"{label} is not significantly above any other method.")
+    elif 2 * len(close) > len(others):
+        beaten = [row for row in others if row.iqm_high < best.iqm_low]
+        parts.append(f"{label} is significantly above {_named(results, beaten)}, and no other.")
     else:
         parts.append(f"{label} is significantly above the others but for {_named(results, close)}.")
     if untrained := next((row for row in rows if row.method == _BASELINE), None):
@@ -127,7 +130,9 @@ def doubts(results: Results, held: dict[tuple[str, str], float]) -> Iterator[str
     if few := [f"{DISTRIBUTIONS[str(name)]} has {n}" for name, n in counts.nunique().items() if n < _FEW_GAMES]:
         yield f"Other games may rank the methods differently, and there are few here: {', '.join(few)}."
     misleading = (
-        key[1] for key, each in results.normalisers.items() if reasons(key[1], *each, held.get(key, math.nan))
+        game if distribution in MAIN_DISTRIBUTIONS else f"{game}'s changed mode"
+        for (distribution, game), each in results.normalisers.items()
+        if reasons(game, *each, held.get((distribution, game), math.nan))
     )
     if games := list(dict.fromkeys(misleading)):
         yield f"Normalised scores mislead in {listed(games, _MOST_NAMED)}. tables/normalisers.csv says why."
