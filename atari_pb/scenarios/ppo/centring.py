@@ -22,7 +22,7 @@ class Centre(nn.Module):
 
     @torch.no_grad()
     def add(self, features: Tensor) -> None:
-        self.count += len(features)
+        self.count.add_(len(features))
         self.mean.lerp_(features.float().mean(0), len(features) / self.count)
 
 
