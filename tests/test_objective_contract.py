@@ -25,8 +25,8 @@ def test_every_objective_keeps_the_contract(name):
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_one_step_at_the_papers_sizes(name):
     spec = trial(name, "paper", batch_size=1 if name in ("dt", "spr", "spr_idm") else 2)
-    if name == "atc_residual":
-        spec = spec.model_copy(update={"options": spec.options | {"sequence": 1}})
+    fewer_frames = {"atc_residual": {"sequence": 1}, "cpc": {"warm_up": 1, "gaps": 2}}.get(name, {})
+    spec = spec.model_copy(update={"options": spec.options | fewer_frames})
     assert (spec.model.backbone, spec.model.hidden, spec.model.latent) == ("resnet50", 1024, 512)
     learner = Learner(spec, trial_slices(), cpu())
     stem = learner.objective.backbone.stem[0].weight
