@@ -87,7 +87,15 @@ atc_first_person:
   frozen_tasks: [vizdoom_basic]
   updates: 600
   exceptions: [{only: data, overrides: {online_ppo: {steps: 10000}}}] # a good agent's episodes are too short to learn from
-  online: {contrast_from: 2048, policy_from: 4096, updates: 8, future: 1, batch_size: 64, code: 64, hidden: 128}
+  online:
+    contrast_from: 2048
+    policy_from: 4096
+    updates: 8
+    future: 1
+    batch_size: 64
+    code: 64
+    hidden: 128
+    shift_chance: 0.1 # with every frame shifted, so few updates leave some seeds' encoders useless
   overrides:
     play: {episodes: 20}
     model: {backbone: tiny_cnn, latent: 128}
