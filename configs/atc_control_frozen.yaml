@@ -1,0 +1,3 @@
+# The frozen encoders in docs/atc-control.md, without the RAD-SAC runs that would be drawn beside them.
+scale: small
+atc_control: {arms: [random]}
