@@ -7,6 +7,7 @@ min_version("9.27")
 
 include: "rules/setup.smk"
 include: "rules/data.smk"
+include: "rules/open_data.smk"
 include: "rules/datasets.smk"
 include: "rules/pretrain.smk"
 include: "rules/finetune.smk"

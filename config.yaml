@@ -1,4 +1,4 @@
-# Which overlay from scales/ shrinks this file: test, demo, small, quick or single_gpu. `paper` is this file as it stands.
+# Which overlay from scales/ shrinks this file: test, demo, small, open, quick or single_gpu. `paper` is this file as it stands.
 # Left empty, it is demo on one machine, paper under the SLURM profile, and quick for atari_pb.evaluate on a GPU.
 scale:
 
@@ -57,8 +57,8 @@ emulator:
   roms: # a folder of <game>.bin files to prefer to ale-py's (docs/data.md)
 
 data:
-  # Who played each game: download, teacher, record, expert, or a name from `datasets`.
-  # A game's own entry beats its distribution's.
+  # Who played each game: download, open, teacher, record, expert, or a name from `datasets`.
+  # A game's own entry beats its distribution's. `origin: open` is for all games, and needs no download.
   origin: {id: download, near_ood: download, far_ood: expert, mode_change: expert}
   # Each downloaded game comes from the first source that has it: a folder, an http(s):// URL or a gs:// URL.
   sources:
@@ -73,6 +73,30 @@ data:
 datasets: {} # data of your own, by name (docs/datasets.md), such as:
 #  mine: {layout: npz, location: data/mine} # or minari, dqn_replay, rl_unplugged, atari_pb, atari_agents
 #  my_agent: {policy: "examples/sb3_policy.py:policy"}
+
+open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs serve only while these stay as they are.
+  rows: 10000 # of a log, at least
+  temperature: 0.2 # of the player's actions in a log
+  seed: 0
+  width: 256
+  steps_by_game: {} # in place of ppo.steps
+  ppo:
+    steps: 1000000
+    environments: 32
+    rollout: 32
+    epochs: 3
+    minibatches: 4
+    lr: 7.0e-4
+    betas: [0.9, 0.99]
+    eps: 1.0e-5
+    clip: 0.5
+    ratio_clip: 0.2
+    gamma: 0.98
+    gae_lambda: 0.9
+    value_weight: 0.5
+    entropy_weight: 0.01
+    normalise_advantages: true
+    episodic_life: true
 
 teacher: # scripted players, whose epsilon falls in a line from checkpoint 0 to last_checkpoint
   epsilon: [1.0, 0.05]
@@ -256,6 +280,8 @@ online_ppo: # Table 2 of the ATC study
   reward_scale: 1
   stagger: 0 # each environment first takes up to this many random steps
   centre_features: false # subtract their running mean, where the backbone never trains
+  normalise_advantages: false # to mean 0 and spread 1 in each rollout
+  episodic_life: false # a lost life ends the return
 
 online_sac: # Table 1 of the ATC study; for continuous actions
   steps: 260000

@@ -46,6 +46,8 @@ rule measure:
         MEASURE.output,
     log:
         MEASURE.log,
+    wildcard_constraints:
+        name=r"[^/]*/(?!open-)[^/]*",
     conda:
         ENVIRONMENT
     resources:

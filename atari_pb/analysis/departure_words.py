@@ -38,6 +38,7 @@ _SECTIONS = {
     "games": "the games", "seeds": "the seeds", "emulator": "the emulator", "data": "the data", "expert": "the expert",
     "model": "the networks", "augmentation": "augmentation", "pretrain": "pre-training",
     "method_settings": "pre-training", "offline_bc": "offline BC", "online_rl": "online RL", "online_ppo": "PPO",
+    "open_data": "the data",
     "play": "play", "report": "the normalisers", "variants": "the ablations", "online_sac": "SAC",
     "online": "online ATC", "exceptions": "single tasks", "arms": "the arms", "wide_backbone": "the networks",
     **dict.fromkeys(("tasks", "frozen_tasks", "held_out_tasks"), "the games"),

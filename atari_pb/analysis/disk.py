@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.open_data import CHECKPOINTS, PlayerSpec
 from atari_pb.specs.jobs import DownloadSpec, EncoderSpec, RunSpec
 from atari_pb.specs.sizes import WEIGHT_BYTES, backbone_of
+from atari_pb.specs.task import RAM
 from atari_pb.study.demands import footprint, slice_bytes
 from atari_pb.study.gpus import has_apple_gpu, visible_gpus
 from atari_pb.study.jobs import Job
@@ -44,6 +46,8 @@ def _output_bytes(job: Job) -> int:
         return round(slice_bytes(job)) * len(spec.get("log_from", [0])) + footprint(job).policy
     if isinstance(job.spec, EncoderSpec):
         return WEIGHT_BYTES * backbone_of(job.spec.model).parameters
+    if isinstance(job.spec, PlayerSpec):  # two layers, at each checkpoint
+        return WEIGHT_BYTES * (CHECKPOINTS + 1) * job.spec.width * (2 * RAM.width + job.spec.width)
     if job.rule == "initialise":
         return WEIGHT_BYTES * BACKBONES[spec["backbone"]].parameters
     return _SMALL_FILE_BYTES

@@ -14,7 +14,8 @@ from atari_pb.study.arm import Run
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.departures import departures
 from atari_pb.study.methods import Method
-from atari_pb.study.settings import expand_groups
+from atari_pb.study.scale_version import changes_to_scale
+from atari_pb.study.settings import Settings, expand_groups
 from atari_pb.study.study import Study
 from atari_pb.suites import suite_of
 from atari_pb.suites.atari.games import GAMES, MISSING_MODES
@@ -24,6 +25,7 @@ _DATA = {
     "dqn_replay": "DQN Replay's original files",
     "rl_unplugged": "RL Unplugged",
     "atari_pb": "files in the authors' layout",
+    "open": "open play, by PPO on the console's memory",
     "teacher": "scripted teachers",
     "record": "Rainbow agents recorded here",
     "expert": "the Rainbow expert",
@@ -31,6 +33,7 @@ _DATA = {
 _NORMALISERS = {
     "paper": "the paper's random and reference scores",
     "suite": "the suite's own random and reference scores",
+    "open": "a measured random agent and the open data's player, so not comparable with the paper",
     "teacher": "a measured random agent and the teacher, so not comparable with the paper",
     "record": "a measured random agent and the recorded agent",
     "expert": "a measured random agent and this run's expert",
@@ -145,13 +148,21 @@ def _limits_note(study: Study, runs: Sequence[Run] | None) -> Iterator[str]:
     return (f"For {listed(names, 6, 'parts')}, the study is limited: {words}." for words, names in fewer.items())
 
 
+def _version_note(settings: Settings) -> str:
+    if settings.version is None:
+        return ""
+    if changed := changes_to_scale(settings):
+        return f", but not its version {settings.version}, since it differs in {listed(changed, 4, 'settings')}"
+    return f", version {settings.version}"
+
+
 def _data_note(
     study: Study, used: Iterable[Task], tasks: Sequence[Task], layouts: Mapping[str, str], normalised: bool
 ) -> str:
     """The scale, whose data it is, and whose normalisers."""
     kinds = {task.name: _kind(task, study.data.origin(task), layouts) for task in used}
     parts = [
-        f"Scale: {study.settings.scale}.",
+        f"Scale: {study.settings.scale}{_version_note(study.settings)}.",
         f"Data: {_by_kind(kinds, _wording(study))}.",
     ]
     if normalised:

@@ -10,7 +10,7 @@ from atari_pb.scenarios.ppo import PPOSpec
 from atari_pb.specs.jobs import ReferenceSpec, RunSpec, TeacherSpec
 from atari_pb.specs.site import Site
 from atari_pb.specs.sizes import backbone_of
-from atari_pb.study.demands import in_atari_steps, training_costs
+from atari_pb.study.demands import in_atari_steps, open_data_steps, training_costs
 from atari_pb.study.jobs import Job
 from atari_pb.study.sharing import sharing_groups, waiting_path
 from atari_pb.suites import TASKS
@@ -85,6 +85,8 @@ def _work(job: Job, cost: Cost | None) -> Iterator[Work]:
         yield Work("", Cost(0, 0, 0, steps), consoles=spec.play.episodes)
     elif isinstance(spec, TeacherSpec):
         yield Work("", Cost(0, 0, 0, spec.rows), consoles=1)
+    elif steps := open_data_steps(job):
+        yield Work("", Cost(0, 0, 0, steps), consoles=1)
 
 
 def counted_work(jobs: Sequence[Job], site: Site) -> dict[Job, list[Work]]:

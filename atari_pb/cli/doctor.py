@@ -5,6 +5,8 @@ import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
@@ -13,10 +15,14 @@ from packaging.requirements import Requirement
 from atari_pb.analysis.disk import Disk, size
 from atari_pb.analysis.plan import jobs_left
 from atari_pb.analysis.speeds import speeds_path, write_speeds
+from atari_pb.analysis.wording import listed
 from atari_pb.cli.config_flags import settings_from
+from atari_pb.data.sources import Sources, place_of
 from atari_pb.data.transports import find_gsutil
 from atari_pb.errors import UserError
+from atari_pb.specs.jobs import DownloadSpec
 from atari_pb.specs.site import Compute
+from atari_pb.study.gates import Gates
 from atari_pb.study.gpus import driver_cuda, visible_gpus
 from atari_pb.study.jobs import TRAINING_RULES, side_path
 from atari_pb.study.partitions import Partitions
@@ -77,6 +83,35 @@ def roms(reports: Reports) -> Iterator[Finding]:
     ]
     if unlike:
         yield "note", f"{', '.join(unlike)} look different from their data without emulator.roms (docs/data.md)"
+
+
+def sources(reports: Reports) -> Iterator[Finding]:
+    """Each is asked, once and briefly, for one file of each game that no earlier one has."""
+    study = reports.study
+    left = Gates(study, study.name, lambda job: job.path.exists()).downloads_left
+    needs = {
+        game: [DownloadSpec(game=game, run=run, checkpoints=tuple(checkpoints), rows=1)]
+        for game, ((run, *checkpoints), *_) in left.items()
+    }
+    if not needs:
+        yield "ok", "nothing is left to download"
+        return
+    data = study.settings.data
+    brief = data.model_copy(update={"retries": 0, "timeout_seconds": min(data.timeout_seconds, 10)})
+    asking = Sources(brief, study.site.data / "downloads")
+    for source in data.sources:
+        if not needs:
+            break
+        with ThreadPoolExecutor(8) as pool:
+            refusals = dict(zip(needs, pool.map(partial(asking.refusal, source), needs.values()), strict=True))
+        needs = {game: needs[game] for game in needs if refusals[game]}
+        found = f"{place_of(source)} has {len(refusals) - len(needs)} of {len(refusals)} games"
+        yield ("note", f"{found}. {refusals[min(needs)]}") if needs else ("ok", found)
+    if needs:
+        from atari_pb.analysis.open_offer import open_offer
+
+        offer = open_offer(study.settings, study.name, sorted(needs))
+        yield "FAIL", f"none has {listed(sorted(needs))}. For open data, {offer}"
 
 
 def engines(reports: Reports) -> Iterator[Finding]:
@@ -244,7 +279,15 @@ def main(options: Namespace) -> None:
     reports = Reports(Study(settings_from(options)))
     print(f"For scale {reports.study.settings.scale}:")
     failed = False
-    checks = {"packages": packages, "ROMs": roms, "engines": engines, "GPU": gpu, "disk": disk, "SLURM": slurm}
+    checks = {
+        "packages": packages,
+        "ROMs": roms,
+        "sources": sources,
+        "engines": engines,
+        "GPU": gpu,
+        "disk": disk,
+        "SLURM": slurm,
+    }
     for name, check in checks.items():
         try:
             findings = list(check(reports))

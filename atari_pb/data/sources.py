@@ -18,6 +18,22 @@ class NoSource(UserError):
     pass
 
 
+class MissingGames(NoSource):
+    """`open_data` says how to have them without a source, and what that costs."""
+
+    def __init__(self, games: list[str], open_data: str = "set data.origin to open") -> None:
+        self.games = games
+        super().__init__(
+            f"No source has {', '.join(games)}; each source's answer is above. You can:\n"
+            f"  - use open data, which needs no download: {open_data}\n"
+            "  - add a copy of your own to data.sources;\n"
+            "  - record them with published DQN agents, in hours: --configfile configs/substitute_missing.yaml\n"
+            "  - record them with Rainbow, in weeks on a GPU: --configfile configs/record_missing.yaml\n"
+            "  - leave them out: --configfile configs/skip_missing.yaml\n"
+            "Those three files list the 14 games that RL Unplugged lacks. Edit them if yours differ."
+        )
+
+
 def place_of(source: Source) -> str:
     """Its location as receipts give it, without a password."""
     return open_transport(source.location).describe("").rstrip("/")
@@ -34,6 +50,20 @@ class Sources:
         network = self._network
         return open_transport(source.location, network.retries, network.backoff_seconds, network.timeout_seconds)
 
+    def refusal(self, source: Source, needs: Sequence[DownloadSpec]) -> str | None:
+        """Why the source cannot serve these, if it cannot. One that did not answer is not asked again."""
+        if source.location in self._unreachable:
+            return self._unreachable[source.location]
+        try:
+            transport = self.transport(source)
+            for need in needs:
+                require_checkpoint(source.layout, transport, need)
+        except (Unavailable, Unreachable, Corrupt) as problem:
+            if isinstance(problem, Unreachable):
+                self._unreachable[source.location] = str(problem)
+            return str(problem)
+        return None
+
     def choose(self, needs: Sequence[DownloadSpec]) -> Source:
         """The source of the game that `needs` are of."""
         game, listed = needs[0].game, self.listed
@@ -42,19 +72,11 @@ class Sources:
             return listed[read_json(choice)["place_in_list"]]
         reasons = []
         for place, source in enumerate(listed):
-            try:
-                if source.location in self._unreachable:
-                    raise Unreachable(self._unreachable[source.location])
-                transport = self.transport(source)
-                for need in needs:
-                    require_checkpoint(source.layout, transport, need)
-            except (Unavailable, Unreachable, Corrupt) as problem:
-                if isinstance(problem, Unreachable):
-                    self._unreachable[source.location] = str(problem)
-                reasons.append(str(problem))
+            if problem := self.refusal(source, needs):
+                reasons.append(problem)
                 log(f"{game}: {problem}")
             else:
-                log(f"{game}: using {transport.describe(game)} ({source.layout})")
+                log(f"{game}: using {self.transport(source).describe(game)} ({source.layout})")
                 write_json(choice, {"place_in_list": place, "passed_over": reasons})
                 return source
         raise NoSource(f"No source has {game}. " + " ".join(reasons))
@@ -74,12 +96,5 @@ class Sources:
         with ThreadPoolExecutor(threads) as pool:
             layouts = dict(zip(by_game, pool.map(layout_of, by_game), strict=True))
         if missing := sorted(game for game, layout in layouts.items() if layout is None):
-            raise NoSource(
-                f"No source has {', '.join(missing)}; each source's answer is above. There are four ways on:\n"
-                "  - record them with published DQN agents, in hours: --configfile configs/substitute_missing.yaml\n"
-                "  - add a copy of your own to data.sources;\n"
-                "  - record them with agents trained here, in days: --configfile configs/record_missing.yaml\n"
-                "  - leave them out: --configfile configs/skip_missing.yaml\n"
-                "Those three files list the 14 games that RL Unplugged lacks. Edit them if yours differ."
-            )
+            raise MissingGames(missing)
         return {game: layout for game, layout in layouts.items() if layout}

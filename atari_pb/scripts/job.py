@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from atari_pb.errors import UserError, exit_on_user_error
-from atari_pb.files import Header
+from atari_pb.files import Header, sha256_of
+from atari_pb.scenarios.open_data import LogFile, LogSpec, ReplaySpec
 from atari_pb.specs.code import code_hash, hashes_now
 from atari_pb.specs.datasets import DATASET_SLICE_SPECS
 from atari_pb.specs.jobs import ENCODER_SPECS, SLICE_SPECS, Spec, check_name_fits
@@ -29,6 +30,7 @@ from atari_pb.study.jobs import side_path
 if TYPE_CHECKING:
     from atari_pb.data.slice_file import Slice
     from atari_pb.models.encoder_file import Encoder
+    from atari_pb.scenarios.open_data.action_log import ActionLog
     from atari_pb.training.devices import Hardware
     from atari_pb.training.workspace import Workspace
 
@@ -74,8 +76,18 @@ class Invocation:
 
         slices = [open_slice(path) for path in self.inputs.get(role, ())]
         for piece in slices:
-            check_name_fits(piece.path, piece.header.get("settings"), (*SLICE_SPECS, *DATASET_SLICE_SPECS))
+            check_name_fits(piece.path, piece.header.get("settings"), (*SLICE_SPECS, *DATASET_SLICE_SPECS, ReplaySpec))
         return slices
+
+    def action_log(self, file: LogFile) -> "ActionLog":
+        from atari_pb.scenarios.open_data.action_log import read_log
+
+        path = file.path(self.site.data)
+        if file.shipped not in (None, sha256_of(path)):
+            raise self.changed(path)
+        log = read_log(path)
+        check_name_fits(path, log.settings, [LogSpec])
+        return log
 
     def encoder(self, role: str = "encoder") -> "Encoder":
         from atari_pb.models.encoder_file import Encoder, read_encoder

@@ -35,6 +35,10 @@ class Observations(Section):
         return " x ".join(map(str, self.shape))
 
 
+RAM = Observations(stack=2, channels=1, height=1, width=128)
+"""What a player of open data sees in place of frames: the console's memory before and after the last step."""
+
+
 @dataclass(frozen=True)
 class Discrete:
     count: int

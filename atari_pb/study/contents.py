@@ -43,6 +43,10 @@ def _on_the_papers_axis(reports: "Reports") -> bool:
     return any(task.game in GAMES and study.normalisers[task].source == "paper" for task in study.tasks)
 
 
+def _without_open_data(reports: "Reports") -> bool:
+    return _on_atari(reports) and all(each.source != "open" for each in reports.study.normalisers.values())
+
+
 def _held_actions(reports: "Reports") -> Iterable[Job]:
     return reports.study.held_actions.values()
 
@@ -107,7 +111,7 @@ OUTPUTS: list[Output] = [
           Selection(_PAPERS, variants=None), when=_on_atari, reads_files=True),
     Table("reproduction", BESIDE, f"{_TABLES}.reproduction:reproduction_of",
           "This run's IQMs beside those that the paper prints.",
-          Selection(_PAPERS, variants=None), when=_on_atari, reads_files=True),
+          Selection(_PAPERS, variants=None), when=_without_open_data, reads_files=True),
 
     _variants("fig6", OPTIMALITY, "Figure 6. Pre-training on data from weaker and stronger play."),
     _variants("fig7", DATA_SIZE, "Figure 7. Pre-training on less and on more data."),

@@ -1,7 +1,7 @@
 """Which slices, recording agents and reference scores exist."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal, cast
 
@@ -24,6 +24,7 @@ from atari_pb.specs.task import TaskSpec
 from atari_pb.specs.validation import narrowed, overridden
 from atari_pb.study.imports import Imports, identity
 from atari_pb.study.jobs import Job, JobTable, slice_stem
+from atari_pb.study.open_jobs import OpenJobs
 from atari_pb.study.settings import ORIGINS, Settings
 from atari_pb.suites import DEFAULT_SUITE, TASKS, suite_of
 
@@ -96,6 +97,10 @@ class DataJobs:
         self.normaliser = cache(self._normaliser)
         self.dataset = cache(self._dataset)
 
+    @cached_property
+    def _open(self) -> OpenJobs:
+        return OpenJobs(self._settings, self.site, self.table)
+
     def _dataset(self, origin: str | None) -> "DatasetJobs | None":
         """None for a built-in origin."""
         if origin not in self._settings.datasets:
@@ -113,7 +118,7 @@ class DataJobs:
             taught = [name for name, other in suite_of(task.game).tasks.items() if other.has_teacher]
             raise UserError(
                 f"{task.game} has no scripted teacher; {', '.join(taught) or 'none of its suite'} have. "
-                f"Choose one of those, or set data.origin to {{{task.game}: record}} or {{{task.game}: download}}."
+                f"Choose one of those, or set data.origin to {{{task.game}: open}} or {{{task.game}: download}}."
             )
         dataset = self._settings.datasets.get(origin)
         if task.mode is not None and (origin == "download" or (dataset and not dataset.is_recorded_here)):
@@ -177,6 +182,8 @@ class DataJobs:
         if own := self.dataset(origin):
             folder = self.site.data / "slices" / task.name
             return own.slice(folder, self.emulator(task, "dopamine"), run, checkpoint, rows)
+        if origin == "open":
+            return self._open.slice(task.name, self.emulator(task, "dopamine"), run, checkpoint, rows)
         spec: TeacherSpec | DownloadSpec | CutSpec
         inputs: dict[str, tuple[Job, ...]] = {}
         if origin == "teacher":
@@ -257,6 +264,10 @@ class DataJobs:
         dataset = self._settings.datasets.get(origin)
         if origin == "teacher":
             references: tuple[Job, ...] = (self.reference(task, "teacher"),)
+        elif origin == "open":
+            cloning = OFFLINE_BC.settings_in(self._settings)
+            emulator, played = self.emulator(task, "dopamine"), self.runs(task, cloning.runs) or cloning.runs
+            references = (self._open.reference(task.name, emulator, played, cloning.rows),)
         elif dataset and (dataset.normalised_by_player or task.mode is not None):  # the paper has none for the modes
             player, wanted = cast("PlayerJobs", self.dataset(origin)), OFFLINE_BC.settings_in(self._settings).runs
             runs = player.reference_runs(self.runs(task, wanted) or wanted)

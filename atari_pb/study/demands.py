@@ -7,6 +7,7 @@ from typing import Any
 
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.base import Cost, Footprint
+from atari_pb.scenarios.open_data import LogSpec, PlayerSpec, ReplaySpec
 from atari_pb.scenarios.rainbow import AgentSpec
 from atari_pb.specs.jobs import EmulatorSpec, EncoderSpec, RunSpec
 from atari_pb.specs.site import Compute
@@ -19,6 +20,7 @@ SLICE_BYTES = 350
 """Of a row of a busy game."""
 _PROCESS_BYTES = 5e9  # an allowance for Python, torch, CUDA and the batches that are read ahead
 EMULATOR_STEPS_A_SECOND, _UPDATE_SECONDS = 1100, 0.01
+_PLAYER_STEP, _LOGGED_STEP, _REPLAYED_STEP = 1.3, 1.7, 1.3  # in plain steps, as benchmarks/open_data.py measures them
 
 # The work on one window, in forward passes of the backbone. A pass with gradients is three. Transformers count as
 # they do beside ResNet-50.
@@ -88,6 +90,16 @@ def in_atari_steps(cost: Cost, emulator: EmulatorSpec) -> Cost:
     return replace(cost, env_steps=cost.env_steps * suite_of(emulator.game).step_cost(emulator))
 
 
+def open_data_steps(job: Job) -> float:
+    """The plain steps of the emulator that take one core as long as this job, if it makes open data."""
+    spec = job.spec
+    if isinstance(spec, PlayerSpec):
+        return _PLAYER_STEP * spec.ppo.steps
+    if isinstance(spec, LogSpec):
+        return _LOGGED_STEP * spec.rows
+    return _REPLAYED_STEP * spec.rows if isinstance(spec, ReplaySpec) else 0
+
+
 def training_cost(job: Job) -> Cost | None:
     """As if it shared no work."""
     spec = job.trained
@@ -110,6 +122,6 @@ def training_costs(jobs: Iterable[Job]) -> dict[Job, Cost]:
 def gpu_seconds(job: Job, tflops: float) -> float:
     """Of training, on GPUs that together keep up this many TFLOP a second."""
     if (cost := training_cost(job)) is None:
-        return 0.0
+        return open_data_steps(job) / EMULATOR_STEPS_A_SECOND
     flop = (cost.forward + 3 * cost.backward) * backbone_of(dict(job.trained)["model"]).flop
     return flop / (tflops * 1e12) + cost.updates * _UPDATE_SECONDS + cost.env_steps / EMULATOR_STEPS_A_SECOND

@@ -32,6 +32,8 @@ def protocol_of(settings: Settings) -> dict[str, Any]:
         for stage in ("pretrain", "finetune")
     }
     flat |= leaves({f"data.{key}": values["data"][key] for key in ("origin", "last_checkpoints", "exclude_runs")})
+    if settings.open_data and "open" in (*settings.data.origin.values(), settings.pretrain.dataset):
+        flat |= leaves(values["open_data"], "open_data.")
     flat["report.far_ood_normalisers"] = settings.report.far_ood_normalisers
     shared = values["pretrain"] | {"frozen": True}
     for method in resolve_methods(settings):

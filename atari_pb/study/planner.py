@@ -177,7 +177,8 @@ class Planner:
 
     def probe_command(self, target: str) -> str:
         gates = self._gates(target)
-        words = self._job_words({}, Extras(needs=gates.downloads_left, network=self._network))
+        study = {"study": target, "settings": self.settings.model_dump(mode="json")}
+        words = self._job_words(study, Extras(needs=gates.downloads_left))
         return self.script("probe_sources", gates.probed_path, *words)
 
     def dataset_samples(self, target: str) -> list[Job]:

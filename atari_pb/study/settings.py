@@ -9,7 +9,7 @@ from atari_pb.catalogue.methods import ATC_ARMS
 from atari_pb.errors import unknown_name
 from atari_pb.registry import Registry
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.scenarios.ppo import Contrast
+from atari_pb.scenarios.ppo import PPO, Contrast
 from atari_pb.specs.datasets import Dataset
 from atari_pb.specs.fields import (
     AtLeastOne,
@@ -36,7 +36,7 @@ from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.specs.validation import SettingError
 from atari_pb.suites import DEFAULT_SUITE, SUITES, TASKS, find_task
 
-ORIGINS = ("download", "teacher", "record", "expert")
+ORIGINS = ("download", "open", "teacher", "record", "expert")
 MOST_VARIANTS = 500
 STUDY_SECTIONS: Registry[type[Section]] = Registry(
     atc_control="atari_pb.study.atc_sections:ControlStudy",
@@ -64,6 +64,14 @@ def _dataset_names(table: Any) -> Any:
 
 def _by_game(table: Any) -> Any:
     return {_game_or_group(name): value for name, value in table.items()} if isinstance(table, dict) else table
+
+
+def _origins(given: Any) -> Any:
+    return dict.fromkeys(DISTRIBUTIONS, given) if isinstance(given, str) else _by_game(given)
+
+
+def _games_only(table: Any) -> Any:
+    return {find_task(str(name)).name: value for name, value in table.items()} if isinstance(table, dict) else table
 
 
 GameList = Several[Annotated[str, BeforeValidator(_game_or_group)]]
@@ -134,12 +142,27 @@ class Emulator(Section):
 
 
 class Data(Network):
-    origin: Annotated[Table[Annotated[str, BeforeValidator(_origin)]], BeforeValidator(_by_game)]
-    """Who played each distribution or game: `download`, `teacher`, `record`, `expert`, or a data set's name."""
+    origin: Annotated[Table[Annotated[str, BeforeValidator(_origin)]], BeforeValidator(_origins)]
+    """Who played each distribution or game: `download`, `open`, `teacher`, `record`, `expert`, or a data set's name.
+    One name alone is for all games."""
     last_checkpoints: AtLeastOne[Natural]
     """A run's last checkpoint is the first of these that is there and long enough."""
     exclude_runs: Annotated[Table[Several[Count]], BeforeValidator(_by_game)]
     """Runs of the data to leave out, by game."""
+
+
+class OpenData(Section):
+    rows: Count
+    """The fewest rows of a log. A shorter slice is the start of one."""
+    temperature: Positive
+    """The player's logits are divided by this when it plays for a log."""
+    seed: Seed
+    """Of the player's training."""
+    width: Size
+    """The width of its two hidden layers."""
+    steps_by_game: Annotated[Table[Count], BeforeValidator(_games_only)]
+    """In place of `ppo.steps`, in a game's usual mode."""
+    ppo: PPO
 
 
 class Teacher(Section):
@@ -279,6 +302,8 @@ class SharedSettings(Section):
     """The overlay from `scales/` that shrinks the protocol, or `paper` for none."""
     takes: Maybe[str] = None
     """How long the scale takes as it stands, in words. The workflow says so as it starts."""
+    version: Maybe[Count] = None
+    """The version of a scale that is a fixed protocol. Reports give it, and say what was changed."""
     methods: AtLeastOne[Name]
     """The methods that are compared."""
     baselines: Several[Name]
@@ -299,6 +324,7 @@ class SharedSettings(Section):
     data: Data
     datasets: Annotated[Table[Dataset], BeforeValidator(_dataset_names)] = {}  # noqa: RUF012
     """[Data of your own](datasets.md), by name."""
+    open_data: OpenData | None = None
     teacher: Teacher
     expert: Expert
     record: Record

@@ -76,6 +76,14 @@ class Suite(ABC):
         """The scripted teacher's action, in a task that `has_teacher`."""
         raise UserError(f"{type(self).__name__} has no scripted teachers.")
 
+    def make_ram_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
+        """The same game, step for step, with `specs.task.RAM` for its observations."""
+        raise UserError(f"{self.label} has no console whose memory a player could read.")
+
+    def read_ram(self, env: Any) -> np.ndarray:
+        """The memory of the console in one of `make_env`'s environments."""
+        raise UserError(f"{self.label} has no console whose memory a player could read.")
+
     def frame_reader(self, recording: Recording, task: TaskSpec) -> FrameReader:
         """It reads a user's observations in any shape that the suite knows, and refuses the others."""
         from atari_pb.data.frames import FrameReader

@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     ended: bool
     cut_off: bool
     stack_cleared: bool
+    return_ends: bool
 
 
 class VectorEnv:
@@ -65,10 +66,10 @@ class VectorEnv:
     def _reset(self, number: int, seed: int | None) -> None:
         self.stacks[number], _ = self.envs[number].reset(seed=seed)
 
-    def _step(self, number: int, action: Any) -> tuple[float, bool, bool, bool]:
+    def _step(self, number: int, action: Any) -> tuple[float, bool, bool, bool, bool]:
         """A plain tuple, which is pickled several times faster."""
         self.stacks[number], reward, ended, cut_off, info = self.envs[number].step(action)
-        return float(reward), ended, cut_off, info.get("stack_cleared", False)
+        return float(reward), ended, cut_off, info.get("stack_cleared", False), info.get("return_ends", False)
 
     def _do(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
         return {number: getattr(self, method)(number, argument) for number, argument in arguments.items()}

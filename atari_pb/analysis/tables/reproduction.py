@@ -149,8 +149,8 @@ def reproduction(results: Results, comparable: bool) -> Table:
 
 
 def _comparable(source: Source) -> bool:
-    by_teacher = any(whose == "teacher" for *_, whose in source.results.normalisers.values())
-    return source.study.settings.scale == "paper" and not by_teacher
+    other_players = any(whose in ("teacher", "open") for *_, whose in source.results.normalisers.values())
+    return source.study.settings.scale == "paper" and not other_players
 
 
 def observations_of(source: Source) -> Table:

@@ -68,6 +68,10 @@ class PPO(Section):
     """Each environment first takes up to this many random steps, so that their episodes end at different times."""
     centre_features: bool = Field(False, exclude_if=lambda centred: not centred)
     """Whether the mean so far is subtracted from the features of a backbone that never trains."""
+    normalise_advantages: bool = Field(False, exclude_if=lambda normalised: not normalised)
+    """Whether a rollout's advantages are brought to mean 0 and spread 1."""
+    episodic_life: bool = Field(False, exclude_if=lambda episodic: not episodic)
+    """Whether a lost life ends the return, while the episode goes on."""
 
     @property
     def iteration_steps(self) -> int:

@@ -19,6 +19,7 @@ from atari_pb.scenarios.ppo.centring import Centre, policy_neck
 from atari_pb.scenarios.ppo.recurrent import Memory, RecurrentActorCritic
 from atari_pb.seeding import stream
 from atari_pb.specs.protocol import Model
+from atari_pb.specs.task import Observations
 from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
 from atari_pb.training.memory_format import takes_channels_last
@@ -77,12 +78,16 @@ class PPOAgent:
     The backbone is in eval mode even while it learns: dropout or batch statistics would move the ratios from 1.
     """
 
+    observations: Observations | None = None
+    """What it sees, if not its task's frames."""
+
     def __init__(self, spec: PPOSpec, backbone: nn.Module, actions: Discrete, seed: int, hardware: Hardware) -> None:
         self.settings, self.seed, self.hardware, self._frozen = spec.training, seed, hardware, spec.frozen
         self.task, self.actions = TASKS[spec.emulator.game], allowed_actions(actions)
-        shape = feature_shape(backbone, self.task.observations)
+        observations = self.observations or self.task.observations
+        shape = feature_shape(backbone, observations)
         rows = spec.training.iteration_steps // spec.training.minibatches
-        hardware.choose_memory_format(backbone, self.task.observations, rows, spec.trains_backbone)
+        hardware.choose_memory_format(backbone, observations, rows, spec.trains_backbone)
         seed_torch("ppo", seed)
         self.backbone = hardware.to_device(backbone).eval()
         self.head = hardware.to_device(actor_critic(shape, spec, actions))

@@ -61,27 +61,30 @@ def roll_out(
             rewards[cut_off] += settings.gamma * agent.values(np.stack(list(outcome.last_stacks.values())), cut_off)
         agent.memory = agent.memory and agent.memory.without(outcome.over)
         inputs.append(seen)
-        rows.append((choices, log_probs, values, rewards, outcome.over))
+        rows.append((choices, log_probs, values, rewards, outcome.over | (settings.episodic_life & outcome.return_ends)))
         scores += outcome.scores
     choices, log_probs, values, rewards, over = map(np.stack, zip(*rows, strict=True))
     with_last = np.vstack([values, agent.values(envs.stacks)])
     estimates = advantages(rewards, with_last, over, settings.gamma, settings.gae_lambda)
-    fields = (
-        to_device(each.ravel(), agent.hardware.device) for each in (choices, log_probs, estimates, estimates + values)
-    )
+    returns = estimates + values
+    if settings.normalise_advantages:
+        estimates = (estimates - estimates.mean()) / (estimates.std() + 1e-8)
+    fields = (to_device(each.ravel(), agent.hardware.device) for each in (choices, log_probs, estimates, returns))
     return Rollout(torch.cat(inputs), *fields, memory=Memory.joined(memories) if memories else None), scores
 
 
 class PPOTrainer(Trainer):
     """Its curve has the mean score of the episodes that finished since the point before."""
 
+    make_env, agent_class = staticmethod(make_env), PPOAgent
+
     def __init__(self, spec: PPOSpec, backbone: nn.Module, workspace: Workspace) -> None:
         ppo, seed = spec.training, derive_seed(spec.step, spec.emulator.game, spec.emulator.mode, spec.seed)
         iterations = -(-ppo.steps // ppo.iteration_steps)
         super().__init__(ppo, iterations * ppo.iteration_steps, seed)
         self._report_every, self._cores = -(-iterations // _CURVE_POINTS), workspace.cores
-        self._each: list[Any] = [make_env(spec.emulator, workspace.roms) for _ in range(ppo.environments)]
-        self.agent = PPOAgent(spec, backbone, self._each[0].action_space, seed, workspace.hardware)
+        self._each: list[Any] = [self.make_env(spec.emulator, workspace.roms) for _ in range(ppo.environments)]
+        self.agent = self.agent_class(spec, backbone, self._each[0].action_space, seed, workspace.hardware)
         self.atc = OnlineATC(spec, backbone, seed, workspace.hardware) if spec.contrast else None
         self._scores: list[float] = []
         self._saved_envs: Header | None = None

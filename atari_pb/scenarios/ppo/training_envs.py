@@ -19,6 +19,8 @@ class Step:
 
     rewards: np.ndarray
     over: np.ndarray
+    return_ends: np.ndarray
+    """Where an episode goes on, but later rewards should not count, as after a lost life."""
     last_stacks: dict[int, np.ndarray]
     scores: list[float]
     """Of the episodes that finished."""
@@ -60,12 +62,13 @@ class TrainingEnvs:
 
     def _advance(self, actions: Mapping[int, int]) -> Step:
         outcomes: dict[int, Outcome] = self._vector_env.step(actions)
-        step = Step(np.zeros(len(self.ages), np.float32), np.zeros(len(self.ages), bool), {}, [])
+        count = len(self.ages)
+        step = Step(np.zeros(count, np.float32), np.zeros(count, bool), np.zeros(count, bool), {}, [])
         seeds: dict[int, int | None] = {}
-        for number, (reward, ended, cut_off, cleared) in outcomes.items():
+        for number, (reward, ended, cut_off, cleared, return_ends) in outcomes.items():
             self._actions[number].append(actions[number])
             self._scores[number] += reward
-            step.rewards[number], step.over[number] = reward, ended or cut_off
+            step.rewards[number], step.over[number], step.return_ends[number] = reward, ended or cut_off, return_ends
             self.ages[number] = 0 if ended or cut_off or cleared else self.ages[number] + 1
             if cut_off:
                 step.last_stacks[number] = self.stacks[number].copy()

@@ -13,6 +13,8 @@ from atari_pb.suites.atari.presets import PRESETS
 from atari_pb.suites.base import Env, Suite
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from atari_pb.data.episodes import Recording
     from atari_pb.data.frames import FrameReader
 
@@ -24,6 +26,14 @@ class Atari(Suite):
         from atari_pb.suites.atari.environment import AtariEnv
 
         return AtariEnv.from_spec(spec, roms)
+
+    def make_ram_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
+        from atari_pb.suites.atari.ram_environment import RamEnv
+
+        return RamEnv(spec, roms)
+
+    def read_ram(self, env: Any) -> "np.ndarray":
+        return env.ale.getRAM()
 
     def find(self, spelling: str) -> TaskSpec | None:
         with suppress(UserError):

@@ -34,9 +34,15 @@ def rom_path(game: Game, folder: Path | str | None = None) -> Path:
     return Path(str(roms.get_rom_path(game.rom)))
 
 
-def power_on(rom: Path, sticky_probability: float, seed: int, mode: int | None = None) -> ALEInterface:
-    """A console with `rom` loaded. `mode` is an index into the game's list of modes."""
+def console_seed(seed: int | None) -> int:
+    """Derived as ale-py does, so one seed means one episode in both."""
+    return int(np.random.SeedSequence(seed).generate_state(2).astype(np.int32)[1])
+
+
+def power_on(rom: Path, sticky_probability: float, seed: int, mode: int | None = None, frames: int = 1) -> ALEInterface:
+    """A console with `rom` loaded. `mode` is an index into the game's list of modes, and an action lasts `frames`."""
     ale = ALEInterface()
+    ale.setInt("frame_skip", frames)
     ale.setFloat("repeat_action_probability", sticky_probability)
     ale.setInt("random_seed", seed)
     ale.loadROM(rom)

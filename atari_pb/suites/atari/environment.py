@@ -9,7 +9,7 @@ from ale_py import Action, ALEInterface
 
 from atari_pb.errors import unknown_name
 from atari_pb.specs.jobs import EmulatorSpec
-from atari_pb.suites.atari.console import FRAME_SKIP, Shrinker, play_step, power_on, rom_path
+from atari_pb.suites.atari.console import FRAME_SKIP, Shrinker, console_seed, play_step, power_on, rom_path
 from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, STACK, find_game
 from atari_pb.suites.atari.presets import PRESETS
 
@@ -60,10 +60,8 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        if seed is not None or self._ale is None:
-            # ALE takes a seed only with a ROM. Derived as ale-py does, so one seed means one episode in both.
-            ale_seed = int(np.random.SeedSequence(seed).generate_state(2).astype(np.int32)[1])
-            self._ale = power_on(self.rom, self._preset.sticky_probability, ale_seed, self._mode)
+        if seed is not None or self._ale is None:  # ALE takes a seed only with a ROM
+            self._ale = power_on(self.rom, self._preset.sticky_probability, console_seed(seed), self._mode)
             self._joystick = self._ale.getMinimalActionSet()
         self._start_game()
         self._steps, self._lives = 0, self.ale.lives()

@@ -1,0 +1,151 @@
+"""The action log: a seed, the actions that followed it, and hashes of what the emulator then showed."""
+
+import gzip
+import hashlib
+import json
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from atari_pb.data.slice_file import SliceWriter, Transitions
+from atari_pb.errors import UserError
+from atari_pb.files import Header, check_stamp, package_versions, sealed, stamp, write_bytes
+from atari_pb.progress import Progress
+from atari_pb.scenarios.evaluator import Episode
+from atari_pb.scenarios.open_data import SHIPPED, LogSpec
+from atari_pb.seeding import derive_seed
+from atari_pb.specs.jobs import EmulatorSpec
+from atari_pb.specs.task import TaskSpec
+from atari_pb.suites import TASKS, make_env, suite_of
+from atari_pb.suites.base import Env
+
+FORMAT = ("action log", 2)
+HASHED_ROWS = 500
+"""How many rows one hash covers."""
+Act = Callable[[Env, bool], int]
+"""It is told of each episode's first step."""
+
+
+class _Row(NamedTuple):
+    frame: np.ndarray
+    action: int
+    points: int
+    terminated: bool
+    truncated: bool
+
+
+def _play(emulator: EmulatorSpec, seed: int, act: Act, roms: Path | None) -> Iterator[_Row]:
+    """One episode after another, on one console."""
+    env, observations = make_env(emulator, roms), TASKS[emulator.game].observations
+    (stack, _), first = env.reset(seed=seed), True
+    while True:
+        frame, action = observations.newest_frames(stack), act(env, first)
+        stack, reward, terminated, truncated, _ = env.step(action)
+        yield _Row(frame, action, int(float(reward)), terminated, truncated)
+        if first := terminated or truncated:
+            stack, _ = env.reset()
+
+
+def _block(rows: Sequence[_Row], task: TaskSpec) -> tuple[Transitions, str]:
+    """With its hash, which covers the actions too: one that the game ignores changes no frame."""
+    frames, actions, points, terminals, truncations = map(np.array, zip(*rows, strict=True))
+    digest = hashlib.sha256(frames.data)
+    digest.update(json.dumps([row[1:] for row in rows]).encode())
+    return Transitions(frames, actions, task.learnt_rewards(points), terminals, truncations), digest.hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class ActionLog:
+    """It goes on past `settings.rows` to the end of that episode, so that every episode has its whole score."""
+
+    settings: LogSpec
+    rom_sha256: str
+    seed: int
+    actions: list[int]
+    points: list[int]
+    lengths: list[int]
+    """Of the episodes."""
+    hashes: list[str]
+    versions: dict[str, str]
+
+    def save(self, path: Path) -> None:
+        content = sealed(stamp(*FORMAT) | vars(self) | {"settings": self.settings.model_dump(mode="json")})
+        write_bytes(path, gzip.compress(json.dumps(content, separators=(",", ":")).encode(), mtime=0))
+
+    def episodes(self, max_steps: int) -> list[Episode]:
+        """As they would be if they were cut off there. All have the console's one seed."""
+        episodes = []
+        for end, length in zip(accumulate(self.lengths), self.lengths, strict=True):
+            kept = slice(end - length, end - max(0, length - max_steps))
+            cut_off = length > max_steps or length == self.settings.emulator.max_steps
+            episodes.append(Episode(self.seed, float(sum(self.points[kept])), cut_off, self.actions[kept]))
+        return episodes
+
+    def replay(self, rows: int, roms: Path | None = None) -> SliceWriter:
+        """Its first rows, each checked against what was played."""
+        spec, task, actions = self.settings, TASKS[self.settings.emulator.game], iter(self.actions)
+        engine = suite_of(task.name).provenance(task.name, roms)
+        if engine["rom_sha256"] != self.rom_sha256:
+            raise self._mismatch("this ROM is not the one that it was played on")
+        played = _play(spec.emulator, self.seed, lambda *_: next(actions), roms)
+        writer, progress = SliceWriter(task.name), Progress("rows", rows)
+        writer.origin = {"kind": "open", "checkpoint": spec.checkpoint, **engine}
+        for start, expected in zip(range(0, rows, HASHED_ROWS), self.hashes, strict=False):
+            stop = min(start + HASHED_ROWS, spec.rows)
+            block, found = _block(list(islice(played, stop - start)), task)
+            if found != expected:
+                raise self._mismatch(f"rows {start:,} to {stop - 1:,} are not those that were played")
+            writer.add(Transitions(*(field[: rows - start] for field in vars(block).values())))
+            progress.update(writer.rows)
+        end = next(end for end in accumulate(self.lengths) if end >= rows)
+        writer.tail_return = float(task.learnt_rewards(np.array(self.points[rows:end])).sum())
+        return writer
+
+    def _mismatch(self, what: str) -> UserError:
+        then, now = self.versions.get("ale-py"), package_versions().get("ale-py")
+        return UserError(
+            f"The log of {self.settings.emulator.game} does not replay: {what}, so no data was made. "
+            + (
+                f"It was played on ale-py {then}, and this is {now}: pip install ale-py=={then}"
+                if then != now
+                else f"Both use ale-py {now}, so the log or the emulator has been altered. Install both again."
+            )
+        )
+
+
+def log_actions(spec: LogSpec, act: Act, roms: Path | None = None) -> ActionLog:
+    task = TASKS[spec.emulator.game]
+    seed = derive_seed("open", task.name, spec.emulator.mode, spec.run, spec.checkpoint)
+    played, progress = _play(spec.emulator, seed, act, roms), Progress("rows", spec.rows)
+    steps: list[tuple[Any, ...]] = []
+    hashes = []
+    while len(steps) < spec.rows:
+        rows = list(islice(played, min(HASHED_ROWS, spec.rows - len(steps))))
+        hashes.append(_block(rows, task)[1])
+        steps += [row[1:] for row in rows]
+        progress.update(len(steps))
+    while not any(steps[-1][2:]):
+        steps.append(next(played)[1:])
+    actions, points, terminals, truncations = map(list, zip(*steps, strict=True))
+    lengths = np.diff(np.flatnonzero(np.logical_or(terminals, truncations)), prepend=-1).tolist()
+    rom = suite_of(task.name).provenance(task.name, roms)["rom_sha256"]
+    return ActionLog(spec, rom, seed, actions, points, lengths, hashes, package_versions())
+
+
+def read_log(path: Path) -> ActionLog:
+    try:
+        content: Header = json.loads(gzip.decompress(path.read_bytes()))
+        check_stamp(path, content, *FORMAT)
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, UserError) as error:
+        if path.is_relative_to(SHIPPED):
+            raise UserError(f"{path} has changed since it was shipped. Install atari-pb again.") from None
+        if isinstance(error, UserError):
+            raise
+        raise UserError(f"{path} is damaged ({error}). Delete it, and it will be made again.") from None
+    fields = {name: content[name] for name in ActionLog.__annotations__}
+    return ActionLog(**fields | {"settings": LogSpec.model_validate(content["settings"])})

@@ -1,0 +1,65 @@
+"""The jobs of the origin `open`. A log that comes with the package spares its player's training."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from atari_pb.errors import UserError
+from atari_pb.files import sha256_of
+from atari_pb.scenarios.open_data import SHIPPED, LogFile, LoggedScoreSpec, LogSpec, PlayerSpec, ReplaySpec
+from atari_pb.specs.jobs import Checkpoint, EmulatorSpec
+from atari_pb.specs.site import Site
+from atari_pb.specs.validation import overridden
+from atari_pb.study.jobs import Job, JobTable, slice_stem
+from atari_pb.study.settings import Settings
+from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT
+
+
+class OpenJobs:
+    """Below, `task` is the name of a game's folders, which tells its modes apart."""
+
+    def __init__(self, settings: Settings, site: Site, table: JobTable) -> None:
+        if settings.open_data is None:
+            raise UserError("The origin open needs the section open_data in config.yaml. Run `atari-pb init --upgrade`.")
+        self._settings, self._site, self._table = settings.open_data, site, table
+        self._player, self._log = cache(self._plan_player), cache(self._plan_log)
+
+    def _plan_player(self, task: str, emulator: EmulatorSpec) -> Job:
+        settings, ppo = self._settings, self._settings.ppo
+        if emulator.mode is None and (steps := settings.steps_by_game.get(emulator.game)):
+            ppo = overridden(ppo, {"steps": steps}, f"open_data.steps_by_game.{emulator.game}")
+        # Whole episodes, so that one log serves wherever a study cuts its own off.
+        whole = emulator.model_copy(update={"max_steps": DQN_REPLAY_STEP_LIMIT})
+        spec = PlayerSpec(emulator=whole, ppo=ppo, width=settings.width, seed=settings.seed)
+        return Job("train_player", self._site.results / "players" / task / f"ppo-{spec.suffix()}.safetensors", spec)
+
+    def _plan_log(
+        self, task: str, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int
+    ) -> tuple[LogFile, tuple[Job, ...]]:
+        """With the job that makes it, unless it is shipped."""
+        player, rows = self._player(task, emulator), max(rows, self._settings.rows)
+        spec = LogSpec(
+            emulator=dict(player.spec)["emulator"],
+            player=player.name,
+            run=run,
+            checkpoint=checkpoint,
+            rows=rows,
+            temperature=self._settings.temperature,
+        )
+        name = f"{task}/{slice_stem(run, checkpoint, rows)}-{spec.suffix()}.gz"
+        if (SHIPPED / name).exists():
+            return LogFile(name=name, shipped=sha256_of(SHIPPED / name)), ()
+        file, inputs = LogFile(name=name), {"player": (self._table.add(player),)}
+        return file, (self._table.add(Job("log_actions", file.path(self._site.data), spec, inputs)),)
+
+    def slice(self, task: str, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int) -> Job:
+        file, jobs = self._log(task, emulator, run, checkpoint, rows)
+        spec = ReplaySpec(log=file, rows=rows)
+        path = self._site.data / "slices" / task / f"open-{slice_stem(run, checkpoint, rows)}-{spec.suffix()}.slice"
+        return self._table.add(Job("replay_log", path, spec, {"log": jobs}))
+
+    def reference(self, task: str, emulator: EmulatorSpec, runs: Iterable[int], rows: int) -> Job:
+        """The player's score in the logs that these demonstrations come from."""
+        logs = [self._log(task, emulator, run, "last", rows) for run in runs]
+        spec = LoggedScoreSpec(emulator=emulator, logs=tuple(file for file, _ in logs))
+        path = self._site.results / "references" / task / f"open-{spec.suffix()}.json"
+        return self._table.add(Job("score_logs", path, spec, {"logs": tuple(job for _, jobs in logs for job in jobs)}))
