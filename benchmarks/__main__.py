@@ -17,6 +17,7 @@ STAGES = (
     "finetuning",
     "views",
     "playing",
+    "open_data",
     "ppo",
     "recurrent_ppo",
     "sac",

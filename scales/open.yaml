@@ -14,11 +14,11 @@ emulator: {preset: dopamine, max_steps: 2000} # the player's episodes are cut of
 data: {origin: {id: open, near_ood: open, far_ood: open, mode_change: open}}
 
 model: {backbone: small_cnn, hidden: 256, latent: 128, head_std: 0.1}
-pretrain: {runs: [1], checks: 4, epochs: 1, batch_size: 64, lr: 1.0e-3}
+pretrain: {runs: [1], checks: 4, epochs: 0.5, batch_size: 64, lr: 1.0e-3}
 method_settings:
   e2e_cnn: {model: {backbone: tiny_cnn}} # the same input as the others
 offline_bc:
-  epochs: 4
+  epochs: 3
   batch_size: 64
   lr: 3.0e-3
   cached_views: 1

@@ -6,15 +6,18 @@ import subprocess
 import sys
 import venv
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 
-from atari_pb import load_encoder
+from atari_pb import load_encoder, open_slice
 from atari_pb.analysis.source import Source, draw
 from atari_pb.files import read_tensor_header
 from atari_pb.models.backbones import build_backbone
+from atari_pb.scenarios.open_data import SHIPPED
+from atari_pb.scenarios.open_data.action_log import read_log
 from atari_pb.study.active_settings import settings_from_json
 from atari_pb.study.reports import Reports
 from atari_pb.study.study import Study
@@ -99,6 +102,21 @@ def test_the_tutorial_as_it_is_written_with_an_encoder_beside_it(shell, tmp_path
     assert "<their_net>" not in page
     assert "'=R&D <their_net>" in read_csv(study / "results" / "tables" / "table20.csv")[0]
     assert figure_4(study)[0] == ["Random", "ATC", "Time order", "=R&D <their_net>"]
+
+
+def test_the_shipped_logs_replay_from_the_wheel_and_a_changed_action_is_caught(shell, tmp_path):
+    shell("atari-pb init study", tmp_path)
+    config = "scale=open methods=random 'games={finetune: [Pong]}' 'offline_bc={runs: [2], rows: 1000}'"
+    shell(f"snakemake slices --cores 1 --config {config}", tmp_path / "study")
+    (made,) = map(open_slice, tmp_path.glob("study/results/slices/Pong/*.slice"))
+    log = read_log(SHIPPED / (name := made.header["settings"]["log"]["name"]))
+    assert made.header["sha256"] == log.replay(1000).opened().header["sha256"]
+
+    installed = Path(shell("python -c 'from atari_pb.scenarios.open_data import *; print(SHIPPED)'", tmp_path).strip())
+    replace(log, actions=[*log.actions[:700], log.actions[700] ^ 1, *log.actions[701:]]).save(installed / name)
+    failed = shell(f"! snakemake slices --cores 1 --config {config} 2>&1", tmp_path / "study")
+    assert "rows 500 to 999 are not those that were played" in failed
+    assert list(tmp_path.glob("study/results/slices/Pong/*.slice")) == [made.path]
 
 
 def test_own_data_an_own_backbone_and_a_whole_batch_loss_reach_figure_4(shell, tmp_path):

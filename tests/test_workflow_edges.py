@@ -64,7 +64,7 @@ def test_a_game_without_a_source_stops_everything_and_can_be_recorded_instead(se
     result = project.attempt(FIGURE_4)
     assert result.returncode != 0
     assert "No source has Breakout" in result.stdout
-    assert "configs/record_missing.yaml" in result.stdout
+    assert result.stdout.index("'data={origin: open}'. That takes about") < result.stdout.index("record_missing.yaml")
     assert not list(project.results.glob("runs/*/*/*"))
 
     project.run("results/tables/scores.csv", data={"origin": {"Breakout": "record"}}, scenarios=["offline_bc"])

@@ -19,7 +19,7 @@ class OpenJobs:
 
     def __init__(self, settings: Settings, site: Site, table: JobTable) -> None:
         if settings.open_data is None:
-            raise UserError("The origin open needs the section open_data in config.yaml. Run `atari-pb init --upgrade`.")
+            raise UserError("config.yaml has no section open_data, for the origin open. Run `atari-pb init --upgrade`.")
         self._settings, self._site, self._table = settings.open_data, site, table
         self._player, self._log = cache(self._plan_player), cache(self._plan_log)
 

@@ -61,7 +61,8 @@ def roll_out(
             rewards[cut_off] += settings.gamma * agent.values(np.stack(list(outcome.last_stacks.values())), cut_off)
         agent.memory = agent.memory and agent.memory.without(outcome.over)
         inputs.append(seen)
-        rows.append((choices, log_probs, values, rewards, outcome.over | (settings.episodic_life & outcome.return_ends)))
+        return_ends = outcome.over | (settings.episodic_life & outcome.return_ends)
+        rows.append((choices, log_probs, values, rewards, return_ends))
         scores += outcome.scores
     choices, log_probs, values, rewards, over = map(np.stack, zip(*rows, strict=True))
     with_last = np.vstack([values, agent.values(envs.stacks)])
