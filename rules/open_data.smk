@@ -57,7 +57,7 @@ rule replay_log:
     conda:
         ENVIRONMENT
     resources:
-        **placement.resources(mem_mb=1000, minutes=10, job=REPLAY_LOG.job),
+        **placement.resources(mem_mb=1000, minutes=20),
     params:
         command=REPLAY_LOG.command,
     shell:

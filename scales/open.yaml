@@ -10,15 +10,15 @@ games:
 ablations: []
 mode_change: {games: []}
 
-emulator: {preset: dopamine, max_steps: 2000} # the player's episodes are cut off there too
-data: {origin: {id: open, near_ood: open, far_ood: open, mode_change: open}}
+emulator: {preset: dopamine, max_steps: 1000} # the player's episodes are cut off there too
+data: {origin: open}
 
 model: {backbone: small_cnn, hidden: 256, latent: 128, head_std: 0.1}
 pretrain: {runs: [1], checks: 4, epochs: 0.5, batch_size: 64, lr: 1.0e-3}
 method_settings:
   e2e_cnn: {model: {backbone: tiny_cnn}} # the same input as the others
 offline_bc:
-  epochs: 3
+  epochs: 2
   batch_size: 64
   lr: 3.0e-3
   cached_views: 1

@@ -61,6 +61,7 @@ def new_rules(base, **overrides):
         ({"ablations": ["resnet19"]}, "Did you mean 'resnet18'"),
         ({"variants": {"1m": {"overrides": {"play": {"episodes": 2}}}}}, "cannot set play.episodes"),
         ({"online_rl": {"steps": 5}}, "learning_starts"),
+        ({"open_data": {"ppo": {"lstm": True}}}, "lstm must be false"),
         ({"emulator": {"roms": "nowhere"}}, "no such folder"),
     ],
 )

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from atari_pb import AtariEnv, UserError, open_slice
 from atari_pb.analysis.notes import study_note
 from atari_pb.analysis.plan import describe
+from atari_pb.catalogue import PROTOCOLS
 from atari_pb.cli import doctor
 from atari_pb.errors import Interrupted
 from atari_pb.scenarios.open_data import SHIPPED, LogSpec, action_log
@@ -29,8 +30,9 @@ from atari_pb.specs.jobs import EmulatorSpec, digest
 from atari_pb.specs.validation import overridden
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.jobs import unfinished
-from atari_pb.study.layers import load_settings
+from atari_pb.study.layers import load_settings, read_yaml
 from atari_pb.study.reports import Reports
+from atari_pb.study.scale_version import versioned_protocol
 from atari_pb.study.study import Study
 from atari_pb.suites import suite_of
 from atari_pb.suites.atari.games import GAMES
@@ -245,6 +247,8 @@ def test_version_1_is_still_the_same_protocol(benchmark):
     """A run's name covers its settings, its data and its encoder. If this fails, the scale needs a new version."""
     names = sorted(f"{job.path.parent.name}/{job.name}" for job in benchmark.jobs_for(benchmark.runs))
     assert (benchmark.settings.version, digest(names)) == (1, "PINNED")
+    with_all_methods = study("open", methods=read_yaml(ROOT / "config.yaml")["methods"]).settings
+    assert json.loads((PROTOCOLS / "open.json").read_text()) == versioned_protocol(with_all_methods)
 
 
 @pytest.mark.parametrize("game", sorted(path.name for path in SHIPPED.iterdir()))
@@ -272,7 +276,7 @@ def test_a_player_is_trained_for_whatever_is_not_shipped(overrides, trains):
     assert any(job.rule == "train_player" for job in planned.jobs.values()) == trains
 
 
-def test_the_note_gives_the_version_only_for_the_protocol_as_it_ships():
+def test_the_note_gives_the_version_only_for_the_protocol_as_it_ships(tmp_path):
     def note(**overrides):
         return study_note(study("open", **overrides))
 
@@ -281,6 +285,21 @@ def test_the_note_gives_the_version_only_for_the_protocol_as_it_ships():
     assert "not its version 1, since it differs in offline_bc.lr." in note(offline_bc={"lr": 1})
     assert "differs in method_settings.atc.lr." in note(method_settings={"atc": {"lr": 1}})
     assert "differs in open_data.temperature." in note(open_data={"temperature": 1})
+    cli("init", tmp_path)
+    (tmp_path / "config.yaml").write_text((ROOT / "config.yaml").read_text().replace("intensity: 0.05", "intensity: 0"))
+    assert "differs in augmentation.intensity." in study_note(Study(load_settings(tmp_path, {"scale": "open"})))
+
+
+def test_one_origin_for_all_games_stays_under_a_later_entry_for_one():
+    planned = study("open", methods=["random"], data={"origin": {"pong": "teacher"}})
+    assert [planned.data.origin(Task(game)) for game in ("Pong", "Seaquest", "Klax")] == ["teacher", "open", "open"]
+
+
+def test_compare_draws_no_open_scores_beside_the_papers(tmp_path, capsys):
+    (tmp_path / "scores.csv").write_text("method,game,seed,score,normalized_by\natc,Pong,0,3,open\n")
+    cli("compare", tmp_path / "scores.csv", "--out", tmp_path / "out")
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["summary.csv"]
+    assert "open data" in capsys.readouterr().err
 
 
 # ---- the bigger scales

@@ -11,11 +11,12 @@ from atari_pb.study.study import STUDIES
 
 
 def open_offer(settings: Settings, study: str, games: Sequence[str]) -> str:
-    """The setting, and its hours at this machine's speed. If no game has a source, it is for all of them."""
+    """The setting, and its hours at this machine's speed. It replaces no data that the user has."""
     if settings.open_data is None:
         return "run `atari-pb init --upgrade`, and set data.origin to open."
     downloaded = {job.path.parent.name for job in STUDIES[study](settings).jobs.values() if job.rule == "download"}
-    origin = "open" if downloaded <= {*games} else dict.fromkeys(games, "open")
+    has_own_data = settings.datasets.keys() & {*settings.data.origin.values()}
+    origin = "open" if downloaded <= {*games} and not has_own_data else dict.fromkeys(games, "open")
     changed = STUDIES[study](overridden(settings, {"data": {"origin": origin}}, ""))
     typed = str({"origin": origin}).replace("'", "")
     jobs = unfinished(changed.jobs_for(changed.runs))

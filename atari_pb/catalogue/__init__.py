@@ -3,3 +3,5 @@
 from pathlib import Path
 
 PUBLISHED = Path(__file__).parent / "published"
+PROTOCOLS = Path(__file__).parent / "protocols"
+"""Of the scales that have a version."""

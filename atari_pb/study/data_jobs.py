@@ -111,7 +111,9 @@ class DataJobs:
     def origin(self, task: Task, chosen: str | None = None) -> str:
         """Here and below, `chosen` is one that pre-training takes in place of `data.origin`."""
         origins = self._settings.data.origin
-        origin = chosen or (origins.get(task.game) if task.mode is None else None) or origins[task.distribution]
+        origin = chosen or (origins.get(task.game) if task.mode is None else None) or origins.get(task.distribution)
+        if origin is None:
+            raise UserError(f"data.origin has no entry for {task.name}. Give it one for {task.distribution}.")
         if origin in ORIGINS and not (task.game in DEFAULT_SUITE.tasks or task.spec.has_teacher):
             return "none"  # which online learning needs
         if origin == "teacher" and not task.spec.has_teacher:

@@ -32,11 +32,13 @@ def protocol_of(settings: Settings) -> dict[str, Any]:
         for stage in ("pretrain", "finetune")
     }
     flat |= leaves({f"data.{key}": values["data"][key] for key in ("origin", "last_checkpoints", "exclude_runs")})
-    if settings.open_data and "open" in (*settings.data.origin.values(), settings.pretrain.dataset):
+    methods = resolve_methods(settings)
+    origins = (*settings.data.origin.values(), settings.pretrain.dataset, *(method.dataset for method in methods))
+    if settings.open_data and "open" in origins:
         flat |= leaves(values["open_data"], "open_data.")
     flat["report.far_ood_normalisers"] = settings.report.far_ood_normalisers
     shared = values["pretrain"] | {"frozen": True}
-    for method in resolve_methods(settings):
+    for method in methods:
         own = method.training.model_dump(mode="json") | {"frozen": method.frozen}
         own = {
             key: value

@@ -13,7 +13,7 @@ from atari_pb.files import decode_text
 from atari_pb.specs.validation import SettingError, leaves, merged, validated
 from atari_pb.study.checks import check_settings
 from atari_pb.study.departures import PAPER_PROTOCOL
-from atari_pb.study.settings import STUDY_SECTIONS, Settings
+from atari_pb.study.settings import STUDY_SECTIONS, Settings, origin_table
 from atari_pb.study.yaml_loader import BoundedLoader, key_line
 
 LARGEST_CONFIG = 1 << 20
@@ -91,6 +91,13 @@ def _without_lifted_limits(
     return merged(overlay, {"limits": dict.fromkeys(limits, lifted)})
 
 
+def _under(values: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:
+    """Merged. One origin for all games stays for those that the overlay does not name."""
+    if isinstance(data := values.get("data"), Mapping) and "origin" in data:
+        values = {**values, "data": {**data, "origin": origin_table(data["origin"])}}
+    return merged(values, overlay)
+
+
 def load_settings(
     root: Path, overrides: Mapping[str, Any] | None = None, default_scale: str = "demo", files: Sequence[Path] = ()
 ) -> Settings:
@@ -105,9 +112,9 @@ def load_settings(
             raise unknown_name("scale", scale, [*overlays, "paper"])
         layers.append((overlays[scale], overlay := read_yaml(overlays[scale])))
         overlay = {key: overlay[key] for key in overlay if key in values or key not in STUDY_SECTIONS}
-        values = merged(values, _without_lifted_limits(overlay, values, overrides))
+        values = _under(values, _without_lifted_limits(overlay, values, overrides))
     try:
-        settings = validated(Settings, merged(values, overrides) | {"scale": scale})
+        settings = validated(Settings, _under(values, overrides) | {"scale": scale})
         check_settings(settings)
     except SettingError as mistake:
         in_files = {leaf: value for _, layer in given for leaf, value in leaves(layer).items()}

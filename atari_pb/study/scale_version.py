@@ -1,26 +1,25 @@
-"""Whether some settings still are the fixed protocol that their scale ships as."""
+"""Whether some settings still are the fixed protocol of their scale."""
 
-from functools import cache
+import json
+from typing import Any
 
+from atari_pb.catalogue import PROTOCOLS
 from atari_pb.study.departures import protocol_of
-from atari_pb.study.layers import load_settings, shipped_workflow
-from atari_pb.study.methods import listed_methods
+from atari_pb.study.methods import resolve_methods
 from atari_pb.study.settings import Settings
 
 
-@cache
-def _shipped(scale: str) -> Settings | None:
-    root = shipped_workflow()
-    return load_settings(root, {"scale": scale}) if (root / "scales" / f"{scale}.yaml").exists() else None
+def versioned_protocol(settings: Settings) -> dict[str, Any]:
+    """What the package keeps of a scale. It is a copy, so that edits to the scale's own file count as changes too."""
+    methods = [method.name for method in resolve_methods(settings)]
+    return {"version": settings.version, "methods": methods, **protocol_of(settings)}
 
 
 def changes_to_scale(settings: Settings) -> list[str]:
-    """The settings that bear on scores and are not as shipped. Methods may be added and left out freely."""
-    if (shipped := _shipped(settings.scale)) is None:
+    """The settings that bear on scores and are not the protocol's. Methods may be added and left out freely."""
+    if not (path := PROTOCOLS / f"{settings.scale}.json").exists():
         return []
-    shared = tuple(name for name in listed_methods(settings) if name in shipped.method_settings) or ("random",)
-    fixed, ours = (
-        protocol_of(each.model_copy(update={"methods": shared, "baselines": ()})) | {"version": each.version}
-        for each in (shipped, settings)
-    )
-    return sorted(key for key in fixed | ours if fixed.get(key) != ours.get(key))
+    fixed, ours = json.loads(path.read_text()), versioned_protocol(settings)
+    shared = tuple(f"method_settings.{name}." for name in {*fixed.pop("methods")} & {*ours.pop("methods")})
+    compared = (key for key in fixed | ours if key.startswith(shared) or not key.startswith("method_settings."))
+    return sorted(key for key in compared if fixed.get(key) != ours.get(key))

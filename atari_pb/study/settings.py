@@ -1,12 +1,12 @@
 """The whole config, typed. `config.yaml` holds the values, and the strings under the fields become docs/settings.md."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, create_model
+from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from atari_pb.catalogue.methods import ATC_ARMS
-from atari_pb.errors import unknown_name
+from atari_pb.errors import UserError, unknown_name
 from atari_pb.registry import Registry
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.ppo import PPO, Contrast
@@ -66,8 +66,9 @@ def _by_game(table: Any) -> Any:
     return {_game_or_group(name): value for name, value in table.items()} if isinstance(table, dict) else table
 
 
-def _origins(given: Any) -> Any:
-    return dict.fromkeys(DISTRIBUTIONS, given) if isinstance(given, str) else _by_game(given)
+def origin_table(given: Any) -> Any:
+    """One name alone is for every distribution."""
+    return dict.fromkeys(DISTRIBUTIONS, given) if isinstance(given, str) else given
 
 
 def _games_only(table: Any) -> Any:
@@ -142,7 +143,9 @@ class Emulator(Section):
 
 
 class Data(Network):
-    origin: Annotated[Table[Annotated[str, BeforeValidator(_origin)]], BeforeValidator(_origins)]
+    origin: Annotated[
+        Table[Annotated[str, BeforeValidator(_origin)]], BeforeValidator(_by_game), BeforeValidator(origin_table)
+    ]
     """Who played each distribution or game: `download`, `open`, `teacher`, `record`, `expert`, or a data set's name.
     One name alone is for all games."""
     last_checkpoints: AtLeastOne[Natural]
@@ -156,13 +159,19 @@ class OpenData(Section):
     """The fewest rows of a log. A shorter slice is the start of one."""
     temperature: Positive
     """The player's logits are divided by this when it plays for a log."""
-    seed: Seed
+    seed: Natural
     """Of the player's training."""
     width: Size
     """The width of its two hidden layers."""
     steps_by_game: Annotated[Table[Count], BeforeValidator(_games_only)]
     """In place of `ppo.steps`, in a game's usual mode."""
     ppo: PPO
+
+    @model_validator(mode="after")
+    def _check_network(self) -> Self:
+        if self.ppo.lstm:
+            raise UserError("open_data.ppo.lstm must be false: the player sees all of the console's memory.")
+        return self
 
 
 class Teacher(Section):

@@ -24,6 +24,8 @@ class Request:
     """Whether the scores are normalised already."""
     understood: list[str] = field(default_factory=list)
     """How the file was read, a clause for each decision."""
+    has_open_data: bool = False
+    """Whether the file says that some of its runs learnt from open data."""
     unit: str = "line"
     """What a row's number counts."""
 
