@@ -17,6 +17,18 @@ model: {backbone: small_cnn, hidden: 256, latent: 128, head_std: 0.1}
 pretrain: {runs: [1], checks: 4, epochs: 0.5, batch_size: 64, lr: 1.0e-3}
 method_settings:
   e2e_cnn: {model: {backbone: tiny_cnn}} # the same input as the others
+  # Epochs keep the proportions of config.yaml, and sequences come in smaller batches. No rate is tuned for this scale.
+  curl: {lr: 1.0e-4, stop_epoch: 0.1}
+  mae: {encoder_layers: 1, decoder_layers: 1}
+  siammae: {encoder_layers: 1, decoder_layers: 1}
+  spr: {epochs: 0.125, batch_size: 16}
+  idm: {stop_epoch: 0.15}
+  spr_idm: {epochs: 0.125, batch_size: 16, lr: 3.0e-4}
+  dt: {epochs: 0.06, batch_size: 8, layers: 1}
+  cql_d: {lr: 3.0e-4, n_step: 10, gamma: 0.95, keep_rate: 0.9, atoms: 21, support: [-2, 3]} # docs/small.md says why
+  atc_residual: {epochs: 0.03, batch_size: 8, sequence: 8}
+  pixel_control: {horizon: 22}
+  cpc: {epochs: 0.015, batch_size: 8, warm_up: 2, gaps: 5}
 offline_bc:
   epochs: 2
   batch_size: 64

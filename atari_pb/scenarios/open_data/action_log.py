@@ -147,5 +147,5 @@ def read_log(path: Path) -> ActionLog:
         if isinstance(error, UserError):
             raise
         raise UserError(f"{path} is damaged ({error}). Delete it, and it will be made again.") from None
-    fields = {name: content[name] for name in ActionLog.__annotations__}
-    return ActionLog(**fields | {"settings": LogSpec.model_validate(content["settings"])})
+    content["settings"] = LogSpec.model_validate(content["settings"])
+    return ActionLog(**{name: content[name] for name in ActionLog.__annotations__})

@@ -70,7 +70,7 @@ class RamAgent(PPOAgent):
 
 def _model(spec: PlayerSpec) -> Model:
     """Of which only the head is built."""
-    return Model(backbone="own:ram", neck="flat", hidden=spec.width, latent=spec.width, head_std=1)
+    return Model(backbone="own:ram", arguments={}, neck="flat", hidden=spec.width, latent=spec.width, head_std=1)
 
 
 class PlayerTrainer(PPOTrainer):
