@@ -80,8 +80,9 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
   seed: 0
   width: 256
   steps_by_game: # in place of ppo.steps
-    {Asterix: 500000, Boxing: 500000, Carnival: 500000, HumanCannonball: 500000, Jamesbond: 500000, Krull: 500000,
-     Tutankham: 500000}
+    BasicMath: 900000
+    HumanCannonball: 500000
+    Krull: 200000
   ppo:
     steps: 1000000
     environments: 32
