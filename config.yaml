@@ -81,8 +81,11 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
   width: 256
   steps_by_game: # in place of ppo.steps
     BasicMath: 900000
+    Frostbite: 300000
     HumanCannonball: 500000
+    JourneyEscape: 400000
     Krull: 200000
+    Tutankham: 200000
   ppo:
     steps: 1000000
     environments: 32
