@@ -83,7 +83,6 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
     BasicMath: 900000
     Frostbite: 300000
     HumanCannonball: 500000
-    JourneyEscape: 400000
     Krull: 200000
     Tutankham: 200000
   ppo:
