@@ -81,9 +81,11 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
   width: 256
   steps_by_game: # in place of ppo.steps
     BasicMath: 900000
+    Boxing: 200000
     Frostbite: 300000
     HumanCannonball: 500000
     Krull: 200000
+    KungFuMaster: 200000
     Tutankham: 200000
   ppo:
     steps: 1000000
