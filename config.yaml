@@ -82,11 +82,14 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
   steps_by_game: # in place of ppo.steps
     BasicMath: 900000
     Boxing: 200000
+    CrazyClimber: 300000
     Frostbite: 300000
     HumanCannonball: 500000
     Krull: 200000
     KungFuMaster: 200000
     Tutankham: 200000
+    UpNDown: 100000
+    YarsRevenge: 100000
   ppo:
     steps: 1000000
     environments: 32
