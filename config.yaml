@@ -80,8 +80,12 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
   seed: 0
   width: 256
   steps_by_game: # in place of ppo.steps
+    Alien: 600000
+    Asterix: 1200000
     BasicMath: 900000
     Boxing: 200000
+    Breakout: 1200000
+    ChopperCommand: 400000
     CrazyClimber: 300000
     Frostbite: 300000
     HumanCannonball: 500000
