@@ -91,6 +91,7 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
     HumanCannonball: 500000
     Krull: 200000
     KungFuMaster: 200000
+    Pooyan: 1400000
     Tutankham: 200000
     UpNDown: 100000
     YarsRevenge: 100000
