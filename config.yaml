@@ -88,7 +88,7 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
     ChopperCommand: 400000
     CrazyClimber: 300000
     Frostbite: 300000
-    HumanCannonball: 500000
+    HumanCannonball: 1200000
     Krull: 200000
     KungFuMaster: 200000
     Pooyan: 1400000
