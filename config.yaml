@@ -80,7 +80,6 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
   seed: 0
   width: 256
   steps_by_game: # in place of ppo.steps
-    Alien: 600000
     Asterix: 1200000
     BasicMath: 900000
     Boxing: 200000
@@ -91,7 +90,6 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
     HumanCannonball: 1200000
     Krull: 200000
     KungFuMaster: 200000
-    Pooyan: 1400000
     Tutankham: 200000
     UpNDown: 100000
     YarsRevenge: 100000
