@@ -5,8 +5,11 @@ takes: about an hour on two cores
 methods: [random, e2e_cnn, atc]
 scenarios: [offline_bc]
 games:
-  pretrain: [Breakout]
-  finetune: [Breakout, Pong]
+  pretrain:
+    [Boxing, Breakout, ChopperCommand, CrazyClimber, Frostbite, Krull, KungFuMaster, Tutankham, UpNDown, YarsRevenge]
+  finetune:
+    [Boxing, Breakout, ChopperCommand, CrazyClimber, Frostbite, Krull, KungFuMaster, Tutankham, UpNDown, YarsRevenge,
+     Asterix, Pong, Seaquest, BasicMath, HumanCannonball]
 ablations: []
 mode_change: {games: []}
 
