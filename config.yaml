@@ -93,6 +93,7 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
     Tutankham: 200000
     UpNDown: 100000
     YarsRevenge: 100000
+  schedule: 5000000 # the steps over which those games' rate falls, so that a shorter training is the start of a longer one
   ppo:
     steps: 1000000
     environments: 32

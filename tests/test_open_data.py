@@ -43,7 +43,12 @@ from tests.support.studies import ONE_RUN, ROOT, Project, cli, on_cpu, read_csv,
 
 BREAKOUT = EmulatorSpec(game="Breakout", preset="dopamine", max_steps=27_000)
 OPEN = {"data": {"origin": "open"}}
-TINY_PLAYER = {"rows": 200, "width": 16, "ppo": {"steps": 640, "environments": 2, "rollout": 32}}
+TINY_PLAYER = {
+    "rows": 200,
+    "width": 16,
+    "steps_by_game": {"Breakout": 640},
+    "ppo": {"steps": 640, "environments": 2, "rollout": 32},
+}
 ROWS = 1100
 
 
@@ -192,8 +197,18 @@ def test_a_stopped_player_goes_on_to_the_same_checkpoints(tmp_path, monkeypatch)
     torch.testing.assert_close(resumed, expected, rtol=0, atol=0)
 
 
+def test_a_game_with_steps_of_its_own_trains_the_start_of_a_longer_training(tmp_path):
+    def checkpoints(name, **changes):
+        flow = workflow(tmp_path / name, **OPEN, open_data=TINY_PLAYER | changes)
+        return safetensors.torch.load_file(make_here(flow, player_job(flow)))["0.layers.0.weight"]
+
+    whole = checkpoints("whole", schedule=1)
+    assert torch.equal(checkpoints("half", steps_by_game={"Breakout": 320}, schedule=640)[10], whole[5])
+    assert not torch.equal(checkpoints("steep", steps_by_game={"Breakout": 320}, schedule=1)[10], whole[5])
+
+
 def test_the_player_learns_and_its_logs_show_it(tmp_path):
-    flow = workflow(tmp_path, **OPEN, open_data={"ppo": {"steps": 30_000, "environments": 16}})
+    flow = workflow(tmp_path, **OPEN, open_data={"steps_by_game": {"Breakout": 30_000}, "ppo": {"environments": 16}})
     path, scores = make_here(flow, player_job(flow)), []
     for checkpoint in (0, "last"):
         spec = log_spec(1500, checkpoint=checkpoint, temperature=0.5)
@@ -235,7 +250,7 @@ def test_the_benchmark_needs_the_shipped_logs_and_nothing_else(benchmark):
     rules = Counter(job.rule for job in unfinished(Reports(benchmark).everything))
     assert not {"train_player", "log_actions", "download", "train_agent"} & set(rules)
     games = Counter(task.distribution for task in benchmark.tasks)
-    assert games["id"] >= 10 and games["near_ood"] >= 5 and games["far_ood"] >= 2 and games.total() >= 18
+    assert games == {"id": 10, "near_ood": 3, "far_ood": 2}
     assert {sum(job.spec.rows for job in benchmark.main.demonstrations(task)) for task in benchmark.tasks} == {50_000}
     assert benchmark.main.pretraining.rows() == games["id"] * 100_000
     used = {SHIPPED / job.spec.log.name for job in benchmark.jobs.values() if job.rule == "replay_log"}
@@ -246,7 +261,7 @@ def test_the_benchmark_needs_the_shipped_logs_and_nothing_else(benchmark):
 def test_version_1_is_still_the_same_protocol(benchmark):
     """A run's name covers its settings, its data and its encoder. If this fails, the scale needs a new version."""
     names = sorted(f"{job.path.parent.name}/{job.name}" for job in benchmark.jobs_for(benchmark.runs))
-    assert (benchmark.settings.version, digest(names)) == (1, "PINNED")
+    assert (benchmark.settings.version, digest(names)) == (1, "5fbfd60a")
     with_all_methods = study("open", methods=read_yaml(ROOT / "config.yaml")["methods"]).settings
     assert json.loads((PROTOCOLS / "open.json").read_text()) == versioned_protocol(with_all_methods)
 

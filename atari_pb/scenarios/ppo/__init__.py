@@ -43,6 +43,8 @@ class PPO(Section):
     """The first learning rate."""
     anneal_lr: bool = True
     """Whether it falls in a line to 0."""
+    anneal_steps: Maybe[Count] = Field(None, exclude_if=lambda steps: steps is None)
+    """The step at which it would reach 0, if that is later than `steps`."""
     betas: Pair[Beta]
     """Adam's two rates of decay."""
     eps: Positive

@@ -162,7 +162,8 @@ class PPOAgent:
                     metrics = self.losses(rollout, rows, memory)
                     self._optimiser.backward(metrics["loss"].sum() / (len(drawn) * len(rollout.choices) // count))
                     self.metrics.add(metrics, weight=len(rows))
-                self._optimiser.step(settings.lr * (1 - settings.anneal_lr * step / settings.steps))
+                zero_at = max(settings.steps, settings.anneal_steps or 0)
+                self._optimiser.step(settings.lr * (1 - settings.anneal_lr * step / zero_at))
         for module in self.head.modules():
             if isinstance(module, Centre):  # only now, so that the next rollout's ratios start at 1
                 module.add(rollout.inputs)
