@@ -20,7 +20,7 @@ SLICE_BYTES = 350
 """Of a row of a busy game."""
 _PROCESS_BYTES = 5e9  # an allowance for Python, torch, CUDA and the batches that are read ahead
 EMULATOR_STEPS_A_SECOND, _UPDATE_SECONDS = 1100, 0.01
-_PLAYER_STEP, _LOGGED_STEP, _REPLAYED_STEP = 1.3, 1.7, 1.3  # in plain steps, as benchmarks/open_data.py measures them
+_PLAYER_STEP, _LOGGED_STEP, _REPLAYED_STEP = 0.9, 1.8, 1.1  # in plain steps, as benchmarks/open_data.py measures them
 
 # The work on one window, in forward passes of the backbone. A pass with gradients is three. Transformers count as
 # they do beside ResNet-50.
