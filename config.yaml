@@ -79,21 +79,20 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
   temperature: 0.2 # of the player's actions in a log
   seed: 0
   width: 256
-  steps_by_game: # in place of ppo.steps
-    Asterix: 1200000
-    BasicMath: 900000
-    Boxing: 200000
-    Breakout: 1200000
-    ChopperCommand: 400000
-    CrazyClimber: 300000
-    Frostbite: 300000
-    HumanCannonball: 1200000
-    Krull: 200000
-    KungFuMaster: 200000
-    Tutankham: 200000
-    UpNDown: 100000
-    YarsRevenge: 100000
-  schedule: 5000000 # the steps over which those games' rate falls, so that a shorter training is the start of a longer one
+  ppo_by_game: # where a game's training differs from ppo; with anneal_steps, it stops before its rate has fallen to 0
+    Asterix: {steps: 1200000, anneal_steps: 5000000}
+    BasicMath: {steps: 900000, anneal_steps: 5000000}
+    Boxing: {steps: 200000, anneal_steps: 5000000}
+    Breakout: {steps: 1200000, anneal_steps: 5000000}
+    ChopperCommand: {steps: 400000, anneal_steps: 5000000}
+    CrazyClimber: {steps: 300000, anneal_steps: 5000000}
+    Frostbite: {steps: 300000, anneal_steps: 5000000}
+    HumanCannonball: {steps: 1200000, anneal_steps: 5000000}
+    Krull: {steps: 200000, anneal_steps: 5000000}
+    KungFuMaster: {steps: 200000, anneal_steps: 5000000}
+    Tutankham: {steps: 200000, anneal_steps: 5000000}
+    UpNDown: {steps: 100000, anneal_steps: 5000000}
+    YarsRevenge: {steps: 100000, anneal_steps: 5000000}
   ppo:
     steps: 1000000
     environments: 32

@@ -46,7 +46,7 @@ OPEN = {"data": {"origin": "open"}}
 TINY_PLAYER = {
     "rows": 200,
     "width": 16,
-    "steps_by_game": {"Breakout": 640},
+    "ppo_by_game": {"Breakout": {"steps": 640}},
     "ppo": {"steps": 640, "environments": 2, "rollout": 32},
 }
 ROWS = 1100
@@ -197,18 +197,18 @@ def test_a_stopped_player_goes_on_to_the_same_checkpoints(tmp_path, monkeypatch)
     torch.testing.assert_close(resumed, expected, rtol=0, atol=0)
 
 
-def test_a_game_with_steps_of_its_own_trains_the_start_of_a_longer_training(tmp_path):
-    def checkpoints(name, **changes):
-        flow = workflow(tmp_path / name, **OPEN, open_data=TINY_PLAYER | changes)
+def test_a_game_that_stops_early_trains_the_start_of_a_longer_training(tmp_path):
+    def checkpoints(name, **ppo):
+        flow = workflow(tmp_path / name, **OPEN, open_data=TINY_PLAYER | {"ppo_by_game": {"Breakout": ppo}})
         return safetensors.torch.load_file(make_here(flow, player_job(flow)))["0.layers.0.weight"]
 
-    whole = checkpoints("whole", schedule=1)
-    assert torch.equal(checkpoints("half", steps_by_game={"Breakout": 320}, schedule=640)[10], whole[5])
-    assert not torch.equal(checkpoints("steep", steps_by_game={"Breakout": 320}, schedule=1)[10], whole[5])
+    whole = checkpoints("whole", steps=640, anneal_steps=None)
+    assert torch.equal(checkpoints("half", steps=320, anneal_steps=640)[10], whole[5])
+    assert not torch.equal(checkpoints("steep", steps=320, anneal_steps=None)[10], whole[5])
 
 
 def test_the_player_learns_and_its_logs_show_it(tmp_path):
-    flow = workflow(tmp_path, **OPEN, open_data={"steps_by_game": {"Breakout": 30_000}, "ppo": {"environments": 16}})
+    flow = workflow(tmp_path, **OPEN, open_data={"ppo_by_game": {"Breakout": {"steps": 30_000, "environments": 16}}})
     path, scores = make_here(flow, player_job(flow)), []
     for checkpoint in (0, "last"):
         spec = log_spec(1500, checkpoint=checkpoint, temperature=0.5)
@@ -283,7 +283,7 @@ def test_each_shipped_game_replays_and_has_half_of_dqns_score(game, tmp_path):
         ({"offline_bc": {"rows": 10_001}}, True),
         ({"offline_bc": {"runs": [6]}}, True),
         ({"open_data": {"ppo": {"lr": 0.1}}}, True),
-        ({"open_data": {"steps_by_game": {"breakout": 2_000_000}}}, True),
+        ({"open_data": {"ppo_by_game": {"breakout": {"steps": 2_000_000}}}}, True),
     ],
 )
 def test_a_player_is_trained_for_whatever_is_not_shipped(overrides, trains):

@@ -25,9 +25,8 @@ class OpenJobs:
 
     def _plan_player(self, task: str, emulator: EmulatorSpec) -> Job:
         settings, ppo = self._settings, self._settings.ppo
-        if emulator.mode is None and (steps := settings.steps_by_game.get(emulator.game)):
-            changes = {"steps": steps, "anneal_steps": settings.schedule}
-            ppo = overridden(ppo, changes, f"open_data.steps_by_game.{emulator.game}")
+        if emulator.mode is None and (changes := settings.ppo_by_game.get(emulator.game)):
+            ppo = overridden(ppo, changes, f"open_data.ppo_by_game.{emulator.game}")
         # Whole episodes, so that one log serves wherever a study cuts its own off.
         whole = emulator.model_copy(update={"max_steps": DQN_REPLAY_STEP_LIMIT})
         spec = PlayerSpec(emulator=whole, ppo=ppo, width=settings.width, seed=settings.seed)

@@ -163,10 +163,8 @@ class OpenData(Section):
     """Of the player's training."""
     width: Size
     """The width of its two hidden layers."""
-    steps_by_game: Annotated[Table[Count], BeforeValidator(_games_only)]
-    """In place of `ppo.steps`, in a game's usual mode."""
-    schedule: Count
-    """`ppo.anneal_steps` for those games, so that a shorter training is the start of a longer one."""
+    ppo_by_game: Annotated[Table[Table[Any]], BeforeValidator(_games_only)]
+    """Where the training in a game's usual mode differs from `ppo`."""
     ppo: PPO
 
     @model_validator(mode="after")
