@@ -19,19 +19,19 @@ rule all:
     default_target: True
     input:
         page=rules.report.output,
-        runs=lambda wildcards: planner.paths(job for job in planner.reports.everything if not planner.finished(job)),
+        runs=lambda wildcards: planner.paths(job for job in planner.study.everything if not planner.finished(job)),
 
 
 rule slices:
     """The data that the encoders and runs still to be made will need."""
     input:
-        slices=lambda wildcards: planner.paths(planner.reports.slices_left()),
+        slices=lambda wildcards: planner.paths(planner.study.slices_left()),
 
 
 rule encoders:
     """Every encoder."""
     input:
-        encoders=lambda wildcards: planner.paths(job for *_, job in planner.reports.encoders),
+        encoders=lambda wildcards: planner.paths(job for *_, job in planner.study.encoders),
 
 
 rule probes:

@@ -50,11 +50,11 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def decode_text(content: bytes) -> str:
-    """UTF-8 or UTF-16, with or without a byte-order mark, or else what Windows saves in the West."""
+    """UTF-8, UTF-16 with its byte-order mark, or else what Windows saves in the West."""
     from charset_normalizer import from_bytes
 
     # Its statistics misread short files. Given no sample, it takes the first encoding that fits; any bytes fit cp850.
-    encodings = [json.detect_encoding(content).removesuffix("-sig"), "cp1252", "cp850"]
+    encodings = ["utf_8", "utf_16", "cp1252", "cp850"]
     return str(from_bytes(content, steps=1, chunk_size=0, cp_isolation=encodings, preemptive_behaviour=False).best())
 
 

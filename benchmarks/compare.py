@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from atari_pb.analysis.results import CELL, Results
-from atari_pb.analysis.score_file.normalising import BOOTSTRAP_REPS
-from atari_pb.analysis.statistics import aggregates
 from atari_pb.cli import main
+from atari_pb.compare.normalising import BOOTSTRAP_REPS
+from atari_pb.report.results import CELL, Results
+from atari_pb.statistics.aggregates import aggregates
 from atari_pb.suites.atari.games import GAMES
 from benchmarks.measuring import in_new_process, megabytes, seconds, side_by_side
 from benchmarks.release import ROOT, first_release

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from gymnasium.spaces import Discrete
 
+from atari_pb.config.methods import resolve_methods
+from atari_pb.config.settings import Settings
 from atari_pb.models.backbones import seeded_backbone
 from atari_pb.progress import log
 from atari_pb.scenarios.rainbow import RainbowSpec
 from atari_pb.scenarios.rainbow.agent import RainbowAgent
 from atari_pb.specs.site import Compute
-from atari_pb.study.methods import resolve_methods
-from atari_pb.study.settings import Settings
 from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.training.contract import trial_spec
 from atari_pb.training.devices import Hardware

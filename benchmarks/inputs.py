@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from atari_pb import AtariEnv
+from atari_pb.config.loading import load_settings
+from atari_pb.config.settings import Settings
 from atari_pb.data.slice_file import SliceWriter
-from atari_pb.study.layers import load_settings
-from atari_pb.study.settings import Settings
 from atari_pb.suites.recording import single_transition
 
 BUSY_GAMES = ("MsPacman", "Zaxxon", "BattleZone", "Seaquest")

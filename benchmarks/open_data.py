@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from atari_pb import AtariEnv
+from atari_pb.config.loading import load_settings, shipped_workflow
 from atari_pb.scenarios.open_data import LogSpec, PlayerSpec
 from atari_pb.scenarios.open_data.action_log import log_actions
 from atari_pb.scenarios.open_data.player import Player, PlayerTrainer, train_player
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.site import Compute
 from atari_pb.specs.validation import overridden
-from atari_pb.study.layers import load_settings, shipped_workflow
 from atari_pb.training.workspace import Workspace
 from benchmarks.measuring import cores, side_by_side
 from benchmarks.table import Row

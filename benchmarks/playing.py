@@ -70,7 +70,7 @@ def emulator_row(count: int) -> Row:
         def step_fleet() -> None:
             for row in actions.tolist():
                 outcomes = vector_env.step(dict(enumerate(row)))
-                vector_env.reset({number: None for number, outcome in outcomes.items() if outcome.ended})
+                vector_env.reset({number: None for number, outcome in outcomes.items() if outcome.terminated})
 
         ours, theirs = side_by_side(step_fleet, lambda: [vector.step(row) for row in actions], rounds=9)
         vector.close()

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecFram
 from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios.ppo.trainer import PPOTrainer
 from atari_pb.specs.site import Compute
-from atari_pb.study.atc_study import atc_study
+from atari_pb.study.atc.atari import atc_study
 from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.training.workspace import Workspace
 from benchmarks.inputs import paper_settings

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from atari_pb.models.backbones import feature_shape, seeded_backbone
 from atari_pb.scenarios.ppo.trainer import PPOTrainer
 from atari_pb.specs.site import Compute
-from atari_pb.study.atc_first_person import atc_first_person
+from atari_pb.study.atc.first_person import atc_first_person
 from atari_pb.suites import make_env
 from atari_pb.suites.first_person.tasks import OBSERVATIONS
 from atari_pb.training.workspace import Workspace

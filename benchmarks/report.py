@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from atari_pb.study.reports import Reports
+from atari_pb.report.reports import Reports
 from atari_pb.study.study import Study
 from benchmarks.inputs import paper_settings
 from benchmarks.measuring import cores, seconds
@@ -36,6 +36,8 @@ def measure() -> Iterator[Row]:
         for (name, words), page in zip(commands.items(), ("partial/report.html", "report.html"), strict=True):
             with cores(2):
                 taken = seconds(lambda: subprocess.run([sys.executable, *words], cwd=folder, check=True))  # noqa: B023
-            assert reports.path(page).read_text().count("<figure>") > len(reports.figures)
+            assert (reports.folder / page).read_text().count("<figure>") > sum(
+                "figures/" in part for part in reports.parts
+            )
             stage = f"report on {len(reports.study.runs):,} runs, `{name}`"
             yield Row(stage, f"{taken:,.0f} s", f"{ALLOWED_SECONDS} s allowed", ALLOWED_SECONDS / taken, 1)

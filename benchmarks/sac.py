@@ -16,7 +16,7 @@ from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios.sac import SACSpec
 from atari_pb.scenarios.sac.agent import SACAgent
 from atari_pb.specs.site import Compute
-from atari_pb.study.atc_control import atc_control
+from atari_pb.study.atc.control import atc_control
 from atari_pb.suites.control.tasks import OBSERVATIONS
 from atari_pb.training.devices import Hardware
 from benchmarks.inputs import paper_settings

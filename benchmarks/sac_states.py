@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from atari_pb.scenarios.loop import train
 from atari_pb.scenarios.sac import SACSpec, trainer
 from atari_pb.specs.site import Compute
-from atari_pb.study.atc_control import atc_control
+from atari_pb.study.atc.control import atc_control
 from atari_pb.suites.control import SUITE
 from atari_pb.suites.control.tasks import TASKS
 from atari_pb.training.workspace import Workspace

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from atari_pb.analysis.figures.style import COLOURS, panels, styled
+from atari_pb.report.drawing.style import COLOURS, panels, styled
 
 _RESAMPLES = 20_000
 

@@ -26,7 +26,7 @@ def three_seeds(backbone: str, rows: int, copies: int = 1, **settings: Any) -> N
     for group in [specs] if OFFLINE_BC.shares_work(specs[0]) else [[spec] for spec in specs]:
         places = [Workspace(Compute(device="cpu", cache_memory_gb=CACHE_GB, unpack_gb=0)) for _ in group]
         trainers = OFFLINE_BC.trainers(group, network, slices, places)
-        train_together(trainers, [place.resume() for place in places], [place.board for place in places])
+        train_together(trainers, [place.resume() for place in places], [place.tensorboard for place in places])
 
 
 def peak_megabytes(copies: int) -> float:

@@ -11,7 +11,7 @@ from typing import Any, get_args
 import yaml
 from pydantic import BaseModel
 
-from atari_pb.study.settings import Settings
+from atari_pb.config.settings import Settings
 
 PAGE = Path(__file__).with_name("settings.md")
 _INTRODUCTION = """# Every setting

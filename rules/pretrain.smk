@@ -4,7 +4,7 @@
 rule require_gpu:
     """Only on a machine without a GPU: say what training would cost there, and stop."""
     input:
-        sources=lambda wildcards: planner.source_gate(wildcards.target),
+        sources=lambda wildcards: planner.source_checks(wildcards.target),
     output:
         str(planner.results / "logs" / "gpu_found-{target}"),
     log:
@@ -13,7 +13,7 @@ rule require_gpu:
         ENVIRONMENT
     threads: planner.settings.jobs.threads
     params:
-        command=lambda wildcards: planner.script("require_gpu", planner.active.text, wildcards.target),
+        command=lambda wildcards: planner.study_script("require_gpu", "none", study=wildcards.target),
     shell:
         RUN_AND_LOG
 

@@ -1,7 +1,5 @@
 # From runs to figures, tables and the report. Each job also leaves a receipt of what it read, in receipts/.
 
-from atari_pb.study.outputs import PAGE, RANKING, SCORES
-from atari_pb.study.report_jobs import rule_name
 
 LOGS = planner.results / "logs"
 # Snakemake refuses an output that is older than an input.
@@ -67,7 +65,7 @@ for study in STUDIES:
             RUN_AND_LOG
 
     rule:
-        """One figure of atari_pb/study/contents.py."""
+        """One figure of atari_pb/report/."""
         name:
             rule_name(study, "figures/")
         input:
@@ -93,7 +91,7 @@ for study in STUDIES:
             RUN_AND_LOG
 
     rule:
-        """One table of atari_pb/study/contents.py."""
+        """One table of atari_pb/report/."""
         name:
             rule_name(study, "tables/")
         input:
@@ -127,7 +125,7 @@ rule published:
     conda:
         ENVIRONMENT
     params:
-        command=lambda wildcards: planner.script("published", planner.results / "published"),
+        command=lambda wildcards: planner.study_script("published", planner.results / "published"),
     shell:
         RUN_AND_LOG
 

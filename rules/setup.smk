@@ -1,25 +1,31 @@
 # Loads and checks the config, before any DAG is built.
 
 import atexit
-import contextlib
 import gc
-import json
-import os
 import sys
 import time
 from pathlib import Path
 
-from atari_pb.errors import exit_on_user_error
-from atari_pb.scenarios import SCENARIOS
-from atari_pb.study.departures import banner
-from atari_pb.study.forking import start_fork_server
-from atari_pb.study.job_logs import DONE, failures, listed
-from atari_pb.study.layers import load_settings
-from atari_pb.study.opening import ProgressLine, opening
-from atari_pb.study.planner import Planner, refuse_dropped_flags
-from atari_pb.study.report_jobs import ReportJobs
-from atari_pb.study.settings import Settings
-from atari_pb.study.study import BENCHMARK, STUDIES
+from atari_pb.workflow import (
+    BENCHMARK,
+    DONE,
+    PAGE,
+    RANKING,
+    SCENARIOS,
+    SCORES,
+    STUDIES,
+    ProgressLine,
+    ReportJobs,
+    UserError,
+    banner,
+    exit_on_user_error,
+    failures,
+    listed,
+    load_planner,
+    opening,
+    rule_name,
+    start_fork_server,
+)
 
 
 include: "unofficial.smk"
@@ -35,28 +41,6 @@ def forced(arguments):
 def submitted_together(arguments):
     """By rule, how many jobs share a submission, whose memory is the sum of theirs."""
     return {name: arguments.group_components.get(group, 1) for name, group in arguments.groups.items()}
-
-
-def load_planner(arguments):
-    cluster = arguments.executor == "slurm" or not workflow.is_main_process
-    caller = os.environ.get("ATARI_PB_CALLER")  # the folder in which `evaluate` or `pretrain` was called
-    # A cluster job may start days later. It takes the main process's settings, and not today's config files.
-    if (caller or not workflow.is_main_process) and (given := os.environ.get("ATARI_PB_SETTINGS")):
-        settings = Settings.model_validate(json.loads(given))
-    else:
-        refuse_dropped_flags(sys.argv)
-        settings = load_settings(
-            Path(workflow.basedir), config, "paper" if cluster else "demo", workflow.overwrite_configfiles
-        )
-    with contextlib.chdir(caller or "."):
-        return Planner(
-            settings,
-            cluster=cluster,
-            remote=not workflow.is_main_process,
-            forced=forced(arguments),
-            in_conda=any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method),
-            folder=caller,
-        )
 
 
 def of_part(function, study, part):
@@ -76,13 +60,20 @@ spare_repeated_work()
 
 ARGUMENTS = command_line()
 with exit_on_user_error():
-    planner = load_planner(ARGUMENTS)
+    planner = load_planner(
+        Path(workflow.basedir),
+        config,
+        workflow.overwrite_configfiles,
+        cluster=ARGUMENTS.executor == "slurm" or not workflow.is_main_process,
+        remote=not workflow.is_main_process,
+        forced=forced(ARGUMENTS),
+        in_conda=any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method),
+    )
 placement, reporting = planner.placement, ReportJobs(planner)
 
 if workflow.is_main_process:
     print(banner(planner.settings, config), file=sys.stderr)
     if placement.cluster:
-        os.environ.update(ATARI_PB_SETTINGS=planner.settings.model_dump_json())
         placement.fit_to(planner.study.jobs.values(), ARGUMENTS.retries, submitted_together(ARGUMENTS))
     limit_resources(placement.limits(), placement.cluster)
 

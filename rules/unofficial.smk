@@ -1,5 +1,5 @@
 # All that reaches past Snakemake's documented interface. pyproject.toml bounds its version for this file's sake, and
-# tests/test_snakemake.py tries each part.
+# tests/workflow/test_snakemake.py tries each part.
 
 import contextlib
 import functools
@@ -22,7 +22,6 @@ from snakemake.logging import logger
 from snakemake.rules import Rule
 from snakemake_interface_logger_plugins.common import LogEvent
 
-from atari_pb.errors import UserError
 
 
 def command_line():

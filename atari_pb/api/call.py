@@ -9,20 +9,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from atari_pb.api.child import make
+from atari_pb.api.child import make, one_call_at_a_time
 from atari_pb.catalogue.methods import BUILT_IN
+from atari_pb.config.checks import lone_seeds
+from atari_pb.config.loading import load_settings, workflow_here
+from atari_pb.config.settings import Paths, Settings
 from atari_pb.errors import UserError, os_errors_explained, unknown_name
+from atari_pb.machine import visible_gpus
 from atari_pb.progress import log
 from atari_pb.specs.validation import merged
-from atari_pb.study.checks import lone_seeds
-from atari_pb.study.gpus import visible_gpus
 from atari_pb.study.jobs import Job, unfinished
-from atari_pb.study.layers import load_settings, workflow_here
-from atari_pb.study.settings import Paths, Settings
 from atari_pb.study.study import Study
 
 if TYPE_CHECKING:
-    from atari_pb.api.live import Live
+    from atari_pb.user_code.live import Live
 
 _ROLES = ("encoder", "objective")
 
@@ -76,7 +76,7 @@ class Call:
             key: self._with_backbones(each) if isinstance(each, Mapping) else each for key, each in values.items()
         }
         if callable(values.get("backbone")):
-            from atari_pb.api.live import Live
+            from atari_pb.user_code.live import Live
 
             self._live.append(live := Live(values["backbone"], self._scratch, as_backbone=True))
             values["backbone"] = live.reference
@@ -86,7 +86,7 @@ class Call:
         entry = self._with_backbones(entry)
         for key in _ROLES:
             if not isinstance(entry.get(key), str | os.PathLike | None):
-                from atari_pb.api.live import Live
+                from atari_pb.user_code.live import Live
 
                 self._live.append(live := Live(entry.pop(key), self._scratch))
                 entry[live.role] = live.reference
@@ -134,4 +134,7 @@ class Call:
 @contextmanager
 def calling(subject: object, role: str, settings: Mapping[str, Any]) -> Iterator[Call]:
     with os_errors_explained(), tempfile.TemporaryDirectory(prefix="atari-pb-") as scratch:
-        yield Call(subject, role, settings, Path(scratch).resolve())
+        call = Call(subject, role, settings, Path(scratch).resolve())
+        # Names follow files that an earlier call may still be making, so planning waits for that too.
+        with one_call_at_a_time(call.shared.paths.results.expanduser().absolute()):
+            yield call

@@ -1,22 +1,23 @@
 """Having Snakemake make some files, as a child process."""
 
-import fcntl
 import os
 import re
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+from atari_pb.config.loading import shipped_workflow
 from atari_pb.errors import UserError
 from atari_pb.progress import log
-from atari_pb.specs.code import is_local
-from atari_pb.study.job_logs import attempt, failures, listed
+from atari_pb.scheduling.job_logs import attempt, failures, listed
 from atari_pb.study.jobs import Job, log_path, unfinished
-from atari_pb.study.layers import shipped_workflow
 from atari_pb.study.study import Study
+from atari_pb.user_code.hashing import is_local
 
 _SECONDS_BETWEEN_LINES = 5
 # A process that was started in the background ignores Ctrl-C, and so would all its children.
@@ -49,19 +50,24 @@ def _progress(study: Study, jobs: Sequence[Job], since: float) -> str:
     return line
 
 
+@contextmanager
+def one_call_at_a_time(results: Path) -> Iterator[None]:
+    lock = FileLock(results / "logs" / "call.lock")
+    with ExitStack() as held:
+        try:
+            held.enter_context(lock.acquire(blocking=False))
+        except Timeout:
+            log(f"waiting for another call that works in {results}")
+            held.enter_context(lock)
+        except OSError:  # someone else's finished results can still be read
+            pass
+        yield
+
+
 def make(study: Study, targets: Sequence[Job], first: Sequence[Job], scratch: Path) -> None:
     """The jobs in `first` start before the others, and a failure starts no more. Snakemake works in `scratch`."""
-    logs = study.site.results / "logs"
-    logs.mkdir(parents=True, exist_ok=True)
-    with (logs / "call.txt").open("a") as output:
-        try:
-            fcntl.flock(output, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            log(f"waiting for another call that works in {study.site.results}")
-            fcntl.flock(output, fcntl.LOCK_EX)
-        if not (jobs := unfinished(targets)):
-            return
-        output.truncate(0)
+    jobs = unfinished(targets)
+    with (study.site.results / "logs" / "call.txt").open("w") as output:
         command = [sys.executable, "-c", _SNAKEMAKE, *(str(job.path) for job in targets), *_FLAGS.split()]
         command += [
             "--snakefile",

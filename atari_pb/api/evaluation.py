@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from atari_pb.analysis.beside_paper import beside_paper
-from atari_pb.analysis.collect import collect, short_count
-from atari_pb.analysis.results import Results, interval_note
 from atari_pb.catalogue.methods import PAPER_SCENARIOS
+from atari_pb.config.departures import departures
+from atari_pb.report.beside_paper import beside_paper
+from atari_pb.report.collect import collect, short_count
+from atari_pb.report.results import Results
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.jobs import RunSpec
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.arm import Run
-from atari_pb.study.departures import departures
 from atari_pb.study.study import Study
+from atari_pb.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,7 +57,7 @@ def _shown(row: Any) -> dict[str, str]:
     return {
         "rank": ("*" if row.source == "yours" else "") + ("" if pd.isna(row.rank) else str(row.rank)),
         "encoder": row.label,
-        "IQM": f"{row.iqm:.3f}" + " (partial)" * bool(row.missing),
+        "IQM": f"{row.iqm:.3f}" + (" (partial)" if row.missing else ""),
         "95% interval": interval,
         "parameters": short_count(row.parameters) if known else "",
         "input": row.input if known else "",
@@ -82,7 +83,7 @@ class Evaluation:
         self._results, self._scale = _with_the_paper(results), study.settings.scale
         table = self._results.summary
         self.summary = table[table["method"].isin(yours)].assign(note=results.note).reset_index(drop=True)
-        self.note = f"{self._results.note} {interval_note(self._results)}".strip()
+        self.note = self._results.footnote()
 
         first_runs = {run.cell: run for run in reversed(study.runs)}
         sizes = pd.DataFrame(
@@ -115,15 +116,15 @@ class Evaluation:
         blocks = []
         for (scenario, distribution), rows in self.ranking.groupby(_GROUP, sort=False):
             games = rows["games"].max()
-            title = f"{SCENARIOS[str(scenario)].label}, {DISTRIBUTIONS[str(distribution)]}, {games} game"
+            title = f"{SCENARIOS[str(scenario)].label}, {DISTRIBUTIONS[str(distribution)]}, {counted(games, 'game')}"
             table = pd.DataFrame(map(_shown, rows.itertuples()))
-            blocks.append(f"{title}{'s' * int(games > 1)}\n{table.loc[:, (table != '').any()].to_string(index=False)}")
-        warning = f"Rankings at the {self._scale} scale are no evidence. " * (self._scale in ("test", "demo"))
+            blocks.append(f"{title}\n{table.loc[:, (table != '').any()].to_string(index=False)}")
+        warning = f"Rankings at the {self._scale} scale are no evidence. " if self._scale in ("test", "demo") else ""
         return "\n\n".join([*blocks, textwrap.fill(f"* marks yours. {warning}{self.note}", 110)])
 
     def plot(self, path: Path | str | None = None) -> "Figure":
         """The ranking as bars. With a `path`, it is also saved there, in the format of its suffix."""
-        from atari_pb.analysis.figures import bars, style
+        from atari_pb.report.drawing import bars, style
 
         with style.styled():
             figure = bars.by_method(self._results)

@@ -1,17 +1,17 @@
 """`atari-pb check`"""
 
-import resource
 import sys
 from argparse import Namespace
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.cli.config_flags import key_values
+from atari_pb.config.loading import load_settings, shipped_workflow
+from atari_pb.config.methods import resolve_methods
 from atari_pb.errors import UserError
-from atari_pb.study.layers import load_settings, shipped_workflow
-from atari_pb.study.methods import resolve_methods
-from atari_pb.study.own_networks import Reference
+from atari_pb.machine import peak_memory_bytes
 from atari_pb.suites import DEFAULT_OBSERVATIONS
+from atari_pb.user_code.references import Reference
 
 
 def main(options: Namespace) -> None:
@@ -46,7 +46,10 @@ def main(options: Namespace) -> None:
         method.encoder_spec(settings.augmentation), method.file, start=start, code=method.network_code
     ):
         broken += not finding.kept
-        print(f"{'ok  ' if finding.kept else 'FAIL'}  {finding.promise}" + f": {finding.detail}" * bool(finding.detail))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        print(
+            f"{'ok  ' if finding.kept else 'FAIL'}  {finding.promise}"
+            + (f": {finding.detail}" if finding.detail else "")
+        )
+    peak = peak_memory_bytes()
     print(f"peak memory: {peak / 1e6:,.0f} MB, torch included")
     sys.exit(1 if broken else 0)

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from atari_pb.analysis.results import CELL, Results
-from atari_pb.analysis.score_file.normalising import find_normalisers, read_scores
-from atari_pb.analysis.score_file.request import Request, listed
-from atari_pb.analysis.score_file.runs import find_scenario
-from atari_pb.analysis.tables.table import frame_csv
 from atari_pb.cli import COLUMN_ROLES
+from atari_pb.compare.normalising import find_normalisers, read_scores
+from atari_pb.compare.request import ReadOptions, listed
+from atari_pb.compare.runs import find_scenario
 from atari_pb.errors import UserError
 from atari_pb.files import write_text
 from atari_pb.progress import log
-from atari_pb.study.outputs import Selection
+from atari_pb.report.drawing.table import frame_csv
+from atari_pb.report.output import Selection
+from atari_pb.report.results import CELL, Results
 
 _MOST_NAMED, _MANY_RUNS = 10, 30_000
 
@@ -28,7 +28,7 @@ def main(options: Namespace) -> None:
     def warn(message: str) -> None:
         print(f"warning: {message}", file=sys.stderr)
 
-    request = Request(
+    request = ReadOptions(
         options.file,
         warn,
         scenario=options.scenario and find_scenario(options.scenario),
@@ -92,13 +92,10 @@ def _with_all_games(results: Results) -> pd.DataFrame:
 
 
 def _draw(results: Results, folder: Path) -> None:
-    from atari_pb.analysis.beside_paper import beside_paper, beside_paper_table
-    from atari_pb.analysis.figures import bars, style
-    from atari_pb.analysis.tables import table
-    from atari_pb.study.contents import caption
+    from atari_pb.report.report_data import draw, save
+    from atari_pb.report.tables.beside_paper import OUTPUTS
 
     if not Selection().of(results.cells()):
         raise UserError("--out draws the main variant, and the file has no such rows.")
-    combined = beside_paper(results)
-    style.save(bars.by_method(combined), folder / "beside_paper")
-    table.save(beside_paper_table(combined), caption("beside_paper"), folder / "beside_paper")
+    for output in OUTPUTS:
+        save(output, draw(output, results), folder, output.name)

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from atari_pb.config.active_settings import ActiveSettings
+from atari_pb.config.loading import load_settings, parse_yaml, read_yaml, workflow_here
+from atari_pb.config.settings import Settings
 from atari_pb.errors import UserError, exit_on_user_error
 from atari_pb.specs.validation import merged
-from atari_pb.study.active_settings import ActiveSettings
-from atari_pb.study.layers import load_settings, parse_yaml, read_yaml, workflow_here
-from atari_pb.study.settings import Settings
 
 
 def key_values(pairs: Iterable[str]) -> dict[str, Any]:

@@ -12,32 +12,30 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from atari_pb.analysis.disk import Disk, size
-from atari_pb.analysis.plan import jobs_left
-from atari_pb.analysis.speeds import speeds_path, write_speeds
-from atari_pb.analysis.wording import listed
 from atari_pb.cli.config_flags import settings_from
+from atari_pb.config.settings import Settings
+from atari_pb.cost.disk import Disk, size
+from atari_pb.cost.plan import jobs_left
+from atari_pb.cost.speeds import speeds_path, write_speeds
 from atari_pb.data.sources import Sources, place_of
 from atari_pb.data.transports import find_gsutil
 from atari_pb.errors import UserError
-from atari_pb.specs.jobs import DownloadSpec
+from atari_pb.machine import driver_cuda, visible_gpus
+from atari_pb.scheduling.partitions import Partitions
+from atari_pb.scheduling.placement import Placement
+from atari_pb.scheduling.preflight import downloads_among
 from atari_pb.specs.site import Compute
-from atari_pb.study.gates import Gates
-from atari_pb.study.gpus import driver_cuda, visible_gpus
-from atari_pb.study.jobs import TRAINING_RULES, side_path
-from atari_pb.study.partitions import Partitions
-from atari_pb.study.placement import Placement
-from atari_pb.study.reports import Reports
-from atari_pb.study.settings import Settings
+from atari_pb.study.jobs import TRAINING_RULES, side_path, unfinished
 from atari_pb.study.study import Study, jobs_of_all_studies
 from atari_pb.suites import DEFAULT_SUITE, SUITES
 from atari_pb.suites.atari.games import GAMES, REDRAWN_GAMES
+from atari_pb.wording import listed
 
 Finding = tuple[str, str]
 """`ok`, `note` or `FAIL`, and what was found."""
 
 
-def packages(reports: Reports) -> Iterator[Finding]:
+def packages(study: Study) -> Iterator[Finding]:
     wrong = []
     for need in map(Requirement, metadata.requires("atari-pb") or []):
         try:
@@ -51,7 +49,7 @@ def packages(reports: Reports) -> Iterator[Finding]:
         "" if wrong else ", ".join(f"{name} {metadata.version(name)}" for name in ("snakemake", "torch", "ale-py"))
     )
     yield ("FAIL", f"{'; '.join(wrong)}. Install the package again.") if wrong else ("ok", versions)
-    settings = reports.study.settings
+    settings = study.settings
     locations = [source.location for source in settings.data.sources]
     locations += [dataset.location or "" for dataset in settings.datasets.values()]
     if any(re.match("gs://", location) for location in locations):
@@ -68,10 +66,9 @@ def _gsutil() -> Finding:
     return "ok", f"gsutil is {program}"
 
 
-def roms(reports: Reports) -> Iterator[Finding]:
+def roms(study: Study) -> Iterator[Finding]:
     from atari_pb.suites.atari.console import rom_path
 
-    study = reports.study
     games = sorted({*study.main.pretraining.games, *(task.game for task in study.scored_tasks)} & {*GAMES})
     paths = {game: rom_path(GAMES[game], study.site.roms) for game in games}
     absent = [game for game, path in paths.items() if not path.is_file()]
@@ -85,14 +82,9 @@ def roms(reports: Reports) -> Iterator[Finding]:
         yield "note", f"{', '.join(unlike)} look different from their data without emulator.roms (docs/data.md)"
 
 
-def sources(reports: Reports) -> Iterator[Finding]:
+def sources(study: Study) -> Iterator[Finding]:
     """Each is asked, once and briefly, for one file of each game that no earlier one has."""
-    study = reports.study
-    left = Gates(study, study.name, lambda job: job.path.exists()).downloads_left
-    needs = {
-        game: [DownloadSpec(game=game, run=run, checkpoints=tuple(checkpoints), rows=1)]
-        for game, ((run, *checkpoints), *_) in left.items()
-    }
+    needs = {game: specs[:1] for game, specs in downloads_among(unfinished(study.everything)).items()}
     if not needs:
         yield "ok", "nothing is left to download"
         return
@@ -108,15 +100,15 @@ def sources(reports: Reports) -> Iterator[Finding]:
         found = f"{place_of(source)} has {len(refusals) - len(needs)} of {len(refusals)} games"
         yield ("note", f"{found}. {refusals[min(needs)]}") if needs else ("ok", found)
     if needs:
-        from atari_pb.analysis.open_offer import open_offer
+        from atari_pb.cost.open_offer import open_offer
 
-        offer = open_offer(study.settings, study.name, sorted(needs))
+        offer = open_offer(study, sorted(needs))
         yield "FAIL", f"none has {listed(sorted(needs))}. For open data, {offer}"
 
 
-def engines(reports: Reports) -> Iterator[Finding]:
+def engines(study: Study) -> Iterator[Finding]:
     """Of the suites beyond Atari. One that is missing fails only if the main study plays it."""
-    played = {task.game for task in reports.study.tasks}
+    played = {task.game for task in study.tasks}
     for suite in (suite for suite in SUITES.values() if suite is not DEFAULT_SUITE):
         lacking: dict[str, set[str]] = {}
         for task in suite.tasks:
@@ -168,7 +160,7 @@ def _card(number: int) -> Finding:
     return "ok", f"{card.name} ({card.total_memory / 1e9:.0f} GB) runs a kernel"
 
 
-def gpu(reports: Reports) -> Iterator[Finding]:
+def gpu(study: Study) -> Iterator[Finding]:
     import torch
 
     # torch counts cards through NVML, even where CUDA itself cannot start.
@@ -183,14 +175,14 @@ def gpu(reports: Reports) -> Iterator[Finding]:
     elif visible_gpus():
         cure = "Check it with nvidia-smi." if torch.version.cuda else "Install a CUDA build."
         yield "FAIL", f"there is one, but torch {torch.__version__} cannot use it. {cure}"
-    elif reports.study.settings.jobs.needs_gpu and not shutil.which("sbatch"):
-        yield "FAIL", f"none, and scale {reports.study.settings.scale} needs one"
+    elif study.settings.jobs.needs_gpu and not shutil.which("sbatch"):
+        yield "FAIL", f"none, and scale {study.settings.scale} needs one"
     else:
         yield "note", "none on this machine"
 
 
-def disk(reports: Reports) -> Iterator[Finding]:
-    site, left = reports.study.site, Disk(jobs_left(reports, ()), reports.study.settings)
+def disk(study: Study) -> Iterator[Finding]:
+    site, left = study.site, Disk(jobs_left(study, ()), study.settings)
     here, on_cluster = (left.kept + left.policies + left.working(cluster).total for cluster in (False, True))
     for folder in dict.fromkeys([site.results, site.data]):
         free = shutil.disk_usage(
@@ -202,17 +194,17 @@ def disk(reports: Reports) -> Iterator[Finding]:
             "FAIL" if free <= here else "note" if short_on_cluster else "ok",
             f"{size(free)} free for {folder}; {needs}",
         )
-    own = {side_path(site, path, "resume") for path in jobs_of_all_studies(reports.study.settings)}
+    own = {side_path(site, path, "resume") for path in jobs_of_all_studies(study.settings)}
     others = [path.parent for path in (site.results / "resume").rglob("state.safetensors") if path.parent not in own]
     if others:
         yield "note", f"{len(others)} unfinished jobs of other settings keep resume state, such as {others[0]}"
 
 
-def slurm(reports: Reports) -> Iterator[Finding]:
+def slurm(study: Study) -> Iterator[Finding]:
     if not shutil.which("scontrol"):
         yield "note", "not installed; only the SLURM profile needs it"
         return
-    cluster, partitions = reports.study.settings.cluster, Partitions()
+    cluster, partitions = study.settings.cluster, Partitions()
     if not (found := partitions.names):
         yield "note", "installed, but scontrol gets no answer; only the SLURM profile needs it"
         return
@@ -222,8 +214,8 @@ def slurm(reports: Reports) -> Iterator[Finding]:
         return
     yield "ok", f"partitions {', '.join(found)}"
     most = 1e6 * partitions.limits(cluster.gpu_partition or cluster.partition, gpu=True).mem_mb
-    placement = Placement(reports.study.settings, cluster=True)
-    needs = {job: placement.memory_bytes(job) for job in jobs_left(reports, ()) if job.rule in TRAINING_RULES}
+    placement = Placement(study.settings, cluster=True)
+    needs = {job: placement.memory_bytes(job) for job in jobs_left(study, ()) if job.rule in TRAINING_RULES}
     if large := [job for job in needs if needs[job] > most]:
         largest = max(large, key=needs.__getitem__)
         yield (
@@ -251,8 +243,8 @@ def try_gpu(settings: Settings, seconds: float) -> bool:
     """Whether every kind of job passed. Only then are the speeds written."""
     compute, path = _gpu_to_try(settings), speeds_path(settings)
 
-    from atari_pb.analysis.device_check import DeviceCheck
-    from atari_pb.analysis.trial_jobs import KINDS
+    from atari_pb.cost.device_check import DeviceCheck
+    from atari_pb.cost.trial_jobs import KINDS
 
     path.parent.mkdir(parents=True, exist_ok=True)  # fails now, and not after two minutes
     device = DeviceCheck(settings, compute)
@@ -276,8 +268,8 @@ def main(options: Namespace) -> None:
         raise UserError("--seconds goes with --gpu, and must be above 0 and at most 3600.")
     if options.gpu:  # the demo's small network would leave a GPU idle
         sys.exit(0 if try_gpu(settings_from(options, default_scale="paper"), options.seconds or 90) else 1)
-    reports = Reports(Study(settings_from(options)))
-    print(f"For scale {reports.study.settings.scale}:")
+    study = Study(settings_from(options))
+    print(f"For scale {study.settings.scale}:")
     failed = False
     checks = {
         "packages": packages,
@@ -290,7 +282,7 @@ def main(options: Namespace) -> None:
     }
     for name, check in checks.items():
         try:
-            findings = list(check(reports))
+            findings = list(check(study))
         except (ImportError, UserError) as error:
             findings = [("FAIL", str(error))]
         for state, text in findings:

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from atari_pb.api.workflow import evaluate
+from atari_pb.api.entry_points import evaluate
 from atari_pb.cli.config_flags import overrides_from
 from atari_pb.errors import UserError
 from atari_pb.specs.validation import merged

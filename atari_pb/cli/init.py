@@ -1,16 +1,15 @@
 """`atari-pb init`"""
 
-import re
 import shlex
 import zipfile
 from argparse import Namespace
 from pathlib import Path
 
 from atari_pb.cli.merge import merged_lines
+from atari_pb.config.loading import parse_yaml, shipped_workflow
 from atari_pb.errors import UserError
 from atari_pb.files import atomic_path, decode_text, write_bytes
 from atari_pb.specs.validation import leaves
-from atari_pb.study.layers import parse_yaml, shipped_workflow
 
 _PARTS = (
     "Snakefile", "citations.bib", "config.yaml", "configs", "envs", "examples", "profiles", "results/README.md",
@@ -19,11 +18,6 @@ _PARTS = (
 ORIGINALS = ".atari-pb-originals.zip"
 """The files as they were written, which tell a user's edits from a release's changes. Release 0.1 left none."""
 _FIRST_RELEASE = Path(__file__).with_name("release-0.1.zip")
-_RENAMED = {
-    rb"flow(?=\.(results|data|settings|study|reports|active|placement)\b|\.\w+\()": b"planner",
-    rb"place(?=\.(cluster|gpus)\b|\.\w+\()": b"placement",
-    rb"guarded(?=\()": b"or_exit",
-}
 Files = dict[str, bytes]
 
 
@@ -71,13 +65,6 @@ def _write_new(folder: Path) -> None:
     print(f"The workflow is in {folder}. Next: cd {shlex.quote(str(folder))} && snakemake --cores all")
 
 
-def _renamed(rules: bytes) -> bytes:
-    """Release 0.1's names for what rules use, as they are today, so that a user's own rules go on working."""
-    for before, now in _RENAMED.items():
-        rules = re.sub(rb"(?<![\w./-])" + before, now, rules)
-    return rules
-
-
 def _set_aside(path: Path) -> Path:
     free = next(
         each for number in range(1, 1000) if not (each := Path(f"{path}.yours{number if number > 1 else ''}")).exists()
@@ -99,7 +86,7 @@ def _upgrade(folder: Path) -> None:
     """Where an edit and the release change the same lines, the user's settings win, and the release's rules."""
     if not (folder / "Snakefile").is_file() or not (folder / "rules").is_dir():
         raise UserError(f"{folder} holds no workflow to upgrade. Without --upgrade, a new one is written.")
-    old, new, changed, first_release = _originals(folder), _shipped(), 0, not (folder / ORIGINALS).exists()
+    old, new, changed = _originals(folder), _shipped(), 0
     for name in sorted(old | new):
         path, is_rules = folder / name, name == "Snakefile" or name.endswith(".smk")
         yours = path.read_bytes() if path.is_file() else None
@@ -110,8 +97,7 @@ def _upgrade(folder: Path) -> None:
             if content is None or name not in old:
                 content, clash = (content, True) if is_rules else (yours, False)
             else:
-                before, own = (_renamed(each) if is_rules and first_release else each for each in (old[name], yours))
-                content, clash = merged_lines(before, own, content, yours_win=not is_rules)
+                content, clash = merged_lines(old[name], yours, content, yours_win=not is_rules)
         if yours and content and name.endswith(".yaml") and not _keeps_settings(old.get(name), yours, content):
             content = yours
         if clash and is_rules:

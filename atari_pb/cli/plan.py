@@ -2,11 +2,10 @@
 
 from argparse import Namespace
 
-from atari_pb.analysis.cards import Card
-from atari_pb.analysis.plan import describe
 from atari_pb.cli.config_flags import settings_from
+from atari_pb.cost.cards import card_pace
+from atari_pb.cost.plan import describe
 from atari_pb.errors import UserError
-from atari_pb.study.reports import Reports
 from atari_pb.study.study import Study
 
 
@@ -17,5 +16,5 @@ def main(options: Namespace) -> None:
     if elsewhere and options.no_timing:
         raise UserError("--no-timing leaves out the hours that --gpu and --tflops estimate. Drop one or the other.")
     settings = settings_from(options)
-    card = Card(settings, options.gpu, options.tflops, options.efficiency) if elsewhere else None
-    print(describe(Reports(Study(settings)), options.targets, timing=not options.no_timing, card=card))
+    card = card_pace(settings, options.gpu, options.tflops, options.efficiency) if elsewhere else None
+    print(describe(Study(settings), options.targets, timing=not options.no_timing, card=card))

@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
-from atari_pb.analysis.writer import Writer
 from atari_pb.cli.config_flags import started_settings
-from atari_pb.study.outputs import PAGE, Figure
-from atari_pb.study.receipts import claim, parts_in
-from atari_pb.study.reports import Reports
+from atari_pb.report.output import PAGE, FigureOutput
+from atari_pb.report.receipts import claim, parts_in
+from atari_pb.report.reports import Reports
+from atari_pb.report.writer import Writer
 from atari_pb.study.study import Study
 
 
@@ -18,7 +18,9 @@ def main(options: Namespace) -> None:
     waiting = {
         part: output.name
         for part, output in reports.outputs.items()
-        if isinstance(output, Figure) and not output.runs and not all(job.path.exists() for job in reports.needs(part))
+        if isinstance(output, FigureOutput)
+        and not output.runs
+        and not all(job.path.exists() for job in reports.needs(part))
     }
     parts = [part for part in reports.parts if part not in waiting]
     with claim(writer.folder):

@@ -5,11 +5,11 @@ from collections import Counter
 
 from atari_pb.cli.config_flags import started_settings
 from atari_pb.errors import unknown_name
-from atari_pb.study.job_logs import listed
-from atari_pb.study.outputs import PAGE
-from atari_pb.study.receipts import Receipts
-from atari_pb.study.reports import Reports
-from atari_pb.study.status import STATES, Status
+from atari_pb.report.output import PAGE
+from atari_pb.report.receipts import Receipts
+from atari_pb.report.reports import Reports
+from atari_pb.scheduling.job_logs import listed
+from atari_pb.scheduling.status import STATES, Status
 from atari_pb.study.study import BENCHMARK, STUDIES
 
 _MOST_RUNNING_SHOWN = 30

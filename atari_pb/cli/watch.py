@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from atari_pb.analysis.eigencam import eigencam
-from atari_pb.analysis.film import ANIMATIONS, VIDEOS, Attention, picture, write_film
-from atari_pb.analysis.screens import first_episode
 from atari_pb.errors import UserError
 from atari_pb.progress import Progress
+from atari_pb.report.drawing.eigencam import eigencam
+from atari_pb.report.drawing.film import ANIMATIONS, VIDEOS, Attention, picture, write_film
+from atari_pb.report.drawing.screens import first_episode
 from atari_pb.scenarios.run_file import find_run, read_run
 from atari_pb.suites import suite_of
 

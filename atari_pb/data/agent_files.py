@@ -1,12 +1,13 @@
 """Finding and fetching DQN checkpoints that are stored as `<Game>/<seed>/model_<agent steps>.gz`."""
 
-import fcntl
 import json
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypedDict, cast
 from urllib.parse import unquote, urlencode, urlsplit
+
+from filelock import FileLock
 
 from atari_pb.data.gzip_stream import GzipStream
 from atari_pb.data.kept_prefix import KeptPrefixes
@@ -90,9 +91,7 @@ def download_agent(spec: AgentDownloadSpec, url: str, network: Network, download
     """The listing is fetched once, and so is a file that is the nearest to several checkpoints."""
     transport = Http(url, network.retries, network.backoff_seconds, network.timeout_seconds)
     kept = downloads / "prefixes" / f"agents-{spec.source}"
-    kept.mkdir(parents=True, exist_ok=True)
-    with (kept / ".lock").open("w") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)
+    with FileLock(kept / ".lock"):
         listing = kept / "listing.json"
         names = read_json(listing) if listing.exists() else list(filter(_NAME.fullmatch, listed_names(url, network)))
         try:
@@ -102,8 +101,7 @@ def download_agent(spec: AgentDownloadSpec, url: str, network: Network, download
             raise
         if not listing.exists():
             write_json(listing, names)
-    with (kept / f".{spec.game}.lock").open("w") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)
+    with FileLock(kept / f".{spec.game}.lock"):
         prefixes = KeptPrefixes(transport, kept)
         try:
             unpacked(prefixes, name)

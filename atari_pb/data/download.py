@@ -1,8 +1,9 @@
 """Fetching the start of a checkpoint's files, and later making a slice of it without the network."""
 
-import fcntl
 from pathlib import Path
 from typing import TypedDict, cast
+
+from filelock import FileLock
 
 from atari_pb.data.fingerprints import Fingerprints, files_fingerprint, fingerprints_path, rows_hash
 from atari_pb.data.kept_prefix import KeptPrefixes
@@ -19,7 +20,7 @@ from atari_pb.specs.site import Source
 FORMAT_VERSION = 1
 
 
-class Receipt(TypedDict):
+class DownloadReceipt(TypedDict):
     source: str
     layout: str
     mirror: str
@@ -28,7 +29,7 @@ class Receipt(TypedDict):
     bytes: int
 
 
-def download(spec: DownloadSpec, sources: Sources, results: Path | None = None) -> Receipt:
+def download(spec: DownloadSpec, sources: Sources, results: Path | None = None) -> DownloadReceipt:
     """Keep as much of the files as the rows take. With `results`, the rows must be those that their name stands for."""
     record = fingerprints_path(results, spec) if results else None
     known = Fingerprints.load(record) if record else Fingerprints()
@@ -41,21 +42,19 @@ def download(spec: DownloadSpec, sources: Sources, results: Path | None = None) 
     mirror = f"{source.layout}-{digest([source.location, files] if files else source.location)}"
     prefixes = KeptPrefixes(transport, sources.folder / "prefixes" / mirror)
     lock = sources.folder / "prefixes" / mirror / spec.game / f".run{spec.run}-{spec.checkpoints[0]}.lock"
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    with lock.open("w") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)  # a longer request for the same file may be running
+    with FileLock(lock):  # a longer request for the same file may be running
         writer = _read_through(prefixes, source, spec)
         kept_bytes = sum(path.stat().st_size for path in prefixes.files.values())
     if record:
         _vouch(record, spec, sources, source, rows_hash(writer), files)
-    receipt = Receipt(
+    receipt = DownloadReceipt(
         source=place_of(source),
         layout=source.layout,
         mirror=mirror,
         checkpoint=writer.origin["checkpoint"],
         bytes=kept_bytes,
     )
-    return cast(Receipt, stamp("download", FORMAT_VERSION) | receipt)
+    return cast(DownloadReceipt, stamp("download", FORMAT_VERSION) | receipt)
 
 
 def _read_through(prefixes: KeptPrefixes, source: Source, spec: DownloadSpec) -> SliceWriter:
@@ -93,7 +92,7 @@ def _vouch(record: Path, spec: DownloadSpec, sources: Sources, source: Source, r
     known.save(record)
 
 
-def read_receipt(path: Path) -> Receipt:
+def read_receipt(path: Path) -> DownloadReceipt:
     receipt = read_json(path)
     check_stamp(path, receipt, "download", FORMAT_VERSION)
     return receipt

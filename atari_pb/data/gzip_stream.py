@@ -1,4 +1,8 @@
-"""Unpacking only as much of a gzip file as is asked for."""
+"""Unpacking only as much of a gzip file as is asked for.
+
+`gzip.GzipFile` hides how many packed bytes it has used. That count decides how far an episode is followed past a
+slice's end, and so a slice's content.
+"""
 
 import os
 import zlib
@@ -23,7 +27,7 @@ class GzipStream:
         self._chunks = transport.chunks(name, glance=glance)
         self._inflater = zlib.decompressobj(wbits=31)
         self._waiting = b""
-        self._packed = self._unpacked = 0
+        self._packed = self.unpacked = 0
 
     def __enter__(self) -> Self:
         return self
@@ -41,13 +45,13 @@ class GzipStream:
             parts.append(part)
             missing -= len(part)
         if missing and not (end_allowed and missing == size):
-            raise self.corrupt(f"is too short: its content ends after {self._unpacked:,} bytes")
+            raise self.corrupt(f"is too short: its content ends after {self.unpacked:,} bytes")
         return b"".join(parts)
 
     def read_all(self, most: int) -> bytes:
         parts = []
         while part := self._inflate(_PIECE):
-            if self._unpacked > most:
+            if self.unpacked > most:
                 raise self.corrupt(f"holds more than {most:,} bytes, which is the limit")
             parts.append(part)
         return b"".join(parts)
@@ -55,7 +59,7 @@ class GzipStream:
     def nearly_read(self, content_bytes: int) -> bool:
         """Whether little of the packed file is left, to judge by what was read."""
         used = self._packed - len(self._waiting)
-        return (content_bytes - self._unpacked) * used <= _WORTH_FINISHING * self._unpacked
+        return (content_bytes - self.unpacked) * used <= _WORTH_FINISHING * self.unpacked
 
     def finish_if_near(self, content_bytes: int) -> None:
         """Read to the end if little is left. Only there does gzip have a checksum."""
@@ -64,11 +68,11 @@ class GzipStream:
         used = self._packed - len(self._waiting)
         # The guess may be far out, so the reading is bounded too.
         while self._packed - len(self._waiting) < used + 2 * _WORTH_FINISHING:
-            if self._unpacked > content_bytes:
+            if self.unpacked > content_bytes:
                 raise self.corrupt("holds more than its header says")
             if not self._inflate(_PIECE):
-                if self._unpacked < content_bytes:
-                    raise self.corrupt(f"is too short: it has {self._unpacked:,} of {content_bytes:,} bytes")
+                if self.unpacked < content_bytes:
+                    raise self.corrupt(f"is too short: it has {self.unpacked:,} of {content_bytes:,} bytes")
                 return
 
     def _inflate(self, most: int) -> bytes:
@@ -85,7 +89,7 @@ class GzipStream:
             except zlib.error as error:
                 raise self.corrupt(f"is corrupt ({error})") from None
             self._waiting = self._inflater.unused_data if self._inflater.eof else self._inflater.unconsumed_tail
-            self._unpacked += len(part)
+            self.unpacked += len(part)
             if part:
                 return part
             if starved:

@@ -58,7 +58,7 @@ class Quality:
     def warnings(self) -> list[str]:
         self._judge_frames("")
         warnings = [
-            problem + f" in {first}" * bool(first) + f" and {count - 1:,} more" * (count > 1)
+            problem + (f" in {first}" if first else "") + (f" and {count - 1:,} more" if count > 1 else "")
             for problem, (first, count) in self._spoilt.items()
         ]
         if self._rows >= _FEWEST_ROWS:

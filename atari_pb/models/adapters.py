@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from atari_pb.errors import UserError
-from atari_pb.models.user_code import load_from_file, neighbours_importable
 from atari_pb.specs.task import Observations
+from atari_pb.user_code.loading import load_from_file, neighbours_importable
 
 Arguments = Mapping[str, Any]
 """Whatever a user's function, or timm, takes by keyword."""

@@ -15,9 +15,9 @@ from atari_pb.models.adapters import TIMM_WEIGHTS, OwnNetwork, TimmNetwork
 from atari_pb.models.authors_checkpoint import read_authors_backbone
 from atari_pb.models.backbones import build_backbone
 from atari_pb.models.tensor_file import load_tensors, save_tensors
-from atari_pb.specs.code import split_reference
 from atari_pb.specs.task import Observations
 from atari_pb.suites import DEFAULT_OBSERVATIONS
+from atari_pb.user_code.hashing import split_reference
 
 FORMAT_VERSION = 2
 _RECIPE = ("backbone", "observations", "arguments", "code", "sizes")

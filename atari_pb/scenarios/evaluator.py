@@ -37,11 +37,11 @@ class Policy(Protocol):
 class Episode:
     seed: int
     score: float = 0.0
-    cut_off: bool = False
+    truncated: bool = False
     actions: list[Any] = field(default_factory=list)
 
     def summary(self) -> dict[str, float]:
-        return {"seed": self.seed, "score": self.score, "length": len(self.actions), "cut_off": self.cut_off}
+        return {"seed": self.seed, "score": self.score, "length": len(self.actions), "cut_off": self.truncated}
 
 
 def episode_seeds(emulator: EmulatorSpec, run: object, episodes: int) -> list[int]:
@@ -80,9 +80,11 @@ class Evaluator:
                 outcomes = envs.step(actions)
                 for number, outcome in outcomes.items():
                     episodes[number].score += outcome.reward
-                    episodes[number].cut_off = outcome.cut_off
+                    episodes[number].truncated = outcome.truncated
                     episodes[number].actions.append(np.asarray(actions[number]).tolist())
-                running = [number for number in running if not (outcomes[number].ended or outcomes[number].cut_off)]
+                running = [
+                    number for number in running if not (outcomes[number].terminated or outcomes[number].truncated)
+                ]
                 last_actions = np.array([actions[number] for number in running])
                 last_rewards = np.array([outcomes[number].reward for number in running], np.float32)
                 progress.update(len(episodes[number].actions), running=len(running))

@@ -28,18 +28,6 @@ class FineTuned:
         return mean_score(self.episodes)
 
 
-def fine_tune(
-    spec: RunSpec,
-    backbone: nn.Module,
-    slices: Sequence[Slice] = (),
-    workspace: Workspace | None = None,
-    encoder: Header | None = None,
-) -> FineTuned:
-    """`encoder` is the header of the backbone's file, by which resume state is told from another's."""
-    (result,) = fine_tune_together([spec], backbone, slices, [workspace or Workspace()], encoder)
-    return result
-
-
 def fine_tune_together(
     specs: Sequence[RunSpec],
     backbone: nn.Module,
@@ -54,7 +42,7 @@ def fine_tune_together(
     resumes = [workspace.resume(spec, inputs) for spec, workspace in zip(specs, workspaces, strict=True)]
     with torch.random.fork_rng(devices=[]):
         trainers = SCENARIOS[specs[0].step].trainers(specs, backbone, slices, workspaces)
-        train_together(trainers, resumes, [workspace.board for workspace in workspaces])
+        train_together(trainers, resumes, [workspace.tensorboard for workspace in workspaces])
         for spec, trainer, workspace in zip(specs, trainers, workspaces, strict=True):
             observations = TASKS[spec.emulator.game].observations
             policy = NetworkPolicy(*trainer.networks(), observations, workspace.hardware, trainer.seed)

@@ -10,7 +10,7 @@ from atari_pb.data.slice_file import SliceWriter
 from atari_pb.progress import Progress
 from atari_pb.scenarios.networks import Head
 from atari_pb.specs.fields import Section
-from atari_pb.training.metrics import Board, Metrics, require_finite
+from atari_pb.training.metrics import Metrics, TensorBoardLog, require_finite
 from atari_pb.training.resume import Resume, State
 
 Curve = list[tuple[int, float]]
@@ -53,8 +53,8 @@ def state_of(trainer: Trainer) -> State:
     return State(tensors, {"step": trainer.done, "curve": trainer.curve, **values})
 
 
-def train(trainer: Trainer, resume: Resume | None = None, board: Board | None = None) -> Curve:
-    train_together([trainer], [resume or Resume()], [board or Board()])
+def train(trainer: Trainer, resume: Resume | None = None, tensorboard: TensorBoardLog | None = None) -> Curve:
+    train_together([trainer], [resume or Resume()], [tensorboard or TensorBoardLog()])
     return trainer.curve
 
 
@@ -64,7 +64,7 @@ def _restore(trainer: Trainer, resume: Resume) -> None:
         trainer.restore(saved)
 
 
-def train_together(trainers: Sequence[Trainer], resumes: Sequence[Resume], boards: Sequence[Board]) -> None:
+def train_together(trainers: Sequence[Trainer], resumes: Sequence[Resume], boards: Sequence[TensorBoardLog]) -> None:
     """Whichever is furthest behind takes the next step. Each has a state of its own, and all are saved at once."""
 
     def saving_the_others() -> State:

@@ -14,7 +14,7 @@ from atari_pb.models.per_game import PerGameLinear
 from atari_pb.seeding import stream
 from atari_pb.specs.protocol import Model
 from atari_pb.specs.task import Observations
-from atari_pb.training.devices import FewShapes, Hardware
+from atari_pb.training.devices import Hardware, PaddedBatches
 
 
 class Head(nn.Module, ABC):
@@ -72,7 +72,7 @@ class NetworkPolicy:
         self.backbone, self.head = hardware.to_device(backbone).eval(), hardware.to_device(head).eval()
         self.observations, self.seed = observations, seed
         self._hardware, self._rng = hardware, stream("play", seed)
-        self._send = FewShapes(hardware.device)
+        self._send = PaddedBatches(hardware.device)
 
     @torch.no_grad()
     def __call__(

@@ -19,10 +19,10 @@ class DqnPlayer:
         import torch
 
         from atari_pb.models.dqn_checkpoint import read_dqn
-        from atari_pb.training.devices import FewShapes
+        from atari_pb.training.devices import PaddedBatches
 
         assert isinstance(task.actions, Discrete)
-        self._send = FewShapes(torch.device(str(device)))
+        self._send = PaddedBatches(torch.device(str(device)))
         self._network = read_dqn(content, place, task.actions.count).to(str(device))
 
     def __call__(self, stacks: np.ndarray, *_: object) -> np.ndarray:
@@ -53,7 +53,7 @@ class UserPlayer:
         given = {name: value for name, value in offered.items() if name in signature.parameters} | dict(arguments)
         is_policy = next(iter(signature.parameters), None) in OBSERVATION_NAMES
         try:
-            signature.bind(*[None] * is_policy, **given)
+            signature.bind(*([None] if is_policy else []), **given)
         except TypeError as error:
             raise UserError(
                 f"{place} cannot be called: {error}. It may take {', '.join(offered)} and the data set's `arguments`."

@@ -21,7 +21,7 @@ def record_agent(spec: RecordSpec, backbone: nn.Module, workspace: Workspace, en
     emulator = run.emulator
     with torch.random.fork_rng(devices=[]):
         trainer = scenario.trainer(run, backbone, (), workspace)
-        train(trainer, resume, workspace.board)
+        train(trainer, resume, workspace.tensorboard)
     if (writer := trainer.experience()) is None:
         policy = NetworkPolicy(*trainer.networks(), TASKS[emulator.game].observations, workspace.hardware, trainer.seed)
         playing = TeacherSpec(emulator=emulator, run=run.seed, checkpoint="last", rows=spec.rows, epsilon=0)

@@ -5,7 +5,7 @@ from atari_pb.errors import UserError
 from atari_pb.files import read_tensor_header
 from atari_pb.scenarios.rainbow import AgentSpec
 from atari_pb.scenarios.rainbow.recorder import log_path
-from atari_pb.scripts.job import Invocation, run
+from atari_pb.scripts.job import Invocation
 from atari_pb.specs.jobs import CutSpec, check_name_fits
 
 
@@ -17,7 +17,3 @@ def main(job: Invocation) -> None:
     log = open_slice(path)
     check_name_fits(agent, read_tensor_header(agent).get("settings"), [AgentSpec])
     log.first_rows(spec.rows).save(job.output, settings=job.settings, inputs={"log": log.header["sha256"]})
-
-
-if __name__ == "__main__":
-    run(main)

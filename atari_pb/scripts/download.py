@@ -5,7 +5,7 @@ from atari_pb.data.fingerprints import files_fingerprint
 from atari_pb.data.sources import Sources
 from atari_pb.data.transports import folder_at
 from atari_pb.files import write_json
-from atari_pb.scripts.job import Invocation, run
+from atari_pb.scripts.job import Invocation
 from atari_pb.specs.jobs import DownloadSpec
 from atari_pb.specs.site import Network, is_folder
 
@@ -19,7 +19,3 @@ def main(job: Invocation) -> None:
     if folder and files_fingerprint(receipt["layout"], folder, spec) != spec.content:
         raise job.changed(f"The {spec.game} of {folder}")
     write_json(job.output, receipt)
-
-
-if __name__ == "__main__":
-    run(main)

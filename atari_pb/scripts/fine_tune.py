@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
+from atari_pb.models.fingerprint import save_network
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.scripts.job import Invocation, record_cost, run
+from atari_pb.scenarios.fine_tune import fine_tune_together
+from atari_pb.scenarios.policy_file import save_policy, sizes
+from atari_pb.scenarios.run_file import write_run
+from atari_pb.scripts.job import Invocation, record_cost
 from atari_pb.study.jobs import policy_path, trained_encoder_path
 from atari_pb.study.sharing import waiting_path
 from atari_pb.suites import suite_of
 
 
 def main(job: Invocation) -> None:
-    from atari_pb.models.fingerprint import save_network
-    from atari_pb.scenarios.fine_tune import fine_tune_together
-    from atari_pb.scenarios.policy_file import save_policy, sizes
-    from atari_pb.scenarios.run_file import write_run
 
     scenario, (backbone, encoder), slices = SCENARIOS[job.extras.scenario], job.encoder(), job.slices()
     companions = [
@@ -44,7 +44,3 @@ def main(job: Invocation) -> None:
         if each is not job:
             record_cost(each, 0.0)  # its time is in this job's
         workspace.resume().discard()
-
-
-if __name__ == "__main__":
-    run(main)

@@ -23,8 +23,9 @@ _IMPORTS = (
     "atari_pb.scenarios.fine_tune",
     "atari_pb.training.pretrain",
     "atari_pb.suites.atari.environment",
-    "atari_pb.analysis.writer",
-    "atari_pb.analysis.figures.style",
+    "atari_pb.report.writer",
+    "atari_pb.report.drawing.style",
+    "rliable.metrics",
 )
 
 

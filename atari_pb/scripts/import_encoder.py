@@ -1,16 +1,16 @@
 """Turn a user's weights, function or timm model into an encoder file."""
 
 from atari_pb.files import Header, sha256_of
+from atari_pb.models.encoder_file import observations_of
+from atari_pb.models.fingerprint import save_network
+from atari_pb.models.importing import imported, measured, remarks
 from atari_pb.progress import log
-from atari_pb.scripts.job import Invocation, run
-from atari_pb.scripts.watching import files_read
+from atari_pb.scripts.job import Invocation
 from atari_pb.specs.jobs import ForeignSpec
+from atari_pb.user_code.watching import files_read
 
 
 def main(job: Invocation) -> None:
-    from atari_pb.models.encoder_file import observations_of
-    from atari_pb.models.fingerprint import save_network
-    from atari_pb.models.importing import imported, measured, remarks
 
     spec, weights, code = job.spec(ForeignSpec), job.extras.file, job.extras.code
     details: Header = {}
@@ -32,7 +32,3 @@ def main(job: Invocation) -> None:
     save_network(job.output, network, recipe | {"sizes": sizes}, settings=job.settings, **details)
     for remark in remarks(network, observations_of(recipe)):
         log(remark)
-
-
-if __name__ == "__main__":
-    run(main)

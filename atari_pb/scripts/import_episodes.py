@@ -1,6 +1,6 @@
 """Make a slice from one game's files of episodes."""
 
-from atari_pb.scripts.job import Invocation, run
+from atari_pb.scripts.job import Invocation
 from atari_pb.specs.datasets import ImportSpec
 from atari_pb.suites.episode_folder import EpisodeFolder
 
@@ -12,7 +12,3 @@ def main(job: Invocation) -> None:
     if (writer := folder.read(spec, job.output.parent)) is None:  # not spilled to /tmp, which may be memory
         raise job.changed(f"The {spec.game} of {folder.folder}")
     writer.save(job.output, settings=job.settings)
-
-
-if __name__ == "__main__":
-    run(main)

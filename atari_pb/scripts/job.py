@@ -1,31 +1,20 @@
-"""What every script shares: its command line, and how it starts and ends."""
+"""What every script shares: its command line, and reading its inputs."""
 
 import argparse
-import ctypes
-import gc
 import json
-import os
-import platform
-import resource
-import shlex
-import sys
-import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from atari_pb.errors import UserError, exit_on_user_error
+from atari_pb.errors import UserError
 from atari_pb.files import Header, sha256_of
 from atari_pb.scenarios.open_data import LogFile, LogSpec, ReplaySpec
-from atari_pb.specs.code import code_hash, hashes_now
 from atari_pb.specs.datasets import DATASET_SLICE_SPECS
 from atari_pb.specs.jobs import ENCODER_SPECS, SLICE_SPECS, Spec, check_name_fits
 from atari_pb.specs.site import Extras, Site
-from atari_pb.study.gpus import claim_gpus
-from atari_pb.study.job_logs import hold_log
 from atari_pb.study.jobs import side_path
+from atari_pb.user_code.hashing import code_hash, hashes_now
 
 if TYPE_CHECKING:
     from atari_pb.data.slice_file import Slice
@@ -111,7 +100,7 @@ class Invocation:
             cores=self.threads,
             roms=self.site.roms,
             state_file=self.side_path("resume") / "state.safetensors",
-            board_folder=self.side_path("logs/tensorboard"),
+            tensorboard_folder=self.side_path("logs/tensorboard"),
             spill_folder=self.site.data / "resume",
         )
         workspace.hardware = hardware or workspace.hardware
@@ -122,6 +111,7 @@ class Invocation:
 
 def parse_job(words: Sequence[str]) -> tuple[Invocation, argparse.Namespace]:
     parser = argparse.ArgumentParser()
+    parser.add_argument("script")
     parser.add_argument("output", type=Path)
     parser.add_argument("--job", type=json.loads, required=True, help="the settings, as JSON")
     parser.add_argument("--input", nargs="+", action="append", default=[], metavar=("ROLE", "PATH"))
@@ -142,46 +132,3 @@ def record_cost(job: Invocation, seconds: float) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         print(json.dumps({"seconds": round(seconds, 1), "device": job.device, "threads": job.threads}), file=file)
-
-
-def keep_freed_memory() -> None:
-    """glibc hands each step's tensors back to the kernel, and faulting them in again takes a fifth of a CPU job."""
-    if platform.libc_ver()[0] == "glibc":
-        set_option, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-        set_option(mmap_threshold, 32 << 20)  # the most that it allows
-        set_option(trim_threshold, 512 << 20)
-
-
-def run(main: Callable[[Invocation], None]) -> NoReturn:
-    """Scripts import torch inside `main`, after the threads and the GPU are chosen here."""
-    job, arguments = parse_job(sys.argv[1:])
-    under_torchrun = "LOCAL_RANK" in os.environ
-    if not under_torchrun:
-        print(f"To run this job by hand, from {shlex.quote(str(Path.cwd()))}:", file=sys.stderr)
-        print(shlex.join(sys.orig_argv), file=sys.stderr, flush=True)
-        hold_log()
-    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ[variable] = str(max(1, arguments.threads // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
-    if "torch" in sys.modules:  # from the fork server
-        sys.modules["torch"].set_num_threads(arguments.threads)
-    # Imports make many objects and no garbage. Collecting seldom, and skipping the teardown, saves a second or two.
-    gc.set_threshold(200_000)
-    keep_freed_memory()
-    # Each open slice holds a file descriptor, and the paper's 1,000 meet the usual limit of 1,024.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240) if hard > 0 else 10_240), hard))
-    with exit_on_user_error():
-        if arguments.gpus and not under_torchrun:
-            places = claim_gpus(**arguments.gpus)
-            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(places)
-        started = time.monotonic()
-        try:
-            main(job)
-        finally:
-            if job.device is not None:
-                with suppress(OSError):  # on a full disk, the job's own error says more
-                    record_cost(job, time.monotonic() - started)
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(0)

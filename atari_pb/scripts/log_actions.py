@@ -1,16 +1,12 @@
 """Let one checkpoint of a player play, and keep its actions."""
 
 from atari_pb.scenarios.open_data import LogSpec
-from atari_pb.scripts.job import Invocation, run
+from atari_pb.scenarios.open_data.action_log import log_actions
+from atari_pb.scenarios.open_data.player import Player
+from atari_pb.scripts.job import Invocation
 
 
 def main(job: Invocation) -> None:
-    from atari_pb.scenarios.open_data.action_log import log_actions
-    from atari_pb.scenarios.open_data.player import Player
 
     spec, job.device = job.spec(LogSpec), "cpu"
     log_actions(spec, Player(job.inputs["player"][0], spec), job.site.roms).save(job.output)
-
-
-if __name__ == "__main__":
-    run(main)

@@ -4,7 +4,7 @@ from atari_pb.files import read_tensor_header
 from atari_pb.scenarios.rainbow import AgentSpec
 from atari_pb.scenarios.reference import measure
 from atari_pb.scenarios.run_file import write_run
-from atari_pb.scripts.job import Invocation, run
+from atari_pb.scripts.job import Invocation
 from atari_pb.specs.jobs import ReferenceSpec, check_name_fits
 
 
@@ -19,7 +19,3 @@ def main(job: Invocation) -> None:
         agent = load_agent_policy(path, job.workspace().hardware, spec.emulator, job.extras.code)
     episodes, details = measure(spec, job.site.roms, agent)
     write_run(job.output, episodes, **details)
-
-
-if __name__ == "__main__":
-    run(main)

@@ -1,11 +1,11 @@
 """Score a data set's player: a user's policy, or a DQN checkpoint."""
 
-from atari_pb.models.user_code import neighbours_importable
 from atari_pb.scenarios.reference import measure, measure_in_turn
 from atari_pb.scenarios.run_file import write_run
-from atari_pb.scripts.job import Invocation, run
+from atari_pb.scripts.job import Invocation
 from atari_pb.scripts.player import dqn_player, seed_libraries, user_player
 from atari_pb.specs.datasets import PlayerReferenceSpec
+from atari_pb.user_code.loading import neighbours_importable
 
 
 def main(job: Invocation) -> None:
@@ -19,7 +19,3 @@ def main(job: Invocation) -> None:
         with neighbours_importable(job.extras.file):
             episodes, details = measure_in_turn(spec, player.act, job.site.roms)
     write_run(job.output, episodes, **details)
-
-
-if __name__ == "__main__":
-    run(main)

@@ -10,16 +10,16 @@ from atari_pb.data.agent_files import downloaded_agent, unpacked
 from atari_pb.data.gzip_stream import gzip_checksum
 from atari_pb.data.transports import Folder
 from atari_pb.files import write_json
-from atari_pb.models.user_code import load_from_file, neighbours_importable
 from atari_pb.scenarios.players import DqnPlayer, UserPlayer
 from atari_pb.scripts.job import Invocation
-from atari_pb.scripts.watching import files_read
 from atari_pb.seeding import derive_seed
-from atari_pb.specs.code import code_hash
 from atari_pb.specs.datasets import Player
 from atari_pb.specs.jobs import Checkpoint, EmulatorSpec
 from atari_pb.study.player_jobs import loaded_path
 from atari_pb.suites import TASKS, make_env
+from atari_pb.user_code.hashing import code_hash
+from atari_pb.user_code.loading import load_from_file, neighbours_importable
+from atari_pb.user_code.watching import files_read
 
 
 def seed_libraries(*name: object) -> None:

@@ -4,10 +4,10 @@ from functools import partial
 from pathlib import Path
 
 from atari_pb.files import Header
-from atari_pb.scripts.job import Invocation, run
-from atari_pb.scripts.watching import files_read
+from atari_pb.scripts.job import Invocation
 from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.training.launch import launch, needs_launch
+from atari_pb.user_code.watching import files_read
 
 
 def _kept_path(job: Invocation, name: str) -> Path:
@@ -55,7 +55,3 @@ def train(job: Invocation) -> None:
         if processes.rank == 0:
             encoder.save(job.output, **own)
             workspace.resume().discard()
-
-
-if __name__ == "__main__":
-    run(main)

@@ -4,12 +4,12 @@ from itertools import groupby
 
 from atari_pb.files import sealed, stamp, write_json
 from atari_pb.progress import log
-from atari_pb.scripts.job import Invocation, run
+from atari_pb.scripts.job import Invocation
 from atari_pb.specs.jobs import ProbeSpec
+from atari_pb.training.probes import probe
 
 
 def main(job: Invocation) -> None:
-    from atari_pb.training.probes import probe
 
     hardware, games = job.workspace().hardware, {}
     backbone = hardware.to_device(job.encoder()[0])
@@ -17,7 +17,3 @@ def main(job: Invocation) -> None:
         games[game] = probe(backbone, list(slices), job.spec(ProbeSpec).rows, hardware)
         log(f"{game}: {games[game]}")
     write_json(job.output, sealed(stamp("probe", 2) | {"settings": job.settings, "games": games}))
-
-
-if __name__ == "__main__":
-    run(main)

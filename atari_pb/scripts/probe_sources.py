@@ -1,26 +1,20 @@
 """Find a source for every game that is still to be downloaded."""
 
+from atari_pb.config.active_settings import settings_in
 from atari_pb.data.sources import MissingGames, Sources
 from atari_pb.files import write_json
-from atari_pb.scripts.job import Invocation, run
-from atari_pb.specs.jobs import DownloadSpec
-from atari_pb.study.settings import Settings
+from atari_pb.scheduling.preflight import downloads_among
+from atari_pb.scripts.job import Invocation
+from atari_pb.study.jobs import unfinished
+from atari_pb.study.study import STUDIES
 
 
 def main(job: Invocation) -> None:
-    needs = [
-        DownloadSpec(game=game, run=number, checkpoints=tuple(checkpoints), rows=1)
-        for game, files in job.extras.needs.items()
-        for number, *checkpoints in files
-    ]
-    settings = Settings.model_validate(job.settings["settings"])
+    study = STUDIES[job.extras.study](settings_in(job.settings))
+    needs = [spec for specs in downloads_among(unfinished(study.everything)).values() for spec in specs]
     try:
-        write_json(job.output, Sources(settings.data, job.site.data / "downloads").probe(needs))
+        write_json(job.output, Sources(study.settings.data, job.site.data / "downloads").probe(needs))
     except MissingGames as missing:
-        from atari_pb.analysis.open_offer import open_offer
+        from atari_pb.cost.open_offer import open_offer
 
-        raise MissingGames(missing.games, open_offer(settings, job.settings["study"], missing.games)) from None
-
-
-if __name__ == "__main__":
-    run(main)
+        raise MissingGames(missing.games, open_offer(study, missing.games)) from None

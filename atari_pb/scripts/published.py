@@ -1,22 +1,14 @@
 """Redraw the figures and tables from the paper's printed numbers."""
 
-import sys
-from pathlib import Path
-
-from atari_pb.analysis.published import published_results
-from atari_pb.analysis.source import draw, save, write_scores
-from atari_pb.errors import exit_on_user_error
-from atari_pb.study.contents import PUBLISHED
+from atari_pb.report.contents import PUBLISHED
+from atari_pb.report.published import published_results
+from atari_pb.report.report_data import draw, save, write_scores
+from atari_pb.scripts.job import Invocation
 
 
-def main() -> None:
-    folder, results = Path(sys.argv[1]), published_results()
-    with exit_on_user_error():
-        write_scores(results, folder)
-        for output in PUBLISHED:
-            assert output.runs, "only scores are printed"
-            save(output, draw(output, results.select(output.runs)), folder)
-
-
-if __name__ == "__main__":
-    main()
+def main(job: Invocation) -> None:
+    results = published_results()
+    write_scores(results, job.output)
+    for output in PUBLISHED:
+        assert output.runs, "only scores are printed"
+        save(output, draw(output, results.select(output.runs)), job.output)

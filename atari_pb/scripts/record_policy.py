@@ -1,11 +1,11 @@
 """Record a slice from a user's policy, or from a DQN checkpoint."""
 
 from atari_pb.data.quality import add_warnings, check_quality
-from atari_pb.models.user_code import neighbours_importable
-from atari_pb.scripts.job import Invocation, run
+from atari_pb.scripts.job import Invocation
 from atari_pb.scripts.player import dqn_player, seed_libraries, user_player
 from atari_pb.specs.datasets import PolicySpec
 from atari_pb.suites.recording import record
+from atari_pb.user_code.loading import neighbours_importable
 
 
 def main(job: Invocation) -> None:
@@ -23,7 +23,3 @@ def main(job: Invocation) -> None:
     writer.origin |= {"kind": "dataset", "source": source}
     check_quality(writer)
     writer.save(job.output, settings=job.settings, loaded=loaded)
-
-
-if __name__ == "__main__":
-    run(main)

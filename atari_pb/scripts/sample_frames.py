@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from atari_pb.files import write_bytes
-from atari_pb.scripts.job import Invocation, run
+from atari_pb.scripts.job import Invocation
 
 FRAMES = 6
 
@@ -22,7 +22,3 @@ def main(job: Invocation) -> None:
     picture = io.BytesIO()
     Image.fromarray(np.hstack(frames)).save(picture, "png")
     write_bytes(job.output, picture.getvalue())
-
-
-if __name__ == "__main__":
-    run(main)

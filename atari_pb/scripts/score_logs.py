@@ -2,7 +2,7 @@
 
 from atari_pb.scenarios.open_data import LoggedScoreSpec
 from atari_pb.scenarios.run_file import write_run
-from atari_pb.scripts.job import Invocation, run
+from atari_pb.scripts.job import Invocation
 
 
 def main(job: Invocation) -> None:
@@ -10,7 +10,3 @@ def main(job: Invocation) -> None:
     logs = [job.action_log(file) for file in spec.logs]
     episodes = [episode for log in logs for episode in log.episodes(spec.emulator.max_steps)]
     write_run(job.output, episodes, settings=job.settings, rom_sha256=logs[0].rom_sha256)
-
-
-if __name__ == "__main__":
-    run(main)

@@ -3,7 +3,7 @@
 from atari_pb.data.download import slice_download
 from atari_pb.data.layouts import layout_named
 from atari_pb.data.quality import check_quality
-from atari_pb.scripts.job import Invocation, run
+from atari_pb.scripts.job import Invocation
 from atari_pb.specs.jobs import DownloadSpec
 
 
@@ -15,7 +15,3 @@ def main(job: Invocation) -> None:
         writer.origin |= {"kind": "dataset", "stored_as": writer.origin.pop("layout")}
         check_quality(writer)
     writer.save(job.output, settings=job.settings)
-
-
-if __name__ == "__main__":
-    run(main)

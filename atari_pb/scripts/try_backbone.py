@@ -1,12 +1,12 @@
 """See that an objective can train a user's backbone, before any costly job starts."""
 
 from atari_pb.files import write_json
-from atari_pb.scripts.job import Invocation, run
+from atari_pb.scripts.job import Invocation
 from atari_pb.specs.jobs import TrialSpec
+from atari_pb.training.guards import try_backbone
 
 
 def main(job: Invocation) -> None:
-    from atari_pb.training.guards import try_backbone
 
     trial = job.spec(TrialSpec)
     try_backbone(
@@ -18,7 +18,3 @@ def main(job: Invocation) -> None:
         job.extras.processes,
     )
     write_json(job.output, job.settings)
-
-
-if __name__ == "__main__":
-    run(main)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, model_validator
 
 from atari_pb.catalogue.layouts import AGENTS_LAYOUT, EPISODE_LAYOUTS, LAYOUTS
-from atari_pb.specs.fields import Count, Maybe, Section, Share, Table, one_of
+from atari_pb.specs.fields import ByName, Count, Maybe, Section, Share, one_of
 from atari_pb.specs.jobs import Checkpoint, ReferenceSpec, Spec, TeacherSpec
 from atari_pb.specs.site import is_folder
 
@@ -33,7 +33,7 @@ class Dataset(Section):
     """The folder or the URL that has them."""
     policy: Maybe[str] = None
     """In place of files, the `FILE.py:FUNCTION` that builds a player to record."""
-    arguments: Table[Any] = {}  # noqa: RUF012
+    arguments: ByName[Any] = {}  # noqa: RUF012
     """What that function is given."""
     rows: Maybe[Count] = None
     """The most that are used of each game."""

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, JsonValue, model_validator
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.specs.fields import (
+    ByName,
     Duration,
     Maybe,
     Natural,
@@ -21,7 +22,6 @@ from atari_pb.specs.fields import (
     Share,
     ShareBelowOne,
     Size,
-    Table,
     one_of,
 )
 
@@ -41,7 +41,7 @@ def _backbone(value: Any) -> str:
 
 
 Backbone = Annotated[str, BeforeValidator(_backbone)]
-Arguments = Table[JsonValue]
+Arguments = ByName[JsonValue]
 Neck = Annotated[str, one_of("neck", ("spatial", "flat"))]
 Beta = ShareBelowOne
 

@@ -93,7 +93,9 @@ class Extras(Section):
     processes: int = 1
     nodes: int = 1
     network: Network | None = None
-    needs: dict[str, list[tuple[int, ...]]] = {}  # noqa: RUF012
+    study: str = ""
+    warnings: tuple[str, ...] = ()
+    """For the page to show."""
     dataset: str = ""
     """The entry of `datasets` that the job belongs to."""
     location: str = ""

@@ -6,6 +6,8 @@ from itertools import product
 from pathlib import Path
 
 from atari_pb.catalogue.methods import NEED_DISCRETE_ACTIONS
+from atari_pb.config.methods import Method, resolve_methods, spelt_right
+from atari_pb.config.settings import Settings, chosen_games, expand_groups
 from atari_pb.errors import UserError
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
@@ -15,13 +17,14 @@ from atari_pb.specs.protocol import Play
 from atari_pb.specs.site import Extras
 from atari_pb.specs.task import Box, Observations
 from atari_pb.study.data_jobs import DataJobs, Task
-from atari_pb.study.encoder_names import named
 from atari_pb.study.imports import identity
 from atari_pb.study.jobs import Job, names_digest
-from atari_pb.study.methods import Method, resolve_methods, spelt_right
 from atari_pb.study.pretraining_data import PretrainingData
-from atari_pb.study.settings import Settings, chosen_games, expand_groups
 from atari_pb.suites import DEFAULT_OBSERVATIONS, TASKS
+from atari_pb.user_code.loaded_files import named
+
+Cell = tuple[str, str, str, str]
+"""(scenario, distribution, variant, method)"""
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Run:
         return self.job.inputs["encoder"][0]
 
     @property
-    def cell(self) -> tuple[str, str, str, str]:
+    def cell(self) -> Cell:
         return self.scenario, self.task.distribution, self.variant, self.method.name
 
 

@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal, cast
 
 from atari_pb.catalogue.layouts import EPISODE_LAYOUTS
+from atari_pb.config.settings import ORIGINS, Settings
 from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
@@ -25,7 +26,6 @@ from atari_pb.specs.validation import narrowed, overridden
 from atari_pb.study.imports import Imports, identity
 from atari_pb.study.jobs import Job, JobTable, slice_stem
 from atari_pb.study.open_jobs import OpenJobs
-from atari_pb.study.settings import ORIGINS, Settings
 from atari_pb.suites import DEFAULT_SUITE, TASKS, suite_of
 
 if TYPE_CHECKING:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
+from atari_pb.config.settings import Settings
 from atari_pb.data.fingerprints import files_fingerprint
 from atari_pb.data.last_seen import LastSeen
 from atari_pb.data.sources import place_of
@@ -13,7 +14,6 @@ from atari_pb.specs.jobs import Checkpoint, DownloadSpec, EmulatorSpec, digest
 from atari_pb.specs.site import Extras, Network, Site, Source
 from atari_pb.specs.validation import narrowed
 from atari_pb.study.jobs import Job, JobTable, slice_stem
-from atari_pb.study.settings import Settings
 from atari_pb.suites import TASKS
 from atari_pb.suites.episode_folder import EpisodeFolder
 
@@ -40,7 +40,7 @@ class DatasetJobs(ABC):
         if (games := self.games()) is not None and game not in games:
             raise UserError(
                 f"The data set {self.name} has no {game}, only {', '.join(games[:8]) or 'other folders'}"
-                f"{' and more' * (len(games) > 8)}. Add that game to it, give it another data.origin, or leave it out."
+                f"{' and more' if len(games) > 8 else ''}. Add that game to it, give it another data.origin, or leave it out."
             )
 
     @abstractmethod

@@ -16,10 +16,10 @@ from atari_pb.specs.protocol import OWN_BACKBONE, Model
 from atari_pb.specs.site import Extras, Site
 from atari_pb.specs.sizes import MeasuredModel, backbone_of
 from atari_pb.specs.task import Observations
-from atari_pb.study.encoder_names import named
 from atari_pb.study.jobs import Job, JobTable, side_path
-from atari_pb.study.own_networks import Reference
 from atari_pb.suites import DEFAULT_OBSERVATIONS
+from atari_pb.user_code.loaded_files import named
+from atari_pb.user_code.references import Reference
 
 
 def identity(encoder: Job) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 
+from atari_pb.config.settings import Settings
 from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
 from atari_pb.scenarios.open_data import SHIPPED, LogFile, LoggedScoreSpec, LogSpec, PlayerSpec, ReplaySpec
@@ -10,7 +11,6 @@ from atari_pb.specs.jobs import Checkpoint, EmulatorSpec
 from atari_pb.specs.site import Site
 from atari_pb.specs.validation import overridden
 from atari_pb.study.jobs import Job, JobTable, slice_stem
-from atari_pb.study.settings import Settings
 from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT
 
 

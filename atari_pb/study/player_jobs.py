@@ -1,25 +1,25 @@
 """The jobs of an entry of `datasets` which is recorded here, by a user's policy or by DQN checkpoints."""
 
-import ast
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 
+from atari_pb.config.settings import Settings
 from atari_pb.data.agent_files import AgentFiles, folder_names
 from atari_pb.data.gzip_stream import gzip_checksum
 from atari_pb.data.last_seen import LastSeen
 from atari_pb.data.transports import open_transport
-from atari_pb.errors import UserError, unknown_name
+from atari_pb.errors import UserError
 from atari_pb.files import read_json, read_tensor_header
-from atari_pb.specs.code import code_hash, hashes_now, parse
 from atari_pb.specs.datasets import OBSERVATION_NAMES, AgentDownloadSpec, Player, PlayerReferenceSpec, PolicySpec
 from atari_pb.specs.jobs import Checkpoint, EmulatorSpec, Spec, digest
 from atari_pb.specs.site import Extras, Network, Site, is_folder
 from atari_pb.specs.validation import narrowed
 from atari_pb.study.dataset_jobs import DatasetJobs
 from atari_pb.study.jobs import Job, JobTable, slice_stem
-from atari_pb.study.settings import Settings
+from atari_pb.user_code.hashing import code_hash, hashes_now
+from atari_pb.user_code.signatures import function_signature
 
 Describe = Callable[[Player], tuple[Spec, Path]]
 _OFFERED = ("game", "env", "run", "checkpoint")
@@ -74,28 +74,19 @@ class PolicyJobs(PlayerJobs):
         self._hash_now = cache(lambda name, known: hashes_now({name: known})[name])  # many slices share their weights
 
     def _parameters(self, name: str) -> list[str] | None:
-        """Checked without running the file. None where `name` is not a plain function of it."""
-        tree, place = parse(self._file), f"{self._file}:{name}"
-        functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
-        if name not in functions or functions[name].decorator_list:
-            bound = {getattr(node, key, None) for node in ast.walk(tree) for key in ("id", "name", "asname")}
-            if not {name, "*"} & bound:
-                hint = unknown_name("function", name, functions) if functions else "Define it there."
-                raise UserError(f"{self._file} does not define {name}. {hint}")
+        """None where `name` is not a plain function of the file."""
+        if (signature := function_signature(self._file, name)) is None:
             return None
-        taken = functions[name].args
-        positional = [each.arg for each in (*taken.posonlyargs, *taken.args)]
-        named = {each.arg: default for each, default in zip(taken.kwonlyargs, taken.kw_defaults, strict=True)}
-        required = positional[: len(positional) - len(taken.defaults)] + [key for key in named if not named[key]]
-        given = (*_OFFERED, *self.dataset.arguments, *(key for key in positional[:1] if key in OBSERVATION_NAMES))
-        if missing := [key for key in required if key not in given]:
+        place, taken = f"{self._file}:{name}", signature.arguments
+        given = (*_OFFERED, *self.dataset.arguments, *(key for key in list(taken)[:1] if key in OBSERVATION_NAMES))
+        if missing := [key for key in taken if taken[key].default is ... and key not in given]:
             raise UserError(
                 f"{place} needs `{missing[0]}`. Give it under datasets.{self.name}.arguments, or take only "
                 f"{', '.join(_OFFERED)}. A function that is the policy itself takes `observation` first."
             )
-        if stray := [key for key in self.dataset.arguments if key not in (*positional, *named) and not taken.kwarg]:
+        if stray := [key for key in self.dataset.arguments if key not in taken and not signature.takes_any]:
             raise UserError(f"{place} takes no `{stray[0]}`. Take it out of datasets.{self.name}.arguments.")
-        return [*positional, *named]
+        return list(taken)
 
     def epsilon(self, checkpoint: Checkpoint) -> float:
         return self.dataset.epsilon or 0.0

@@ -1,19 +1,29 @@
 """What an encoder is pre-trained on."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from atari_pb.config.methods import Method
+from atari_pb.config.settings import Settings, chosen_games, origin_named
 from atari_pb.errors import UserError
 from atari_pb.specs.validation import leaves
 from atari_pb.study.data_jobs import DataJobs, Task
 from atari_pb.study.jobs import Job
-from atari_pb.study.methods import Method
-from atari_pb.study.objective_needs import certain_needs
-from atari_pb.study.settings import Settings, chosen_games, origin_named
+from atari_pb.user_code.asking import ask
 
 if TYPE_CHECKING:
     from atari_pb.study.dataset_jobs import DatasetJobs, EpisodeJobs
+
+
+@cache
+def _window_needs(spec: str, game: str, file: Path | None) -> set[str]:
+    with suppress(UserError):  # it may need a backbone of its own, and is then checked when pre-training starts
+        return ask("atari_pb.training.learner:window_needs", spec, game, file)
+    return set()
 
 
 class PretrainingData:
@@ -55,12 +65,18 @@ class PretrainingData:
     def slices(self, method: Method | None = None) -> tuple[Job, ...]:
         slices, incomplete = self._slices_in(self.dataset(method))
         for own, game in incomplete if method and method.objective else ():
-            if method and (lacking := sorted(certain_needs(method) & {*own.lacks(game)})):
+            if method and (lacking := sorted(self._needs(method, game) & {*own.lacks(game)})):
                 raise UserError(
                     f"{method.name} needs {' and '.join(lacking)}, and the data set {own.name} has none in {game}. "
                     f"Leave {method.entry} out, or give it other data in method_settings.{method.entry}.dataset."
                 )
         return slices
+
+    def _needs(self, method: Method, game: str) -> set[str]:
+        """Which of "actions" and "rewards" its objective asks for."""
+        model = method.model.model_copy(update={"backbone": "tiny_cnn", "arguments": {}})
+        spec = replace(method, model=model).encoder_spec(self._all_settings.augmentation)
+        return _window_needs(spec.model_dump_json(), game, method.file)
 
     def _slices(self, dataset: str | None) -> tuple[tuple[Job, ...], list[tuple["DatasetJobs", str]]]:
         """With one game for each way in which a data set lacks actions or rewards."""

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
+from atari_pb.config.departures import Departures
+from atari_pb.config.methods import Method, spelt_right
+from atari_pb.config.settings import Settings, chosen_games
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.registry import Registry
 from atari_pb.scenarios import SCENARIOS
+from atari_pb.specs.jobs import SampleSpec
 from atari_pb.specs.site import Site
 from atari_pb.specs.validation import leaves, overridden
-from atari_pb.study.arm import Arm, Run
+from atari_pb.study.arm import Arm, Cell, Run
 from atari_pb.study.data_jobs import DataJobs, Task
-from atari_pb.study.departures import Departures
-from atari_pb.study.jobs import Job, JobTable
-from atari_pb.study.methods import spelt_right
-from atari_pb.study.settings import Settings, chosen_games
+from atari_pb.study.jobs import Job, JobTable, names_digest, side_path, unfinished
 from atari_pb.suites.atari.games import GAMES
 
 _VARIANT_MAY_SET = ("pretrain.", "method_settings.", "model.", "augmentation.", *(f"{name}." for name in SCENARIOS))
@@ -22,11 +24,11 @@ _VARIANT_MAY_SET = ("pretrain.", "method_settings.", "model.", "augmentation.", 
 BENCHMARK = "all"
 STUDIES: Registry[Callable[[Settings], "Study"]] = Registry(
     all="atari_pb.study.study:Study",
-    atc="atari_pb.study.atc_study:atc_study",
-    atc_control="atari_pb.study.atc_control:atc_control",
-    atc_first_person="atari_pb.study.atc_first_person:atc_first_person",
+    atc="atari_pb.study.atc.atari:atc_study",
+    atc_control="atari_pb.study.atc.control:atc_control",
+    atc_first_person="atari_pb.study.atc.first_person:atc_first_person",
 )
-"""By the Snakemake target that makes it. `contents.py` has each one's figures and tables."""
+"""By the Snakemake target that makes it."""
 
 
 def jobs_of_all_studies(settings: Settings) -> Iterator[Path]:
@@ -121,6 +123,9 @@ class Study:
         self.shown: dict[str, dict[tuple[str, Job], Run]] = {}
         """By figure of learning curves, each run under its label and its job."""
         self.runs = runs(self)
+        self.by_cell: dict[Cell, list[Run]] = {}
+        for run in self.runs:
+            self.by_cell.setdefault(run.cell, []).append(run)
         self.scored_tasks = list(dict.fromkeys(run.task for run in self.runs))
         self.normalisers = {task: self.data.normaliser(task) for task in self.scored_tasks}
         self.held_actions = {task: job for task in self.scored_tasks if (job := self.data.held_actions(task))}
@@ -132,3 +137,63 @@ class Study:
             normaliser = self.normalisers[task]
             jobs += [*normaliser.references, *filter(None, [normaliser.random])]
         return list(dict.fromkeys(jobs))
+
+    @cached_property
+    def everything(self) -> list[Job]:
+        """The files of all the runs, and those that their normalised scores need."""
+        return self.jobs_for([run for runs in self.by_cell.values() for run in runs])
+
+    def slices_left(self) -> list[Job]:
+        """The slices that the encoders and runs still to be made will need."""
+        return [job for job in unfinished(self.everything) if job.path.suffix == ".slice"]
+
+    @cached_property
+    def costs(self) -> dict[Job, Path]:
+        """Every job behind the scores, and where the time of its attempts is noted."""
+        jobs, site = unfinished(self.everything, lambda job: False), self.site
+        return {job: Path(f"{side_path(site, job.path, 'costs')}.jsonl") for job in jobs}
+
+    @cached_property
+    def encoders(self) -> list[tuple[str, Method, int, Job]]:
+        """Each encoder that is fine-tuned, once: its variant, first method, seed and job."""
+        found: dict[Job, tuple[str, Method, int, Job]] = {}
+        for run in self.runs:
+            found.setdefault(run.encoder, (run.variant, run.method, run.pretrain_seed, run.encoder))
+        return list(found.values())
+
+    def pretrained(self) -> list[Job]:
+        return [job for *_, job in self.encoders if job.rule == "pretrain"]
+
+    def frozen_encoders(self) -> list[tuple[Method, Job]]:
+        main = self.main
+        return [
+            (method, main.encoder(method, main.settings.pretrain.seeds[0])) for method in main.methods if method.frozen
+        ]
+
+    @cached_property
+    def samples(self) -> dict[str, Job]:
+        """For each game whose data is used, the job that keeps a few frames of its first and last slice."""
+        slices: dict[str, list[Job]] = {}
+        pretraining = self.main.pretraining
+        for dataset, method in {
+            pretraining.dataset(each): each for each in self.main.methods if each.objective
+        }.items():
+            for job in pretraining.slices(method):
+                slices.setdefault(job.path.parent.name + (f" ({dataset})" if dataset else ""), []).append(job)
+        if any(SCENARIOS[name].needs_demonstrations for name in self.settings.scenarios):
+            for task in self.scored_tasks:
+                slices.setdefault(task.name, list(self.main.demonstrations(task)))
+        samples = {}
+        for name, jobs in slices.items():
+            shown = tuple(dict.fromkeys([jobs[0], jobs[-1]]))
+            spec = SampleSpec(slices=names_digest(shown))
+            path = self.site.results / "samples" / f"{jobs[0].path.parent.name}-{spec.suffix()}.png"
+            samples[name] = self.jobs.add(Job("sample_frames", path, spec, {"slices": shown}))
+        return samples
+
+    @cached_property
+    def probes(self) -> list[tuple[Method, Job]]:
+        """One job per frozen encoder, over the demonstrations of every game to fine-tune on."""
+        main = self.main
+        slices = tuple(job for task in self.tasks for job in main.demonstrations(task))
+        return [(method, main.probe(method, encoder, slices)) for method, encoder in self.frozen_encoders()]

@@ -38,7 +38,7 @@ class MinimalActions:
 
     def warnings(self) -> list[str]:
         problem = f"some actions are not in {self._name}'s minimal set, and became the nearest that is"
-        return [problem] * bool(self._changed)
+        return [problem] if self._changed else []
 
 
 def import_recordings(

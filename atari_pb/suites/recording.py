@@ -26,9 +26,9 @@ def random_action(space: Any, rng: np.random.Generator) -> Any:
 
 
 def single_transition(
-    task: TaskSpec, stack: np.ndarray, action: Any, reward: float, ended: bool, cut_off: bool
+    task: TaskSpec, stack: np.ndarray, action: Any, reward: float, terminated: bool, truncated: bool
 ) -> Transitions:
-    fields = (task.observations.newest_frames(stack), action, task.learnt_rewards(reward), ended, cut_off)
+    fields = (task.observations.newest_frames(stack), action, task.learnt_rewards(reward), terminated, truncated)
     return Transitions(*(np.array([value]) for value in fields))
 
 
@@ -58,13 +58,13 @@ def record(
         seen, action = stack, act(env, stack, last)
         if rng.random() < spec.epsilon:
             action = random_action(env.action_space, rng)
-        stack, reward, ended, cut_off, _ = env.step(action)
+        stack, reward, terminated, truncated, _ = env.step(action)
         if writer.rows < spec.rows:
-            writer.add(single_transition(task, seen, action, float(reward), ended, cut_off))
+            writer.add(single_transition(task, seen, action, float(reward), terminated, truncated))
             progress.update(writer.rows)
         else:
             tail_return += float(task.learnt_rewards(reward))
-        last = None if ended or cut_off else (action, float(reward))
+        last = None if terminated or truncated else (action, float(reward))
         if last is None:
             if writer.rows == spec.rows:
                 writer.tail_return = tail_return

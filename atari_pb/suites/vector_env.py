@@ -19,8 +19,8 @@ from atari_pb.errors import UserError
 
 class Outcome(NamedTuple):
     reward: float
-    ended: bool
-    cut_off: bool
+    terminated: bool
+    truncated: bool
     stack_cleared: bool
     return_ends: bool
 
@@ -68,8 +68,8 @@ class VectorEnv:
 
     def _step(self, number: int, action: Any) -> tuple[float, bool, bool, bool, bool]:
         """A plain tuple, which is pickled several times faster."""
-        self.stacks[number], reward, ended, cut_off, info = self.envs[number].step(action)
-        return float(reward), ended, cut_off, info.get("stack_cleared", False), info.get("return_ends", False)
+        self.stacks[number], reward, terminated, truncated, info = self.envs[number].step(action)
+        return float(reward), terminated, truncated, info.get("stack_cleared", False), info.get("return_ends", False)
 
     def _do(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
         return {number: getattr(self, method)(number, argument) for number, argument in arguments.items()}

@@ -11,13 +11,13 @@ from torch import nn
 
 from atari_pb.models.encoder_file import Encoder, load_encoder
 from atari_pb.models.fingerprint import save_network
-from atari_pb.models.user_code import neighbours_importable
 from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.specs.site import Compute
 from atari_pb.suites.atari.trial import trial_slices
 from atari_pb.training.devices import Hardware
 from atari_pb.training.guards import SPLIT_ADVICE, Trial, use_running_statistics
 from atari_pb.training.learner import Learner
+from atari_pb.user_code.loading import neighbours_importable
 
 STEPS, BATCH_SIZE = 30, 16
 
@@ -82,7 +82,7 @@ def _splitting(learner: Learner, file: Path | None, network: nn.Module | None) -
         return gradients(fresh)
 
     difference = _largest_difference(split_in(BATCH_SIZE), split_in(6))
-    advice = "; take random numbers from batch.random" * (difference >= 1e-2)
+    advice = "; take random numbers from batch.random" if difference >= 1e-2 else ""
     return Finding(promise, difference < 1e-2, f"gradients differ by {difference:.1g}{advice}")
 
 

@@ -19,7 +19,7 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _MOST_TIMED = 128
 
 
-class FewShapes:
+class PaddedBatches:
     """Sends a shrinking batch to the device. On CUDA it gains rows of zeros, since cuDNN tunes anew for every size."""
 
     def __init__(self, device: torch.device) -> None:

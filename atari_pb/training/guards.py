@@ -14,7 +14,6 @@ from atari_pb.data.windows import Windows
 from atari_pb.errors import UserError
 from atari_pb.models.batch_norm import batch_norms
 from atari_pb.models.torch_seed import seed_torch
-from atari_pb.models.user_code import neighbours_importable
 from atari_pb.objectives.base import Objective, Targets, WholeBatchObjective
 from atari_pb.seeding import stream
 from atari_pb.specs.jobs import EncoderSpec
@@ -24,6 +23,7 @@ from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
 from atari_pb.training.learner import Learner, build_objective
 from atari_pb.training.whole_batch import embedded
+from atari_pb.user_code.loading import neighbours_importable
 
 NO_GRADIENT = (
     "gives parts.backbone no gradient, so the untrained backbone would be scored under its name. "

@@ -17,7 +17,6 @@ from atari_pb.data.windows import WindowSampler
 from atari_pb.errors import UserError
 from atari_pb.models.backbones import seeded_backbone
 from atari_pb.models.torch_seed import seed_torch
-from atari_pb.models.user_code import load_from_file, neighbours_importable
 from atari_pb.objectives.base import Objective, Parts, Targets, WholeBatchObjective
 from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.suites import TASKS
@@ -27,6 +26,7 @@ from atari_pb.training.processes import Processes
 from atari_pb.training.resume import flatten
 from atari_pb.training.updater import Pieces, Updater, joined
 from atari_pb.training.whole_batch import accumulate_whole, batch_loss, embedded
+from atari_pb.user_code.loading import load_from_file, neighbours_importable
 
 
 def build_objective(
@@ -48,6 +48,11 @@ def build_objective(
             f"{kind.__name__} replaces self.backbone, and only parts.backbone is kept and scored. Train that one."
         )
     return objective
+
+
+def window_needs(spec: str, game: str, file: Path | None) -> set[str]:
+    """Planning asks this where a data set lacks actions or rewards. `spec` is JSON."""
+    return set(build_objective(EncoderSpec.model_validate_json(spec), [game], file).window.needs)
 
 
 def _shapes(module: nn.Module) -> dict[str, torch.Size]:

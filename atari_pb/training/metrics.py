@@ -47,7 +47,7 @@ def require_finite(loss: float, first_step: int, last_step: int, settings: objec
         raise UserError(f"The loss became {loss} {where}. Try a lower lr, or clipping. The settings were: {settings}")
 
 
-class Board:
+class TensorBoardLog:
     """Scalars for TensorBoard, written with its own record format. With no folder, they are dropped."""
 
     def __init__(self, folder: Path | None = None) -> None:

@@ -14,18 +14,18 @@ from atari_pb.errors import UserError
 from atari_pb.files import Header
 from atari_pb.models.encoder_file import Encoder
 from atari_pb.models.fingerprint import save_network
-from atari_pb.models.user_code import neighbours_importable
 from atari_pb.progress import Progress, log
 from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.training.guards import NO_GRADIENT, guard
 from atari_pb.training.learner import Learner
-from atari_pb.training.metrics import Board, Metrics, require_finite
+from atari_pb.training.metrics import Metrics, TensorBoardLog, require_finite
 from atari_pb.training.monitor import Monitor
 from atari_pb.training.optimiser import learning_rate
 from atari_pb.training.prefetch import prefetched
 from atari_pb.training.processes import Processes
 from atari_pb.training.resume import Resume, State, copy_into
 from atari_pb.training.workspace import Workspace
+from atari_pb.user_code.loading import neighbours_importable
 
 History = list[Metrics]
 """The monitor's metrics, each with its step and epoch."""
@@ -38,10 +38,10 @@ def train(
     checks: int = 1,
     keep: Mapping[float, Callable[[History], None]] | None = None,
     resume: Resume | None = None,
-    board: Board | None = None,
+    tensorboard: TensorBoardLog | None = None,
 ) -> History:
     """Train to the end, with `checks` evenly spaced measurements. `keep` says what to call after which epoch."""
-    resume, board = resume or Resume(), board or Board()
+    resume, tensorboard = resume or Resume(), tensorboard or TensorBoardLog()
     processes, device, settings = learner.processes, learner.hardware.device, learner.spec.training
     leading = processes.rank == 0
     first = 0
@@ -72,10 +72,10 @@ def train(
             if leading:
                 progress.update(done, **metrics)
                 if done % board_every == 0:
-                    board.write(done, metrics | {"lr": learning_rate(settings, step / learner.scheduled_steps)})
+                    tensorboard.write(done, metrics | {"lr": learning_rate(settings, step / learner.scheduled_steps)})
                 if done in checked or keepers:
                     measured = monitor.measure(done / learner.scheduled_steps)
-                    board.write(done, measured)
+                    tensorboard.write(done, measured)
                     log(f"step {done:,}: " + ", ".join(f"{name} {value:.4g}" for name, value in measured.items()))
                     epoch = done * settings.batch_size / len(learner.sampler)
                     history.append({"step": done, "epoch": epoch, **measured})
@@ -142,4 +142,6 @@ def pretrain(
             (keep or {})[epoch](result(history, epoch))
 
         keepers = {epoch: partial(on_the_way, epoch) for epoch in keep or ()}
-        return result(train(learner, held_out, checks=checks, keep=keepers, resume=resume, board=workspace.board))
+        return result(
+            train(learner, held_out, checks=checks, keep=keepers, resume=resume, tensorboard=workspace.tensorboard)
+        )

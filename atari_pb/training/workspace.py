@@ -9,7 +9,7 @@ from atari_pb.files import Header
 from atari_pb.specs.jobs import Spec
 from atari_pb.specs.site import Compute
 from atari_pb.training.devices import Hardware
-from atari_pb.training.metrics import Board
+from atari_pb.training.metrics import TensorBoardLog
 from atari_pb.training.resume import Resume
 
 
@@ -22,7 +22,7 @@ class Workspace:
     """For stepping environments."""
     roms: Path | None = None
     state_file: Path | None = None
-    board_folder: Path | None = None
+    tensorboard_folder: Path | None = None
     spill_folder: Path | None = None
     """For cached features that memory cannot hold."""
 
@@ -31,8 +31,8 @@ class Workspace:
         return Hardware(self.compute)
 
     @cached_property
-    def board(self) -> Board:
-        return Board(self.board_folder)
+    def tensorboard(self) -> TensorBoardLog:
+        return TensorBoardLog(self.tensorboard_folder)
 
     def resume(self, spec: Spec | None = None, inputs: Sequence[Header] = ()) -> Resume:
         """Call it before any network goes to the device, so that a run keeps its memory format."""

@@ -12,5 +12,5 @@ scheduler: greedy
 # Reads --config and --configfile before Snakemake does, so that a mistake in them gets its line.
 __use_yte__: true
 __definitions__:
-  - from atari_pb.cli.config_flags import check_snakemakes_flags
+  - from atari_pb.workflow import check_snakemakes_flags
   - check_snakemakes_flags()

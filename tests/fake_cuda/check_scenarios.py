@@ -22,9 +22,9 @@ from atari_pb.training.devices import Hardware
 from atari_pb.training.pretrain import pretrain
 from atari_pb.training.workspace import Workspace
 from tests.fake_cuda.tensors import SETTING_UP
+from tests.scenarios.test_ppo import arm_spec
+from tests.scenarios.test_sac import CONTRAST
 from tests.support.studies import ONE_RUN, study, trial
-from tests.test_ppo import arm_spec
-from tests.test_sac import CONTRAST
 
 SHORT = {
     "model": {"backbone": "tiny_cnn"},

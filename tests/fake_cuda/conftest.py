@@ -1,4 +1,4 @@
-"""These checks change torch for good, so tests/test_fake_cuda.py runs them in a process of their own."""
+"""These checks change torch for good, so tests/training/test_fake_cuda.py runs them in a process of their own."""
 
 import ctypes
 import subprocess

@@ -1,8 +1,8 @@
 import tarfile
 from pathlib import Path
 
-from atari_pb.study.layers import load_settings, read_yaml
-from atari_pb.study.planner import Planner
+from atari_pb.config.loading import load_settings, read_yaml
+from atari_pb.scheduling.planner import Planner
 
 OTHER_GAMES = {"methods": ["random"], "scenarios": ["offline_bc"], "games": {"finetune": ["Pong", "Surround"]}}
 
@@ -17,7 +17,7 @@ def unpack(folder):
 def planned(**overrides):
     """From the old config.yaml in the working folder: the planner, and all its jobs by their path."""
     planner = Planner(load_settings(Path(), overrides), cluster=False)
-    _ = planner.reports.probes
+    _ = planner.study.probes
     return planner, {**planner.study.jobs, **planner.reports_of("atc").study.jobs}
 
 

@@ -7,11 +7,11 @@ from itertools import dropwhile
 
 import torch
 
+from atari_pb.config.loading import load_settings
+from atari_pb.scheduling.planner import Planner
 from atari_pb.scripts.job import parse_job
 from atari_pb.specs.validation import merged
 from atari_pb.study.jobs import side_path
-from atari_pb.study.layers import load_settings
-from atari_pb.study.planner import Planner
 from tests.support.studies import ONE_RUN, ROOT
 
 
@@ -24,8 +24,11 @@ def command(flow, job, threads=1):
     return shlex.split(flow.command(job, threads))
 
 
-def from_the_module_on(words):
-    return dropwhile(lambda word: not word.startswith("atari_pb."), words)
+def run_here(command):
+    """A job's command line, in this process."""
+    _, *words = dropwhile(lambda word: word != "atari_pb.scripts", shlex.split(command))
+    job, arguments = parse_job(words)
+    import_module(f"atari_pb.scripts.{arguments.script}").main(job)
 
 
 def make_inputs(flow, job):
@@ -48,9 +51,8 @@ def make_here(flow, job):
     if not job.path.exists():
         for parent in job.parents():
             make_here(flow, parent)
-        module, *arguments = from_the_module_on(command(flow, job))
         try:
-            import_module(module).main(parse_job(arguments)[0])
+            run_here(flow.command(job))
         finally:
             torch.set_flush_denormal(False)
     return job.path

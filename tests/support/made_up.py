@@ -2,20 +2,18 @@
 
 import io
 import json
-import shlex
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from atari_pb.analysis.writer import Writer
 from atari_pb.files import read_tensor_header, sealed, stamp, write_bytes, write_json
+from atari_pb.report.writer import Writer
+from atari_pb.scheduling.report_jobs import ReportJobs
 from atari_pb.seeding import stream
-from atari_pb.study.report_jobs import ReportJobs
 from atari_pb.suites import TASKS
-from tests.support.jobs import from_the_module_on
+from tests.support.jobs import run_here
 
 
 def _summaries(slices):
@@ -77,7 +75,7 @@ def make_up_run(job, weights=None, steps=4, points=3, draw=0):
 def make_up(reports, loadable=False, **sizes):
     """All that the report needs and lacks."""
     weights = {}
-    for *_, job in reports.encoders:
+    for *_, job in reports.study.encoders:
         if not job.path.exists():
             make_up_encoder(job, loadable)
         weights[job] = read_tensor_header(job.path)["sha256"]
@@ -90,11 +88,6 @@ def make_up(reports, loadable=False, **sizes):
             write_bytes(job.path, picture.getvalue())
         else:
             make_up_run(job, weights.get(job.inputs.get("encoder", [None])[0]), **sizes)
-
-
-def run_here(command):
-    module, *arguments = from_the_module_on(shlex.split(command))
-    import_module(module).main(*arguments)
 
 
 def make_parts(flow, parts=None):

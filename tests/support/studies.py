@@ -13,13 +13,13 @@ import yaml
 
 from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.cli import main
+from atari_pb.config.loading import load_settings
+from atari_pb.config.methods import resolve_methods
 from atari_pb.data.slice_file import SliceWriter, Transitions
 from atari_pb.specs.jobs import EmulatorSpec, TeacherSpec
 from atari_pb.specs.protocol import Augmentation
 from atari_pb.specs.site import Compute
 from atari_pb.specs.validation import merged
-from atari_pb.study.layers import load_settings
-from atari_pb.study.methods import resolve_methods
 from atari_pb.study.study import Study
 from atari_pb.suites.recording import record_teacher
 from atari_pb.training.contract import trial_spec
@@ -130,3 +130,8 @@ class Project:
             return {}
         table = output.split("Job stats:")[1].strip().split("\n\n")[0].splitlines()[2:]
         return {name: int(count) for name, count in map(str.split, table) if name != "total"}
+
+
+def names_in(reports, folder=""):
+    """The names of a report's figures, of its tables, or of both."""
+    return {output.name for output in reports.outputs.values() if output.section and output.folder.startswith(folder)}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from atari_pb.scenarios.base import CachingScenario, Cost, Footprint
-from atari_pb.specs.fields import AtLeastOne, Count, Duration, Few, Table
+from atari_pb.specs.fields import AtLeastOne, ByName, Count, Duration, Few
 from atari_pb.specs.jobs import RunSpec
 from atari_pb.specs.protocol import Optimisation
 from atari_pb.specs.sizes import cache_bytes
@@ -46,7 +46,7 @@ class CloningSection(Cloning):
     """The runs of the data whose last checkpoints are imitated."""
     rows: Count
     """How many rows are taken from the start of each."""
-    augmentation: Table[Any]
+    augmentation: ByName[Any]
     """Where its augmentation differs from `augmentation`."""
 
 

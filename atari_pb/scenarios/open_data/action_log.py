@@ -82,8 +82,8 @@ class ActionLog:
         episodes = []
         for end, length in zip(accumulate(self.lengths), self.lengths, strict=True):
             kept = slice(end - length, end - max(0, length - max_steps))
-            cut_off = length > max_steps or length == self.settings.emulator.max_steps
-            episodes.append(Episode(self.seed, float(sum(self.points[kept])), cut_off, self.actions[kept]))
+            truncated = length > max_steps or length == self.settings.emulator.max_steps
+            episodes.append(Episode(self.seed, float(sum(self.points[kept])), truncated, self.actions[kept]))
         return episodes
 
     def replay(self, rows: int, roms: Path | None = None) -> SliceWriter:

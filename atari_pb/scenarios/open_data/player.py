@@ -118,7 +118,7 @@ def train_player(spec: PlayerSpec, path: Path, workspace: Workspace) -> None:
     resume, game = workspace.resume(spec), spec.emulator.game
     with torch.random.fork_rng(devices=[]):
         trainer = PlayerTrainer(spec, workspace)
-        curve = train(trainer, resume, workspace.board)
+        curve = train(trainer, resume, workspace.tensorboard)
     details = {"settings": spec.model_dump(mode="json"), "curve": curve}
     engine = suite_of(game).provenance(game, workspace.roms)
     save_tensors(path, "player", FORMAT_VERSION, trainer.checkpoints, details | engine)

@@ -57,8 +57,8 @@ def roll_out(
         rewards = settings.reward_scale * rewards
         agent.memory = agent.memory and agent.memory.after(choices, rewards)
         if outcome.last_stacks:
-            cut_off = np.array(list(outcome.last_stacks))
-            rewards[cut_off] += settings.gamma * agent.values(np.stack(list(outcome.last_stacks.values())), cut_off)
+            truncated = np.array(list(outcome.last_stacks))
+            rewards[truncated] += settings.gamma * agent.values(np.stack(list(outcome.last_stacks.values())), truncated)
         agent.memory = agent.memory and agent.memory.without(outcome.over)
         inputs.append(seen)
         return_ends = outcome.over | (settings.episodic_life & outcome.return_ends)

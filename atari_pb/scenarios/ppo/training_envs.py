@@ -65,14 +65,18 @@ class TrainingEnvs:
         count = len(self.ages)
         step = Step(np.zeros(count, np.float32), np.zeros(count, bool), np.zeros(count, bool), {}, [])
         seeds: dict[int, int | None] = {}
-        for number, (reward, ended, cut_off, cleared, return_ends) in outcomes.items():
+        for number, (reward, terminated, truncated, cleared, return_ends) in outcomes.items():
             self._actions[number].append(actions[number])
             self._scores[number] += reward
-            step.rewards[number], step.over[number], step.return_ends[number] = reward, ended or cut_off, return_ends
-            self.ages[number] = 0 if ended or cut_off or cleared else self.ages[number] + 1
-            if cut_off:
+            step.rewards[number], step.over[number], step.return_ends[number] = (
+                reward,
+                terminated or truncated,
+                return_ends,
+            )
+            self.ages[number] = 0 if terminated or truncated or cleared else self.ages[number] + 1
+            if truncated:
                 step.last_stacks[number] = self.stacks[number].copy()
-            if ended or cut_off:
+            if terminated or truncated:
                 step.scores.append(self._scores[number])
                 self._scores[number], seeds[number] = 0.0, None
                 if len(self._actions[number]) >= STEPS_PER_SEED:

@@ -11,6 +11,7 @@ from atari_pb.scenarios.base import CachingScenario, Cost, Footprint, policy_par
 from atari_pb.specs.fields import (
     LARGEST_LENGTH,
     Atoms,
+    ByName,
     Count,
     Few,
     Interval,
@@ -23,7 +24,6 @@ from atari_pb.specs.fields import (
     Section,
     Share,
     Size,
-    Table,
 )
 from atari_pb.specs.jobs import EmulatorSpec, RunSpec, Spec
 from atari_pb.specs.protocol import Augmentation, Beta, Model
@@ -117,7 +117,7 @@ class Rainbow(Section):
 
 
 class RainbowSection(Rainbow):
-    augmentation: Table[Any]
+    augmentation: ByName[Any]
     """Where its augmentation differs from `augmentation`."""
 
 

@@ -38,7 +38,7 @@ def train_agent(spec: AgentSpec, path: Path, workspace: Workspace, start: Encode
     with torch.random.fork_rng(devices=[]):
         backbone = start.network if start else seeded_backbone(spec.model.backbone, TASKS[game].observations, seed)
         trainer = RainbowTrainer(run, backbone, workspace, seed, recorder)
-        curve = train(trainer, resume, workspace.board)
+        curve = train(trainer, resume, workspace.tensorboard)
     weights = nn.ModuleDict(dict(zip(("backbone", "head"), trainer.networks(), strict=True))).state_dict()
     details = {"settings": spec.model_dump(mode="json"), "curve": curve, **provenance, **workspace.hardware.describe()}
     save_tensors(path, "agent", FORMAT_VERSION, weights, details | (recipe_in(start.header) if start else {}))

@@ -87,7 +87,7 @@ class Replay:
         if terminal:
             self._release(len(self._waiting), bootstrap=False)
 
-    def cut_off(self) -> None:
+    def truncate(self) -> None:
         """The episode stops at the newest observation, but the game was not over: bootstrap from there."""
         self._release(len(self._waiting), bootstrap=True)
 

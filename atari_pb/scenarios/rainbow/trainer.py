@@ -62,18 +62,18 @@ class RainbowTrainer(Trainer):
     def step(self) -> Metrics | None:
         agent, episode, metrics = self.agent, self._episode, None
         seen, action = self._stack, agent.choose(self._stack, self.done)
-        self._stack, reward, ended, cut_off, info = self._env.step(action)
+        self._stack, reward, terminated, truncated, info = self._env.step(action)
         if self._recorder is not None:
-            transition = single_transition(self._task, seen, action, float(reward), ended, cut_off)
+            transition = single_transition(self._task, seen, action, float(reward), terminated, truncated)
             self._recorder.add(self.done, transition, first_of_episode=not episode.actions)
         self.done += 1
         episode.score += float(reward)
         episode.actions.append(action)
-        agent.replay.act(action, self._task.learnt_rewards(float(reward)), ended or info.get("return_ends", False))
-        if not ended:
+        agent.replay.act(action, self._task.learnt_rewards(float(reward)), terminated or info.get("return_ends", False))
+        if not terminated:
             agent.observe(self._stack, info.get("stack_cleared", False))
-        if ended or cut_off:
-            agent.replay.cut_off()
+        if terminated or truncated:
+            agent.replay.truncate()
             self.curve.append((self.done, episode.score))
             recent = float(np.mean([score for _, score in self.curve[-10:]]))
             metrics = self._losses | {

@@ -151,7 +151,12 @@ class SACAgent:
             self.metrics.add(self.atc.update(features, batch.later, progress))
 
     def _weights(self) -> dict[str, Tensor]:
-        networks = ["actor", "critics", "target_critics", *["backbone", "target_backbone"] * self._spec.trains_backbone]
+        networks = [
+            "actor",
+            "critics",
+            "target_critics",
+            *(["backbone", "target_backbone"] if self._spec.trains_backbone else []),
+        ]
         adams = {
             "optimiser": self._critic_adam,
             "actor_adam": self._actor_adam,

@@ -59,9 +59,9 @@ class Replay:
         assert self.added <= self._capacity
         writer, acted = SliceWriter(game), np.flatnonzero(self._acted)
         for rows in np.array_split(acted, -(-len(acted) // 1000)):
-            cut_off = ~self._acted[rows + 1] & ~self._terminals[rows] & (rows + 2 < self.added)
+            truncated = ~self._acted[rows + 1] & ~self._terminals[rows] & (rows + 2 < self.added)
             fields = (self._items, self._actions, self._rewards, self._terminals)
-            writer.add(Transitions(*(field[rows] for field in fields), truncations=cut_off))  # type: ignore[misc]
+            writer.add(Transitions(*(field[rows] for field in fields), truncations=truncated))  # type: ignore[misc]
         return writer
 
     def _columns(self) -> dict[str, np.ndarray]:

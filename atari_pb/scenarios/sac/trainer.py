@@ -58,8 +58,8 @@ class SACTrainer(Trainer):
     def step(self) -> Metrics | None:
         agent, sac, episode = self.agent, self.agent.settings, self._episode
         action = agent.choose(self._stack, self.done)
-        self._stack, reward, ended, cut_off, _ = self._env.step(action)
-        agent.replay.act(action, self._task.learnt_rewards(float(reward)), ended)
+        self._stack, reward, terminated, truncated, _ = self._env.step(action)
+        agent.replay.act(action, self._task.learnt_rewards(float(reward)), terminated)
         agent.observe(self._stack, first=False)
         self.done += 1
         episode.score += float(reward)
@@ -67,7 +67,7 @@ class SACTrainer(Trainer):
         if self.done >= sac.learning_starts:
             agent.update(self.done - sac.learning_starts)
         metrics = {}
-        if ended or cut_off:
+        if terminated or truncated:
             metrics["training_score"] = episode.score
             self.curve += [] if self._evaluator else [(self.done, episode.score)]
             self._start_episode()

@@ -112,7 +112,7 @@ def seaquest(ale: ALEInterface) -> int:
 
 
 def surround(ale: ALEInterface) -> int:
-    """Step to where most of the board is nearer to us than to the opponent."""
+    """Step to where most of the tensorboard is nearer to us than to the opponent."""
     cells = ale.getScreenGrayscale()[31:205:9, 2::4]
     width = cells.shape[1]
     free, me, rival = (

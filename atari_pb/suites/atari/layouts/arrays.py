@@ -95,8 +95,8 @@ def _first_rows(buffer: _Buffer, request: Request) -> SliceWriter:
         actions = np.array([row.action for row in rows]) + first_action
         check_actions(actions, GAMES[request.game], buffer.actions.stream)
         rewards = clean_rewards(np.array([row.reward for row in rows], float), writer, buffer.rewards.stream)
-        flags, cut_off = np.array([(row.flag, row.cut_off) for row in rows]).T
-        writer.add(Transitions(np.stack([row.frame for row in rows]), actions, rewards, flags & ~cut_off, cut_off))
+        flags, truncated = np.array([(row.flag, row.truncated) for row in rows]).T
+        writer.add(Transitions(np.stack([row.frame for row in rows]), actions, rewards, flags & ~truncated, truncated))
         progress.update(writer.rows)
 
     held: list[Row] = []
@@ -126,7 +126,7 @@ def _rest_of_episode(last: Row, transitions: Iterator[Row], buffer: _Buffer, epi
     with suppress(Corrupt):  # a prefix that release 0.1 kept may end right after `last`
         while not last.flag:
             row = next(transitions, None)
-            if last.cut_off:
+            if last.truncated:
                 break
             if row is None:
                 return None

@@ -19,7 +19,7 @@ class Row:
     action: float
     reward: float
     flag: bool
-    cut_off: bool = False
+    truncated: bool = False
 
 
 class Episodes:
@@ -37,20 +37,20 @@ class Episodes:
         """The first black screen that was kept though it may hide padding."""
 
     def transitions(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """The real rows, each as soon as it is known. A row's `cut_off` is final once the next has been asked for."""
+        """The real rows, each as soon as it is known. A row's `truncated` is final once the next has been asked for."""
         last: Row | None = None
         length: int | None = None  # unknown until an episode's start is seen
         for row in self._real_rows(rows):
             if row is None:
                 self.first_was_seen_starting |= last is None
-                if last is not None and not (last.flag or last.cut_off):
-                    last.cut_off = True
+                if last is not None and not (last.flag or last.truncated):
+                    last.truncated = True
                     self.unflagged_ends += 1
                 length = 0
                 continue
             length = None if length is None else length + 1
             if row.flag:  # the data stores the time limit as a terminal
-                row.cut_off, length = length == self._step_limit, 0
+                row.truncated, length = length == self._step_limit, 0
             yield (last := row)
 
     def _real_rows(self, rows: Iterable[Row]) -> Iterator[Row | None]:

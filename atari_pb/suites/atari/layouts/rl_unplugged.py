@@ -69,11 +69,15 @@ def read_shard(
         writer.tail_return = float(np.sign(np.nan_to_num(rewards[kept:])).sum())
         rewards = clean_rewards(rewards[:kept], writer, stream)
         last = np.arange(len(actions)) == len(actions) - 1
-        ended = bool(discounts[-1] == 0) and len(actions) != DQN_REPLAY_STEP_LIMIT
+        terminated = bool(discounts[-1] == 0) and len(actions) != DQN_REPLAY_STEP_LIMIT
         for start in range(0, kept, _ROWS_AT_ONCE):
             part = slice(start, min(start + _ROWS_AT_ONCE, kept))
             frames = np.stack([_decode(image, stream) for image in images[part]])
-            writer.add(Transitions(frames, actions[part], rewards[part], last[part] & ended, last[part] & (not ended)))
+            writer.add(
+                Transitions(
+                    frames, actions[part], rewards[part], last[part] & terminated, last[part] & (not terminated)
+                )
+            )
         progress.update(writer.rows)
         if writer.rows == rows:
             return writer

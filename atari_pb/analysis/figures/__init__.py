@@ -1,1 +1,0 @@
-"""Drawing. Importing any of these modules loads matplotlib."""

@@ -1,1 +1,0 @@
-"""Tables, and writing them as CSV and LaTeX."""

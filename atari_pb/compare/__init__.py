@@ -1,0 +1,1 @@
+"""Reading other people's files of scores, for `atari-pb compare`."""

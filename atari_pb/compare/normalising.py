@@ -1,0 +1,104 @@
+"""A file's runs as `Results`, normalised by the paper's scores, by humans', by the user's own or not at all."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from atari_pb.catalogue import PUBLISHED
+from atari_pb.catalogue.methods import BUILT_IN
+from atari_pb.compare.games import atari_games, game_key
+from atari_pb.compare.headers import role_of, words
+from atari_pb.compare.numbers import read_numbers
+from atari_pb.compare.request import ReadOptions, listed
+from atari_pb.compare.runs import read_runs
+from atari_pb.compare.sheet import read_sheet
+from atari_pb.errors import UserError
+from atari_pb.report.misleading import reasons
+from atari_pb.report.results import SCORE_COLUMNS, Look, Results
+from atari_pb.statistics.aggregates import normalise
+from atari_pb.suites.atari.games import GAMES
+
+BOOTSTRAP_REPS = 5000
+
+
+@dataclass(frozen=True)
+class Normalisers:
+    source: str
+    description: str
+    scores: dict[str, tuple[float, float]]
+    """By game, the random score and the reference score."""
+
+
+def _read_normalisers(request: ReadOptions) -> dict[str, tuple[float, float]]:
+    sheet = read_sheet(request).fillna("")
+    columns = [
+        [name for name in sheet.columns if role_of(name) == "game"],
+        [name for name in sheet.columns if "random" in words(name)],
+        [name for name in sheet.columns if words(name) & {"reference", "human", "expert"}],
+    ]
+    if any(len(names) != 1 for names in columns):
+        raise UserError(f"{request.path} needs one column each for game, random and reference (or human).")
+    spellings, *texts = (sheet[name] for (name,) in columns)
+    keys = spellings.map(game_key)
+    if len(twice := spellings[keys.duplicated()]):
+        raise request.refusal(twice.index[0], f"{twice.iloc[0]!r} is there twice. Remove one")
+    numbers = read_numbers(pd.concat(texts), "score", request, sheet.attrs.get("delimiter", ",")).tolist()
+    games = [atari_games().get(key, spelling) for key, spelling in zip(keys, spellings, strict=True)]
+    return dict(zip(games, zip(numbers[: len(games)], numbers[len(games) :], strict=True), strict=True))
+
+
+def find_normalisers(choice: str, request: ReadOptions) -> Normalisers:
+    if choice == "paper":
+        scores = {name: (game.random_score, game.reference_score) for name, game in GAMES.items()}
+        return Normalisers(choice, "normalised by the paper's random and reference scores", scores)
+    if choice == "none":
+        return Normalisers(choice, "taken as normalised already", dict.fromkeys(atari_games().values(), (0, 1)))
+    if choice == "human":
+        scores = _read_normalisers(ReadOptions(PUBLISHED / "human.csv", request.warn))
+        return Normalisers(choice, "normalised by random and human scores", scores)
+    if not (path := Path(choice)).exists():
+        raise UserError(f"--normalise-by takes paper, human, none or a file, and there is no file {choice!r}.")
+    scores = _read_normalisers(ReadOptions(path, request.warn, decimal=request.decimal))
+    return Normalisers("file", f"normalised by {path.name}", scores)
+
+
+def _warn_of_misleading(runs: pd.DataFrame, normalisers: Normalisers, request: ReadOptions) -> None:
+    games = defaultdict(list)
+    for game in runs["game"].unique():
+        for reason in reasons(game, *normalisers.scores[game], normalisers.source):
+            games[reason].append(game)
+    for reason, names in games.items():
+        request.warn(f"Normalised scores mislead in {listed(names, 20)}: {reason}.")
+    # Where even random play collects many points, a few points are no raw score. A broken agent scores 0.
+    random = runs["game"].map({game: scores[0] for game, scores in normalisers.scores.items()})
+    tiny = runs["score"].abs().between(0, random / 10, inclusive="right")[random >= 50]
+    shares = tiny.astype(float).groupby(runs["method"][random >= 50]).mean()
+    if len(suspects := shares.index[shares > 0.5]):
+        request.warn(f"The scores of {listed(suspects)} look normalised already. If so, add --normalise-by none.")
+
+
+def read_scores(request: ReadOptions, normalisers: Normalisers) -> Results:
+    runs = read_runs(request, normalisers.scores)
+    if not request.normalised:
+        _warn_of_misleading(runs, normalisers, request)
+    used = {game: normalisers.scores.get(game, (0, 1)) for game in runs["game"].unique()}
+    distributions = {game: GAMES[game].distribution if game in GAMES else "other" for game in used}
+    scores = runs.assign(
+        distribution=runs["game"].map(distributions),
+        normalized=[normalise(score, *used[game]) for game, score in zip(runs["game"], runs["score"], strict=True)],
+    )
+    looks = {
+        name: Look(BUILT_IN[name].label, BUILT_IN[name].data_type) if name in BUILT_IN else Look(name, "other")
+        for name in scores["method"].unique()
+    }
+    request.understood.append(f"runs: {len(runs):,}, games: {len(used)}, methods: {listed(looks, 20)}")
+    request.understood.append(normalisers.description)
+    return Results(
+        scores[SCORE_COLUMNS],
+        looks,
+        f"Other scores are from {request.path.name}, {normalisers.description}.",
+        {(distributions[game], game): (*pair, normalisers.source) for game, pair in used.items()},
+        reps=BOOTSTRAP_REPS,
+    )

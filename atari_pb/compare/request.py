@@ -1,0 +1,51 @@
+"""What the user says about a file of scores, and what is said back."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from atari_pb.errors import UserError
+
+MOST_ROWS, MOST_COLUMNS, MOST_CELLS = 2_000_000, 10_000, 10_000_000
+
+
+@dataclass
+class ReadOptions:
+    path: Path
+    warn: Callable[[str], None]
+    scenario: str | None = None
+    """Picks rows where the file has such a column, and otherwise says what the scores are of."""
+    decimal: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """By role, the column that a flag names."""
+    split_by: Sequence[str] = ()
+    ignored: Sequence[str] = ()
+    normalised: bool = False
+    """Whether the scores are normalised already."""
+    understood: list[str] = field(default_factory=list)
+    """How the file was read, a clause for each decision."""
+    has_open_data: bool = False
+    """Whether the file says that some of its runs learnt from open data."""
+    unit: str = "line"
+    """What a row's number counts."""
+
+    @property
+    def method(self) -> str:
+        """The name of the one method of a file that names none."""
+        return Path(self.path.name.removesuffix(".gz")).stem
+
+    def check_size(self, rows: int, columns: int) -> None:
+        if rows > MOST_ROWS or columns > MOST_COLUMNS or rows * columns > MOST_CELLS:
+            raise UserError(
+                f"{self.path} passes the limit of {MOST_ROWS:,} rows, {MOST_COLUMNS:,} columns or {MOST_CELLS:,} "
+                "cells. Keep only each run's final score."
+            )
+
+    def refusal(self, row: object, problem: object) -> UserError:
+        text = str(problem)
+        return UserError(f"{self.path}, {self.unit} {row}: {text}{'' if text.endswith(('.', '?')) else '.'}")
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    quoted = [repr(str(name)[:50]) for name in dict.fromkeys(names)]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")

@@ -1,0 +1,1 @@
+"""From YAML, scales and overrides to checked settings. Loads no torch."""

@@ -1,0 +1,58 @@
+"""`results/settings.json`: the settings that the workflow last started a report with."""
+
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from atari_pb.config.settings import Settings
+from atari_pb.errors import UserError
+from atari_pb.files import Header, sealed
+
+FILE_NAME = "settings.json"
+
+
+class Started(NamedTuple):
+    settings: Settings
+    folder: Path | None
+    """Where the workflow ran, if its release noted that."""
+
+
+def settings_in(stored: Header) -> Settings:
+    return Settings.model_validate(stored["settings"])
+
+
+def essence(settings: Settings) -> str:
+    """Where and how work is done changes no figure."""
+    return settings.model_dump_json(exclude={"paths", "compute", "jobs", "cluster"})
+
+
+def damaged(path: Path, consequence: str) -> str:
+    """The warning about a side file, which no score depends on."""
+    return f"{path} is damaged, so {consequence}."
+
+
+class ActiveSettings:
+    def __init__(self, settings: Settings, results: Path) -> None:
+        self._settings, self.path = settings, results / FILE_NAME
+        folder = os.path.relpath(Path.cwd(), results.resolve())  # the same in a copy of the whole folder
+        self.content = sealed({"settings": settings.model_dump(mode="json"), "folder": folder})
+
+    def stored(self) -> Started | None:
+        """None where the file is missing or damaged."""
+        try:
+            content = json.loads(self.path.read_text())
+            if content.keys() != {"settings", "files"} and sealed(content) != content:  # release 0.1 had no checksum
+                return None
+            folder = (self.path.parent / content["folder"]).resolve() if "folder" in content else None
+            return Started(settings_in(content), folder)
+        except (OSError, ValueError, LookupError, TypeError, AttributeError, UserError):
+            return None
+
+    def is_stored(self) -> bool:
+        started = self.stored()
+        return started is not None and essence(started.settings) == essence(self._settings)
+
+    def warnings(self) -> list[str]:
+        broken = self.path.exists() and self.stored() is None
+        return [damaged(self.path, "this report follows the config, and not the study last started")] if broken else []

@@ -1,0 +1,312 @@
+"""From the names in `methods` and the map of their settings, to what each method is."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator
+
+from atari_pb.catalogue.backbones import BACKBONES
+from atari_pb.catalogue.methods import BUILT_IN, DATA_TYPES
+from atari_pb.config.settings import Settings
+from atari_pb.config.sweeps import Point, described, flat_sweep, nested, points
+from atari_pb.errors import UserError, unknown_name
+from atari_pb.specs.fields import (
+    DIVIDES_LATENT,
+    AtLeastOne,
+    ByName,
+    Duration,
+    Maybe,
+    Name,
+    Section,
+    Several,
+    check_name,
+    one_of,
+)
+from atari_pb.specs.jobs import EncoderSpec, ForeignSpec
+from atari_pb.specs.protocol import Arguments, Augmentation, Model, Pretraining
+from atari_pb.specs.validation import SettingError, merged, narrowed, overridden, validated
+from atari_pb.user_code.hashing import code_hash, split_reference
+from atari_pb.user_code.references import Reference
+from atari_pb.user_code.signatures import built_in_signature, objective_signature
+
+MOST_METHODS, _LONGEST_CHAIN = 2000, 100
+
+
+class Entry(Section):
+    """The keys of a method's settings that are neither the loop's nor the objective's."""
+
+    like: Maybe[Name] = None
+    objective: Maybe[str] = None
+    encoder: Maybe[str] = None
+    label: Maybe[str] = None
+    data_type: Maybe[Annotated[str, one_of("data type", DATA_TYPES)]] = None
+    frozen: bool = True
+    dataset: Maybe[Name] = None
+    model: ByName[Any] = {}  # noqa: RUF012
+    keep_epochs: Several[Duration] = ()
+    sweep: Annotated[ByName[AtLeastOne[Any]], BeforeValidator(flat_sweep)] = {}  # noqa: RUF012
+
+
+class EncoderEntry(Section):
+    """Beside `encoder` alone, so that an objective may have a setting of this name."""
+
+    arguments: Arguments = {}  # noqa: RUF012
+
+
+class Foreign(NamedTuple):
+    """An encoder that is scored as it comes."""
+
+    reference: Reference
+    spec: ForeignSpec
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    label: str
+    data_type: str
+    entry: str
+    """The name in `methods` that it comes from. A sweep or kept epochs make several methods of one."""
+    stem: str
+    """How the names of its files start. Methods that share a pre-trained encoder share this."""
+    frozen: bool
+    model: Model
+    training: Pretraining
+    options: dict[str, Any]
+    objective: str | None = None
+    file: Path | None = None
+    """A user's objective."""
+    code: str | None = None
+    foreign: Foreign | None = None
+    dataset: str | None = None
+    """In place of `pretrain.dataset`."""
+    kept_from: "Method | None" = None
+    updates: int | None = None
+    """In place of the epochs."""
+    heads: tuple[tuple[str, int], ...] = ()
+    """The options that count a transformer's heads."""
+
+    @property
+    def is_own(self) -> bool:
+        return self.file is not None or self.foreign is not None or self.model.backbone not in BACKBONES
+
+    @property
+    def follows_seed(self) -> bool:
+        """Whether each of `pretrain.seeds` gives it another encoder."""
+        return bool(self.objective) or not (self.foreign or _starts_trained(self.model))
+
+    @property
+    def network_code(self) -> Path | None:
+        """The file that `load_encoder` needs for its encoder, if any."""
+        return (self.foreign.reference if self.foreign else _backbone(self.model)).code
+
+    def encoder_spec(self, augmentation: Augmentation, seed: int = 0, data: str = "") -> EncoderSpec:
+        # Only here, since a width that suits the methods which run need not suit the others.
+        for key, heads in self.heads:
+            if self.model.latent % math.lcm(4, heads):
+                raise UserError(
+                    f"model.latent ({self.model.latent}) must be a multiple of 4, "
+                    f"and of method_settings.{self.entry}.{key} ({heads})."
+                )
+        return EncoderSpec(
+            objective=str(self.objective),
+            code=self.code,
+            options=self.options,
+            model=self.model,
+            augmentation=augmentation,
+            training=self.training,
+            seed=seed,
+            data=data,
+            updates=self.updates,
+        )
+
+
+def _inherited(settings: Settings, name: str, seen: tuple[str, ...] = ()) -> tuple[str, dict[str, Any]]:
+    """The method at the end of the `like` chain, and the settings gathered on the way."""
+    if name not in settings.method_settings and name not in BUILT_IN:
+        raise unknown_name("method", name, [*BUILT_IN, *settings.method_settings])
+    if name in seen:
+        raise UserError(f"method_settings.{name} is `like` itself.")
+    if len(seen) > _LONGEST_CHAIN:
+        raise UserError(f"method_settings.{seen[0]} starts a chain of more than {_LONGEST_CHAIN} `like`s. Shorten it.")
+    values = settings.method_settings.get(name, {})
+    if not values.get("like"):
+        return name, values
+    root, base = _inherited(settings, str(values["like"]), (*seen, name))
+    return root, merged({key: base[key] for key in base if key not in ("label", "keep_epochs", "sweep")}, values)
+
+
+def _backbone(model: Model) -> Reference:
+    return Reference(model.backbone, model.arguments)
+
+
+def _starts_trained(model: Model) -> bool:
+    return model.backbone not in BACKBONES and _backbone(model).starts_trained
+
+
+def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) -> Method:
+    where = f"method_settings.{name}"
+    entry = _entry(name, values)
+    loop = {key: values[key] for key in values if key in Pretraining.model_fields}
+    options = {key: values[key] for key in values if key not in Entry.model_fields and key not in loop}
+    built_in = BUILT_IN.get(root) if not (entry.objective or entry.encoder) else None
+    method = Method(
+        name=name,
+        label=entry.label or (BUILT_IN[name].label if name in BUILT_IN else name),
+        data_type=entry.data_type or (built_in.data_type if built_in else "other"),
+        entry=name,
+        stem=root,
+        frozen=entry.frozen,
+        model=overridden(settings.model, entry.model, f"{where}.model"),
+        training=overridden(narrowed(Pretraining, settings.pretrain), loop, where),
+        options={},
+        dataset=entry.dataset,
+    )
+    signature = None
+    if entry.objective and entry.encoder:
+        raise UserError(f"{where} has both an objective and an encoder. Keep one.")
+    if entry.encoder:
+        given = {"arguments": options.pop("arguments", {})}
+        reference = Reference(entry.encoder, validated(EncoderEntry, given, where).arguments)
+        if reference.weights and (code := _backbone(method.model).code):  # as it was set when the file was made
+            reference = Reference(reference.text, {"code": str(code), **reference.arguments})
+        method = replace(method, foreign=Foreign(reference, reference.spec(f"{where}.arguments", as_backbone=False)))
+    elif entry.objective:
+        if entry.objective in BUILT_IN:
+            raise UserError(f"{where}: `objective` takes a Python file. Write `like: {entry.objective}` instead.")
+        file, class_name = split_reference(entry.objective)
+        signature = objective_signature(file, class_name)
+        stem = check_name(f"own_{signature.name.lower()}")
+        method = replace(method, objective=signature.name, file=file, code=code_hash(file), stem=stem)
+    elif built_in is None:
+        hint = unknown_name("method", name, BUILT_IN)
+        raise UserError(f"{hint} A method of your own needs `like`, `objective` or `encoder` in {where}.")
+    elif built_in.objective:
+        signature = built_in_signature(built_in.objective)
+        method = replace(method, objective=built_in.objective)
+    else:
+        method = replace(method, stem="random")
+        if _starts_trained(method.model):
+            label = "Initial weights" if name == "random" else method.label
+            method = replace(method, label=entry.label or label, data_type=entry.data_type or "other")
+
+    known = list(signature.options.model_fields) if signature else []
+    if stray := [key for key in options if key not in known]:
+        hint = unknown_name("setting", stray[0], [*known, *Entry.model_fields, *Pretraining.model_fields])
+        cure = "Put a space after the colon." if ":" in stray[0] else hint
+        if stray[0] == "arguments":
+            cure = "`arguments` go beside `encoder`, or under `model` beside `backbone`."
+        raise SettingError(f"{where}.{stray[0]}", f"In {where}: {cure}")
+    if signature is None:
+        if loop or entry.keep_epochs:
+            raise UserError(f"{name} is not pre-trained here, so {where} cannot set {next(iter(loop), 'keep_epochs')}.")
+        return method
+    if taken := [key for key in known if key in Entry.model_fields or key in Pretraining.model_fields]:
+        raise UserError(f"{signature.name} cannot call a setting '{taken[0]}': the workflow uses that name.")
+    checked = validated(signature.options, options, where)
+    fields = signature.options.model_fields
+    heads = tuple((key, value) for key, value in checked if DIVIDES_LATENT in fields[key].metadata and key in options)
+    return replace(method, options=checked.model_dump(exclude_defaults=True), heads=heads)
+
+
+def _entry(name: str, values: dict[str, Any]) -> Entry:
+    known = {key: values[key] for key in values if key in Entry.model_fields}
+    return validated(Entry, known, f"method_settings.{name}")
+
+
+def method_count(settings: Settings, name: str) -> int:
+    """How many methods an entry's sweep and kept epochs make of it."""
+    entry = _entry(name, settings.method_settings.get(name, {}))
+    return math.prod(map(len, entry.sweep.values())) * (1 + len(entry.keep_epochs))
+
+
+def _swept(values: dict[str, Any], point: Point) -> dict[str, Any]:
+    """An encoder has no settings but its arguments, so those need no prefix."""
+    if values.get("encoder") or "encoder" in point:
+        known = (*Entry.model_fields, *EncoderEntry.model_fields, *Pretraining.model_fields)
+        point = {key if key.partition(".")[0] in known else f"arguments.{key}": point[key] for key in point}
+    overlay = nested(point)
+    # Arguments that stand beside a sweep are for every network in it.
+    for given, swept in ((values, overlay), (values.get("model"), overlay.get("model"))):
+        if isinstance(given, dict) and isinstance(swept, dict) and "arguments" in given:
+            swept.update(merged({"arguments": given["arguments"]}, swept))
+    return merged(values, overlay)
+
+
+def _instances(settings: Settings, name: str) -> Iterator[Method]:
+    root, values = _inherited(settings, name)
+    entry = _entry(name, values)
+    for point in points(entry.sweep):
+        method = _method(settings, name, root, _swept(values, point))
+        if point:
+            resolved = method.training.model_dump() | method.options
+            ending, remark = described({key: resolved.get(key, value) for key, value in point.items()})
+            method = replace(method, name=check_name(name + ending), label=f"{method.label} ({remark})")
+        if method.foreign:
+            method = replace(method, stem=method.name)
+        yield method
+        last = min(method.training.epochs, method.training.stop_epoch or method.training.epochs)
+        for epoch in entry.keep_epochs:
+            if epoch >= last:
+                raise UserError(f"{name} stops at epoch {last:g}, so keep_epochs must be below that, not {epoch:g}.")
+            yield replace(
+                method,
+                name=check_name(f"{method.name}_epoch{epoch:g}"),
+                label=f"{method.label} (epoch {epoch:g})",
+                training=method.training.model_copy(update={"stop_epoch": epoch}),
+                kept_from=method,
+            )
+
+
+def spelt_right(settings: Settings, name: str) -> str:
+    if name not in settings.method_settings and name.lower() in BUILT_IN:
+        return name.lower()
+    _inherited(settings, name)
+    return name
+
+
+def _is_own(settings: Settings, name: str) -> bool:
+    values = _inherited(settings, name)[1]
+    return bool({"objective", "encoder"} & {*values, *_entry(name, values).sweep})
+
+
+def _has_own_backbone(settings: Settings, name: str) -> bool:
+    model = _entry(name, _inherited(settings, name)[1]).model
+    return "backbone" in model and str(model["backbone"]).strip().lower() not in BACKBONES
+
+
+def listed_methods(settings: Settings) -> list[str]:
+    listed = [spelt_right(settings, name) for name in settings.methods]
+    # So that a change in the pipeline is not taken for a gain.
+    if any(_is_own(settings, name) or _has_own_backbone(settings, name) for name in listed):
+        listed = [*(spelt_right(settings, name) for name in settings.baselines), *listed]
+    return list(dict.fromkeys(listed))
+
+
+def check_methods(settings: Settings, but: Collection[str] = ()) -> None:
+    """Check every method's settings, as far as that needs none of the user's files."""
+    counts = {name: method_count(settings, name) for name in settings.method_settings}
+    if sum(counts.values()) > MOST_METHODS:
+        largest = max(counts, key=counts.__getitem__)
+        raise SettingError(
+            f"method_settings.{largest}",
+            f"method_settings makes more than {MOST_METHODS:,} methods, with sweeps and kept epochs. "
+            f"Try fewer values: {largest} has the most.",
+        )
+    for name in counts:
+        if check_name(name) not in but and not _is_own(settings, name):
+            list(_instances(settings, name))
+
+
+def resolve_methods(settings: Settings) -> list[Method]:
+    """The listed methods. The settings of the others are checked too."""
+    listed = listed_methods(settings)
+    check_methods(settings, but=listed)
+    methods = [method for name in listed for method in _instances(settings, name)]
+    names = [method.name for method in methods]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UserError(f"Two methods are called {twice[0]}. Rename one.")
+    return methods

@@ -1,0 +1,362 @@
+"""The whole config, typed. `config.yaml` holds the values, and the strings under the fields become docs/settings.md."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, create_model, model_validator
+
+from atari_pb.catalogue.methods import ATC_ARMS
+from atari_pb.errors import UserError, unknown_name
+from atari_pb.registry import Registry
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.ppo import PPO, Contrast
+from atari_pb.specs.datasets import Dataset
+from atari_pb.specs.fields import (
+    AtLeastOne,
+    ByName,
+    Count,
+    Few,
+    Length,
+    Maybe,
+    Name,
+    Natural,
+    Pair,
+    Positive,
+    Section,
+    Seed,
+    Several,
+    Share,
+    Size,
+    check_name,
+    one_of,
+)
+from atari_pb.specs.protocol import Augmentation, Backbone, Model, Play, Pretraining
+from atari_pb.specs.site import Compute, Network
+from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.specs.validation import SettingError
+from atari_pb.suites import DEFAULT_SUITE, SUITES, TASKS, find_task
+
+ORIGINS = ("download", "open", "teacher", "record", "expert")
+MOST_VARIANTS = 500
+STUDY_SECTIONS: Registry[type[Section]] = Registry(
+    atc_control="atari_pb.config.atc_sections:ControlStudy",
+    atc_first_person="atari_pb.config.atc_sections:FirstPersonStudy",
+)
+"""A config from before such a study lacks its section, and serves for everything else."""
+
+
+def _game_or_group(name: Any) -> str:
+    group = str(name).lower().replace("-", "_")
+    return group if group in DISTRIBUTIONS else find_task(str(name)).name
+
+
+def _origin(name: Any) -> str:
+    """`origin_named` checks it, once the data sets are known."""
+    return str(name).strip().lower() if str(name).strip().lower() in ORIGINS else str(name).strip()
+
+
+def _dataset_names(table: Any) -> Any:
+    for name in table if isinstance(table, dict) else ():
+        if check_name(name).lower() in ORIGINS:
+            raise ValueError(f"{name} is a built-in origin. Give the data set another name")
+    return {str(name): value for name, value in table.items()} if isinstance(table, dict) else table
+
+
+def _by_game(table: Any) -> Any:
+    return {_game_or_group(name): value for name, value in table.items()} if isinstance(table, dict) else table
+
+
+def origin_table(given: Any) -> Any:
+    """One name alone is for every distribution."""
+    return dict.fromkeys(DISTRIBUTIONS, given) if isinstance(given, str) else given
+
+
+def _games_only(table: Any) -> Any:
+    return {find_task(str(name)).name: value for name, value in table.items()} if isinstance(table, dict) else table
+
+
+GameList = Several[Annotated[str, BeforeValidator(_game_or_group)]]
+Scenarios = AtLeastOne[Annotated[str, one_of("scenario", SCENARIOS)]]
+
+
+def expand_groups(names: tuple[str, ...]) -> tuple[str, ...]:
+    """In the catalogue's order, so that the order of a list changes nothing."""
+    grouped = {name for name, task in DEFAULT_SUITE.tasks.items() if task.distribution in names}
+    return tuple(name for name in TASKS if name in names or name in grouped)
+
+
+def chosen_games(settings: "Settings", names: tuple[str, ...]) -> tuple[str, ...]:
+    excluded = expand_groups(settings.games.exclude)
+    return tuple(game for game in expand_groups(names) if game not in excluded)
+
+
+def origin_named(settings: "Settings", name: str, key: str) -> str:
+    """A built-in origin, or an entry of `datasets`. `key` is the setting that names it."""
+    if (name := _origin(name)) not in (*ORIGINS, *settings.datasets):
+        hint = unknown_name("origin", name, (*settings.datasets, *ORIGINS))
+        raise SettingError(key, f"In {key}: {hint} A data set of your own needs an entry in `datasets`.")
+    return name
+
+
+class Games(Section):
+    pretrain: GameList
+    """The games to pre-train on: names, or the groups `id`, `near_ood` and `far_ood`."""
+    finetune: GameList
+    """The games to score, named in the same way."""
+    exclude: GameList
+    """Games to leave out of both lists."""
+
+
+class Variant(Section):
+    methods: AtLeastOne[Name]
+    """The methods that it reruns."""
+    scenarios: Scenarios = ("offline_bc",)
+    """The scenarios that it reruns them in."""
+    overrides: ByName[Any]
+    """The settings in which it differs."""
+
+
+class Limit(Section):
+    methods: Maybe[AtLeastOne[Name]] = None
+    """The methods that it runs. Empty means all. A scale's limit is lifted once you set `methods`."""
+    games: Maybe[GameList] = None
+    """The games that it runs. Empty means all. A scale's limit is lifted once you set `games.finetune`."""
+    seeds: Maybe[AtLeastOne[Seed]] = None
+    """The seeds that it runs. Empty means all. A scale's limit is lifted once you set `seeds`."""
+
+
+class ModeChange(Section):
+    games: GameList
+    """Pre-training games to fine-tune in another mode too."""
+    methods: Maybe[Several[Name]]
+    """The methods that are fine-tuned there. Empty means all of them."""
+
+
+class Emulator(Section):
+    preset: Annotated[str, one_of("emulator preset", [name for suite in SUITES.values() for name in suite.presets])]
+    """How games are played: `atari_pb` as the paper scores them, `dopamine` as the data was made, or `atc`.
+    DMControl has `faithful` and `fast`."""
+    max_steps: Count
+    """An episode is cut off after this many steps."""
+    roms: Maybe[Path]
+    """A folder of `<game>.bin` files to prefer to ale-py's."""
+
+
+class Data(Network):
+    origin: Annotated[
+        ByName[Annotated[str, BeforeValidator(_origin)]], BeforeValidator(_by_game), BeforeValidator(origin_table)
+    ]
+    """Who played each distribution or game: `download`, `open`, `teacher`, `record`, `expert`, or a data set's name.
+    One name alone is for all games."""
+    last_checkpoints: AtLeastOne[Natural]
+    """A run's last checkpoint is the first of these that is there and long enough."""
+    exclude_runs: Annotated[ByName[Several[Count]], BeforeValidator(_by_game)]
+    """Runs of the data to leave out, by game."""
+
+
+class OpenData(Section):
+    rows: Count
+    """The fewest rows of a log. A shorter slice is the start of one."""
+    temperature: Positive
+    """The player's logits are divided by this when it plays for a log."""
+    seed: Natural
+    """Of the player's training."""
+    width: Size
+    """The width of its two hidden layers."""
+    ppo_by_game: Annotated[ByName[ByName[Any]], BeforeValidator(_games_only)]
+    """Where the training in a game's usual mode differs from `ppo`."""
+    ppo: PPO
+
+    @model_validator(mode="after")
+    def _check_network(self) -> Self:
+        if self.ppo.lstm:
+            raise UserError("open_data.ppo.lstm must be false: the player sees all of the console's memory.")
+        return self
+
+
+class Teacher(Section):
+    epsilon: Pair[Share]
+    """A scripted player's chance of a random action, at checkpoint 0 and at the last one."""
+    last_checkpoint: Count
+    """The checkpoint at which it plays best."""
+
+
+class Expert(Section):
+    rows: Count
+    """How many of the expert's last steps become demonstrations."""
+    model: ByName[Any]
+    """Where its network differs from `model`."""
+    rainbow: ByName[Any]
+    """Where its training differs from `online_rl`."""
+
+
+class Record(Section):
+    runs: Count
+    """How many agents are trained in each game whose origin is `record`."""
+    steps_per_checkpoint: Count
+    """Checkpoint n is logged from n times this step on."""
+    last_checkpoint: Few
+    """Training ends after this checkpoint."""
+    rows: Count
+    """How many steps are logged at each checkpoint."""
+
+
+class HeldOut(Section):
+    run: Count
+    """The run of the data on which the held-out loss is measured. An empty `held_out` turns that off."""
+    checkpoint: Natural
+    """The checkpoint of that run."""
+    rows: Count
+    """How many of its rows are used, in each game."""
+
+
+class Pretrain(Pretraining):
+    dataset: Maybe[Name] = None
+    """A data set to pre-train on, in place of `data.origin`. The demonstrations stay as they are."""
+    seeds: AtLeastOne[Seed]
+    """The seeds of pre-training. Each gives an encoder."""
+    runs: AtLeastOne[Count]
+    """The runs of the data to pre-train on."""
+    checkpoints: AtLeastOne[Natural]
+    """The checkpoints of each run, by the original bucket's file numbers, which start at 0."""
+    rows: Count
+    """How many rows are taken from the start of each checkpoint."""
+    held_out: Maybe[HeldOut]
+    checks: Size
+    """How many times the held-out loss and the effective rank are measured."""
+
+
+class AtcSettings(Section):
+    games: GameList
+    """The games of the ATC study."""
+    arms: Several[Annotated[str, one_of("arm", ATC_ARMS)]]
+    """The agents that are trained online, from nothing."""
+    objectives: Several[Name]
+    """The objectives that are pre-trained on one game, and then frozen."""
+    multi_game: Maybe[Name]
+    """The objective that is also pre-trained on several games. Empty means none."""
+    wide_backbone: Backbone
+    """The backbone of its wider encoder."""
+    atc_updates: Count
+    """How many updates pre-train `atc_residual`."""
+    rival_updates: Count
+    """How many updates pre-train any other objective."""
+    shift_chances: Several[Share] = ()
+    """The chances of a shift with which `atc_residual` is also pre-trained, if it is among the objectives."""
+    online: Contrast
+    overrides: ByName[Any]
+    """Where this study's settings differ from the main study's."""
+
+
+class Report(Section):
+    bootstrap_reps: Size
+    """How many resamples an interval is made from."""
+    far_ood_normalisers: Annotated[str, one_of("normalisers", ("paper", "expert"))]
+    """Whose scores normalise the Far-OOD games: the `paper`'s, or your own `expert`'s."""
+    held_action_episodes: Few
+    """How many episodes each policy that holds one action plays. With 0, they are left out."""
+    probe_rows: Annotated[Count, Field(ge=20)]
+    """How many rows of each game's demonstrations the probes use."""
+
+
+class Paths(Section):
+    results: Path
+    """The folder that is written to."""
+    data: Maybe[Path]
+    """The folder for downloads and slices. Empty means the results folder."""
+
+
+class Jobs(Section):
+    threads: Length
+    """The cores of each training job."""
+    gpus_per_pretraining: Length
+    """How many GPUs of one machine share a pre-training job."""
+    nodes_per_pretraining: Length
+    """How many machines share it, under SLURM."""
+    per_gpu: Length
+    """How many jobs share one of this machine's GPUs."""
+    downloads: Length
+    """How many downloads run at a time."""
+    needs_gpu: bool
+    """Whether to refuse to train without a GPU."""
+    fork_server: bool = False
+    """Whether one process imports torch for all jobs, which saves each about two seconds. Linux only."""
+    notices: bool = True
+    """Whether Snakemake announces each job. If not, one line shows the progress."""
+
+
+class Cluster(Section):
+    account: Maybe[str]
+    """The SLURM account. Empty means the cluster's default."""
+    partition: Maybe[str]
+    """The SLURM partition. Empty means the cluster's default."""
+    gpu_partition: Maybe[str]
+    """The partition for jobs that need a GPU. Empty means the same one."""
+    longest_minutes: Count
+    """No job asks for more time. One that runs out goes on from its resume state."""
+    most_memory_mb: Maybe[Count] = None
+    """No job asks for more memory."""
+    ask_for_limits: bool = True
+    """Whether to keep within the partition's limits too, as `scontrol` shows them."""
+    tflops: Annotated[Positive, Field(ge=0.01)] = 30.0
+    """The TFLOP a second that one GPU keeps up, which sizes the requests for time."""
+    download_on_login_node: bool
+    """Whether downloads stay on the login node, for clusters whose other nodes have no network."""
+
+
+class SharedSettings(Section):
+    """All but the sections that scenarios and studies register."""
+
+    scale: str
+    """The overlay from `scales/` that shrinks the protocol, or `paper` for none."""
+    takes: Maybe[str] = None
+    """How long the scale takes as it stands, in words. The workflow says so as it starts."""
+    version: Maybe[Count] = None
+    """The version of a scale that is a fixed protocol. Reports give it, and say what was changed."""
+    methods: AtLeastOne[Name]
+    """The methods that are compared."""
+    baselines: Several[Name]
+    """Methods that run too whenever one of your own is listed."""
+    scenarios: Scenarios
+    """How policies are learnt: `offline_bc`, `online_rl` or `online_ppo`."""
+    seeds: AtLeastOne[Seed]
+    """The seeds of fine-tuning."""
+    games: Games
+    limits: ByName[Limit] = {}  # noqa: RUF012
+    """By scenario or variant, a part of the study to run instead of all of it."""
+    ablations: Several[Name]
+    """The variants that are run."""
+    variants: Annotated[ByName[Variant], Field(max_length=MOST_VARIANTS)]
+    """Reruns of some methods with other settings, by name."""
+    mode_change: ModeChange
+    emulator: Emulator
+    data: Data
+    datasets: Annotated[ByName[Dataset], BeforeValidator(_dataset_names)] = {}  # noqa: RUF012
+    """[Data of your own](datasets.md), by name."""
+    open_data: OpenData | None = None
+    teacher: Teacher
+    expert: Expert
+    record: Record
+    model: Model
+    augmentation: Augmentation
+    pretrain: Pretrain
+    method_settings: ByName[ByName[Any]]
+    """[Each method's settings](extending.md#a-methods-settings), by name."""
+    play: Play
+    atc_study: AtcSettings
+    report: Report
+    paths: Paths
+    compute: Compute
+    jobs: Jobs
+    cluster: Cluster
+
+
+if TYPE_CHECKING:
+    Settings = SharedSettings
+else:
+    Settings = create_model(
+        "Settings",
+        __base__=SharedSettings,
+        **{name: (scenario.section, Field({}, validate_default=True)) for name, scenario in SCENARIOS.items()},
+        **{name: (section | None, None) for name, section in STUDY_SECTIONS.items()},
+    )

@@ -1,0 +1,1 @@
+"""The hours, memory and disk that jobs take."""

@@ -1,0 +1,118 @@
+"""The bytes and the arithmetic that a job takes, counted from its spec."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.base import Cost, Footprint
+from atari_pb.scenarios.open_data import LogSpec, PlayerSpec, ReplaySpec
+from atari_pb.scenarios.rainbow import AgentSpec
+from atari_pb.specs.jobs import EmulatorSpec, EncoderSpec, RunSpec
+from atari_pb.specs.site import Compute
+from atari_pb.specs.sizes import TRAINED_BYTES, backbone_of, head_parameters
+from atari_pb.study.jobs import Job
+from atari_pb.study.sharing import sharing_groups
+from atari_pb.suites import TASKS, suite_of
+
+SLICE_BYTES = 350
+"""Of a row of a busy game."""
+_PROCESS_BYTES = 5e9  # an allowance for Python, torch, CUDA and the batches that are read ahead
+_PLAYER_STEP, _LOGGED_STEP, _REPLAYED_STEP = 0.9, 1.8, 1.1  # in plain steps, as benchmarks/open_data.py measures them
+
+# The work on one window, in forward passes of the backbone. A pass with gradients is three. Transformers count as
+# they do beside ResNet-50.
+_PASSES: dict[str, Callable[[dict[str, Any]], float]] = {
+    "MAE": lambda options: 3.7,
+    "SiamMAE": lambda options: 7.4,
+    "R3M": lambda options: 5,
+    "SPR": lambda options: 3 + options["steps"],
+    "SPRIDM": lambda options: 3 + 4 * options["steps"],
+    "DT": lambda options: 3.1 * options["steps"],
+    "ResidualATC": lambda options: 4 * options["sequence"],
+    "CPC": lambda options: 3 * (options["warm_up"] + options["gaps"] + 1),
+    "STDIM": lambda options: 4.4,
+    **dict.fromkeys(("BC", "TemporalVAE", "PixelControl"), lambda options: 3),
+    **dict.fromkeys(("CURL", "ATC", "CQLM", "CQLD"), lambda options: 4),
+}
+_USUAL_PASSES = 6  # two stacks with gradients: the inverse models, and the guess for a user's objective
+
+
+def passes_per_window(spec: EncoderSpec) -> float:
+    known = None if spec.code else _PASSES.get(spec.objective.rpartition(":")[2])
+    return known(spec.options) if known else _USUAL_PASSES
+
+
+def rows_of(job: Job, role: str = "slices") -> int:
+    return sum(getattr(parent.spec, "rows", 0) for parent in job.inputs.get(role, ()))
+
+
+def slice_bytes(job: Job) -> float:
+    """Rendered scenes shrink to about a third, and Atari's flat screens much further."""
+    spec = job.trained
+    frame = math.prod(TASKS[spec.emulator.game].observations.frame_shape) if isinstance(spec, RunSpec) else 0
+    return getattr(job.spec, "rows", 0) * (frame / 3 or SLICE_BYTES)
+
+
+def windows_of(job: Job, spec: EncoderSpec) -> float:
+    """How many it trains on. A kept epoch is made by its full run."""
+    if spec.updates:
+        return spec.updates * spec.training.batch_size
+    epochs = min(spec.training.epochs, spec.training.stop_epoch or math.inf)
+    return 0 if "full_run" in job.inputs else rows_of(job) * epochs
+
+
+def footprint(job: Job) -> Footprint:
+    spec = job.trained
+    if isinstance(spec, RunSpec):
+        return SCENARIOS[spec.step].footprint(spec, rows_of(job))
+    if isinstance(spec, AgentSpec):
+        return spec.rainbow.footprint(spec.model, spec.emulator.game, frozen=False)
+    if isinstance(spec, EncoderSpec) and "full_run" not in job.inputs:
+        # As ATC's: a predictor for each game, and as much again for moving averages and the backbone's second name.
+        games = len({parent.path.parent for parent in job.inputs["slices"]})
+        weights = backbone_of(spec.model).parameters + head_parameters(spec.model, spec.model.latent, games)
+        return Footprint(state=round(1.5 * TRAINED_BYTES * weights))
+    return Footprint()
+
+
+def memory_bytes(job: Job, compute: Compute, processes: int = 1) -> float:
+    """On each node. Its processes share the slices, which are mapped and read at random, so all must fit."""
+    held = footprint(job)
+    own = _PROCESS_BYTES + 2 * held.state + min(held.cache, compute.cache_memory_gb * 1e9)  # state is read as a copy
+    return sum(map(slice_bytes, (*job.inputs.get("slices", ()), *job.inputs.get("held_out", ())))) + processes * own
+
+
+def in_atari_steps(cost: Cost, emulator: EmulatorSpec) -> Cost:
+    """Machines are timed on Atari, so another engine's steps count as the Atari steps that take as long."""
+    return replace(cost, env_steps=cost.env_steps * suite_of(emulator.game).step_cost(emulator))
+
+
+def open_data_steps(job: Job) -> float:
+    """The plain steps of the emulator that take one core as long as this job, if it makes open data."""
+    spec = job.spec
+    if isinstance(spec, PlayerSpec):
+        return _PLAYER_STEP * spec.ppo.steps
+    if isinstance(spec, LogSpec):
+        return _LOGGED_STEP * spec.rows
+    return _REPLAYED_STEP * spec.rows if isinstance(spec, ReplaySpec) else 0
+
+
+def training_cost(job: Job) -> Cost | None:
+    """As if it shared no work."""
+    spec = job.trained
+    if isinstance(spec, RunSpec):
+        return in_atari_steps(SCENARIOS[spec.step].cost(spec, rows_of(job)), spec.emulator)
+    if isinstance(spec, AgentSpec):
+        return spec.rainbow.cost(frozen=False)
+    if isinstance(spec, EncoderSpec):
+        windows = windows_of(job, spec)
+        return Cost(windows * passes_per_window(spec), 0, windows / spec.training.batch_size)
+    return None
+
+
+def training_costs(jobs: Iterable[Job]) -> dict[Job, Cost]:
+    """Of those that train. Passes that seeds share count for the first."""
+    costs = {job: cost for job in jobs if (cost := training_cost(job))}
+    return costs | {job: replace(costs[job], forward=0) for group in sharing_groups(costs) for job in group[1:]}

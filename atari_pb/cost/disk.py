@@ -1,0 +1,110 @@
+"""The disk that jobs take: for what they leave, and while they run."""
+
+import heapq
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from atari_pb.catalogue.backbones import BACKBONES
+from atari_pb.config.loading import read_yaml, workflow_here
+from atari_pb.config.settings import Settings
+from atari_pb.cost.counts import footprint, slice_bytes
+from atari_pb.machine import has_apple_gpu, visible_gpus
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.open_data import CHECKPOINTS, PlayerSpec
+from atari_pb.specs.jobs import DownloadSpec, EncoderSpec, RunSpec
+from atari_pb.specs.sizes import WEIGHT_BYTES, backbone_of
+from atari_pb.specs.task import RAM
+from atari_pb.study.jobs import Job
+
+UNPLUGGED_BYTES = 700
+"""Of a row in RL Unplugged's files, at most."""
+_SMALL_FILE_BYTES = 50_000
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.0f} MB"
+
+
+def downloaded_rows(jobs: Sequence[Job]) -> int:
+    """A prefix is fetched once, as far as its longest request."""
+    longest: dict[object, int] = defaultdict(int)
+    for job in jobs:
+        if job.rule == "download" and isinstance(spec := job.spec, DownloadSpec):
+            file = (spec.game, spec.run, spec.checkpoints)
+            longest[file] = max(longest[file], spec.rows)
+    return sum(longest.values())
+
+
+def _output_bytes(job: Job) -> int:
+    if isinstance(run := job.spec, RunSpec):
+        leaves_encoder = SCENARIOS[job.rule].leaves_encoder and run.trains_backbone
+        return _SMALL_FILE_BYTES + leaves_encoder * WEIGHT_BYTES * backbone_of(run.model).parameters
+    spec = job.spec.model_dump()
+    if job.path.suffix == ".slice" or job.rule == "train_agent":
+        return round(slice_bytes(job)) * len(spec.get("log_from", [0])) + footprint(job).policy
+    if isinstance(job.spec, EncoderSpec):
+        return WEIGHT_BYTES * backbone_of(job.spec.model).parameters
+    if isinstance(job.spec, PlayerSpec):  # two layers, at each checkpoint
+        return WEIGHT_BYTES * (CHECKPOINTS + 1) * job.spec.width * (2 * RAM.width + job.spec.width)
+    if job.rule == "initialise":
+        return WEIGHT_BYTES * BACKBONES[spec["backbone"]].parameters
+    return _SMALL_FILE_BYTES
+
+
+class Working(NamedTuple):
+    """What is freed when the jobs finish, at its most."""
+
+    at_once: int
+    state: float
+    spilled: float
+
+    @property
+    def total(self) -> float:
+        return self.state + self.spilled
+
+
+class Disk:
+    def __init__(self, jobs: Sequence[Job], settings: Settings) -> None:
+        self._settings, self._footprints = settings, {job: footprint(job) for job in jobs}
+        self.kept = downloaded_rows(jobs) * UNPLUGGED_BYTES + sum(map(_output_bytes, jobs))
+        policies = (each.policy for job, each in self._footprints.items() if job.rule in SCENARIOS)
+        self.policies = sum(policies) if settings.compute.keep_policies else 0
+
+    def working(self, cluster: bool) -> Working:
+        """Under the SLURM profile, or on this machine.
+
+        The largest jobs run together, as many again are stopped, and one is writing a save beside its last.
+        """
+        jobs, compute = self._settings.jobs, self._settings.compute
+        gpus = visible_gpus() if compute.device in ("auto", "cuda") and not cluster else []
+        if cluster:
+            profile = workflow_here() / "profiles" / "slurm" / "config.yaml"
+            most = read_yaml(profile).get("jobs") if profile.exists() else None
+            at_once = most if isinstance(most, int) else len(self._footprints)
+        else:
+            at_once = len(gpus) * jobs.per_gpu or max(1, (os.cpu_count() or 1) // jobs.threads)
+        on_gpu = compute.device != "cpu" and bool(cluster or gpus or has_apple_gpu())
+        held = 1e9 * (compute.cache_memory_gb + on_gpu * compute.cache_device_gb)
+        states = heapq.nlargest(2 * at_once, (each.state for each in self._footprints.values()))
+        spills = heapq.nlargest(at_once, (max(0, each.cache - held) for each in self._footprints.values()))
+        return Working(at_once, sum(states) + max(states, default=0), sum(spills))
+
+    def lines(self) -> list[str]:
+        policies = f", and {size(self.policies)} for the kept policies" if self.policies else ""
+        lines = [f"Disk: about {size(self.kept)}{policies}."]
+        if any(job.rule == "import_encoder" for job in self._footprints):
+            lines.append(
+                "Until it is imported, an encoder of your own counts here as the study's backbone, and a backbone as "
+                "ResNet-50. `snakemake imports` measures them."
+            )
+        for where, cluster in (("on this machine", False), ("under the SLURM profile", True)):
+            at_once, state, spilled = self.working(cluster)
+            caches = f" and {size(spilled)} of cached features" if spilled else ""
+            lines += (
+                [f"While jobs run {where}, {at_once:,} at a time: up to {size(state)} of resume state{caches}."]
+                if state
+                else []
+            )
+        return lines

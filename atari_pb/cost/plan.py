@@ -1,0 +1,128 @@
+"""What is left to do for some targets: jobs, downloads, disk and hours."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+
+from atari_pb.config.settings import Settings
+from atari_pb.cost.by_method import by_method, flop_by_stage
+from atari_pb.cost.disk import UNPLUGGED_BYTES, Disk, downloaded_rows, size
+from atari_pb.cost.pace import Pace
+from atari_pb.cost.speeds import measured_pace, speeds_path
+from atari_pb.cost.work import Work, counted_work
+from atari_pb.errors import UserError, unknown_name
+from atari_pb.report.reports import Reports
+from atari_pb.study.arm import Run
+from atari_pb.study.jobs import Job, unfinished
+from atari_pb.study.study import BENCHMARK, STUDIES, Study
+
+_ORIGINAL_BYTES = 300
+"""Of a row in the original files, at most."""
+_AGENT_BYTES = 7_000_000
+
+
+def _needs_by_name(study: Study) -> dict[str, list[Job]]:
+    """A figure and a table may share a name."""
+    reports, known = Reports(study), defaultdict[str, list[Job]](list)
+    for part in reports.parts:
+        known[Path(part).name] += reports.needs(part)
+    return known
+
+
+def _wanted(study: Study, targets: Sequence[str]) -> tuple[list[Job], list[Run]]:
+    """The targets' own jobs, and the runs of the studies that they belong to."""
+    known = _needs_by_name(study)
+    known["all"] = known["report"] = [*chain(*known.values())]
+    known |= {"summary": study.everything, "published": [], "encoders": [job for *_, job in study.encoders]}
+    known["slices"] = study.slices_left()
+    if any(Path(target).stem == "probes" for target in targets):
+        known["probes"] = [job for _, job in study.probes]
+    wanted: list[Job] = []
+    runs, others = list(study.runs), [name for name in STUDIES if name != BENCHMARK]
+    for path in map(Path, targets or ["all"]):
+        if named := [name for name in others if path == Path(name) or path.is_relative_to(study.site.results / name)]:
+            other = STUDIES[named[0]](study.settings)
+            wanted += _needs_by_name(other).get(path.stem) or other.everything
+            runs += other.runs
+        elif path in study.jobs:
+            wanted.append(study.jobs[path])
+        elif path.stem in known:
+            wanted += known[path.stem]
+        else:
+            raise unknown_name("target", path.stem, [*known, *others])
+    return wanted, runs
+
+
+def jobs_left(study: Study, targets: Sequence[str]) -> list[Job]:
+    """Targets are Snakemake's, or the bare names of figures and tables."""
+    return unfinished(_wanted(study, targets)[0])
+
+
+def _pace_here(settings: Settings) -> tuple[Pace, list[str]]:
+    """What `doctor --gpu` measured, or else a short measurement and why."""
+    path, ignored = speeds_path(settings), []
+    if path.exists():
+        try:
+            return measured_pace(path, settings), []
+        except UserError as error:
+            ignored = [f"{error} It is ignored; `atari-pb doctor --gpu` writes it afresh."]
+    import torch
+
+    from atari_pb.cost.timing import timed_pace
+
+    torch.set_num_threads(min(settings.jobs.threads, torch.get_num_threads()))
+    return timed_pace(settings.compute, settings.jobs.threads), ignored
+
+
+def _where_hours_go(work: Sequence[Work], pace: Pace, hours: float) -> str:
+    networks, emulator = (sum(map(seconds, work)) / 3600 for seconds in (pace.network_seconds, pace.emulator.seconds))
+    line = (
+        f"Of the hours, {networks:,.2f} go to the networks, {emulator:,.2f} to the emulator on the CPU, and "
+        f"{hours - networks - emulator:,.2f} to starting jobs."
+    )
+    return f"{line} The emulator is the larger part, and no GPU speeds it up." if emulator > networks else line
+
+
+def _arithmetic(work: Mapping[Job, Sequence[Work]]) -> list[str]:
+    flop = flop_by_stage(work)
+    total = sum(flop.values())
+    shares = ", ".join(f"{stage} {each / total:.1%}" for stage, each in flop.items())
+    return [f"Arithmetic: {total / 1e15:,.2f} PFLOP, counted ({shares})."] if flop else []
+
+
+def describe(study: Study, targets: Sequence[str] = (), timing: bool = True, card: Pace | None = None) -> str:
+    """The hours are those on `card`, or else those here."""
+    settings = study.settings
+    wanted, runs = _wanted(study, targets)
+    jobs = unfinished(wanted)
+    by_rule: dict[str, list[Job]] = defaultdict(list)
+    for job in jobs:
+        by_rule[job.rule].append(job)
+    work, hours, footer = counted_work(jobs, study.site), dict[Job, float](), []
+    if timing and jobs:
+        pace, ignored = (card, []) if card else _pace_here(settings)
+        hours = {job: pace.seconds(work[job]) / 3600 for job in jobs}
+        footer = [_where_hours_go([*chain(*work.values())], pace, sum(hours.values())), *ignored, *pace.basis]
+        methods = by_method(hours, runs, "estimated hours" if card else "hours")
+    else:
+        methods = by_method({job: sum(part.flop for part in work[job]) / 1e15 for job in jobs}, runs, "PFLOP")
+    rows, agents = downloaded_rows(jobs), len(by_rule.get("download_agent", ()))
+    fetched = f"at most {size(rows * _ORIGINAL_BYTES)}, or {size(rows * UNPLUGGED_BYTES)} from RL Unplugged"
+    downloads = [f"{rows:,} rows, {fetched}"] if rows else []
+    downloads += [f"DQN checkpoints, at most {size(agents * _AGENT_BYTES)}"] if agents else []
+    return "\n".join(
+        [
+            f"Scale {settings.scale}: what is left to do for {', '.join(targets) or 'all'}, figures and tables aside.",
+            f"{'stage':<16}{'jobs':>8}" + (f"{'hours':>14}" if hours else ""),
+            *(
+                f"{rule:<16}{len(group):>8,}" + (f"{sum(hours[job] for job in group):>14,.2f}" if hours else "")
+                for rule, group in [*sorted(by_rule.items()), ("total", jobs)]
+            ),
+            *(["", *methods, ""] if methods else []),
+            *_arithmetic(work),
+            f"Downloads: {'; '.join(downloads) or 'none'}.",
+            *Disk(jobs, settings).lines(),
+            *footer,
+        ]
+    )

@@ -1,0 +1,76 @@
+"""What jobs have to do, counted from their specs: passes through the backbone, updates and emulator steps."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from atari_pb.cost.counts import in_atari_steps, open_data_steps, training_costs
+from atari_pb.scenarios.base import Cost
+from atari_pb.scenarios.offline_bc import CloningSpec
+from atari_pb.scenarios.ppo import PPOSpec
+from atari_pb.specs.jobs import ReferenceSpec, RunSpec, TeacherSpec
+from atari_pb.specs.site import Site
+from atari_pb.specs.sizes import backbone_of
+from atari_pb.study.jobs import Job
+from atari_pb.study.sharing import sharing_groups, waiting_path
+from atari_pb.suites import TASKS
+
+EPISODE_STEPS = 2000
+UNFROZEN_BC, STORED_BC, PLAY = "offline_bc_unfrozen", "offline_bc_stored", "play"
+
+
+@dataclass(frozen=True)
+class Work:
+    """A part of a job that goes at one pace."""
+
+    kind: str
+    """`pretrain`, a scenario's name, one of the three above, or empty where no backbone runs."""
+    cost: Cost
+    pass_flop: float = 0.0
+    side_by_side: int = 1
+    """How many emulators step together, and so how many cores they can use."""
+    consoles: int = 0
+    """How many emulators are started."""
+
+    @property
+    def flop(self) -> float:
+        """A pass with gradients is three without."""
+        return (self.cost.forward + 3 * self.cost.backward) * self.pass_flop
+
+
+def training_work(spec: RunSpec, cost: Cost) -> Iterator[Work]:
+    work = Work(spec.step, cost, backbone_of(spec.model).flop)
+    if isinstance(spec, PPOSpec):
+        yield replace(work, side_by_side=spec.training.environments)
+    elif isinstance(spec, CloningSpec) and not spec.frozen:
+        yield replace(work, kind=UNFROZEN_BC)
+    elif isinstance(spec, CloningSpec) and spec.training.kept_views:
+        yield replace(work, cost=replace(cost, updates=0))
+        yield Work(STORED_BC, Cost(0, 0, cost.updates))
+    else:
+        yield work
+
+
+def work_of(job: Job, cost: Cost | None) -> Iterator[Work]:
+    spec = job.trained
+    if cost and isinstance(spec, RunSpec):
+        yield from training_work(spec, cost)
+        episodes, length = spec.play.episodes, min(spec.emulator.max_steps, EPISODE_STEPS)
+        played = in_atari_steps(Cost(episodes * length, 0, length, episodes * length), spec.emulator)
+        yield Work(PLAY, played, backbone_of(spec.model).flop, side_by_side=episodes, consoles=episodes)
+    elif cost and cost.updates:
+        yield Work(spec.step, cost, backbone_of(dict(spec)["model"]).flop)
+    elif isinstance(spec, ReferenceSpec):
+        policies = getattr(TASKS[spec.emulator.game].actions, "count", 1) if spec.policy == "held_actions" else 1
+        steps = policies * spec.play.episodes * min(spec.emulator.max_steps, EPISODE_STEPS)
+        yield Work("", Cost(0, 0, 0, steps), consoles=spec.play.episodes)
+    elif isinstance(spec, TeacherSpec):
+        yield Work("", Cost(0, 0, 0, spec.rows), consoles=1)
+    elif steps := open_data_steps(job):
+        yield Work("", Cost(0, 0, 0, steps), consoles=1)
+
+
+def counted_work(jobs: Sequence[Job], site: Site) -> dict[Job, list[Work]]:
+    """Passes that seeds share count once. A run that a companion has already trained has nothing left to do."""
+    trained = {job for group in sharing_groups(jobs) for job in group if waiting_path(site, job.path).exists()}
+    costs = training_costs(job for job in jobs if job not in trained)
+    return {job: list(work_of(job, costs.get(job))) for job in jobs}

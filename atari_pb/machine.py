@@ -1,0 +1,36 @@
+"""What this machine has, found without torch."""
+
+import os
+import platform
+import re
+import resource
+import shutil
+import subprocess
+import sys
+
+
+def visible_gpus() -> list[str]:
+    """NVIDIA GPUs, named as CUDA_VISIBLE_DEVICES takes them."""
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [name.strip() for name in listed.split(",") if name.strip() not in ("", "-1")]
+    if not shutil.which("nvidia-smi"):
+        return []
+    answer = subprocess.run(["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True)
+    return answer.stdout.split() if answer.returncode == 0 else []
+
+
+def driver_cuda() -> str | None:
+    """The newest version of CUDA that NVIDIA's driver can run."""
+    if not shutil.which("nvidia-smi"):
+        return None
+    answer = subprocess.run(["nvidia-smi"], capture_output=True, text=True).stdout
+    return found[1] if (found := re.search(r"CUDA Version\s*:\s*(\d+\.\d+)", answer)) else None
+
+
+def has_apple_gpu() -> bool:
+    return platform.system() == "Darwin" and platform.machine() == "arm64"
+
+
+def peak_memory_bytes() -> int:
+    """The most memory that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -1,0 +1,77 @@
+"""Reading a study's runs into `Results`."""
+
+import math
+from pathlib import PurePath
+
+import pandas as pd
+
+from atari_pb.catalogue.backbones import BACKBONES
+from atari_pb.report.notes import study_note
+from atari_pb.report.results import CELL, Look, Results
+from atari_pb.report.stored import Stored
+from atari_pb.statistics.aggregates import normalise
+from atari_pb.study.arm import Arm, Run
+from atari_pb.study.data_jobs import Task
+from atari_pb.study.study import Study
+
+
+def short_count(count: float) -> str:
+    for size, letter in ((1e6, "M"), (1e3, "k")):
+        if count >= size:
+            return f"{count / size:.3g}{letter}"
+    return f"{count:g}"
+
+
+def _normaliser(study: Study, task: Task, stored: Stored) -> tuple[float, float, str]:
+    normaliser = study.normalisers[task]
+    if normaliser.random is None:
+        return task.spec.random_score, task.spec.reference_score, normaliser.source
+    references = [stored.score(job) for job in normaliser.references]
+    return stored.score(normaliser.random), sum(references) / len(references), normaliser.source
+
+
+def _sizes(arm: Arm, runs: list[Run]) -> dict[str, str]:
+    backbone = arm.settings.model.backbone
+    weights = f", {short_count(BACKBONES[backbone].parameters)} weights" if backbone in BACKBONES else ""
+    sizes = {"model": PurePath(backbone).name + weights}
+    methods = {run.method.name: run.method for run in runs if run.variant == arm.name and run.method.objective}
+    if counts := [arm.pretraining.rows(method) for method in methods.values()]:
+        sizes["size"] = " to ".join(dict.fromkeys(map(short_count, (min(counts), max(counts)))))
+    return sizes
+
+
+def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Results:
+    """`stored` saves reading the files again, where one command collects several times."""
+    stored, tasks = stored or Stored(), dict.fromkeys(run.task for run in runs)
+    normalisers = {(task.distribution, task.game): _normaliser(study, task, stored) for task in tasks}
+    origins = {task: study.data.origin(task) for task in tasks}
+    rows, layouts = list[dict[str, object]](), dict[str, str]()
+    for run, record in zip(runs, stored.runs(runs), strict=True):
+        score = record.score if record else math.nan
+        random, reference, source = normalisers[run.task.distribution, run.task.game]
+        layouts |= record.layouts if record else {}
+        rows.append(
+            dict(zip(CELL, run.cell, strict=True))
+            | {
+                "game": run.task.game,
+                "seed": run.seed,
+                "score": score,
+                "normalized": normalise(score, random, reference),
+                "pretrain_seed": run.pretrain_seed,
+                "episodes": record.episodes if record else None,
+                "cut_off": record.cut_off if record else None,
+                "seen_in_pretraining": run.seen_in_pretraining,
+                "scale": study.settings.scale,
+                "data": origins[run.task],
+                "normalized_by": source,
+                "file": "/".join(run.job.path.parts[len(study.site.results.parts) :]),
+            }
+        )
+    return Results(
+        scores=pd.DataFrame(rows),
+        methods={run.method.name: Look(run.method.label, run.method.data_type) for run in runs},
+        note=study_note(study, list(tasks), layouts, runs),
+        normalisers=normalisers,
+        variants={name: _sizes(arm, runs) for name, arm in study.arms.items()},
+        reps=study.settings.report.bootstrap_reps,
+    )

@@ -1,0 +1,101 @@
+"""Bars of IQMs, with their intervals."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+
+from atari_pb.report.drawing.style import (
+    COLOURS,
+    PAGE_WIDTH,
+    add_note,
+    data_type_patches,
+    legend,
+    panels,
+    short,
+    styled,
+)
+from atari_pb.report.results import Results
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.specs.task import DISTRIBUTIONS
+
+Y_LABEL = "IQM of normalised score"
+
+
+def tint(colour: str, strength: float) -> tuple[float, float, float]:
+    red, green, blue = (1 - strength * (1 - part) for part in to_rgb(colour))
+    return red, green, blue
+
+
+def _mark(axes: Axes, x: float, text: str) -> None:
+    place = axes.get_xaxis_transform()
+    axes.text(x, 0.98, text, transform=place, rotation=90, ha="center", va="top", fontsize=5, color="#333333")
+
+
+def bar(axes: Axes, x: float, row: Any, colour: Any, width: float = 0.8) -> None:
+    """`row` is one of the summary's, or None for what was not run."""
+    if row is None or math.isnan(row.iqm):
+        _mark(axes, x, "no score" if row is None else "missing")
+        return
+    partial = row.missing > 0
+    axes.bar(x, row.iqm, width, color=colour, edgecolor="#333333", linewidth=0.3, hatch="/////" if partial else None)
+    if row.iqm == 0:  # a bar of no height would look like no bar
+        axes.plot([x - width / 2, x + width / 2], [0, 0], color=colour, linewidth=2, solid_capstyle="butt", zorder=3)
+    if partial:
+        _mark(axes, x, f"{row.runs} of {row.runs + row.missing} runs")
+    if not math.isnan(row.iqm_low):
+        axes.plot([x, x], [row.iqm_low, row.iqm_high], color="black", linewidth=0.8, marker="_", markersize=2.5)
+
+
+def finish_axes(axes: Axes, title: str, places: Any, labels: Sequence[str], rotation: float = 90) -> None:
+    axes.set_title(title)
+    axes.axhline(0, color="black", linewidth=0.6)
+    axes.grid(axis="y")
+    align, mode = ("right", "anchor") if 0 < rotation < 90 else ("center", "default")
+    axes.set_xticks(places, [short(label) for label in labels], rotation=rotation, ha=align, rotation_mode=mode)
+    axes.tick_params(axis="x", length=0)
+    axes.set_xlim(min(places) - 0.8, max(places) + 0.8)
+    axes.use_sticky_edges = False
+    axes.margins(y=0.06)
+    if np.ptp(axes.get_ylim()) < 1e-12:  # all bars are 0, and rounding would set the scale
+        axes.set_ylim(-0.05, 0.05)
+
+
+def bar_panels(results: Results, bars: int, labels: Sequence[str]) -> tuple[Figure, list[tuple[Axes, str, str, str]]]:
+    """A panel per scenario and distribution that was run, each with its scenario, distribution and title."""
+    scenarios, distributions = results.present("scenario", SCENARIOS), results.present("distribution", DISTRIBUTIONS)
+    pairs = [(scenario, distribution) for scenario in scenarios for distribution in distributions]
+    rows = len(scenarios) if len(distributions) > 1 else 1
+    columns = len(pairs) // rows
+    width = max(PAGE_WIDTH if columns > 1 else 4.5, columns * (0.45 + 0.118 * bars))
+    figure, grid = panels(rows, columns, 1.6 + 0.055 * max(len(short(label)) for label in labels), width)
+    for axes in grid[:, 0]:
+        axes.set_ylabel(Y_LABEL)
+    filled, shown = {cell[:2] for cell in results.cells()}, []
+    for axes, (scenario, distribution) in zip(grid.flat, pairs, strict=True):
+        if (scenario, distribution) in filled:
+            shown.append((axes, scenario, distribution, f"{SCENARIOS[scenario].label}, {DISTRIBUTIONS[distribution]}"))
+        else:
+            axes.set_axis_off()
+    return figure, shown
+
+
+@styled()
+def by_method(results: Results) -> Figure:
+    """A bar for each method, in a panel for each scenario and distribution."""
+    names = results.method_names()
+    types = [results.methods[name].data_type for name in names]
+    labels = [results.methods[name].label for name in names]
+    places = np.arange(len(names)) + 0.4 * np.cumsum([0, *(a != b for a, b in pairwise(types))])
+    figure, grid = bar_panels(results, len(names) + 1, labels)
+    for axes, scenario, distribution, title in grid:
+        for place, name, data_type in zip(places, names, types, strict=True):
+            bar(axes, place, results.by_cell.get((scenario, distribution, "main", name)), COLOURS[data_type])
+        finish_axes(axes, title, places, labels)
+    legend(figure, data_type_patches(types))
+    return add_note(figure, results.footnote())

@@ -1,0 +1,57 @@
+"""Learning curves game by game, with intervals over seeds."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter
+
+from atari_pb.report.drawing.lines import sampled_curves
+from atari_pb.report.drawing.style import COLOURS, PAGE_WIDTH, add_note, legend, panels, short
+from atari_pb.statistics.intervals import FEWEST_SEEDS, mean_interval
+
+_PALETTE = (
+    "#000000",
+    *(COLOURS[name] for name in ("demonstration", "image", "video", "trajectory", "other")),
+    "#56B4E9",
+)
+
+
+def game_curves(
+    curves: Mapping[str, Mapping[str, Sequence[np.ndarray]]], note: str, measure: str = "Training score"
+) -> Figure:
+    """`curves` has, by game and label, each seed's [steps, scores]."""
+    labels = list(dict.fromkeys(label for by_label in curves.values() for label in by_label))
+    looks: dict[str, tuple[str, Any]] = {
+        label: (colour, ("-", "--", ":")[number // len(_PALETTE) % 3])
+        for number, (label, colour) in enumerate(zip(labels, cycle(_PALETTE)))
+    }
+    columns = min(4, len(curves))
+    figure, grid = panels(-(-len(curves) // columns), columns, 1.9, PAGE_WIDTH if columns > 1 else 4.5)
+    for axes in grid.flat[len(curves) :]:
+        axes.set_axis_off()
+    for axes, (game, by_label) in zip(grid.flat, curves.items(), strict=False):
+        for label, seeds in by_label.items():
+            steps, scores = sampled_curves(list(seeds))
+            colour, dashes = looks[label]
+            if len(steps):
+                axes.plot(
+                    steps, scores.mean(1), color=colour, linestyle=dashes, marker=("." if len(steps) == 1 else "")
+                )
+                if len(seeds) >= FEWEST_SEEDS:
+                    axes.fill_between(steps, *mean_interval(scores), color=colour, alpha=0.2, linewidth=0)
+        if not axes.lines:
+            axes.text(0.5, 0.5, "no episode finished", transform=axes.transAxes, ha="center", color="#666666")
+        axes.set(title=game, xlabel="Steps", xlim=(0, None))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.locator_params(nbins=5)
+        axes.grid()
+    for axes in grid[:, 0]:
+        axes.set_ylabel(measure)
+    legend(figure, [Line2D([], [], label=short(label, 40), color=c, linestyle=d) for label, (c, d) in looks.items()])
+    fewest = min(len(seeds) for by_label in curves.values() for seeds in by_label.values())
+    bands = "Bands are 95% bootstrap intervals over runs." if fewest >= FEWEST_SEEDS else "A band needs three seeds."
+    return add_note(figure, f"Lines are means over seeds. {bands} {note}")

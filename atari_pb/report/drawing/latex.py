@@ -1,0 +1,46 @@
+"""Any text, spelt so that pdflatex compiles it with no package."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from itertools import groupby
+
+from pylatexenc.latexencode import get_builtin_uni2latex_dict
+
+_SPECIAL = {
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
+    **{letter: f"\\{letter}" for letter in "&%$#_{}"},
+}  # fmt: skip
+# Half of pylatexenc's spellings need some package. Those of these letters and signs do not.
+_PLAIN = re.compile("[¡-ňŊ-žΑ-ώ–—‘’“”†‡•…‰′⁰-ₜ€™←-↕⇒⇔∂∆∇∈∑−∗√∞∩∪∼≃≈≠≡≤≥≪≫⊕⊗⋅]")  # noqa: RUF001
+_IN_T1 = "«»ÐÞðþĄąĐđĘęĮįŊŋŲų"
+SPELLINGS = (
+    {chr(code): chr(code) for code in range(32, 127)}
+    | _SPECIAL
+    | {
+        chr(code): "{" + (r"\fontencoding{T1}\selectfont" if chr(code) in _IN_T1 else "") + spelling + "}"
+        for code, spelling in get_builtin_uni2latex_dict().items()
+        if _PLAIN.match(chr(code))
+    }
+)
+_OTHER = r"\unicodetext"
+
+
+def latex_escape(text: str) -> str:
+    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    parts = []
+    for known, group in groupby(text, SPELLINGS.__contains__):
+        letters = list(group)
+        if known:
+            parts += [SPELLINGS[letter] for letter in letters]
+        else:
+            codes = " ".join(f"U+{ord(letter):04X}" for letter in letters)
+            parts.append(f"{_OTHER}{{{''.join(filter(str.isprintable, letters))}}}{{[{codes}]}}")
+    return "".join(parts)
+
+
+def definitions(lines: Iterable[str]) -> list[str]:
+    """Text in other scripts is printed by XeLaTeX and LuaLaTeX. pdflatex has no fonts for it, and prints its codes."""
+    used = any(f"{_OTHER}{{" in line for line in lines)
+    return [rf"\providecommand{{{_OTHER}}}[2]{{\ifdefined\Umathchar #1\else #2\fi}}"] if used else []

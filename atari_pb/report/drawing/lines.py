@@ -1,0 +1,72 @@
+"""Lines for each method, and curves on common steps."""
+
+from collections.abc import Callable
+from typing import Any, TypedDict
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from atari_pb.report.drawing.style import COLOURS, legend, panels, short
+from atari_pb.report.results import Results
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.specs.task import DISTRIBUTIONS
+
+_DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (8, 3)))
+Line = Callable[[str, pd.DataFrame], tuple[np.ndarray, np.ndarray]]
+_CURVE_POINTS = 20
+
+
+def sampled_curves(curves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """From each run's [steps, values], common steps and a (steps, runs) array of the values just before each.
+
+    The steps start once every run has a value, so that a line is always over the same runs.
+    """
+    if not all(curve.size for curve in curves):
+        return np.empty(0), np.empty((0, len(curves)))
+    first, last = max(curve[0, 0] for curve in curves), max(curve[0, -1] for curve in curves)
+
+    def recent(steps: np.ndarray, values: np.ndarray, at: float) -> float:
+        start, stop = np.searchsorted(steps, [at - last / _CURVE_POINTS, at], side="right")
+        return float(values[min(start, stop - 1) : stop].mean())
+
+    grid = np.unique(np.linspace(first, last, _CURVE_POINTS))
+    if all(curve.shape[1] <= _CURVE_POINTS and np.array_equal(curve[0], curves[0][0]) for curve in curves):
+        grid = curves[0][0]  # a finer one would draw stairs
+    return grid, np.array([[recent(curve[0], curve[1], at) for curve in curves] for at in grid])
+
+
+class _LineStyle(TypedDict):
+    color: str
+    linestyle: Any
+
+
+def method_lines(results: Results, line: Line, axis_labels: Callable[[str], tuple[str, str]]) -> Figure:
+    """A panel per scenario and distribution, and in each a line per method: its colour and a dash of its own."""
+    names = results.method_names()
+    types = [results.methods[name].data_type for name in names]
+    looks = {
+        name: _LineStyle(color=COLOURS[kind], linestyle=_DASHES[types[:number].count(kind) % len(_DASHES)])
+        for number, (name, kind) in enumerate(zip(names, types, strict=True))
+    }
+    scenarios, distributions = results.present("scenario", SCENARIOS), results.present("distribution", DISTRIBUTIONS)
+    figure, grid = panels(len(scenarios), len(distributions), 1.9)
+    finished = results.scores.dropna(subset="normalized")
+    for row, scenario in zip(grid, scenarios, strict=True):
+        for axes, distribution in zip(row, distributions, strict=True):
+            shown = finished[(finished["scenario"] == scenario) & (finished["distribution"] == distribution)]
+            for name, runs in shown.groupby("method"):
+                x, y = line(scenario, runs)
+                if len(x):
+                    axes.plot(x, y, marker="o" if len(x) == 1 else None, markersize=2.5, **looks[str(name)])
+            if not axes.lines:
+                axes.text(0.5, 0.5, "nothing finished", transform=axes.transAxes, ha="center", color="#666666")
+            axes.set(
+                title=f"{SCENARIOS[scenario].label}, {DISTRIBUTIONS[distribution]}", xlabel=axis_labels(scenario)[0]
+            )
+            axes.locator_params(nbins=5)
+            axes.grid()
+        row[0].set_ylabel(axis_labels(scenario)[1])
+    legend(figure, [Line2D([], [], label=short(results.methods[name].label), **looks[name]) for name in names])
+    return figure

@@ -1,0 +1,65 @@
+"""The ATC studies' maps of spatial attention."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from atari_pb.report.output import ATC, FigureOutput
+from atari_pb.study.atc.comparisons import ONLINE
+from atari_pb.study.jobs import Job, trained_encoder_path
+from atari_pb.study.study import Study
+
+if TYPE_CHECKING:
+    import numpy as np
+    from matplotlib.figure import Figure
+
+    from atari_pb.report.report_data import ReportData
+    from atari_pb.report.results import Look
+
+
+def attention(features: np.ndarray) -> np.ndarray:
+    """The softmax over places of the mean absolute activation, stretched to [0, 1]."""
+    import numpy as np
+
+    strength = np.abs(features).mean(0).astype(float)
+    weights = np.exp(strength - strength.max())
+    return (weights - weights.min()) / np.ptp(weights) if np.ptp(weights) else np.zeros_like(weights)
+
+
+def draw(data: ReportData, scenes: int) -> Figure:
+    from atari_pb.report.drawing.frames import feature_maps, heat_maps
+    from atari_pb.report.drawing.screens import scene
+    from atari_pb.report.results import Look
+
+    study, runs = data.study, list(data.study.shown["attention"].values())
+    layouts = data.stored.layouts(run.encoder for run in runs if run.variant != ONLINE)
+    seen = {
+        game: {
+            game + (f"\nscene {number + 1}" if scenes > 1 else ""): scene(game, study, number)
+            for number in range(scenes)
+        }
+        for game in dict.fromkeys(run.task.game for run in runs)
+    }
+    maps: dict[Look, dict[str, np.ndarray]] = {}
+    for run in runs:
+        online, own = run.variant == ONLINE, seen[run.task.game]
+        path = trained_encoder_path(run.job.path) if online else run.encoder.path
+        features = feature_maps(path, run.method, [stack for stack, _ in own.values()])
+        look = Look(run.method.label, "other" if online else run.method.data_type)
+        maps.setdefault(look, {}).update(zip(own, map(attention, features), strict=True))
+    lead = "Spatial attention of the last feature map: the arms' encoders after PPO, then the frozen ones."
+    screens = {title: screen for own in seen.values() for title, (_, screen) in own.items()}
+    return heat_maps(screens, [*maps.items()], f"{lead} {data.note(layouts)}")
+
+
+def _jobs(study: Study) -> list[Job]:
+    """A frozen encoder's map needs no run."""
+    return [run.job if run.variant == ONLINE else run.encoder for run in study.shown.get("attention", {}).values()]
+
+
+_CAPTION = "Where each encoder's last feature map is strongest."
+OUTPUTS = [
+    FigureOutput("attention", ATC, partial(draw, scenes=scenes), _CAPTION, jobs=_jobs, when=_jobs, study=study)
+    for study, scenes in (("atc", 1), ("atc_first_person", 2))
+]

@@ -1,0 +1,146 @@
+"""What the page leads with: the ranking, which differences are significant, and what to distrust."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from atari_pb.report.drawing.table import Table
+from atari_pb.report.misleading import reasons
+from atari_pb.report.output import MAIN_DISTRIBUTIONS
+from atari_pb.report.results import Results
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.wording import listed, with_and
+
+RANKING_CAPTION = "The interquartile mean (IQM) of normalised scores, with its 95% interval in brackets."
+RULE = "A difference is called significant where the two 95% intervals do not overlap."
+_BASELINE, _MOST_NAMED, _FEW_GAMES = "random", 8, 5
+
+
+def _panels(results: Results) -> dict[tuple[str, str], list[Any]]:
+    """The main study's rows of the summary by scenario and distribution, best first."""
+    panels: dict[tuple[str, str], list[Any]] = {
+        (scenario, distribution): [] for scenario in SCENARIOS for distribution in MAIN_DISTRIBUTIONS
+    }
+    for (scenario, distribution, variant, _), row in results.by_cell.items():
+        if variant == "main" and row.runs != 0 and (scenario, distribution) in panels:
+            panels[scenario, distribution].append(row)
+    return {key: sorted(rows, key=lambda row: -row.iqm) for key, rows in panels.items() if rows}
+
+
+def _rounded(value: float) -> str:
+    return f"{round(value, 2) + 0.0:.2f}".replace("-", "\N{MINUS SIGN}")
+
+
+def _cell(row: Any) -> str:
+    interval = "" if math.isnan(row.iqm_low) else f" [{_rounded(row.iqm_low)}, {_rounded(row.iqm_high)}]"
+    return _rounded(row.iqm) + interval + (" (partial)" if row.missing > 0 else "")
+
+
+def rankings(results: Results) -> dict[str, Table]:
+    """By scenario's label: a row for each method, in the order of the first distribution."""
+    panels, tables = _panels(results), {}
+    for scenario in dict.fromkeys(scenario for scenario, _ in panels):
+        cells = {
+            DISTRIBUTIONS[distribution]: {row.method: _cell(row) for row in rows}
+            for (other, distribution), rows in panels.items()
+            if other == scenario
+        }
+        methods = dict.fromkeys(name for column in cells.values() for name in column)
+        rows = [[results.methods[name].label, *(column.get(name) for column in cells.values())] for name in methods]
+        tables[SCENARIOS[scenario].label] = Table(["Method", *cells], rows, "")
+    return tables
+
+
+def ranking(results: Results) -> Table:
+    """All scenarios in one table, for a paper."""
+    tables = rankings(results)
+    columns = list(dict.fromkeys(column for table in tables.values() for column in table.columns))
+    rows = [
+        [scenario if not number else None, *map(dict(zip(table.columns, row, strict=True)).get, columns)]
+        for scenario, table in tables.items()
+        for number, row in enumerate(table.rows)
+    ]
+    return Table(["Scenario", *columns], rows, results.footnote())
+
+
+def ranking_text(results: Results) -> str:
+    """For a terminal."""
+    lines = []
+    for scenario, table in rankings(results).items():
+        rows = [[scenario, *table.columns[1:]], *([str(cell or "") for cell in row] for row in table.rows)]
+        widths = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)]
+        lines += [*("".join(map(str.ljust, row, widths)).rstrip() for row in rows), ""]
+    return "\n".join([*lines, RANKING_CAPTION]).replace("\N{MINUS SIGN}", "-")
+
+
+def _named(results: Results, rows: Sequence[Any]) -> str:
+    if len(rows) > _MOST_NAMED:
+        return f"{len(rows)} methods"
+    return with_and(results.methods[row.method].label for row in rows)
+
+
+def _verdict(results: Results, rows: Sequence[Any]) -> str:
+    best, *others = rows
+    label = results.methods[best.method].label
+    if not others:
+        return f"{label} is the only method, at {_rounded(best.iqm)}."
+    tied = [row for row in rows if math.isclose(row.iqm, best.iqm)]
+    lead = f"{_named(results, tied)} {'tie for the lead' if tied[1:] else 'leads'}, at {_rounded(best.iqm)}."
+    if any(math.isnan(row.iqm_low) for row in rows):
+        return f"{lead} Without intervals for every method, no difference can be called significant."
+    close = [row for row in others if row.iqm_high >= best.iqm_low]
+    parts = [lead]
+    if not close:
+        parts.append("It is significantly above every other method.")
+    elif len(close) == len(others):
+        parts.append(f"{label} is not significantly above any other method.")
+    elif 2 * len(close) > len(others):
+        beaten = [row for row in others if row.iqm_high < best.iqm_low]
+        parts.append(f"{label} is significantly above {_named(results, beaten)}, and no other.")
+    else:
+        parts.append(f"{label} is significantly above the others but for {_named(results, close)}.")
+    if untrained := next((row for row in rows if row.method == _BASELINE), None):
+        above = [row for row in rows if row.iqm_low > untrained.iqm_high]
+        below = [row for row in rows if row.iqm_high < untrained.iqm_low]
+        parts.append(f"Significantly above the untrained encoder: {_named(results, above) if above else 'none'}.")
+        parts += [f"Significantly below it: {_named(results, below)}."] if below else []
+    return " ".join(parts)
+
+
+def verdicts(results: Results) -> dict[str, dict[str, str]]:
+    """By scenario's and distribution's label."""
+    found: dict[str, dict[str, str]] = {}
+    for (scenario, distribution), rows in _panels(results).items():
+        found.setdefault(SCENARIOS[scenario].label, {})[DISTRIBUTIONS[distribution]] = _verdict(results, rows)
+    return found
+
+
+def doubts(results: Results, held: dict[tuple[str, str], float]) -> Iterator[str]:
+    """`held` has the best score of a held action, by distribution and game."""
+    scores = results.scores[results.scores["variant"] == "main"].dropna(subset="normalized")
+    if scores.empty:
+        return
+    if any(not math.isnan(row.iqm_low) for rows in _panels(results).values() for row in rows):
+        if scores["pretrain_seed"].nunique() == 1:
+            yield "Each method has one encoder, so the intervals leave out the luck of pre-training."
+        if (seeds := scores["seed"].nunique()) < 10:
+            yield f"With {seeds} seeds, bootstrap intervals tend to be too narrow, so a narrow lead is weak evidence."
+    counts = scores[scores["distribution"].isin(MAIN_DISTRIBUTIONS)].groupby("distribution", sort=False)["game"]
+    if few := [f"{DISTRIBUTIONS[str(name)]} has {n}" for name, n in counts.nunique().items() if n < _FEW_GAMES]:
+        yield f"Other games may rank the methods differently, and there are few here: {', '.join(few)}."
+    misleading = (
+        game if distribution in MAIN_DISTRIBUTIONS else f"{game}'s changed mode"
+        for (distribution, game), each in results.normalisers.items()
+        if reasons(game, *each, held.get((distribution, game), math.nan))
+    )
+    if games := list(dict.fromkeys(misleading)):
+        yield f"Normalised scores mislead in {listed(games, _MOST_NAMED)}. tables/normalisers.csv says why."
+    by_game = scores.groupby("game", sort=False)
+    totals = by_game[["cut_off", "episodes"]].sum()
+    if games := list(totals.index[2 * totals["cut_off"] > totals["episodes"]]):
+        where = listed(games, _MOST_NAMED)
+        yield f"Most episodes met the step limit in {where}, so those scores are of a part of the game."
+    best = scores.groupby(["scenario", "game", "method"], sort=False)["normalized"].mean().groupby(level=[0, 1]).max()
+    for scenario, unlearnt in best[best < 0.1].reset_index().groupby("scenario")["game"]:
+        yield f"In {SCENARIOS[str(scenario)].label}, no method reaches 0.1 in {listed(list(unlearnt), _MOST_NAMED)}."

@@ -1,0 +1,99 @@
+"""What a figure or a table declares: its name, its caption, the runs that it needs, and the function that draws it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.study.arm import Cell, Run
+from atari_pb.study.jobs import Job
+from atari_pb.study.study import BENCHMARK, Study
+from atari_pb.suites.atari.games import GAMES
+
+MAIN, BESIDE, ABLATIONS, SEEN, BEYOND, BY_GAME, SETTINGS, ATC = SECTIONS = (
+    "Main results", "Beside the paper", "Ablations", "What encoders see", "Beyond the IQM", "Scores by game",
+    "Data and settings", "ATC study",
+)  # fmt: skip
+MAIN_DISTRIBUTIONS = tuple(name for name in DISTRIBUTIONS if name != "mode_change")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some cells of the study. None means any."""
+
+    scenarios: tuple[str, ...] | None = None
+    distributions: tuple[str, ...] | None = MAIN_DISTRIBUTIONS
+    variants: tuple[str, ...] | None = ("main",)
+    methods: tuple[str, ...] | None = None
+
+    def of(self, cells: Iterable[Cell]) -> list[Cell]:
+        """Where variants are compared with the main study, only what they ran too is taken from it."""
+        wanted = (self.scenarios, self.distributions, self.variants, self.methods)
+        chosen = [
+            cell
+            for cell in cells
+            if all(names is None or name in names for name, names in zip(cell, wanted, strict=True))
+        ]
+        if self.variants is None or self.variants == ("main",):
+            return chosen
+        varied = {(scenario, method) for scenario, _, variant, method in chosen if variant != "main"}
+        return [cell for cell in chosen if (cell[0], cell[3]) in varied]
+
+    def runs_in(self, study: Study) -> list[Run]:
+        return [run for cell in self.of(study.by_cell) for run in study.by_cell[cell]]
+
+
+EVERYTHING = Selection(distributions=None, variants=None)
+
+
+def on_atari(study: Study) -> bool:
+    return all(task.game in GAMES for task in study.tasks)
+
+
+@dataclass(frozen=True)
+class Output:
+    """A figure or a table. A study leaves it out where it has none of its `runs`, or where `when` says no."""
+
+    folder: ClassVar[str]
+    name: str
+    section: str | None
+    """Its heading on the page. With None it is made only on request."""
+    draw: Callable[[Any], Any]
+    """From the `Results` of `runs` to a Matplotlib figure, or to a `Table`."""
+    caption: str
+    runs: Selection | None = None
+    _: KW_ONLY
+    jobs: Callable[[Study], Iterable[Job]] = lambda study: ()
+    """What it needs besides its runs and their normalisers."""
+    when: Callable[[Study], object] = lambda study: True
+    reads_files: bool = False
+    """Whether `draw` takes `ReportData` in place of `Results`, as it always does where there are no `runs`."""
+    reads_costs: bool = False
+    published: bool = False
+    """Whether it is also drawn from the paper's printed numbers."""
+    study: str = BENCHMARK
+
+    @property
+    def part(self) -> str:
+        return f"{self.folder}/{self.name}"
+
+
+class FigureOutput(Output):
+    folder = "figures"
+
+
+class TableOutput(Output):
+    folder = "tables"
+
+
+# The parts of a report are its figures and tables, and these two.
+SCORES, PAGE = "tables/scores", "report"
+RANKING = "logs/ranking.txt"
+"""The jobs of the scores and of the page leave it, for the workflow to end with."""
+
+
+def files_of(part: str) -> list[str]:
+    """A part's files, under the report's folder."""
+    suffixes = ("pdf", "png") if part.startswith(FigureOutput.folder) else ("csv", "tex")
+    special = {SCORES: ["tables/scores.csv", "tables/summary.csv", "tables/summary.tex"], PAGE: ["report.html"]}
+    return special.get(part, [f"{part}.{suffix}" for suffix in suffixes])

@@ -1,0 +1,118 @@
+"""`report.html`: one page with everything in it, which needs no other file."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from atari_pb.config.loading import shipped_workflow
+from atari_pb.files import package_versions, write_text
+from atari_pb.report.drawing.screens import clip
+from atari_pb.report.drawing.table import Table, readable
+from atari_pb.report.findings import RANKING_CAPTION, RULE, doubts, rankings, verdicts
+from atari_pb.report.misleading import reasons
+from atari_pb.report.notes import pretrained_on
+from atari_pb.report.output import BESIDE, MAIN, SECTIONS, FigureOutput, Output
+from atari_pb.report.report_data import ReportData
+from atari_pb.report.results import Results
+from atari_pb.report.stored import Stored
+from atari_pb.study.study import Study
+
+
+@dataclass
+class _Picture:
+    caption: str
+    content: bytes
+    kind: str = "png"
+
+
+@dataclass
+class _Listing(Table):
+    caption: str
+
+
+def _listing(caption: str, table: Table) -> _Listing:
+    """Without the columns that are empty."""
+    shown = [n for n in range(len(table.columns)) if not table.rows or any(readable(row[n]) for row in table.rows)]
+    rows = [[row[n] for n in shown] for row in table.rows]
+    return _Listing([table.columns[n] for n in shown], rows, " ".join(table.note.split()), caption)
+
+
+def _facts(study: Study, results: Results) -> dict[str, str]:
+    settings = study.settings
+    pretrained = (
+        ", ".join(each.games) + (f" ({each.dataset})" if each.dataset else "") for each in pretrained_on(study)
+    )
+    return {
+        "Methods": ", ".join(results.methods[name].label for name in results.method_names()),
+        "Pre-trained on": "; ".join(dict.fromkeys(pretrained)) or "nothing",
+        "Fine-tuned on": ", ".join(task.name for task in study.scored_tasks),
+        "Runs": f"{len(study.runs):,}: scenarios {', '.join(settings.scenarios)}; seeds {list(settings.seeds)}; "
+        f"{settings.play.episodes} episodes each, of at most {settings.emulator.max_steps:,} steps",
+        "Software": ", ".join(f"{name} {version}" for name, version in package_versions().items()),
+    }
+
+
+def _caveats(study: Study, results: Results) -> list[str]:
+    caveats = []
+    if missing := int(results.scores["normalized"].isna().sum()):
+        caveats.append(f"This report is partial: {missing:,} of {len(study.runs):,} runs have no score yet.")
+    if (scale := study.settings.scale) in ("test", "demo"):
+        caveats.append(f"The {scale} scale shows that the pipeline works. Its rankings are no evidence.")
+    return caveats
+
+
+def _best_agent(study: Study, results: Results) -> list[_Picture]:
+    scores = results.scores.dropna(subset="normalized")
+    if scores.empty:
+        return []
+    games = zip(scores["distribution"], scores["game"], strict=True)
+    sound = [not reasons(game, *results.normalisers[distribution, game]) for distribution, game in games]
+    best = scores.assign(sound=sound).sort_values(["sound", "normalized"], ascending=False, kind="stable").index[0]
+    run, score = study.runs[best], scores["normalized"][best]
+    named = f"{run.method.label}, {run.scenario}, {run.task.game}"
+    caption = f"One of the best runs (normalised score {score:.2f}), in its first episode: {named}."
+    return [_Picture(caption, clip(run, study), "gif")]
+
+
+def write_page(
+    study: Study,
+    results: Results,
+    folder: Path,
+    outputs: Sequence[Output],
+    tables: Mapping[str, Table],
+    warnings: Sequence[str],
+    stored: Stored,
+) -> None:
+    """`results` are of all the study's runs. The figures among `outputs` lie in `folder`."""
+    sections: dict[str | None, list[_Picture | _Listing]] = {heading: [] for heading in SECTIONS}
+    if (published := folder / "published" / "figures" / "fig4.png").exists():
+        sections[BESIDE].append(_Picture("The paper's Figure 4, from its printed numbers.", published.read_bytes()))
+    for figure in (output for output in outputs if isinstance(output, FigureOutput)):
+        picture = _Picture(figure.caption, (folder / f"{figure.part}.png").read_bytes())
+        sections.setdefault(figure.section, []).append(picture)
+    summary = Table(list(results.summary.columns), list(map(list, results.summary.itertuples(index=False))), "")
+    sections[MAIN].append(_listing("Aggregates of every method.", summary))
+    for table in (output for output in outputs if output.part in tables):
+        sections.setdefault(table.section, []).append(_listing(table.caption, tables[table.part]))
+    sections[MAIN] += _best_agent(study, results)
+
+    jinja = Environment(
+        loader=PackageLoader("atari_pb", "report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    jinja.filters |= {"readable": readable, "base64": lambda content: base64.b64encode(content).decode()}
+    page = jinja.get_template("page.html.jinja").render(
+        title=f"Atari-PB at {study.settings.scale} scale",
+        warnings=[*_caveats(study, results), *warnings],
+        rankings=rankings(results),
+        verdicts=verdicts(results),
+        explanation=f"{RANKING_CAPTION} {RULE}",
+        doubts=list(doubts(results, ReportData(study, stored=stored).held_scores())),
+        citations=(shipped_workflow() / "citations.bib").read_text(),
+        note=results.note,
+        facts=_facts(study, results),
+        sections={heading: items for heading, items in sections.items() if items},
+    )
+    write_text(folder / "report.html", page + "\n")

@@ -1,0 +1,148 @@
+"""Scores in the one form that every figure and table is drawn from."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from atari_pb.catalogue.methods import DATA_TYPES
+from atari_pb.report.output import Selection
+from atari_pb.statistics.aggregates import aggregates
+from atari_pb.statistics.intervals import FEWEST_SEEDS, stratified_intervals
+from atari_pb.study.arm import Cell
+
+CELL = ["scenario", "distribution", "variant", "method"]
+SCORE_COLUMNS = [*CELL, "game", "seed", "score", "normalized", "pretrain_seed"]
+SUMMARY_COLUMNS = [
+    *CELL, "iqm", "iqm_low", "iqm_high", "optimality_gap", "optimality_gap_low", "optimality_gap_high",
+    "games", "runs", "missing",
+]  # fmt: skip
+_CELLS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Look:
+    label: str
+    data_type: str
+
+
+@dataclass
+class Results:
+    scores: pd.DataFrame
+    """One row per run, with SCORE_COLUMNS. A run that is not finished has NaN."""
+    methods: dict[str, Look]
+    note: str
+    """The scale, the data and the departures, which every figure and table repeats."""
+    normalisers: dict[tuple[str, str], tuple[float, float, str]] = field(default_factory=dict)
+    """By distribution and game: the random score, the reference score and whose they are."""
+    variants: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By variant: its true `size` of data and of `model`, as text."""
+    reps: int = 0
+    printed: pd.DataFrame | None = None
+    """The paper's own aggregates, which are shown in place of recomputed ones."""
+    point_estimates: Callable[[np.ndarray], np.ndarray] = aggregates
+
+    def cells(self) -> list[Cell]:
+        table = self.scores if self.printed is None else self.printed
+        return list(dict.fromkeys(map(tuple, table[CELL].to_numpy().tolist())))
+
+    def select(self, selection: Selection) -> "Results":
+        cells = selection.of(self.cells())
+
+        def rows(table: pd.DataFrame) -> pd.DataFrame:
+            return table[pd.MultiIndex.from_frame(table[CELL]).isin(cells)]
+
+        return replace(self, scores=rows(self.scores), printed=None if self.printed is None else rows(self.printed))
+
+    def on_games(self, games: Any) -> "Results":
+        """Aggregates over these games alone, which the paper does not print."""
+        return replace(self, scores=self.scores[self.scores["game"].isin(list(games))], printed=None)
+
+    def method_names(self) -> list[str]:
+        """Those with scores, grouped by data type."""
+        present = {cell[3] for cell in self.cells()}
+        names = [name for name in self.methods if name in present]
+        return sorted(names, key=lambda name: list(DATA_TYPES).index(self.methods[name].data_type))
+
+    def present(self, column: str, order: Any) -> list[str]:
+        found = {cell[CELL.index(column)] for cell in self.cells()}
+        return [name for name in order if name in found]
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        if self.printed is not None:
+            return self.printed.reindex(columns=SUMMARY_COLUMNS)
+        numbers = self.scores.groupby(CELL, sort=False).ngroup().to_numpy()
+        cells = self.scores[CELL].drop_duplicates().to_numpy().tolist()
+        rows = _summaries(self.scores, numbers, self.reps, self.point_estimates)
+        rows = [[*cell, *row] for cell, row in zip(cells, rows, strict=True)]
+        return pd.DataFrame(rows, columns=SUMMARY_COLUMNS)
+
+    @cached_property
+    def by_cell(self) -> dict[Cell, Any]:
+        """The summary's rows."""
+        return {tuple(row[:4]): row for row in self.summary.itertuples(index=False)}
+
+    def footnote(self, intervals: bool = True) -> str:
+        """The note, with which variance the intervals cover and whether any run is missing."""
+        summary, parts = self.summary if intervals else replace(self, reps=0).summary, [self.note]
+        encoders = self.scores["pretrain_seed"].nunique()
+        if summary["iqm_low"].notna().any():
+            covered = (
+                f"{encoders} pre-training seeds, resampled first, and the fine-tuning seeds"
+                if encoders > 1
+                else "fine-tuning seeds only, not pre-training"
+            )
+            parts.append(f"95% stratified-bootstrap intervals cover {covered}.")
+        elif self.reps and intervals:
+            alike = " in each game, and the same runs of every encoder" if encoders > 1 else ""
+            parts.append(f"No intervals: they need three finished seeds{alike}.")
+        if missing := int(summary["missing"].sum()):
+            parts.append(
+                f"PARTIAL: {missing:,} of {len(self.scores):,} runs are missing; what they belong to is marked."
+            )
+        return " ".join(parts)
+
+
+def _summaries(
+    runs: pd.DataFrame, cells: np.ndarray, reps: int, estimates: Callable[[np.ndarray], np.ndarray]
+) -> list[list[float]]:
+    """Each cell's columns from `iqm` on. `cells` numbers each run's cell from 0.
+
+    Where runs are missing, a cell is aggregated over the others and has no interval.
+    """
+    if runs.empty:
+        return []
+    encoders, games, seeds = (
+        pd.factorize(runs[column], sort=True, use_na_sentinel=False)[0] for column in ("pretrain_seed", "game", "seed")
+    )
+    normalised, order = runs["normalized"].to_numpy(float), np.lexsort((seeds, games, encoders, cells))
+    rows, alike = [], defaultdict(list)
+    for places in np.split(order, np.bincount(cells).cumsum()[:-1]):
+        scores = normalised[places]
+        finished = scores[~np.isnan(scores)]
+        iqm, gap = estimates(finished) if len(finished) else (math.nan, math.nan)
+        missing, played = len(scores) - len(finished), len(np.unique(games[places]))
+        rows.append([iqm, math.nan, math.nan, gap, math.nan, math.nan, played, len(finished), missing])
+        if reps and not missing and (strata := _strata(encoders[places], games[places])):
+            alike[strata].append((rows[-1], scores))
+    for strata, members in alike.items():
+        for first in range(0, len(members), _CELLS_AT_ONCE):
+            some_rows, some_scores = zip(*members[first : first + _CELLS_AT_ONCE], strict=True)
+            for row, bounds in zip(some_rows, stratified_intervals(np.stack(some_scores), *strata, reps), strict=True):
+                row[1:3], row[4:6] = bounds.T
+    return rows
+
+
+def _strata(encoders: np.ndarray, games: np.ndarray) -> tuple[int, tuple[int, ...]] | None:
+    """How many encoders a cell's ordered runs have, and each game's seeds, if those allow an interval."""
+    sizes = np.unique_counts(encoders).counts
+    if np.ptp(sizes) or np.ptp(games.reshape(len(sizes), -1), axis=0).any():
+        return None
+    seeds = np.unique_counts(games[: sizes[0]]).counts
+    return (len(sizes), tuple(seeds.tolist())) if max(len(sizes), seeds.min()) >= FEWEST_SEEDS else None

@@ -1,0 +1,46 @@
+"""The time that the jobs took."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel, ValidationError
+
+from atari_pb.config.active_settings import damaged
+from atari_pb.report.drawing.table import Table
+from atari_pb.report.output import EVERYTHING, SETTINGS, TableOutput
+from atari_pb.study.jobs import TRAINING_RULES, Job
+
+if TYPE_CHECKING:
+    from atari_pb.report.report_data import ReportData
+
+
+class _Attempt(BaseModel):
+    seconds: float
+    device: str
+
+
+def draw(data: ReportData) -> Table:
+    """Every attempt that ended by itself or by SIGTERM is counted, once per process."""
+    counts: dict[tuple[str, str], set[Job]] = defaultdict(set)
+    seconds: dict[tuple[str, str], float] = defaultdict(float)
+    for job, record in data.study.costs.items():
+        try:
+            attempts = [_Attempt.model_validate_json(line) for line in record.read_bytes().splitlines()]
+        except FileNotFoundError:
+            attempts = []
+        except (OSError, ValidationError):
+            data.warnings.append(f"{damaged(record, 'its time is not counted')} It can be deleted.")
+            attempts = []
+        for attempt in attempts:
+            counts[job.rule, attempt.device].add(job)
+            seconds[job.rule, attempt.device] += attempt.seconds
+        if not attempts and job.rule in TRAINING_RULES:
+            counts[job.rule, "no record here"].add(job)
+    rows = [[*key, len(counts[key]), seconds[key] / 3600 if key in seconds else None] for key in sorted(counts)]
+    return Table(["Stage", "Device", "Jobs", "Hours"], rows, " ".join([*data.warnings, data.note()]))
+
+
+_CAPTION = "Time spent, by stage and device."
+OUTPUTS = [TableOutput("compute", SETTINGS, draw, _CAPTION, EVERYTHING, reads_files=True, reads_costs=True)]

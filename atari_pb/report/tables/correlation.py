@@ -1,0 +1,62 @@
+"""The paper's observation O4: methods that adapt well offline also do online."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from atari_pb.catalogue.methods import PAPER_SCENARIOS
+from atari_pb.report.drawing.table import Table
+from atari_pb.report.output import MAIN, Selection, TableOutput, on_atari
+from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.study.study import Study
+
+if TYPE_CHECKING:
+    from atari_pb.report.results import Results
+
+_PAPERS_CORRELATIONS = {"id": 0.85, "near_ood": 0.61, "far_ood": 0.63}
+
+
+def scenario_correlations(results: Results) -> dict[str, tuple[int, float, float, float]]:
+    """By distribution: how many methods have both IQMs whole, and Pearson's r between them with its interval."""
+    import numpy as np
+
+    from atari_pb.statistics.correlation import pearson
+
+    found = {}
+    for distribution in results.present("distribution", _PAPERS_CORRELATIONS):
+        cells = [
+            [results.by_cell.get((scenario, distribution, "main", name)) for scenario in PAPER_SCENARIOS]
+            for name in results.method_names()
+        ]
+        pairs = [[row.iqm for row in pair] for pair in cells if all(row and not row.missing > 0 for row in pair)]  # type: ignore[union-attr]
+        found[distribution] = (len(pairs), *pearson(*np.array(pairs).reshape(-1, 2).T))
+    return found
+
+
+def draw(results: Results) -> Table:
+    from atari_pb.statistics.intervals import FEWEST_SEEDS
+
+    seeds = max(results.scores[column].nunique() for column in ("seed", "pretrain_seed"))
+    rows = [
+        [
+            DISTRIBUTIONS[name],
+            count,
+            r,
+            *(bounds if seeds >= FEWEST_SEEDS else (None, None)),
+            _PAPERS_CORRELATIONS[name],
+        ]
+        for name, (count, r, *bounds) in scenario_correlations(replace(results, reps=0)).items()
+    ]
+    columns = ["Distribution", "Methods", "Pearson r", "95% low", "95% high", "The paper's r"]
+    return Table(columns, rows, results.footnote(intervals=False))
+
+
+def _has_both(study: Study) -> bool:
+    return on_atari(study) and {*PAPER_SCENARIOS} <= {*study.settings.scenarios}
+
+
+_CAPTION = "Correlation between the methods' IQMs in offline BC and in online RL (observation O4)."
+OUTPUTS = [
+    TableOutput("correlation", MAIN, draw, _CAPTION, Selection(tuple(PAPER_SCENARIOS)), when=_has_both, published=True)
+]

@@ -1,0 +1,66 @@
+"""Each encoder's held-out loss and effective rank."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from atari_pb.files import Header
+from atari_pb.report.drawing.table import Table
+from atari_pb.report.output import SEEN, TableOutput
+from atari_pb.study.data_jobs import Task
+from atari_pb.study.jobs import Job
+from atari_pb.study.study import Study
+
+if TYPE_CHECKING:
+    from atari_pb.report.report_data import ReportData
+
+_OTHER_DATA, _UNRECORDED = "measured on other held-out data", "held-out data unrecorded"
+_REMEDIES = {
+    _OTHER_DATA: "Where the held-out data has changed since pre-training, the loss and the rank are left empty. To get "
+    "them, put pretrain.held_out back, or delete that encoder's file so that it is trained again.",
+    _UNRECORDED: "An older release did not record the held-out data, which may not be today's pretrain.held_out.",
+}
+
+
+def _held_out_remark(job: Job, header: Header) -> str:
+    """An encoder's name leaves the held-out data out, as its weights do not depend on that."""
+    if "held_out" not in header:
+        return _UNRECORDED
+    same = [piece["name"] for piece in header["held_out"]] == [piece.name for piece in job.inputs["held_out"]]
+    return "" if same else _OTHER_DATA
+
+
+def draw(data: ReportData) -> Table:
+    rows, remedies = [], {}
+    for variant, method, seed, job in data.study.encoders:
+        if job.rule != "pretrain":
+            continue
+        header = data.stored.encoder(job)
+        last, remark = (header["history"][-1], _held_out_remark(job, header)) if header else ({}, "missing")
+        measured = [None if remark == _OTHER_DATA else last.get(key) for key in ("held_out_loss", "effective_rank")]
+        warning = "; ".join(filter(None, ["collapsed" if last.get("collapsed") else "", remark]))
+        learnt = data.study.arms[variant].pretraining
+        origins = dict.fromkeys(
+            data.study.data.origin(Task(game), learnt.dataset(method)) for game in learnt.games_of(method)
+        )
+        trained_on = [", ".join(origins), learnt.rows(method)]
+        rows.append([variant, method.name, seed, job.name, *trained_on, last.get("step"), *measured, warning])
+        remedies[remark] = _REMEDIES.get(remark, "")
+    columns = [
+        "Variant",
+        "Method",
+        "Seed",
+        "Encoder",
+        "Data",
+        "Rows",
+        "Steps",
+        "Held-out loss",
+        "Effective rank",
+        "Warning",
+    ]
+    note = data.note(data.stored.layouts(data.study.pretrained()))
+    return Table(columns, rows, " ".join([*remedies.values(), note]))
+
+
+_CAPTION = "Each encoder at the end of pre-training."
+OUTPUTS = [TableOutput("pretraining", SEEN, draw, _CAPTION, jobs=Study.pretrained, when=Study.pretrained)]

@@ -1,0 +1,26 @@
+"""Linear probes, which the target `probes` asks for."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from atari_pb.report.drawing.table import Table
+from atari_pb.report.output import TableOutput
+
+if TYPE_CHECKING:
+    from atari_pb.report.report_data import ReportData
+
+
+def draw(data: ReportData) -> Table:
+    keys = ("action_accuracy", "action_trivial", "reward_auc", "reward_trivial", "effective_rank")
+    rows = [
+        [method.name, game, *(metrics[key] for key in keys)]
+        for method, job in data.study.probes
+        for game, metrics in data.stored.probe(job)["games"].items()
+    ]
+    columns = ["Method", "Game", "Action accuracy", "Commonest action", "Reward AUC", "Trivial AUC", "Effective rank"]
+    return Table(columns, sorted(rows, key=lambda row: row[1]), data.note())
+
+
+_CAPTION = "Held-out linear probes on each frozen encoder."
+OUTPUTS = [TableOutput("probes", None, draw, _CAPTION, jobs=lambda study: [job for _, job in study.probes])]

@@ -1,0 +1,45 @@
+"""The settings: all of them, and those that are not the paper's."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from atari_pb.config.departures import departures as find_departures
+from atari_pb.config.departures import protocol_of
+from atari_pb.report.drawing.table import Table
+from atari_pb.report.output import SETTINGS, TableOutput
+from atari_pb.study.study import STUDIES
+
+if TYPE_CHECKING:
+    from atari_pb.report.report_data import ReportData
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_text, value)) + "]"
+    if isinstance(value, float) and float(f"{value:g}") == value:
+        return f"{value:g}"
+    return "none" if value is None else str(value)
+
+
+def hyperparameters(data: ReportData) -> Table:
+    rows = [
+        [key.removeprefix("method_settings."), _text(value)] for key, value in protocol_of(data.study.settings).items()
+    ]
+    return Table(["Setting", "Value"], rows, data.note())
+
+
+def departures(data: ReportData) -> Table:
+    study = data.study
+    found = find_departures(study.settings) if study.departures is None else study.departures
+    rows = [[key, _text(paper), _text(ours)] for key, (paper, ours) in found.items()]
+    return Table(["Setting", "The paper's", "This run's"], rows, data.note())
+
+
+_DEPARTURES = "Where this run's settings differ from the paper's."
+OUTPUTS = [
+    TableOutput(
+        "hyperparameters", SETTINGS, hyperparameters, "The settings. A method's own override those of pretrain."
+    ),
+    *(TableOutput("departures", SETTINGS, departures, _DEPARTURES, study=study) for study in STUDIES),
+]

@@ -1,0 +1,96 @@
+"""What a job's log says of it: whether it runs, how far it is, and why it failed."""
+
+import os
+import re
+import socket
+import stat
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import Literal
+
+from filelock import lock_descriptor
+
+DONE = "done"
+"""The last line of a job's log, if it succeeded."""
+_MOST_SHOWN, _TAIL_BYTES = 10, 4096
+_HELD_ON = "This log is locked while the job runs, on "
+_STARTING_SECONDS, _SILENT_SECONDS = 30, 600
+
+
+@dataclass(frozen=True)
+class Attempt:
+    state: Literal["done", "running", "stopped", "failed"]
+    detail: str = ""
+    """The latest progress, or the cause."""
+
+
+def hold_log() -> None:
+    """The system frees the lock however the process ends, which tells a killed job from a quiet one."""
+    with suppress(OSError):  # some cluster file systems have no locks
+        if stat.S_ISREG(os.fstat(sys.stderr.fileno()).st_mode) and lock_descriptor(sys.stderr.fileno(), blocking=False):
+            print(f"{_HELD_ON}{socket.gethostname()}", file=sys.stderr, flush=True)
+
+
+def _tail(log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        return "\n" + file.read().decode(errors="replace").rstrip()
+
+
+def _ending(tail: str) -> Attempt | None:
+    if tail.endswith(f"\n{DONE}"):
+        return Attempt("done")
+    _, marked, message = tail.rpartition("\nerror: ")
+    last = tail.rpartition("\n")[2]
+    if marked:  # a launcher may add lines of its own
+        lines = takewhile(lambda line: not line.startswith(("Traceback", "[", "E0", "W0")), message.splitlines())
+        return Attempt("failed", "\n".join(lines))
+    if "run again" in last:
+        return Attempt("stopped", last)
+    return Attempt("failed", last) if "Traceback" in tail and not re.match(r"\[\d\d:", last) else None
+
+
+def _is_alive(log: Path) -> bool:
+    """A lock that another machine holds may not show here, so a job there counts as alive until it falls silent."""
+    with log.open(errors="replace") as file:
+        with suppress(OSError):
+            if not lock_descriptor(file.fileno(), blocking=False):
+                return True
+        start = list(islice(file, 3))
+    if f"{_HELD_ON}{socket.gethostname()}\n" in start:
+        return False
+    return time.time() - log.stat().st_mtime < (_SILENT_SECONDS if start else _STARTING_SECONDS)
+
+
+def attempt(log: Path, over: bool = False) -> Attempt:
+    """`over` says that its workflow has ended."""
+    if ending := _ending(tail := _tail(log)):
+        return ending
+    if over or not _is_alive(log):
+        return Attempt("failed", "it ended without a message, as when it is killed or runs out of memory or time")
+    return Attempt("running", ["starting", *re.findall(r"^\[[\d:]+\] (.*)", tail, re.MULTILINE)][-1])
+
+
+def failures(results: Path, since: float) -> dict[Path, str]:
+    """The cause in each log that a workflow wrote since that time."""
+    logs = sorted(log for log in (results / "logs").rglob("*.log") if log.stat().st_mtime >= since)
+    return {log: found.detail for log in logs if (found := attempt(log, over=True)).state != "done"}
+
+
+def listed(failed: dict[Path, str]) -> str:
+    """Jobs that failed for the same cause share a line."""
+    by_cause: dict[str, list[Path]] = {}
+    for log, cause in failed.items():
+        by_cause.setdefault(cause, []).append(log)
+    lines = [
+        f"{cause}\n    see {logs[0]}" + (f" and {len(logs) - 1:,} more" if len(logs) > 1 else "")
+        for cause, logs in list(by_cause.items())[:_MOST_SHOWN]
+    ]
+    return "\n".join(
+        lines
+        + ([f"{len(by_cause) - _MOST_SHOWN:,} more causes are in the logs."] if len(by_cause) > _MOST_SHOWN else [])
+    )

@@ -1,0 +1,129 @@
+"""The GPUs, memory, time and partition that jobs ask for, on one machine or on a cluster."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from atari_pb.config.settings import Settings
+from atari_pb.cost.counts import memory_bytes, training_cost
+from atari_pb.cost.pace import assumed_pace
+from atari_pb.cost.work import work_of
+from atari_pb.errors import UserError
+from atari_pb.machine import has_apple_gpu, visible_gpus
+from atari_pb.scheduling.partitions import Limits, Partitions
+from atari_pb.study.jobs import TRAINING_RULES, Job
+
+_MOST_MEMORY_GROWTH = 3.5
+
+
+class Placement:
+    def __init__(self, settings: Settings, cluster: bool) -> None:
+        self._settings, self._jobs, self.cluster = settings, settings.jobs, cluster
+        wants_gpu = settings.compute.device in ("auto", "cuda")
+        self.gpus = visible_gpus() if wants_gpu and not cluster else []
+        """This machine's, which the workflow shares out itself."""
+        self._asks_for_gpus = wants_gpu if cluster else bool(self.gpus)
+        most = Limits(settings.cluster.most_memory_mb or math.inf, settings.cluster.longest_minutes)
+        self._most = {False: most, True: most}
+        """For a job without a GPU, and with one."""
+        self._retries, self._allocations = 0, dict[str, int]()
+        self._together: Mapping[str, int] = {}
+        if self._jobs.nodes_per_pretraining > 1 and not cluster:
+            raise UserError("jobs.nodes_per_pretraining is above 1, which needs the SLURM profile.")
+        if self.gpus and self._jobs.gpus_per_pretraining > len(self.gpus):
+            raise UserError(f"jobs.gpus_per_pretraining is more than this machine's {len(self.gpus)} GPUs.")
+
+    def lacks_a_needed_gpu(self) -> bool:
+        on_cpu = self._settings.compute.device == "cpu" or not (self.gpus or has_apple_gpu())
+        return self._jobs.needs_gpu and on_cpu and not self.cluster
+
+    def limits(self) -> dict[str, int]:
+        """How much of each resource all running jobs may hold together."""
+        return {"downloads": self._jobs.downloads} | ({"gpu": len(self.gpus) * self._jobs.per_gpu} if self.gpus else {})
+
+    def gpu_count(self, job: Job) -> int:
+        uses_one = job.rule in (*TRAINING_RULES, "probe") or (job.rule == "measure" and "agent" in job.inputs)
+        if not (self._asks_for_gpus and uses_one):
+            return 0
+        return self._jobs.gpus_per_pretraining if job.rule == "pretrain" else 1
+
+    def launcher(self, job: Job) -> str:
+        """Where a pre-training job has several nodes, its command is started on each."""
+        nodes, cpus = self._jobs.nodes_per_pretraining, self._jobs.threads * self._jobs.gpus_per_pretraining
+        if job.rule != "pretrain" or nodes == 1:
+            return ""
+        # The executor strips the allocation's size from the environment, and srun would take one node.
+        return f"srun --nodes={nodes} --ntasks={nodes} --cpus-per-task={cpus} "
+
+    def fit_to(self, jobs: Iterable[Job], retries: int, submitted_together: Mapping[str, int]) -> None:
+        """For the process that submits the jobs. `submitted_together` counts, by rule, those that share a request."""
+        cluster, self._retries, self._together = self._settings.cluster, retries, submitted_together
+        if cluster.ask_for_limits:
+            partitions = Partitions()
+            self._most = {gpu: most & partitions.limits(self._partition(gpu), gpu) for gpu, most in self._most.items()}
+        for job in jobs:
+            allocations = math.ceil(self._minutes(job) / self._most[bool(self.gpu_count(job))].minutes)
+            self._allocations[job.rule] = max(self._allocations.get(job.rule, 1), allocations)
+
+    def retries(self, rule: str) -> int | None:
+        """A job that no allocation is long enough for runs out of time on purpose, which should use up no retry."""
+        return self._retries + self._allocations.get(rule, 1) - 1 if self._retries else None
+
+    def _partition(self, gpu: bool) -> str | None:
+        cluster = self._settings.cluster
+        return cluster.gpu_partition if gpu and cluster.gpu_partition else cluster.partition
+
+    def _processes(self, job: Job) -> tuple[int, int]:
+        """On a node, and in all."""
+        each, nodes = self._jobs.gpus_per_pretraining, self._jobs.nodes_per_pretraining
+        return (each, each * nodes) if job.rule == "pretrain" else (1, 1)
+
+    def memory_bytes(self, job: Job) -> float:
+        return memory_bytes(job, self._settings.compute, self._processes(job)[0])
+
+    def _minutes(self, job: Job) -> float:
+        """As if it shared no work, since it may be the one that does the shared part."""
+        pace = assumed_pace(self._settings.cluster.tflops * self._processes(job)[1], self._jobs.threads)
+        return pace.seconds([*work_of(job, training_cost(job))]) / 60
+
+    def resources(
+        self,
+        mem_mb: int,
+        minutes: int,
+        gpus: Callable[[Any], int] | None = None,
+        nodes: int | None = None,
+        job: Callable[[Any], Job] | None = None,
+    ) -> dict[str, Any]:
+        """A rule's resources. On a cluster they are the least that it asks for: its `job` may need more, and each
+        retry asks for more, as far as the partition allows."""
+        resources: dict[str, Any] = {"mem_mb": mem_mb, "runtime": minutes}
+        if gpus is not None and self._asks_for_gpus:
+            resources["gpu"] = gpus
+        if not self.cluster:
+            return resources
+
+        def on_gpu(wildcards: Any) -> bool:
+            return bool(gpus and gpus(wildcards))
+
+        def memory(wildcards: Any, attempt: int, rulename: str) -> int:
+            needed = self.memory_bytes(job(wildcards)) / 1e6 if job else 0
+            asked = max(mem_mb, 1000 * math.ceil(needed / 1000)) * min((attempt + 1) / 2, _MOST_MEMORY_GROWTH)
+            return int(min(asked, self._most[on_gpu(wildcards)].mem_mb / self._together.get(rulename, 1)))
+
+        def runtime(wildcards: Any, attempt: int) -> int:
+            needed = math.ceil(self._minutes(job(wildcards))) if job else 0
+            return int(min(max(minutes, needed) * attempt, self._most[on_gpu(wildcards)].minutes))
+
+        resources |= {"mem_mb": memory, "runtime": runtime}
+        if nodes:  # without it, SLURM may spread the GPUs of one torchrun over several nodes
+            resources["nodes"] = nodes
+        if nodes and nodes > 1:
+            # `mpi` has the executor leave srun to us. GPUs are then asked for by node, and tasks not by GPU.
+            resources |= {"mpi": "srun", "tasks": nodes, "tasks_per_gpu": 0}
+            if resources.pop("gpu", None):
+                resources["gres"] = f"gpu:{self._jobs.gpus_per_pretraining}"
+        if account := self._settings.cluster.account:
+            resources["slurm_account"] = account
+        if self._partition(gpus is not None):
+            resources["slurm_partition"] = lambda wildcards: self._partition(on_gpu(wildcards))
+        return resources

@@ -1,0 +1,147 @@
+"""What rules/report.smk asks: which parts of a report are to be made, from what, and by which command."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from atari_pb.errors import UserError
+from atari_pb.report.contents import PUBLISHED
+from atari_pb.report.output import PAGE, SCORES, files_of
+from atari_pb.report.receipts import Receipts, claim, parts_in, read_receipt, removable
+from atari_pb.scheduling.planner import Planner
+from atari_pb.study.jobs import Job
+from atari_pb.study.study import BENCHMARK, STUDIES, report_folder
+
+_NEVER = 2**31 - 1
+
+
+class Inputs(NamedTuple):
+    settings: Sequence[str] = ()
+    jobs: Sequence[str] = ()
+    parts: Sequence[str] = ()
+    """The page's figures and tables that jobs of their own will make."""
+    current: Sequence[str] = ()
+    """Those of a page that is current. Snakemake's own report lists them."""
+
+
+def rule_name(study: str, part: str) -> str:
+    kind = {SCORES: "scores", PAGE: "report"}.get(part) or part.partition("/")[0].removesuffix("s")
+    return kind if study == BENCHMARK else f"{study}_{kind}"
+
+
+class ReportJobs:
+    """Snakemake goes by file times, and a report by its receipts.
+
+    So a part that is current has no inputs. Any other has `settings.json`, which is then always written anew, and those
+    of its jobs that are not finished.
+    """
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner, self._active = planner, planner.active
+        self._receipts = cache(lambda study: Receipts(planner.reports_of(study)))
+        self._finished, self._current = cache(planner.finished), cache(self._is_current)
+        self.inputs = cache(self._inputs)
+        self._marker: IO[bytes] | None = None
+        self._held = ExitStack()
+        self._warnings = planner.active.warnings()
+        self.ranks: set[str] = set()
+        """Which of the benchmark's scores and its page this workflow makes."""
+
+    def folder(self, study: str) -> Path:
+        return report_folder(self._planner.results, study)
+
+    def files(self, study: str, parts: Iterable[str] | None = None) -> list[str]:
+        """By default those of every part that the study's target makes."""
+        parts = self._planner.reports_of(study).parts if parts is None else parts
+        return [str(self.folder(study) / name) for part in parts for name in files_of(part)]
+
+    @property
+    def published(self) -> list[str]:
+        parts = [SCORES, *(output.part for output in PUBLISHED)]
+        return [str(self._planner.results / "published" / name) for part in parts for name in files_of(part)]
+
+    def _forced(self, study: str, part: str) -> bool:
+        return any(name in self._planner.forced for name in ("all", rule_name(study, part), *self.files(study, [part])))
+
+    def _left(self, study: str, part: str) -> list[Job]:
+        return [job for job in self._planner.reports_of(study).needs(part) if not self._finished(job)]
+
+    def _is_current(self, study: str, part: str) -> bool:
+        planner = self._planner
+        if planner.remote or self._forced(study, part) or not self._receipts(study).is_current(part):
+            return False
+        if planner.forced and any(job.path.exists() for job in self._left(study, part)):
+            return False
+        return part != PAGE or (
+            self._active.is_stored()
+            and not self._published_left()
+            and all(self._current(study, each) for each in planner.reports.parts)
+        )
+
+    def _published_left(self) -> list[str]:
+        forced = any(name in self._planner.forced for name in ("all", "published", *self.published))
+        return [name for name in self.published if forced or not Path(name).exists()]
+
+    def _inputs(self, study: str, part: str) -> Inputs:
+        if self._current(study, part):
+            return Inputs(current=self.files(study) + self.published if part == PAGE else ())
+        if study == BENCHMARK and part in (SCORES, PAGE):
+            self.ranks.add(part)
+        if part == PAGE:
+            return self._page_inputs()
+        return Inputs([str(self._active.path)], self._planner.paths(self._left(study, part)))
+
+    def _page_inputs(self) -> Inputs:
+        """While runs are left, each part is a job that starts as soon as it can. Once none is, the page's job draws
+        the parts itself: it plans the study and reads the runs once, which at the paper's size saves minutes."""
+        stale = [part for part in self._planner.reports.parts if not self._current(BENCHMARK, part)]
+        waiting = bool(self._left(BENCHMARK, SCORES))
+        apart = [part for part in stale if waiting or self._forced(BENCHMARK, part)]
+        jobs = dict.fromkeys(job for part in stale if part not in apart for job in self._left(BENCHMARK, part))
+        parts = self.files(BENCHMARK, apart) + self._published_left()
+        return Inputs([str(self._active.path)], self._planner.paths(jobs), parts)
+
+    def command(self, study: str, part: str) -> str:
+        return self._planner.study_script("report", part, study=study, warnings=self._warnings if part == PAGE else ())
+
+    # ---- settings.json
+
+    def newer_than_anything(self) -> str:
+        """A file outside the results, where a dry run writes nothing."""
+        if self._marker is None:
+            self._marker = tempfile.NamedTemporaryFile(prefix="atari-pb-report-outdated-")  # noqa: SIM115
+            os.utime(self._marker.name, (_NEVER, _NEVER))
+        return self._marker.name
+
+    def activation_command(self) -> str:
+        return self._planner.study_script(
+            "activate_settings", self._active.path, "--input", "outdated", *self._outdated()
+        )
+
+    def _outdated(self) -> list[Path]:
+        started, same, paths = self._active.stored(), self._active.is_stored(), []
+        variants = [*self._planner.settings.variants, *(started.settings.variants if started else ())]
+        for study in STUDIES:
+            if parts := parts_in(self.folder(study), study, variants):
+                try:
+                    wanted = [SCORES, PAGE, *self._planner.reports_of(study).outputs]
+                    paths += self._receipts(study).outdated(parts, wanted, same)
+                except UserError:  # these settings have no such study
+                    paths += [path for part in parts for path in removable(self.folder(study), part)]
+        return paths
+
+    def claim(self) -> None:
+        """For as long as this process lives, if it has any part to make."""
+        if self._marker is not None:
+            self._held.enter_context(claim(self._planner.results))
+
+    def warnings(self) -> list[str]:
+        """Those that the jobs of this workflow left in their logs."""
+        if self._marker is None:
+            return []
+        receipts = (read_receipt(self._planner.results, part) for part in self._planner.reports.outputs)
+        return list(dict.fromkeys([*self._warnings, *(text for each in receipts if each for text in each.warnings)]))

@@ -1,0 +1,1 @@
+"""Aggregates, intervals and correlations of scores."""

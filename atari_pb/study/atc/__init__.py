@@ -1,0 +1,1 @@
+"""The ATC paper's three studies."""

@@ -1,0 +1,1 @@
+"""Loading what a user brings, and knowing when it has changed."""

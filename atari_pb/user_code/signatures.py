@@ -1,0 +1,174 @@
+"""The settings of an objective and the arguments of a function, as the imported object states them."""
+
+import ast
+import inspect
+import re
+import sys
+import typing
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from inspect import Parameter
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pydantic import Field, create_model
+
+from atari_pb.errors import UserError, unknown_name
+from atari_pb.specs import fields
+from atari_pb.specs.fields import Section
+from atari_pb.specs.validation import validated
+from atari_pb.user_code.annotations import checked_type
+from atari_pb.user_code.asking import ask
+from atari_pb.user_code.hashing import code_hash, parse
+from atari_pb.user_code.loading import import_file, load_from_file
+
+_WORDS = {"true": True, "True": True, "false": False, "False": False, "null": None, "~": None}
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A parameter, without anything that only the user's process has."""
+
+    kind: Any
+    """The type that checks it."""
+    default: Any
+    """`...` where it has none."""
+    positional: bool
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    arguments: dict[str, Argument]
+    takes_any: bool
+    """Whether it has `**kwargs`."""
+
+    @cached_property
+    def options(self) -> type[Section]:
+        """An objective's settings."""
+        keywords: dict[str, Any] = {
+            key: (each.kind, each.default) for key, each in self.arguments.items() if not each.positional
+        }
+        return create_model(f"{self.name}Options", __base__=Section, **keywords)
+
+
+def _argument(parameter: Parameter, scope: dict[str, Any], typed_by_default: bool) -> Argument:
+    default, annotation = ... if parameter.default is Parameter.empty else parameter.default, parameter.annotation
+    try:
+        ast.literal_eval(repr(default))
+    except (ValueError, SyntaxError):
+        default = default if default is ... else NotImplemented  # equal to no setting, so the function keeps its own
+    if annotation is Parameter.empty and typed_by_default:
+        annotation = type(default)
+    with suppress(NameError):  # a name that is imported for type checkers alone
+        annotation = eval(annotation, scope) if isinstance(annotation, str) else annotation
+    return Argument(checked_type(annotation), default, parameter.kind is not Parameter.KEYWORD_ONLY)
+
+
+def _signature(name: str, function: Any, typed_by_default: bool) -> Signature:
+    parameters, scope = inspect.signature(function).parameters.values(), inspect.unwrap(function).__globals__
+    named = (each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
+    arguments = {each.name: _argument(each, scope, typed_by_default) for each in named}
+    return Signature(name, arguments, any(each.kind is each.VAR_KEYWORD for each in parameters))
+
+
+def _only_objective(module: ModuleType) -> str:
+    own = {
+        name: kind
+        for name, kind in vars(module).items()
+        if isinstance(kind, type) and kind.__module__ == module.__name__ and name == kind.__name__
+        if any(base.__name__ == "Objective" for base in kind.__mro__[1:])
+    }
+    names = [name for name in own if not any(own[name] in other.__bases__ for other in own.values())]
+    if len(names) != 1:
+        found = f"{len(names)} ({', '.join(names)}): name one, as {module.__file__}:{names[0]}" if names else "none"
+        raise UserError(f"{module.__file__} should define one subclass of Objective, and has {found}.")
+    return names[0]
+
+
+def imported_objective(path: Path, name: str) -> Signature:
+    module = import_file(path)
+    del sys.modules[module.__name__]  # so that a validator of its own travels whole
+    if not isinstance(kind := getattr(module, name := name or _only_objective(module), None), type):
+        raise UserError(f"{path} has no class {name}.")
+    if not any(base.__name__ == "Objective" for base in kind.__mro__):
+        raise UserError(f"{name} in {path} must be a subclass of atari_pb.objectives.Objective.")
+    signature = _signature(name, kind.__init__, typed_by_default=True)  # type: ignore[misc]
+    if sum(each.positional for each in signature.arguments.values()) != 2:
+        raise UserError(f"In {path}, {name} must start as __init__(self, parts, *, ...), with settings after the *.")
+    return signature
+
+
+def imported_function(path: Path, name: str) -> Signature | None:
+    function = load_from_file(path, name)
+    is_plain = inspect.isfunction(function) and (function.__code__.co_name, function.__code__.co_filename) == (
+        name,
+        str(path),
+    )
+    return _signature(name, function, typed_by_default=False) if is_plain else None
+
+
+@cache
+def _asked(function: str, path: Path, name: str, version: object) -> Any:
+    return ask(f"{__name__}:{function}", path, name)
+
+
+def objective_signature(path: Path, name: str = "") -> Signature:
+    """The signature of the class `name` in a user's file, or of its only objective."""
+    return _asked("imported_objective", path, name, code_hash(path))
+
+
+def function_signature(path: Path, name: str) -> Signature | None:
+    """None for a class, or for a function that is wrapped or comes from another file."""
+    return _asked("imported_function", path, name, code_hash(path))
+
+
+@cache
+def built_in_signature(objective: str) -> Signature:
+    """Every command needs these, and importing them would load torch. So only the first line of `__init__` is run."""
+    module, name = objective.split(":")
+    tree = parse(Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py"))
+    (kind,) = (node for node in tree.body if getattr(node, "name", "") == name)
+    start = next(node for node in ast.walk(kind) if isinstance(node, ast.FunctionDef) and node.name == "__init__")
+    scope = vars(typing) | vars(fields) | {"Parts": None}
+    exec(f"def __init__({ast.unparse(start.args)}): ...", scope)
+    return _signature(name, scope["__init__"], typed_by_default=True)
+
+
+def as_typed(value: Any) -> Any:
+    """Snakemake hands over nested --config values as text, and YAML 1.1 reads 3e-4 as text."""
+    if isinstance(value, Mapping):
+        return {key: as_typed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(as_typed, value))
+    if isinstance(value, str) and re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?([eE][+-]?\d{1,2})?", value):
+        return int(value) if value.lstrip("-").isdigit() else float(value)
+    return _WORDS.get(value, value) if isinstance(value, str) else value
+
+
+def checked_arguments(path: Path, name: str, given: Mapping[str, Any], where: str) -> dict[str, Any]:
+    """The arguments for a user's function. With none to check, the file is first run by the job that builds it."""
+    if not given or (signature := function_signature(path, name)) is None:
+        return as_typed(given)
+    if stray := [key for key in given if key not in signature.arguments and not signature.takes_any]:
+        hint = (
+            unknown_name("argument", stray[0], signature.arguments)
+            if signature.arguments
+            else f"{path}:{name} takes none."
+        )
+        raise UserError(f"In {where}: {hint}")
+    checked = as_typed(given)
+    for number, (key, argument) in enumerate(signature.arguments.items()):
+        if key not in given:
+            if argument.default is ... and (number or not argument.positional):  # the first takes the shape
+                raise UserError(f"{path}:{name} needs the argument {key}. Give it under {where}.")
+        elif argument.kind is not Any:
+            field: Any = (argument.kind, Field(alias=key))  # under a name that pydantic has no use for
+            single = create_model("Argument", __base__=Section, value=field)
+            checked[key] = validated(single, {key: given[key]}, where).model_dump(mode="json")["value"]
+        elif isinstance(argument.default, str):
+            checked[key] = given[key]
+    return checked

@@ -1,0 +1,47 @@
+"""All that the Snakefile, `rules/` and `profiles/` import. Folders that `atari-pb init` wrote rely on these names."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+from atari_pb.cli.config_flags import check_snakemakes_flags
+from atari_pb.config.departures import banner
+from atari_pb.config.loading import load_settings
+from atari_pb.config.settings import Settings
+from atari_pb.errors import UserError, exit_on_user_error
+from atari_pb.report.output import PAGE, RANKING, SCORES
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.scheduling.announcements import ProgressLine, opening
+from atari_pb.scheduling.forking import start_fork_server
+from atari_pb.scheduling.job_logs import DONE, failures, listed
+from atari_pb.scheduling.planner import Planner, refuse_dropped_flags
+from atari_pb.scheduling.report_jobs import ReportJobs, rule_name
+from atari_pb.study.study import BENCHMARK, STUDIES
+
+__all__ = [
+    "BENCHMARK", "DONE", "PAGE", "RANKING", "SCENARIOS", "SCORES", "STUDIES", "ProgressLine", "ReportJobs", "UserError",
+    "banner", "check_snakemakes_flags", "exit_on_user_error", "failures", "listed", "load_planner", "opening",
+    "rule_name", "start_fork_server",
+]  # fmt: skip
+
+
+def load_planner(
+    root: Path, config: Mapping[str, Any], files: Sequence[Path], *, cluster: bool, remote: bool, **options: Any
+) -> Planner:
+    """`config` is Snakemake's, read from `files` and the command line. The rest are the `Planner`'s."""
+    caller = os.environ.get("ATARI_PB_CALLER")  # the folder in which `evaluate` or `pretrain` was called
+    # A cluster job may start days later. It takes the main process's settings, and not today's config files.
+    if (caller or remote) and (given := os.environ.get("ATARI_PB_SETTINGS")):
+        settings = Settings.model_validate(json.loads(given))
+    else:
+        refuse_dropped_flags(sys.argv)
+        settings = load_settings(root, config, "paper" if cluster else "demo", files)
+    with chdir(caller or "."):
+        planner = Planner(settings, cluster=cluster, remote=remote, folder=caller, **options)
+    if cluster and not remote:
+        os.environ["ATARI_PB_SETTINGS"] = settings.model_dump_json()
+    return planner

@@ -1,0 +1,88 @@
+"""`atari-pb status`, beside real jobs that run, fail, stop and are killed."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+import yaml
+
+from atari_pb.scheduling.job_logs import attempt
+from atari_pb.study.jobs import log_path
+from tests.support.jobs import command, make_here, workflow
+from tests.support.made_up import make_up
+from tests.support.studies import ONE_RUN, cli, cli_error
+
+LONG = {"pretrain": {"epochs": 50_000, "checks": 50_000}}
+
+
+@pytest.fixture
+def status(tmp_path, capsys):
+    def ask(**overrides):
+        config = tmp_path / "mine.yaml"
+        config.write_text(yaml.safe_dump(ONE_RUN | {"paths": {"results": str(tmp_path)}} | overrides))
+        capsys.readouterr()
+        cli("status", "--configfile", config)
+        text = capsys.readouterr().out
+        return {
+            rule: list(map(int, counts.split())) for rule, counts in re.findall(r"^(\w+)((?: +\d+){4})$", text, re.M)
+        }, text
+
+    return ask
+
+
+@pytest.mark.parametrize(
+    ("ending", "counts", "words"),
+    [(signal.SIGKILL, [0, 0, 1, 0], "ended without a message"), (signal.SIGTERM, [0, 0, 0, 1], "state saved")],
+)
+def test_a_job_runs_until_it_is_killed_or_stopped(tmp_path, status, ending, counts, words):
+    planner = workflow(tmp_path, **LONG)
+    job = planner.study.runs[0].encoder
+    assert status(**LONG)[0]["pretrain"] == [0, 0, 0, 1]
+    for parent in job.parents():
+        make_here(planner, parent)
+    (log := log_path(planner.study.site, job.path)).parent.mkdir(parents=True)
+    with log.open("w") as output, subprocess.Popen(command(planner, job), stderr=output) as process:
+        output.close()
+        try:
+            while not any(tmp_path.glob("logs/tensorboard/encoders/*/events.*")):
+                assert process.poll() is None
+                time.sleep(0.05)
+            os.utime(log, (0, 0))  # however long it has been quiet
+            found, text = status(**LONG)
+        finally:
+            process.send_signal(ending)
+    assert (found["pretrain"], found["offline_bc"]) == ([0, 1, 0, 0], [0, 0, 0, 1])
+    assert f"encoders/{job.name}: " in text
+    log.touch()
+    found, text = status(**LONG)
+    assert found["pretrain"] == counts
+    assert words in text
+
+
+def test_a_failure_has_its_cause_and_its_log_until_its_file_is_made(tmp_path, status):
+    planner = workflow(tmp_path)
+    (log := log_path(planner.study.site, planner.study.runs[0].job.path)).parent.mkdir(parents=True)
+    log.write_text("[10:00:00] steps 5/9\nerror: the disk is full at /data.\n")
+    found, text = status()
+    assert found["offline_bc"] == [0, 0, 1, 0]
+    assert f"the disk is full at /data.\n    see {log}" in text
+    assert "Failed" not in status(seeds=[1])[1]
+    make_up(planner.reports)
+    found, text = status()
+    assert [counts[1:] for counts in found.values()] == [[0, 0, 0]] * 4  # the slices too, which nothing needs now
+    assert "Failed" not in text
+
+
+def test_a_job_on_another_machine_runs_until_it_falls_silent(tmp_path):
+    log = tmp_path / "a.log"
+    log.write_text("This log is locked while the job runs, on node17\n[10:00:00] steps 5/9 (1.0/s, 0:00:04 left)\n")
+    assert (attempt(log).state, attempt(log).detail) == ("running", "steps 5/9 (1.0/s, 0:00:04 left)")
+    os.utime(log, (time.time() - 3600,) * 2)
+    assert attempt(log).state == "failed"
+
+
+def test_an_unknown_study_is_refused():
+    assert "Did you mean 'atc'" in cli_error("status", "act")
