@@ -23,7 +23,6 @@ from snakemake.rules import Rule
 from snakemake_interface_logger_plugins.common import LogEvent
 
 
-
 def command_line():
     """The workflow learns its executor and what is forced only after the Snakefile is read, so read them here."""
     with contextlib.redirect_stderr(io.StringIO()), contextlib.suppress(SystemExit):

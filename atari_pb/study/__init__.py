@@ -11,4 +11,5 @@ while _importer and _importer.f_globals.get("__name__", "").startswith("importli
     _importer = _importer.f_back
 if _importer and hasattr(_workflow := _importer.f_globals.get("workflow"), "basedir"):
     _folder = shlex.quote(os.path.relpath(_workflow.basedir))  # type: ignore[union-attr]
-    sys.exit(f"error: an older release wrote this workflow. Run `atari-pb init --upgrade {_folder}`.")
+    print(f"error: an older release wrote this workflow. Run `atari-pb init --upgrade {_folder}`.", file=sys.stderr)
+    os._exit(1)  # Snakemake would add a traceback even to SystemExit

@@ -38,9 +38,10 @@ class DatasetJobs(ABC):
 
     def require(self, game: str) -> None:
         if (games := self.games()) is not None and game not in games:
+            held = ", ".join(games[:8]) + (" and more" if games[8:] else "")
             raise UserError(
-                f"The data set {self.name} has no {game}, only {', '.join(games[:8]) or 'other folders'}"
-                f"{' and more' if len(games) > 8 else ''}. Add that game to it, give it another data.origin, or leave it out."
+                f"The data set {self.name} has no {game}, only {held or 'other folders'}. "
+                "Add that game to it, give it another data.origin, or leave it out."
             )
 
     @abstractmethod

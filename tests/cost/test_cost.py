@@ -49,7 +49,7 @@ def test_the_papers_arithmetic_is_that_of_an_independent_count():
 def test_the_counted_work_is_what_a_real_run_does(monkeypatch, scenario):
     """Breakout cannot be lost in 20 steps, so each episode lasts to the limit."""
     settings = {"methods": ["random"], "scenarios": [scenario], "emulator": {"max_steps": 20}, "play": {"episodes": 3}}
-    planner, real = workflow(Path("results"), **settings, jobs={"threads": 1}), Counter()
+    planner, real = workflow(Path("results"), **settings, jobs={"threads": 1}, online_rl={"cached_views": 0}), Counter()
     job = planner.study.runs[0].job
     for parent in job.parents():
         make_here(planner, parent)
@@ -80,8 +80,8 @@ def test_the_counted_work_is_what_a_real_run_does(monkeypatch, scenario):
     ],
 )
 def test_a_cards_hours_are_those_worked_out_on_paper(capsys, flags, hours, emulator_leads):
-    """Three seeds in Pong: 1.85M stacks (9.08 PFLOP), 35,297 updates (176 s), 600,000 emulator steps (545 s on one core,
-    136 s on four), and 60 s of starting jobs and consoles. An A100 at 15% takes 194 s for that arithmetic.
+    """Three seeds in Pong: 1.85M stacks (9.08 PFLOP), 35,297 updates (176 s), 600,000 emulator steps (545 s on one
+    core, 136 s on four), and 60 s of starting jobs and consoles. An A100 at 15% takes 194 s for that arithmetic.
     """
     cli("plan", *flags, *PONG)
     output = capsys.readouterr().out
