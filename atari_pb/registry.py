@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class Registry(Mapping[str, T]):
-    """Each entry is written as `name="module:attribute"`."""
+    """A mapping whose entries are imported on first use. Each is written as `name="module:attribute"`."""
 
     def __init__(self, **references: str) -> None:
         self.references = references

@@ -41,7 +41,7 @@ def _sizes(run: Run) -> list[Any]:
 
 
 def _with_the_paper(ours: Results) -> Results:
-    """Its methods join a distribution only if all of that one's games are normalised as it normalises them."""
+    """`ours` and the paper's methods, in each distribution whose games are all normalised as the paper's are."""
     scores = ours.scores
     others = scores["distribution"][scores["normalized_by"] != "paper"]
     shared = scores["scenario"].isin(PAPER_SCENARIOS) & ~scores["distribution"].isin(others)

@@ -4,4 +4,4 @@ from pathlib import Path
 
 PUBLISHED = Path(__file__).parent / "published"
 PROTOCOLS = Path(__file__).parent / "protocols"
-"""Of the scales that have a version."""
+"""The folder of the protocols of the scales that have a version."""

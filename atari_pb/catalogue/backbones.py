@@ -7,10 +7,10 @@ class Backbone(NamedTuple):
     function: str
     """`module:function`"""
     parameters: int
-    """On the default suite's observations, as are the two below."""
+    """The number of weights. This and the two below are for the default suite's observations."""
     features: tuple[int, int, int]
     flop: float
-    """Of one forward pass."""
+    """The FLOP of one forward pass."""
 
 
 BACKBONES = {

@@ -9,13 +9,13 @@ LAYOUTS: Registry[Any] = Registry(
     rl_unplugged="atari_pb.suites.atari.layouts.rl_unplugged:LAYOUT",
     atari_pb="atari_pb.suites.atari.layouts.atari_pb:LAYOUT",
 )
-"""Each a `data.layouts.Layout`: runs and checkpoints, read from their start through any transport."""
+"""The `data.layouts.Layout`s: runs and checkpoints, read from their start through any transport."""
 
 EPISODE_LAYOUTS: Registry[Any] = Registry(
     npz="atari_pb.data.npz:LAYOUT",
     minari="atari_pb.data.minari:LAYOUT",
 )
-"""Each a `data.episodes.EpisodeLayout`: files of episodes in a folder."""
+"""The `data.episodes.EpisodeLayout`s: files of episodes in a folder."""
 
 AGENTS_LAYOUT = "atari_agents"
 """Checkpoints of DQN agents, which record their data here."""

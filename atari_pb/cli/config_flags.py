@@ -38,7 +38,7 @@ def settings_from(options: Namespace, default_scale: str = "demo") -> Settings:
 
 
 def started_settings(options: Namespace) -> tuple[Settings, list[str]]:
-    """With none but `paths` given, those that the workflow last started with. Also returns warnings."""
+    """The settings, and warnings. With none but `paths` given, the settings that the workflow last started with."""
     settings = settings_from(options)
     if set(overrides_from(options)) - {"paths"}:
         return settings, []

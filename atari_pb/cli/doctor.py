@@ -83,7 +83,7 @@ def roms(study: Study) -> Iterator[Finding]:
 
 
 def sources(study: Study) -> Iterator[Finding]:
-    """Each is asked, once and briefly, for one file of each game that no earlier one has."""
+    """Ask each source, once and briefly, for one file of each game that no earlier one has."""
     needs = {game: specs[:1] for game, specs in downloads_among(unfinished(study.everything)).items()}
     if not needs:
         yield "ok", "nothing is left to download"
@@ -107,7 +107,7 @@ def sources(study: Study) -> Iterator[Finding]:
 
 
 def engines(study: Study) -> Iterator[Finding]:
-    """Of the suites beyond Atari. One that is missing fails only if the main study plays it."""
+    """Check the engines of the suites beyond Atari. One that is missing fails only if the main study plays it."""
     played = {task.game for task in study.tasks}
     for suite in (suite for suite in SUITES.values() if suite is not DEFAULT_SUITE):
         lacking: dict[str, set[str]] = {}
@@ -122,7 +122,7 @@ def engines(study: Study) -> Iterator[Finding]:
 
 
 def _old_driver(built_for: str | None) -> str | None:
-    """Within one major version of CUDA, an older driver will do."""
+    """What to say if the driver is too old for torch. Within one major version of CUDA, an older one will do."""
     offered = driver_cuda()
     if built_for and offered and int(offered.split(".")[0]) < int(built_for.split(".")[0]):
         return (

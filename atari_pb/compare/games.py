@@ -27,7 +27,7 @@ def game_key(name: str) -> str:
 
 @cache
 def atari_games() -> dict[str, str]:
-    """By key, the benchmark's games and the rest of Atari-57."""
+    """The benchmark's games and the rest of Atari-57, by key."""
     return {game_key(name): name for name in [*pd.read_csv(PUBLISHED / "human.csv")["game"], *GAMES]}
 
 

@@ -35,12 +35,12 @@ def letters(text: str) -> str:
 
 
 def words(name: str) -> set[str]:
-    """`EvalReturn`, `eval/return` and `Eval return` have the same."""
+    """The words of a header. `EvalReturn`, `eval/return` and `Eval return` have the same."""
     return set(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
 def _key(name: str) -> str:
-    """Trackers and nested records put a section's name in front, as in `config.seed`."""
+    """A header's letters, without the section that trackers and nested records put in front, as in `config.seed`."""
     return letters(re.sub(r"^(\w+[./])+(?=[A-Za-z])", "", name))
 
 
@@ -57,7 +57,7 @@ def is_measure(name: str) -> bool:
 
 
 def is_setting(name: str) -> bool:
-    """Runs that differ in it are no repeats of one experiment."""
+    """Whether the column is a setting: runs that differ in it are no repeats of one experiment."""
     return bool(_SETTINGS.fullmatch(_key(name))) or role_of(name) == "method"
 
 
@@ -71,11 +71,11 @@ def is_index(name: str) -> bool:
 
 
 def is_reference(name: str) -> bool:
-    """`Random` alone is not, as it is also the paper's untrained encoder."""
+    """Whether the name is a reference score's. `Random` alone is not, as it is also the paper's untrained encoder."""
     return bool(_REFERENCES.fullmatch(letters(name)))
 
 
 def method_and_seed(name: str) -> tuple[str, str] | None:
-    """Of `ours_seed_1`, or of `run 2`, whose method is empty."""
+    """The method and the seed in a name such as `ours_seed_1`, or `run 2`, whose method is empty."""
     match = _SEED.fullmatch(name)
     return (match[1] or "", match[2]) if match else None

@@ -51,7 +51,7 @@ class _Columns:
         return all(cell.isdecimal() for cell in self.cells(at) if cell)
 
     def has_numbers(self, at: int) -> bool:
-        """Or nothing at all. One number is enough, so that a slip in the others is named."""
+        """Whether the column has numbers, or nothing. One is enough, so that a slip in the others is named."""
         cells = [cell for cell in self.cells(at) if cell.casefold() not in MISSING]
         return not cells or any(cell.lstrip("'+-\N{MINUS SIGN}\N{EN DASH}.,$~<>(")[:1].isdigit() for cell in cells)
 
@@ -70,12 +70,12 @@ def _twice(name: str, request: ReadOptions) -> UserError:
 
 
 def _describes_another(name: str, others: set[frozenset[str]]) -> bool:
-    """As `ours_std` does beside `ours` or `ours_mean`."""
+    """Whether the column describes another, as `ours_std` does beside `ours` or `ours_mean`."""
     return bool(words(name) & (SPREAD | NORMALISED)) and words(name) - SPREAD - NORMALISED in others
 
 
 def _score_columns(columns: _Columns, numeric: dict[int, str]) -> dict[int, str]:
-    """Those that may hold the scores, in a layout with a game a row: one, or one for each seed or method."""
+    """The columns that may hold the scores, in a layout with a game a row: one, or one for each seed or method."""
     request, long = columns.request, "method" in columns.roles
     bare = {frozenset(words(name) - MEAN) for name in numeric.values()}
     own = {

@@ -12,7 +12,7 @@ from atari_pb.suites.atari.games import GAMES
 
 
 def _key(name: str) -> str:
-    """`SPR+IDM` is `spr_idm`, but a mark at either end makes `ATC+` a method of its own."""
+    """A method's key. `SPR+IDM` is `spr_idm`, but a mark at either end makes `ATC+` a method of its own."""
     return re.sub(r"(?<=[^\W_])[\s_+./-]+(?=[^\W_])", "", name.casefold())
 
 

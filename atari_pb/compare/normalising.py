@@ -28,7 +28,7 @@ class Normalisers:
     source: str
     description: str
     scores: dict[str, tuple[float, float]]
-    """By game, the random score and the reference score."""
+    """The random score and the reference score, by game."""
 
 
 def _read_normalisers(request: ReadOptions) -> dict[str, tuple[float, float]]:

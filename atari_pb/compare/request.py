@@ -17,7 +17,7 @@ class ReadOptions:
     """Picks rows where the file has such a column, and otherwise says what the scores are of."""
     decimal: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
-    """By role, the column that a flag names."""
+    """The column that a flag names, by role."""
     split_by: Sequence[str] = ()
     ignored: Sequence[str] = ()
     normalised: bool = False

@@ -23,7 +23,7 @@ def settings_in(stored: Header) -> Settings:
 
 
 def essence(settings: Settings) -> str:
-    """Where and how work is done changes no figure."""
+    """The settings as JSON, without where and how work is done, which changes no figure."""
     return settings.model_dump_json(exclude={"paths", "compute", "jobs", "cluster"})
 
 
@@ -39,7 +39,7 @@ class ActiveSettings:
         self.content = sealed({"settings": settings.model_dump(mode="json"), "folder": folder})
 
     def stored(self) -> Started | None:
-        """None where the file is missing or damaged."""
+        """What the workflow last started with, or None where the file is missing or damaged."""
         try:
             content = json.loads(self.path.read_text())
             if content.keys() != {"settings", "files"} and sealed(content) != content:  # release 0.1 had no checksum

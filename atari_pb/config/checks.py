@@ -11,7 +11,7 @@ from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.specs.validation import SettingError, leaves, overridden
 
 MOST_JOBS = 2_000_000
-"""Of runs, and of slices. The paper has about 12,000 and 4,000."""
+"""The limit on the number of runs, and of slices. The paper has about 12,000 and 4,000."""
 
 
 def _applied(settings: Settings, overrides: Mapping[str, Any], where: str) -> Settings:

@@ -16,7 +16,7 @@ PAPER_PROTOCOL = PUBLISHED / "protocol.json"
 _SECTIONS = ("seeds", "emulator", "expert", "model", "augmentation", "pretrain", *PAPER_SCENARIOS, "play")
 _ONLY_WATCHING = ("pretrain.held_out", "pretrain.checks")
 Departures = dict[str, tuple[Any, Any]]
-"""By setting, the paper's value and this study's."""
+"""The paper's value and this study's, by setting."""
 
 
 def protocol_of(settings: Settings) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def protocol_of(settings: Settings) -> dict[str, Any]:
 
 
 def departures(settings: Settings) -> Departures:
-    """Methods that the paper lacks are no departure."""
+    """The settings that differ from the paper's. Methods that the paper lacks are no departure."""
     paper = json.loads(PAPER_PROTOCOL.read_text())
     theirs = set(paper.pop("methods"))
     return {

@@ -61,7 +61,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def _located(mistake: SettingError, layers: Sequence[tuple[Path | None, Mapping[str, Any]]]) -> UserError:
-    """With the file and the line of the last layer that has a say in the key."""
+    """The mistake, with the file and the line of the last layer that has a say in the key."""
     for path, values in reversed(layers):
         said = {leaf: value for leaf, value in leaves(values).items() if value != {} and mistake.concerns(leaf)}
         for leaf, value in said.items():
@@ -92,7 +92,7 @@ def _without_lifted_limits(
 
 
 def _under(values: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:
-    """Merged. One origin for all games stays for those that the overlay does not name."""
+    """`values` with the overlay merged in. One origin for all games stays for those that the overlay does not name."""
     if isinstance(data := values.get("data"), Mapping) and "origin" in data:
         values = {**values, "data": {**data, "origin": origin_table(data["origin"])}}
     return merged(values, overlay)

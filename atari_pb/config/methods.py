@@ -51,7 +51,7 @@ class Entry(Section):
 
 
 class EncoderEntry(Section):
-    """Beside `encoder` alone, so that an objective may have a setting of this name."""
+    """The settings that go with `encoder` alone, so that an objective may have a setting of the same name."""
 
     arguments: Arguments = {}  # noqa: RUF012
 
@@ -82,10 +82,10 @@ class Method:
     code: str | None = None
     foreign: Foreign | None = None
     dataset: str | None = None
-    """In place of `pretrain.dataset`."""
+    """The data set to pre-train on, in place of `pretrain.dataset`."""
     kept_from: "Method | None" = None
     updates: int | None = None
-    """In place of the epochs."""
+    """The number of updates, in place of the epochs."""
     heads: tuple[tuple[str, int], ...] = ()
     """The options that count a transformer's heads."""
 

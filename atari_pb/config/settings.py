@@ -51,7 +51,7 @@ def _game_or_group(name: Any) -> str:
 
 
 def _origin(name: Any) -> str:
-    """`origin_named` checks it, once the data sets are known."""
+    """An origin's name, tidied. `origin_named` checks it, once the data sets are known."""
     return str(name).strip().lower() if str(name).strip().lower() in ORIGINS else str(name).strip()
 
 
@@ -67,7 +67,7 @@ def _by_game(table: Any) -> Any:
 
 
 def origin_table(given: Any) -> Any:
-    """One name alone is for every distribution."""
+    """The origins as a table. One name alone is for every distribution."""
     return dict.fromkeys(DISTRIBUTIONS, given) if isinstance(given, str) else given
 
 
@@ -80,7 +80,7 @@ Scenarios = AtLeastOne[Annotated[str, one_of("scenario", SCENARIOS)]]
 
 
 def expand_groups(names: tuple[str, ...]) -> tuple[str, ...]:
-    """In the catalogue's order, so that the order of a list changes nothing."""
+    """The games named or in a named group, in the catalogue's order, so that a list's order changes nothing."""
     grouped = {name for name, task in DEFAULT_SUITE.tasks.items() if task.distribution in names}
     return tuple(name for name in TASKS if name in names or name in grouped)
 
@@ -160,7 +160,7 @@ class OpenData(Section):
     temperature: Positive
     """The player's logits are divided by this when it plays for a log."""
     seed: Natural
-    """Of the player's training."""
+    """The seed of the player's training."""
     width: Size
     """The width of its two hidden layers."""
     ppo_by_game: Annotated[ByName[ByName[Any]], BeforeValidator(_games_only)]
@@ -293,9 +293,9 @@ class Cluster(Section):
     gpu_partition: Maybe[str]
     """The partition for jobs that need a GPU. Empty means the same one."""
     longest_minutes: Count
-    """No job asks for more time. One that runs out goes on from its resume state."""
+    """The most time that a job asks for. One that runs out goes on from its resume state."""
     most_memory_mb: Maybe[Count] = None
-    """No job asks for more memory."""
+    """The most memory that a job asks for."""
     ask_for_limits: bool = True
     """Whether to keep within the partition's limits too, as `scontrol` shows them."""
     tflops: Annotated[Positive, Field(ge=0.01)] = 30.0
@@ -305,7 +305,7 @@ class Cluster(Section):
 
 
 class SharedSettings(Section):
-    """All but the sections that scenarios and studies register."""
+    """All settings but the sections that scenarios and studies register."""
 
     scale: str
     """The overlay from `scales/` that shrinks the protocol, or `paper` for none."""
@@ -323,7 +323,7 @@ class SharedSettings(Section):
     """The seeds of fine-tuning."""
     games: Games
     limits: ByName[Limit] = {}  # noqa: RUF012
-    """By scenario or variant, a part of the study to run instead of all of it."""
+    """A part of the study to run instead of all of it, by scenario or variant."""
     ablations: Several[Name]
     """The variants that are run."""
     variants: Annotated[ByName[Variant], Field(max_length=MOST_VARIANTS)]

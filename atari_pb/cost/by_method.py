@@ -42,7 +42,7 @@ def by_method(amounts: Mapping[Job, float], runs: Iterable[Run], unit: str) -> l
 
 
 def flop_by_stage(work: Mapping[Job, Sequence[Work]]) -> dict[str, float]:
-    """Largest first. Play is a stage of its own."""
+    """The FLOP of each stage, largest first. Play is a stage of its own."""
     flop: dict[str, float] = defaultdict(float)
     for job, parts in work.items():
         for part in parts:

@@ -32,7 +32,7 @@ EFFICIENCY = 0.15
 
 
 def _key(name: str) -> str:
-    """Without what nvidia-smi's names add: the maker, the memory and the socket."""
+    """A card's name without what nvidia-smi's names add: the maker, the memory and the socket."""
     return re.sub(r"nvidia|geforce|tesla|rtx|sxm\d?|hbm\de?|(16|24|32|40|48|80|141) ?gb|[\W_]", "", name.lower())
 
 
@@ -54,7 +54,7 @@ def _efficiency(text: str | None) -> float:
 
 
 def card_pace(settings: Settings, name: str | None, tflops: float | None, efficiency: str | None) -> Pace:
-    """With `tflops`, any name will do."""
+    """The assumed pace of a card. With `tflops`, any name will do."""
     if tflops is None:
         name = card_named(name or "")
         tflops = PEAK_TFLOPS[name]

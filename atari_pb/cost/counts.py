@@ -17,7 +17,7 @@ from atari_pb.study.sharing import sharing_groups
 from atari_pb.suites import TASKS, suite_of
 
 SLICE_BYTES = 350
-"""Of a row of a busy game."""
+"""The bytes of a row of a busy game."""
 _PROCESS_BYTES = 5e9  # an allowance for Python, torch, CUDA and the batches that are read ahead
 _PLAYER_STEP, _LOGGED_STEP, _REPLAYED_STEP = 0.9, 1.8, 1.1  # in plain steps, as benchmarks/open_data.py measures them
 
@@ -49,7 +49,7 @@ def rows_of(job: Job, role: str = "slices") -> int:
 
 
 def slice_bytes(job: Job) -> float:
-    """Rendered scenes shrink to about a third, and Atari's flat screens much further."""
+    """The size of a job's slice. Rendered scenes shrink to about a third, and Atari's flat screens much further."""
     spec = job.trained
     frame = math.prod(TASKS[spec.emulator.game].observations.frame_shape) if isinstance(spec, RunSpec) else 0
     return getattr(job.spec, "rows", 0) * (frame / 3 or SLICE_BYTES)
@@ -78,14 +78,14 @@ def footprint(job: Job) -> Footprint:
 
 
 def memory_bytes(job: Job, compute: Compute, processes: int = 1) -> float:
-    """On each node. Its processes share the slices, which are mapped and read at random, so all must fit."""
+    """A job's memory on each node. Its processes share the slices, mapped and read at random, so all must fit."""
     held = footprint(job)
     own = _PROCESS_BYTES + 2 * held.state + min(held.cache, compute.cache_memory_gb * 1e9)  # state is read as a copy
     return sum(map(slice_bytes, (*job.inputs.get("slices", ()), *job.inputs.get("held_out", ())))) + processes * own
 
 
 def in_atari_steps(cost: Cost, emulator: EmulatorSpec) -> Cost:
-    """Machines are timed on Atari, so another engine's steps count as the Atari steps that take as long."""
+    """The cost with an engine's steps counted as the Atari steps that take as long: machines are timed on Atari."""
     return replace(cost, env_steps=cost.env_steps * suite_of(emulator.game).step_cost(emulator))
 
 
@@ -100,7 +100,7 @@ def open_data_steps(job: Job) -> float:
 
 
 def training_cost(job: Job) -> Cost | None:
-    """As if it shared no work."""
+    """The cost of a job's training, as if it shared no work."""
     spec = job.trained
     if isinstance(spec, RunSpec):
         return in_atari_steps(SCENARIOS[spec.step].cost(spec, rows_of(job)), spec.emulator)
@@ -113,6 +113,6 @@ def training_cost(job: Job) -> Cost | None:
 
 
 def training_costs(jobs: Iterable[Job]) -> dict[Job, Cost]:
-    """Of those that train. Passes that seeds share count for the first."""
+    """The costs of the jobs that train. Passes that seeds share count for the first."""
     costs = {job: cost for job in jobs if (cost := training_cost(job))}
     return costs | {job: replace(costs[job], forward=0) for group in sharing_groups(costs) for job in group[1:]}

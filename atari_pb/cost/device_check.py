@@ -32,7 +32,7 @@ def difference(found: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
 
 
 def _is_out_of_memory(error: Exception) -> bool:
-    """MPS, cuBLAS and cuDNN do not raise torch's own class."""
+    """Whether memory ran out. MPS, cuBLAS and cuDNN do not raise torch's own class."""
     return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error) or "ALLOC_FAILED" in str(error)
 
 
@@ -58,7 +58,7 @@ class DeviceCheck:
             yield running
 
     def _peak_bytes(self) -> int:
-        """Where the device keeps no count, it shares the host's memory."""
+        """The peak of memory. Where the device keeps no count, it shares the host's memory."""
         if self._counts_memory:
             return self._module.max_memory_reserved()
         return peak_memory_bytes()
@@ -70,7 +70,7 @@ class DeviceCheck:
             return running.result()
 
     def _agreement(self, kind: Kind) -> str:
-        """In fp32, which is strict, and then in the precision that jobs use."""
+        """Compare the device with the CPU in fp32, which is strict, and then in the precision that jobs use."""
         expected, said = self._result(kind, Compute(device="cpu", precision="fp32")), []
         for precision in dict.fromkeys(["fp32", self.hardware.precision]):
             half = _HALF_TOLERANCE_IN_BACKBONE if kind.trains_backbone else _HALF_TOLERANCE
@@ -95,7 +95,7 @@ class DeviceCheck:
         return (time.perf_counter() - started) / steps
 
     def _timing(self, kind: Kind, compute: Compute, seconds: float) -> Timing | None:
-        """None if memory runs out."""
+        """The timing of a full-size step, or None if memory runs out."""
         try:
             with self._running(kind, compute, small=False) as running:
                 running.step()  # kernels are tuned and compiled here, however long that takes
@@ -138,7 +138,7 @@ class DeviceCheck:
         return "ok", f"{1000 * timing.seconds:,.1f} ms a step{rate}, {size(timing.peak_bytes)}; {agreement}"
 
     def crowding(self) -> str | None:
-        """Each job was tried alone."""
+        """What to say if `jobs.per_gpu` jobs would not fit in memory together. Each was tried alone."""
         jobs, peak = self._settings.jobs.per_gpu, max(timing.peak_bytes for timing in self.timings)
         if self._counts_memory and jobs * peak > (total := self._module.mem_get_info()[1]):
             return (

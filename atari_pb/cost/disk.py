@@ -19,7 +19,7 @@ from atari_pb.specs.task import RAM
 from atari_pb.study.jobs import Job
 
 UNPLUGGED_BYTES = 700
-"""Of a row in RL Unplugged's files, at most."""
+"""The most bytes of a row in RL Unplugged's files."""
 _SMALL_FILE_BYTES = 50_000
 
 
@@ -73,7 +73,7 @@ class Disk:
         self.policies = sum(policies) if settings.compute.keep_policies else 0
 
     def working(self, cluster: bool) -> Working:
-        """Under the SLURM profile, or on this machine.
+        """The disk space that unfinished jobs take, under the SLURM profile, or on this machine.
 
         The largest jobs run together, as many again are stopped, and one is writing a save beside its last.
         """

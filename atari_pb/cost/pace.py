@@ -32,18 +32,18 @@ class Pace:
     start_seconds: float = 10.0
     """The start of a job that runs a network."""
     factors: Mapping[str, float] = field(default_factory=dict)
-    """By kind of work, how many times longer its networks were measured to take."""
+    """How many times longer the networks were measured to take, by kind of work."""
 
     def network_seconds(self, work: Work) -> float:
         arithmetic = work.flop / self.flop_a_second(work) if work.flop else 0
         return self.factors.get(work.kind, 1) * (arithmetic + work.cost.updates * UPDATE_SECONDS)
 
     def seconds(self, job: Sequence[Work]) -> float:
-        """Networks and emulators add up, since they wait for each other."""
+        """A job's time. Networks and emulators add up, since they wait for each other."""
         start = self.start_seconds if any(work.kind for work in job) else 1.0
         return start + sum(self.network_seconds(work) + self.emulator.seconds(work) for work in job)
 
 
 def assumed_pace(tflops: float, cores: int, basis: Sequence[str] = ()) -> Pace:
-    """For a machine that is not here, and keeps up this many TFLOP a second."""
+    """The pace of a machine that is not here, and keeps up this many TFLOP a second."""
     return Pace(lambda work: 1e12 * tflops, EmulatorSpeed(1 / EMULATOR_STEPS_A_SECOND, _CONSOLE_SECONDS, cores), basis)

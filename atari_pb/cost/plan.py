@@ -18,7 +18,7 @@ from atari_pb.study.jobs import Job, unfinished
 from atari_pb.study.study import BENCHMARK, STUDIES, Study
 
 _ORIGINAL_BYTES = 300
-"""Of a row in the original files, at most."""
+"""The most bytes of a row in the original files."""
 _AGENT_BYTES = 7_000_000
 
 

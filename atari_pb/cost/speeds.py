@@ -22,7 +22,7 @@ _NO_BEARING = {"device", "keep_policies", "save_every_minutes"}
 
 
 class Timing(BaseModel):
-    """Of one step of one kind of job."""
+    """The work, time and peak memory of one step of one kind of job."""
 
     work: Work
     seconds: PositiveFloat

@@ -37,7 +37,7 @@ def timed_emulator(threads: int) -> EmulatorSpeed:
 
 
 def timed_pace(compute: Compute, threads: int) -> Pace:
-    """Each backbone goes at the rate of the built-in one that is nearest to it in FLOP."""
+    """This machine's pace. Each backbone goes at the rate of the built-in one that is nearest to it in FLOP."""
     hardware = Hardware(compute)
 
     @cache

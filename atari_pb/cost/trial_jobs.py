@@ -38,7 +38,7 @@ _FRESH_VIEWS = {"cached_views": 0, "view_epochs": 1, "shared_views": False}
 class Running(NamedTuple):
     step: Callable[[], object]
     work: Work
-    """Of one step."""
+    """The work of one step."""
     result: Callable[[], list[Tensor]]
 
 
@@ -131,7 +131,7 @@ def _cloning(sizes: TrialSizes, workspace: Workspace, frozen: bool, stored: bool
 
 @contextmanager
 def _rainbow(sizes: TrialSizes, workspace: Workspace) -> Iterator[Running]:
-    """Small, it acts at random and replays evenly, so that both devices see the same batches."""
+    """A trial of Rainbow. Small, it acts at random and replays evenly, so that both devices see the same batches."""
     settings = SCENARIOS["online_rl"].settings_in(sizes.settings)
     starts, epsilon = settings.n_step + 8, float(sizes.small)
     always = {"steps": _ENDLESS, "learning_starts": starts, "epsilon": (epsilon, epsilon)}
@@ -148,7 +148,7 @@ def _rainbow(sizes: TrialSizes, workspace: Workspace) -> Iterator[Running]:
 
 @contextmanager
 def _ppo(sizes: TrialSizes, workspace: Workspace) -> Iterator[Running]:
-    """Small, it learns from a given rollout: rounding may tip a sampled action, and all that follows it."""
+    """A trial of PPO. Small, it learns from a given rollout: rounding may tip a sampled action, and all after it."""
     spec = sizes.run("online_ppo", False, {"steps": _ENDLESS}, {"epochs": 1, "minibatches": 1, "ratio_clip": 1e6})
     work = _work_of(spec, SCENARIOS[spec.step].cost(spec, 0), spec.training.iteration_steps / _ENDLESS)
     if sizes.small:

@@ -20,14 +20,14 @@ from atari_pb.specs.jobs import Checkpoint
 from atari_pb.specs.site import Network
 
 STEPS_PER_CHECKPOINT = 1_000_000
-"""In DQN Replay, whose numbering every data set follows."""
+"""The steps of a checkpoint in DQN Replay, whose numbering every data set follows."""
 _NAME = re.compile(r"(?:(.*)/)?([^/]+)/([0-9]+)/model_([0-9]+)\.gz")
 _ALGORITHM = "DQN_modern"
 _MOST_BYTES, _MOST_PAGES, _MOST_PAGE_BYTES = 200_000_000, 1000, 20_000_000
 
 
 class AgentFiles:
-    """Of the names below `place`. Where these are of several algorithms, it takes DQN in Dopamine's protocol."""
+    """The agents among the names below `place`. Of several algorithms, it takes DQN in Dopamine's protocol."""
 
     def __init__(self, names: Iterable[str], place: object) -> None:
         self._place, found = place, [match for name in names if (match := _NAME.fullmatch(name))]
@@ -43,7 +43,7 @@ class AgentFiles:
                 self.by_game.setdefault(match[2], {}).setdefault(int(match[3]), {})[int(match[4])] = match[0]
 
     def nearest(self, game: str, run: int, checkpoint: Checkpoint) -> str:
-        """Runs take the seeds in turn."""
+        """The file of the agent that is nearest to the checkpoint. Runs take the seeds in turn."""
         if game not in self.by_game:
             raise UserError(f"{self._place} has no agent for {game}. Give that game another origin, or exclude it.")
         seeds = sorted(self.by_game[game])
@@ -57,7 +57,7 @@ def folder_names(folder: Path) -> Iterator[str]:
 
 
 def listed_names(url: str, network: Network) -> Iterator[str]:
-    """Below `HOST/BUCKET/PREFIX`, through the JSON interface of Google Cloud Storage."""
+    """The names below `HOST/BUCKET/PREFIX`, through the JSON interface of Google Cloud Storage."""
     parts = urlsplit(url)
     bucket, _, prefix = unquote(parts.path).strip("/").partition("/")
     host = Http(f"{parts.scheme}://{parts.netloc}", network.retries, network.backoff_seconds, network.timeout_seconds)
@@ -84,7 +84,7 @@ def unpacked(transport: Transport, name: str) -> bytes:
 class AgentReceipt(TypedDict):
     source: str
     file: str
-    """Below the downloads' folder."""
+    """The agent's path below the downloads' folder."""
 
 
 def download_agent(spec: AgentDownloadSpec, url: str, network: Network, downloads: Path) -> AgentReceipt:

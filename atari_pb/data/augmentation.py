@@ -37,7 +37,7 @@ class Draws:
 
 
 def as_images(stacks: Tensor, channels_last: bool = False) -> Tensor:
-    """From bytes to [0, 1]. It equals `stacks / 255`, which takes a CPU five times as long."""
+    """Stacks of bytes as floats in [0, 1]. It equals `stacks / 255`, which takes a CPU five times as long."""
     stacks = stacks.contiguous(memory_format=torch.channels_last) if channels_last else stacks
     return stacks.to(torch.float32, copy=True).div_(255)
 

@@ -17,7 +17,7 @@ MOST_ROWS = 1_000_000_000
 
 
 class Array(Protocol):
-    """It is asked for one range of rows after another, so it may be a stream."""
+    """An array that is asked for one range of rows after another, so it may be a stream."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -69,15 +69,15 @@ class EpisodeLayout(ABC):
 
     @abstractmethod
     def files(self, folder: Path, game_named: Callable[[str], str]) -> dict[str, list[Path]]:
-        """By game, in order. `game_named` spells a game right, or raises a UserError."""
+        """Each game's files, in order. `game_named` spells a game right, or raises a UserError."""
 
     @abstractmethod
     def recordings(self, path: Path) -> Iterator[Recording]:
-        """Each can be read until the next is asked for."""
+        """The file's recordings. Each can be read until the next is asked for."""
 
     @abstractmethod
     def checksum(self, path: Path) -> str:
-        """It follows the file's content. It is worked out again only when the file's size or times change."""
+        """A checksum of the file's content, worked out again only when the file's size or times change."""
 
 
 def natural_order(name: object) -> list[int | str]:

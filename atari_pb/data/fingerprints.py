@@ -14,7 +14,7 @@ from atari_pb.specs.jobs import DownloadSpec, digest
 
 
 class Fingerprints(BaseModel):
-    """Those of one download. A `content` is what `DownloadSpec` takes: None for the first rows seen, or a hash."""
+    """One download's fingerprints. A `content` is `DownloadSpec`'s: None for the first rows seen, or a hash."""
 
     first_rows: str | None = None
     """The hash of the first rows seen. Release 0.1 kept none."""
@@ -24,7 +24,7 @@ class Fingerprints(BaseModel):
     passed_over: list[str] = []
     """The sources that stood before that one in the list."""
     content_by_files: dict[str, str | None] = {}
-    """By `files_fingerprint`, so that planning reads no rows twice."""
+    """The content by `files_fingerprint`, so that planning reads no rows twice."""
     content_by_folder: dict[str, str | None] = {}
     """What each held when it was last there."""
 

@@ -12,14 +12,14 @@ _ENOUGH_CHANGES = 4
 
 
 class FrameReader:
-    """For one recording, whose shape it checks at once. A suite that takes more shapes has a subclass."""
+    """A reader of one recording, whose shape it checks at once. A suite that takes more shapes has a subclass."""
 
     def __init__(self, recording: Recording, task: TaskSpec) -> None:
         self._recording, self._task, array = recording, task, recording.arrays["observations"]
         self._scale: int | None = None
         self._changes = self._shifts = self._reverse_shifts = 0
         self.shape = tuple(size for size in array.shape[1:] if size != 1)
-        """Of an observation, without its axes of length 1."""
+        """The shape of an observation, without its axes of length 1."""
         if array.dtype.kind == "b" or not self.accepts():
             raise self.mistake(f"is {array.dtype} of shape {array.shape}. Each row must be {self.wanted()}.")
 
@@ -34,7 +34,7 @@ class FrameReader:
         return f"one frame of {self._task.observations.frame_shape}"
 
     def frames(self, observations: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """From bytes of `self.shape`. `ends` marks the rows that end an episode."""
+        """The frames in observations, which are bytes of `self.shape`. `ends` marks the rows that end an episode."""
         return observations if self.shape == self._task.observations.frame_shape else np.moveaxis(observations, -1, 1)
 
     def read(self, start: int, ends: np.ndarray) -> np.ndarray:

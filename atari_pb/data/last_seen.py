@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class LastSeen:
-    """It spares planning from reading files twice, and keeps names as they were once the folder is gone."""
+    """A folder's last known facts. They spare planning from reading files twice, and keep names once it is gone."""
 
     def __init__(self, results: Path, name: str, location: str, *read_as: str | None) -> None:
         self.folder, self._name = folder_at(location), name

@@ -39,7 +39,7 @@ class _Metadata:
 
 
 def _read_metadata(path: Path) -> _Metadata | None:
-    """None for another file of that name, such as an episode's own in the Arrow format."""
+    """A data set's metadata. None for another file of that name, such as an episode's own in the Arrow format."""
     with _damage_explained(path):
         metadata = json.loads(path.read_bytes())
         if "action_space" not in metadata:
@@ -85,14 +85,14 @@ class _Jpegs(_Stored):
 
 
 def _holds_jpegs(stored: Any) -> bool:
-    """Told from the data, since only the newest releases of Minari note it."""
+    """Whether the observations are JPEGs. The data tells, since only the newest releases of Minari note it."""
     is_rows_of_bytes = (stored.ndim, stored.dtype.kind) in ((1, "O"), (2, "u")) and len(stored) > 0
     return is_rows_of_bytes and np.asarray(stored[0]).tobytes().startswith(b"\xff\xd8\xff")
 
 
 class Minari(EpisodeLayout):
     def files(self, folder: Path, game_named: Callable[[str], str]) -> dict[str, list[Path]]:
-        """Data sets of other environments are passed over, so the folder may be Minari's whole store."""
+        """Each game's files. Other environments are passed over, so the folder may be Minari's whole store."""
         by_game: dict[str, list[Path]] = {}
         for path in sorted(folder.rglob(_METADATA), key=natural_order):
             if (metadata := _read_metadata(path)) is None:
@@ -143,7 +143,7 @@ class Minari(EpisodeLayout):
                 yield Recording(f"{path}, {name}", arrays, _SPELLING, metadata.action_count, (*warnings, *lossy))
 
     def checksum(self, path: Path) -> str:
-        """HDF5 keeps none, so the whole file is read."""
+        """A checksum of the file's content. HDF5 keeps none, so the whole file is read."""
         return digest([self._metadata(path).action_count, sha256_of(path)])
 
 

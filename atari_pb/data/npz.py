@@ -100,7 +100,7 @@ class Npz(EpisodeLayout):
             yield Recording(str(path), arrays)
 
     def checksum(self, path: Path) -> str:
-        """From the archive's directory, so no frame is read, and packing it otherwise changes nothing."""
+        """A hash of the archive's directory, so no frame is read, and packing it otherwise changes nothing."""
         with _damage_explained(path), zipfile.ZipFile(path) as archive:
             used = (member for member in archive.infolist() if member.filename.removesuffix(".npy") in _KEYS)
             return digest(sorted((member.filename, member.CRC, member.file_size) for member in used))

@@ -70,14 +70,14 @@ class Quality:
 
 
 def add_warnings(writer: SliceWriter, warnings: Collection[str]) -> None:
-    """They stay in the slice's header, from where encoders and runs carry them to the report."""
+    """Log the warnings and keep them in the slice's header, from where encoders and runs carry them to the report."""
     for warning in warnings:
         writer.origin.setdefault("warnings", []).append(warning)
         log(f"warning: {writer.game}: {warning}")
 
 
 def check_quality(writer: SliceWriter) -> None:
-    """Of rows that are written already."""
+    """Add warnings about the quality of the rows that are written already."""
     piece, quality = writer.opened(), Quality()
     for start in range(0, len(piece), 1000):
         quality.see(piece.transitions(start, start + 1000))

@@ -55,7 +55,7 @@ def _stored_checksum(arrays: Mapping[str, np.ndarray | Contents]) -> str:
 
 
 def _exactly(values: np.ndarray, name: str, *dtypes: type) -> np.ndarray:
-    """In the first of these types that holds every value."""
+    """The values in the first of these types that holds every value."""
     for dtype in dtypes:
         with np.errstate(invalid="ignore"):
             stored: np.ndarray = values.astype(dtype)
@@ -71,11 +71,11 @@ class SliceWriter:
         self.game, self._spill_folder = game, spill_folder
         self.rows = 0
         self.starts_episode = True
-        """False where row 0 lies inside an episode, so that the first rows have no whole stack."""
+        """Whether row 0 starts an episode. If not, the first rows have no whole stack."""
         self.tail_return: float | None = None
         """The clipped return that the last episode earned after the last row, where that is known."""
         self.lacks: tuple[str, ...] = ()
-        """Of "actions" and "rewards", those that were not recorded. Zeros take their place, and are never given out."""
+        """Which of "actions" and "rewards" were not recorded. Zeros take their place, and are never given out."""
         self.origin: Header = {}
         self._compressor = zstandard.ZstdCompressor(level=9)
         self._blocks, self._offsets = Column(np.uint8, spill_folder), Column(np.int64, spill_folder)
@@ -123,7 +123,7 @@ class SliceWriter:
         return np.frombuffer(self._compressor.compress(frames) if frames else b"", np.uint8)
 
     def save(self, path: Path, **details: Any) -> None:
-        """Written by hand, because safetensors' writer wants every array in memory."""
+        """Write the slice without safetensors' writer, which wants every array in memory."""
         header, arrays = self._content(details)
         arrays = dict(sorted(arrays.items(), key=lambda item: -item[1].dtype.itemsize))  # so that each is aligned
         index: Header = {"__metadata__": {"atari_pb": json.dumps(header)}}
@@ -211,7 +211,7 @@ class Slice:
         self.starts_episode: bool = header["starts_episode"]
         self.tail_return: float | None = header["tail_return"]
         self.lacks = tuple[str, ...](header.get("lacks", ()))
-        """Of "actions" and "rewards", those that were not recorded."""
+        """Which of "actions" and "rewards" were not recorded."""
         self._arrays = arrays
         self.terminals, self.truncations = arrays["terminals"], arrays["truncations"]
         shape = (len(self), *header.get("frame_shape", _VERSION_1_FRAMES))

@@ -35,7 +35,7 @@ class MissingGames(NoSource):
 
 
 def place_of(source: Source) -> str:
-    """Its location as receipts give it, without a password."""
+    """A source's location as receipts give it, without a password."""
     return open_transport(source.location).describe("").rstrip("/")
 
 

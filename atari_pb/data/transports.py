@@ -195,7 +195,7 @@ def find_gsutil() -> str | None:
 
 
 class Gsutil(_Remote):
-    """For buckets that need credentials. gsutil reads them from its own configuration."""
+    """The transport for buckets that need credentials. gsutil reads them from its own configuration."""
 
     least_range = 1024 * 1024  # each call costs a second or two
 
@@ -242,5 +242,5 @@ def open_transport(location: str, retries: int = 5, backoff: float = 1.0, timeou
 
 
 def folder_at(location: str) -> Path:
-    """Of a path, or a file:// URL."""
+    """The folder that a path or a file:// URL names."""
     return Path(unquote(urlsplit(location).path)) if "://" in location else Path(location).expanduser()

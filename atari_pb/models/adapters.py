@@ -49,7 +49,7 @@ def _trying(place: str, observations: Observations) -> Iterator[Tensor]:
 
 
 def check_network(network: object, observations: Observations, place: str) -> None:
-    """Puts it in eval mode."""
+    """Check that the network is a module with a usable output. This puts it in eval mode."""
     if not isinstance(network, nn.Module):
         raise UserError(f"{place} returned {type(network).__name__}, and should return a torch.nn.Module.")
     with _trying(place, observations) as images:

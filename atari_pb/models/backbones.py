@@ -15,7 +15,7 @@ from atari_pb.specs.task import Observations
 
 
 class GroupNorm(nn.GroupNorm):
-    """In the precision of its input. CUDA's autocast would run it in fp32, and keep those maps for backward."""
+    """Group norm in its input's precision. CUDA's autocast would run it in fp32, and keep those maps for backward."""
 
     def forward(self, features: Tensor) -> Tensor:
         if not torch.is_autocast_enabled("cuda"):
@@ -33,7 +33,7 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
 
 
 class Layers(nn.Sequential):
-    """`compile()` passes over torch's own `forward`, and would compile each block apart, or nothing."""
+    """Layers with their own `forward`: `compile()` passes over torch's, and would compile blocks apart, or nothing."""
 
     def forward(self, features: Tensor) -> Tensor:
         for layer in self:
@@ -156,7 +156,7 @@ class Motion(nn.Module):
 
 
 def small_cnn(observations: Observations, width: int = 256) -> nn.Module:
-    """For CPU scales: three convolutions with the ResNet's normalisation and its output's size."""
+    """The backbone for CPU scales: three convolutions with the ResNet's normalisation and its output's size."""
     layers = Layers(Motion(observations))
     for inputs, outputs, kernel, stride in ((observations.shape[0], 16, 5, 4), (16, 32, 3, 2), (32, width, 3, 2)):
         layers.extend([_conv(inputs, outputs, kernel, stride), _norm(outputs), nn.ReLU(inplace=True)])
@@ -210,7 +210,7 @@ def local_and_final(backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor
 
 
 def _watched(backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
-    """Of a network whose layout is unknown. What enters a convolution or a pool is a map, with its channels first."""
+    """An unknown network's local and final maps. What enters a convolution or a pool is a map, channels first."""
     maps: list[Tensor] = []
     layers = (layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d | nn.MaxPool2d | nn.AvgPool2d))
     hooks = [layer.register_forward_pre_hook(lambda _, inputs: maps.extend(inputs[:1])) for layer in layers]

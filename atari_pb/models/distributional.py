@@ -20,5 +20,5 @@ def project(probabilities: Tensor, returns: Tensor, discounts: Tensor, support: 
 
 
 def of_actions(values: Tensor, actions: Tensor) -> Tensor:
-    """From (N, actions, ...), each row's entry for its own action."""
+    """Each row's entry for its own action, from values of shape (N, actions, ...)."""
     return values[torch.arange(len(values), device=values.device), actions]

@@ -10,7 +10,7 @@ from atari_pb.models.authors_checkpoint import load_safely
 
 
 def read_dqn(content: bytes, place: str, actions: int) -> nn.Module:
-    """It takes stacks in [0, 1], and gives a value for each action."""
+    """The DQN in a checkpoint. It takes stacks in [0, 1], and gives a value for each action."""
     checkpoint = load_safely(io.BytesIO(content), place)
     stored = checkpoint.get("estimator_state") if isinstance(checkpoint, Mapping) else None
     if not (isinstance(stored, Mapping) and all(isinstance(value, Tensor) for value in stored.values())):

@@ -35,7 +35,7 @@ def fingerprint(network: nn.Module, observations: Observations) -> list[float]:
 
 
 def save_network(path: Path, network: nn.Module, recipe: Header, **details: object) -> None:
-    """As an encoder file. `recipe` may be the whole header of the encoder that it started as."""
+    """Save the network as an encoder file. `recipe` may be the whole header of the encoder that it started as."""
     rest, observations = recipe_in(recipe), observations_of(recipe)
     backbone, _ = rest.pop("backbone"), rest.pop("observations", None)
     if backbone.startswith("function:"):

@@ -37,7 +37,7 @@ def imported(spec: ForeignSpec, weights: Path | None, code: Path | None) -> Enco
 
 
 def measured(network: nn.Module, observations: Observations, flop: bool) -> Header:
-    """Its sizes, as the catalogue has those of the built-in backbones. Counting the FLOP takes seconds."""
+    """A network's sizes, as the catalogue has those of the built-in backbones. Counting the FLOP takes seconds."""
     sizes: Header = {
         "parameters": sum(weight.numel() for weight in network.parameters()),
         "features": feature_shape(network, observations),
@@ -54,7 +54,7 @@ def measured(network: nn.Module, observations: Observations, flop: bool) -> Head
 
 @torch.no_grad()
 def remarks(network: nn.Module, observations: Observations) -> list[str]:
-    """On how its output is read, where that could give a poor score and no error."""
+    """Remarks on how a network's output is read, where that could give a poor score and no error."""
     images = torch.from_numpy(stream("remarks").random((2, *observations.shape), np.float32))
     output = (network.network if isinstance(network, OwnNetwork) else network)(images)
     features, found = as_feature_map(output), []

@@ -14,7 +14,7 @@ def position_code(length: int, width: int) -> Tensor:
 
 
 def grid_code(rows: int, columns: int, width: int) -> Tensor:
-    """For tokens in row-major order: the first half codes the column, and the second the row."""
+    """The position code of tokens in row-major order: the first half codes the column, and the second the row."""
     across, down = position_code(columns, width // 2), position_code(rows, width // 2)
     return torch.cat([across.repeat(rows, 1), down.repeat_interleave(columns, 0)], 1)
 
@@ -55,7 +55,7 @@ class Layer(nn.Module):
 
 
 class Transformer(nn.Module):
-    """With `cross`, each layer first attends to a context."""
+    """Transformer layers and a final norm. With `cross`, each layer first attends to a context."""
 
     def __init__(self, width: int, layers: int, heads: int, mlp_ratio: int, cross: bool = False) -> None:
         super().__init__()

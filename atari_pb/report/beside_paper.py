@@ -18,7 +18,7 @@ _PAPERS = "paper:"
 
 
 def beside_paper(ours: Results) -> Results:
-    """Only games that are normalised by the paper's own numbers may share an axis with it."""
+    """`ours` with the paper's methods. Only games that are normalised by its own numbers may share an axis with it."""
     games = [game for (_, game), (*_, source) in ours.normalisers.items() if source == "paper" and game in GAMES]
     ours = ours.select(Selection(tuple(PAPER_SCENARIOS))).on_games(games)
     paper = published_results().select(Selection(tuple(ours.present("scenario", SCENARIOS))))

@@ -38,7 +38,7 @@ def _cell(row: Any) -> str:
 
 
 def rankings(results: Results) -> dict[str, Table]:
-    """By scenario's label: a row for each method, in the order of the first distribution."""
+    """A table under each scenario's label: a row for each method, in the order of the first distribution."""
     panels, tables = _panels(results), {}
     for scenario in dict.fromkeys(scenario for scenario, _ in panels):
         cells = {
@@ -65,7 +65,7 @@ def ranking(results: Results) -> Table:
 
 
 def ranking_text(results: Results) -> str:
-    """For a terminal."""
+    """The rankings as text for a terminal."""
     lines = []
     for scenario, table in rankings(results).items():
         rows = [[scenario, *table.columns[1:]], *([str(cell or "") for cell in row] for row in table.rows)]
@@ -109,7 +109,7 @@ def _verdict(results: Results, rows: Sequence[Any]) -> str:
 
 
 def verdicts(results: Results) -> dict[str, dict[str, str]]:
-    """By scenario's and distribution's label."""
+    """Each panel's verdict, by scenario's and distribution's label."""
     found: dict[str, dict[str, str]] = {}
     for (scenario, distribution), rows in _panels(results).items():
         found.setdefault(SCENARIOS[scenario].label, {})[DISTRIBUTIONS[distribution]] = _verdict(results, rows)

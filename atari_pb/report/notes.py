@@ -51,7 +51,7 @@ def _by_kind(kinds: Mapping[str, str], wording: Mapping[str, str]) -> str:
 
 
 def _wording(study: Study) -> dict[str, str]:
-    """By origin. A location is left out, since it may be private."""
+    """The words for each origin. A location is left out, since it may be private."""
     wording = _DATA | {name: f"agents trained here by {each.label}" for name, each in SCENARIOS.items()}
     for name, dataset in study.settings.datasets.items():
         if dataset.kind == "agents":
@@ -74,7 +74,7 @@ class Pretrained:
 
 
 def pretrained_on(study: Study, runs: Sequence[Run] | None = None) -> list[Pretrained]:
-    """For the methods of these runs, by default all."""
+    """The methods of these runs, by default all, grouped by what they were pre-trained on."""
     methods: dict[tuple[str, str], Method] = {
         (run.variant, run.method.name): run.method for run in (study.runs if runs is None else runs)
     }
@@ -96,7 +96,7 @@ def _kind(task: Task, origin: str, layouts: Mapping[str, str]) -> str:
 
 
 def _pretraining_note(study: Study, groups: Sequence[Pretrained], layouts: Mapping[str, str]) -> list[str]:
-    """Only where some method has data of its own."""
+    """Sentences on what each method was pre-trained on, only where some method has data of its own."""
     if not any(group.dataset for group in groups):
         return []
     parts, unused = [], {}

@@ -27,7 +27,7 @@ class Selection:
     methods: tuple[str, ...] | None = None
 
     def of(self, cells: Iterable[Cell]) -> list[Cell]:
-        """Where variants are compared with the main study, only what they ran too is taken from it."""
+        """The selected cells. Where variants are compared with the main study, it gives only what they ran too."""
         wanted = (self.scenarios, self.distributions, self.variants, self.methods)
         chosen = [
             cell
@@ -57,9 +57,9 @@ class Output:
     folder: ClassVar[str]
     name: str
     section: str | None
-    """Its heading on the page. With None it is made only on request."""
+    """The output's heading on the page. With None it is made only on request."""
     draw: Callable[[Any], Any]
-    """From the `Results` of `runs` to a Matplotlib figure, or to a `Table`."""
+    """The function from the `Results` of `runs` to a Matplotlib figure, or to a `Table`."""
     caption: str
     runs: Selection | None = None
     _: KW_ONLY

@@ -34,7 +34,7 @@ class _Listing(Table):
 
 
 def _listing(caption: str, table: Table) -> _Listing:
-    """Without the columns that are empty."""
+    """The table as the page lists it, without the columns that are empty."""
     shown = [n for n in range(len(table.columns)) if not table.rows or any(readable(row[n]) for row in table.rows)]
     rows = [[row[n] for n in shown] for row in table.rows]
     return _Listing([table.columns[n] for n in shown], rows, " ".join(table.note.split()), caption)

@@ -57,7 +57,7 @@ def read_receipt(folder: Path, part: str) -> Receipt | None:
 
 
 def parts_in(folder: Path, study: str, variants: Iterable[str]) -> list[str]:
-    """Those that have a receipt in the folder, or a file under one of the study's own names."""
+    """The parts that have a receipt in the folder, or a file under one of the study's own names."""
     kept = [path.relative_to(folder / FOLDER).as_posix() for path in (folder / FOLDER).rglob("*.json")]
     named = [SCORES, PAGE, *(output.part for output in outputs_of(study, variants))]
     present = {part for part in named if any((folder / name).exists() for name in files_of(part))}
@@ -88,7 +88,7 @@ def claim(folder: Path) -> Iterator[None]:
 
 
 class Receipts:
-    """Those of one study in one folder. It reads each input once, so it serves one command."""
+    """The receipts of one study in one folder. It reads each input once, so it serves one command."""
 
     def __init__(self, reports: Reports, folder: Path | None = None) -> None:
         self._reports, self.folder = reports, folder or reports.folder
@@ -101,7 +101,7 @@ class Receipts:
         return _hash([__version__, essence(study.settings), str(study.departures or ""), *names])
 
     def _inputs(self, part: str) -> dict[str, str]:
-        """Encoders and pictures count one by one, and only if they are there: purging them outdates nothing."""
+        """Hashes of a part's inputs. Encoders and pictures count singly, if there: purging them outdates nothing."""
         reports, content = self._reports, self._content
         jobs = reports.needs(part)
         runs = [job for job in jobs if job.rule not in _PURGEABLE]

@@ -40,7 +40,7 @@ class ReportData:
         return study_note(self.study, (), layouts)
 
     def held_scores(self) -> dict[tuple[str, str], float]:
-        """By distribution and game, the best mean score of a policy that holds one action."""
+        """The best mean score of a policy that holds one action, by distribution and game."""
         return {(task.distribution, task.game): self.stored.score(job) for task, job in self.study.held_actions.items()}
 
 

@@ -39,9 +39,9 @@ class Results:
     note: str
     """The scale, the data and the departures, which every figure and table repeats."""
     normalisers: dict[tuple[str, str], tuple[float, float, str]] = field(default_factory=dict)
-    """By distribution and game: the random score, the reference score and whose they are."""
+    """The random score, the reference score and whose they are, by distribution and game."""
     variants: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By variant: its true `size` of data and of `model`, as text."""
+    """Each variant's true `size` of data and of `model`, as text."""
     reps: int = 0
     printed: pd.DataFrame | None = None
     """The paper's own aggregates, which are shown in place of recomputed ones."""
@@ -64,7 +64,7 @@ class Results:
         return replace(self, scores=self.scores[self.scores["game"].isin(list(games))], printed=None)
 
     def method_names(self) -> list[str]:
-        """Those with scores, grouped by data type."""
+        """The methods with scores, grouped by data type."""
         present = {cell[3] for cell in self.cells()}
         names = [name for name in self.methods if name in present]
         return sorted(names, key=lambda name: list(DATA_TYPES).index(self.methods[name].data_type))

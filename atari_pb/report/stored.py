@@ -29,7 +29,7 @@ class Record:
     """[steps, values]"""
     slices: list[Header]
     layouts: dict[str, str]
-    """By game, the layout of the downloads that it or its encoder learnt from."""
+    """The layout of the downloads that the run or its encoder learnt from, by game."""
     weights: str | None
     """The hash of the encoder that it met."""
 
@@ -62,12 +62,12 @@ def _encoder(job: Job) -> Header | None:
 
 
 class Stored:
-    """It reads each file once, so it serves one command. A file that is not finished gives None."""
+    """A reader of results. It reads each file once, so it serves one command. An unfinished file gives None."""
 
     def __init__(self) -> None:
         self.run, self.encoder = cache(_record), cache(_encoder)
         self.eigencams: dict[Job, dict[str, np.ndarray]] = {}
-        """By encoder and game, for the figures that share them."""
+        """Eigen-CAM maps by encoder and game, for the figures that share them."""
 
     def score(self, job: Job) -> float:
         record = self.run(job)

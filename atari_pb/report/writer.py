@@ -75,7 +75,7 @@ class Writer:
 
     @contextmanager
     def _updating_meanwhile(self, parts: Sequence[str]) -> Iterator[None]:
-        """In another process. What fails there has no receipt, so it is tried again here and raises its error."""
+        """Update parts in another process. One that fails has no receipt, so it is tried again here and raises."""
 
         def attempt() -> None:
             os.environ["OMP_NUM_THREADS"] = "1"  # the other cores are busy
@@ -94,7 +94,7 @@ class Writer:
         self._update(parts)
 
     def write_page(self, parts: Sequence[str], warnings: Sequence[str] = ()) -> None:
-        """With those of its `parts` that are not current."""
+        """Write the page, and those of its `parts` that are not current."""
         from atari_pb.report.page import write_page
 
         outputs = [self._reports.outputs[part] for part in parts if part != SCORES]

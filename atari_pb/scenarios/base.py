@@ -44,13 +44,13 @@ class Footprint:
     """The bytes that a job holds or leaves."""
 
     state: int = 0
-    """Its resume state, at its largest."""
+    """The job's resume state, at its largest."""
     cache: int = 0
     policy: int = 0
 
 
 def policy_parameters(model: Model, game: str, trains_backbone: bool, outputs_per_action: int = 1) -> int:
-    """Those that a run trains and keeps. A head may have one output more than the actions, for a value."""
+    """How many weights a run trains and keeps. A head may have one output more than the actions, for a value."""
     actions = TASKS[game].actions
     outputs = (1 + (actions.count if isinstance(actions, Discrete) else actions.size)) * outputs_per_action
     return head_parameters(model, outputs) + trains_backbone * backbone_of(model).parameters
@@ -61,9 +61,9 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
 
     label: str
     section: type[SectionT]
-    """Its settings: the section of the config that has its name."""
+    """The scenario's settings: the section of the config that has its name."""
     spec: type[SpecT]
-    """Its `step` is the scenario's name."""
+    """The class of the scenario's run specs, whose `step` is the scenario's name."""
     actions: tuple[type[Discrete | Box], ...] = (Discrete,)
     """The kinds that it can learn."""
     needs_demonstrations = False
@@ -89,11 +89,11 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
         return shared
 
     def recording(self, section: SectionT, rows: int) -> SectionT:
-        """Its settings for an agent that is trained to record this many rows."""
+        """The scenario's settings for an agent that is trained to record this many rows."""
         return section
 
     def footprint(self, spec: SpecT, rows: int) -> Footprint:
-        """By default that of one policy under Adam. `rows` counts the demonstrations."""
+        """A run's footprint, by default that of one policy under Adam. `rows` counts the demonstrations."""
         weights = policy_parameters(spec.model, spec.emulator.game, spec.trains_backbone)
         return Footprint(state=TRAINED_BYTES * weights, policy=WEIGHT_BYTES * weights)
 
@@ -115,7 +115,7 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
     def trainers(
         self, specs: Sequence[SpecT], backbone: nn.Module, slices: Sequence[Slice], workspaces: Sequence[Workspace]
     ) -> Sequence[Trainer]:
-        """For the runs of one job. Each must learn just what it would alone."""
+        """The trainers for the runs of one job. Each must learn just what it would alone."""
         return [self.trainer(spec, backbone, slices, each) for spec, each in zip(specs, workspaces, strict=True)]
 
 
@@ -124,7 +124,7 @@ class CachingScenario(Scenario[SectionT, SpecT]):
 
     memory_mb = 6000
     reuse_keys: tuple[str, ...]
-    """Its other settings for using features again. The first, where it is set, replaces `cached_views`."""
+    """The scenario's other settings for using features again. The first, where it is set, replaces `cached_views`."""
 
     def training(self, section: Any, frozen: bool) -> Section:
         training = narrowed(cast(type[Section], self.spec.model_fields["training"].annotation), section)

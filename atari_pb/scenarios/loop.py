@@ -44,7 +44,7 @@ class Trainer(ABC):
         return None
 
     def running(self) -> AbstractContextManager[object]:
-        """Entered after any `restore`, around all steps: the place for environments and caches."""
+        """A context that is entered after any `restore`, around all steps: the place for environments and caches."""
         return nullcontext()
 
 
@@ -65,7 +65,7 @@ def _restore(trainer: Trainer, resume: Resume) -> None:
 
 
 def train_together(trainers: Sequence[Trainer], resumes: Sequence[Resume], boards: Sequence[TensorBoardLog]) -> None:
-    """Whichever is furthest behind takes the next step. Each has a state of its own, and all are saved at once."""
+    """Train side by side: whichever is furthest behind steps next. Each has its own state; all are saved at once."""
 
     def saving_the_others() -> State:
         for trainer, resume in zip(trainers[1:], resumes[1:], strict=True):

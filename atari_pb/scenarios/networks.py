@@ -32,7 +32,7 @@ class Head(nn.Module, ABC):
         last_actions: np.ndarray | None,
         last_rewards: np.ndarray | None,
     ) -> np.ndarray:
-        """As `act`, and told what a `Policy` is told. A head with a memory needs that."""
+        """The actions, as from `act`, given also what a `Policy` is told. A head with a memory needs that."""
         return self.act(features, rng)
 
 
@@ -53,7 +53,7 @@ def neck_and_layer(shape: tuple[int, int, int], model: Model, outputs: int) -> n
 
 
 class ActionHead(nn.Sequential, Head):
-    """From a feature map to a logit for each action."""
+    """A head from a feature map to a logit for each action."""
 
     def __init__(self, shape: tuple[int, int, int], model: Model, actions: Discrete) -> None:
         super().__init__(*neck_and_layer(shape, model, allowed_actions(actions).stop))
@@ -64,7 +64,7 @@ class ActionHead(nn.Sequential, Head):
 
 
 class NetworkPolicy:
-    """Called with a batch of stacks of bytes, it gives an action for each; with one stack, one action."""
+    """A policy that gives an action for each of a batch of stacks of bytes, or one action for one stack."""
 
     def __init__(
         self, backbone: nn.Module, head: Head, observations: Observations, hardware: Hardware, seed: int

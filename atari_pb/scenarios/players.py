@@ -13,7 +13,7 @@ from atari_pb.suites.importing import MinimalActions
 
 
 class DqnPlayer:
-    """Greedy. It can play many episodes side by side."""
+    """A greedy DQN player. It can play many episodes side by side."""
 
     def __init__(self, content: bytes, place: str, task: TaskSpec, device: object = "cpu") -> None:
         import torch

@@ -39,7 +39,7 @@ def opening(study: Study, unchanged: bool) -> str:
 
 
 class ProgressLine:
-    """On a terminal it is written over. In a file, a new line comes at most once a minute."""
+    """A progress bar, written over on a terminal. In a file, a new line comes at most once a minute."""
 
     def __init__(self) -> None:
         self._started = self._printed = time.monotonic()

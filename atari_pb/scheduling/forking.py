@@ -8,13 +8,13 @@ import tempfile
 from pathlib import Path
 
 CLIENT = [sys.executable, "-IS", str(Path(__file__).parents[1] / "scripts" / "forked.py")]
-"""In place of `python -m`."""
+"""The command that starts a job through the fork server, in place of `python -m`."""
 # Huge pages, and freed tensors that are kept for the next update, spare a job most of its page faults.
 _MALLOC = f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**30}"
 
 
 def start_fork_server() -> subprocess.Popen[bytes]:
-    """For the processes that this one starts. Those that come while it is still importing wait for it."""
+    """Start a fork server for this process's children. Those that come while it is still importing wait for it."""
     # Not under TMPDIR, since a socket's path may have only about 100 characters.
     address = os.environ["ATARI_PB_FORK_SERVER"] = f"{tempfile.mkdtemp(prefix='atari-pb-', dir='/tmp')}/socket"
     # A job raises torch's number of threads again. Threads that exist at a fork would be lost.

@@ -18,7 +18,7 @@ class Limits:
 
 
 def _show(what: str) -> str:
-    """Nothing where SLURM is absent or does not answer."""
+    """The output of `scontrol show`, or nothing where SLURM is absent or does not answer."""
     try:
         command = ["scontrol", "--all", "--oneliner", "show", what]
         return subprocess.run(command, capture_output=True, errors="replace", timeout=15, check=True).stdout
@@ -44,7 +44,7 @@ def _memory_caps(record: Record) -> tuple[float, float]:
 
 
 class Partitions:
-    """As `scontrol` shows them."""
+    """SLURM's partitions, as `scontrol` shows them."""
 
     def __init__(self) -> None:
         self._partitions = {
@@ -66,7 +66,7 @@ class Partitions:
         return limits
 
     def _memory(self, name: str, gpu: bool) -> float:
-        """On its largest node. A partition's own cap replaces the cluster's."""
+        """The most memory on a partition's largest node. Its own cap replaces the cluster's."""
         own = _memory_caps(self._partitions[name])
         per_node, per_cpu = own if min(own) < math.inf else _memory_caps(self._config)
         nodes = [node for node in self._nodes if name in node.get("Partitions", "").split(",")]

@@ -21,11 +21,11 @@ class Placement:
         self._settings, self._jobs, self.cluster = settings, settings.jobs, cluster
         wants_gpu = settings.compute.device in ("auto", "cuda")
         self.gpus = visible_gpus() if wants_gpu and not cluster else []
-        """This machine's, which the workflow shares out itself."""
+        """This machine's GPUs, which the workflow shares out itself."""
         self._asks_for_gpus = wants_gpu if cluster else bool(self.gpus)
         most = Limits(settings.cluster.most_memory_mb or math.inf, settings.cluster.longest_minutes)
         self._most = {False: most, True: most}
-        """For a job without a GPU, and with one."""
+        """The limits for a job without a GPU, and with one."""
         self._retries, self._allocations = 0, dict[str, int]()
         self._together: Mapping[str, int] = {}
         if self._jobs.nodes_per_pretraining > 1 and not cluster:
@@ -56,7 +56,7 @@ class Placement:
         return f"srun --nodes={nodes} --ntasks={nodes} --cpus-per-task={cpus} "
 
     def fit_to(self, jobs: Iterable[Job], retries: int, submitted_together: Mapping[str, int]) -> None:
-        """For the process that submits the jobs. `submitted_together` counts, by rule, those that share a request."""
+        """Fit requests to the cluster, where jobs are submitted. `submitted_together` counts, by rule, those in one."""
         cluster, self._retries, self._together = self._settings.cluster, retries, submitted_together
         if cluster.ask_for_limits:
             partitions = Partitions()
@@ -74,7 +74,7 @@ class Placement:
         return cluster.gpu_partition if gpu and cluster.gpu_partition else cluster.partition
 
     def _processes(self, job: Job) -> tuple[int, int]:
-        """On a node, and in all."""
+        """A job's number of processes on a node, and in all."""
         each, nodes = self._jobs.gpus_per_pretraining, self._jobs.nodes_per_pretraining
         return (each, each * nodes) if job.rule == "pretrain" else (1, 1)
 
@@ -82,7 +82,7 @@ class Placement:
         return memory_bytes(job, self._settings.compute, self._processes(job)[0])
 
     def _minutes(self, job: Job) -> float:
-        """As if it shared no work, since it may be the one that does the shared part."""
+        """A job's minutes, as if it shared no work, since it may be the one that does the shared part."""
         pace = assumed_pace(self._settings.cluster.tflops * self._processes(job)[1], self._jobs.threads)
         return pace.seconds([*work_of(job, training_cost(job))]) / 60
 

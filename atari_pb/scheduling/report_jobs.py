@@ -25,7 +25,7 @@ class Inputs(NamedTuple):
     parts: Sequence[str] = ()
     """The page's figures and tables that jobs of their own will make."""
     current: Sequence[str] = ()
-    """Those of a page that is current. Snakemake's own report lists them."""
+    """The files of a page that is current. Snakemake's own report lists them."""
 
 
 def rule_name(study: str, part: str) -> str:
@@ -55,7 +55,7 @@ class ReportJobs:
         return report_folder(self._planner.results, study)
 
     def files(self, study: str, parts: Iterable[str] | None = None) -> list[str]:
-        """By default those of every part that the study's target makes."""
+        """The files of these parts, by default of every part that the study's target makes."""
         parts = self._planner.reports_of(study).parts if parts is None else parts
         return [str(self.folder(study) / name) for part in parts for name in files_of(part)]
 
@@ -96,7 +96,7 @@ class ReportJobs:
         return Inputs([str(self._active.path)], self._planner.paths(self._left(study, part)))
 
     def _page_inputs(self) -> Inputs:
-        """While runs are left, each part is a job that starts as soon as it can. Once none is, the page's job draws
+        """The page's inputs. While runs are left, each part is a job that starts when it can. Then the page's job draws
         the parts itself: it plans the study and reads the runs once, which at the paper's size saves minutes."""
         stale = [part for part in self._planner.reports.parts if not self._current(BENCHMARK, part)]
         waiting = bool(self._left(BENCHMARK, SCORES))
@@ -135,12 +135,12 @@ class ReportJobs:
         return paths
 
     def claim(self) -> None:
-        """For as long as this process lives, if it has any part to make."""
+        """Claim the report's folder for as long as this process lives, if it has any part to make."""
         if self._marker is not None:
             self._held.enter_context(claim(self._planner.results))
 
     def warnings(self) -> list[str]:
-        """Those that the jobs of this workflow left in their logs."""
+        """The warnings that the jobs of this workflow left in their logs."""
         if self._marker is None:
             return []
         receipts = (read_receipt(self._planner.results, part) for part in self._planner.reports.outputs)

@@ -22,7 +22,7 @@ class Status:
         settings = site.results / FILE_NAME
         started = settings.stat().st_mtime if settings.exists() else float("inf")
         self.attempts: dict[Path, Attempt] = {}
-        """By log: the last attempt of each unfinished job, and whatever else runs or has failed since the start."""
+        """The last attempt of each unfinished job, and whatever else runs or has failed since the start, by log."""
         for log in sorted((site.results / "logs").rglob("*.log")):
             if log in left or log not in planned:
                 with suppress(FileNotFoundError):  # Snakemake removes a log when its job starts again
@@ -30,7 +30,7 @@ class Status:
                     if log in left or found.state == "running" or log.stat().st_mtime >= started:
                         self.attempts[log] = found
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
-        """By rule, in the order of the stages. A purged file that nothing still needs counts as done."""
+        """Counts of jobs by rule, in the stages' order. A purged file that nothing still needs counts as done."""
         depth: Callable[[Job], int] = cache(lambda job: 1 + max(map(depth, job.parents()), default=0))
         for log, job in sorted(planned.items(), key=lambda item: depth(item[1])):
             state = self.attempts[log].state if log in self.attempts else ""

@@ -27,7 +27,7 @@ def keep_freed_memory() -> None:
 
 
 def prepare_process(threads: int) -> None:
-    """This comes before the script is imported, and so before torch is."""
+    """Set the process's threads and limits, before the script is imported, and so before torch is."""
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = str(max(1, threads // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
     if "torch" in sys.modules:  # from the fork server

@@ -92,7 +92,7 @@ class Invocation:
         return Encoder(checked_network(path, header, weights, self.extras.code), header)
 
     def workspace(self, hardware: "Hardware | None" = None) -> "Workspace":
-        """This also sets what holds for the whole process."""
+        """The job's workspace. Making it also sets what holds for the whole process."""
         from atari_pb.training.workspace import Workspace
 
         workspace = Workspace(
@@ -127,7 +127,7 @@ def parse_job(words: Sequence[str]) -> tuple[Invocation, argparse.Namespace]:
 
 
 def record_cost(job: Invocation, seconds: float) -> None:
-    """Kept apart from the result, whose bytes then depend on its settings alone."""
+    """Note the job's time apart from the result, whose bytes then depend on its settings alone."""
     path = Path(f"{job.side_path('costs')}.jsonl")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:

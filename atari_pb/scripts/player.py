@@ -32,7 +32,7 @@ def seed_libraries(*name: object) -> None:
 
 
 def dqn_player(job: Invocation, player: Player, game: str, device: object = "cpu") -> tuple[DqnPlayer, str]:
-    """With where it came from."""
+    """A DQN player, and where it came from."""
     if (file := job.extras.file) is None:
         content, source = downloaded_agent(job.inputs["agent"][0], job.site.data / "downloads")
     else:
@@ -45,7 +45,7 @@ def dqn_player(job: Invocation, player: Player, game: str, device: object = "cpu
 def user_player(
     job: Invocation, player: Player, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint
 ) -> tuple[UserPlayer, dict[str, str]]:
-    """With the files that it read, up to its first action."""
+    """A user's player, and the files that it read, up to its first action."""
     file, env, task = Path(job.extras.file or ""), make_env(emulator, job.site.roms), TASKS[emulator.game]
     if code_hash(file) != player.content:
         raise job.changed(f"{file}, or a module that it imports,")

@@ -22,7 +22,7 @@ _SETTINGS: dict[Kind, tuple[str, ...]] = {
 
 
 def _as_text(location: object) -> object:
-    """YAML reads the folder 2024 as a number."""
+    """A location as text. YAML reads the folder 2024 as a number."""
     return str(location) if type(location) is int or isinstance(location, PurePath) else location
 
 
@@ -32,7 +32,7 @@ class Dataset(Section):
     location: Maybe[Annotated[str, BeforeValidator(_as_text)]] = None
     """The folder or the URL that has them."""
     policy: Maybe[str] = None
-    """In place of files, the `FILE.py:FUNCTION` that builds a player to record."""
+    """The `FILE.py:FUNCTION` that builds a player to record, in place of files."""
     arguments: ByName[Any] = {}  # noqa: RUF012
     """What that function is given."""
     rows: Maybe[Count] = None

@@ -66,7 +66,7 @@ def _in_order(pair: tuple[int, int]) -> tuple[int, int]:
 
 
 def above(earlier: str) -> AfterValidator:
-    """For a setting that must be greater than one that is declared before it."""
+    """A validator for a setting that must be greater than one that is declared before it."""
 
     def check(value: float, info: ValidationInfo) -> float:
         if earlier in info.data and value <= info.data[earlier]:
@@ -103,20 +103,20 @@ Real = Annotated[float, BeforeValidator(_number)]
 Count = Annotated[Whole, Field(gt=0)]
 Natural = Annotated[Whole, Field(ge=0)]
 Size = Annotated[Count, Field(le=LARGEST_SIZE)]
-"""Of a layer or a batch."""
+"""The size of a layer or a batch."""
 Length = Annotated[Count, Field(le=LARGEST_LENGTH)]
-"""Of a window, or a number of processes."""
+"""The length of a window, or a number of processes."""
 Few = Annotated[Natural, Field(le=LARGEST_LENGTH)]
-"""As `Length`, or none."""
+"""A `Length`, or 0."""
 Heads = Annotated[Length, DIVIDES_LATENT]
-"""Of a transformer whose width is `model.latent`."""
+"""The number of heads of a transformer whose width is `model.latent`."""
 Atoms = Annotated[Size, Field(ge=2)]
 Positive = Annotated[Real, Field(gt=0)]
 NonNegative = Annotated[Real, Field(ge=0)]
 Amount = Annotated[NonNegative, Field(le=LARGEST_COUNT)]
-"""Of seconds or gigabytes."""
+"""A number of seconds or gigabytes."""
 Duration = Annotated[Positive, Field(le=LARGEST_COUNT)]
-"""In epochs or by the clock."""
+"""A duration, in epochs or by the clock."""
 Share = Annotated[Real, Field(ge=0, le=1)]
 ShareBelowOne = Annotated[Real, Field(ge=0, lt=1)]
 Name = Annotated[str, BeforeValidator(check_name)]

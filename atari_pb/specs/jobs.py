@@ -72,7 +72,7 @@ class DownloadSpec(Spec):
     game: str
     run: int
     checkpoints: tuple[int, ...]
-    """Tried in order: more than one stands for "the last checkpoint"."""
+    """The checkpoints to try, in order: more than one stands for "the last checkpoint"."""
     rows: int
     content: str | None = None
     """The hash of the rows, where a folder has come to hold others than it first did."""
@@ -129,7 +129,7 @@ class UntrainedSpec(Spec):
     backbone: str
     seed: int
     observations: Observations | None = None
-    """None for those of the default suite."""
+    """The observations that the backbone takes, or None for those of the default suite."""
 
 
 class ForeignSpec(Spec):
@@ -144,7 +144,7 @@ class ForeignSpec(Spec):
     """The hash of the files that the function reads, once they differ from those that it first read."""
     arguments: Arguments = {}  # noqa: RUF012
     seed: int | None = None
-    """Of the first weights of a backbone that is to be trained."""
+    """The seed of the first weights of a backbone that is to be trained."""
     code: str | None = None
     """The hash of the code that builds the network of a file of weights, where that is a user's function."""
 
@@ -165,7 +165,7 @@ class EncoderSpec(Spec):
     start: str | None = None
     """The imported encoder that it starts from, where the backbone is a user's own."""
     updates: int | None = None
-    """In place of `training.epochs`."""
+    """The number of updates, in place of `training.epochs`."""
 
 
 class TrialSpec(Spec):
@@ -175,7 +175,7 @@ class TrialSpec(Spec):
 
 
 class RunSpec(Spec):
-    """Each scenario has a subclass, which narrows `training` to its own settings."""
+    """The spec of a run. Each scenario has a subclass, which narrows `training` to its own settings."""
 
     emulator: EmulatorSpec
     encoder: str

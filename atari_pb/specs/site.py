@@ -86,16 +86,16 @@ class Extras(Section):
     """The file with the user's function that builds the backbone."""
     scenario: str = ""
     companions: dict[str, int] = {}  # noqa: RUF012
-    """By the name of its file, the seed of each other run that this job trains."""
+    """The seed of each other run that this job trains, by the name of its file."""
     checks: int = 1
     keep: dict[str, float] = {}  # noqa: RUF012
-    """By the name of its file, the epoch of each encoder that pre-training leaves on its way."""
+    """The epoch of each encoder that pre-training leaves on its way, by the name of its file."""
     processes: int = 1
     nodes: int = 1
     network: Network | None = None
     study: str = ""
     warnings: tuple[str, ...] = ()
-    """For the page to show."""
+    """Warnings for the page to show."""
     dataset: str = ""
     """The entry of `datasets` that the job belongs to."""
     location: str = ""

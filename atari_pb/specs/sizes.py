@@ -11,18 +11,18 @@ TRAINED_BYTES = 3 * WEIGHT_BYTES
 
 
 class MeasuredModel(Model):
-    """For planning, once a user's network has been imported. A spec keeps only the fields of `Model`."""
+    """A model with its imported network's sizes, for planning. A spec keeps only the fields of `Model`."""
 
     sizes: Backbone
 
 
 def backbone_of(model: Model) -> Backbone:
-    """Until it is measured, a user's encoder counts as the study's backbone, and a user's backbone as ResNet-50."""
+    """A backbone's sizes. Until measured, a user's encoder has the study's backbone's, their backbone ResNet-50's."""
     return model.sizes if isinstance(model, MeasuredModel) else BACKBONES.get(model.backbone, BACKBONES["resnet50"])
 
 
 def head_parameters(model: Model, outputs: int, games: int = 1) -> int:
-    """Of the neck, and of a linear layer for each game."""
+    """The number of weights of the neck, and of a linear layer for each game."""
     features = backbone_of(model).features
     if model.neck == "flat":
         neck = (math.prod(features) + 1) * model.latent
@@ -33,5 +33,5 @@ def head_parameters(model: Model, outputs: int, games: int = 1) -> int:
 
 
 def cache_bytes(model: Model, views: int) -> int:
-    """Of this many feature maps, in half precision."""
+    """The bytes of this many feature maps, in half precision."""
     return 2 * views * math.prod(backbone_of(model).features)

@@ -28,7 +28,7 @@ class Observations(Section):
         return (self.height, self.width) if self.channels == 1 else (self.channels, self.height, self.width)
 
     def newest_frames(self, stacks: Any) -> Any:
-        """Of one stack, or of each in a batch."""
+        """The newest frame of one stack, or of each in a batch."""
         return stacks[..., -1, :, :] if self.channels == 1 else stacks[..., -self.channels :, :, :]
 
     def __str__(self) -> str:

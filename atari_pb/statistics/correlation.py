@@ -17,7 +17,7 @@ def pearson(first: np.ndarray, second: np.ndarray) -> tuple[float, float, float]
 
 
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Spearman's, with ties at their mean rank."""
+    """Spearman's correlation, with ties at their mean rank."""
 
     def ranks(values: np.ndarray) -> np.ndarray:
         return np.sign(values[:, None] - values).sum(1)

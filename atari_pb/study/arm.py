@@ -39,7 +39,7 @@ class Run:
     pretrain_seed: int
     job: Job
     seen_in_pretraining: bool | None
-    """None where nothing was pre-trained here."""
+    """Whether the game was seen in pre-training, or None where nothing was pre-trained here."""
 
     @property
     def encoder(self) -> Job:
@@ -73,7 +73,7 @@ class Arm:
         return self._data.slices(task, settings.runs, ("last",), settings.rows)
 
     def encoder(self, method: Method, seed: int, observations: Observations | None = None) -> Job:
-        """For these observations, by default those of the first game to fine-tune on."""
+        """A method's encoder job for these observations, by default those of the first game to fine-tune on."""
         observations = observations or TASKS[chosen_games(self.settings, self.settings.games.finetune)[0]].observations
         if (key := (method.name, seed, observations)) not in self._encoders:
             self._encoders[key] = self._data.table.add(self._encoder(method, seed, observations))
@@ -147,7 +147,7 @@ class Arm:
     def _run_spec(
         self, name: str, method: Method, task: Task, seed: int, encoder: Job, **own: Section | None
     ) -> tuple[RunSpec, tuple[Job, ...]]:
-        """With its demonstrations."""
+        """A run's spec, and its demonstrations."""
         scenario = SCENARIOS[name]
         if not isinstance(task.spec.actions, scenario.actions):
             kind = "a box" if isinstance(task.spec.actions, Box) else "discrete"
@@ -177,7 +177,7 @@ class Arm:
         return self._reading(method, encoder, "record_agent", path, spec, ())
 
     def run(self, name: str, method: Method, task: Task, seed: int, pretrain_seed: int, **own: Section | None) -> Run:
-        """Of the scenario `name`. `own` replaces fields of the run's spec."""
+        """A run of the scenario `name`. `own` replaces fields of the run's spec."""
         encoder = self.encoder(method, pretrain_seed, task.spec.observations)
         spec, slices = self._run_spec(name, method, task, seed, encoder, **own)
         file = f"{method.stem}{'' if method.frozen else '-unfrozen'}-seed{seed}-{spec.suffix()}.json"

@@ -102,14 +102,14 @@ class DataJobs:
         return OpenJobs(self._settings, self.site, self.table)
 
     def _dataset(self, origin: str | None) -> "DatasetJobs | None":
-        """None for a built-in origin."""
+        """The jobs of an entry of `datasets`, or None for a built-in origin."""
         if origin not in self._settings.datasets:
             return None
         kind = resolve_name(_DATASET_JOBS[self._settings.datasets[origin].kind])
         return kind(origin, self._settings, self.site, self.table)
 
     def origin(self, task: Task, chosen: str | None = None) -> str:
-        """Here and below, `chosen` is one that pre-training takes in place of `data.origin`."""
+        """A task's origin. Here and below, `chosen` is one that pre-training takes in place of `data.origin`."""
         origins = self._settings.data.origin
         origin = chosen or (origins.get(task.game) if task.mode is None else None) or origins.get(task.distribution)
         if origin is None:
@@ -140,7 +140,7 @@ class DataJobs:
         )
 
     def runs(self, task: Task, wanted: tuple[int, ...], chosen: str | None = None) -> list[int]:
-        """Those of the `wanted` runs that are neither excluded nor beyond what is recorded."""
+        """The `wanted` runs that are neither excluded nor beyond what is recorded."""
         if self._layout(task, chosen) in EPISODE_LAYOUTS:  # it has no runs to leave out
             return sorted(wanted)
         excluded = self._settings.data.exclude_runs.get(task.game, ())

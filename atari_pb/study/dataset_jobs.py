@@ -29,11 +29,11 @@ class DatasetJobs(ABC):
         self._extras = Extras(dataset=name, location=self._location)
 
     def games(self) -> Sequence[str] | None:
-        """None where it may have any."""
+        """The data set's games, or None where it may have any."""
         return None
 
     def lacks(self, game: str) -> Sequence[str]:
-        """Of "actions" and "rewards"."""
+        """Which of "actions" and "rewards" the data set lacks in this game."""
         return ()
 
     def require(self, game: str) -> None:
@@ -116,12 +116,12 @@ class EpisodeJobs(DatasetJobs):
         return self._job(game, range(self._used(game)))
 
     def beyond(self, game: str, rows: int) -> Job | None:
-        """Up to this many of the rows that the data set's own `rows` leaves over."""
+        """The job for up to this many of the rows that the data set's own `rows` leaves over."""
         left = range(self._used(game), self._folder.rows(game))[:rows]
         return self._job(game, left) if left else None
 
     def slice(self, folder: Path, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int) -> Job:
-        """Demonstrations."""
+        """The job for a slice of demonstrations."""
         rows = min(rows, self._used(emulator.game))
         if "actions" in self.lacks(emulator.game):
             raise UserError(

@@ -42,7 +42,7 @@ class Imports:
         self._starts: dict[tuple[str, int, Observations], Job] = {}
 
     def _stored_stems(self, folder: Path) -> dict[str, str]:
-        """By their hash: those of the files in the folder, and of its jobs that were stopped."""
+        """The stems of the files in the folder, and of its jobs that were stopped, by their hash."""
         stopped = side_path(self._site, folder / "any", "resume").parent.glob("*-*")
         finished = (path.stem for path in folder.glob("[!.]*-*"))
         return {stem.rpartition("-")[2]: stem for stem in [*sorted(path.name for path in stopped), *sorted(finished)]}
@@ -79,7 +79,7 @@ class Imports:
         return read_tensor_header(path).get("sizes", {}) if path.exists() else {}
 
     def model(self, model: Model, imported: Job | None) -> Model:
-        """As the spec of a job that works with the `imported` network has it: without paths, and with its sizes."""
+        """The model for the spec of a job that works with the `imported` network: without paths, and with its sizes."""
         if imported is None:
             return model
         if model.backbone not in BACKBONES:

@@ -87,7 +87,7 @@ class LocalData:
         return None if rows == known.first_rows else rows
 
     def _starts_as_kept(self, layout_name: str, folder: Path, spec: DownloadSpec, receipt_path: Path) -> bool:
-        """Comparing bytes with the kept prefixes is many times quicker than reading rows."""
+        """Whether the files start as the kept prefixes do. Comparing bytes is many times quicker than reading rows."""
         receipt, layout = read_receipt(receipt_path), layout_named(layout_name)
         kept = self._downloads / "prefixes" / receipt["mirror"]
         tried = requests_of(spec)[: spec.checkpoints.index(receipt["checkpoint"]) + 1]

@@ -15,7 +15,7 @@ from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT
 
 
 class OpenJobs:
-    """Below, `task` is the name of a game's folders, which tells its modes apart."""
+    """Plans the players and their logs. Below, `task` is the name of a game's folders, which tells its modes apart."""
 
     def __init__(self, settings: Settings, site: Site, table: JobTable) -> None:
         if settings.open_data is None:
@@ -35,7 +35,7 @@ class OpenJobs:
     def _plan_log(
         self, task: str, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int
     ) -> tuple[LogFile, tuple[Job, ...]]:
-        """With the job that makes it, unless it is shipped."""
+        """A log's file, and the job that makes it, unless it is shipped."""
         player, rows = self._player(task, emulator), max(rows, self._settings.rows)
         spec = LogSpec(
             emulator=dict(player.spec)["emulator"],

@@ -36,7 +36,7 @@ class PlayerJobs(DatasetJobs):
 
     @abstractmethod
     def reference_runs(self, runs: Sequence[int]) -> Sequence[int]:
-        """Those of the demonstrations' runs whose players differ."""
+        """The demonstrations' runs whose players differ."""
 
     @abstractmethod
     def _job(self, rule: str, describe: Describe, game: str, run: int, checkpoint: Checkpoint) -> Job: ...
@@ -74,7 +74,7 @@ class PolicyJobs(PlayerJobs):
         self._hash_now = cache(lambda name, known: hashes_now({name: known})[name])  # many slices share their weights
 
     def _parameters(self, name: str) -> list[str] | None:
-        """None where `name` is not a plain function of the file."""
+        """The names of a function's parameters, or None where `name` is not a plain function of the file."""
         if (signature := function_signature(self._file, name)) is None:
             return None
         place, taken = f"{self._file}:{name}", signature.arguments

@@ -27,12 +27,12 @@ def _window_needs(spec: str, game: str, file: Path | None) -> set[str]:
 
 
 class PretrainingData:
-    """Without a method, each answer is for one that names no data set of its own."""
+    """What methods are pre-trained on. Without a method, each answer is for one that names no data set of its own."""
 
     def __init__(self, settings: Settings, data: DataJobs) -> None:
         self._settings, self._all_settings, self._data = settings.pretrain, settings, data
         self.games = chosen_games(settings, settings.games.pretrain)
-        """Those of `games.pretrain`. A data set may have fewer."""
+        """The games of `games.pretrain`. A data set may have fewer."""
         self._games_in, self._slices_in = cache(self._games), cache(self._slices)
         self._rows_in = cache(self._rows)
 
@@ -79,7 +79,7 @@ class PretrainingData:
         return _window_needs(spec.model_dump_json(), game, method.file)
 
     def _slices(self, dataset: str | None) -> tuple[tuple[Job, ...], list[tuple["DatasetJobs", str]]]:
-        """With one game for each way in which a data set lacks actions or rewards."""
+        """The slices, and one game for each way in which a data set lacks actions or rewards."""
         settings, slices, incomplete = self._settings, list[Job](), {}
         for game in self._games_in(dataset):
             if episodes := self._episodes(game, dataset):

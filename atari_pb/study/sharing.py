@@ -18,7 +18,7 @@ def waiting_path(site: Site, run: Path) -> Path:
 
 
 def sharing_groups(jobs: Iterable[Job]) -> list[list[Job]]:
-    """Of those jobs that share work."""
+    """The groups of jobs that share work."""
     groups: dict[tuple[Path, str], list[Job]] = {}
     for job in jobs:
         if isinstance(job.spec, RunSpec) and SCENARIOS[job.rule].shares_work(job.spec):
@@ -27,12 +27,12 @@ def sharing_groups(jobs: Iterable[Job]) -> list[list[Job]]:
 
 
 class Sharing:
-    """Inside a cluster's job, which is `remote`, no run waits for another: the main process has seen to that."""
+    """Which job trains which run. In a cluster's job, `remote`, none waits for another: the main process saw to it."""
 
     def __init__(self, jobs: Iterable[Job], site: Site, finished: Callable[[Job], bool], remote: bool) -> None:
         self.companions: dict[Job, list[Job]] = {}
         self.trained_by: dict[Job, list[Job]] = {}
-        """For each run that only has to be moved, the job that it waits for, if any."""
+        """The job, if any, that each run waits for if it only has to be moved."""
         for group in sharing_groups(jobs):
             left = [job for job in group if not finished(job)]
             self.trained_by |= {job: [] for job in left if waiting_path(site, job.path).exists()}

@@ -28,7 +28,7 @@ STUDIES: Registry[Callable[[Settings], "Study"]] = Registry(
     atc_control="atari_pb.study.atc.control:atc_control",
     atc_first_person="atari_pb.study.atc.first_person:atc_first_person",
 )
-"""By the Snakemake target that makes it."""
+"""Each study, by the Snakemake target that makes it."""
 
 
 def jobs_of_all_studies(settings: Settings) -> Iterator[Path]:
@@ -75,7 +75,7 @@ def _variant_runs(study: "Study", name: str) -> list[Run]:
 
 
 class Study:
-    """By default the benchmark. Another study brings its `runs`, and its `departures` from the ATC paper."""
+    """A study, by default the benchmark. Another study brings its `runs`, and its `departures` from the ATC paper."""
 
     def __init__(
         self,
@@ -119,9 +119,9 @@ class Study:
         self.main = Arm("main", settings, self.data)
         self.arms = {"main": self.main}
         self.unvaried: dict[str, list[str]] = {}
-        """By variant, the labels of the methods that it leaves out because it would not change their data."""
+        """The labels of the methods that each variant leaves out because it would not change their data."""
         self.shown: dict[str, dict[tuple[str, Job], Run]] = {}
-        """By figure of learning curves, each run under its label and its job."""
+        """The runs in each figure of learning curves, under their label and their job."""
         self.runs = runs(self)
         self.by_cell: dict[Cell, list[Run]] = {}
         for run in self.runs:
@@ -172,7 +172,7 @@ class Study:
 
     @cached_property
     def samples(self) -> dict[str, Job]:
-        """For each game whose data is used, the job that keeps a few frames of its first and last slice."""
+        """The job that keeps a few frames of a game's first and last slice, for each game whose data is used."""
         slices: dict[str, list[Job]] = {}
         pretraining = self.main.pretraining
         for dataset, method in {

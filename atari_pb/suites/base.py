@@ -85,7 +85,7 @@ class Suite(ABC):
         raise UserError(f"{self.label} has no console whose memory a player could read.")
 
     def frame_reader(self, recording: Recording, task: TaskSpec) -> FrameReader:
-        """It reads a user's observations in any shape that the suite knows, and refuses the others."""
+        """A reader that takes a user's observations in any shape that the suite knows, and refuses the others."""
         from atari_pb.data.frames import FrameReader
 
         return FrameReader(recording, task)

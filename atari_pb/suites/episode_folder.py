@@ -22,7 +22,7 @@ _WORTH_A_LINE = 1e8
 class FileFacts(TypedDict):
     name: str
     stat: list[int]
-    """Its size and times. While they stay, it is not opened again."""
+    """The file's size and times. While they stay, it is not opened again."""
     checksum: str
     rows: int
     lacks: list[str]
@@ -100,7 +100,7 @@ class EpisodeFolder:
         )
 
     def read(self, spec: ImportSpec, spill_folder: Path | None = None) -> SliceWriter | None:
-        """None if the files are not those that `spec` was made from, or change meanwhile."""
+        """The slice, or None if the files are not those that `spec` was made from, or change meanwhile."""
         rows = range(spec.first_row, spec.first_row + spec.rows)
         if not self.folder.is_dir():
             raise UserError(f"{self.folder} is gone, and its {spec.game} is needed. Put it back.")

@@ -17,7 +17,7 @@ _BYTES_AT_ONCE, _FEWEST_FRAMES, _STEPS_AT_ONCE = 4 << 20, 8, 1 << 16
 
 
 def check_recording(recording: Recording, task: TaskSpec, action_set: str | None = None) -> int:
-    """All that can be known without reading a frame. Returns the number of rows."""
+    """Check all that can be known without reading a frame. Returns the number of rows."""
     steps = CheckedSteps(recording, task, action_set)
     suite_of(task.name).frame_reader(recording, task)
     for start in range(0, steps.rows, _STEPS_AT_ONCE):
@@ -84,7 +84,7 @@ def import_recordings(
 
 
 def _return_from(steps: CheckedSteps, first: int, task: TaskSpec) -> float | None:
-    """To the end of that row's episode, if the recording has it."""
+    """The return from row `first` to the end of that row's episode, if the recording has it."""
     total = 0.0
     for start in range(first, steps.rows, _STEPS_AT_ONCE):
         part = steps.read(start, min(start + _STEPS_AT_ONCE, steps.rows))

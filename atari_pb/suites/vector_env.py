@@ -57,7 +57,7 @@ class VectorEnv:
             env.close()
 
     def reset(self, seeds: Mapping[int, int | None]) -> None:
-        """By the environments' numbers. With None for a seed, an environment's randomness runs on."""
+        """Reset the environments that `seeds` numbers. With None for a seed, an environment's randomness runs on."""
         self._share_out("_reset", seeds)
 
     def step(self, actions: Mapping[int, Any]) -> dict[int, Outcome]:

@@ -30,13 +30,13 @@ class Finding:
 
 
 def trial_spec(spec: EncoderSpec, batch_size: int = BATCH_SIZE) -> EncoderSpec:
-    """With a small batch, and a rate at which a few steps show."""
+    """The spec with a small batch, and a rate at which a few steps show."""
     training = {"batch_size": batch_size, "lr": 1e-3, "warmup": 0.0, "lr_floor": 1.0, "epochs": 100, "stop_epoch": None}
     return spec.model_copy(update={"training": spec.training.model_copy(update=training)})
 
 
 def gradients(learner: Learner) -> dict[str, torch.Tensor]:
-    """Those of the first step, which is not applied."""
+    """The gradients of the first step, which is not applied."""
     learner.backward(0, learner.read(0))
     found = {name: weight.grad for name, weight in learner.objective.named_parameters() if weight.grad is not None}
     learner.objective.zero_grad()

@@ -51,10 +51,10 @@ class Hardware:
         elif self.precision == "auto":
             self.precision = "fp32"
         self.channels_last = None if compute.channels_last == "auto" else compute.channels_last
-        """None until it is chosen. It counts on CUDA alone, being slower on the CPU."""
+        """Whether maps have channels last; None until chosen. It counts on CUDA alone, being slower on the CPU."""
 
     def _launch_a_kernel(self) -> None:
-        """torch lists a card that it has no code for, or whose driver fails."""
+        """Try the GPU: torch lists even a card that it has no code for, or whose driver fails."""
         try:
             torch.cuda.set_device(self.device)
             torch.ones(1, device=self.device).add_(1).item()
@@ -80,7 +80,7 @@ class Hardware:
         self.channels_last = choice[0]
 
     def micro_batch(self, trained: nn.Module) -> int | None:
-        """Batch statistics need the batch whole."""
+        """The size of a micro-batch, or None where batch statistics need the batch whole."""
         return None if batch_norms(trained) else self.compute.micro_batch
 
     def autocast(self) -> AbstractContextManager[Any]:

@@ -57,7 +57,7 @@ def _copies(tensors: Tensors) -> dict[str, Tensor]:
 
 @torch.no_grad()
 def _differs(replayed: Tensor, eager: Tensor, before: Tensor | float, tolerance: float) -> Tensor:
-    """By more than rounding and a share of the change. Beside a whole weight, one step would be too small to see."""
+    """Whether they differ by more than rounding and a share of the change. Beside a weight, a step would not show."""
     rounding = torch.finfo(eager.dtype).eps if eager.is_floating_point() else 0.0
     eager = eager.float()
     return ~((replayed - eager).norm() <= tolerance * (eager - before).norm() + rounding * eager.norm())

@@ -44,7 +44,7 @@ def use_running_statistics(objective: Objective) -> None:
 
 
 class Trial:
-    """Every pass starts from the same buffers and the same random numbers. It runs on the CPU, which is exact."""
+    """An objective's trial on the CPU, which is exact. Every pass starts from the same buffers and random numbers."""
 
     def __init__(
         self, spec: EncoderSpec, slices: Sequence[Slice], file: Path | None = None, start: nn.Module | None = None
@@ -68,7 +68,7 @@ class Trial:
         return self._learner.targets(self._batches(windows))
 
     def _losses(self, windows: Windows, whole: dict[str, Tensor], rows: range = _ROWS) -> Tensor:
-        """Or the embeddings, where the loss is over the whole batch: whatever is worked out a few rows at a time."""
+        """What is worked out a few rows at a time: the losses, or the embeddings where the loss is over the batch."""
         (batch,) = self._batches(windows, rows)
         if isinstance(self._learner.objective, WholeBatchObjective):
             return torch.cat(
@@ -77,7 +77,7 @@ class Trial:
         return self._learner.losses(batch, Targets(whole, batch.rows))[0]
 
     def reaches_the_backbone(self) -> bool:
-        """At some point of the schedule."""
+        """Whether a gradient reaches the backbone at some point of the schedule."""
         trained = set(self._learner.optimiser.weights)
         weights = [weight for weight in self._learner.objective.backbone.parameters() if weight in trained]
         for progress in (0.5, 0.0, 0.999) if weights else ():
@@ -115,7 +115,7 @@ def _close(one: Tensor, other: Tensor, tolerance: float) -> bool:
 def guard(
     learner: Learner, slices: Sequence[Slice], file: Path | None, start: nn.Module | None, processes: int
 ) -> None:
-    """Of the job that `learner` would do in this many processes."""
+    """Check the objective of the job that `learner` would do in this many processes."""
     spec, name = learner.spec, learner.spec.objective.rpartition(":")[2]
     parts = list(learner.micro_batches(range(spec.training.batch_size), len(learner.objective.window.stacks)))
     trial = Trial(spec, slices, file, start)

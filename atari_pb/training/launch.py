@@ -11,7 +11,7 @@ def needs_launch(processes: int, nodes: int) -> bool:
 
 
 def launch(processes: int, nodes: int) -> None:
-    """With several nodes, srun has started this on each, and the first is where they meet."""
+    """Run this command under torchrun. With several nodes, srun has started it on each, and they meet at the first."""
     if nodes == 1:
         meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     else:

@@ -124,7 +124,7 @@ class Learner(Updater):
             self.accumulate(batches, batch_size)
 
     def mean_loss(self, batches: Sequence[Batch]) -> Tensor:
-        """Of a batch that this process has all of."""
+        """The mean loss of a batch that this process has all of."""
         whole = self.targets(batches)
         if isinstance(self.objective, WholeBatchObjective):
             return batch_loss(self.objective, joined([embedded(self, batch, whole) for batch in batches]), whole)[0]

@@ -15,7 +15,7 @@ from atari_pb.training.devices import Hardware
 
 
 def learning_rate(settings: Optimisation, progress: float) -> float:
-    """From the floor up to the peak in a line, then back down on a half cosine."""
+    """The learning rate: from the floor up to the peak in a line, then back down on a half cosine."""
     if progress < settings.warmup:
         height = progress / settings.warmup
     else:

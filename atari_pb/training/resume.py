@@ -131,7 +131,7 @@ class Resume:
             self.stop(step)
 
     def save_at_end(self, state: Callable[[], State]) -> None:
-        """For a loop that more work follows: one that was long enough to be saved is not repeated."""
+        """Save after a loop that more work follows, so that one that was long enough to be saved is not repeated."""
         if self._path is not None and self._path.exists():
             self.save(state())
 

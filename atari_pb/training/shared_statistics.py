@@ -47,7 +47,7 @@ def _batch_norm(
 
 
 class SharedStatistics(TorchFunctionMode):
-    """Every process must make the same calls inside the block."""
+    """Takes BatchNorm's statistics over all processes. Every process must make the same calls inside the block."""
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None

@@ -101,7 +101,7 @@ class Updater:
         return result[0], result[1]
 
     def averaging(self, last: bool) -> AbstractContextManager[Any]:
-        """Around a micro-batch's two passes. The processes average their gradients only after the `last`."""
+        """The context of a micro-batch's two passes. The processes average their gradients only after the `last`."""
         return nullcontext() if last or self._network is self.objective else self._network.no_sync()  # type: ignore[operator]
 
     def accumulate(self, batches: Sequence[Batch], batch_size: int) -> None:

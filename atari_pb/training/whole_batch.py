@@ -19,7 +19,7 @@ from atari_pb.training.updater import Updater, joined, learnable
 
 
 def embedded(updater: Updater, batch: Batch, targets: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """In full precision, whatever the backbone ran in."""
+    """A batch's embeddings in full precision, whatever the backbone ran in."""
     embeddings = updater.forward(batch, Targets(targets, batch.rows))
     if not (isinstance(embeddings, Mapping) and embeddings):
         raise UserError("embed() must return a dict of tensors, each with one entry per row.")

@@ -15,16 +15,16 @@ from atari_pb.training.resume import Resume
 
 @dataclass
 class Workspace:
-    """By default it keeps no state and no logs."""
+    """A run's hardware and folders. By default it keeps no state and no logs."""
 
     compute: Compute = field(default_factory=Compute)
     cores: int = 1
-    """For stepping environments."""
+    """The cores for stepping environments."""
     roms: Path | None = None
     state_file: Path | None = None
     tensorboard_folder: Path | None = None
     spill_folder: Path | None = None
-    """For cached features that memory cannot hold."""
+    """The folder for cached features that memory cannot hold."""
 
     @cached_property
     def hardware(self) -> Hardware:

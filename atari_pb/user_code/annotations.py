@@ -57,7 +57,7 @@ def _read_as_typed(annotation: Any) -> Any:
 
 
 def checked_type(annotation: Any) -> Any:
-    """`Any` where it is neither a plain type nor states a range."""
+    """The type to check a value against: `Any` where it is neither a plain type nor states a range."""
     if (written := inspect.formatannotation(annotation)) in _TYPES:
         return _TYPES[written]
     parts = list(_parts(annotation))

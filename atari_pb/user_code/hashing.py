@@ -93,7 +93,7 @@ def _found(name: str, search: list[str]) -> Iterator[tuple[str, Path]]:
 
 
 def local_modules(file: Path) -> dict[str, Path]:
-    """Those that the file imports, directly or through each other, by name."""
+    """The local modules that the file imports, directly or through each other, by name."""
     search, modules = [*import_roots(file), *sys.path, *_added_roots(file)], dict[str, Path]()
     waiting = [(file, "")]
     while waiting:
@@ -117,11 +117,11 @@ def _plain(node: Any) -> Any:
 
 
 def code_hash(file: Path) -> str:
-    """Changes with its code and its local modules', and not with comments, docstrings, layout or Python's version."""
+    """A hash of the file's code and its local modules', not of comments, docstrings, layout or Python's version."""
     own, imported = _plain(parse(file)), {name: _plain(parse(path)) for name, path in local_modules(file).items()}
     return digest([own, imported] if imported else own)
 
 
 def hashes_now(loaded: Mapping[str, str]) -> dict[str, str]:
-    """Of files whose hashes were once these. One that is gone counts as it was, so that results can be copied."""
+    """The present hashes of the `loaded` files. One that is gone counts as it was, so that results can be copied."""
     return {name: sha256_of(Path(name)) if Path(name).is_file() else known for name, known in loaded.items()}

@@ -13,7 +13,7 @@ SpecT = TypeVar("SpecT", EncoderSpec, ForeignSpec)
 
 
 def named(spec: SpecT, path_of: Callable[[SpecT], Path], runs_code: bool) -> tuple[SpecT, Path]:
-    """Those files are known only from a first encoder's header. Where they have changed since, it is another one."""
+    """An encoder's spec and path. If files that a first one's header lists as loaded have changed, it is another."""
     tried = set()
     while (path := path_of(spec)) not in tried:
         tried.add(path)

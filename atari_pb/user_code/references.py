@@ -50,14 +50,14 @@ class Reference:
 
     @property
     def starts_trained(self) -> bool:
-        """As a backbone, and as far as can be told: a function may load weights too."""
+        """Whether the network starts trained as a backbone, as far as can be told: a function may load weights too."""
         if self.timm_name is None:
             return self.weights is not None
         arguments = as_typed(self.arguments)
         return bool(arguments.get("pretrained", _names_weights(self.timm_name)) or arguments.get("checkpoint_path"))
 
     def observations(self) -> Observations | None:
-        """Those that a file of weights takes. None where only its import can tell."""
+        """The observations that a file of weights takes. None where only its import can tell."""
         try:
             given = read_tensor_header(Path(self.weights or "")).get("observations")
         except UserError:
@@ -105,7 +105,7 @@ class Reference:
 
 
 def _names_weights(timm_name: str) -> bool:
-    """By a tag, as in `resnet18.a1_in1k`, or by a place, as in `hf-hub:owner/model`."""
+    """Whether the name picks weights: by a tag, as in `resnet18.a1_in1k`, or a place, as in `hf-hub:owner/model`."""
     return "." in timm_name or ":" in timm_name
 
 

@@ -35,7 +35,7 @@ class Argument:
     kind: Any
     """The type that checks it."""
     default: Any
-    """`...` where it has none."""
+    """The argument's default, or `...` where it has none."""
     positional: bool
 
 
@@ -122,7 +122,7 @@ def objective_signature(path: Path, name: str = "") -> Signature:
 
 
 def function_signature(path: Path, name: str) -> Signature | None:
-    """None for a class, or for a function that is wrapped or comes from another file."""
+    """A function's signature. None for a class, or for a function that is wrapped or comes from another file."""
     return _asked("imported_function", path, name, code_hash(path))
 
 

@@ -16,7 +16,7 @@ _CODE = (".py", ".pyc", ".so", ".lock", ".live")
 
 
 def _may_be_path(variable: str, value: object, in_users_code: bool) -> bool:
-    """Libraries hold many plain words, such as torch's "log", and a user's file may be called that by chance."""
+    """Whether a value may be a path. Libraries hold plain words, such as torch's "log", that a file may be called."""
     if type(value) is not str:
         return isinstance(value, Path)
     return in_users_code or "." in value or "/" in value or "file" in variable or "path" in variable

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def eigencam(features: np.ndarray) -> np.ndarray:
-    """From a (channels, height, width) feature map to a (height, width) map in [0, 1].
+    """The Eigen-CAM of a (channels, height, width) feature map: a (height, width) map in [0, 1].
 
     Positions are projected on their first principal component. Its sign is arbitrary, so it is chosen to
     make the third moment positive: the few positions that stand out from the rest are the bright ones.

@@ -16,7 +16,7 @@ from atari_pb.files import atomic_path
 from atari_pb.report.drawing.screens import Moment
 
 Attention = Callable[[np.ndarray], np.ndarray]
-"""From a stack to a map in [0, 1]."""
+"""A function from a stack to a map in [0, 1]."""
 STEPS_A_SECOND = 15
 ANIMATIONS, VIDEOS = (".gif", ".webp"), (".mp4", ".webm")
 _SIDE, _BAR = 420, 28

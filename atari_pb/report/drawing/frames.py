@@ -16,7 +16,7 @@ _MOST_COLUMNS = 8
 def heat_maps(
     screens: Mapping[str, np.ndarray], maps: Sequence[tuple[Look, Mapping[str, np.ndarray]]], note: str
 ) -> Figure:
-    """For each title its screen, and then each method's map over it."""
+    """A figure with each title's screen, and then each method's map over it."""
     bands = -(-len(maps) // (_MOST_COLUMNS - 1))
     columns = 1 + -(-len(maps) // bands)
     width = max(4.5, min(PAGE_WIDTH, 1.2 * columns))

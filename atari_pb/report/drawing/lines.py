@@ -19,7 +19,7 @@ _CURVE_POINTS = 20
 
 
 def sampled_curves(curves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """From each run's [steps, values], common steps and a (steps, runs) array of the values just before each.
+    """Common steps, and a (steps, runs) array of the values just before each, from each run's [steps, values].
 
     The steps start once every run has a value, so that a line is always over the same runs.
     """

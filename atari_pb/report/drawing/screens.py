@@ -25,7 +25,7 @@ _STEPS, _EVERY, _MILLISECONDS = 450, 2, 70
 
 
 def _screen(env: Env, game: str, stack: np.ndarray) -> np.ndarray:
-    """In RGB: the environment's own picture, or else the newest frame."""
+    """The screen in RGB: the environment's own picture, or else the newest frame."""
     if "rgb_array" in env.metadata.get("render_modes", ()):
         env.unwrapped.render_mode = "rgb_array"
         return np.asarray(env.render())
@@ -52,7 +52,7 @@ class Moment(NamedTuple):
 
 
 def first_episode(run: Header, roms: Path | None) -> Iterator[Moment]:
-    """Played again from the seed and the actions that the run kept."""
+    """A run's first episode, played again from the seed and the actions that the run kept."""
     emulator = EmulatorSpec.model_validate(run["settings"]["emulator"])
     env, score = make_env(emulator, roms), 0.0
     env.reset(seed=run["episodes"][0]["seed"])

@@ -46,7 +46,7 @@ _STYLE: dict[Any, object] = {
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Goes around drawing and around saving or showing: ticks and fonts are chosen late."""
+    """The report's style. It goes around drawing and around saving or showing: ticks and fonts are chosen late."""
     with mpl.rc_context(_STYLE):
         yield
 
@@ -83,7 +83,7 @@ def add_note(figure: Figure, note: str) -> Figure:
 
 @styled()
 def save(figure: Figure, stem: Path) -> None:
-    """As PDF and PNG, with no date, so that the same scores give the same bytes."""
+    """Save the figure as PDF and PNG, with no date, so that the same scores give the same bytes."""
     if layout := figure.get_layout_engine():  # or each saving would first draw the figure once more
         layout.execute(figure)
         figure.set_layout_engine(None)

@@ -66,7 +66,7 @@ def readable(value: Any) -> str:
 
 
 def latex_text(table: Table, caption: str) -> str:
-    """Needs graphicx, or longtable where the rows do not fit on a page."""
+    """The table in LaTeX. It needs graphicx, or longtable where the rows do not fit on a page."""
 
     def line(row: Iterable[Any]) -> str:
         return " & ".join(latex_escape(readable(value)) for value in row) + r" \\"

@@ -24,14 +24,14 @@ _REPRESENTATIVES = ("random", "curl", "atc", "bc", "cql_d")
 
 
 def _encoders(study: Study, number: int) -> list[tuple[Method, Job]]:
-    """Figure 5 has one method of each data type, and any of the user's own. The others have all."""
+    """A figure's encoders. Figure 5 has one of each data type, and any of the user's own. The others have all."""
     encoders = study.frozen_encoders()
     few = [(method, job) for method, job in encoders if method.name in _REPRESENTATIVES or method.is_own]
     return (few or encoders) if number == 5 else encoders
 
 
 def draw(data: ReportData, number: int) -> Figure:
-    """Loading an encoder takes longest, so each is shown the games of all three figures at once."""
+    """An Eigen-CAM figure. Loading an encoder takes longest, so each is shown all three figures' games at once."""
     from atari_pb.report.drawing.eigencam import eigencam
     from atari_pb.report.drawing.frames import feature_maps, heat_maps
     from atari_pb.report.drawing.screens import scene

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def _slices(data: ReportData) -> list[Header]:
-    """From the encoders' and runs' own records, which outlast the slices."""
+    """The slices that were used, from the encoders' and runs' own records, which outlast the slices."""
     headers = filter(None, map(data.stored.encoder, data.study.pretrained()))
     groups: list[Iterable[Header]] = [header["slices"] for header in headers]
     groups += [record.slices for record in data.stored.runs(data.study.runs) if record]

@@ -86,7 +86,7 @@ CLAIMS = {
 
 
 def _outcomes(results: Results, claim: Claim, distributions: tuple[str, ...]) -> list[float]:
-    """For each comparison that was run: 1 if it is won, -1 if lost, 0 if the intervals overlap, NaN without them."""
+    """The outcome of each comparison that was run: 1 if won, -1 if lost, 0 if intervals overlap, NaN without them."""
     outcomes = []
     for distribution in distributions:
         pairs = [

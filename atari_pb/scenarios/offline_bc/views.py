@@ -22,7 +22,7 @@ _ENCODED_AT_ONCE = 128
 
 
 class Views:
-    """They are encoded when a step first needs them, over those before. Seeds that share them go step by step."""
+    """The demonstrations' views, encoded over the last ones when first needed. Seeds that share them go in step."""
 
     def __init__(self, spec: CloningSpec, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> None:
         self._spec, self._backbone, self._workspace = spec, backbone, workspace

@@ -32,7 +32,7 @@ class LogSpec(Spec):
 
 class LogFile(Section):
     name: str
-    """Its path inside a folder of logs."""
+    """The log's path inside a folder of logs."""
     shipped: str | None = None
     """The hash of the package's file, or None for one that is made here."""
 

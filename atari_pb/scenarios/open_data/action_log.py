@@ -28,7 +28,7 @@ FORMAT = ("action log", 2)
 HASHED_ROWS = 500
 """How many rows one hash covers."""
 Act = Callable[[Env, bool], int]
-"""It is told of each episode's first step."""
+"""A function that chooses an action, and is told whether this is an episode's first step."""
 
 
 class _Row(NamedTuple):
@@ -52,7 +52,7 @@ def _play(emulator: EmulatorSpec, seed: int, act: Act, roms: Path | None) -> Ite
 
 
 def _block(rows: Sequence[_Row], task: TaskSpec) -> tuple[Transitions, str]:
-    """With its hash, which covers the actions too: one that the game ignores changes no frame."""
+    """The rows as transitions, and a hash that covers the actions too: one that the game ignores changes no frame."""
     frames, actions, points, terminals, truncations = map(np.array, zip(*rows, strict=True))
     digest = hashlib.sha256(frames.data)
     digest.update(json.dumps([row[1:] for row in rows]).encode())
@@ -61,7 +61,7 @@ def _block(rows: Sequence[_Row], task: TaskSpec) -> tuple[Transitions, str]:
 
 @dataclass(frozen=True)
 class ActionLog:
-    """It goes on past `settings.rows` to the end of that episode, so that every episode has its whole score."""
+    """A player's actions, past `settings.rows` to the end of that episode, so that each episode has its whole score."""
 
     settings: LogSpec
     rom_sha256: str
@@ -69,7 +69,7 @@ class ActionLog:
     actions: list[int]
     points: list[int]
     lengths: list[int]
-    """Of the episodes."""
+    """The lengths of the episodes."""
     hashes: list[str]
     versions: dict[str, str]
 
@@ -78,7 +78,7 @@ class ActionLog:
         write_bytes(path, gzip.compress(json.dumps(content, separators=(",", ":")).encode(), mtime=0))
 
     def episodes(self, max_steps: int) -> list[Episode]:
-        """As they would be if they were cut off there. All have the console's one seed."""
+        """The episodes as they would be if cut off at `max_steps`. All have the console's one seed."""
         episodes = []
         for end, length in zip(accumulate(self.lengths), self.lengths, strict=True):
             kept = slice(end - length, end - max(0, length - max_steps))
@@ -87,7 +87,7 @@ class ActionLog:
         return episodes
 
     def replay(self, rows: int, roms: Path | None = None) -> SliceWriter:
-        """Its first rows, each checked against what was played."""
+        """The log's first rows, each checked against what was played."""
         spec, task, actions = self.settings, TASKS[self.settings.emulator.game], iter(self.actions)
         engine = suite_of(task.name).provenance(task.name, roms)
         if engine["rom_sha256"] != self.rom_sha256:

@@ -69,7 +69,7 @@ class RamAgent(PPOAgent):
 
 
 def _model(spec: PlayerSpec) -> Model:
-    """Of which only the head is built."""
+    """The player's model, of which only the head is built."""
     return Model(backbone="own:ram", arguments={}, neck="flat", hidden=spec.width, latent=spec.width, head_std=1)
 
 

@@ -101,7 +101,7 @@ class Contrast(Section):
     contrast_from: Natural
     """The step of the encoder's first update."""
     policy_from: Count
-    """Until this step, actions are random and PPO does not learn."""
+    """The step until which actions are random and PPO does not learn."""
     updates: Natural
     """The encoder's updates in an iteration."""
     anneal_updates: bool = True

@@ -50,7 +50,7 @@ class Rollout:
 
 
 class ActorCritic(nn.Sequential, Head):
-    """From a feature map to each choice's log-probability, and the value. Choices count from 0."""
+    """A head from a feature map to each choice's log-probability, and the value. Choices count from 0."""
 
     def __init__(self, shape: tuple[int, int, int], model: Model, actions: Discrete, centred: bool = False) -> None:
         super().__init__(policy_neck(shape, model, centred), nn.Linear(model.latent, int(actions.n) + 1))
@@ -73,7 +73,7 @@ def actor_critic(shape: tuple[int, int, int], spec: PPOSpec, actions: Discrete) 
 
 
 class PPOAgent:
-    """With `frozen`, the policy's gradient stops at the features, and a step is encoded once for all epochs.
+    """PPO's agent. With `frozen`, the policy's gradient stops at the features, and all epochs share one encoding.
 
     The backbone is in eval mode even while it learns: dropout or batch statistics would move the ratios from 1.
     """
@@ -92,7 +92,7 @@ class PPOAgent:
         self.backbone = hardware.to_device(backbone).eval()
         self.head = hardware.to_device(actor_critic(shape, spec, actions))
         self.memory = None
-        """Of the training environments, for their next step."""
+        """The LSTM's memory of the training environments, for their next step."""
         if spec.training.lstm:
             self.memory = Memory.blank(spec.training.environments, spec.model.latent, hardware.device)
         self._channels_last = takes_channels_last(backbone)
@@ -153,7 +153,7 @@ class PPOAgent:
             yield to_device(rows, self.hardware.device), rollout.memory and rollout.memory.of(part)
 
     def update(self, rollout: Rollout, step: int) -> None:
-        """All epochs on the rollout that began at `step`."""
+        """Train for all epochs on the rollout that began at `step`."""
         settings, rng = self.settings, stream("minibatches", self.seed, step)
         count = settings.environments if rollout.memory else len(rollout.choices)
         for _ in range(settings.epochs):

@@ -18,7 +18,7 @@ from atari_pb.training.updater import Updater
 
 
 class OnlineATC(Updater):
-    """It has an optimiser of its own, whose rate falls on a half cosine over all its updates.
+    """ATC beside PPO, with an optimiser of its own, whose rate falls on a half cosine over all its updates.
 
     The backbone is in train mode for these updates alone.
     """

@@ -30,7 +30,7 @@ class Memory:
     state: Tensor
     """(2, B, width): the output and the cell, before the first of those steps."""
     last_choices: np.ndarray
-    """(T, B), as are `last_rewards`."""
+    """The choice before each step, of shape (T, B), as are `last_rewards`."""
     last_rewards: np.ndarray
 
     @classmethod
@@ -51,7 +51,7 @@ class Memory:
         return replace(self, last_choices=choices[None].copy(), last_rewards=rewards[None].astype(np.float32))
 
     def without(self, over: np.ndarray) -> Self:
-        """With those episodes forgotten."""
+        """The memory with the episodes that are `over` forgotten."""
         return replace(self, last_choices=np.where(over, NO_CHOICE, self.last_choices))
 
 

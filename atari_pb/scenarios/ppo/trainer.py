@@ -75,7 +75,7 @@ def roll_out(
 
 
 class PPOTrainer(Trainer):
-    """Its curve has the mean score of the episodes that finished since the point before."""
+    """PPO's trainer. Its curve has the mean score of the episodes that finished since the point before."""
 
     make_env, agent_class = staticmethod(make_env), PPOAgent
 

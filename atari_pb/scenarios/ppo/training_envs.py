@@ -15,7 +15,7 @@ STEPS_PER_SEED = 10_000
 
 @dataclass
 class Step:
-    """By environment. `last_stacks` has the final observation of each episode that was cut off."""
+    """One step's results, by environment. `last_stacks` has the final observation of each episode that was cut off."""
 
     rewards: np.ndarray
     over: np.ndarray
@@ -23,7 +23,7 @@ class Step:
     """Where an episode goes on, but later rewards should not count, as after a lost life."""
     last_stacks: dict[int, np.ndarray]
     scores: list[float]
-    """Of the episodes that finished."""
+    """The scores of the episodes that finished."""
 
 
 class TrainingEnvs:
@@ -44,7 +44,7 @@ class TrainingEnvs:
         return {"seedings": self._seedings, "actions": self._actions}
 
     def state_of_new_episodes(self) -> Header:
-        """For an engine that cannot be brought back."""
+        """A state that starts new episodes, for an engine that cannot be brought back."""
         return {"seedings": [count + 1 for count in self._seedings], "actions": [[] for _ in self._seedings]}
 
     def stagger(self, most: int, actions: range) -> None:

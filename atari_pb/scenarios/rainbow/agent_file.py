@@ -26,7 +26,7 @@ FORMAT_VERSION = 2
 
 
 def train_agent(spec: AgentSpec, path: Path, workspace: Workspace, start: Encoder | None = None) -> None:
-    """Its logs go into the folder of the same name as `path`, as they are made. `start` is a user's backbone."""
+    """Train an agent. Its logs go, as they are made, into the folder named as `path`. `start` is a user's backbone."""
     game, seed = spec.emulator.game, derive_seed(spec.role, spec.emulator.game, spec.emulator.mode, spec.run)
     shared = {name: getattr(spec, name) for name in ("emulator", "model", "augmentation")}
     run = RainbowSpec(
@@ -47,7 +47,7 @@ def train_agent(spec: AgentSpec, path: Path, workspace: Workspace, start: Encode
 def load_agent_policy(
     path: Path, hardware: Hardware, emulator: EmulatorSpec | None = None, code: Code | None = None
 ) -> NetworkPolicy:
-    """It takes the actions that `emulator` allows, by default the one that it was trained in."""
+    """A saved agent's policy. It takes the actions that `emulator` allows, by default the one it was trained in."""
     weights, header = load_tensors(path, "agent", FORMAT_VERSION)
     spec = AgentSpec.model_validate(header["settings"])
     observations = TASKS[spec.emulator.game].observations

@@ -12,7 +12,7 @@ from atari_pb.specs.protocol import Model
 
 
 class ReturnHead(Head):
-    """From a feature map to log-probabilities of returns, of shape (N, actions, atoms)."""
+    """A head from a feature map to log-probabilities of returns, of shape (N, actions, atoms)."""
 
     support: Tensor
 

@@ -23,7 +23,7 @@ from atari_pb.training.workspace import Workspace
 
 
 class RainbowTrainer(Trainer):
-    """Its curve has the step at which each training episode finished, and its score."""
+    """Rainbow's trainer. Its curve has the step at which each training episode finished, and its score."""
 
     def __init__(
         self,

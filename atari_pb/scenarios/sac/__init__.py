@@ -30,7 +30,7 @@ class SAC(Section):
     steps: Count = 260_000
     """How many steps the agent takes. Each one from `learning_starts` on has an update."""
     learning_starts: Count = 10_000
-    """Until this step, the untrained actor acts with `warm_up_noise`."""
+    """The step until which the untrained actor acts with `warm_up_noise`."""
     warm_up_noise: NonNegative = 0.75
     """The spread of the noise on its mean, before the tanh."""
     replay_size: Count = 100_000
@@ -57,7 +57,7 @@ class SAC(Section):
     temperature_lr: Positive = 1e-4
     """The learning rate of its logarithm."""
     temperature_betas: Pair[Beta] = (0.5, 0.999)
-    """Adam's two rates of decay for it."""
+    """Adam's two rates of decay for the temperature."""
     actor_every: Length = 2
     """The actor, the temperature and the target networks move once in this many updates."""
     keep_rate: Share = 0.99
@@ -105,7 +105,7 @@ class SACContrast(Section):
 
 
 class SACSpec(RunSpec):
-    """With `contrast`, the run is `frozen`: SAC's gradient stops at the features."""
+    """The spec of a SAC run. With `contrast`, the run is `frozen`: SAC's gradient stops at the features."""
 
     step = "online_sac"
     training: SAC

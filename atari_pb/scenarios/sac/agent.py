@@ -37,7 +37,7 @@ class Batch(NamedTuple):
 
 
 class SACAgent:
-    """Only the critics' gradient can reach the backbone, which stays in eval mode."""
+    """SAC's networks and their updates. Only the critics' gradient can reach the backbone, which stays in eval mode."""
 
     def __init__(self, spec: SACSpec, backbone: nn.Module, actions: int, seed: int, hardware: Hardware) -> None:
         self._spec, self._seed, self._hardware, self._actions = spec, seed, hardware, actions
@@ -73,7 +73,7 @@ class SACAgent:
 
     @torch.no_grad()
     def features(self, stack: np.ndarray) -> Tensor:
-        """Acting sees no shift."""
+        """The features of a stack to act on, which is not shifted."""
         return self._encode(self.backbone, to_device(stack[None], self._hardware.device) / 255)
 
     def observe(self, stack: np.ndarray, first: bool) -> None:
@@ -110,7 +110,7 @@ class SACAgent:
         return batch.rewards + self.settings.gamma * ~batch.terminals * (values - self.log_temperature.exp() * log_prob)
 
     def losses(self, batch: Batch, features: Tensor, with_actor: bool) -> dict[str, Tensor]:
-        """All are of the weights as they stand before this update."""
+        """SAC's losses, all of the weights as they stand before this update."""
         latents = self.critics.latent(features.detach() if self._spec.frozen else features)
         errors = self.critics(latents, batch.actions) - self.q_targets(batch)[:, None]
         losses = {"critic_loss": 0.5 * errors.square().sum(1).mean()}

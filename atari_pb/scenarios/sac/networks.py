@@ -16,7 +16,7 @@ _LOWEST_LOG_STD, _HIGHEST_LOG_STD = -10, 2
 
 
 class _Linear(nn.Linear):
-    """On a CPU a large product goes through oneDNN, since MKL leaves AMD's widest instructions unused."""
+    """A linear layer whose large products on a CPU use oneDNN, since MKL leaves AMD's widest instructions unused."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         if inputs.is_cpu and min(*self.weight.shape, 4 * len(inputs)) >= 512 and torch.backends.mkldnn.is_available():
@@ -77,6 +77,6 @@ class Critics(nn.Module):
         self.mlps = nn.ModuleList(_mlp(settings.latent + actions, settings.hidden, 1) for _ in range(2))
 
     def forward(self, latents: Tensor, actions: Tensor) -> Tensor:
-        """(N, 2) values."""
+        """The two networks' values, of shape (N, 2)."""
         inputs = torch.cat([latents, actions], 1)
         return torch.cat([mlp(inputs) for mlp in self.mlps], 1)

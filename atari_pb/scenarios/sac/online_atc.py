@@ -14,7 +14,7 @@ from atari_pb.training.resume import flatten
 
 
 class SuccessorATC:
-    """It has an optimiser and a moving average of its own, apart from SAC's."""
+    """ATC beside SAC, with an optimiser and a moving average of its own, apart from SAC's."""
 
     def __init__(self, spec: SACSpec, backbone: nn.Module, hardware: Hardware) -> None:
         assert spec.contrast is not None

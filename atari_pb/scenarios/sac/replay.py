@@ -33,7 +33,7 @@ class Replay:
         self.added += 1
 
     def act(self, action: np.ndarray, reward: float, terminal: bool) -> None:
-        """On the latest observation. Its successor must be observed before the next sample."""
+        """Record the action taken on the latest observation. Its successor must be observed before the next sample."""
         slot = (self.added - 1) % self._capacity
         self._actions[slot], self._rewards[slot], self._terminals[slot], self._acted[slot] = (
             action,
@@ -55,7 +55,7 @@ class Replay:
         return Sample(items, self._actions[slots], self._rewards[slots], self._terminals[slots])
 
     def as_slice(self, game: str) -> SliceWriter:
-        """Of a ring that has not come round."""
+        """The replay as a slice. The ring must not have come round."""
         assert self.added <= self._capacity
         writer, acted = SliceWriter(game), np.flatnonzero(self._acted)
         for rows in np.array_split(acted, -(-len(acted) // 1000)):

@@ -24,7 +24,7 @@ from atari_pb.training.workspace import Workspace
 
 
 class SACTrainer(Trainer):
-    """Its curve has the scores of the mean action or, with no evaluation episodes, those of training."""
+    """SAC's trainer. Its curve has the scores of the mean action or, with no evaluation episodes, those of training."""
 
     def __init__(self, spec: SACSpec, backbone: nn.Module, workspace: Workspace) -> None:
         sac, self._task = spec.training, TASKS[spec.emulator.game]

@@ -47,7 +47,7 @@ def _contrast(arm: str, task: Task, settings: Settings) -> Contrast | None:
 
 
 def _runs(study: Study) -> list[Run]:
-    """Plain PPO stands beside every comparison."""
+    """The study's runs. Plain PPO stands beside every comparison."""
     atc, games, comparisons = (
         study.settings.atc_study,
         [task.game for task in study.tasks],

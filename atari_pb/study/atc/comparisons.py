@@ -37,7 +37,7 @@ def check_overrides(overrides: Mapping[str, Any], where: str, *own: str) -> None
 def study_settings(
     settings: Settings, section: str, scenario: str, games: Sequence[str], methods: Iterable[str | None]
 ) -> Settings:
-    """With the section's overrides, and nothing of the main study's lists."""
+    """A study's settings: with the section's overrides, and nothing of the main study's lists."""
     overrides, where = getattr(settings, section).overrides, f"{section}.overrides"
     check_overrides(overrides, where, f"{scenario}.")
     fixed: dict[str, object] = {
@@ -53,7 +53,7 @@ def study_settings(
 
 
 class Comparisons:
-    """It gathers a study's runs, and notes in `study.shown` which curves each figure has."""
+    """Gathers a study's runs, and notes in `study.shown` which curves each figure has."""
 
     def __init__(
         self, study: Study, updates: Callable[[Settings, Method], int], exceptions: Sequence[Special] = ()
@@ -98,7 +98,7 @@ class Comparisons:
     def online(
         self, name: str, label: str, task: Task, frozen: bool, contrast: Callable[[Settings], Section | None]
     ) -> list[Run]:
-        """Each seed starts from weights of its own. With `frozen`, the policy's gradient stops at the features."""
+        """Runs in which each seed has its own first weights. `frozen` stops the policy's gradient at the features."""
         arm = self.arm(ONLINE, "online", task)
         method = replace(arm.methods[0], name=name, label=label, stem=name, frozen=frozen)
         atc = contrast(arm.settings)
@@ -141,7 +141,7 @@ class Comparisons:
         return arm.recording(self._scenario, replace(arm.methods[0], frozen=False), task, rows)
 
     def show(self, figure: str, runs: Sequence[Run], label: str | None = None, baseline: Sequence[Run] = ()) -> None:
-        """By default under their methods' labels. The baseline stands beside them, if there are any."""
+        """Add runs to a figure, by default under their methods' labels, and if there are any, the baseline too."""
         if runs:
             shown = self._study.shown.setdefault(figure, {})
             shown |= {(run.method.label, run.job): run for run in baseline}
@@ -150,7 +150,7 @@ class Comparisons:
                 shown[f"{run.method.label}: {label}" if label and several else label or run.method.label, run.job] = run
 
     def show_attention(self, runs: Iterable[Run]) -> None:
-        """Those of the first seed."""
+        """Show the runs of the first seed in the figure of attention."""
         settings = self._study.settings
         self.show(
             "attention",

@@ -21,7 +21,7 @@ _BY_METHOD = ("pretrain.epochs", "pretrain.stop_epoch", "pretrain.batch_size")
 
 
 class RecordedData(DataJobs):
-    """Its origin is the scenario's name. A method may still name an entry of `datasets`."""
+    """Recorded data, whose origin is the scenario's name. A method may still name an entry of `datasets`."""
 
     recorder: Callable[[Task, int], Job]
 

@@ -35,7 +35,7 @@ def rom_path(game: Game, folder: Path | str | None = None) -> Path:
 
 
 def console_seed(seed: int | None) -> int:
-    """Derived as ale-py does, so one seed means one episode in both."""
+    """The console's seed, derived as ale-py does, so one seed means one episode in both."""
     return int(np.random.SeedSequence(seed).generate_state(2).astype(np.int32)[1])
 
 
@@ -67,7 +67,7 @@ def shrink(screen: np.ndarray, bilinear: bool = False) -> np.ndarray:
 
 
 class Shrinker:
-    """As `shrink`, for one screen after another. The frame that it returns is overwritten by the next call.
+    """Does what `shrink` does, for one screen after another. The next call overwrites the frame that it returns.
 
     By area, each band of five lines makes two lines of the frame, whatever the others show. Few bands change in a step.
     """

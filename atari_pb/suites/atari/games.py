@@ -29,7 +29,7 @@ TAUGHT_GAMES = (
     "Seaquest",
     "Surround",
 )
-"""Those that have a scripted teacher."""
+"""The games that have a scripted teacher."""
 
 NOT_IN_RL_UNPLUGGED = (
     "AirRaid", "Asteroids", "Berzerk", "Bowling", "ElevatorAction", "JourneyEscape", "MontezumaRevenge", "Pitfall",
@@ -45,7 +45,7 @@ REDRAWN_GAMES = (
 
 @dataclass(frozen=True)
 class Game(TaskSpec):
-    """Its reference score is DQN's, or Rainbow-2M's for a Far-OOD game."""
+    """An Atari game. Its reference score is DQN's, or Rainbow-2M's for a Far-OOD game."""
 
     actions: Discrete
     """ALE's minimal action set."""

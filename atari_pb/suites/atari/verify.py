@@ -44,7 +44,7 @@ class Verdict:
     """How many of them the emulator drew too, before the first that it could not."""
     rewards_seen: int
     early_by: int | None
-    """0 if the rewards line up, 1 if each is stored one step early, -1 if late. None if that is not proven."""
+    """How early each reward is stored: 0 if they line up, 1 if a step early, -1 if late. None if that is not proven."""
     pruned: bool = False
     """Whether the search dropped guesses, so that a frame which it could not match may still be right."""
 

@@ -57,7 +57,7 @@ class ControlEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         return self._stack.copy(), float(total), False, outcome.last() or self._steps >= self._max_steps, {}
 
     def state(self) -> dict[str, np.ndarray]:
-        """Inside an episode. After `restore`, the frames and rewards go on bit for bit, across resets too."""
+        """The state inside an episode. After `restore`, frames and rewards go on bit for bit, across resets too."""
         model, data = self.physics.model.ptr, self.physics.data.ptr
         physics = np.empty(mujoco.mj_stateSize(model, _WHOLE_STATE))
         mujoco.mj_getState(model, data, physics, _WHOLE_STATE)

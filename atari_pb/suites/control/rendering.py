@@ -20,7 +20,7 @@ def require_package() -> None:
 
 @cache
 def _renders(renderer: str) -> bool:
-    """In a process of its own: dm_control chooses once, as it is imported, and a bad driver may crash."""
+    """Whether it renders, in a process of its own: dm_control chooses once, on import, and a bad driver may crash."""
     environment = {name: value for name, value in os.environ.items() if name != "PYOPENGL_PLATFORM"}
     trial = subprocess.run(
         [sys.executable, "-c", _TRIAL], env=environment | {"MUJOCO_GL": renderer}, capture_output=True

@@ -12,7 +12,7 @@ REPEAT, MOST_ACTIONS = 4, 9
 @dataclass(frozen=True)
 class World(TaskSpec):
     engine: Literal["deepmind_lab", "vizdoom"]
-    """Its Python module."""
+    """The engine's Python module."""
 
 
 def _world(name: str, actions: int, random: float, reference: float) -> World:

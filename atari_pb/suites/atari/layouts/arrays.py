@@ -64,7 +64,7 @@ class _Buffer:
         self._flags: list[bool] = []
 
     def rows(self, needed: int) -> Iterator[Row]:
-        """Past the `needed` rows they are read one by one, since they may have to be downloaded."""
+        """The buffer's rows. Past the `needed` ones they are read one by one, since they may have to be downloaded."""
         while (start := len(self._flags)) < self._size:
             size = min(_ROWS_AT_ONCE, max(1, needed - start), self._size - start)
             images = self.frames.read(size).reshape(size, *FRAME_SHAPE)
@@ -76,7 +76,7 @@ class _Buffer:
             yield from map(Row, count(start), images, actions.tolist(), self._rewards[start:], self._flags[start:])
 
     def rewards_until_terminal(self, start: int) -> np.ndarray | None:
-        """From row `start` on, without reading more frames."""
+        """The rewards from row `start` to the next terminal, without reading more frames."""
         size = min(self._size - len(self._flags), DQN_REPLAY_STEP_LIMIT + 1 - len(self._flags[start:]))
         rewards = np.append(self._rewards[start:], self.rewards.read(max(0, size)))
         ends = np.flatnonzero(np.append(self._flags[start:], self.terminals.read(max(0, size))))

@@ -15,7 +15,7 @@ def check_actions(actions: np.ndarray, game: Game, stream: GzipStream) -> None:
 
 
 def clean_rewards(rewards: np.ndarray, writer: SliceWriter, stream: GzipStream) -> np.ndarray:
-    """NaN becomes 0, and is counted in the slice's header."""
+    """The rewards with 0 for each NaN, which is counted in the slice's header."""
     missing = np.isnan(rewards)
     writer.origin["nan_rewards"] = writer.origin.get("nan_rewards", 0) + int(missing.sum())
     rewards = np.where(missing, 0, rewards)

@@ -54,7 +54,7 @@ class Episodes:
             yield (last := row)
 
     def _real_rows(self, rows: Iterable[Row]) -> Iterator[Row | None]:
-        """With None in place of padding."""
+        """The rows, with None in place of padding."""
         expected = self._padding  # a file may start among it
         dark: list[Row] = []
         for row in rows:
