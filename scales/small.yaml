@@ -3,6 +3,7 @@ takes: about 40 minutes on two cores
 methods: [random, e2e_cnn, curl, atc, bc, cql_d]
 games:
   pretrain: [Bowling, Boxing, Breakout, Freeway]
+  # Boxing, Asterix and HumanCannonball have teachers too, but no method learns them here. Bowling is learnt by heart.
   finetune: [Breakout, Freeway, Pong, Seaquest, BasicMath, Surround]
 limits: # each is lifted once you list methods or games yourself
   online_rl: {methods: [random, atc, bc], games: [Breakout]}
@@ -26,7 +27,9 @@ pretrain:
 method_settings:
   e2e_cnn: {model: {backbone: tiny_cnn}} # the same input as the others
   curl: {lr: 1.0e-4, stop_epoch: 2}
-  # With the paper's settings, so few updates leave its targets flat, and it learns to ignore the frames.
+  # Its distribution of returns starts flat. With the paper's settings a backup narrows it by only 3%, and the moving
+  # average passes on about one backup in 100 updates. So in a short training the targets stay flat, and the backbone
+  # learns to ignore the frames. These let returns spread sooner, and were chosen by looking at the pre-trained encoder.
   cql_d: {lr: 3.0e-4, n_step: 10, gamma: 0.95, keep_rate: 0.9, atoms: 21, support: [-2, 3]}
   atc_residual: {epochs: 0.5, batch_size: 8, sequence: 8}
   pixel_control: {horizon: 22}
@@ -61,7 +64,7 @@ online_ppo:
   ratio_clip: 0.2
   gamma: 0.95
   gae_lambda: 0.9
-  centre_features: true # without it, a frozen encoder's agent learns little in so few steps
+  centre_features: true # most of a frame never changes, and in so few steps that part drowns the rest
 play: {episodes: 8, epsilon: 0.01}
 report: {held_action_episodes: 3}
 compute: {keep_policies: true}
@@ -117,6 +120,7 @@ atc_first_person:
       cpc: {batch_size: 8, warm_up: 2, gaps: 5, reward_scale: 0.01}
       pixel_control: {batch_size: 64, horizon: 8}
 
+# With the paper's trunk, temperature and discount, and a batch of 32, RAD-SAC is still at random after 7,000 steps.
 online_sac:
   steps: 9000
   learning_starts: 2000

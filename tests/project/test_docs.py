@@ -8,7 +8,8 @@ import yaml
 
 from tests.support.studies import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "results" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "results" / "README.md", *MANUAL]
 
 
 def test_the_reference_is_current_and_has_every_key():
@@ -27,3 +28,13 @@ def test_links_lead_to_a_file_and_a_heading(page):
         assert path.exists(), target
         headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_index_lists_every_page():
+    listed = re.findall(r"\]\(([\w-]+\.md)\)", (ROOT / "docs" / "README.md").read_text())
+    assert {page.name for page in MANUAL} == {"README.md", *listed}
+
+
+def test_every_image_is_on_a_page():
+    text = "".join(page.read_text() for page in PAGES)
+    assert not [image.name for image in (ROOT / "docs" / "images").iterdir() if f"images/{image.name})" not in text]
