@@ -371,7 +371,7 @@ atc_study:
       inverse: {batch_size: 256}
       pixel_control: {batch_size: 512}
 
-# ---------------------------------------------------------------- `snakemake atc_control` (docs/atc-control.md)
+# ---------------------------------------------------------------- `snakemake atc_control` (docs/atc.md)
 
 atc_control:
   tasks: [ball_in_cup_catch, cartpole_swingup, cartpole_swingup_sparse, cheetah_run, hopper_hop, walker_walk]
@@ -406,7 +406,7 @@ atc_control:
     - {only: frozen, overrides: {model: {backbone: control_cnn_kaiming}}}
     - {only: data, overrides: {online_sac: {learning_starts: 5000}}}
 
-# ---------------------------------------------------------------- `snakemake atc_first_person` (docs/atc-first-person.md)
+# ---------------------------------------------------------------- `snakemake atc_first_person` (docs/atc.md)
 
 atc_first_person:
   tasks: [explore_goal_locations_small, lasertag_three_opponents_small] # DMLab's; configs/vizdoom.yaml has stand-ins

@@ -1,3 +1,3 @@
-# The frozen encoders and Figure 13 of the ATC study, beside plain PPO. docs/atc.md has the result.
+# The frozen encoders and Figure 13 of the ATC study, beside plain PPO. docs/small.md has the result.
 scale: small
 atc_study: {arms: [ppo], shift_chances: []}

@@ -1,4 +1,4 @@
-# Rainbow learns Breakout end to end on one CPU core. docs/finetuning.md has the result.
+# Rainbow learns Breakout end to end on one CPU core. docs/small.md has the result.
 scale: demo
 methods: [e2e_cnn]
 scenarios: [online_rl]

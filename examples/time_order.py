@@ -1,4 +1,4 @@
-"""An objective of your own, in one file. docs/extending.md walks through it."""
+"""An objective of your own, in one file. docs/tutorial.md walks through it."""
 
 import torch
 from torch import nn

@@ -1,4 +1,4 @@
-"""A loss over the whole batch, in one file. docs/whole-batch.md walks through it."""
+"""A loss over the whole batch, in one file. docs/extending.md walks through it."""
 
 import torch
 from torch import Tensor, nn

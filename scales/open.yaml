@@ -26,7 +26,7 @@ method_settings:
   idm: {stop_epoch: 0.15}
   spr_idm: {epochs: 0.125, batch_size: 16, lr: 3.0e-4}
   dt: {epochs: 0.06, batch_size: 8, layers: 1}
-  cql_d: {lr: 3.0e-4, n_step: 10, gamma: 0.95, keep_rate: 0.9, atoms: 21, support: [-2, 3]} # docs/small.md says why
+  cql_d: {lr: 3.0e-4, n_step: 10, gamma: 0.95, keep_rate: 0.9, atoms: 21, support: [-2, 3]} # scales/small.yaml says why
   atc_residual: {epochs: 0.03, batch_size: 8, sequence: 8}
   pixel_control: {horizon: 22}
   cpc: {epochs: 0.015, batch_size: 8, warm_up: 2, gaps: 5}

@@ -3,6 +3,8 @@ import os
 import sys
 from contextlib import suppress
 
+from atari_pb.scheduling.forking import start_fork_server
+
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, and more threads than cores is slow
 
 import pytest
@@ -41,3 +43,18 @@ def server(tmp_path):
     """Serves `server.root` over HTTP on loopback."""
     with Server(tmp_path / "served") as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def fork_server():
+    """The address of one."""
+    server = start_fork_server()
+    yield os.environ.pop("ATARI_PB_FORK_SERVER")
+    server.kill()
+    server.wait()
+
+
+@pytest.fixture
+def quick_starts(fork_server, monkeypatch):
+    """Job commands skip their imports. A killed client takes its job with it at once."""
+    monkeypatch.setenv("ATARI_PB_FORK_SERVER", fork_server)

@@ -69,9 +69,6 @@ def check_settings(settings: Settings) -> None:
     for name in settings.limits:
         if name not in (known := (*SCENARIOS, *settings.variants)):
             raise SettingError(f"limits.{name}", f"In limits: {unknown_name('scenario or variant', name, known)}")
-    if open_data := settings.open_data:
-        for game, changes in open_data.ppo_by_game.items():
-            overridden(open_data.ppo, changes, f"open_data.ppo_by_game.{game}")
     for game, origin in settings.data.origin.items():
         origin_named(settings, origin, f"data.origin.{game}")
     if settings.pretrain.dataset:

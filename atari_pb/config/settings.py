@@ -33,7 +33,7 @@ from atari_pb.specs.fields import (
 from atari_pb.specs.protocol import Augmentation, Backbone, Model, Play, Pretraining
 from atari_pb.specs.site import Compute, Network
 from atari_pb.specs.task import DISTRIBUTIONS
-from atari_pb.specs.validation import SettingError
+from atari_pb.specs.validation import SettingError, overridden
 from atari_pb.suites import DEFAULT_SUITE, SUITES, TASKS, find_task
 
 ORIGINS = ("download", "open", "teacher", "record", "expert")
@@ -171,6 +171,8 @@ class OpenData(Section):
     def _check_network(self) -> Self:
         if self.ppo.lstm:
             raise UserError("open_data.ppo.lstm must be false: the player sees all of the console's memory.")
+        for game, changes in self.ppo_by_game.items():
+            overridden(self.ppo, changes, f"open_data.ppo_by_game.{game}")
         return self
 
 

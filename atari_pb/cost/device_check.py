@@ -20,7 +20,7 @@ from atari_pb.specs.site import Compute
 from atari_pb.training.devices import Hardware
 from atari_pb.training.workspace import Workspace
 
-# Rounding tips ReLUs, so gradients differ by far more than it. docs/cost.md has what a CPU shows.
+# Rounding tips ReLUs, so gradients differ by far more than it.
 _FP32_TOLERANCE, _HALF_TOLERANCE, _HALF_TOLERANCE_IN_BACKBONE = 0.05, 0.3, 0.7
 
 

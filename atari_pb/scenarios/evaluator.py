@@ -37,11 +37,12 @@ class Policy(Protocol):
 class Episode:
     seed: int
     score: float = 0.0
-    truncated: bool = False
+    cut_off: bool = False
+    """Whether it was truncated. Runs and resume state store it under this name."""
     actions: list[Any] = field(default_factory=list)
 
     def summary(self) -> dict[str, float]:
-        return {"seed": self.seed, "score": self.score, "length": len(self.actions), "cut_off": self.truncated}
+        return {"seed": self.seed, "score": self.score, "length": len(self.actions), "cut_off": self.cut_off}
 
 
 def episode_seeds(emulator: EmulatorSpec, run: object, episodes: int) -> list[int]:
@@ -80,7 +81,7 @@ class Evaluator:
                 outcomes = envs.step(actions)
                 for number, outcome in outcomes.items():
                     episodes[number].score += outcome.reward
-                    episodes[number].truncated = outcome.truncated
+                    episodes[number].cut_off = outcome.truncated
                     episodes[number].actions.append(np.asarray(actions[number]).tolist())
                 running = [
                     number for number in running if not (outcomes[number].terminated or outcomes[number].truncated)

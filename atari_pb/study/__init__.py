@@ -7,7 +7,7 @@ import sys
 
 # Today's rules come here through `atari_pb.workflow`. An older release's import this package themselves.
 _importer = inspect.currentframe().f_back  # type: ignore[union-attr]
-while _importer and _importer.f_globals.get("__name__", "").startswith("importlib"):
+while _importer and "importlib" in _importer.f_code.co_filename:
     _importer = _importer.f_back
 if _importer and hasattr(_workflow := _importer.f_globals.get("workflow"), "basedir"):
     _folder = shlex.quote(os.path.relpath(_workflow.basedir))  # type: ignore[union-attr]

@@ -151,7 +151,8 @@ def as_typed(value: Any) -> Any:
 
 def checked_arguments(path: Path, name: str, given: Mapping[str, Any], where: str) -> dict[str, Any]:
     """The arguments for a user's function. With none to check, the file is first run by the job that builds it."""
-    if not given or (signature := function_signature(path, name)) is None:
+    is_there = re.search(rf"\b{re.escape(name)}\b", ast.unparse(parse(path)))
+    if (is_there and not given) or (signature := function_signature(path, name)) is None:
         return as_typed(given)
     if stray := [key for key in given if key not in signature.arguments and not signature.takes_any]:
         hint = (

@@ -63,7 +63,7 @@ def test_doctor_tells_pips_gsutil_from_the_sdks(tmp_path, monkeypatch, launcher,
     program(tmp_path, "gsutil", launcher)
     monkeypatch.setenv("PATH", str(tmp_path))
     planned = study(**ONE_RUN, data={"sources": [{"layout": "dqn_replay", "location": "gs://never-asked"}]})
-    found, text = list(doctor.packages(SimpleNamespace(study=planned)))[-1]
+    found, text = list(doctor.packages(planned))[-1]
     assert (found, "cannot log in" in text) == (state, state == "note")
 
 
@@ -75,7 +75,7 @@ def test_doctor_counts_the_state_of_a_clusters_jobs(tmp_path, monkeypatch, free,
     monkeypatch.setattr(doctor.shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
     planned = study("paper", methods=["random"], ablations=[], seeds=[0], jobs={"threads": 10_000})
     monkeypatch.setattr(doctor, "jobs_left", lambda *_: list(planned.jobs.values()))
-    assert next(doctor.disk(SimpleNamespace(study=planned)))[0] == state
+    assert next(doctor.disk(planned))[0] == state
 
 
 class AppleGPU(TorchFunctionMode):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from atari_pb.cli.init import ORIGINALS
 from atari_pb.cli.merge import merged_lines
 from atari_pb.config.loading import load_settings, read_yaml
-from tests.released.unpack import unpack
+from tests.released.unpack import RELEASES, unpack
 from tests.support.studies import ROOT, Project, cli, cli_error, read_csv
 
 OWN_RULE = """
@@ -25,8 +25,9 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new, 1))
 
 
-def test_an_older_folder_says_how_to_upgrade_and_then_reruns_nothing(tmp_path):
-    folder = unpack(tmp_path / "old study")
+@pytest.mark.parametrize("release", RELEASES)
+def test_an_older_folder_says_how_to_upgrade_and_then_reruns_nothing(tmp_path, release):
+    folder = unpack(tmp_path / "old study", release)
     edit(folder / "config.yaml", "  bootstrap_reps: 5000", "  bootstrap_reps: 77 # mine")
     edit(folder / "rules" / "pretrain.smk", "mem_mb=2000, minutes=10", "mem_mb=2345, minutes=10")
     (folder / "Snakefile").write_text((folder / "Snakefile").read_text() + OWN_RULE)
@@ -55,8 +56,9 @@ def test_an_older_folder_says_how_to_upgrade_and_then_reruns_nothing(tmp_path):
     assert (project.results / "my flow.txt").read_text() == "made\n"
 
 
-def test_an_unedited_folder_becomes_a_new_one_and_a_second_upgrade_changes_nothing(tmp_path, capsys):
-    old = unpack(tmp_path / "old")
+@pytest.mark.parametrize("release", RELEASES)
+def test_an_unedited_folder_becomes_a_new_one_and_a_second_upgrade_changes_nothing(tmp_path, capsys, release):
+    old = unpack(tmp_path / "old", release)
     cli("init", tmp_path / "new")
     cli("init", "--upgrade", old)
     for name in (ORIGINALS, *zipfile.ZipFile(tmp_path / "new" / ORIGINALS).namelist()):

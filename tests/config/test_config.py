@@ -145,7 +145,7 @@ def test_the_papers_data_sets_have_their_sizes(paper):
 
 
 def test_figure_4_pulls_in_no_ablation(paper):
-    jobs = unfinished(paper.figures["fig4"])
+    jobs = unfinished(paper.needs("figures/fig4"))
     assert Counter(job.rule for job in jobs) == {
         "offline_bc": 15 * 65 * 3,
         "online_rl": 15 * 65 * 3,

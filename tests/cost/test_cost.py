@@ -49,7 +49,7 @@ def test_the_papers_arithmetic_is_that_of_an_independent_count():
 def test_the_counted_work_is_what_a_real_run_does(monkeypatch, scenario):
     """Breakout cannot be lost in 20 steps, so each episode lasts to the limit."""
     settings = {"methods": ["random"], "scenarios": [scenario], "emulator": {"max_steps": 20}, "play": {"episodes": 3}}
-    planner, real = workflow(Path("results"), **settings, jobs={"threads": 1}, online_rl={"cached_views": 0}), Counter()
+    planner, real = workflow(Path("results"), **settings, jobs={"threads": 1}), Counter()
     job = planner.study.runs[0].job
     for parent in job.parents():
         make_here(planner, parent)
@@ -67,7 +67,8 @@ def test_the_counted_work_is_what_a_real_run_does(monkeypatch, scenario):
     *training, play = (work.cost for work in counted_work([job], planner.study.site)[job])
     assert sum(cost.env_steps for cost in (*training, play)) == real["env_steps"]
     assert sum(cost.updates for cost in training) == pytest.approx(real["updates"], rel=0.1)
-    assert sum(cost.forward for cost in (*training, play)) == pytest.approx(real["stacks"], rel=0.1)
+    at_random = getattr(job.spec.training, "learning_starts", 0)  # those steps are counted, and need no network
+    assert sum(cost.forward for cost in (*training, play)) - at_random == pytest.approx(real["stacks"], rel=0.1)
 
 
 @pytest.mark.parametrize(

@@ -62,8 +62,8 @@ def shell(tmp_path_factory):
 
 
 def tutorial(language):
-    """The blocks of docs/extending.md's first section."""
-    section = (ROOT / "docs" / "extending.md").read_text().split("\n## ")[1]
+    """The blocks of the tutorial's section on adding an objective."""
+    section = (ROOT / "docs" / "tutorial.md").read_text().split("\n## Add an objective")[1].split("\n## ")[0]
     return [block.split("```")[0] for block in section.split(f"```{language}\n")[1:]]
 
 

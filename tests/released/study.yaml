@@ -1,4 +1,4 @@
-# The study behind 0706de2.tar.xz: every stored format, and every kind of training, as small as they go.
+# The study behind the fixtures: every stored format, and every kind of training, as small as they go.
 scale: test
 methods: [random, e2e_cnn, atc, mine, theirs]
 baselines: []

@@ -1,4 +1,4 @@
-"""What 0706de2 stored still opens, and the same settings still give the same names and the same bits."""
+"""What each release stored still opens, and the same settings still give the same names and the same bits."""
 
 import json
 import re
@@ -12,19 +12,20 @@ import safetensors.torch
 import torch
 from PIL import Image
 
-from atari_pb import load_encoder, open_slice
+from atari_pb import load_encoder, load_policy, open_slice
+from atari_pb.config.loading import read_yaml
 from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.jobs import ENCODER_SPECS, SLICE_SPECS, check_name_fits
 from tests.released.canary import canary
-from tests.released.unpack import planned, stored_jobs, unpack
+from tests.released.unpack import RELEASES, planned, stored_jobs, unpack
 from tests.support.jobs import make_here, state_path
 
 RUN_FIELDS = ("score", "episodes", "first_episode_actions", "curve", "settings", "rom_sha256", "score_by_action")
 
 
-@pytest.fixture(scope="module")
-def old(tmp_path_factory):
-    return unpack(tmp_path_factory.mktemp("0706de2"))
+@pytest.fixture(scope="module", params=RELEASES)
+def old(request, tmp_path_factory):
+    return unpack(tmp_path_factory.mktemp("release") / request.param, request.param)
 
 
 @pytest.fixture
@@ -37,6 +38,17 @@ def pinned(old):
     return json.loads((old / "pinned.json").read_text())
 
 
+def rounds_alike(old):
+    return canary() == pinned(old)["canary"]
+
+
+def skip_unless_bits_were_compared(old):
+    if not rounds_alike(old):
+        pytest.skip(
+            f"this machine rounds otherwise than that of {old.name}: the files are close, but bits were not compared"
+        )
+
+
 def as_known_to(old, new):
     """Less the settings that were added since. The file has its old name only if those are at their defaults."""
     return {key: as_known_to(old[key], new[key]) for key in old} if isinstance(old, dict) else new
@@ -44,7 +56,9 @@ def as_known_to(old, new):
 
 def assert_same(old, path):
     """On a machine that rounds otherwise, weights are close, and episodes may part."""
-    exact, theirs = canary() == pinned(old)["canary"], old / re.sub("theirs(-imported)?", "foreign", str(path))
+    exact, theirs = rounds_alike(old), old / path
+    if old.name == "0706de2":
+        theirs = old / re.sub("theirs(-imported)?", "foreign", str(path))
     if path.suffix == ".slice":
         ours, theirs = (open_slice(each) for each in (path, theirs))
         for field in ("frames", "actions", "rewards", "terminals", "truncations", "starts_episode", "tail_return"):
@@ -64,14 +78,28 @@ def assert_same(old, path):
 @pytest.mark.parametrize("scale", ["paper", "single_gpu"])
 def test_every_file_of_the_whole_dag_has_its_name(old, here, scale):
     _, jobs = planned(scale=scale)
-    # The ATC study's encoders made too few updates, so they and their runs have new names.
-    corrected = re.compile(r"/(atc_residual|st_dim|vae_t|inverse|pixel_control)-")
     now, then = sorted(path.relative_to("results").as_posix() for path in jobs), pinned(old)["names"][scale]
-    assert list(filterfalse(corrected.search, now)) == list(filterfalse(corrected.search, then))
-    assert not set(filter(corrected.search, now)) & set(then)
+    if old.name == "0706de2":  # its ATC study's encoders made too few updates, so they and their runs have new names
+        corrected = re.compile(r"/(atc_residual|st_dim|vae_t|inverse|pixel_control)-")
+        assert not set(filter(corrected.search, now)) & set(then)
+        now, then = (list(filterfalse(corrected.search, names)) for names in (now, then))
+    assert now == then
     for path, job in jobs.items():
         if isinstance(job.spec, SLICE_SPECS + ENCODER_SPECS) and job.rule != "download":
             check_name_fits(path, job.spec.model_dump(mode="json"), [type(job.spec)])
+
+
+@pytest.mark.parametrize("old", ["fcb1b18"], indirect=True)
+@pytest.mark.parametrize("study", ["quick", "small", "demo", "own"])
+def test_the_other_scales_and_a_users_settings_keep_their_names(old, here, study):
+    _, jobs = planned(**read_yaml(Path("own/study.yaml")) if study == "own" else {"scale": study})
+    assert sorted(path.relative_to("results").as_posix() for path in jobs) == pinned(old)["names"][study]
+
+
+@pytest.mark.parametrize("old", ["fcb1b18"], indirect=True)
+def test_a_kept_policy_opens_and_acts(old, here):
+    run = next(Path("results/runs/offline_bc/Breakout").glob("atc-*"))
+    assert load_policy(run)(np.zeros((4, 84, 84), np.uint8)) in range(4)
 
 
 def test_every_stored_file_opens_under_its_name(here):
@@ -94,6 +122,7 @@ def test_made_again_from_nothing_every_file_has_the_same_bits(old, here):
         assert_same(old, make_here(planner, job))
     for path in (old / "results").glob("runs/*/*/*.safetensors"):
         assert_same(old, path.relative_to(old))
+    skip_unless_bits_were_compared(old)
 
 
 @pytest.mark.parametrize("slices", ["kept", "purged"])
@@ -112,10 +141,12 @@ def test_each_stopped_job_goes_on_to_the_same_bits(old, here, capsys, slices):
         if job.rule == "pretrain":  # a machine that rounds otherwise has made another encoder than the runs met
             shutil.copy(old / job.path, job.path)
     assert_same(old, next(Path("results/agents").rglob("checkpoint0.slice")))
+    skip_unless_bits_were_compared(old)
 
 
 def test_jobs_of_today_take_the_old_files_as_inputs(old, here):
     for planner, job in stored_jobs().values():
-        if job.rule in ("slice", "cut") or job.name.startswith(("agent-", "foreign-seed")):
+        if job.rule in ("slice", "cut") or job.name.startswith(("agent-", "foreign-seed", "theirs-seed")):
             job.path.unlink()
             assert_same(old, make_here(planner, job))
+    skip_unless_bits_were_compared(old)

@@ -7,9 +7,12 @@ from atari_pb.scheduling.planner import Planner
 OTHER_GAMES = {"methods": ["random"], "scenarios": ["offline_bc"], "games": {"finetune": ["Pong", "Surround"]}}
 
 
-def unpack(folder):
-    """What `atari-pb init` wrote at 0706de2, with a study that was run there and states that stopped half way."""
-    with tarfile.open(Path(__file__).with_name("0706de2.tar.xz")) as archive:
+RELEASES = ("0706de2", "fcb1b18")
+
+
+def unpack(folder, release="0706de2"):
+    """What `atari-pb init` wrote at that commit, with a study that was run there and states that stopped half way."""
+    with tarfile.open(Path(__file__).with_name(f"{release}.tar.xz")) as archive:
         archive.extractall(folder, filter="data")
     return folder
 

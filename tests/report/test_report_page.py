@@ -77,7 +77,7 @@ def test_damaged_side_files_are_named_and_a_users_encoder_imports_its_neighbours
     costs, (sample,) = flow.reports.study.costs[flow.study.runs[0].job], flow.reports.study.samples.values()
     write_text(costs, '{"seconds": 1.0, "device": "cpu"}\n{"seco')
     sample.path.write_bytes(sample.path.read_bytes().replace(b"IDAT", b"IDAU"))
-    write_text(flow.active.path, flow.active.text.replace('"seeds": [0]', '"seeds": [1]', 1))
+    write_text(flow.active.path, json.dumps(flow.active.content).replace('"seeds": [0]', '"seeds": [1]', 1))
     before = dict(mpl.rcParams)
     cli("report")
     printed, page = capsys.readouterr(), (flow.results / "partial" / "report.html").read_text()
@@ -97,7 +97,7 @@ def test_a_partial_report_is_of_this_folders_study_where_results_are_shared(tmp_
         cli("init", tmp_path / folder)
     monkeypatch.chdir(tmp_path / "theirs")
     flow = workflow(tmp_path / "shared")
-    write_text(flow.active.path, flow.active.text)
+    write_text(flow.active.path, json.dumps(flow.active.content))
     write_text(notes := flow.results / "partial" / "tables" / "notes.txt", "mine")
     for folder, scale in (("theirs", "test"), ("ours", "demo")):
         monkeypatch.chdir(tmp_path / folder)
@@ -108,8 +108,12 @@ def test_a_partial_report_is_of_this_folders_study_where_results_are_shared(tmp_
 
 def test_settings_with_any_letter_changed_are_not_taken_for_another_study(tmp_path):
     active = ActiveSettings(workflow(tmp_path).settings, tmp_path)
-    for place in range(0, len(active.text), 23):
-        flipped = active.text[:place] + chr(ord(active.text[place]) ^ 1) + active.text[place + 1 :]
+    for place in range(0, len(json.dumps(active.content)), 23):
+        flipped = (
+            json.dumps(active.content)[:place]
+            + chr(ord(json.dumps(active.content)[place]) ^ 1)
+            + json.dumps(active.content)[place + 1 :]
+        )
         active.path.write_text(flipped)
         assert active.is_stored() or active.warnings(), flipped
 

@@ -229,7 +229,7 @@ def test_play_keeps_each_episode_and_never_takes_a_removed_action():
     prefers_noop[1].weight.data.zero_()
     prefers_noop[1].bias.data = -torch.arange(10.0).view(1, 1, 10)
     episodes = evaluator.play(NetworkPolicy(nn.AvgPool2d(84), prefers_noop, OBSERVATIONS, cpu(), 0))
-    assert [(episode.actions, episode.truncated) for episode in episodes] == [([1] * 20, True)] * 2
+    assert [(episode.actions, episode.cut_off) for episode in episodes] == [([1] * 20, True)] * 2
 
 
 @pytest.mark.parametrize("processes", [1, 2])
@@ -243,7 +243,7 @@ def test_play_scores_what_a_plain_loop_scores(processes):
         env = AtariEnv("Breakout")
         env.reset(seed=episode.seed)
         steps = [env.step(action) for action in episode.actions]
-        assert (sum(step[1] for step in steps), steps[-1][2], episode.truncated) == (episode.score, True, False)
+        assert (sum(step[1] for step in steps), steps[-1][2], episode.cut_off) == (episode.score, True, False)
 
 
 def test_an_error_in_another_process_is_raised_here_and_leaves_no_process():

@@ -111,7 +111,7 @@ def test_the_players_episodes_are_cut_off_as_a_runs_are(log, by_hand, max_steps)
     whole = np.split(rewards, np.flatnonzero(ends)[:-1] + 1)
     assert ends[-1] and len(whole) > 3
     expected = [(each[:max_steps].sum(), len(each) > max_steps, min(len(each), max_steps)) for each in whole]
-    assert [(each.score, each.truncated, len(each.actions)) for each in log.episodes(max_steps)] == expected
+    assert [(each.score, each.cut_off, len(each.actions)) for each in log.episodes(max_steps)] == expected
 
 
 @settings(max_examples=6)
@@ -329,7 +329,7 @@ def test_one_setting_frees_a_scale_of_downloads_and_of_the_papers_axis(scale):
     if scale == "paper":
         players = {job.path.parent.name for job in reports.study.jobs.values() if job.rule == "train_player"}
         assert {"Klax", "Venture", "Breakout-mode7"} <= players
-        assert "Downloads: none." in describe(reports, timing=False)
+        assert "Downloads: none." in describe(reports.study, timing=False)
 
 
 def test_a_config_without_the_section_says_how_to_get_it():
@@ -350,7 +350,7 @@ def test_doctor_asks_the_sources_and_offers_open_data_for_the_rest(server, tmp_p
 
         def findings(*games):
             overrides = {"methods": ["random"], "games": {"finetune": games}, "paths": {"results": str(tmp_path)}}
-            return list(doctor.sources(Reports(study(**ONE_RUN | overrides, data=data))))
+            return list(doctor.sources(study(**ONE_RUN | overrides, data=data)))
 
         assert [state for state, _ in findings("Breakout")] == ["note", "ok"]
         _, (_, partly), (state, offer) = findings("Breakout", "Venture")

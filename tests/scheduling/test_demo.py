@@ -20,7 +20,7 @@ from atari_pb.data.order import batch_numbers, shuffled
 from atari_pb.report.contents import outputs_of
 from atari_pb.report.notes import study_note
 from atari_pb.report.reports import Reports
-from atari_pb.scheduling.forking import CLIENT, start_fork_server
+from atari_pb.scheduling.forking import CLIENT
 from atari_pb.scheduling.placement import Placement
 from tests.support.jobs import command, make, make_inputs, workflow
 from tests.support.studies import ROOT, Project, study
@@ -33,14 +33,6 @@ if sys.argv[1] == "wait":
     time.sleep(60)
 sys.exit(3)
 """
-
-
-@pytest.fixture(scope="module")
-def fork_server():
-    server = start_fork_server()
-    yield os.environ.pop("ATARI_PB_FORK_SERVER")
-    server.kill()
-    server.wait()
 
 
 def started(folder, address, argument):

@@ -107,6 +107,7 @@ def test_a_recording_is_the_agents_replay(tmp_path):
         assert np.float32(reward) == piece.rewards[row]
 
 
+@pytest.mark.usefixtures("quick_starts")
 def test_a_killed_run_ends_in_the_same_bits(tmp_path):
     own = {"tasks": ["walker_walk"], "arms": ["detached"], "objectives": [], "multi_task": None}
     settings = {"atc_control": own, "online_sac": {"steps": 100}, "jobs": {"fork_server": False}}

@@ -1,4 +1,4 @@
-"""The CUDA path without a GPU. docs/gpu.md says what the fake card can and cannot show."""
+"""The CUDA path without a GPU. docs/contributing.md says what the fake card can and cannot show."""
 
 import os
 import shutil

@@ -87,3 +87,9 @@ def test_ctrl_c_saves_the_running_jobs(tmp_path):
     os.killpg(process.pid, signal.SIGINT)
     assert process.wait(60) != 0
     assert len(list(tmp_path.glob("results/resume/encoders/*/state.safetensors"))) == 1
+
+
+def test_a_written_folder_imports_one_module():
+    files = (ROOT / "Snakefile", *ROOT.glob("rules/*"), *ROOT.glob("profiles/*/*.yaml"))
+    imported = {name for path in files for name in re.findall(r"(?:from|import) (atari_pb\S*)", path.read_text())}
+    assert imported == {"atari_pb.workflow"}

@@ -1,6 +1,8 @@
-"""Made 0706de2.tar.xz. It runs on that commit alone:
+"""Makes the fixture of a release. It runs on that release's code, with which it shares only this folder:
 
-git worktree add /tmp/first 0706de2 && OMP_NUM_THREADS=1 PYTHONPATH=/tmp/first python tests/released/make_0706de2.py
+git worktree add /tmp/old fcb1b18 && OMP_NUM_THREADS=1 PYTHONPATH=/tmp/old python tests/released/make_fixture.py fcb1b18
+
+Each release's own version of this script made its fixture. The one for 0706de2 is in fcb1b18.
 """
 
 import json
@@ -13,11 +15,11 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from atari_pb.study.workflow import Workflow
+from atari_pb.study.layers import load_settings, read_yaml
+from atari_pb.study.planner import Planner
 from canary import canary
 
 from atari_pb.cli import main
-from atari_pb.study.layers import load_settings, read_yaml
 from tests.support import mirrors
 
 HERE = Path(__file__).resolve().parent
@@ -26,16 +28,16 @@ STOPPED_EARLY = """
 import itertools, runpy, sys
 from atari_pb.training.resume import Resume
 asked, after = itertools.count(1), int(sys.argv.pop(1))
-Resume.stop_requested = property(lambda self: next(asked) >= after, lambda self, value: None)
+Resume.stop_signal = property(lambda self: 15 if next(asked) >= after else 0, lambda self, value: None)
 runpy.run_module(sys.argv.pop(1), run_name="__main__")
 """
 STOPS = {"pretrain": 3, "offline_bc": 6, "online_rl": 55, "online_ppo": 3, "train_agent": 50}
 
 
 def planned(**overrides):
-    flow = Workflow(load_settings(Path(), overrides), cluster=False)
+    flow = Planner(load_settings(Path(), overrides | {"jobs": {"fork_server": False}}), cluster=False)
     _ = flow.reports.probes
-    return flow, {**flow.study.jobs, **flow.atc.jobs}
+    return flow, {**flow.study.jobs, **flow.reports_of("atc").study.jobs}
 
 
 def make(flow, job, stop=False):
@@ -59,6 +61,7 @@ Path("net.py").write_text(NETWORK)
 mirrors.write_dqn_replay(
     Path("mirror"), mirrors.joined(mirrors.made_up_episodes([30, 40]), padding=3), game="Pong", checkpoint=50
 )
+shutil.copytree(HERE / "own", "own")
 study = read_yaml(Path("study.yaml"))
 flow, jobs = planned(**study)
 others, more = planned(
@@ -81,10 +84,13 @@ for left_out in (".snakemake", "results/logs"):
     shutil.rmtree(left_out)
 names = {
     scale: sorted(path.relative_to("results").as_posix() for path in planned(scale=scale)[1])
-    for scale in ("paper", "single_gpu")
+    for scale in ("paper", "single_gpu", "quick", "small", "demo")
 }
+names["own"] = sorted(
+    path.relative_to("results").as_posix() for path in planned(**read_yaml(Path("own/study.yaml")))[1]
+)
 Path("pinned.json").write_text(json.dumps({"canary": canary(), "names": names}))
 for cache in list(Path().rglob("__pycache__")):
     shutil.rmtree(cache)
-with tarfile.open(HERE / "0706de2.tar.xz", "w:xz") as archive:
+with tarfile.open(HERE / f"{sys.argv[1]}.tar.xz", "w:xz") as archive:
     archive.add(".")
