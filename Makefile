@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install install-suites run test test-slurm lint benchmarks
+.PHONY: install install-suites run test test-fast test-slurm lint benchmarks
 
 install: $(INSTALLED)
 
@@ -22,6 +22,9 @@ run: install
 # The tests start hundreds of jobs, and without bytecode each would compile the package again.
 test: install
 	PATH="$(BIN):$$PATH" PYTHONDONTWRITEBYTECODE= pytest --numprocesses auto --dist loadfile
+
+test-fast: install
+	PATH="$(BIN):$$PATH" PYTHONDONTWRITEBYTECODE= pytest --numprocesses auto --dist loadfile -m "not slow"
 
 # The workflow through a real SLURM, on loopback in namespaces of its own. Needs root, slurm-wlm, munge and iproute2.
 test-slurm: install

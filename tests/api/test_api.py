@@ -89,6 +89,7 @@ def nothing_starts(monkeypatch):
     monkeypatch.setattr("atari_pb.api.call.make", lambda *_: pytest.fail("A job was started."))
 
 
+@pytest.mark.slow
 def test_a_script_scores_its_own_class_in_an_empty_folder(scored):
     folder, result = scored
     assert sorted(path.name for path in folder.iterdir()) == ["results", "score.py"]
@@ -131,6 +132,7 @@ def process_state(net):
     ]
 
 
+@pytest.mark.slow
 def test_one_changed_weight_runs_again_and_the_caller_is_left_as_it_was(there, tmp_path):
     net, before = in_a_notebook(NET)["net"], runs_in(there)
     net.conv.weight.data[0, 0, 0, 0] += 1e-3
@@ -160,6 +162,7 @@ def test_a_kept_policy_takes_the_actions_that_its_run_took(there, nothing_starts
         atari_pb.load_policy(file)
 
 
+@pytest.mark.slow
 def test_the_command_prints_the_ranking_and_draws_it(there, nothing_starts, capsys, tmp_path):
     flags = ["--scale", "test", "--games", "breakout", "--config", "baselines=[]"]
     cli("evaluate", "random", "--plot", tmp_path / "ranking.pdf", *flags)
@@ -174,6 +177,7 @@ def test_a_lone_number_of_seeds_is_explained(tmp_path, capsys, nothing_starts):
     assert "`seeds: 3` means one seed" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_failing_job_raises_its_cause(there):
     with pytest.raises(UserError, match=r"4, 84, 84|4 x 84 x 84") as refused:
         atari_pb.evaluate(nn.Conv2d(3, 8, 3), **SMALL)
@@ -199,6 +203,7 @@ def test_a_mistake_is_raised_before_anything_is_written(tmp_path, nothing_starts
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_an_interrupted_call_saves_and_the_same_call_goes_on(there):
     settings = {"scale": "test", "games": {"pretrain": ["Breakout"]}, "compute": {"device": "cpu"}}
     settings |= {"pretrain": {"checkpoints": [10], "held_out": None, "epochs": 12, "checks": 12}}

@@ -113,6 +113,7 @@ def test_the_stand_in_notices_float64():
             sent.double()
 
 
+@pytest.mark.slow
 def test_pretraining_and_probes_keep_float64_off_the_device(slices):
     with AppleGPU() as gpu:
         for name in OBJECTIVES:
@@ -124,6 +125,7 @@ def test_pretraining_and_probes_keep_float64_off_the_device(slices):
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.slow
 def test_fine_tuning_keeps_float64_off_the_device(slices, toy_suite, scenario):
     short = {"online_ppo": {"steps": 8, "rollout": 4}, "online_rl": {"steps": 16, "learning_starts": 12}}
     short |= {"emulator": {"max_steps": 3}, "offline_bc": {"epochs": 0.5}, "scenarios": [scenario]}

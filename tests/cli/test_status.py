@@ -37,6 +37,7 @@ def status(tmp_path, capsys):
     ("ending", "counts", "words"),
     [(signal.SIGKILL, [0, 0, 1, 0], "ended without a message"), (signal.SIGTERM, [0, 0, 0, 1], "state saved")],
 )
+@pytest.mark.slow
 def test_a_job_runs_until_it_is_killed_or_stopped(tmp_path, status, ending, counts, words):
     planner = workflow(tmp_path, **LONG)
     job = planner.study.runs[0].encoder

@@ -26,6 +26,7 @@ def edit(path, old, new):
 
 
 @pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.slow
 def test_an_older_folder_says_how_to_upgrade_and_then_reruns_nothing(tmp_path, release):
     folder = unpack(tmp_path / "old study", release)
     edit(folder / "config.yaml", "  bootstrap_reps: 5000", "  bootstrap_reps: 77 # mine")

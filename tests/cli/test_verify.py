@@ -26,6 +26,7 @@ def with_rewards(piece, rewards):
 
 
 @pytest.mark.parametrize("early_by", [0, 1, -1])
+@pytest.mark.slow
 def test_a_shift_of_the_rewards_is_found_and_undone(honest, early_by):
     shifted = with_rewards(honest, np.roll(honest.rewards, -early_by))
     verdict = verify(shifted.opened())
@@ -68,6 +69,7 @@ def later_episode(game, steps, earlier_steps):
 @pytest.mark.parametrize(
     ("game", "earlier_steps"), [("BeamRider", 151), ("IceHockey", 151), ("TimePilot", 60), ("YarsRevenge", 25)]
 )
+@pytest.mark.slow
 def test_a_later_episode_of_a_console_is_followed(game, earlier_steps, monkeypatch):
     piece = later_episode(game, 40, earlier_steps)
     assert verify(piece).frames_match

@@ -15,6 +15,8 @@ from atari_pb.scenarios.run_file import first_episode_actions, read_run
 from tests.support.jobs import make_here, workflow
 from tests.support.studies import cli, cli_error
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):

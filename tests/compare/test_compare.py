@@ -37,6 +37,7 @@ def compare(tmp_path, capsys, text, *flags, encoding="utf-8"):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("variation", VARIATIONS)
+@pytest.mark.slow
 def test_everyday_variations_give_the_same_result(tmp_path, capsys, variation, encoding):
     rows, _ = compare(tmp_path, capsys, VARIATIONS[variation], encoding=encoding)
     assert [list(row.values())[:8] for row in rows] == [

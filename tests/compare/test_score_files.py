@@ -130,6 +130,7 @@ def column(rows, name="iqm", by="method"):
 
 
 @pytest.mark.parametrize("case", READ)
+@pytest.mark.slow
 def test_a_file_gives_its_right_value_and_says_how_it_was_read(tmp_path, capsys, case):
     content, expected, said = READ[case]
     rows, messages = compare(capsys, saved(tmp_path, content))

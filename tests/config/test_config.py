@@ -65,6 +65,7 @@ def new_rules(base, **overrides):
         ({"emulator": {"roms": "nowhere"}}, "no such folder"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_names_its_cause(overrides, message):
     with pytest.raises(UserError, match=message) as raised:
         study(**overrides)
@@ -111,6 +112,7 @@ def test_a_flag_that_snakemake_would_drop_is_refused():
         refuse_dropped_flags(["--config", "a=1", "--config", "b=2"])
 
 
+@pytest.mark.slow
 def test_the_stored_protocol_is_the_shipped_config():
     settings = study("paper", methods="random").settings.model_copy(
         update={"methods": tuple(read_yaml(ROOT / "config.yaml")["methods"])}
@@ -136,6 +138,7 @@ def paper(tmp_path_factory):
     return Reports(study("paper", paths={"results": str(tmp_path_factory.mktemp("empty"))}))
 
 
+@pytest.mark.slow
 def test_the_papers_data_sets_have_their_sizes(paper):
     sizes = {name: sum(job.spec.rows for job in arm.pretraining.slices()) for name, arm in paper.study.arms.items()}
     assert sizes == dict.fromkeys(("main", "suboptimal", "expert", "resnet18"), 10**7) | {"1m": 10**6, "100m": 10**8}
@@ -159,6 +162,7 @@ def test_figure_4_pulls_in_no_ablation(paper):
 
 
 @pytest.mark.parametrize("file", ["record_missing", "skip_missing", "released_code"])
+@pytest.mark.slow
 def test_the_shipped_config_files_apply(file):
     shipped = study("paper", methods=["random", "bc"], ablations=[], **read_yaml(ROOT / "configs" / f"{file}.yaml"))
     downloaded = {job.spec.game for job in shipped.jobs.values() if job.rule == "download"}
@@ -237,6 +241,7 @@ def test_a_sweep_may_be_over_lists():
     assert [run.method.name for run in swept.runs] == ["bc_betas0.9-0.95", "bc_betas0.9-0.99"]
 
 
+@pytest.mark.slow
 def test_a_users_code_renames_its_jobs_alone_and_its_comments_nothing(tmp_path):
     file = tmp_path / "mine.py"
     own = {"methods": ["mine"], "method_settings": {"mine": {"objective": str(file)}}}

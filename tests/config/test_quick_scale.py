@@ -59,6 +59,7 @@ def test_the_result_has_the_held_out_correlation_and_says_what_is_not_covered():
         ("0", "objective", {}, "demo"),
     ],
 )
+@pytest.mark.slow
 def test_it_is_the_default_for_evaluating_on_a_gpu(monkeypatch, gpus, role, given, scale):
     monkeypatch.setattr("atari_pb.api.call.visible_gpus", lambda: list(gpus))
     with calling("random", role, given) as call:

@@ -109,6 +109,7 @@ class Mine(Objective):
 """
 
 
+@pytest.mark.slow
 def test_a_users_objective_states_ranges_too(tmp_path):
     (tmp_path / "mine.py").write_text(OWN)
     kind = objective_signature(tmp_path / "mine.py").options
@@ -203,6 +204,7 @@ BROKEN = [
 
 
 @pytest.mark.parametrize(("text", "message"), BROKEN, ids=range(len(BROKEN)))
+@pytest.mark.slow
 def test_a_broken_file_is_named_with_its_line(tmp_path, text, message):
     (tmp_path / "scales").mkdir()
     (tmp_path / "config.yaml").symlink_to(ROOT / "config.yaml")
@@ -262,6 +264,7 @@ def test_flags_that_would_crash_snakemake_are_refused(tmp_path, monkeypatch, fla
 
 
 @pytest.mark.parametrize("case", [0, 11])
+@pytest.mark.slow
 def test_snakemake_says_the_same(tmp_path, case):
     project, (text, message) = Project(tmp_path), BROKEN[case]
     command = project.command("-n")

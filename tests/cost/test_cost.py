@@ -34,6 +34,7 @@ def method_table(output):
     }
 
 
+@pytest.mark.slow
 def test_the_papers_arithmetic_is_that_of_an_independent_count():
     """Which had 4.93 GFLOP an image, and 723e18 in all."""
     paper = study("paper")
@@ -46,6 +47,7 @@ def test_the_papers_arithmetic_is_that_of_an_independent_count():
 
 
 @pytest.mark.parametrize("scenario", ["offline_bc", "online_rl"])
+@pytest.mark.slow
 def test_the_counted_work_is_what_a_real_run_does(monkeypatch, scenario):
     """Breakout cannot be lost in 20 steps, so each episode lasts to the limit."""
     settings = {"methods": ["random"], "scenarios": [scenario], "emulator": {"max_steps": 20}, "play": {"episodes": 3}}

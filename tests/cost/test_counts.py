@@ -58,6 +58,7 @@ def test_each_objectives_passes_are_those_that_it_makes():
 @pytest.mark.parametrize(
     ("scenario", "kind"), [*product(SCENARIOS, ["random", "e2e_resnet"]), ("online_ppo", "with ATC")]
 )
+@pytest.mark.slow
 def test_a_runs_state_and_policy_have_the_counted_sizes(tmp_path, scenario, kind):
     short = {"online_ppo": {"steps": 192}, "online_rl": {"learning_starts": 78}, "offline_bc": {"epochs": 0.1}}
     if scenario == "online_sac":
@@ -97,6 +98,7 @@ def test_the_disk_counts_spilled_caches_state_and_policies(capsys):
     assert "200 at a time: up to 130 MB of resume state and 40.5 GB of cached features." in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_delete_all_output_reaches_past_finished_files_and_spares_the_rest(tmp_path):
     project, where = Project(tmp_path), {"paths": {"results": str(tmp_path / "results")}}
     planned, other = study(**ONE_RUN | where), study(**ONE_RUN | where | {"pretrain": {"lr": 0.5}})

@@ -62,6 +62,7 @@ def test_without_a_gpu_it_says_so_in_one_line(file, monkeypatch, capsys):
     assert not file.parent.exists()
 
 
+@pytest.mark.slow
 def test_every_kind_agrees_and_is_timed_and_plan_uses_the_file(try_gpu, file, capsys):
     status, lines = try_gpu("compute={precision: bf16}")
     assert (status, [state for state, _ in lines]) == (0, ["ok"] * 7)
@@ -123,6 +124,7 @@ def _holds(most):
         ("play", _holds(1), "out of memory even with a few stacks"),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_is_a_finding_with_a_cure(try_gpu, file, kind, fault, message):
     status, ((state, text),) = try_gpu("compute={precision: bf16}", kinds=[kind], fault=fault)
     assert (status, state, file.exists()) == (1, "FAIL", False)
@@ -169,6 +171,7 @@ def _edited(change):
         (lambda file: write_speeds(file, made_up(1e5)), [], "was measured with net, which is far smaller"),
     ],
 )
+@pytest.mark.slow
 def test_a_file_that_is_damaged_or_does_not_apply_is_named_and_ignored(
     file, monkeypatch, capsys, spoil, config, message
 ):

@@ -60,6 +60,7 @@ def test_first_names_are_those_of_any_mirror_and_planning_writes_nothing():
 
 @pytest.mark.parametrize("purged", [False, True])
 @pytest.mark.parametrize("folder", ["a", "b"])
+@pytest.mark.slow
 def test_other_data_renames_slices_encoders_and_runs_until_it_is_put_back(folder, purged):
     first = names("a")
     make_slices(plan("a"))
@@ -78,6 +79,7 @@ def test_other_data_renames_slices_encoders_and_runs_until_it_is_put_back(folder
 
 
 @pytest.mark.parametrize("episodes", [FIRST, SECOND])
+@pytest.mark.slow
 def test_data_that_is_moved_recompressed_converted_or_gone_keeps_its_names(episodes):
     make_slices(plan("a"))
     write("a", episodes)

@@ -64,6 +64,7 @@ def test_a_download_stops_early_and_slices_offline(served, tmp_path):
     assert piece.summary()["source"] == served.url
 
 
+@pytest.mark.slow
 def test_a_longer_request_extends_the_prefix_and_a_shorter_one_fetches_nothing(served, tmp_path):
     fetch(served, tmp_path / "alone", 6000)
     alone, served.sent = served.sent, 0
@@ -85,6 +86,7 @@ def test_requests_for_one_file_can_run_at_once(served, tmp_path):
 
 @pytest.mark.parametrize("ignores_range", [False, True])
 @pytest.mark.parametrize("fault", ["drop", "silence", 429, 500, 503])
+@pytest.mark.slow
 def test_passing_faults_give_the_same_slice(served, tmp_path, fault, ignores_range):
     served.ignores_range = ignores_range
     fetch(served, tmp_path, 300)

@@ -18,6 +18,8 @@ from tests.support import mirrors
 from tests.support.namespaces import run_isolated
 from tests.support.server import Handler, Server
 
+pytestmark = pytest.mark.slow
+
 
 class Bucket(Handler):
     def do_GET(self):

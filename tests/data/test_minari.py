@@ -53,6 +53,7 @@ def assert_steps(piece, played):
         assert np.array_equal(getattr(piece, key), values), key
 
 
+@pytest.mark.slow
 def test_actions_rewards_and_episode_ends_are_in_their_rows():
     played = collect(preprocessed(), [1000, 1000, *range(2, 12)], jpeg_encoding=False)
     assert played[2].any() and played[3].sum() == 2 and played[4].sum() == 10
@@ -62,6 +63,7 @@ def test_actions_rewards_and_episode_ends_are_in_their_rows():
     assert "warnings" not in piece.header["origin"]
 
 
+@pytest.mark.slow
 def test_jpeg_screens_as_in_the_published_sets_are_read_with_a_warning():
     played = collect(gymnasium.make("ALE/Breakout-v5", repeat_action_probability=0), [60, 3])
     piece = imported(MINARI | {"location": "mine/play/random-v0"})
@@ -81,6 +83,7 @@ def test_grey_jpegs_and_stacks_and_several_data_sets_in_one_store():
     assert np.array_equal(imported(MINARI).frames, np.concatenate([*first, stacks[:, -1]]))
 
 
+@pytest.mark.slow
 def test_the_full_action_set_and_another_frame_skip_are_known_from_the_metadata():
     env = gymnasium.make("ALE/Breakout-v5", full_action_space=True, frameskip=2)
     actions = collect(env, [12], actions=[0, 1, 3, 4])[1]
@@ -91,6 +94,7 @@ def test_the_full_action_set_and_another_frame_skip_are_known_from_the_metadata(
         plan(MINARI | {"actions": "minimal"})
 
 
+@pytest.mark.slow
 def test_names_follow_the_content_and_mistakes_name_the_episode_and_the_key():
     collect(preprocessed(), [12, 12])
     data = Path("mine/play/random-v0/data")

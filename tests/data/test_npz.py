@@ -147,6 +147,7 @@ REFUSED_BY_PLANNING = [
 
 
 @pytest.mark.parametrize(("changes", "message"), REFUSED_BY_PLANNING)
+@pytest.mark.slow
 def test_planning_names_the_file_and_the_key(changes, message):
     save(FILE, GOOD)
     save("mine/Breakout/1.npz", GOOD, np.savez, **changes)
@@ -274,6 +275,7 @@ def test_a_folder_that_is_laid_out_otherwise_is_explained(files, message):
         plan()
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_a_compressed_file():
     peaks, noise = [], np.random.default_rng(0).integers(256, size=(100, 84, 84), dtype=np.uint8)
     for rows in (1500, 6000):  # noise does not compress: these are 11 and 42 MB, in the file and in the slice

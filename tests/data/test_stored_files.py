@@ -85,6 +85,7 @@ def stored(tmp_path_factory):
 @pytest.mark.parametrize("kind", READERS)
 @settings(max_examples=25)
 @given(seed=st.integers(0, 2**32))
+@pytest.mark.slow
 def test_no_flipped_bit_gives_another_value_in_silence(stored, kind, seed):
     folder, paths = stored
     good, rng, flipped = paths[kind].read_bytes(), np.random.default_rng(seed), folder / f"flipped {kind}"
@@ -99,6 +100,7 @@ def test_no_flipped_bit_gives_another_value_in_silence(stored, kind, seed):
             assert str(flipped) in str(error)
 
 
+@pytest.mark.slow
 def test_a_file_must_match_the_spec_in_its_name(stored, tmp_path):
     shutil.copytree(stored[0], tmp_path, dirs_exist_ok=True)
     planner = workflow(tmp_path, **TINY | {"pretrain": {"seeds": [0, 1]}, "expert": TINY["expert"] | {"rows": 29}})

@@ -61,6 +61,7 @@ def plain_forward(weights, depths, bottleneck):
         ("", (2, 2, 2, 2), 32, False, 22),
     ],
 )
+@pytest.mark.slow
 def test_the_authors_checkpoints_load(tmp_path, prefix, depths, width, bottleneck, keys):
     weights = authors_resnet(depths, width, bottleneck)
     assert len(weights) == keys
@@ -168,6 +169,7 @@ def test_a_functions_network_is_checked_and_needs_its_code_to_load(tmp_path):
         ("vit_tiny_patch16_224", {"img_size": [64, 144], "depth": 1}, (192, 4, 9)),  # as many tokens as 6 x 6
     ],
 )
+@pytest.mark.slow
 def test_timm_models_are_built_again_from_their_file(timm, tmp_path, name, arguments, shape):
     network = TimmNetwork(name, OBSERVATIONS, **arguments)
     stored = arguments | {"pretrained": True}  # which opening the file must not fetch again
@@ -189,6 +191,7 @@ def test_timm_models_are_built_again_from_their_file(timm, tmp_path, name, argum
         ("mambaout_femto", (288, 7, 7)),
     ],
 )
+@pytest.mark.slow
 def test_each_kind_of_timm_output_becomes_a_spatial_map(timm, name, shape):
     with torch.device("meta"):
         assert feature_shape(TimmNetwork(name, OBSERVATIONS), OBSERVATIONS) == shape

@@ -129,6 +129,7 @@ def test_effective_rank_counts_equal_directions():
 
 
 @pytest.mark.parametrize("name", ["resnet18_half", "resnet50", "atc_cnn", "small_cnn"])
+@pytest.mark.slow
 def test_a_backbone_compiles_into_one_graph(name):
     graphs = []
     with torch.device("meta"):

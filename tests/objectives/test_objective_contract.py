@@ -15,6 +15,7 @@ EXAMPLE = ROOT / "examples" / "time_order.py"
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.slow
 def test_every_objective_keeps_the_contract(name):
     findings = list(check_objective(trial(name)))
     assert [finding for finding in findings if not finding.kept] == []
@@ -23,6 +24,7 @@ def test_every_objective_keeps_the_contract(name):
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.slow
 def test_one_step_at_the_papers_sizes(name):
     spec = trial(name, "paper", batch_size=1 if name in ("dt", "spr", "spr_idm") else 2)
     fewer_frames = {"atc_residual": {"sequence": 1}, "cpc": {"warm_up": 1, "gaps": 2}}.get(name, {})
@@ -37,6 +39,7 @@ def test_one_step_at_the_papers_sizes(name):
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.slow
 def test_bf16_autocast_gives_nearly_the_same_gradient(name):
     full, half = (
         torch.cat(
@@ -49,6 +52,7 @@ def test_bf16_autocast_gives_nearly_the_same_gradient(name):
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.slow
 def test_no_tensor_is_made_on_the_wrong_device(name):
     """The meta device refuses CPU tensors as a GPU does, and has no values for the host to wait for."""
     hardware = cpu(fused_optimiser=False)
@@ -73,6 +77,7 @@ def test_collapse_is_warned_of(capsys):
     assert "collapsed" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_check_passes_the_example(capsys):
     assert len(EXAMPLE.read_text().splitlines()) < 60
     with pytest.raises(SystemExit, match="0"):
@@ -89,6 +94,7 @@ def test_check_passes_the_example(capsys):
         ("[now, later]", "[now - now.mean(0), later]", "splitting the batch"),
     ],
 )
+@pytest.mark.slow
 def test_check_fails_a_broken_objective(tmp_path, capsys, old, new, broken):
     (tmp_path / "broken.py").write_text(EXAMPLE.read_text().replace(old, new))
     with pytest.raises(SystemExit, match="1"):

@@ -19,11 +19,13 @@ def test_a_row_replaces_its_own_line_and_a_miss_is_called_one():
     assert lines[5:-3] == ["| a | 2 s | 9 s | 4.5x | 5x | missed |", "| b | 1 s | 2 s | 2x |  |  |"]
 
 
+@pytest.mark.slow
 def test_the_heads_baseline_gives_the_same_gradient():
     step = Step()
     torch.testing.assert_close(step.gradient(plain=False), step.gradient(plain=True))
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_runs_as_far_as_a_cpu_allows(monkeypatch):
     compiled = []
     monkeypatch.setattr(gpu.Hardware, "configure_process", lambda hardware: None)

@@ -24,6 +24,8 @@ from atari_pb.study.study import Study
 from atari_pb.suites.atari.games import OBSERVATIONS
 from tests.support.studies import ROOT, read_csv
 
+pytestmark = pytest.mark.slow
+
 ONE_GAME = "scenarios: [offline_bc]\ngames: {finetune: [Pong]}\nmode_change: {games: []}\nablations: []\n"
 OWN_EVERYTHING = """
 scale: test

@@ -76,6 +76,7 @@ def assert_same(old, path):
 
 
 @pytest.mark.parametrize("scale", ["paper", "single_gpu"])
+@pytest.mark.slow
 def test_every_file_of_the_whole_dag_has_its_name(old, here, scale):
     _, jobs = planned(scale=scale)
     now, then = sorted(path.relative_to("results").as_posix() for path in jobs), pinned(old)["names"][scale]
@@ -102,6 +103,7 @@ def test_a_kept_policy_opens_and_acts(old, here):
     assert load_policy(run)(np.zeros((4, 84, 84), np.uint8)) in range(4)
 
 
+@pytest.mark.slow
 def test_every_stored_file_opens_under_its_name(here):
     jobs = stored_jobs()
     assert [path for path in jobs if not path.exists()] == []
@@ -116,6 +118,7 @@ def test_every_stored_file_opens_under_its_name(here):
     assert opened == 5 + 4 + 19 + 10
 
 
+@pytest.mark.slow
 def test_made_again_from_nothing_every_file_has_the_same_bits(old, here):
     shutil.rmtree("results")
     for planner, job in stored_jobs().values():
@@ -126,6 +129,7 @@ def test_made_again_from_nothing_every_file_has_the_same_bits(old, here):
 
 
 @pytest.mark.parametrize("slices", ["kept", "purged"])
+@pytest.mark.slow
 def test_each_stopped_job_goes_on_to_the_same_bits(old, here, capsys, slices):
     shutil.copytree("stopped", "results/resume")
     stopped = [(planner, job) for planner, job in stored_jobs().values() if state_path(planner, job).exists()]
@@ -144,6 +148,7 @@ def test_each_stopped_job_goes_on_to_the_same_bits(old, here, capsys, slices):
     skip_unless_bits_were_compared(old)
 
 
+@pytest.mark.slow
 def test_jobs_of_today_take_the_old_files_as_inputs(old, here):
     for planner, job in stored_jobs().values():
         if job.rule in ("slice", "cut") or job.name.startswith(("agent-", "foreign-seed", "theirs-seed")):

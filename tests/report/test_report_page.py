@@ -140,6 +140,7 @@ def by_seed(results):
 
 
 @pytest.mark.parametrize("origin", ["teacher", "download"])
+@pytest.mark.slow
 def test_a_suite_that_is_not_atari_gets_a_whole_report_with_a_new_figure(tmp_path, toy_suite, monkeypatch, origin):
     new = FigureOutput("by_seed", "My own", by_seed, "Each seed's score.", Selection())
     monkeypatch.setattr(contents, "OUTPUTS", [*contents.OUTPUTS, new])

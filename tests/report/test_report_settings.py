@@ -65,6 +65,7 @@ def changes():
 @example(change=("report.held_action_episodes", 0))
 @example(change=("method_settings.bc.label", "Cloning"))
 @example(change=("scenarios", ["online_rl"]))
+@pytest.mark.slow
 def test_after_any_one_change_the_tables_are_a_fresh_folders(finished, tmp_path_factory, change):
     key, value = change
     assume(not key.startswith("pretrain.held_out"))  # the one number that is then withheld; see below
@@ -148,6 +149,7 @@ def pretraining(results, **changes):
 
 
 @pytest.mark.parametrize("held_out", [{"rows": 60}, {"run": 2}, None])
+@pytest.mark.slow
 def test_the_held_out_loss_is_shown_only_for_the_data_that_it_was_measured_on(results, held_out):
     loss, rank, warning, _ = pretraining(results)
     assert (bool(loss), bool(rank), warning) == (True, True, "")

@@ -66,6 +66,7 @@ def assert_labels_are_apart_and_on_the_page(figure):
 
 @pytest.mark.parametrize("name", ["fig2", "fig4", "fig6", "fig10", "profiles", "improvement"])
 @pytest.mark.parametrize("case", ["one of each", "twenty methods"])
+@pytest.mark.slow
 def test_figures_hold_at_the_extremes(name, case):
     few = case == "one of each"
     results = (

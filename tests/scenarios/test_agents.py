@@ -165,6 +165,7 @@ class Corridor(gymnasium.Env):
 
 
 @pytest.mark.parametrize(("frozen", "cached_views"), [(True, 0), (True, 1), (False, 0)])
+@pytest.mark.slow
 def test_rainbow_finds_the_values_of_a_small_mdp(monkeypatch, frozen, cached_views):
     torch.manual_seed(0)
     backbone = nn.Sequential(nn.AvgPool2d((28, 84)), nn.Conv2d(4, 8, 1))
@@ -211,6 +212,7 @@ def test_the_cache_spills_to_disk_and_gives_back_the_same(tmp_path):
 
 
 @pytest.mark.parametrize(("frozen", "cached_views"), [(True, 0), (True, 2), (False, 0)])
+@pytest.mark.slow
 def test_cloning_learns_and_trains_the_backbone_only_if_unfrozen(frozen, cached_views):
     piece = teacher_slice("Bowling", 260, epsilon=0).opened()
     spec = run_spec("offline_bc", epochs=20, lr=0.01, cached_views=cached_views, augmentation={"shift": 0})
@@ -233,6 +235,7 @@ def test_play_keeps_each_episode_and_never_takes_a_removed_action():
 
 
 @pytest.mark.parametrize("processes", [1, 2])
+@pytest.mark.slow
 def test_play_scores_what_a_plain_loop_scores(processes):
     emulator = EmulatorSpec(game="Breakout", preset="dopamine", max_steps=1000)
     episodes = Evaluator(emulator, Play(episodes=3, epsilon=1), 0, processes=processes).play(

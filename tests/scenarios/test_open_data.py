@@ -77,6 +77,7 @@ def by_hand(log):
 
 
 @pytest.mark.parametrize(("game", "mode"), [("Breakout", None), ("Breakout", 7), ("Seaquest", None)])
+@pytest.mark.slow
 def test_the_game_in_memory_is_the_game_on_the_screen(game, mode):
     spec = EmulatorSpec(game=game, preset="dopamine", max_steps=300, mode=mode)
     ram, screen = suite_of(game).make_ram_env(spec), AtariEnv.from_spec(spec)
@@ -95,6 +96,7 @@ def test_the_game_in_memory_is_the_game_on_the_screen(game, mode):
 
 @settings(max_examples=4)
 @given(rows=st.sampled_from([1, 500, 501, ROWS]))
+@pytest.mark.slow
 def test_a_replay_is_what_the_emulator_shows(log, by_hand, rows):
     piece, (frames, rewards, ends) = log.replay(rows).opened(), by_hand
     assert np.array_equal(piece.frames, frames[:rows])
@@ -116,6 +118,7 @@ def test_the_players_episodes_are_cut_off_as_a_runs_are(log, by_hand, max_steps)
 
 @settings(max_examples=6)
 @given(row=st.integers(0, ROWS - 1))
+@pytest.mark.slow
 def test_one_changed_action_is_caught_even_if_the_game_ignores_it(log, row):
     actions = [*log.actions]
     actions[row] ^= 1  # NOOP and FIRE do the same while the ball is in play
@@ -179,6 +182,7 @@ def test_a_lost_life_ends_the_return_and_advantages_are_normalised(tmp_path):
     assert rollouts[False].advantages.mean() < -1
 
 
+@pytest.mark.slow
 def test_a_stopped_player_goes_on_to_the_same_checkpoints(tmp_path, monkeypatch):
     calm, stopped = (workflow(tmp_path / name, **OPEN, open_data=TINY_PLAYER) for name in ("calm", "stopped"))
     expected = safetensors.torch.load_file(make_here(calm, player_job(calm)))
@@ -197,6 +201,7 @@ def test_a_stopped_player_goes_on_to_the_same_checkpoints(tmp_path, monkeypatch)
     torch.testing.assert_close(resumed, expected, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_a_game_that_stops_early_trains_the_start_of_a_longer_training(tmp_path):
     def checkpoints(name, **ppo):
         flow = workflow(tmp_path / name, **OPEN, open_data=TINY_PLAYER | {"ppo_by_game": {"Breakout": ppo}})
@@ -207,6 +212,7 @@ def test_a_game_that_stops_early_trains_the_start_of_a_longer_training(tmp_path)
     assert not torch.equal(checkpoints("steep", steps=320, anneal_steps=None)[10], whole[5])
 
 
+@pytest.mark.slow
 def test_the_player_learns_and_its_logs_show_it(tmp_path):
     flow = workflow(tmp_path, **OPEN, open_data={"ppo_by_game": {"Breakout": {"steps": 30_000, "environments": 16}}})
     path, scores = make_here(flow, player_job(flow)), []
@@ -216,6 +222,7 @@ def test_the_player_learns_and_its_logs_show_it(tmp_path):
     assert scores[0] < 2.5 < 3.5 < scores[1]  # a random agent scores 1.7 by the paper
 
 
+@pytest.mark.slow
 def test_a_game_and_a_mode_without_logs_train_their_players_in_the_workflow(tmp_path):
     games = {"games": {"pretrain": ["Breakout"], "finetune": ["Breakout"]}, "mode_change": {"games": ["Breakout"]}}
     project = Project(tmp_path, ONE_RUN | OPEN | games | {"open_data": TINY_PLAYER})
@@ -267,6 +274,7 @@ def test_version_1_is_still_the_same_protocol(benchmark):
 
 
 @pytest.mark.parametrize("game", sorted(path.name for path in SHIPPED.iterdir()))
+@pytest.mark.slow
 def test_each_shipped_game_replays_and_has_half_of_dqns_score(game, tmp_path):
     whole = {"max_steps": 27_000}
     flow = workflow(tmp_path, scale="open", methods=["random"], games={"finetune": [game]}, emulator=whole)
@@ -321,6 +329,7 @@ def test_compare_draws_no_open_scores_beside_the_papers(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("scale", ["quick", "single_gpu", "paper"])
+@pytest.mark.slow
 def test_one_setting_frees_a_scale_of_downloads_and_of_the_papers_axis(scale):
     reports = Reports(study(scale, **OPEN, methods=["random", "atc"], seeds=[0]))
     assert not {"download", "slice", "train_agent"} & {job.rule for job in reports.study.jobs.values()}

@@ -95,6 +95,7 @@ def test_the_update_schedule_at_paper_scale():
 
 
 @pytest.mark.parametrize(("arm", "policy_reaches"), [("decoupled", False), ("auxiliary", True), ("initialised", True)])
+@pytest.mark.slow
 def test_which_gradients_reach_the_encoder(arm, policy_reaches):
     ppo, atc = agents(arm_spec(arm))
     reached = []
@@ -133,6 +134,7 @@ class SpacedCorridor(Corridor):
 
 
 @pytest.mark.parametrize("frozen", [True, False])
+@pytest.mark.slow
 def test_ppo_solves_a_small_task_and_learns_its_values(monkeypatch, frozen):
     torch.manual_seed(0)
     spec = arm_spec("ppo", steps=5000, environments=4, rollout=16, epochs=3, lr=0.02, gamma=0.5, entropy_weight=0)
@@ -160,6 +162,7 @@ def centred_spec(**online_ppo):
 
 
 @pytest.mark.parametrize("lstm", [False, True])
+@pytest.mark.slow
 def test_the_neck_sees_features_less_the_mean_of_earlier_rollouts(lstm):
     agent, _ = agents(centred_spec(rollout=8, minibatches=2, lstm=lstm))
     earlier, seen = [], []
@@ -182,6 +185,7 @@ def test_a_backbone_that_trains_is_not_centred(arm):
     assert plain.keys() == asked.keys()
 
 
+@pytest.mark.slow
 def test_the_mean_is_resumed_and_kept_with_the_policy(tmp_path):
     spec, backbone = centred_spec(steps=128), seeded_backbone("tiny_cnn", OBSERVATIONS, 0)
     calm, stopped, resumed = (PPOTrainer(spec, backbone, on_cpu()) for _ in range(3))
@@ -232,6 +236,7 @@ def test_updates_make_no_tensor_on_the_wrong_device_and_wait_for_none():
     assert all(weight.is_meta for weight in (*agent.head.parameters(), *atc.objective.parameters()))
 
 
+@pytest.mark.slow
 def test_training_environments_come_back_to_where_they_were(monkeypatch):
     monkeypatch.setattr(training_envs, "STEPS_PER_SEED", 70)
     actions = np.random.default_rng(0).integers(4, size=(200, 2))

@@ -72,6 +72,7 @@ def colours():
 
 
 @pytest.mark.parametrize("lstm", [True, False])
+@pytest.mark.slow
 def test_only_the_lstm_recalls_the_cue(lstm):
     torch.manual_seed(0)
     result = fine_tune(spec_of(lstm=lstm, steps=9000, epochs=2, lr=0.01, ratio_clip=0.2), colours(), (), on_cpu())
@@ -121,6 +122,7 @@ def test_the_head_is_an_lstm_cell_with_a_skip_and_forgets_at_each_start(monkeypa
 
 
 @pytest.mark.parametrize("restores", [True, False])
+@pytest.mark.slow
 def test_a_resumed_run_keeps_its_memory_only_where_episodes_come_back(tmp_path, monkeypatch, restores):
     monkeypatch.setattr(SUITE, "restores", restores, raising=False)
     spec, workspace, save_if_due = (

@@ -67,6 +67,7 @@ def run(job, workspace):
 
 @pytest.mark.parametrize("frozen", [True, False])
 @pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.slow
 def test_every_scenario_trains_acts_saves_and_resumes(tmp_path, monkeypatch, scenario, frozen):
     job, untrained = planned(scenario, frozen=frozen), seeded_backbone("tiny_cnn", OBSERVATIONS, 0)
     assert SCENARIOS[scenario].name == scenario
@@ -122,6 +123,7 @@ def test_a_policy_is_told_its_episodes_and_what_was_executed_and_earned():
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.slow
 def test_every_objective_takes_other_shapes(name):
     (recording,) = planned("offline_bc").inputs["slices"]
     spec = trial(name, batch_size=4)

@@ -39,6 +39,7 @@ def specs(scenario="offline_bc", **overrides):
 
 
 @pytest.mark.parametrize(("view_epochs", "encodings"), [(1, 6), (2, 3), (2.5, 3), (4, 2), (100, 1)])
+@pytest.mark.slow
 def test_three_seeds_encode_each_stack_once_for_every_view(monkeypatch, view_epochs, encodings):
     monkeypatch.setattr(Evaluator, "play", lambda *_: [])
     three, backbone = specs(offline_bc=SHARED | {"view_epochs": view_epochs}), Counting()
@@ -87,6 +88,7 @@ def without_runs(alone, tmp_path):
     return tmp_path / "results"
 
 
+@pytest.mark.slow
 def test_the_workflow_trains_the_seeds_in_one_job_to_the_files_that_they_have_alone(alone, without_runs):
     project = Project(without_runs.parent, ONE_RUN | THREE_SEEDS | {"compute": {"device": "cpu"}})
     project.run("results/tables/scores.csv")
@@ -95,6 +97,7 @@ def test_the_workflow_trains_the_seeds_in_one_job_to_the_files_that_they_have_al
     assert not [path for path in without_runs.glob("resume/**/*") if path.is_file()]
 
 
+@pytest.mark.slow
 def test_after_a_stop_and_a_failure_and_with_other_companions_the_files_are_the_same(alone, without_runs, monkeypatch):
     save_if_due, play, played = Resume.save_if_due, Evaluator.play, []
 

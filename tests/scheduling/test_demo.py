@@ -47,6 +47,7 @@ def started(folder, address, argument):
 
 @linux_only
 @pytest.mark.parametrize("alive", [True, False])
+@pytest.mark.slow
 def test_a_forked_job_has_its_clients_place_and_status(fork_server, tmp_path, alive):
     client, _, said = started(tmp_path, fork_server if alive else str(tmp_path / "gone"), "go")
     assert (said, client.wait()) == ([str(alive), str(tmp_path), "hello", "go"], 3)
@@ -65,6 +66,7 @@ def test_a_forked_job_ends_with_its_client(fork_server, tmp_path, number, status
 
 @linux_only
 @pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.slow
 def test_a_forked_job_writes_the_same_bytes(fork_server, tmp_path, threads):
     made = []
     for forks in (True, False):
@@ -88,6 +90,7 @@ def test_the_demo_has_every_figure_and_method_and_says_what_it_leaves_out(monkey
     assert Placement(demo.settings, cluster=False).limits()["gpu"] == 8
 
 
+@pytest.mark.slow
 def test_what_a_user_lists_lifts_the_scales_limit_and_not_their_own():
     def online(**overrides):
         return {(run.method.name, run.seed) for run in study("demo", **overrides).runs if run.scenario == "online_rl"}
@@ -110,6 +113,7 @@ def test_an_edit_to_the_config_lifts_a_limit_too(tmp_path):
     assert (limit.seeds, limit.methods) == (None, ("random", "atc", "bc"))
 
 
+@pytest.mark.slow
 def test_the_workflow_opens_with_its_plan_and_ends_with_the_ranking(tmp_path):
     output = Project(tmp_path).run(jobs={"notices": False}, methods=["random"])
     assert "  Offline BC: 1 method; in Breakout; with 1 seed.\n" in output

@@ -90,6 +90,7 @@ def test_siammae_fits_its_allocations_with_five_to_spare(commands, paper, partit
     assert needed < sum(minutes[:-5]) < 1.2 * needed
 
 
+@pytest.mark.slow
 def test_the_sbatch_lines_that_the_executor_builds(tmp_path, commands):
     commands(
         sbatch=f'echo "$@" >>{tmp_path}/submitted; exit 1', sinfo="echo 'usual*'", squeue=":", sacct=":", scancel=":"

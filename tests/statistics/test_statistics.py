@@ -171,6 +171,7 @@ def test_eigencam_lights_up_the_object_whatever_its_sign(sign):
     assert not eigencam(np.ones((4, 6, 6))).any()
 
 
+@pytest.mark.slow
 def test_a_probe_beats_the_trivial_predictor_only_where_there_is_signal():
     piece, backbone = teacher_slice("Bowling", 700, epsilon=0).opened(), seeded_backbone("tiny_cnn", OBSERVATIONS, 0)
     found = probe(backbone, [piece], 700, cpu())

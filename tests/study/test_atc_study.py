@@ -47,6 +47,7 @@ def test_the_papers_runs_and_data():
 
 
 @torch.enable_grad()
+@pytest.mark.slow
 def test_pretraining_makes_its_updates_however_much_data_there_is(tmp_path):
     flow = workflow(tmp_path, atc_study={"atc_updates": 20, "rival_updates": 10})
     encoders = {(run.method.name, run.variant): run.encoder for run in flow.reports_of("atc").study.runs}
@@ -108,6 +109,7 @@ def test_shared_settings_count_as_departures():
     assert set(found) == {"games.exclude", "pretrain.eps", "data.origin.Breakout"}
 
 
+@pytest.mark.slow
 def test_an_edit_to_an_objective_of_this_study_alone_outdates_its_figures(tmp_path):
     file = tmp_path / "mine.py"
     file.write_text((ROOT / "examples" / "time_order.py").read_text())

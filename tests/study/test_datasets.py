@@ -82,6 +82,7 @@ def test_rows_beyond_the_data_sets_own_are_held_out_and_demonstrations_keep_thei
     assert [each.source for each in planner.study.normalisers.values()] == ["paper"]
 
 
+@pytest.mark.slow
 def test_video_serves_the_objectives_that_need_nothing_else():
     save(FILE, VIDEO)
     planner = plan(methods=["atc"])
@@ -98,6 +99,7 @@ def test_video_serves_the_objectives_that_need_nothing_else():
         plan()
 
 
+@pytest.mark.slow
 def test_an_objective_of_ones_own_refuses_video_when_planned_or_else_before_its_first_step():
     save(FILE, VIDEO)
     source = (
@@ -193,6 +195,7 @@ def test_a_wrong_setting_is_explained(settings, message):
         plan(**settings)
 
 
+@pytest.mark.slow
 def test_the_workflow_ranks_two_data_sets_and_reports_their_warnings(tmp_path):
     save("still/Breakout/0.npz", GOOD, rewards=np.zeros(40))
     config = ONE_RUN | {

@@ -58,6 +58,7 @@ def stacks_of(piece):
     return WindowSampler([piece], Window(), TASKS[piece.game]).gather(np.arange(len(piece))).frames
 
 
+@pytest.mark.slow
 def test_a_policy_plays_is_reset_with_each_episode_and_can_be_the_reference():
     planner = plan(POLICY | {"normalisers": "player"}, play={"episodes": 2, "epsilon": 0}, **AS_ORIGIN)
     (piece,), (normaliser,) = pretraining_slices(planner), planner.study.normalisers.values()
@@ -71,6 +72,7 @@ def test_a_policy_plays_is_reset_with_each_episode_and_can_be_the_reference():
 
 
 @pytest.mark.parametrize("purged", ["slices", "fingerprints"])
+@pytest.mark.slow
 def test_names_follow_the_code_its_imports_and_the_files_that_it_loads(purged):
     def name():
         return encoder(plan(POLICY, **SMALL)).name
@@ -94,6 +96,7 @@ def test_names_follow_the_code_its_imports_and_the_files_that_it_loads(purged):
     assert name() not in (first, second)
 
 
+@pytest.mark.slow
 def test_a_function_may_be_the_policy_itself_and_its_draws_are_seeded():
     source = "import numpy as np\ndef make(obs, checkpoint, low):\n    return np.random.choice([low, checkpoint])"
     Path("player.py").write_text(source)
@@ -119,12 +122,14 @@ def test_a_function_may_be_the_policy_itself_and_its_draws_are_seeded():
         ("def make(obs): return None", "gave None"),
     ],
 )
+@pytest.mark.slow
 def test_a_policy_that_cannot_play_is_explained(source, message):
     Path("player.py").write_text(source)
     with pytest.raises(UserError, match=message):
         imported(POLICY, **SMALL)
 
 
+@pytest.mark.slow
 def test_the_stable_baselines_example_records_its_agents_actions():
     example = ROOT / "examples" / "sb3_policy.py"
     agent, own = runpy.run_path(example)["new_agent"]("Breakout"), {"policy": f"{example}:policy"}
@@ -189,6 +194,7 @@ def assert_played_by(piece, weights):
     assert piece.actions.tolist() == best and len(set(best)) > 1
 
 
+@pytest.mark.slow
 def test_a_folder_of_checkpoints_records_with_the_nearest_and_is_called_a_substitute(published):
     root, weights = published
     shutil.copytree(root / "bucket", "copy")
@@ -226,6 +232,7 @@ class Bucket(Handler):
         self.reply(200, json.dumps(({"items": [{"name": names[page]}]} if names else {}) | more).encode())
 
 
+@pytest.mark.slow
 def test_a_bucket_is_listed_once_and_each_checkpoint_fetched_once(published, tmp_path):
     root, weights = published
     with Server(root, Bucket) as server:

@@ -68,6 +68,7 @@ def test_the_first_person_study_is_the_papers():
 
 @pytest.mark.parametrize("scale", ["test", "demo", "small", "quick", "single_gpu", "paper"])
 @pytest.mark.parametrize("name", STUDY_SECTIONS)
+@pytest.mark.slow
 def test_each_is_planned_at_every_scale(name, scale):
     own = planned(name, scale)
     assert names_in(Reports(own), "figures") == FIGURES[name]
@@ -143,6 +144,7 @@ def test_a_config_from_before_these_studies_serves_for_the_rest(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "engine"), [("atc_control", "dm_control"), ("atc_first_person", "vizdoom")])
+@pytest.mark.slow
 def test_the_target_makes_its_figures_with_a_users_objective(tmp_path, capsys, name, engine):
     if not importlib.util.find_spec(engine):
         pytest.skip(f"needs {engine}")

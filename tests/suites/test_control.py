@@ -23,6 +23,7 @@ def env_of(task, preset="fast", max_steps=1000):
 
 
 @pytest.mark.parametrize("task", SUITES["control"].tasks)
+@pytest.mark.slow
 def test_a_task_is_dm_controls_own_and_comes_back_bit_for_bit(task):
     env, spec = env_of(task), TASKS[task]
     from dm_control import suite
@@ -64,6 +65,7 @@ def test_an_episode_is_cut_off_after_a_thousand_frames():
     assert [env.step(np.zeros(1))[2:4] for _ in range(125)] == [(False, False)] * 124 + [(False, True)]
 
 
+@pytest.mark.slow
 def test_a_renderer_that_fails_gets_one_line():
     code = "from atari_pb.cli import main; main(['doctor', '--scale', 'test'])"
     result = subprocess.run(
@@ -74,6 +76,7 @@ def test_a_renderer_that_fails_gets_one_line():
 
 
 @pytest.mark.skipif(not ctypes.util.find_library("OSMesa"), reason="needs libosmesa6")
+@pytest.mark.slow
 def test_without_egl_it_finds_osmesa_and_ends_quietly():
     code = """import os
 from atari_pb.specs.jobs import EmulatorSpec
@@ -90,6 +93,7 @@ print(env.reset(seed=0)[0].mean(), os.environ["MUJOCO_GL"])"""
     assert float(brightness) == pytest.approx(env_of("finger_spin").reset(seed=0)[0].mean(), abs=0.5)
 
 
+@pytest.mark.slow
 def test_a_recording_is_the_agents_replay(tmp_path):
     flow = workflow(tmp_path)
     job = next(job for job in flow.reports_of("atc_control").study.jobs.values() if job.rule == "record_agent")
@@ -108,6 +112,7 @@ def test_a_recording_is_the_agents_replay(tmp_path):
 
 
 @pytest.mark.usefixtures("quick_starts")
+@pytest.mark.slow
 def test_a_killed_run_ends_in_the_same_bits(tmp_path):
     own = {"tasks": ["walker_walk"], "arms": ["detached"], "objectives": [], "multi_task": None}
     settings = {"atc_control": own, "online_sac": {"steps": 100}, "jobs": {"fork_server": False}}

@@ -20,11 +20,13 @@ def rollout(env, seed, steps=60):
 
 
 @pytest.mark.parametrize(("game", "preset"), [("Pong", "dopamine"), ("Othello", "atari_pb")])
+@pytest.mark.slow
 def test_passes_gymnasiums_checker(game, preset):
     check_env(AtariEnv(game, preset, render_mode="rgb_array"), skip_render_check=True)
 
 
 @pytest.mark.parametrize("game", ["Breakout", "MsPacman", "AirRaid"])
+@pytest.mark.slow
 def test_dopamine_preset_equals_gymnasiums_preprocessing(game):
     gymnasium.register_envs(ale_py)
     base = gymnasium.make(f"ALE/{game}-v5", frameskip=1, repeat_action_probability=0.25)
@@ -66,6 +68,7 @@ def test_runs_share_no_episode_seeds():
     assert len(set(seeds)) == 1200
 
 
+@pytest.mark.slow
 def test_all_games_load_with_the_catalogues_actions_and_modes():
     assert [sum(game.distribution == name for game in GAMES.values()) for name in ("id", "near_ood", "far_ood")] == [
         50,
@@ -130,6 +133,7 @@ def test_a_rom_folder_is_preferred_and_checked(tmp_path):
 
 
 @pytest.mark.parametrize("game", TAUGHT_GAMES)
+@pytest.mark.slow
 def test_teachers_play_clearly_better_than_random(game):
     steps, episodes = (1800, 3) if game in ("Boxing", "HumanCannonball") else (600, 2)
     emulator = EmulatorSpec(game=game, preset="dopamine", max_steps=steps)
@@ -143,6 +147,7 @@ def test_teachers_play_clearly_better_than_random(game):
     assert taught >= random + 4
 
 
+@pytest.mark.slow
 def test_the_atc_preset_waits_and_serves():
     """In Breakout no ball comes until FIRE is pressed."""
     served, starts = {}, set()

@@ -68,6 +68,7 @@ def test_dmlab_compiles_a_map_once(lab):
     assert len(lab.compiled) == 2
 
 
+@pytest.mark.slow
 def test_a_run_trains_and_plays_on_dmlab(lab, tmp_path):
     own = {"tasks": [EXPLORE], "frozen_tasks": [], "arms": ["detached"]}
     flow = workflow(tmp_path, atc_first_person=own)
@@ -116,6 +117,7 @@ def wait_for(condition):
 
 
 @needs_vizdoom
+@pytest.mark.slow
 def test_a_job_survives_each_way_of_being_stopped(tmp_path):
     own = {"arms": ["ppo"], "frozen_tasks": []}
     settings = {"online_ppo": {"steps": 10**6}, "jobs": {"fork_server": False}, "compute": {"save_every_minutes": 1e-4}}

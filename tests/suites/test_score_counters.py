@@ -101,6 +101,7 @@ def first_gain_with_and_without(game, cells, player):
 
 
 @pytest.mark.parametrize("game", WRAPPING)
+@pytest.mark.slow
 def test_the_step_that_wraps_the_counter_is_paid_its_gain(game):
     paid, gain = first_gain_with_and_without(game, *WRAPPING[game])
     assert paid == gain
@@ -111,6 +112,7 @@ def test_a_counter_that_stops_pays_the_last_point_to_a_million(game):
     assert first_gain_with_and_without(game, *STOPPING[game])[0] == 1
 
 
+@pytest.mark.slow
 def test_enduros_tenth_day_brings_no_points():
     env, _ = started("Enduro", 0)
     for _ in range(50):
@@ -134,6 +136,7 @@ LOSING |= dict.fromkeys(("JourneyEscape", "Pitfall", "PrivateEye"), "3" * 40) | 
 
 
 @pytest.mark.parametrize("game", LOSING)
+@pytest.mark.slow
 def test_real_losses_stay(game):
     env, actions = started(game, LOSING[game])
     for action in actions:

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.studies import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("g++"), reason="fake CUDA tensors need Linux and g++")
 def test_every_objective_and_scenario_runs_on_a_fake_card():

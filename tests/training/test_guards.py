@@ -91,6 +91,7 @@ def test_an_objective_that_would_not_do_what_it_says_is_refused(tmp_path, change
 
 
 @pytest.mark.parametrize("kind", MIXING)
+@pytest.mark.slow
 def test_a_loss_over_the_batch_runs_whole_and_is_refused_when_split(tmp_path, kind):
     file = written(tmp_path, **MIXING[kind])
     assert pretrained(file, micro_batch=8).details["history"]
@@ -109,6 +110,7 @@ def test_every_built_in_objective_passes(name):
     assert (tried.reaches_the_backbone(), tried.mixes_rows()) == (True, False)
 
 
+@pytest.mark.slow
 def test_check_gives_batch_norm_a_verdict_with_advice(tmp_path, capsys):
     with pytest.raises(SystemExit, match="1"):
         cli("check", written(tmp_path, **MIXING["BatchNorm"]))

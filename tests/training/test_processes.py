@@ -55,6 +55,7 @@ def from_two_processes(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.slow
 def test_two_processes_give_the_loss_and_gradients_of_one(from_two_processes, name):
     alone, ranks = from_two_processes
     for rank in ranks:
@@ -70,6 +71,7 @@ def test_two_processes_give_plain_autograds_gradient_on_the_unsplit_batch(
     assert_as_plain_autograd(objective, layer, [rank[objective, layer, micro_batch] for rank in from_two_processes[1]])
 
 
+@pytest.mark.slow
 def test_the_workflows_job_gives_the_same_encoder_on_two_processes(tmp_path):
     weights = []
     for count in (1, 2):
@@ -107,6 +109,7 @@ def build():
 """
 
 
+@pytest.mark.slow
 def test_snakemake_spreads_jobs_over_the_gpus_and_overfills_none(tmp_path):
     (tmp_path / "spy.py").write_text(SPY)
     own = {

@@ -67,6 +67,7 @@ def outputs(job):
 
 @pytest.mark.parametrize("rule", CASES)
 @pytest.mark.usefixtures("quick_starts")
+@pytest.mark.slow
 def test_a_killed_job_ends_with_the_same_bits(tmp_path, rule):
     calm = workflow(tmp_path / "calm", **CASES[rule])
     make_inputs(calm, job_of(calm, rule))
@@ -91,6 +92,7 @@ def test_a_killed_job_ends_with_the_same_bits(tmp_path, rule):
 
 @pytest.mark.parametrize(("rule", "processes"), [("pretrain", 1), ("pretrain", 2), ("online_rl", 1)])
 @pytest.mark.usefixtures("quick_starts")
+@pytest.mark.slow
 def test_sigterm_saves_and_stops(tmp_path, rule, processes):
     endless = {"pretrain": {"epochs": 10_000}, "online_rl": {"steps": 100_000}, "emulator": {"max_steps": 10}}
     flow = workflow(tmp_path, **CASES[rule] | endless, jobs={"gpus_per_pretraining": processes})
@@ -145,11 +147,13 @@ def fill_the_disk(folder):
     assert [path.name for path in Path(folder).iterdir()] == ["state.safetensors"]
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_spoils_no_earlier_save(tmp_path):
     run_isolated("mount", f"mount -t tmpfs -o size=1m none {tmp_path}", fill_the_disk, tmp_path)
 
 
 @pytest.mark.usefixtures("quick_starts")
+@pytest.mark.slow
 def test_a_kept_epoch_is_that_of_a_run_which_stops_there(tmp_path):
     settings = {"pretrain": {"epochs": 2}, "method_settings": {"bc": {"keep_epochs": [1]}}}
     flow = workflow(tmp_path / "kept", **settings)

@@ -64,6 +64,7 @@ def test_a_mistake_in_such_an_objective_is_named(tmp_path, old, new, message):
         pretrain(spec, trial_slices(), on_cpu(micro_batch=4), file=file)
 
 
+@pytest.mark.slow
 def test_check_passes_both_examples_together(capsys):
     with pytest.raises(SystemExit, match="0"):
         backbone = ROOT / "examples" / "small_vit.py:build"

@@ -93,6 +93,7 @@ def modes_in(planner, job):
     return {tuple(word == "True" for word in line.split()) for line in Path("modes").read_text().splitlines()}
 
 
+@pytest.mark.slow
 def test_the_example_is_pretrained_from_randoms_weights_and_gives_a_policy(plan):
     planner = plan(methods=["random", "atc"], model=VIT, compute={"micro_batch": 8})
     untrained, trained = planner.study.runs
@@ -122,6 +123,7 @@ def test_the_example_is_pretrained_from_randoms_weights_and_gives_a_policy(plan)
         ("online_ppo", False, {(False, True)}),  # in train mode, the ratios would not start at 1
     ],
 )
+@pytest.mark.slow
 def test_each_scenario_has_the_right_modes(plan, scenario, frozen, learning):
     planner = plan(**own(like="random", model=NOISY, frozen=frozen), scenarios=[scenario])
     (run,) = planner.study.runs
@@ -181,6 +183,7 @@ def test_online_atc_learns_in_train_mode_between_rollouts_in_eval_mode(plan):
         own(like="random", model=NOISY, frozen=False),
     ],
 )
+@pytest.mark.slow
 def test_dropout_and_batch_norm_resume_to_the_same_bits(plan, monkeypatch, settings):
     def job_of(planner):
         run = planner.study.runs[0]
@@ -197,6 +200,7 @@ def test_dropout_and_batch_norm_resume_to_the_same_bits(plan, monkeypatch, setti
     assert make_here(rough, job_of(rough)).read_bytes() == job_of(calm).path.read_bytes()
 
 
+@pytest.mark.slow
 def test_the_expert_takes_a_backbone_of_its_own(plan):
     rainbow = {"steps": 30, "learning_starts": 20, "replay_size": 60}
     expert = {"model": NOISY | {"arguments": {"width": 3}}, "rows": 25, "rainbow": rainbow}
@@ -207,6 +211,7 @@ def test_the_expert_takes_a_backbone_of_its_own(plan):
 
 
 @pytest.mark.parametrize("model", [{"backbone": "tiny_cnn"}, VIT])
+@pytest.mark.slow
 def test_pretraining_goes_on_from_an_encoder_file_which_can_be_scored_too(plan, model):
     first = plan(methods=["bc"], model=model)
     path, code = str(make_here(first, encoder_of(first))), "small_vit.py"
@@ -223,6 +228,7 @@ def test_pretraining_goes_on_from_an_encoder_file_which_can_be_scored_too(plan, 
     assert start.method.label == "Initial weights"
 
 
+@pytest.mark.slow
 def test_names_follow_code_arguments_and_loaded_files_and_not_paths(plan):
     def name(backbone, **arguments):
         return plan(methods=["atc"], model={"backbone": backbone, "arguments": arguments}).study.runs[0].job.name
@@ -270,6 +276,7 @@ def test_arguments_stay_with_the_backbone_that_they_are_for(plan):
         ({"sweep": {"arguments": [{"size": 7, "name": "b"}]}}, {"own_size7_nameb": {"size": 7, "name": "b"}}),
     ],
 )
+@pytest.mark.slow
 def test_an_encoders_arguments_are_swept_and_its_files_are_named_after_it(plan, entry, expected):
     runs = plan(**own(encoder="nets.py:patches", **entry)).study.runs
     assert {run.method.name: run.encoder.spec.arguments for run in runs} == expected
@@ -315,6 +322,7 @@ def test_a_renamed_method_finds_its_files(plan):
         (own(encoder="small_vit.py:SmallViT", arguments=3), "method_settings.own.arguments is 3"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_is_named_while_planning(plan, settings, message):
     with pytest.raises(UserError, match=message):
         plan(**settings)
@@ -328,6 +336,7 @@ def test_a_mistake_is_named_while_planning(plan, settings, message):
         ("st_dim", VIT, "needs local features"),
     ],
 )
+@pytest.mark.slow
 def test_an_objective_that_cannot_use_a_backbone_says_why_before_any_costly_job(plan, method, model, message):
     data = {"origin": {"Breakout": "download"}}
     planner = plan(

@@ -78,6 +78,7 @@ def test_a_folder_that_the_file_puts_on_the_path_is_seen():
     assert list(local_modules(Path("main.py"))) == ["theirs"]
 
 
+@pytest.mark.slow
 def test_an_objective_whose_base_is_a_neighbours_is_checked(capsys):
     write(
         code__base=(ROOT / "examples" / "time_order.py").read_text(),
@@ -103,6 +104,7 @@ def test_an_edited_helper_makes_another_encoder_and_stops_a_waiting_job():
 @pytest.mark.parametrize(
     "line", ["net.load_state_dict(torch.load('w.bin'))", "net.load_state_dict(safetensors.torch.load_file('w.bin'))"]
 )
+@pytest.mark.slow
 def test_weights_that_a_function_loads_are_part_of_its_name(line):
     def save(value):
         (safetensors.torch.save_file if "safetensors" in line else torch.save)(
@@ -137,6 +139,7 @@ def test_a_plain_word_in_a_library_is_not_taken_for_a_file():
     assert list(read_tensor_header(make_here(planner, encoder))["loaded"]) == ["weights"]
 
 
+@pytest.mark.slow
 def test_a_file_that_an_objective_reads_is_part_of_its_name():
     source = (ROOT / "examples" / "time_order.py").read_text()
     write(mine=source.replace("self.longest_gap = longest_gap", "self.longest_gap = int(open('gap.txt').read())"))
@@ -156,6 +159,7 @@ def test_a_file_that_an_objective_reads_is_part_of_its_name():
         ("net.weight.data.fill_(np.random.default_rng().uniform())", None),
     ],
 )
+@pytest.mark.slow
 def test_no_two_seeds_meet_different_encoders(line, message):
     write(net=NETWORK.format(line=line))
     planner, encoder, run = planned(encoder="net.py:build")

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.studies import ROOT, Project, read_csv
 
+pytestmark = pytest.mark.slow
+
 FIGURE = re.search(
     r"## Adding a figure.*?```python\n(.*?)```", (ROOT / "docs" / "contributing.md").read_text(), re.DOTALL
 )[1]

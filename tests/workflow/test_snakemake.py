@@ -28,6 +28,7 @@ def test_one_file_reaches_into_snakemake_and_its_version_is_bounded():
 
 
 @pytest.mark.parametrize(("flags", "timed"), [([], False), (["--max-jobs-per-timespan", "5/1s"], True)])
+@pytest.mark.slow
 def test_the_scheduler_sets_timers_only_for_a_rate_limit_of_the_users(tmp_path, flags, timed):
     watched = (
         "from snakemake.cli import main; from snakemake.scheduling.job_scheduler import JobScheduler as S; "
@@ -37,6 +38,7 @@ def test_the_scheduler_sets_timers_only_for_a_rate_limit_of_the_users(tmp_path, 
     assert ("a timer" in subprocess.check_output([python, "-c", watched, *arguments], cwd=tmp_path, text=True)) == timed
 
 
+@pytest.mark.slow
 def test_the_shortcuts_change_no_job(tmp_path):
     plain = tmp_path / "plain"
     for name in ("rules", "scales", "profiles", "envs"):
@@ -58,6 +60,7 @@ def test_the_shortcuts_change_no_job(tmp_path):
     assert found == jobs(plain)
 
 
+@pytest.mark.slow
 def test_a_failing_job_stops_no_other_and_is_listed_at_the_end(tmp_path):
     (tmp_path / "rgb.py").write_text("from torch import nn\ndef build(): return nn.Conv2d(3, 3, 9)\n")
     own = {"methods": ["rgb"], "baselines": ["random"], "method_settings": {"rgb": {"encoder": "rgb.py:build"}}}
@@ -72,6 +75,7 @@ def test_a_failing_job_stops_no_other_and_is_listed_at_the_end(tmp_path):
     assert "`atari-pb report`" in ending[2]
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_the_running_jobs(tmp_path):
     command = Project(tmp_path).command("encoders", pretrain={"epochs": 5000, "checks": 5000})
     process = subprocess.Popen(

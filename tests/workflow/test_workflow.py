@@ -19,6 +19,8 @@ from atari_pb.report.receipts import claim
 from tests.support.made_up import contents
 from tests.support.studies import ROOT, Project, cli, read_csv
 
+pytestmark = pytest.mark.slow
+
 COSTLY = {
     "download",
     "slice",

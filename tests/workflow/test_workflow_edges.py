@@ -13,6 +13,8 @@ from atari_pb import open_slice
 from tests.support import mirrors
 from tests.support.studies import ONE_RUN, Project, cli_error, read_csv, teacher_slice
 
+pytestmark = pytest.mark.slow
+
 FIGURE_4 = "results/figures/fig4.pdf"
 
 
