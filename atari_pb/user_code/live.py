@@ -73,8 +73,6 @@ class Live:
         self._file = folder / f"{self._content.digest}.py"
         self._file.write_text(_START.format(digest=self._content.digest) + body, encoding="utf-8")
         self.reference = f"{self._file}:{self.name}"
-        if self.role == "objective" or as_backbone:  # planning imports it
-            self.write()
 
     def write(self) -> None:
         """Local modules go as they are in memory, which is what was hashed, and not as their files are by now."""

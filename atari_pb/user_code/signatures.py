@@ -55,23 +55,32 @@ class Signature:
         return create_model(f"{self.name}Options", __base__=Section, **keywords)
 
 
-def _argument(parameter: Parameter, scope: dict[str, Any], typed_by_default: bool) -> Argument:
-    default, annotation = ... if parameter.default is Parameter.empty else parameter.default, parameter.annotation
-    try:
-        ast.literal_eval(repr(default))
-    except (ValueError, SyntaxError):
-        default = default if default is ... else NotImplemented  # equal to no setting, so the function keeps its own
-    if annotation is Parameter.empty and typed_by_default:
-        annotation = type(default)
+def _literal_defaults(definition: ast.AST) -> dict[str, Any]:
+    """The defaults that are written out. Stored names leave out a setting only where it equals such a default."""
+    taken, found = next(node for node in ast.walk(definition) if isinstance(node, ast.arguments)), {}
+    for each, default in zip(
+        [*taken.args, *taken.kwonlyargs][::-1], [*taken.defaults, *taken.kw_defaults][::-1], strict=False
+    ):
+        with suppress(ValueError):
+            found[each.arg] = default and ast.literal_eval(default)
+    return found
+
+
+def _argument(
+    parameter: Parameter, literals: dict[str, Any], scope: dict[str, Any], typed_by_default: bool
+) -> Argument:
+    default = ... if parameter.default is Parameter.empty else literals.get(parameter.name, NotImplemented)
+    annotation = type(default) if parameter.annotation is Parameter.empty and typed_by_default else parameter.annotation
     with suppress(NameError):  # a name that is imported for type checkers alone
         annotation = eval(annotation, scope) if isinstance(annotation, str) else annotation
     return Argument(checked_type(annotation), default, parameter.kind is not Parameter.KEYWORD_ONLY)
 
 
-def _signature(name: str, function: Any, typed_by_default: bool) -> Signature:
+def _signature(name: str, function: Any, typed_by_default: bool, source: str = "") -> Signature:
+    literals = _literal_defaults(ast.parse(source or "if True:\n " + inspect.getsource(function).replace("\n", "\n ")))
     parameters, scope = inspect.signature(function).parameters.values(), inspect.unwrap(function).__globals__
     named = (each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
-    arguments = {each.name: _argument(each, scope, typed_by_default) for each in named}
+    arguments = {each.name: _argument(each, literals, scope, typed_by_default) for each in named}
     return Signature(name, arguments, any(each.kind is each.VAR_KEYWORD for each in parameters))
 
 
@@ -111,6 +120,11 @@ def imported_function(path: Path, name: str) -> Signature | None:
     return _signature(name, function, typed_by_default=False) if is_plain else None
 
 
+def _is_stub(path: Path) -> bool:
+    """Whether `live.py` wrote the file, for an object in the caller's memory."""
+    return path.is_file() and b"\nCONTENT, OWN_DEFAULT = " in path.read_bytes()
+
+
 @cache
 def _asked(function: str, path: Path, name: str, version: object) -> Any:
     return ask(f"{__name__}:{function}", path, name)
@@ -118,24 +132,29 @@ def _asked(function: str, path: Path, name: str, version: object) -> Any:
 
 def objective_signature(path: Path, name: str = "") -> Signature:
     """The signature of the class `name` in a user's file, or of its only objective."""
+    if _is_stub(path):
+        return _our_signature(path, name, {"OWN_DEFAULT": None})
     return _asked("imported_objective", path, name, code_hash(path))
 
 
 def function_signature(path: Path, name: str) -> Signature | None:
     """A function's signature. None for a class, or for a function that is wrapped or comes from another file."""
-    return _asked("imported_function", path, name, code_hash(path))
+    return None if _is_stub(path) else _asked("imported_function", path, name, code_hash(path))
+
+
+def _our_signature(path: Path, name: str, scope: dict[str, Any]) -> Signature:
+    """For a file that this package wrote, only the first line of `__init__` is run, which needs no torch."""
+    (kind,) = (node for node in parse(path).body if getattr(node, "name", "") == name)
+    start = next(node for node in ast.walk(kind) if isinstance(node, ast.FunctionDef) and node.name == "__init__")
+    exec(source := f"from __future__ import annotations\ndef __init__({ast.unparse(start.args)}): ...", scope)
+    return _signature(name, scope["__init__"], typed_by_default=True, source=source)
 
 
 @cache
 def built_in_signature(objective: str) -> Signature:
-    """Every command needs these, and importing them would load torch. So only the first line of `__init__` is run."""
     module, name = objective.split(":")
-    tree = parse(Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py"))
-    (kind,) = (node for node in tree.body if getattr(node, "name", "") == name)
-    start = next(node for node in ast.walk(kind) if isinstance(node, ast.FunctionDef) and node.name == "__init__")
-    scope = vars(typing) | vars(fields) | {"Parts": None}
-    exec(f"def __init__({ast.unparse(start.args)}): ...", scope)
-    return _signature(name, scope["__init__"], typed_by_default=True)
+    path = Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py")
+    return _our_signature(path, name, vars(typing) | vars(fields))
 
 
 def as_typed(value: Any) -> Any:

@@ -42,9 +42,15 @@ def test_an_older_folder_says_how_to_upgrade_and_then_reruns_nothing(tmp_path, r
     cli("init", "--upgrade", folder)
     assert "bootstrap_reps: 77 # mine" in (folder / "config.yaml").read_text()
     assert "keep_policies" in (folder / "config.yaml").read_text()
-    assert "mem_mb=2345" in (folder / "rules" / "pretrain.smk").read_text()
+    # Release 0.1's line called `placement` otherwise, so the edit to it is set aside.
+    assert (
+        "mem_mb=2345"
+        in (folder / "rules" / ("pretrain.smk.yours" if release == "0706de2" else "pretrain.smk")).read_text()
+    )
     assert load_settings(folder, {"scale": "mine"}).seeds == (7,)
-    assert sorted(path.name for path in folder.glob("rules/*")) == sorted(path.name for path in ROOT.glob("rules/*"))
+    assert sorted(path.name for path in folder.glob("rules/*.smk")) == sorted(
+        path.name for path in ROOT.glob("rules/*")
+    )
 
     costly = [
         path for part in ("encoders", "runs", "references", "slices") for path in project.results.glob(f"{part}/**/*")
