@@ -320,7 +320,7 @@ class SharedSettings(Section):
     baselines: Several[Name]
     """Methods that run too whenever one of your own is listed."""
     scenarios: Scenarios
-    """How policies are learnt: `offline_bc`, `online_rl` or `online_ppo`."""
+    """How policies are learnt. Each scenario, such as `offline_bc` or `online_rl`, has a section of its name."""
     seeds: AtLeastOne[Seed]
     """The seeds of fine-tuning."""
     games: Games

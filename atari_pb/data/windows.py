@@ -48,7 +48,10 @@ class Window:
 
 @dataclass
 class Windows:
-    """A batch of windows. The stack at step k is `frames[:, k : k + stack]`."""
+    """A batch of windows. The stack at step k is `frames[:, k : k + stack]`.
+
+    `frames` is (N, T, height, width) where frames are grey, as Atari's are, and (N, T, 3, height, width) in colour.
+    """
 
     stack: int
     games: np.ndarray

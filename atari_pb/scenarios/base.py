@@ -110,7 +110,8 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
         """An untrained one, for feature maps of this shape and the environment's action space."""
 
     @abstractmethod
-    def trainer(self, spec: SpecT, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> Trainer: ...
+    def trainer(self, spec: SpecT, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> Trainer:
+        """`backbone` is on the CPU, `slices` are the demonstrations, and `workspace.hardware` has the device."""
 
     def trainers(
         self, specs: Sequence[SpecT], backbone: nn.Module, slices: Sequence[Slice], workspaces: Sequence[Workspace]

@@ -12,6 +12,7 @@ from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.evaluator import Evaluator
 from atari_pb.scenarios.policy_file import read_policy, save_policy
+from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Play
 from atari_pb.specs.task import Discrete
@@ -19,6 +20,7 @@ from atari_pb.suites import TASKS
 from atari_pb.suites.recording import record_teacher
 from atari_pb.training.learner import Learner
 from atari_pb.training.resume import Resume
+from tests.support.jobs import make_here, workflow
 from tests.support.runs import fine_tune
 from tests.support.studies import OBJECTIVES, ONE_RUN, cpu, on_cpu, study, trial
 from tests.toys.suite import OBSERVATIONS
@@ -74,7 +76,7 @@ def test_every_scenario_trains_acts_saves_and_resumes(tmp_path, monkeypatch, sce
     calm = run(job, on_cpu())
     assert calm.score >= 16  # of 20, where a random player gets 6.7
     assert calm.curve
-    assert torch.equal(calm.policy.backbone[1].weight, untrained[1].weight) == frozen
+    assert torch.equal(calm.policy.backbone[1].weight, untrained[1].weight) == frozen, "see spec.trains_backbone"
     assert not any(layer.training for part in (calm.policy.backbone, calm.policy.head) for layer in part.modules())
 
     save_policy(tmp_path / "policy", job.spec, calm.policy)
@@ -99,6 +101,14 @@ def test_every_scenario_trains_acts_saves_and_resumes(tmp_path, monkeypatch, sce
     resumed = run(job, workspace)
     assert (resumed.curve, resumed.episodes) == (calm.curve, calm.episodes)
     torch.testing.assert_close(resumed.policy.head.state_dict(), calm.policy.head.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scenario", [name for name, each in SCENARIOS.items() if Discrete in each.actions])
+def test_every_scenario_for_discrete_actions_runs_on_atari(tmp_path, scenario):
+    planner = workflow(tmp_path, methods=["random"], scenarios=[scenario])
+    job = planner.study.runs[0].job
+    assert len(read_run(make_here(planner, job))["episodes"]) == job.spec.play.episodes
 
 
 def test_a_policy_is_told_its_episodes_and_what_was_executed_and_earned():

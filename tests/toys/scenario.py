@@ -1,4 +1,7 @@
-"""A scenario for continuous actions: a linear map from frozen features to the demonstrator's actions."""
+"""A scenario for continuous actions: a linear map from the features to the demonstrator's actions.
+
+Copied into the package, it needs type annotations.
+"""
 
 from atari_pb.scenarios.base import Cost, Scenario
 from atari_pb.specs.fields import Count, Section
@@ -8,6 +11,7 @@ from atari_pb.specs.task import Box
 
 class Regression(Section):
     steps: Count = 150
+    """How many steps of gradient descent it takes, each on all the demonstrations."""
 
 
 class RegressionSpec(RunSpec):
@@ -22,7 +26,8 @@ class Regress(Scenario):
     curve_axes, curve_is_score = ("Updates", "Squared error"), False
 
     def cost(self, spec, rows):
-        return Cost(forward=rows, backward=0, updates=spec.training.steps)
+        steps = spec.training.steps
+        return Cost(forward=rows, backward=rows * steps if spec.trains_backbone else 0, updates=steps)
 
     def head(self, spec, shape, actions):
         import math
@@ -33,7 +38,7 @@ class Regress(Scenario):
 
         class Linear(nn.Sequential, Head):
             def act(self, features, rng):
-                return self(features).clamp(-1, 1).numpy()
+                return self(features).clamp(-1, 1).cpu().numpy()
 
         head = Linear(nn.Flatten(), nn.Linear(math.prod(shape), actions.shape[0]))
         return head.apply(lambda layer: [weight.data.zero_() for weight in layer.parameters()])
@@ -48,14 +53,17 @@ class Regress(Scenario):
         from atari_pb.suites import TASKS
         from atari_pb.training.resume import State
 
-        sampler = WindowSampler(slices, Window(actions=1), TASKS[spec.emulator.game])
+        sampler, hardware = WindowSampler(slices, Window(actions=1), TASKS[spec.emulator.game]), workspace.hardware
         windows, head = sampler.gather(np.arange(len(sampler))), new_head(spec, backbone)
-        features = backbone.eval()(torch.from_numpy(windows.frames).flatten(1, 2) / 255).detach()
-        descent = torch.optim.SGD(head.parameters(), lr=0.9 / features.square().flatten(1).sum(1).mean().item())
+        network = hardware.to_device(torch.nn.Sequential(backbone, head)).eval()
+        stacks = torch.from_numpy(windows.frames).to(hardware.device).flatten(1, -3) / 255
+        actions, features = torch.from_numpy(windows.actions[:, 0]).to(hardware.device), backbone(stacks).detach()
+        trained, inputs = (network, stacks) if spec.trains_backbone else (head, features)
+        descent = torch.optim.SGD(trained.parameters(), lr=0.9 / features.square().flatten(1).sum(1).mean().item())
 
         class Descending(Trainer):
             def step(self):
-                loss = (head(features) - torch.from_numpy(windows.actions[:, 0])).square().mean()
+                loss = (trained(inputs) - actions).square().mean()
                 descent.zero_grad()
                 loss.backward()
                 descent.step()
@@ -64,10 +72,10 @@ class Regress(Scenario):
                 return {"loss": loss.item()}
 
             def state(self):
-                return State(head.state_dict(), {})
+                return State(trained.state_dict(), {})
 
             def restore(self, state):
-                head.load_state_dict(state.tensors)
+                trained.load_state_dict(state.tensors)
 
             def networks(self):
                 return backbone, head

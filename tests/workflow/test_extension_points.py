@@ -40,13 +40,14 @@ def test_the_workflow_learns_box_actions_from_colour_frames_and_draws_the_new_fi
         "results/figures/by_seed.png",
         "results/tables/scores.csv",
         env={"PYTHONPATH": os.fspath(package.parent)},
-        methods=["random"],
+        methods=["random", "e2e_resnet"],
         scenarios=["regression"],
         games={"pretrain": ["Point"], "finetune": ["Point"]},
         regression={"steps": 400},
         play={"episodes": 5, "epsilon": 0},
     )
-    (row,) = read_csv(project.results / "tables" / "scores.csv")
+    row, end_to_end = read_csv(project.results / "tables" / "scores.csv")
     assert (row["scenario"], row["game"]) == ("regression", "Point")
     assert float(row["score"]) == pytest.approx(20)  # 2 for each of ten steps
+    assert float(end_to_end["score"]) >= 16
     assert (project.results / "figures" / "by_seed.png").stat().st_size > 5000
