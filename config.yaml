@@ -90,6 +90,7 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
     HumanCannonball: {steps: 1200000, anneal_steps: 5000000}
     Krull: {steps: 200000, anneal_steps: 5000000}
     KungFuMaster: {steps: 200000, anneal_steps: 5000000}
+    Surround: {steps: 2000000}
     Tutankham: {steps: 200000, anneal_steps: 5000000}
     UpNDown: {steps: 100000, anneal_steps: 5000000}
     YarsRevenge: {steps: 100000, anneal_steps: 5000000}

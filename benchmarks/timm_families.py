@@ -14,8 +14,8 @@ import torch
 from torch import nn
 
 from atari_pb.errors import UserError
-from atari_pb.models.adapters import TimmNetwork
 from atari_pb.models.batch_norm import batch_norms
+from atari_pb.models.timm_network import TimmNetwork
 from atari_pb.suites import DEFAULT_OBSERVATIONS
 
 _SIZES = ("atto|nano|xx|_t0|_s0|_b0|_0\\d\\d", "tiny|_ti(?![a-z])|femto|_xs|_t$", "small|_s(?![a-z])|18", "base")

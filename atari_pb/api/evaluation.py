@@ -13,6 +13,8 @@ from atari_pb.config.departures import departures
 from atari_pb.report.beside_paper import beside_paper
 from atari_pb.report.collect import collect, short_count
 from atari_pb.report.results import Results
+from atari_pb.report.stored import Stored
+from atari_pb.report.warnings import study_warnings
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.jobs import RunSpec
@@ -72,10 +74,12 @@ class Evaluation:
     `ranking` has it beside the baselines and the paper's methods, best first in each scenario and distribution. Its
     `source` is `yours`, `baseline` or `paper`. The head's parameters are those in the first game of a distribution.
     `departures` maps each setting that is not the paper's to the paper's value and this one.
+    `warnings` lists what was found wrong with the encoder or the data.
     """
 
     def __init__(self, study: Study, entry: str) -> None:
-        results = collect(study, study.runs)
+        results = collect(study, study.runs, stored := Stored())
+        self.warnings = study_warnings(study, stored)
         self.departures = departures(study.settings)
         results = replace(results, note=results.note.replace("tables/departures.csv", "`departures`"))
         yours = {run.method.name for run in study.runs if run.method.entry == entry}
@@ -120,6 +124,7 @@ class Evaluation:
             table = pd.DataFrame(map(_shown, rows.itertuples()))
             blocks.append(f"{title}\n{table.loc[:, (table != '').any()].to_string(index=False)}")
         warning = f"Rankings at the {self._scale} scale are no evidence. " if self._scale in ("test", "demo") else ""
+        blocks += [textwrap.fill(f"warning: {each}", 110) for each in self.warnings]
         return "\n\n".join([*blocks, textwrap.fill(f"* marks yours. {warning}{self.note}", 110)])
 
     def plot(self, path: Path | str | None = None) -> "Figure":

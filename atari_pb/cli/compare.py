@@ -53,8 +53,8 @@ def main(options: Namespace) -> None:
         log(f"resampling {len(results.scores):,} runs {results.reps:,} times")
     summary = frame_csv((_with_all_games(results) if options.normalise_by else results.summary).sort_values(CELL))
     if options.out:
-        if request.has_open_data:
-            warn("Runs on open data are not ranked beside the paper's, so --out writes summary.csv and draws nothing.")
+        if request.unlike_the_papers:
+            warn("Runs on other data or cut episodes are not ranked beside the paper's, so --out draws nothing.")
         elif normalisers.source == "paper":
             _draw(common, options.out)
         else:

@@ -24,7 +24,7 @@ class ReadOptions:
     """Whether the scores are normalised already."""
     understood: list[str] = field(default_factory=list)
     """How the file was read, a clause for each decision."""
-    has_open_data: bool = False
+    unlike_the_papers: bool = False
     """Whether the file says that some of its runs learnt from open data."""
     unit: str = "line"
     """What a row's number counts."""

@@ -72,7 +72,7 @@ def _tidied(entries: pd.DataFrame, covered: Iterable[str], request: ReadOptions)
     if changed := [name for name in entries["distribution"].unique() if letters(name) == "modechange"]:
         request.warn("Rows of changed modes are left out: normalisers are for a game's usual mode.")
         entries = entries[~entries["distribution"].isin(changed)]
-    request.has_open_data = bool((entries["normalized_by"] == "open").any())
+    request.unlike_the_papers = bool(entries["normalized_by"].isin(["open", "borrowed"]).any())
     if (entries["normalized_by"] != "paper").any() and not request.normalised:
         request.warn("Some rows were normalised otherwise where they were made. Here their raw scores count.")
     return entries.assign(

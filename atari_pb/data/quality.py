@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from atari_pb.data.slice_file import SliceWriter, Transitions
+from atari_pb.errors import UserError
 from atari_pb.progress import log
 
 # Real play has blank and still spells too, so it takes most of a recording.
@@ -34,6 +35,7 @@ class Quality:
         self._lacks, self._rows, self._frames = lacks, 0, _Frames("")
         self._spoilt: dict[str, tuple[str, int]] = {}
         self._action: np.ndarray | None = None
+        self._black = 0
         self._actions_vary = self._rewarded = False
 
     def see(self, transitions: Transitions, place: str = "") -> None:
@@ -53,6 +55,7 @@ class Quality:
         if problem := self._frames.problem():
             first, count = self._spoilt.get(problem, (self._frames.place, 0))
             self._spoilt[problem] = (first, count + 1)
+        self._black += self._frames.black
         self._frames = _Frames(next_place)
 
     def warnings(self) -> list[str]:
@@ -62,6 +65,11 @@ class Quality:
             for problem, (first, count) in self._spoilt.items()
         ]
         if self._rows >= _FEWEST_ROWS:
+            if self._black == self._rows:
+                raise UserError(
+                    f"There is nothing to learn from: {warnings[0].replace('most', 'all', 1)}. "
+                    "If frames in [0, 1] were cast to bytes, multiply them by 255 first."
+                )
             if "actions" not in self._lacks and not self._actions_vary:
                 warnings.append(f"every action is {self._action}")
             if "rewards" not in self._lacks and not self._rewarded:

@@ -11,10 +11,11 @@ from torch import Tensor, nn
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError
 from atari_pb.files import Header
-from atari_pb.models.adapters import TIMM_WEIGHTS, OwnNetwork, TimmNetwork
+from atari_pb.models.adapters import OwnNetwork
 from atari_pb.models.authors_checkpoint import read_authors_backbone
 from atari_pb.models.backbones import build_backbone
 from atari_pb.models.tensor_file import load_tensors, save_tensors
+from atari_pb.models.timm_network import TIMM_WEIGHTS, TimmNetwork
 from atari_pb.specs.task import Observations
 from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.user_code.hashing import split_reference

@@ -2,17 +2,15 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import nn
 
 from atari_pb.errors import UserError
 from atari_pb.files import Header
-from atari_pb.models.adapters import OwnNetwork, TimmNetwork, as_feature_map
 from atari_pb.models.backbones import feature_shape
 from atari_pb.models.encoder_file import Encoder, new_network, observations_of, read_encoder, recipe_in, with_weights
 from atari_pb.models.fingerprint import check_fingerprint, seed_import
-from atari_pb.seeding import stream
+from atari_pb.models.timm_network import TimmNetwork
 from atari_pb.specs.jobs import ForeignSpec
 from atari_pb.specs.task import Observations
 from atari_pb.suites import DEFAULT_OBSERVATIONS
@@ -50,24 +48,3 @@ def measured(network: nn.Module, observations: Observations, flop: bool) -> Head
             network(torch.zeros(1, *observations.shape))
         sizes["flop"] = counter.get_total_flops()
     return sizes
-
-
-@torch.no_grad()
-def remarks(network: nn.Module, observations: Observations) -> list[str]:
-    """Remarks on how a network's output is read, where that could give a poor score and no error."""
-    images = torch.from_numpy(stream("remarks").random((2, *observations.shape), np.float32))
-    output = (network.network if isinstance(network, OwnNetwork) else network)(images)
-    features, found = as_feature_map(output), []
-    _, _, rows, columns = features.shape
-    if rows == columns == 1:
-        found.append("warning: its output is pooled to one vector, so the neck and Eigen-CAM see no positions")
-    elif output.dim() == 3 and (dropped := output.shape[1] - rows * columns):
-        found.append(
-            f"of its {output.shape[1]} tokens, the first {dropped} are dropped as class and register tokens. "
-            f"If the rest are no {rows} x {columns} grid of patches, return the map itself, as (N, C, H, W)"
-        )
-    elif features.shape[1] == rows != columns:
-        found.append("warning: its output seems to have its channels last, and is read as (N, C, H, W)")
-    if (features[0] - features[1]).abs().max() <= 1e-5 * features.abs().max():
-        found.append("warning: it gives different frames the same features, so while it is frozen a policy is blind")
-    return found

@@ -58,7 +58,9 @@ class Parts:
         """A width, and a function from (N, T) actions to (N, T, width): one-hot, or continuous ones as they are."""
         kinds = {TASKS[game].actions for game in self.games}
         if not isinstance(box := next(iter(kinds)), Box):
-            return self.actions, lambda actions: actions[..., None] == torch.arange(self.actions, device=actions.device)
+            return self.actions, lambda actions: (
+                actions[..., None] == torch.arange(self.actions, device=actions.device)
+            ).float()
         if len(kinds) > 1:
             raise UserError("This objective needs actions of one size, and those of its tasks differ.")
         return box.size, lambda actions: actions

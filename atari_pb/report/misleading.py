@@ -13,7 +13,7 @@ _KNOWN_OF_THE_PAPERS = {
 
 
 def reasons(game: str, random: float, reference: float, source: str, held: float = math.nan) -> list[str]:
-    found = [_KNOWN_OF_THE_PAPERS[game]] if source == "paper" and game in _KNOWN_OF_THE_PAPERS else []
+    found = [_KNOWN_OF_THE_PAPERS[game]] if source in ("paper", "borrowed") and game in _KNOWN_OF_THE_PAPERS else []
     if reference < random:
         found.append("the reference is worse than random, so a random agent scores 1")
     if abs(reference - random) <= NARROW_SPAN * max(abs(random), abs(reference)):

@@ -32,6 +32,7 @@ _DATA = {
 }
 _NORMALISERS = {
     "paper": "the paper's random and reference scores",
+    "borrowed": "the paper's two scores, but on other data or cut episodes, so not comparable with the paper",
     "suite": "the suite's own random and reference scores",
     "open": "a measured random agent and the open data's player, so not comparable with the paper",
     "teacher": "a measured random agent and the teacher, so not comparable with the paper",

@@ -47,6 +47,10 @@ class Results:
     """The paper's own aggregates, which are shown in place of recomputed ones."""
     point_estimates: Callable[[np.ndarray], np.ndarray] = aggregates
 
+    def __getstate__(self) -> dict[str, Any]:
+        """pandas makes the class of `by_cell`'s rows anew each time, so those cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "by_cell"}
+
     def cells(self) -> list[Cell]:
         table = self.scores if self.printed is None else self.printed
         return list(dict.fromkeys(map(tuple, table[CELL].to_numpy().tolist())))

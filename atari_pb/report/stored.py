@@ -14,6 +14,7 @@ from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.jobs import misnamed
 from atari_pb.study.arm import Run
 from atari_pb.study.jobs import Job
+from atari_pb.study.study import Study
 
 _MOST_NAMED = 4
 
@@ -79,6 +80,13 @@ class Stored:
     def layouts(self, encoders: Iterable[Job]) -> dict[str, str]:
         headers = filter(None, map(self.encoder, encoders))
         return {game: layout for header in headers for game, layout in header.get("layouts", {}).items()}
+
+    def slices(self, study: Study) -> list[Header]:
+        """The slices that were trained on, from the encoders' and runs' own records, which outlast them."""
+        groups = [header["slices"] for header in filter(None, map(self.encoder, study.pretrained()))]
+        groups += [record.slices for record in self.runs(study.runs) if record]
+        slices = {piece["sha256"]: piece for group in groups for piece in group}
+        return sorted(slices.values(), key=lambda piece: (piece["game"], piece["name"]))
 
     def runs(self, runs: Sequence[Run]) -> list[Record | None]:
         records = [self.run(run.job) for run in runs]

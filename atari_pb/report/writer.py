@@ -15,12 +15,13 @@ from atari_pb.files import write_text
 from atari_pb.progress import log
 from atari_pb.report.collect import collect
 from atari_pb.report.findings import ranking_text
-from atari_pb.report.output import PAGE, RANKING, SCORES, FigureOutput, TableOutput
+from atari_pb.report.output import MAIN, PAGE, RANKING, SCORES, FigureOutput, TableOutput
 from atari_pb.report.receipts import Receipts, read_receipt
 from atari_pb.report.report_data import ReportData, draw, save, write_scores
 from atari_pb.report.reports import Reports
 from atari_pb.report.results import Results
 from atari_pb.report.stored import Stored
+from atari_pb.report.warnings import study_warnings
 from atari_pb.statistics.aggregates import rliable_aggregates
 
 
@@ -61,6 +62,8 @@ class Writer:
             output = self._reports.outputs[part]
             drawn, warnings = self._table(part) if isinstance(output, TableOutput) else self._draw(part)
             save(output, drawn, self.folder)
+        if part == SCORES or self._reports.outputs[part].section == MAIN:
+            warnings = [*warnings, *study_warnings(self._reports.study, self._stored)]
         self.receipts.write(part, warnings)
 
     def _write_ranking(self) -> None:
@@ -105,7 +108,7 @@ class Writer:
             with self._updating_meanwhile(of_scores[::2]):
                 self._update(part for part in parts if part not in (*of_frames, *of_scores[::2]))
         receipts = filter(None, (read_receipt(self.folder, part) for part in parts))
-        warnings = [*warnings, *(warning for receipt in receipts for warning in receipt.warnings)]
+        warnings = list(dict.fromkeys([*warnings, *(warning for receipt in receipts for warning in receipt.warnings)]))
         for warning in warnings:
             print(f"warning: {warning}", file=sys.stderr)
         tables = {output.part: self._table(output.part)[0] for output in outputs if isinstance(output, TableOutput)}

@@ -14,6 +14,8 @@ from atari_pb.data.augmentation import to_device
 from atari_pb.progress import log
 from atari_pb.training.devices import Hardware
 
+_SMALLEST, _LARGEST = 2**-10, torch.finfo(torch.float16).max
+
 
 class _InMemory:
     def __init__(self, rows: int, shape: tuple[int, ...], device: torch.device) -> None:
@@ -53,7 +55,10 @@ class _OnDisk:
 
 
 class FeatureCache:
-    """Half-precision features. They fill the device's budget, then memory's, and then a file in `spill_folder`."""
+    """Half-precision features. They fill the device's budget, then memory's, and then a file in `spill_folder`.
+
+    A map that is too large or too small for half precision is kept scaled by a power of two.
+    """
 
     def __init__(
         self, items: int, views: int, shape: tuple[int, ...], hardware: Hardware, spill_folder: Path | None = None
@@ -64,6 +69,7 @@ class FeatureCache:
         on_device = range(min(rows, int(device_gb * 1e9 // row_bytes)))
         in_memory = range(on_device.stop, rows)[: int(hardware.compute.cache_memory_gb * 1e9 // row_bytes)]
         on_disk = range(on_device.stop + len(in_memory), rows)
+        self._scales = torch.ones(rows, device=self._device)
         self._tiers: dict[range, _InMemory | _OnDisk] = {
             span: _InMemory(len(span), shape, device)
             for span, device in ((on_device, self._device), (in_memory, torch.device("cpu")))
@@ -74,7 +80,11 @@ class FeatureCache:
 
     def put(self, first_item: int, features: Tensor) -> None:
         """Store (items, views, ...) features for consecutive items."""
-        first, features = first_item * self._views, features.flatten(0, 1)
+        first, features = first_item * self._views, features.flatten(0, 1).float()
+        largest = features.flatten(1).abs().amax(1)
+        fits = (largest == 0) | ((largest > _SMALLEST) & (largest <= _LARGEST))
+        scales = self._scales[first : first + len(features)] = torch.where(fits, 1, largest.log2().floor().exp2())
+        features = features / scales.view(-1, *[1] * len(self._shape))
         for span, tier in self._tiers.items():
             low, high = max(first, span.start), min(first + len(features), span.stop)
             if low < high:
@@ -82,13 +92,14 @@ class FeatureCache:
 
     def get(self, items: np.ndarray, views: np.ndarray) -> Tensor:
         rows = items * self._views + views
+        scales = self._scales[to_device(rows, self._device)].view(-1, *[1] * len(self._shape))
         if len(self._tiers) == 1:
-            return self._arrived(next(iter(self._tiers.values())).read(rows)).float()
+            return self._arrived(next(iter(self._tiers.values())).read(rows)).float().mul_(scales)
         features = torch.empty(len(rows), *self._shape, dtype=torch.float16, device=self._device)
         for span, tier in self._tiers.items():
             places = np.flatnonzero((span.start <= rows) & (rows < span.stop))
             features[to_device(places, self._device)] = self._arrived(tier.read(rows[places] - span.start))
-        return features.float()
+        return features.float().mul_(scales)
 
     def _arrived(self, features: Tensor) -> Tensor:
         return to_device(features.numpy(), self._device) if features.is_cpu else features

@@ -8,6 +8,7 @@ from torch import nn
 
 from atari_pb.data.slice_file import Slice
 from atari_pb.files import Header
+from atari_pb.models.torch_seed import seed_torch
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.evaluator import Episode, Evaluator, mean_score
 from atari_pb.scenarios.loop import Curve, train_together
@@ -47,4 +48,5 @@ def fine_tune_together(
             observations = TASKS[spec.emulator.game].observations
             policy = NetworkPolicy(*trainer.networks(), observations, workspace.hardware, trainer.seed)
             evaluator = Evaluator(spec.emulator, spec.play, (spec.step, spec.seed), workspace.roms, workspace.cores)
+            seed_torch("play", trainer.seed)  # a user's encoder may sample, and must not follow a companion's draws
             yield FineTuned(policy, trainer.curve, evaluator.play(policy))

@@ -90,6 +90,13 @@ class NetworkPolicy:
             return self(stacks[None], *told)[0]
         with self._hardware.autocast():
             features = self.backbone(as_images(self._send(stacks)))[: len(stacks)]
+            if not features.sum(dtype=torch.float32).isfinite():
+                cure = (
+                    "Try compute.precision: bf16 or fp32."
+                    if self._hardware.precision == "fp16"
+                    else "Check the encoder."
+                )
+                raise UserError(f"The backbone gave NaN or infinite features in play, so there is no score. {cure}")
             if episodes is None:
                 return self.head.act(features, self._rng)
             return self.head.act_in(features, self._rng, episodes, last_actions, last_rewards)

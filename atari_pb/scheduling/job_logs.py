@@ -16,7 +16,7 @@ from filelock import lock_descriptor
 
 DONE = "done"
 """The last line of a job's log, if it succeeded."""
-_MOST_SHOWN, _TAIL_BYTES = 10, 4096
+_MOST_SHOWN, _TAIL_BYTES = 10, 1 << 16
 _HELD_ON = "This log is locked while the job runs, on "
 _STARTING_SECONDS, _SILENT_SECONDS = 30, 600
 
@@ -51,7 +51,10 @@ def _ending(tail: str) -> Attempt | None:
         return Attempt("failed", "\n".join(lines))
     if "run again" in last:
         return Attempt("stopped", last)
-    return Attempt("failed", last) if "Traceback" in tail and not re.match(r"\[\d\d:", last) else None
+    # The exception is the first unindented line after the last frame. Progress after it means that the job went on.
+    _, framed, after = tail.rpartition('\n  File "')
+    exception = re.search(r"^\S.*", after.partition("\n")[2], re.MULTILINE)
+    return Attempt("failed", exception[0][:500]) if framed and exception and not re.match(r"\[\d\d:", last) else None
 
 
 def _is_alive(log: Path) -> bool:

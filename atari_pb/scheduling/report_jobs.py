@@ -143,5 +143,5 @@ class ReportJobs:
         """The warnings that the jobs of this workflow left in their logs."""
         if self._marker is None:
             return []
-        receipts = (read_receipt(self._planner.results, part) for part in self._planner.reports.outputs)
+        receipts = (read_receipt(self._planner.results, part) for part in (SCORES, *self._planner.reports.outputs))
         return list(dict.fromkeys([*self._warnings, *(text for each in receipts if each for text in each.warnings)]))

@@ -27,6 +27,7 @@ from atari_pb.study.imports import Imports, identity
 from atari_pb.study.jobs import Job, JobTable, slice_stem
 from atari_pb.study.open_jobs import OpenJobs
 from atari_pb.suites import DEFAULT_SUITE, TASKS, suite_of
+from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT
 
 if TYPE_CHECKING:
     from atari_pb.study.dataset_jobs import DatasetJobs
@@ -285,6 +286,9 @@ class DataJobs:
             else origin == "expert"
         ):
             origin, references = "expert", (self.reference(task, "agent", self.agent(task, "expert", 1)),)
+        elif task.game not in DEFAULT_SUITE.tasks:
+            return Normaliser("suite")
         else:
-            return Normaliser("paper" if task.game in DEFAULT_SUITE.tasks else "suite")
+            whole = self._settings.emulator.max_steps >= DQN_REPLAY_STEP_LIMIT
+            return Normaliser("paper" if whole and (dataset is None or dataset.kind == "replay") else "borrowed")
         return Normaliser(origin, self.reference(task, "random"), references)

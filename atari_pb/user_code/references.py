@@ -88,6 +88,8 @@ class Reference:
         named = (value for key, value in leaves(arguments).items() if key.endswith(("checkpoint_path", ".file")))
         files = [sha256_of(_existing(Path(str(value)))) for value in named]
         # Release 0.1 scored PiT's class token alone, under the name that has no content.
+        # Release 0.2 could take random weights for those of an overlay's file, so these have new names.
+        files += ["checked"] if "pretrained_cfg_overlay.file" in leaves(arguments) else []
         content = digest(files) if files or name.startswith("pit_") else ""
         return ForeignSpec(kind="timm", name=name, content=content, arguments=arguments)
 

@@ -236,7 +236,7 @@ def test_the_papers_methods_are_ranked_on_the_same_games(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("atari_pb.api.call.make", make)
     settings = SMALL | {"games": ["Boxing"], "seeds": range(3), "data": {"origin": {"id": "download"}}}
-    result = atari_pb.evaluate("random", **settings)
+    result = atari_pb.evaluate("random", **settings | {"emulator": {"max_steps": 27_000}})
     ranking, published = result.ranking, ROOT / "atari_pb" / "catalogue" / "published"
     (boxing,) = (row for row in read_csv(published / "games.csv") if row["game"] == "Boxing")
     low, high = float(boxing["random_score"]), float(boxing["reference_score"])

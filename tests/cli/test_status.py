@@ -87,3 +87,11 @@ def test_a_job_on_another_machine_runs_until_it_falls_silent(tmp_path):
 
 def test_an_unknown_study_is_refused():
     assert "Did you mean 'atc'" in cli_error("status", "act")
+
+
+def test_a_job_that_failed_deep_down_shows_its_own_exception(tmp_path):
+    frames = '  File "torch/nn/module.py", line 1, in call\n    return self.forward(x)\n' * 2000
+    (log := tmp_path / "job.log").write_text(
+        f"Traceback (most recent call last):\n{frames}RuntimeError: no bool\nA hint.\n"
+    )
+    assert attempt(log, over=True).detail == "RuntimeError: no bool"

@@ -208,8 +208,6 @@ def test_damage_is_noticed():
 @pytest.mark.parametrize(
     ("changes", "warning"),
     [
-        ({"observations": FRAMES * 0}, f"most frames are black in {FILE}"),
-        ({"observations": (FRAMES / 255).astype(np.uint8)}, f"most frames are black in {FILE}"),
         ({"observations": FRAMES[[0] * 31]}, f"the frames are frozen in {FILE}"),
         ({"actions": np.full(30, 2)}, "every action is 2"),
         ({"rewards": np.zeros(30)}, "every reward is zero"),
@@ -220,6 +218,13 @@ def test_doubtful_data_is_read_with_a_warning_that_write_slice_gives_too(changes
     assert read().origin["warnings"] == [warning]
     written = open_slice(write_slice("a.slice", "Breakout", *(GOOD | changes).values()))
     assert written.header["origin"]["warnings"] == [warning.replace(FILE, "write_slice")]
+
+
+@pytest.mark.parametrize("frames", [FRAMES * 0, (FRAMES / 255).astype(np.uint8)])
+def test_data_that_is_all_black_is_refused(frames):
+    save(FILE, GOOD, observations=frames)
+    with pytest.raises(UserError, match=f"all frames are black in {FILE}"):
+        read()
 
 
 def test_one_black_file_among_good_ones_is_named_and_one_without_rewards_is_not():

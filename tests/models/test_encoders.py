@@ -6,10 +6,10 @@ import torch
 from torch.nn import functional as F
 
 from atari_pb import UserError, load_encoder
-from atari_pb.models.adapters import OwnNetwork, TimmNetwork, as_feature_map
+from atari_pb.models.adapters import OwnNetwork, as_feature_map
 from atari_pb.models.backbones import build_backbone, feature_shape
 from atari_pb.models.encoder_file import save_encoder
-from atari_pb.models.importing import remarks
+from atari_pb.models.timm_network import TimmNetwork
 from atari_pb.suites.atari.games import OBSERVATIONS
 
 IMAGES = torch.rand(2, 4, 84, 84, generator=torch.Generator().manual_seed(0))
@@ -124,24 +124,6 @@ def test_tokens_and_vectors_become_maps():
     tokens = torch.arange(10.0).view(1, 10, 1)
     assert as_feature_map(tokens)[0, 0].tolist() == [[1, 2, 3], [4, 5, 6], [7, 8, 9]]
     assert as_feature_map(torch.zeros(2, 5)).shape == (2, 5, 1, 1)
-
-
-@pytest.mark.parametrize(
-    ("output", "expected"),
-    [
-        (lambda images: images, []),
-        (lambda images: images[:, 0, :36], []),
-        (lambda images: images[:, 0, :48], ["48 tokens, the first 12 are dropped"]),
-        (lambda images: images[:, 0, 0], ["pooled"]),
-        (lambda images: images.permute(0, 2, 3, 1), ["channels last"]),
-        (lambda images: 1 + 1e-6 * images, ["the same features"]),
-    ],
-)
-def test_an_output_that_may_be_misread_is_remarked_on(output, expected):
-    network = torch.nn.Module()
-    network.forward = output
-    found = remarks(OwnNetwork(network, OBSERVATIONS, "mine"), OBSERVATIONS)
-    assert all(words in remark for words, remark in zip(expected, found, strict=True))
 
 
 def test_a_functions_network_is_checked_and_needs_its_code_to_load(tmp_path):

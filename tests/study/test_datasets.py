@@ -15,7 +15,7 @@ from atari_pb.report.writer import Writer
 from tests.support import mirrors
 from tests.support.episodes import encoder, episode, imported, plan, pretraining_slices, save
 from tests.support.jobs import make_here, workflow
-from tests.support.studies import ONE_RUN, Project, read_csv
+from tests.support.studies import ONE_RUN, Project, names_in, read_csv
 
 FILE, GOOD = "mine/Breakout/0.npz", episode(40)
 VIDEO = {"observations": GOOD["observations"]}
@@ -79,7 +79,7 @@ def test_rows_beyond_the_data_sets_own_are_held_out_and_demonstrations_keep_thei
     (shown,) = (open_slice(make_here(planner, job)) for job in planner.study.runs[0].job.inputs["slices"])
     for piece, rows in ((trained, slice(25)), (held_out, slice(25, 33)), (shown, slice(12))):
         assert np.array_equal(piece.frames, GOOD["observations"][rows])
-    assert [each.source for each in planner.study.normalisers.values()] == ["paper"]
+    assert [each.source for each in planner.study.normalisers.values()] == ["borrowed"]
 
 
 @pytest.mark.slow
@@ -212,9 +212,18 @@ def test_the_workflow_ranks_two_data_sets_and_reports_their_warnings(tmp_path):
     assert len(list(project.results.glob("slices/Breakout/episodes-0-40-*.slice"))) == 2
     for job in planner.study.everything:
         make_here(planner, job)
-    Writer(planner.reports).write_page(["tables/data", "tables/pretraining"])
+    Writer(planner.reports).write_page(["tables/scores", "tables/data", "tables/pretraining"])
     page = (project.results / "report.html").read_text()
     assert '<p class="warning">Data set still, Breakout: every reward is zero.</p>' in page
     assert "Breakout (mine); Breakout (still)" in page
     rows = read_csv(project.results / "tables" / "pretraining.csv")
     assert [(row["Data"], row["Rows"]) for row in rows if row["Data"]] == [("mine", "40"), ("still", "40")]
+
+
+@pytest.mark.parametrize(
+    ("origin", "steps", "beside"), [("download", 27_000, True), ("download", 300, False), ("mine", 27_000, False)]
+)
+def test_the_papers_methods_stand_only_beside_its_kind_of_data_and_whole_episodes(origin, steps, beside):
+    save(FILE, GOOD)
+    planner = plan(data={"origin": {"Breakout": origin}}, emulator={"max_steps": steps})
+    assert ("beside_paper" in names_in(planner.reports)) == beside

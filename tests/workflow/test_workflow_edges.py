@@ -39,7 +39,7 @@ def test_from_mirrors_over_http_to_figure_4(server, tmp_path):
     # A game is added after the first source has gone. Nothing else is asked for, or made again.
     server.fault, server.requests = (lambda name: 403 if name.startswith("dqn") else None), []
     encoder = next(project.results.glob("encoders/*")).stat()
-    project.run("results/tables/data.csv", "results/figures/beside_paper.pdf", games={"finetune": ["Breakout", "Pong"]})
+    project.run("results/tables/data.csv", FIGURE_4, games={"finetune": ["Breakout", "Pong"]})
     assert not [name for name in server.requests if "Breakout" in name]
     assert next(project.results.glob("encoders/*")).stat().st_mtime_ns == encoder.st_mtime_ns
     *rows, note = read_csv(project.results / "tables" / "data.csv")

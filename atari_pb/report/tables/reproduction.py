@@ -43,7 +43,7 @@ def reproduction(results: Results, comparable: bool) -> Table:
 
 
 def is_comparable(data: ReportData) -> bool:
-    other_players = any(whose in ("teacher", "open") for *_, whose in data.results.normalisers.values())
+    other_players = any(whose in ("teacher", "open", "borrowed") for *_, whose in data.results.normalisers.values())
     return data.study.settings.scale == "paper" and not other_players
 
 

@@ -11,6 +11,7 @@ from atari_pb.data.augmentation import Draws, augment, to_device
 from atari_pb.data.slice_file import Slice
 from atari_pb.data.windows import Window, WindowSampler
 from atari_pb.models.backbones import feature_shape
+from atari_pb.models.torch_seed import seed_torch
 from atari_pb.progress import Progress
 from atari_pb.scenarios.feature_cache import FeatureCache
 from atari_pb.scenarios.offline_bc import CloningSpec
@@ -56,6 +57,7 @@ class Views:
             self.actions[numbers] = windows.actions[:, 0]
             stacks = to_device(windows.frames, hardware.device).flatten(1, -3)
             draws = Draws(("views", self._seed, first), range(len(numbers)), len(numbers), hardware.device)
+            seed_torch(self._seed, views.start, first)  # for a user's encoder that samples
             with hardware.autocast():
                 features = [self._backbone(augment(stacks, self._spec.augmentation, draws, view)) for view in views]
             self._cache.put(first, torch.stack(features, 1))

@@ -2,8 +2,11 @@
 
 from functools import cache
 
+import numpy as np
+
 from atari_pb.data.slice_file import Slice
 from atari_pb.specs.jobs import EmulatorSpec, TeacherSpec
+from atari_pb.specs.task import Observations
 from atari_pb.suites.recording import record_teacher
 
 
@@ -15,3 +18,14 @@ def trial_slices(rows: int = 200) -> tuple[Slice, ...]:
         record_teacher(TeacherSpec(emulator=emulator, run=1, checkpoint="last", rows=rows, epsilon=0.1)).opened()
         for emulator in emulators
     )
+
+
+def trial_images(observations: Observations) -> np.ndarray:
+    """Eight stacks from both games as floats in [0, 1], stretched to any suite's observations."""
+    channels, *sides = observations.shape
+    stacks = np.stack([piece.frames[row : row + 4] for row in (20, 30, 40, 50) for piece in trial_slices(60)])
+    picked = (
+        np.linspace(0, have - 1, want).round().astype(int)
+        for have, want in zip(stacks.shape[1:], (channels, *sides), strict=True)
+    )
+    return stacks[np.ix_(np.arange(len(stacks)), *picked)].astype(np.float32) / 255

@@ -1,0 +1,34 @@
+"""What the jobs found wrong with a user's encoders and data, for whoever is shown a ranking."""
+
+from collections import Counter, defaultdict
+
+from atari_pb.files import Header
+from atari_pb.report.stored import Stored
+from atari_pb.study.study import Study
+from atari_pb.wording import listed
+
+
+def _dataset_warnings(slices: list[Header], datasets: dict[str, str]) -> list[str]:
+    """One line for each problem of a data set."""
+    groups: dict[tuple[str, str], list[Header]] = defaultdict(list)
+    for piece in slices:
+        if piece["name"] in datasets:
+            groups[datasets[piece["name"]], piece["game"]].append(piece)
+    games: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for (dataset, game), group in groups.items():
+        for warning, count in Counter(warning for piece in group for warning in piece.get("warnings", ())).items():
+            games[dataset, warning].append(game + (f" ({count} of {len(group)} slices)" if count < len(group) else ""))
+    return [f"Data set {dataset}, {', '.join(named)}: {warning}." for (dataset, warning), named in games.items()]
+
+
+def study_warnings(study: Study, stored: Stored) -> list[str]:
+    labels: dict[str, dict[str, None]] = defaultdict(dict)
+    for _, method, _, encoder in study.encoders:
+        imported = encoder.inputs.get("start", [encoder])[0]
+        for warning in (
+            (stored.encoder(imported) or {}).get("warnings", ()) if imported.rule == "import_encoder" else ()
+        ):
+            labels[warning][method.label] = None
+    datasets = {job.name: job.extras.dataset for job in study.jobs.values() if job.extras.dataset}
+    of_data = _dataset_warnings(stored.slices(study), datasets) if datasets else []
+    return [*(f"{listed([*names], 6, 'methods')}: {warning}." for warning, names in labels.items()), *of_data]
