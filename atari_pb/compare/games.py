@@ -14,7 +14,6 @@ from atari_pb.errors import UserError
 from atari_pb.suites.atari.games import GAMES
 
 _NO_GAME = MEAN | STATISTIC | {"total", "sum", "overall", "gap", "optimalitygap", "games", "superhuman", "hns", "note"}
-_COMMON_WORDS = ("human", "name", "time")
 _OTHER_SPELLINGS = {"upanddown": "upndown", "montezumasrevenge": "montezumarevenge"}
 _SHORTEST_PREFIX, MOST_NAMES = 4, 2000
 
@@ -57,12 +56,13 @@ def find_games(spellings: pd.Series, covered: Iterable[str], request: ReadOption
         if (key := game_key(spelling)) not in known:
             if role_of(spelling) == "game":
                 raise request.refusal(row, "a second table starts here. Give each table a file of its own")
-            if is_summary(spelling) or key in _COMMON_WORDS:
+            if is_summary(spelling):
                 summaries.append(spelling)
                 continue
-            longer = [other for other in known if len(key) >= _SHORTEST_PREFIX and other.startswith(key)]
+            begun = [other for other, name in known.items() if re.match(rf"(?i:{re.escape(key)})[A-Z]", name)]
+            longer = begun or [other for other in known if len(key) >= _SHORTEST_PREFIX and other.startswith(key)]
             # Pacman and Adventure are no slips for MsPacman and Venture.
-            if (near := longer or difflib.get_close_matches(key, known, 1, 0.8)) and key not in _roms():
+            if (near := longer or difflib.get_close_matches(key, known, 1, 0.8)) and (begun or key not in _roms()):
                 if len(longer) != 1:
                     raise request.refusal(row, f"Unknown game {spelling!r}. Did you mean {known[near[0]]!r}?")
                 request.warn(f"{request.path}: {spelling!r} is taken for {known[key := longer[0]]}.")

@@ -14,6 +14,7 @@ from atari_pb.errors import UserError, unknown_name
 
 OTHER = "other:"
 """Starts the name of an entry's column that has no role."""
+_FEWEST_NUMBERED = 3
 
 
 class _Columns:
@@ -35,7 +36,9 @@ class _Columns:
         for at, name in list(self.left.items()):
             if "game" not in self.roles and any(map(is_game, self.cells(at)[:50])):
                 self.take("game", at)
-            elif headers.is_index(name) and (not name or at == 0) and self.is_counter(at):
+            elif self.numbers_the_rows(at) or (
+                headers.is_index(name) and (not name or at == 0) and self.is_counter(at)
+            ):
                 del self.left[at]
 
     def called(self, name: str) -> list[int]:
@@ -49,6 +52,11 @@ class _Columns:
 
     def is_counter(self, at: int) -> bool:
         return all(cell.isdecimal() for cell in self.cells(at) if cell)
+
+    def numbers_the_rows(self, at: int) -> bool:
+        cells = self.cells(at)
+        counts = ([str(first + row) for row in range(len(cells))] for first in (0, 1))
+        return len(cells) >= _FEWEST_NUMBERED and cells in counts and not headers.is_measure(self.names[at])
 
     def has_numbers(self, at: int) -> bool:
         """Whether the column has numbers, or nothing. One is enough, so that a slip in the others is named."""
@@ -87,10 +95,12 @@ def _score_columns(columns: _Columns, numeric: dict[int, str]) -> dict[int, str]
     seeds = {at: name for at, name in own.items() if headers.method_and_seed(name)}
     if seeds and "seed" not in columns.roles and (long or len(seeds) == len(own)):
         return seeds
+    # Beside a column that is plainly a score, one such as `GameScore` is its rival and no method.
+    has_score = long or any(headers.is_measure(name) and words(name) & SCORE for name in numeric.values())
     measures = {
         at: name
         for at, name in numeric.items()
-        if (headers.is_measure(name) or (long and words(name) & (SCORE | NORMALISED)))
+        if (headers.is_measure(name) or (has_score and words(name) & (SCORE | NORMALISED)))
         and not words(name) & STATISTIC
         and not headers.is_reference(name)
     }
@@ -110,9 +120,8 @@ def _score_columns(columns: _Columns, numeric: dict[int, str]) -> dict[int, str]
         if rivals:
             request.warn(f"{request.path}: the scores are from `score`, not {listed(rivals)}. See --score-column.")
     elif len(set(candidates.values())) > 1:
-        raise UserError(
-            f"{request.path}: which of {listed(candidates.values())} is the score? Say with --score-column."
-        )
+        offered = listed([*candidates.values(), *numeric.values()], 20)
+        raise UserError(f"{request.path}: which of {offered} is the score? Say with --score-column.")
     columns.take("score", (plain or list(candidates))[0])
     return {}
 

@@ -25,7 +25,7 @@ class ReadOptions:
     understood: list[str] = field(default_factory=list)
     """How the file was read, a clause for each decision."""
     unlike_the_papers: bool = False
-    """Whether the file says that some of its runs learnt from open data."""
+    """Whether the file says that some of its runs had other data than the paper's, or cut episodes."""
     unit: str = "line"
     """What a row's number counts."""
 

@@ -1,11 +1,12 @@
 """Entries as runs: one raw score for each method, game and seed."""
 
+import math
 from collections.abc import Iterable
 
 import pandas as pd
 
 from atari_pb.compare.games import find_games, is_summary
-from atari_pb.compare.headers import is_measure, is_reference, is_setting, letters
+from atari_pb.compare.headers import is_index, is_measure, is_record, is_reference, is_setting, letters
 from atari_pb.compare.layouts import OTHER, entries_of
 from atari_pb.compare.methods import method_names, without_references
 from atari_pb.compare.numbers import MISSING, is_number, read_numbers
@@ -134,6 +135,22 @@ def _refuse_duplicates(entries: pd.DataFrame, key: list[str], request: ReadOptio
         raise request.refusal(second.name, f"a duplicate of {request.unit} {first.name}: {run}. {cure}")
 
 
+def _split_budgets(runs: pd.DataFrame, request: ReadOptions) -> pd.DataFrame:
+    """Where a method's runs in one game end at different steps, each budget becomes a method."""
+    short = runs["step"] < _SAME_BUDGET * runs.groupby([*_METHOD, "game"])["step"].transform("max")
+    if not short.any():
+        return runs
+    budgets, budget = {}, math.inf
+    for step in sorted(runs["step"].unique(), reverse=True):
+        budgets[step] = budget = step if step < _SAME_BUDGET * budget else budget
+    split = listed(runs["method"][short])
+    request.warn(f"{request.path}: the last step differs between the runs of {split}, so they are split by it.")
+    names = runs["method"] + runs["step"].map(lambda step: f" (step={budgets[step]:.10g})")
+    return runs.assign(
+        method=runs["method"].mask(short.groupby([runs[key] for key in _METHOD]).transform("any"), names)
+    )
+
+
 def _last_steps(entries: pd.DataFrame, request: ReadOptions, delimiter: str) -> pd.DataFrame:
     entries = entries.assign(step=read_numbers(entries["step"], "step", request, delimiter))
     # A setting may change along one curve, as a learning rate does.
@@ -146,12 +163,13 @@ def _last_steps(entries: pd.DataFrame, request: ReadOptions, delimiter: str) -> 
         return " to ".join(f"{step:,.10g}" for step in dict.fromkeys((steps.min(), steps.max())))
 
     request.understood.append(f"each run's last step counts ({span(runs['step'])})")
+    runs = _split_budgets(runs, request)
     early = runs[runs["step"] < _SAME_BUDGET * runs.groupby(_METHOD)["step"].transform("max")]
     if len(early):
         name = early["method"].iloc[0]
         request.warn(
-            f"{request.path}: the last step differs between the runs of {listed(early['method'])} "
-            f"({span(runs['step'][runs['method'] == name])}), which are pooled. If those are budgets, see --split-by."
+            f"{request.path}: the last step differs between the games of {listed(early['method'])} "
+            f"({span(runs['step'][runs['method'] == name])})."
         )
     return runs
 
@@ -160,6 +178,12 @@ def _report_others(runs: pd.DataFrame, request: ReadOptions) -> None:
     if others := [column.removeprefix(OTHER) for column in runs.columns if column.startswith(OTHER)]:
         request.understood.append(f"not used: {listed(others, 20)}")
     unexplained = [name for name in others if not (is_measure(name) or is_reference(name))]
+    for name in unexplained:
+        if not (is_record(name) or is_index(name)) and _differs(runs, [*_METHOD, "game"], OTHER + name).any():
+            raise UserError(
+                f"{request.path}: {name!r} differs between a method's runs in one game. "
+                "Add --split-by COLUMN if it is a setting, or else --ignore-column COLUMN."
+            )
     methods = runs.groupby(_METHOD, sort=False)
     if differing := [name for name in unexplained if methods[OTHER + name].nunique().max() > 1]:
         request.warn(

@@ -35,7 +35,9 @@ def protocol_of(settings: Settings) -> dict[str, Any]:
     methods = resolve_methods(settings)
     origins = (*settings.data.origin.values(), settings.pretrain.dataset, *(method.dataset for method in methods))
     if settings.open_data and "open" in origins:
-        flat |= leaves(values["open_data"], "open_data.")
+        by_game, games = settings.open_data.ppo_by_game, {*flat["games.pretrain"], *flat["games.finetune"]}
+        used = {game: by_game[game] for game in by_game if game in games}
+        flat |= leaves(values["open_data"] | {"ppo_by_game": used}, "open_data.")
     flat["report.far_ood_normalisers"] = settings.report.far_ood_normalisers
     shared = values["pretrain"] | {"frozen": True}
     for method in methods:

@@ -14,6 +14,7 @@ from atari_pb.specs.task import Discrete, TaskSpec
 
 STEP_KEYS = ("actions", "rewards", "terminals", "truncations")
 MOST_ROWS = 1_000_000_000
+_FEWEST_FLAGS = 20
 
 
 class Array(Protocol):
@@ -155,6 +156,8 @@ class CheckedSteps:
         for key in ("terminals", "truncations"):
             require(key, np.isin(values[key], (0, 1)), "a flag must be 0 or 1.")
             values[key] = values[key].astype(bool)
+            if stop - start >= _FEWEST_FLAGS and values[key].mean() > 0.9:
+                raise self._recording.mistake(key, "is set in nearly every row. If it means not done, invert it.")
         if stop == self.rows and self._recording.ends_episode and not values["terminals"][-1]:
             values["truncations"][-1] = True
         return Steps(**values)

@@ -58,6 +58,12 @@ class _Member:
 
 def _check_keys(path: Path, found: list[str]) -> None:
     """A key under another name would pass for one that was not recorded."""
+    if dreamers := [key for key in ("is_first", "is_last", "is_terminal") if key in found]:
+        raise UserError(
+            f"{path} has `{dreamers[0]}`, as Dreamer's files do, whose rows have the action that led to their frame. "
+            "Drop the first row of all but the frames, and save `is_terminal` as `terminals` and `is_last` as "
+            "`truncations`, with no other flags."
+        )
     for key in _KEYS:
         if key not in found and (near := [each for each in found if each.lower() in (key, *_OTHER_SPELLINGS[key])]):
             raise UserError(f"{path} has `{near[0]}` and no `{key}`. The keys are {', '.join(_KEYS)}.")
@@ -76,14 +82,18 @@ class Npz(EpisodeLayout):
     def files(self, folder: Path, game_named: Callable[[str], str]) -> dict[str, list[Path]]:
         by_game: dict[str, list[Path]] = {}
         for inner in sorted(folder.iterdir()):
-            if inner.is_dir() and not inner.name.startswith(".") and (files := _npz_files(inner)):
+            if inner.is_dir() and not inner.name.startswith(".") and any(inner.rglob("[!.]*.[nN][pP][zZ]")):
                 try:
                     game = game_named(inner.name)
                 except UserError as error:
                     raise UserError(f"{inner} must be named after its game. {error}") from None
                 if game in by_game:
                     raise UserError(f"{by_game[game][0].parent} and {inner} are both of {game}. Keep one folder.")
-                by_game[game] = files
+                if deeper := sorted(inner.glob("[!.]*/**/[!.]*.npz")):
+                    raise UserError(
+                        f"{deeper[0]} is in a subfolder, and would be left out. Move it into {inner}, or away."
+                    )
+                by_game[game] = _npz_files(inner)
         if not by_game:
             example = folder / "Breakout" / "0.npz"
             raise UserError(f"{folder} has no <Game>/*.npz. Give each game a folder in it, as in {example}.")

@@ -104,6 +104,10 @@ class WindowSampler:
     def __len__(self) -> int:
         return int(self._numbered_from[-1])
 
+    def games_without_windows(self) -> list[str]:
+        seen = set(self._game_numbers[self._episodes[:, 0]].tolist())
+        return [game for number, game in enumerate(self.games) if number not in seen]
+
     def gather(self, numbers: np.ndarray) -> Windows:
         window, size, learnt = self.window, len(numbers), self._task.learnt_rewards
         stack, actions = self._task.observations.stack, self._task.actions

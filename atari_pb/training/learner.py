@@ -78,8 +78,10 @@ class Learner(Updater):
         hardware.choose_memory_format(objective.backbone, self.task.observations, settings.batch_size, learning=True)
         super().__init__(objective, settings, spec.augmentation, hardware, processes)
         self.sampler = WindowSampler(slices, self.objective.window, self.task, games, hardware.compute.unpack_gb)
-        if not len(self.sampler):
-            raise UserError(f"No episode in the slices is long enough for {self.objective.window}. Use more rows.")
+        if short := self.sampler.games_without_windows():
+            raise UserError(
+                f"No episode of {', '.join(short)} is long enough for {self.objective.window}. Use more rows."
+            )
         if settings.batch_size < self.processes.count:
             raise UserError(f"{self.processes.count} processes cannot share a batch of {settings.batch_size}.")
         self.scheduled_steps = spec.updates or self.steps_in(settings.epochs)

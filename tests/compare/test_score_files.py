@@ -50,7 +50,13 @@ READ = {
     "gaps": ("game,a,b\nPong,16.6,-2.05\nAlien,2484.5,n/a\nAsterix,2711.4,", BOTH, "b has no score in Alien"),
     "steps": ("game,step,return\nPong,900,0\nPong,10000,16.6\nPong,2000,0\nPong,10001,", ONE, "step counts (10,000)"),
     "a schedule": ("game,step,lr,return\nPong,1,0.2,0\nPong,2,0.1,16.6", ONE, "not used: 'lr'"),
-    "unequal steps": ("game,seed,steps,score\nPong,0,1M,16.6\nPong,1,2M,16.6", ONE, "last step differs"),
+    "unequal steps": (
+        "game,seed,steps,score\nPong,0,1M,16.6\nPong,1,2M,-2.05",
+        {"file (step=1000000)": 1, "file (step=2000000)": 0.5},
+        "last step differs",
+    ),
+    "first words": ("game,a\nPong,16.6\nUp,8488.3\nName,7278.6", {"a": 1}, "'Up' is taken for UpNDown"),
+    "numbered rows": ("#,game,a\n1,Pong,16.6\n2,Alien,2484.5\n3,UpNDown,8488.3", {"a": 1}, ""),
     "budgets": (
         "game,seed,budget,score\nPong,0,1M,-2.05\nPong,1,2M,16.6",
         {"file (budget=1M)": 0.5, "file (budget=2M)": 1},
@@ -61,7 +67,7 @@ READ = {
         {"file (lr=3)": 1, "file (lr=4)": 0.5},
         "",
     ),
-    "an unknown setting": ("game,seed,tau,score\nPong,0,1,16.6\nPong,1,2,16.6", ONE, "'tau' differs"),
+    "a setting by game": ("game,tau,method,score\nPong,1,file,16.6\nAlien,2,file,2484.5", ONE, "'tau' differs"),
     "a second score": ("game,score,return\nPong,16.6,3", ONE, "from `score`, not 'return'"),
     "only a clipped score": ("game,clipped_return\nPong,16.6", ONE, "clipped, and"),
     "an index": ("Unnamed: 0,game,a\n0,Pong,16.6", {"a": 1}, ""),
@@ -88,6 +94,8 @@ READ = {
     "packed curves": (gzip.compress(json.dumps({"runs": [CURVE]}).encode()), {"a": 1}, "last step counts (20)"),
 }
 REFUSED = [
+    ("game,seed,tau,score\nPong,0,1,16.6\nPong,1,2,16.6", "'tau' differs between a method's runs in one game"),
+    ("game,seed,Return,GameScore,length\nPong,0,3,16.6,9", "which of 'Return', 'GameScore', 'length' is the score"),
     (
         "game,Return,unclipped_score\nPong,1,2",
         "which of 'Return', 'unclipped_score' is the score? Say with --score-col",
@@ -148,7 +156,7 @@ def test_flags_name_the_columns(tmp_path, capsys):
     path = saved(tmp_path, "who,rom,rep,t,y,tau,lr\na,Pong,0,1,0,1,1\na,Pong,0,2,16.6,1,1\na,Pong,1,2,-2.05,2,2")
     named = {"method": "who", "game": "ROM", "seed": "rep", "step": "t", "score": "y"}
     flags = [f"--{role}-column={name}" for role, name in named.items()] + ["--ignore-column=lr"]
-    assert column(compare(capsys, path, *flags)[0]) == {"a": 0.75}
+    assert column(compare(capsys, path, *flags, "--ignore-column=tau")[0]) == {"a": 0.75}
     assert column(compare(capsys, path, *flags, "--split-by=tau")[0]) == {"a (tau=1)": 1, "a (tau=2)": 0.5}
     assert "Did you mean 'tau'?" in cli_error("compare", path, "--split-by=tao")
 

@@ -305,3 +305,19 @@ def test_the_example_records_what_the_emulator_plays_again():
         assert np.array_equal(piece.frames[row], stack[-1])
         stack, reward, ended, _, _ = env.step(piece.actions[row])
         assert (reward, ended) == (piece.rewards[row], piece.terminals[row])
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("mine/Breakout/run2/0.npz", {}, "run2/0.npz is in a subfolder"),
+        ("mine/Boxing/run2/0.npz", {}, "run2/0.npz is in a subfolder"),
+        (FILE, {"terminals": np.arange(30) != 29}, "set in nearly every row"),
+        (FILE, {"is_last": np.arange(30) == 19}, "as Dreamer's files do"),
+    ],
+)
+def test_rows_that_would_be_lost_or_misread_are_refused(name, changes, message):
+    save(FILE, GOOD)
+    save(name, GOOD, **changes)
+    with pytest.raises(UserError, match=message):
+        read()

@@ -13,9 +13,10 @@ from atari_pb.specs.site import Compute
 from atari_pb.suites.atari.trial import trial_slices
 from atari_pb.training.devices import Hardware
 from atari_pb.training.guards import Trial
+from atari_pb.training.learner import Learner
 from atari_pb.training.pretrain import pretrain
 from tests.support.jobs import command, workflow
-from tests.support.studies import OBJECTIVES, ONE_RUN, cli, on_cpu, study, trial
+from tests.support.studies import OBJECTIVES, ONE_RUN, cli, cpu, numbered_slice, on_cpu, study, trial
 
 SOURCE = """
 import torch
@@ -163,3 +164,12 @@ def test_a_gpu_that_cannot_launch_a_kernel_stops_the_job(monkeypatch, listed, me
     monkeypatch.setattr(torch, "ones", failing)
     with pytest.raises(UserError, match=message):
         Hardware(Compute(device="cuda"))
+
+
+def test_a_game_that_gives_no_window_stops_pretraining():
+    long, short = (
+        numbered_slice(np.zeros(40), ends * (40 // len(ends)), game)
+        for game, ends in (("Pong", [""]), ("Boxing", ["", "ended"]))
+    )
+    with pytest.raises(UserError, match="No episode of Boxing is long enough"):
+        Learner(trial("atc"), [long.opened(), short.opened()], cpu())
