@@ -322,7 +322,7 @@ def test_compare_draws_no_open_scores_beside_the_papers(tmp_path, capsys):
     (tmp_path / "scores.csv").write_text("method,game,seed,score,normalized_by\natc,Pong,0,3,open\n")
     cli("compare", tmp_path / "scores.csv", "--out", tmp_path / "out")
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["summary.csv"]
-    assert "open data" in capsys.readouterr().err
+    assert "not ranked beside the paper" in capsys.readouterr().err
 
 
 # ---- the bigger scales

@@ -88,7 +88,7 @@ def test_places_on_gpus_are_spread_and_freed(tmp_path, monkeypatch):
     claims = [claim_gpus(["a", "b", "c"], 2, count) for count in (1, 1, 2, 1, 1)]
     assert ["".join(claim) for claim in claims] == ["a", "b", "ca", "b", "c"]
     claims[1]["b"].release()
-    monkeypatch.setattr("time.sleep", lambda seconds: claims[0]["a"].close())  # only then are two free
+    monkeypatch.setattr("time.sleep", lambda seconds: claims[0]["a"].release())  # only then are two free
     assert sorted(claim_gpus(["a", "b", "c"], 2, 2)) == ["a", "b"]
 
 
