@@ -7,6 +7,10 @@ import resource
 import shutil
 import subprocess
 import sys
+from pathlib import Path
+
+FORK_CLIENT = [sys.executable, "-IS", str(Path(__file__).with_name("scripts") / "forked.py")]
+"""The start of a command that replaces `python -m`, and uses the fork server if there is one."""
 
 
 def visible_gpus() -> list[str]:

@@ -93,7 +93,7 @@ onstart:
     with exit_on_user_error():
         reporting.claim()
     drop_default_rate_limit()
-    if planner.forks:
+    if planner.forks and "ATARI_PB_FORK_SERVER" not in os.environ:  # or the caller's serves
         start_fork_server()
     if not (planner.settings.jobs.notices or ARGUMENTS.printshellcmds or ARGUMENTS.verbose):
         if reporting.ranks:

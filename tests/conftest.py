@@ -54,7 +54,9 @@ def fork_server():
     server.wait()
 
 
-@pytest.fixture
-def quick_starts(fork_server, monkeypatch):
-    """Job commands skip their imports. A killed client takes its job with it at once."""
-    monkeypatch.setenv("ATARI_PB_FORK_SERVER", fork_server)
+@pytest.fixture(scope="module")
+def quick_starts(fork_server):
+    """Jobs and workflows skip their imports. It is not for tests in a namespace, or of another copy of the package."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ATARI_PB_FORK_SERVER", fork_server)
+        yield

@@ -49,4 +49,6 @@ def fine_tune_together(
             policy = NetworkPolicy(*trainer.networks(), observations, workspace.hardware, trainer.seed)
             evaluator = Evaluator(spec.emulator, spec.play, (spec.step, spec.seed), workspace.roms, workspace.cores)
             seed_torch("play", trainer.seed)  # a user's encoder may sample, and must not follow a companion's draws
-            yield FineTuned(policy, trainer.curve, evaluator.play(policy))
+            episodes = evaluator.play(policy)
+            policy.require_finite_features()
+            yield FineTuned(policy, trainer.curve, episodes)

@@ -73,6 +73,7 @@ class NetworkPolicy:
         self.observations, self.seed = observations, seed
         self._hardware, self._rng = hardware, stream("play", seed)
         self._send = PaddedBatches(hardware.device)
+        self._finite = torch.ones((), dtype=torch.bool, device=hardware.device)
 
     @torch.no_grad()
     def __call__(
@@ -90,13 +91,15 @@ class NetworkPolicy:
             return self(stacks[None], *told)[0]
         with self._hardware.autocast():
             features = self.backbone(as_images(self._send(stacks)))[: len(stacks)]
-            if not features.sum(dtype=torch.float32).isfinite():
-                cure = (
-                    "Try compute.precision: bf16 or fp32."
-                    if self._hardware.precision == "fp16"
-                    else "Check the encoder."
-                )
-                raise UserError(f"The backbone gave NaN or infinite features in play, so there is no score. {cure}")
+            self._finite &= features.sum(dtype=torch.float32).isfinite()
             if episodes is None:
                 return self.head.act(features, self._rng)
             return self.head.act_in(features, self._rng, episodes, last_actions, last_rewards)
+
+    def require_finite_features(self) -> None:
+        """It is asked after play, so that no step waits for the device twice."""
+        if not self._finite:
+            cure = (
+                "Try compute.precision: bf16 or fp32." if self._hardware.precision == "fp16" else "Check the encoder."
+            )
+            raise UserError(f"The backbone gave NaN or infinite features in play, so there is no score. {cure}")

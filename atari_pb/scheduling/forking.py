@@ -1,14 +1,11 @@
-"""Starting the fork server, and having a job's command use it."""
+"""Starting the fork server."""
 
 import os
 import socket
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
-CLIENT = [sys.executable, "-IS", str(Path(__file__).parents[1] / "scripts" / "forked.py")]
-"""The command that starts a job through the fork server, in place of `python -m`."""
 # Huge pages, and freed tensors that are kept for the next update, spare a job most of its page faults.
 _MALLOC = f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**30}"
 

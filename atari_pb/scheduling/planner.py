@@ -13,9 +13,9 @@ from atari_pb.config.active_settings import ActiveSettings
 from atari_pb.config.settings import Settings
 from atari_pb.errors import UserError
 from atari_pb.files import Header
+from atari_pb.machine import FORK_CLIENT
 from atari_pb.report.reports import Reports
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.scheduling.forking import CLIENT
 from atari_pb.scheduling.placement import Placement
 from atari_pb.scheduling.preflight import Preflight
 from atari_pb.specs.site import Extras, Network
@@ -163,7 +163,7 @@ class Planner:
 
     def script(self, name: str, *arguments: object) -> str:
         """A script's command line. A conda environment runs the copy of the package that planned the job."""
-        here = CLIENT if self.forks else [sys.executable, "-m"]
+        here = FORK_CLIENT if self.forks else [sys.executable, "-m"]
         python = ["python", str(_IN_ENVIRONMENT)] if self._in_conda else here
         return self._start + shlex.join(map(str, [*python, "atari_pb.scripts", name, *arguments]))
 

@@ -10,12 +10,13 @@ from typing import Any
 import cloudpickle
 
 from atari_pb.errors import UserError
+from atari_pb.machine import FORK_CLIENT
 
 
 def ask(function: str, subject: object, *arguments: object) -> Any:
     """What `module:function` returns for the `subject` and the other arguments."""
     child = subprocess.run(
-        [sys.executable, "-P", "-m", __name__],
+        [*FORK_CLIENT, __name__],
         input=pickle.dumps((function, subject, *arguments)),
         capture_output=True,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -31,7 +32,7 @@ def ask(function: str, subject: object, *arguments: object) -> Any:
 if __name__ == "__main__":
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # the user's code may print
-        function, *arguments = pickle.load(sys.stdin.buffer)
+        function, *arguments = pickle.load(os.fdopen(0, "rb"))
         try:
             cloudpickle.dump(resolve_name(function)(*arguments), answers)
         except UserError as error:

@@ -147,6 +147,7 @@ def test_one_changed_weight_runs_again_and_the_caller_is_left_as_it_was(there, t
     assert (tmp_path / "ranking.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_a_kept_policy_takes_the_actions_that_its_run_took(there, nothing_starts):
     net = in_a_notebook(NET)["net"]
     file = atari_pb.evaluate(net, **SMALL).scores["file"][0]

@@ -15,6 +15,8 @@ from tests.support.jobs import command, make_here, workflow
 from tests.support.made_up import make_up
 from tests.support.studies import ONE_RUN, cli, cli_error
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 LONG = {"pretrain": {"epochs": 50_000, "checks": 50_000}}
 
 

@@ -10,6 +10,8 @@ from atari_pb.config.loading import load_settings, read_yaml
 from tests.released.unpack import RELEASES, unpack
 from tests.support.studies import ROOT, Project, cli, cli_error, read_csv
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 OWN_RULE = """
 
 rule mine:

@@ -108,6 +108,7 @@ def test_three_seeds_give_an_interval_and_a_scenario_picks_rows(tmp_path, capsys
     assert float(row["iqm_low"]) < float(row["iqm"]) < float(row["iqm_high"])
 
 
+@pytest.mark.slow
 def test_out_puts_scores_beside_the_papers_on_the_same_games(tmp_path, capsys):
     compare(tmp_path, capsys, WIDE.replace("mine", "=a_b & <c> $x$"), "--out", tmp_path / "my figures")
     rows = {row["Method"]: row for row in read_csv(tmp_path / "my figures" / "beside_paper.csv")}

@@ -55,8 +55,8 @@ READ = {
         {"file (step=1000000)": 1, "file (step=2000000)": 0.5},
         "last step differs",
     ),
-    "first words": ("game,a\nPong,16.6\nUp,8488.3\nName,7278.6", {"a": 1}, "'Up' is taken for UpNDown"),
-    "numbered rows": ("#,game,a\n1,Pong,16.6\n2,Alien,2484.5\n3,UpNDown,8488.3", {"a": 1}, ""),
+    "first words": ("game,a\nUp,8488.3\nName,7278.6", {"a": 1}, "'Up' is taken for UpNDown"),
+    "numbered rows": ("#,game,a\n1,Pong,16.6\n2,Alien,2484.5\n3,Asterix,2711.4", {"a": 1}, ""),
     "budgets": (
         "game,seed,budget,score\nPong,0,1M,-2.05\nPong,1,2M,16.6",
         {"file (budget=1M)": 0.5, "file (budget=2M)": 1},

@@ -202,6 +202,7 @@ def test_stored_files_keep_their_names():
         {"pretrain": {"checks": 3}},
     ],
 )
+@pytest.mark.slow
 def test_what_does_not_matter_renames_nothing(overrides):
     assert names(**overrides) == names()
 

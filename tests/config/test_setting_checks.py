@@ -19,6 +19,8 @@ from atari_pb.study.atc.atari import atc_study
 from atari_pb.user_code.signatures import built_in_signature, objective_signature
 from tests.support.studies import OBJECTIVES, ONE_RUN, ROOT, Project, cli_error, study
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 SHIPPED = read_yaml(ROOT / "config.yaml")
 WEIGHTS = {"alpha", "entropy_weight", "kl_weight", "reward_scale"}
 

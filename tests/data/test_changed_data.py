@@ -11,6 +11,8 @@ from atari_pb import UserError, open_slice
 from tests.support import mirrors
 from tests.support.jobs import make_here, workflow
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 FIRST, SECOND, THIRD = (mirrors.made_up_episodes([120, 150], seed=seed) for seed in range(3))
 
 

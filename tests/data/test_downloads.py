@@ -103,6 +103,7 @@ def test_refusals_are_final_and_explained(served, tmp_path, status, cause):
 
 
 @pytest.mark.parametrize("fault", ["bad record", "bad record later"])
+@pytest.mark.slow
 def test_a_tls_error_is_retried_and_the_source_kept(mirror, tmp_path, monkeypatch, capsys, fault):
     server = Server(mirror)
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(server.use_tls(tmp_path)))

@@ -75,6 +75,7 @@ def test_jpeg_screens_as_in_the_published_sets_are_read_with_a_warning():
     assert any("JPEG" in warning for warning in piece.header["origin"]["warnings"])
 
 
+@pytest.mark.slow
 def test_grey_jpegs_and_stacks_and_several_data_sets_in_one_store():
     collect(preprocessed(), [20, 1], "play/a-v0")
     stacks = collect(gymnasium.wrappers.FrameStackObservation(preprocessed(), 4), [15], "play/b-v0")[0]

@@ -15,8 +15,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 aten, _TENSOR = torch.ops.aten, torch.tensor
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
-SETTING_UP = {"Hardware._launch_a_kernel", "Hardware.to_device", "Optimiser.__init__", "SACAgent.__init__"}
-"""These wait once, as a job starts."""
+SETTING_UP = {
+    "NetworkPolicy.require_finite_features",
+    "Hardware._launch_a_kernel",
+    "Hardware.to_device",
+    "Optimiser.__init__",
+    "SACAgent.__init__",
+}
+"""These wait once, as a run starts or ends."""
 _INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
 _PRODUCTS = (aten.convolution, aten.convolution_backward, aten.mm, aten.addmm, aten.bmm, aten.baddbmm)
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}

@@ -16,11 +16,12 @@ from atari_pb.models.examination import examine
 from atari_pb.models.timm_network import TimmNetwork
 from atari_pb.scenarios.feature_cache import FeatureCache
 from atari_pb.scenarios.fine_tune import fine_tune_together
-from atari_pb.scenarios.networks import NetworkPolicy
 from atari_pb.suites import DEFAULT_OBSERVATIONS as ATARI
 from atari_pb.suites.atari.trial import trial_images
 from tests.support.runs import fine_tune
 from tests.support.studies import ONE_RUN, cpu, on_cpu, study, teacher_slice
+
+pytestmark = pytest.mark.usefixtures("quick_starts")
 
 
 def examined(forward, **options):
@@ -64,6 +65,7 @@ def test_an_encoder_that_is_blind_or_not_finite_is_refused_and_a_backbone_may_st
 
 
 @pytest.mark.parametrize("name", BACKBONES)
+@pytest.mark.slow
 def test_no_built_in_backbone_is_falsely_warned_of(name):
     """DMControl's strides reach 79 of the 84 pixels: 9 cells, 8 apart, that each see 15."""
     warnings = examined(seeded_backbone(name, ATARI, 0).eval().forward)
@@ -84,6 +86,7 @@ class Sampling(nn.Conv2d):
         return (features := super().forward(images)) + torch.randn_like(features)
 
 
+@pytest.mark.slow
 def test_a_sampling_encoders_run_is_the_same_alone_and_beside_another_seed():
     planned = study(
         **ONE_RUN
@@ -112,11 +115,17 @@ def test_the_cache_holds_any_finite_feature_and_ordinary_ones_as_half_precision_
     assert torch.equal(kept[[0, 5]], features[[0, 5], 0].half().float())
 
 
-def test_features_that_are_not_finite_in_play_give_no_action():
-    backbone = nn.Conv2d(4, 2, 14, 14)
-    backbone.bias.data[0] = torch.nan
+class NanInPlay(nn.Conv2d):
+    def forward(self, images):
+        """Only play has a single stack of real frames."""
+        return super().forward(images) * (torch.nan if len(images) == 1 and images.any() else 1)
+
+
+def test_features_that_are_not_finite_in_play_alone_give_no_score():
+    short = {"methods": ["random"], "emulator": {"max_steps": 9}, "play": {"episodes": 1}}
+    spec, slices = study(**ONE_RUN | short).runs[0].job.spec, [teacher_slice("Breakout", 64).opened()]
     with pytest.raises(UserError, match="NaN or infinite features in play"):
-        NetworkPolicy(backbone, nn.Identity(), ATARI, cpu(), 0)(np.zeros(ATARI.shape, np.uint8))
+        fine_tune(spec, NanInPlay(4, 2, 14, 14), slices, on_cpu())
 
 
 def prefixed(prefix, state):

@@ -20,6 +20,8 @@ from tests.released.canary import canary
 from tests.released.unpack import RELEASES, planned, stored_jobs, unpack
 from tests.support.jobs import make_here, state_path
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 RUN_FIELDS = ("score", "episodes", "first_episode_actions", "curve", "settings", "rom_sha256", "score_by_action")
 
 
@@ -92,6 +94,7 @@ def test_every_file_of_the_whole_dag_has_its_name(old, here, scale):
 
 @pytest.mark.parametrize("old", ["fcb1b18"], indirect=True)
 @pytest.mark.parametrize("study", ["quick", "small", "demo", "own"])
+@pytest.mark.slow
 def test_the_other_scales_and_a_users_settings_keep_their_names(old, here, study):
     _, jobs = planned(**read_yaml(Path("own/study.yaml")) if study == "own" else {"scale": study})
     assert sorted(path.relative_to("results").as_posix() for path in jobs) == pinned(old)["names"][study]

@@ -29,6 +29,8 @@ from tests.support.jobs import make_here, workflow
 from tests.support.made_up import make_up, make_up_encoder
 from tests.support.studies import ONE_RUN, ROOT, cli, names_in, read_csv
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 NET = "from widths import WIDTH\nimport torch\n\ndef build():\n    return torch.nn.Conv2d(4, WIDTH, 21, 21)\n"
 
 
@@ -59,6 +61,7 @@ def test_names_and_settings_stay_text(tmp_path, monkeypatch):
     assert "<b>" not in page
 
 
+@pytest.mark.slow
 def test_damaged_side_files_are_named_and_a_users_encoder_imports_its_neighbours(tmp_path, monkeypatch, capsys):
     only(monkeypatch, "fig5", "contact_sheet")
     monkeypatch.chdir(tmp_path)
@@ -91,6 +94,7 @@ def test_damaged_side_files_are_named_and_a_users_encoder_imports_its_neighbours
     assert f"{flow.active.path} is damaged" in ReportJobs(flow).command("all", "report")
 
 
+@pytest.mark.slow
 def test_a_partial_report_is_of_this_folders_study_where_results_are_shared(tmp_path, monkeypatch, capsys):
     only(monkeypatch)
     for folder in ("ours", "theirs"):
@@ -106,6 +110,7 @@ def test_a_partial_report_is_of_this_folders_study_where_results_are_shared(tmp_
     assert notes.read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_settings_with_any_letter_changed_are_not_taken_for_another_study(tmp_path):
     active = ActiveSettings(workflow(tmp_path).settings, tmp_path)
     for place in range(0, len(json.dumps(active.content)), 23):

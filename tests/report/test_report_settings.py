@@ -16,6 +16,8 @@ from tests.support.jobs import run_here, workflow
 from tests.support.made_up import contents, make_parts, make_up, make_up_encoder, make_up_run
 from tests.support.studies import read_csv
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 SMALL = {
     "methods": ["random", "bc"],
     "seeds": [0, 1, 2],

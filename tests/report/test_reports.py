@@ -77,6 +77,7 @@ def test_figures_hold_at_the_extremes(name, case):
     assert_labels_are_apart_and_on_the_page(draw(name, results))
 
 
+@pytest.mark.slow
 def test_figure_4s_bars_are_the_papers_printed_iqms_in_their_data_types_colour(tmp_path):
     figure = draw("fig4", published_results())
     bars = dict(

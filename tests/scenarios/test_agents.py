@@ -131,6 +131,7 @@ def test_exploration_reaches_every_allowed_action(actions):
     assert {agent.choose(np.zeros((4, 84, 84), np.uint8), step) for step in range(100)} == set(actions)
 
 
+@pytest.mark.slow
 def test_the_papers_schedule_of_updates_and_exploration():
     agent = rainbow(nn.AvgPool2d(84), range(2), **study("paper", methods="random").settings.online_rl.model_dump())
     assert [number for step in range(1, 50_001) for number in agent.updates_due(step)] == list(range(96_000))

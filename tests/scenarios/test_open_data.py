@@ -41,6 +41,8 @@ from tests.support import mirrors
 from tests.support.jobs import make_here, state_path, workflow
 from tests.support.studies import ONE_RUN, ROOT, Project, cli, names_in, on_cpu, read_csv, study
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 BREAKOUT = EmulatorSpec(game="Breakout", preset="dopamine", max_steps=27_000)
 OPEN = {"data": {"origin": "open"}}
 TINY_PLAYER = {
@@ -299,6 +301,7 @@ def test_a_player_is_trained_for_whatever_is_not_shipped(overrides, trains):
     assert any(job.rule == "train_player" for job in planned.jobs.values()) == trains
 
 
+@pytest.mark.slow
 def test_the_note_gives_the_version_only_for_the_protocol_as_it_ships(tmp_path):
     def note(**overrides):
         return study_note(study("open", **overrides))

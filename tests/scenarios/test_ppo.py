@@ -212,6 +212,7 @@ def test_an_episode_that_is_cut_off_is_owed_its_last_value():
     assert (scores, rollout.returns[:2].tolist()) == ([0], pytest.approx([value / 4, value / 2], abs=1e-5))
 
 
+@pytest.mark.slow
 def test_micro_batches_change_no_update():
     results = []
     for size in (None, 5):

@@ -105,6 +105,7 @@ def test_every_scenario_trains_acts_saves_and_resumes(tmp_path, monkeypatch, sce
 
 @pytest.mark.slow
 @pytest.mark.parametrize("scenario", [name for name, each in SCENARIOS.items() if Discrete in each.actions])
+@pytest.mark.slow
 def test_every_scenario_for_discrete_actions_runs_on_atari(tmp_path, scenario):
     planner = workflow(tmp_path, methods=["random"], scenarios=[scenario])
     job = planner.study.runs[0].job

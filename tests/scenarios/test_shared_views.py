@@ -20,6 +20,8 @@ from atari_pb.training.resume import Resume
 from tests.support.jobs import make_here, workflow
 from tests.support.studies import ONE_RUN, Project, on_cpu, study, teacher_slice
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 SHARED = {"cached_views": 0, "shared_views": True, "view_epochs": 2, "epochs": 6, "rows": 64}
 THREE_SEEDS = {"methods": ["random"], "seeds": [0, 1, 2], "offline_bc": SHARED, "emulator": {"max_steps": 40}}
 

@@ -17,10 +17,10 @@ from hypothesis import strategies as st
 from atari_pb import UserError
 from atari_pb.config.loading import load_settings
 from atari_pb.data.order import batch_numbers, shuffled
+from atari_pb.machine import FORK_CLIENT
 from atari_pb.report.contents import outputs_of
 from atari_pb.report.notes import study_note
 from atari_pb.report.reports import Reports
-from atari_pb.scheduling.forking import CLIENT
 from atari_pb.scheduling.placement import Placement
 from tests.support.jobs import command, make, make_inputs, workflow
 from tests.support.studies import ROOT, Project, study
@@ -39,7 +39,7 @@ def started(folder, address, argument):
     (folder / "job.py").write_text(JOB)
     environment = os.environ | {"ATARI_PB_FORK_SERVER": address, "WORD": "hello"}
     client = subprocess.Popen(
-        [*CLIENT, "job", argument], cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
+        [*FORK_CLIENT, "job", argument], cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
     )
     pid, *said = client.stdout.readline().split()
     return client, int(pid), said

@@ -61,6 +61,7 @@ def test_pretraining_makes_its_updates_however_much_data_there_is(tmp_path):
 
 
 @pytest.mark.parametrize("scale", ["test", "demo", "small", "single_gpu", "paper"])
+@pytest.mark.slow
 def test_it_is_there_at_every_scale_and_outside_the_default_target(scale):
     reports = Reports(study(scale, methods="random", ablations=[]))
     assert "online_ppo" in {job.rule for job in jobs_left(reports.study, ["atc"])}

@@ -17,6 +17,8 @@ from tests.support.episodes import encoder, episode, imported, plan, pretraining
 from tests.support.jobs import make_here, workflow
 from tests.support.studies import ONE_RUN, Project, names_in, read_csv
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 FILE, GOOD = "mine/Breakout/0.npz", episode(40)
 VIDEO = {"observations": GOOD["observations"]}
 
@@ -146,6 +148,7 @@ def test_each_method_has_its_own_games_sizes_and_caption():
     assert "npz" not in collect(study, [run for run in study.runs if run.method.name == "bc"]).note
 
 
+@pytest.mark.slow
 def test_data_sets_in_a_layout_of_dqn_replay_are_told_apart_from_each_other_and_from_mirrors(server):
     episodes = [mirrors.joined(mirrors.made_up_episodes([120, 150], seed=seed), padding=3) for seed in (0, 1)]
     for folder, arrays in zip((Path("a"), server.root), episodes, strict=True):
@@ -190,6 +193,7 @@ def test_data_sets_in_a_layout_of_dqn_replay_are_told_apart_from_each_other_and_
         ({"data": {"origin": {"mode_change": "mine"}}, "mode_change": {"games": ["Breakout"]}}, "changed modes"),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_setting_is_explained(settings, message):
     with pytest.raises(UserError, match=message):
         plan(**settings)

@@ -25,6 +25,8 @@ from tests.support.jobs import make_here
 from tests.support.server import Handler, Server
 from tests.support.studies import ROOT, Project, study
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 SMALL = {"pretrain": {"checkpoints": [4], "rows": 30, "held_out": None}, "emulator": {"max_steps": 20}}
 AS_ORIGIN = SMALL | {"data": {"origin": {"id": "mine"}}, "offline_bc": {"rows": 30}}
 POLICY = {"policy": "player.py:make"}

@@ -21,6 +21,8 @@ from atari_pb.suites.control import rendering
 from tests.support.jobs import workflow
 from tests.support.studies import ROOT, Project, cli, names_in, read_csv, study
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 FIGURES = {
     "atc_control": {"arms", "objectives", "multi_task", "shift"},
     "atc_first_person": {"arms", "objectives", "shift", "attention"},
@@ -92,6 +94,7 @@ def test_each_is_planned_at_every_scale(name, scale):
         ("atc_first_person", {"overrides": {"online_ppo": {"minibatches": 3}}}, "2 environments cannot fill 3"),
     ],
 )
+@pytest.mark.slow
 def test_mistakes_are_named_before_any_job(name, own, message):
     with pytest.raises(UserError, match=message):
         planned(name, "test", **{name: own})

@@ -49,6 +49,7 @@ def test_a_task_is_dm_controls_own_and_comes_back_bit_for_bit(task):
     np.testing.assert_equal(env.state(), other.state())
 
 
+@pytest.mark.slow
 def test_faithful_frames_are_dm_controls_and_fast_ones_are_near():
     faithful, fast = (env_of("walker_walk", preset).reset(seed=3)[0][:3].astype(int) for preset in ("faithful", "fast"))
     from dm_control import suite

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -17,6 +18,7 @@ def run_isolated(kind, setup, function, *arguments):
     result = subprocess.run(
         [*unshare, sys.executable, "-c", code, *map(str, arguments)],
         cwd=ROOT,
+        env={name: value for name, value in os.environ.items() if name != "ATARI_PB_FORK_SERVER"},  # it lives outside
         capture_output=True,
         text=True,
         timeout=300,

@@ -18,6 +18,8 @@ from atari_pb.training.pretrain import pretrain
 from tests.support.jobs import command, workflow
 from tests.support.studies import OBJECTIVES, ONE_RUN, cli, cpu, numbered_slice, on_cpu, study, trial
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 SOURCE = """
 import torch
 from torch import nn

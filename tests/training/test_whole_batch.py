@@ -14,6 +14,7 @@ from tests.support.studies import ROOT, cli, cpu, on_cpu, trial
 @pytest.mark.parametrize("micro_batch", [None, 1, 3])
 @pytest.mark.parametrize("layer", ["plain", "dropout", "batch norm"])
 @pytest.mark.parametrize("objective", ["vicreg", "simclr"])
+@pytest.mark.slow
 def test_the_gradient_is_plain_autograds_on_the_unsplit_batch(objective, layer, micro_batch):
     assert_as_plain_autograd(
         objective, layer, [in_the_loop(learner_of(objective, layer, cpu(micro_batch=micro_batch)))]

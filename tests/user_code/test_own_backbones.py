@@ -20,6 +20,8 @@ from atari_pb.training.resume import Resume
 from tests.support.jobs import make_here, workflow
 from tests.support.studies import ROOT, study
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 NETWORKS = """
 import os, torch
 from torch import nn

@@ -14,6 +14,8 @@ from atari_pb.user_code.hashing import code_hash, local_modules
 from tests.support.jobs import make, make_here, workflow
 from tests.support.studies import ROOT, cli
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 NETWORK = """
 import numpy as np, safetensors.torch, torch
 from torch import nn

@@ -15,6 +15,8 @@ from packaging.version import Version
 
 from tests.support.studies import ROOT, Project
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 
 def test_one_file_reaches_into_snakemake_and_its_version_is_bounded():
     reaching = re.compile(r"snakemake\.(?!utils)\w+ import|os\._exit|register_resource|workflow\.schedul|\"_cores")

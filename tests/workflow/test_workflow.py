@@ -19,7 +19,7 @@ from atari_pb.report.receipts import claim
 from tests.support.made_up import contents
 from tests.support.studies import ROOT, Project, cli, read_csv
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_starts")]
 
 COSTLY = {
     "download",

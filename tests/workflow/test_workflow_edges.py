@@ -13,7 +13,7 @@ from atari_pb import open_slice
 from tests.support import mirrors
 from tests.support.studies import ONE_RUN, Project, cli_error, read_csv, teacher_slice
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_starts")]
 
 FIGURE_4 = "results/figures/fig4.pdf"
 
