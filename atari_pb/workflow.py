@@ -15,7 +15,7 @@ from atari_pb.config.settings import Settings
 from atari_pb.errors import UserError, exit_on_user_error
 from atari_pb.report.output import PAGE, RANKING, SCORES
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.scheduling.announcements import ProgressLine, opening
+from atari_pb.scheduling.announcements import ProgressLine, what_will_run
 from atari_pb.scheduling.forking import start_fork_server
 from atari_pb.scheduling.job_logs import DONE, failures, listed
 from atari_pb.scheduling.planner import Planner, refuse_dropped_flags
@@ -23,9 +23,25 @@ from atari_pb.scheduling.report_jobs import ReportJobs, rule_name
 from atari_pb.study.study import BENCHMARK, STUDIES
 
 __all__ = [
-    "BENCHMARK", "DONE", "PAGE", "RANKING", "SCENARIOS", "SCORES", "STUDIES", "ProgressLine", "ReportJobs", "UserError",
-    "banner", "check_snakemakes_flags", "exit_on_user_error", "failures", "listed", "load_planner", "opening",
-    "rule_name", "start_fork_server",
+    "BENCHMARK",
+    "DONE",
+    "PAGE",
+    "RANKING",
+    "SCENARIOS",
+    "SCORES",
+    "STUDIES",
+    "ProgressLine",
+    "ReportJobs",
+    "UserError",
+    "banner",
+    "check_snakemakes_flags",
+    "exit_on_user_error",
+    "failures",
+    "listed",
+    "load_planner",
+    "rule_name",
+    "start_fork_server",
+    "what_will_run",
 ]  # fmt: skip
 
 

@@ -22,7 +22,7 @@ from atari_pb.workflow import (
     failures,
     listed,
     load_planner,
-    opening,
+    what_will_run,
     rule_name,
     start_fork_server,
 )
@@ -97,7 +97,7 @@ onstart:
         start_fork_server()
     if not (planner.settings.jobs.notices or ARGUMENTS.printshellcmds or ARGUMENTS.verbose):
         if reporting.ranks:
-            print(opening(planner.study, unchanged=not config.keys() - {"scale"}), file=sys.stderr)
+            print(what_will_run(planner.study, unchanged=not config.keys() - {"scale"}), file=sys.stderr)
         replace_job_notices(ProgressLine().show)
 
 

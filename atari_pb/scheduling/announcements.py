@@ -30,7 +30,7 @@ def _sentences(study: Study) -> Iterator[str]:
         yield f"Ablations and changed modes: {counted(others, 'run')}."
 
 
-def opening(study: Study, unchanged: bool) -> str:
+def what_will_run(study: Study, unchanged: bool) -> str:
     """The scale's time holds only for its `unchanged` settings."""
     takes = study.settings.takes if unchanged else None
     last = f"From nothing it takes {takes}." if takes else "`atari-pb plan` estimates how long it takes."
