@@ -3,6 +3,7 @@
 import math
 from tokenize import TokenError
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -13,12 +14,17 @@ MOST_ROWS = 100_000_000
 _LONGEST_HEADER = 4096
 
 
+def read_npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """An array's shape, whether it is in Fortran order, and its type."""
+    read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    return read(file)
+
+
 class NpyStream:
     def __init__(self, stream: GzipStream) -> None:
         self.stream, header = stream, SimpleNamespace(read=self._read_header)
         try:
-            read = npy.read_array_header_1_0 if npy.read_magic(header) == (1, 0) else npy.read_array_header_2_0
-            self.shape, fortran_order, self.dtype = read(header)
+            self.shape, fortran_order, self.dtype = read_npy_header(header)
         except (ValueError, TypeError, SyntaxError, TokenError):
             raise stream.corrupt("does not hold a .npy array") from None
         if self.dtype.kind not in "biuf" or min(self.shape, default=0) < 0:

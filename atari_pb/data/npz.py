@@ -12,6 +12,7 @@ from typing import IO
 import numpy as np
 
 from atari_pb.data.episodes import STEP_KEYS, EpisodeLayout, Recording, natural_order
+from atari_pb.data.npy_stream import read_npy_header
 from atari_pb.errors import UserError
 from atari_pb.specs.jobs import digest
 
@@ -37,9 +38,7 @@ class _Member:
     def __init__(self, file: IO[bytes], size: int, place: str) -> None:
         self._file, self._place = file, place
         with _damage_explained(place):
-            is_first_version = np.lib.format.read_magic(file) == (1, 0)
-            read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-            self.shape, fortran_order, self.dtype = read(file)
+            self.shape, fortran_order, self.dtype = read_npy_header(file)
             self._start, self._row_bytes = file.tell(), self.dtype.itemsize * math.prod(self.shape[1:])
             if not self.dtype.hasobject and size != self._start + self.dtype.itemsize * math.prod(self.shape):
                 raise ValueError(f"{size:,} bytes do not fit the shape {self.shape}")
@@ -74,7 +73,9 @@ def _check_keys(path: Path, found: list[str]) -> None:
 
 
 def _npz_files(folder: Path) -> list[Path]:
-    files = (path for path in folder.iterdir() if path.suffix.lower() == ".npz" and not path.name.startswith("."))
+    """The files in the folder and below it, but for hidden ones."""
+    found = (path for path in folder.rglob("*") if path.suffix.lower() == ".npz")
+    files = (path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
     return sorted(files, key=lambda path: natural_order(path.name))
 
 
@@ -82,18 +83,18 @@ class Npz(EpisodeLayout):
     def files(self, folder: Path, game_named: Callable[[str], str]) -> dict[str, list[Path]]:
         by_game: dict[str, list[Path]] = {}
         for inner in sorted(folder.iterdir()):
-            if inner.is_dir() and not inner.name.startswith(".") and any(inner.rglob("[!.]*.[nN][pP][zZ]")):
+            if inner.is_dir() and not inner.name.startswith(".") and (files := _npz_files(inner)):
                 try:
                     game = game_named(inner.name)
                 except UserError as error:
                     raise UserError(f"{inner} must be named after its game. {error}") from None
                 if game in by_game:
                     raise UserError(f"{by_game[game][0].parent} and {inner} are both of {game}. Keep one folder.")
-                if deeper := sorted(inner.glob("[!.]*/**/[!.]*.npz")):
+                if deeper := [path for path in files if path.parent != inner]:
                     raise UserError(
                         f"{deeper[0]} is in a subfolder, and would be left out. Move it into {inner}, or away."
                     )
-                by_game[game] = _npz_files(inner)
+                by_game[game] = files
         if not by_game:
             example = folder / "Breakout" / "0.npz"
             raise UserError(f"{folder} has no <Game>/*.npz. Give each game a folder in it, as in {example}.")

@@ -25,10 +25,9 @@ def study_warnings(study: Study, stored: Stored) -> list[str]:
     labels: dict[str, dict[str, None]] = defaultdict(dict)
     for _, method, _, encoder in study.encoders:
         imported = encoder.inputs.get("start", [encoder])[0]
-        for warning in (
-            (stored.encoder(imported) or {}).get("warnings", ()) if imported.rule == "import_encoder" else ()
-        ):
-            labels[warning][method.label] = None
+        if imported.rule == "import_encoder" and (header := stored.encoder(imported)):
+            for warning in header.get("warnings", ()):
+                labels[warning][method.label] = None
     datasets = {job.name: job.extras.dataset for job in study.jobs.values() if job.extras.dataset}
     of_data = _dataset_warnings(stored.slices(study), datasets) if datasets else []
     return [*(f"{listed([*names], 6, 'methods')}: {warning}." for warning, names in labels.items()), *of_data]

@@ -40,6 +40,10 @@ class Writer:
         study = self._reports.study
         return replace(collect(study, study.runs, self._stored), point_estimates=rliable_aggregates)
 
+    @cached_property
+    def _study_warnings(self) -> list[str]:
+        return study_warnings(self._reports.study, self._stored)
+
     def _draw(self, part: str) -> tuple[Any, list[str]]:
         output = self._reports.outputs[part]
         source = self._source(output.runs)
@@ -63,7 +67,7 @@ class Writer:
             drawn, warnings = self._table(part) if isinstance(output, TableOutput) else self._draw(part)
             save(output, drawn, self.folder)
         if part == SCORES or self._reports.outputs[part].section == MAIN:
-            warnings = [*warnings, *study_warnings(self._reports.study, self._stored)]
+            warnings = [*warnings, *self._study_warnings]
         self.receipts.write(part, warnings)
 
     def _write_ranking(self) -> None:

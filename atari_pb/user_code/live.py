@@ -16,6 +16,7 @@ from torch import nn
 
 from atari_pb.errors import UserError
 from atari_pb.user_code.content import Content
+from atari_pb.user_code.signatures import is_objective
 
 _START = """from __future__ import annotations
 import pathlib, torch
@@ -60,12 +61,12 @@ class Live:
     def __init__(self, thing: object, folder: Path, as_backbone: bool = False) -> None:
         thing = getattr(thing, "_orig_mod", thing)  # inside torch.compile's wrapper
         kind = thing if isinstance(thing, type) else type(thing)
-        self.name, is_objective = kind.__name__, any(base.__name__ == "Objective" for base in kind.__mro__)
+        self.name = kind.__name__
         if as_backbone and callable(thing) and not isinstance(thing, nn.Module):
             self.role, self.name, body = "encoder", "build", _FUNCTION
-        elif isinstance(thing, type) and is_objective:
+        elif is_objective(thing):
             self.role, body = "objective", _OBJECTIVE.format(name=kind.__name__, arguments=_arguments(kind))
-        elif isinstance(thing, nn.Module) and not is_objective:
+        elif isinstance(thing, nn.Module) and not is_objective(kind):
             self.role, body = "encoder", _MODULE.format(name=kind.__name__)
         else:
             raise UserError(f"{thing!r:.80} is neither a torch.nn.Module that encodes, nor a subclass of Objective.")

@@ -35,7 +35,7 @@ class Argument:
     kind: Any
     """The type that checks it."""
     default: Any
-    """The argument's default, or `...` where it has none."""
+    """The argument's default: `...` where it has none, and `NotImplemented` where it is computed."""
     positional: bool
 
 
@@ -84,12 +84,16 @@ def _signature(name: str, function: Any, typed_by_default: bool, source: str = "
     return Signature(name, arguments, any(each.kind is each.VAR_KEYWORD for each in parameters))
 
 
+def is_objective(kind: object) -> bool:
+    """Whether it is a subclass of `Objective`, which lies in a layer above this one."""
+    return isinstance(kind, type) and any(base.__name__ == "Objective" for base in kind.__mro__)
+
+
 def _only_objective(module: ModuleType) -> str:
     own = {
         name: kind
         for name, kind in vars(module).items()
-        if isinstance(kind, type) and kind.__module__ == module.__name__ and name == kind.__name__
-        if any(base.__name__ == "Objective" for base in kind.__mro__[1:])
+        if is_objective(kind) and kind.__module__ == module.__name__ and name == kind.__name__
     }
     names = [name for name in own if not any(own[name] in other.__bases__ for other in own.values())]
     if len(names) != 1:
@@ -103,7 +107,7 @@ def imported_objective(path: Path, name: str) -> Signature:
     del sys.modules[module.__name__]  # so that a validator of its own travels whole
     if not isinstance(kind := getattr(module, name := name or _only_objective(module), None), type):
         raise UserError(f"{path} has no class {name}.")
-    if not any(base.__name__ == "Objective" for base in kind.__mro__):
+    if not is_objective(kind):
         raise UserError(f"{name} in {path} must be a subclass of atari_pb.objectives.Objective.")
     signature = _signature(name, kind.__init__, typed_by_default=True)  # type: ignore[misc]
     if sum(each.positional for each in signature.arguments.values()) != 2:

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 from atari_pb import AtariEnv, UserError, Window, batches, open_slice, write_slice
 from atari_pb.data.episodes import Recording
+from atari_pb.data.npz import LAYOUT
 from atari_pb.suites import TASKS, importing
 from atari_pb.suites.episode_folder import EpisodeFolder
 from benchmarks.datasets import GAME, write_npz
@@ -321,3 +322,9 @@ def test_rows_that_would_be_lost_or_misread_are_refused(name, changes, message):
     save(name, GOOD, **changes)
     with pytest.raises(UserError, match=message):
         read()
+
+
+def test_a_hidden_folders_files_make_no_game():
+    save(FILE, GOOD)
+    save("mine/Boxing/.ipynb_checkpoints/0.npz", GOOD)
+    assert list(LAYOUT.files(Path("mine"), str)) == ["Breakout"]
