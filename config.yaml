@@ -400,10 +400,8 @@ atc_control:
     - {tasks: [cartpole_swingup], overrides: {online_sac: {steps: 47500}}}
     - {tasks: [ball_in_cup_catch], overrides: {online_sac: {steps: 85000}}}
     - {tasks: [finger_spin], overrides: {online_sac: {steps: 210000}}}
-    - {tasks: [cartpole_swingup_sparse], only: online, overrides: {online_sac: {steps: 135000}}}
-    - {tasks: [cartpole_swingup_sparse, walker_walk], only: frozen, overrides: {online_sac: {steps: 210000}}}
-    - {tasks: [cheetah_run], only: frozen, overrides: {online_sac: {steps: 160000}}}
-    - {tasks: [hopper_hop], only: frozen, overrides: {online_sac: {steps: 410000}}}
+    - {tasks: [cartpole_swingup_sparse], overrides: {online_sac: {steps: 210000}}}
+    - {tasks: [hopper_hop], overrides: {online_sac: {steps: 410000}}}
     - {only: frozen, overrides: {model: {backbone: control_cnn_kaiming}}}
     - {only: data, overrides: {online_sac: {learning_starts: 5000}}}
 
@@ -468,6 +466,7 @@ compute:
   unpack_gb: 1 # data that is no larger is unpacked into memory once
   cache_device_gb: 8 # cached views fill this much of the GPU,
   cache_memory_gb: 8 # then this much memory, and then the disk
+  cache_limit_gb: 20 # a network of your own whose views would take more is refused
   save_every_minutes: 10 # resume state
   keep_policies: false # for atari_pb.load_policy; at this scale they take 11 MB a run, or 105 MB if unfrozen
 

@@ -13,14 +13,15 @@ from atari_pb.config.departures import banner
 from atari_pb.config.loading import load_settings
 from atari_pb.config.settings import Settings
 from atari_pb.errors import UserError, exit_on_user_error
+from atari_pb.forking import start_fork_server
 from atari_pb.report.output import PAGE, RANKING, SCORES
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scheduling.announcements import ProgressLine, what_will_run
-from atari_pb.scheduling.forking import start_fork_server
 from atari_pb.scheduling.job_logs import DONE, failures, listed
 from atari_pb.scheduling.planner import Planner, refuse_dropped_flags
 from atari_pb.scheduling.report_jobs import ReportJobs, rule_name
 from atari_pb.study.study import BENCHMARK, STUDIES
+from atari_pb.user_code.behaviour import SEEN
 
 __all__ = [
     "BENCHMARK",
@@ -46,9 +47,19 @@ __all__ = [
 
 
 def load_planner(
-    root: Path, config: Mapping[str, Any], files: Sequence[Path], *, cluster: bool, remote: bool, **options: Any
+    root: Path,
+    config: Mapping[str, Any],
+    files: Sequence[Path],
+    *,
+    cluster: bool,
+    remote: bool,
+    only_looks: bool = True,
+    **options: Any,
 ) -> Planner:
-    """`config` is Snakemake's, read from `files` and the command line. The rest are the `Planner`'s."""
+    """`config` is Snakemake's, read from `files` and the command line. The rest are the `Planner`'s.
+
+    A command that `only_looks`, such as a dry run, touches no network.
+    """
     caller = os.environ.get("ATARI_PB_CALLER")  # the folder in which `evaluate` or `pretrain` was called
     # A cluster job may start days later. It takes the main process's settings, and not today's config files.
     if (caller or remote) and (given := os.environ.get("ATARI_PB_SETTINGS")):
@@ -56,8 +67,11 @@ def load_planner(
     else:
         refuse_dropped_flags(sys.argv)
         settings = load_settings(root, config, "paper" if cluster else "demo", files)
+    os.environ.setdefault(SEEN, "{}")
     with chdir(caller or "."):
         planner = Planner(settings, cluster=cluster, remote=remote, folder=caller, **options)
+        if not (only_looks or remote) and planner.study.data.prove_sources():
+            planner = Planner(settings, cluster=cluster, remote=remote, folder=caller, **options)
     if cluster and not remote:
         os.environ["ATARI_PB_SETTINGS"] = settings.model_dump_json()
     return planner

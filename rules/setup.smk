@@ -38,6 +38,11 @@ def forced(arguments):
     return {*(arguments.forcerun or ()), *(arguments.targets if arguments.force else ())} - {"all"}
 
 
+def only_looks(arguments):
+    flags = "dryrun dag rulegraph filegraph d3dag summary detailed_summary list_rules list_target_rules lint unlock"
+    return any(getattr(arguments, flag) for flag in flags.split())
+
+
 def submitted_together(arguments):
     """By rule, how many jobs share a submission, whose memory is the sum of theirs."""
     return {name: arguments.group_components.get(group, 1) for name, group in arguments.groups.items()}
@@ -66,6 +71,7 @@ with exit_on_user_error():
         workflow.overwrite_configfiles,
         cluster=ARGUMENTS.executor == "slurm" or not workflow.is_main_process,
         remote=not workflow.is_main_process,
+        only_looks=only_looks(ARGUMENTS),
         forced=forced(ARGUMENTS),
         in_conda=any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method),
     )

@@ -4,9 +4,10 @@ games:
   # All of its ID games, 1,000 rows a checkpoint, as in the paper's 1M set.
   exclude: [AirRaid, Asteroids, Berzerk, Bowling, ElevatorAction, JourneyEscape, MontezumaRevenge, Pitfall,
             PrivateEye, Skiing, Solaris, Tennis, Tutankham, Venture]
-  # Fifteen ID games whose ROMs draw what the data shows and whose normalisers are sound, and the OOD games.
+  # Games whose ROMs draw what the data shows. The fifteen ID games have sound normalisers too.
   finetune: [Atlantis, BattleZone, Boxing, Breakout, ChopperCommand, CrazyClimber, DemonAttack, Enduro, Frostbite,
-             Hero, Kangaroo, KungFuMaster, MsPacman, Qbert, SpaceInvaders, near_ood, far_ood]
+             Hero, Kangaroo, KungFuMaster, MsPacman, Qbert, SpaceInvaders,
+             Alien, Asterix, BeamRider, Pong, Riverraid, Seaquest, far_ood]
 ablations: []
 mode_change: {games: []}
 

@@ -117,7 +117,7 @@ atc_first_person:
     pretrain: {rows: 10000}
     method_settings:
       atc_residual: {batch_size: 64}
-      cpc: {batch_size: 8, warm_up: 2, gaps: 5, reward_scale: 0.01}
+      cpc: {batch_size: 32, warm_up: 2, gaps: 5, reward_scale: 0.01}
       pixel_control: {batch_size: 64, horizon: 8}
 
 # With the paper's trunk, temperature and discount, and a batch of 32, RAD-SAC is still at random after 7,000 steps.

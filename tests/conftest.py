@@ -1,9 +1,6 @@
-import importlib
 import os
-import sys
-from contextlib import suppress
 
-from atari_pb.scheduling.forking import start_fork_server
+from atari_pb.forking import start_fork_server
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side, and more threads than cores is slow
 
@@ -24,18 +21,11 @@ def toy_suite(monkeypatch):
         monkeypatch.setitem(TASKS, name, task)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def timm():
-    """PyPI's torchvision fails beside a CPU build of torch, for want of two kernels that timm never uses."""
-    import torch
+    from atari_pb.models.timm_network import import_timm
 
-    if torch.version.cuda is None and "torchvision" not in sys.modules:
-        with suppress(RuntimeError):
-            importlib.import_module("torchvision.extension")
-        for name in ("nms", "qnms"):
-            if not hasattr(torch.ops.torchvision, name):
-                torch.library.define(f"torchvision::{name}", "(Tensor boxes, Tensor scores, float threshold) -> Tensor")
-    return importlib.import_module("timm")
+    return import_timm()
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,8 +52,9 @@ def _name_in(reference: str) -> str:
 class Call:
     """`subject` is a method's name, the value of its `role` key, or all its settings. `name` is then that method's."""
 
-    def __init__(self, subject: object, role: str, settings: Mapping[str, Any], scratch: Path) -> None:
-        self._scratch, self._live = scratch, list["Live"]()
+    def __init__(self, subject: object, role: str, settings: Mapping[str, Any], ending: ExitStack) -> None:
+        self._scratch = Path(ending.enter_context(tempfile.TemporaryDirectory(prefix="atari-pb-"))).resolve()
+        self._ending, self._live = ending, list["Live"]()
         given = settings.get("method_settings") or {}
         if not (isinstance(given, Mapping) and all(isinstance(each, Mapping) for each in given.values())):
             raise UserError("method_settings should map each method's name to a dict of its settings.")
@@ -61,34 +62,38 @@ class Call:
         left_out = {"method_settings", *(["scale"] if settings.get("scale") is None else [])}
         self._settings = _as_yaml(self._with_backbones({key: settings[key] for key in settings if key not in left_out}))
         self._default_scale = "demo"
-        self.shared = self._loaded({}, {})
-        """The settings, without the methods that the call brings."""
+        whole = {name: entry for name, entry in self._methods.items() if {*_ROLES, "like"} & set(entry)}
+        named = whole if "methods" in settings else {}
+        self.shared = self._loaded(named, {})
+        """The settings, without the subject."""
         on_gpu = self.shared.compute.device in ("auto", "cuda") and visible_gpus()
         if role == "encoder" and on_gpu and (workflow_here() / "scales" / "quick.yaml").exists():
             self._default_scale = "quick"
-            self.shared = self._loaded({}, {})
+            self.shared = self._loaded(named, {})
         self.name = self._named(subject, role)
         for line in lone_seeds(self.shared, self._settings):
             log(line)
+
+    def _sent(self, thing: object, as_backbone: bool = False) -> "Live":
+        from atari_pb.user_code.live import Live
+
+        self._live.append(live := Live(thing, self._scratch, as_backbone))
+        self._ending.callback(live.forget)
+        return live
 
     def _with_backbones(self, values: Mapping[str, Any]) -> dict[str, Any]:
         values = {
             key: self._with_backbones(each) if isinstance(each, Mapping) else each for key, each in values.items()
         }
         if callable(values.get("backbone")):
-            from atari_pb.user_code.live import Live
-
-            self._live.append(live := Live(values["backbone"], self._scratch, as_backbone=True))
-            values["backbone"] = live.reference
+            values["backbone"] = self._sent(values["backbone"], as_backbone=True).reference
         return values
 
     def _with_files(self, entry: Mapping[str, Any]) -> dict[str, Any]:
         entry = self._with_backbones(entry)
         for key in _ROLES:
             if not isinstance(entry.get(key), str | os.PathLike | None):
-                from atari_pb.user_code.live import Live
-
-                self._live.append(live := Live(entry.pop(key), self._scratch))
+                live = self._sent(entry.pop(key))
                 entry[live.role] = live.reference
         return entry
 
@@ -122,7 +127,8 @@ class Call:
             self._methods, {"ablations": [], "mode_change": {"games": []}, "baselines": [], **overrides}
         )
         paths = Paths(**{key: path and path.expanduser().absolute() for key, path in settings.paths})
-        return Study(settings.model_copy(update={"paths": paths}))
+        study = Study(settings.model_copy(update={"paths": paths}))
+        return Study(study.settings) if study.data.prove_sources() else study
 
     def make(self, study: Study, targets: Sequence[Job], first: Sequence[Job]) -> None:
         if unfinished(targets):
@@ -133,8 +139,8 @@ class Call:
 
 @contextmanager
 def calling(subject: object, role: str, settings: Mapping[str, Any]) -> Iterator[Call]:
-    with os_errors_explained(), tempfile.TemporaryDirectory(prefix="atari-pb-") as scratch:
-        call = Call(subject, role, settings, Path(scratch).resolve())
+    with os_errors_explained(), ExitStack() as ending:
+        call = Call(subject, role, settings, ending)
         # Names follow files that an earlier call may still be making, so planning waits for that too.
         with one_call_at_a_time(call.shared.paths.results.expanduser().absolute()):
             yield call

@@ -1,5 +1,6 @@
 """Having Snakemake make some files, as a child process."""
 
+import json
 import os
 import re
 import subprocess
@@ -17,6 +18,7 @@ from atari_pb.progress import log
 from atari_pb.scheduling.job_logs import attempt, failures, listed
 from atari_pb.study.jobs import Job, log_path, unfinished
 from atari_pb.study.study import Study
+from atari_pb.user_code.behaviour import SEEN
 from atari_pb.user_code.hashing import is_local
 
 _SECONDS_BETWEEN_LINES = 5
@@ -34,6 +36,7 @@ def _environment(study: Study) -> dict[str, str]:
     # A notebook's choice of backend may not import in a job, and a profile would send the jobs elsewhere.
     return {name: value for name, value in os.environ.items() if name not in ("SNAKEMAKE_PROFILE", "MPLBACKEND")} | {
         "ATARI_PB_SETTINGS": study.settings.model_dump_json(),
+        SEEN: json.dumps(study.data.behaviours.seen),
         "ATARI_PB_CALLER": str(Path.cwd()),
         "PYTHONPATH": os.pathsep.join(own),
     }

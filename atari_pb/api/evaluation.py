@@ -37,7 +37,7 @@ def _sizes(run: Run) -> list[Any]:
         from atari_pb.scenarios import policy_file
 
         assert isinstance(run.job.spec, RunSpec)
-        backbone = load_encoder(run.job.inputs["encoder"][0].path, run.method.network_code)
+        backbone = load_encoder(run.encoder.path, run.encoder.extras.code)
         sizes = policy_file.sizes(backbone, policy_file.new_head(run.job.spec, backbone), run.task.spec.observations)
     return ["x".join(map(str, size)) if isinstance(size, list) else size for size in map(sizes.get, _SIZES)]
 
@@ -74,12 +74,13 @@ class Evaluation:
     `ranking` has it beside the baselines and the paper's methods, best first in each scenario and distribution. Its
     `source` is `yours`, `baseline` or `paper`. The head's parameters are those in the first game of a distribution.
     `departures` maps each setting that is not the paper's to the paper's value and this one.
-    `warnings` lists what was found wrong with the encoder or the data.
+    `warnings` lists what was found wrong with the encoder or the data, and `versions` the packages that made the runs.
     """
 
     def __init__(self, study: Study, entry: str) -> None:
         results = collect(study, study.runs, stored := Stored())
         self.warnings = study_warnings(study, stored)
+        self.versions = stored.versions(study.runs)
         self.departures = departures(study.settings)
         results = replace(results, note=results.note.replace("tables/departures.csv", "`departures`"))
         yours = {run.method.name for run in study.runs if run.method.entry == entry}
@@ -124,8 +125,8 @@ class Evaluation:
             table = pd.DataFrame(map(_shown, rows.itertuples()))
             blocks.append(f"{title}\n{table.loc[:, (table != '').any()].to_string(index=False)}")
         warning = f"Rankings at the {self._scale} scale are no evidence. " if self._scale in ("test", "demo") else ""
-        blocks += [textwrap.fill(f"warning: {each}", 110) for each in self.warnings]
-        return "\n\n".join([*blocks, textwrap.fill(f"* marks yours. {warning}{self.note}", 110)])
+        warnings = (textwrap.fill(f"warning: {each}", 110) for each in self.warnings)
+        return "\n\n".join([*warnings, *blocks, textwrap.fill(f"* marks yours. {warning}{self.note}", 110)])
 
     def plot(self, path: Path | str | None = None) -> "Figure":
         """The ranking as bars. With a `path`, it is also saved there, in the format of its suffix."""

@@ -24,7 +24,7 @@ def _spec_and_encoder(path: Path, code: Code | None) -> tuple[RunSpec, nn.Module
     if len(whole.parents) < 4 or whole.parents[1].name not in SCENARIOS:
         raise UserError(f"{path} does not lie in runs/<scenario>/<game>/ of a results folder, so it has no policy.")
     spec = SCENARIOS[whole.parents[1].name].spec.model_validate(record["settings"])
-    encoder = stored_encoder(whole.parents[3], spec.encoder)
+    encoder = stored_encoder(whole.parents[3], record["encoder"].get("imported_as", spec.encoder))
     backbone = load_encoder(encoder, code)
     if read_tensor_header(encoder)["sha256"] != record["encoder"]["sha256"]:
         raise UserError(f"{encoder} was made again after {path}, with other weights. Delete the run, and run it again.")

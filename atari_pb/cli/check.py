@@ -31,11 +31,7 @@ def main(options: Namespace) -> None:
     own = None if method.model.backbone in BACKBONES else Reference(method.model.backbone, method.model.arguments)
     spec = own and own.spec("model.arguments", as_backbone=True).model_copy(update={"seed": 0})
 
-    import torch
-
-    from atari_pb.models.examination import examine
-    from atari_pb.models.importing import imported, measured
-    from atari_pb.suites.atari.trial import trial_images
+    from atari_pb.models.importing import examined, imported, measured
     from atari_pb.training.contract import BATCH_SIZE, check_objective
 
     print(f"{method.objective.rpartition(':')[2]} on {method.model.backbone}, in batches of {BATCH_SIZE}, on the CPU")
@@ -43,8 +39,7 @@ def main(options: Namespace) -> None:
         sizes = measured(start.network, DEFAULT_OBSERVATIONS, flop=False)
         shape = " x ".join(map(str, sizes["features"]))
         print(f"the backbone has {sizes['parameters']:,} weights, and a feature map of {shape}")
-        images = torch.from_numpy(trial_images(DEFAULT_OBSERVATIONS))
-        for warning in examine(start.network, images, DEFAULT_OBSERVATIONS.stack, to_train=True):
+        for warning in examined(start.network, DEFAULT_OBSERVATIONS, to_train=True):
             print(f"warning: {warning}")
     broken = 0
     for finding in check_objective(

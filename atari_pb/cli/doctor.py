@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -49,6 +50,13 @@ def packages(study: Study) -> Iterator[Finding]:
         "" if wrong else ", ".join(f"{name} {metadata.version(name)}" for name in ("snakemake", "torch", "ale-py"))
     )
     yield ("FAIL", f"{'; '.join(wrong)}. Install the package again.") if wrong else ("ok", versions)
+    if find_spec("timm") and not wrong:
+        from atari_pb.models.timm_network import import_timm
+
+        try:
+            import_timm()
+        except UserError as error:
+            yield "note", str(error)
     settings = study.settings
     locations = [source.location for source in settings.data.sources]
     locations += [dataset.location or "" for dataset in settings.datasets.values()]

@@ -56,13 +56,24 @@ def protocol_of(settings: Settings) -> dict[str, Any]:
     return {key: value for key, value in flat.items() if value != {}}
 
 
+def used_settings(settings: Settings) -> dict[str, Any]:
+    """The protocol, without the parts that none of these methods and scenarios reads."""
+    methods = resolve_methods(settings)
+    unused = [f"{name}." for name in PAPER_SCENARIOS if name not in settings.scenarios]
+    if not any(method.objective for method in methods):
+        unused += ["games.pretrain", *(f"pretrain.{key}" for key in dict(settings.pretrain) if key != "seeds")]
+    if all(method.foreign for method in methods):
+        unused += ["model.backbone", "model.arguments"]
+    return {key: value for key, value in protocol_of(settings).items() if not key.startswith(tuple(unused))}
+
+
 def departures(settings: Settings) -> Departures:
     """The settings that differ from the paper's. Methods that the paper lacks are no departure."""
     paper = json.loads(PAPER_PROTOCOL.read_text())
     theirs = set(paper.pop("methods"))
     return {
         key: (paper.get(key), value)
-        for key, value in protocol_of(settings).items()
+        for key, value in used_settings(settings).items()
         if paper.get(key) != value
         and (not key.startswith("method_settings.") or key.split(".")[1] in theirs)
         and (not key.startswith("variants.") or any(known.startswith(".".join(key.split(".")[:2])) for known in paper))

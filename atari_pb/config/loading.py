@@ -17,6 +17,7 @@ from atari_pb.files import decode_text
 from atari_pb.specs.validation import SettingError, leaves, merged, validated
 
 LARGEST_CONFIG = 1 << 20
+_BESIDE_SETTINGS = ("settings", "folder", "files", "checksum")
 _LIFTED_BY = {"methods": {"methods"}, "games": {"games.finetune", "games.exclude"}, "seeds": {"seeds"}}
 
 
@@ -103,6 +104,8 @@ def load_settings(
 ) -> Settings:
     """`files` are those that the overrides were read from, for a mistake to be shown in."""
     overrides, given = overrides or {}, [(path, read_yaml(path)) for path in files]
+    if isinstance(started := overrides.get("settings"), Mapping):  # results/settings.json
+        overrides = merged(started, {key: overrides[key] for key in overrides if key not in _BESIDE_SETTINGS})
     layers = [(root / "config.yaml", values := read_yaml(root / "config.yaml"))]
     scale = str(overrides.get("scale") or values.get("scale") or default_scale)
     overlays = {path.stem: path for path in sorted((root / "scales").glob("*.yaml"))}

@@ -86,6 +86,8 @@ class Method:
     kept_from: "Method | None" = None
     updates: int | None = None
     """The number of updates, in place of the epochs."""
+    defaults: tuple[tuple[str, Any], ...] = ()
+    """The objective's settings that are not among the options."""
     heads: tuple[tuple[str, int], ...] = ()
     """The options that count a transformer's heads."""
 
@@ -209,7 +211,9 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
     checked = validated(signature.options, options, where)
     fields = signature.options.model_fields
     heads = tuple((key, value) for key, value in checked if DIVIDES_LATENT in fields[key].metadata and key in options)
-    return replace(method, options=checked.model_dump(exclude_defaults=True), heads=heads)
+    options = checked.model_dump(exclude_defaults=True)
+    defaults = tuple((key, value) for key, value in checked if key not in options and value is not NotImplemented)
+    return replace(method, options=options, defaults=defaults, heads=heads)
 
 
 def _entry(name: str, values: dict[str, Any]) -> Entry:
@@ -236,7 +240,21 @@ def _swept(values: dict[str, Any], point: Point) -> dict[str, Any]:
     return merged(values, overlay)
 
 
+def _entry_of(settings: Settings, name: str) -> str:
+    """The name itself, or the entry whose sweep or kept epochs may make a method of that name."""
+    if name in settings.method_settings or name in BUILT_IN:
+        return name
+    makers = (key for key in settings.method_settings if name.startswith(f"{key}_") and method_count(settings, key) > 1)
+    return max(makers, key=len, default=name)
+
+
 def _instances(settings: Settings, name: str) -> Iterator[Method]:
+    if (maker := _entry_of(settings, name)) != name:
+        made = {method.name: method for method in _instances(settings, maker)}
+        if name not in made:
+            raise unknown_name("method", name, made)
+        yield replace(made[name], entry=name, kept_from=None)
+        return
     root, values = _inherited(settings, name)
     entry = _entry(name, values)
     for point in points(entry.sweep):
@@ -264,17 +282,17 @@ def _instances(settings: Settings, name: str) -> Iterator[Method]:
 def spelt_right(settings: Settings, name: str) -> str:
     if name not in settings.method_settings and name.lower() in BUILT_IN:
         return name.lower()
-    _inherited(settings, name)
+    _inherited(settings, _entry_of(settings, name))
     return name
 
 
 def _is_own(settings: Settings, name: str) -> bool:
-    values = _inherited(settings, name)[1]
+    values = _inherited(settings, _entry_of(settings, name))[1]
     return bool({"objective", "encoder"} & {*values, *_entry(name, values).sweep})
 
 
 def _has_own_backbone(settings: Settings, name: str) -> bool:
-    model = _entry(name, _inherited(settings, name)[1]).model
+    model = _entry(name, _inherited(settings, _entry_of(settings, name))[1]).model
     return "backbone" in model and str(model["backbone"]).strip().lower() not in BACKBONES
 
 

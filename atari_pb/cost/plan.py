@@ -16,6 +16,7 @@ from atari_pb.report.reports import Reports
 from atari_pb.study.arm import Run
 from atari_pb.study.jobs import Job, unfinished
 from atari_pb.study.study import BENCHMARK, STUDIES, Study
+from atari_pb.suites import suite_of
 
 _ORIGINAL_BYTES = 300
 """The most bytes of a row in the original files."""
@@ -104,6 +105,7 @@ def describe(study: Study, targets: Sequence[str] = (), timing: bool = True, car
         pace, ignored = (card, []) if card else _pace_here(settings)
         hours = {job: pace.seconds(work[job]) / 3600 for job in jobs}
         footer = [_where_hours_go([*chain(*work.values())], pace, sum(hours.values())), *ignored, *pace.basis]
+        footer += filter(None, dict.fromkeys(suite_of(run.task.game).unplanned_time(run.task.game) for run in runs))
         methods = by_method(hours, runs, "estimated hours" if card else "hours")
     else:
         methods = by_method({job: sum(part.flop for part in work[job]) / 1e15 for job in jobs}, runs, "PFLOP")

@@ -1,5 +1,6 @@
 """Fetching the start of a checkpoint's files, and later making a slice of it without the network."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict, cast
 
@@ -18,6 +19,8 @@ from atari_pb.specs.jobs import DownloadSpec, digest
 from atari_pb.specs.site import Source
 
 FORMAT_VERSION = 1
+UNPROVEN = "from "
+"""How the `content` of a download starts while it is named by its URLs."""
 
 
 class DownloadReceipt(TypedDict):
@@ -31,7 +34,7 @@ class DownloadReceipt(TypedDict):
 
 def download(spec: DownloadSpec, sources: Sources, results: Path | None = None) -> DownloadReceipt:
     """Keep as much of the files as the rows take. With `results`, the rows must be those that their name stands for."""
-    record = fingerprints_path(results, spec) if results else None
+    record = fingerprints_path(results, spec) if results and not str(spec.content).startswith(UNPROVEN) else None
     known = Fingerprints.load(record) if record else Fingerprints()
     # Changed rows were named after one folder, whichever source the game's other files have.
     holders = (each for each in sources.listed if known.content_by_folder.get(place_of(each)) == spec.content)
@@ -55,6 +58,22 @@ def download(spec: DownloadSpec, sources: Sources, results: Path | None = None) 
         bytes=kept_bytes,
     )
     return cast(DownloadReceipt, stamp("download", FORMAT_VERSION) | receipt)
+
+
+def prove(spec: DownloadSpec, first_receipt: Path, sources: Sources, results: Path) -> None:
+    """Note whether the sources now give the first rows, or others, which get names of their own."""
+    known = Fingerprints.load(record := fingerprints_path(results, spec))
+    if first_receipt.exists() and known.first_rows is None:
+        known.source = read_receipt(first_receipt)["source"]
+        with suppress(UserError):  # the prefixes may have been purged
+            known.first_rows = rows_hash(slice_download(spec, first_receipt, sources.folder))
+    receipt, places = download(spec, sources), list(map(place_of, sources.listed))
+    rows = rows_hash(_kept_rows(spec, receipt, sources.folder))
+    if known.source:
+        known.content_by_folder.setdefault(known.source, None)
+    known.content_by_folder[place := receipt["source"]] = None if rows == known.first_rows else rows
+    known.source, known.passed_over = place, places[: places.index(place)]
+    known.save(record)
 
 
 def _read_through(prefixes: KeptPrefixes, source: Source, spec: DownloadSpec) -> SliceWriter:
@@ -87,7 +106,8 @@ def _vouch(record: Path, spec: DownloadSpec, sources: Sources, source: Source, r
             known.content_by_files = {key: content for key, content in known.content_by_files.items() if content}
         known.first_rows, known.layout = rows, source.layout
     if files:
-        known.content_by_files[files] = known.content_by_folder[place] = spec.content
+        known.content_by_files[files] = spec.content
+    known.content_by_folder[place] = spec.content
     known.source, known.passed_over = place, list(map(place_of, sources.listed[: sources.listed.index(source)]))
     known.save(record)
 
@@ -98,11 +118,15 @@ def read_receipt(path: Path) -> DownloadReceipt:
     return receipt
 
 
+def _kept_rows(spec: DownloadSpec, receipt: DownloadReceipt, downloads: Path) -> SliceWriter:
+    resolved = spec.model_copy(update={"checkpoints": (receipt["checkpoint"],)})
+    return read_rows(receipt["layout"], Folder(downloads / "prefixes" / receipt["mirror"]), resolved)
+
+
 def slice_download(spec: DownloadSpec, receipt_path: Path, downloads: Path) -> SliceWriter:
     receipt = read_receipt(receipt_path)
-    resolved = spec.model_copy(update={"checkpoints": (receipt["checkpoint"],)})
     try:
-        writer = read_rows(receipt["layout"], Folder(downloads / "prefixes" / receipt["mirror"]), resolved)
+        writer = _kept_rows(spec, receipt, downloads)
     except UserError as error:
         raise UserError(f"{error} Delete {receipt_path} to download it again.") from None
     writer.origin |= {"source": receipt["source"], "bytes": receipt["bytes"]}

@@ -26,7 +26,7 @@ class Fingerprints(BaseModel):
     content_by_files: dict[str, str | None] = {}
     """The content by `files_fingerprint`, so that planning reads no rows twice."""
     content_by_folder: dict[str, str | None] = {}
-    """What each held when it was last there."""
+    """What each folder or URL held when it was last seen."""
 
     @classmethod
     def load(cls, path: Path) -> Self:

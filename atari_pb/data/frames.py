@@ -71,7 +71,9 @@ class FrameReader:
         return None if self._changes < _ENOUGH_CHANGES else 2 * self._shifts > self._changes
 
     def newest(self, stacks: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        if self.are_stacks(stacks, ends) is False:
+        # A recording may be too short for enough changes. Then even one must be a stack's.
+        is_whole = len(stacks) >= self._recording.arrays["observations"].shape[0] - 1
+        if self.are_stacks(stacks, ends) is False or (is_whole and self._changes > self._shifts == 0):
             if 2 * self._reverse_shifts > self._changes:
                 raise self.mistake("has stacks with the newest frame first. Put it last, or save that frame alone.")
             raise self.mistake(

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -35,7 +36,28 @@ class _Metadata:
     is_hdf5: bool
     environment: str | None
     action_count: int | None
-    frame_skip: int | None
+    warnings: tuple[str, ...]
+
+
+def _unlike_ours(spec: dict[str, Any]) -> Iterator[str]:
+    """How the environment that was recorded differs from the one that is played."""
+    options, wrappers = (
+        spec.get("kwargs") or {},
+        [each.get("kwargs") or {} for each in spec.get("additional_wrappers") or ()],
+    )
+    for key in ("mode", "difficulty"):
+        if options.get(key):
+            yield f"it was recorded in {key} {options[key]}, and the benchmark plays the game's default"
+    skip, pooled = (
+        options.get("frameskip"),
+        math.prod(each.get("frame_skip") or each.get("skip") or 1 for each in wrappers),
+    )
+    if isinstance(skip, list):
+        yield f"its frame skip is random, and the benchmark's is {_USUAL_FRAME_SKIP}"
+    elif skip and skip * pooled != _USUAL_FRAME_SKIP:
+        yield f"its frame skip is {skip * pooled}, and the benchmark's is {_USUAL_FRAME_SKIP}"
+    if skip and skip != 1:  # the console skipped the screen that a wrapper would pool
+        yield "its frames are not the maximum of two screens, as the benchmark's are, so what flickers may be missing"
 
 
 def _read_metadata(path: Path) -> _Metadata | None:
@@ -46,12 +68,8 @@ def _read_metadata(path: Path) -> _Metadata | None:
             return None
         spec, space = json.loads(metadata.get("env_spec") or "{}"), json.loads(metadata["action_space"])
         options = spec.get("kwargs") or {}
-        skip = options.get("frameskip") if isinstance(options.get("frameskip"), int) else None
-        for wrapper in spec.get("additional_wrappers") or ():
-            given = wrapper.get("kwargs") or {}
-            skip = skip and skip * (given.get("frame_skip") or given.get("skip") or 1)
         is_hdf5 = metadata.get("data_format", "hdf5") == "hdf5"
-        return _Metadata(is_hdf5, options.get("game") or spec.get("id"), space.get("n"), skip)
+        return _Metadata(is_hdf5, options.get("game") or spec.get("id"), space.get("n"), (*_unlike_ours(spec),))
 
 
 class _Stored:
@@ -120,9 +138,6 @@ class Minari(EpisodeLayout):
             import h5py
         except ImportError:
             raise UserError("The layout minari needs h5py. Install this package's `minari` extra.") from None
-        warnings = []
-        if metadata.frame_skip not in (None, _USUAL_FRAME_SKIP):
-            warnings.append(f"its frame skip is {metadata.frame_skip}, and the benchmark's is {_USUAL_FRAME_SKIP}")
         with _damage_explained(path):
             file = h5py.File(path, "r", locking=False)
         with file:
@@ -140,7 +155,9 @@ class Minari(EpisodeLayout):
                         kind = _Jpegs if key == "observations" and _holds_jpegs(stored) else _Stored
                         arrays[key] = kind(stored, place)
                 lossy = ["its frames were stored as JPEG, which blurs them"] * isinstance(arrays[_KEYS[0]], _Jpegs)
-                yield Recording(f"{path}, {name}", arrays, _SPELLING, metadata.action_count, (*warnings, *lossy))
+                yield Recording(
+                    f"{path}, {name}", arrays, _SPELLING, metadata.action_count, (*metadata.warnings, *lossy)
+                )
 
     def checksum(self, path: Path) -> str:
         """A checksum of the file's content. HDF5 keeps none, so the whole file is read."""

@@ -3,20 +3,24 @@
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
 
 import numpy as np
 
-from atari_pb.data.episodes import STEP_KEYS, EpisodeLayout, Recording, natural_order
+from atari_pb.data.episodes import STEP_KEYS, Array, EpisodeLayout, Recording, natural_order
 from atari_pb.data.npy_stream import read_npy_header
 from atari_pb.errors import UserError
 from atari_pb.specs.jobs import digest
 
 _KEYS = ("observations", *STEP_KEYS)
+_OUR_WAY = f"Save each frame beside the action that followed it, with the keys {', '.join(_KEYS)}."
+_DREAMERS_SPELLING = {"observations": "image", "actions": "action", "rewards": "reward", "terminals": "is_terminal"}
+_DREAMERS_KEYS = (*_DREAMERS_SPELLING.values(), "is_first", "is_last")
 _OTHER_SPELLINGS = {
     "observations": ("observation", "obs", "frames", "images", "states"),
     "actions": ("action", "acts", "act"),
@@ -57,12 +61,13 @@ class _Member:
 
 def _check_keys(path: Path, found: list[str]) -> None:
     """A key under another name would pass for one that was not recorded."""
-    if dreamers := [key for key in ("is_first", "is_last", "is_terminal") if key in found]:
+    if unclear := [key for key in ("is_first", "is_terminal") if key in found]:
         raise UserError(
-            f"{path} has `{dreamers[0]}`, as Dreamer's files do, whose rows have the action that led to their frame. "
-            "Drop the first row of all but the frames, and save `is_terminal` as `terminals` and `is_last` as "
-            "`truncations`, with no other flags."
+            f"{path} has `{unclear[0]}` and not Dreamer's `image`, so it is unclear whether an action led to its row's "
+            f"frame or followed it. {_OUR_WAY}"
         )
+    if {"is_last", "truncations"} <= {*found}:
+        raise UserError(f"{path} has both `is_last` and `truncations`. Keep one.")
     for key in _KEYS:
         if key not in found and (near := [each for each in found if each.lower() in (key, *_OTHER_SPELLINGS[key])]):
             raise UserError(f"{path} has `{near[0]}` and no `{key}`. The keys are {', '.join(_KEYS)}.")
@@ -70,6 +75,37 @@ def _check_keys(path: Path, found: list[str]) -> None:
     for key in ("observations",) if is_video else ("observations", "terminals"):
         if key not in found:
             raise UserError(f"{path} has no `{key}`, only {', '.join(found[:8]) or 'nothing'}. Save it with that key.")
+
+
+class _Rows:
+    def __init__(self, array: Array, rows: range) -> None:
+        self._array, self._first = array, rows.start
+        self.shape, self.dtype = (len(rows), *array.shape[1:]), array.dtype
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self._array[self._first + rows.start : self._first + rows.stop]
+
+
+def _dreamers_episodes(path: Path, arrays: Mapping[str, Array]) -> Iterator[Recording]:
+    """In Dreamer's files, a row has the action and the reward that led to its frame."""
+    if lacking := [key for key in ("action", "reward", "is_terminal") if key not in arrays]:
+        raise UserError(f"{path} has Dreamer's `image` and `is_first`, and no `{lacking[0]}`.")
+    if any(array.shape[:1] != arrays["image"].shape[:1] or array.dtype.hasobject for array in arrays.values()):
+        raise UserError(f"{path} has Dreamer's keys, which must be arrays of numbers, and equally long.")
+    rows = arrays["image"].shape[0]
+    steps = {key: array[0:rows] for key, array in arrays.items() if key != "image"}
+    actions = steps["action"]
+    if actions.ndim == 2 and np.isin(actions, (0, 1)).all() and (actions.sum(1) <= 1).all() and actions.shape[1] > 1:
+        actions, count = actions.argmax(1), actions.shape[1]
+    else:
+        count = None
+    starts = np.union1d(np.flatnonzero(steps["is_first"]), np.flatnonzero(steps.get("is_last", ())) + 1)
+    for start, stop in pairwise(np.union1d(starts, [0, rows]).tolist()):
+        led = {"actions": actions, "rewards": steps["reward"], "terminals": steps["is_terminal"]}
+        episode = {key: each[start + 1 : stop] for key, each in led.items()}
+        if stop - start > 1:
+            frames = {"observations": _Rows(arrays["image"], range(start, stop))}
+            yield Recording(f"{path}, from row {start:,}", frames | episode, _DREAMERS_SPELLING, count)
 
 
 def _npz_files(folder: Path) -> list[Path]:
@@ -105,15 +141,26 @@ class Npz(EpisodeLayout):
             with _damage_explained(path):
                 archive = opened.enter_context(zipfile.ZipFile(path))
                 members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-                _check_keys(path, list(members))
-                files = {key: opened.enter_context(archive.open(members[key])) for key in _KEYS if key in members}
+                if not (is_dreamers := {"image", "is_first"} <= {*members}):
+                    _check_keys(path, list(members))
+                elif {"stepid", "id"} & {*members}:
+                    raise UserError(f"{path} seems to be DreamerV3's, which lays out its rows otherwise. {_OUR_WAY}")
+                keys = _DREAMERS_KEYS if is_dreamers else (*_KEYS, "is_last")
+                files = {key: opened.enter_context(archive.open(members[key])) for key in keys if key in members}
             arrays = {key: _Member(file, members[key].file_size, f"{path}: `{key}`") for key, file in files.items()}
-            yield Recording(str(path), arrays)
+            if is_dreamers:
+                yield from _dreamers_episodes(path, arrays)
+            else:
+                spelling = {"truncations": "is_last"} if "is_last" in arrays else {}
+                yield Recording(
+                    str(path), {key.replace("is_last", "truncations"): arrays[key] for key in arrays}, spelling
+                )
 
     def checksum(self, path: Path) -> str:
         """A hash of the archive's directory, so no frame is read, and packing it otherwise changes nothing."""
         with _damage_explained(path), zipfile.ZipFile(path) as archive:
-            used = (member for member in archive.infolist() if member.filename.removesuffix(".npy") in _KEYS)
+            keys = (*_KEYS, *(_DREAMERS_KEYS if "is_first.npy" in archive.namelist() else ["is_last"]))
+            used = (member for member in archive.infolist() if member.filename.removesuffix(".npy") in keys)
             return digest(sorted((member.filename, member.CRC, member.file_size) for member in used))
 
 

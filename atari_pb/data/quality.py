@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from atari_pb.data.row_order import RowOrder
 from atari_pb.data.slice_file import SliceWriter, Transitions
 from atari_pb.errors import UserError
 from atari_pb.progress import log
@@ -31,16 +32,18 @@ class _Frames:
 class Quality:
     """Frames are judged in each recording, and actions and rewards over all: one episode may well earn nothing."""
 
-    def __init__(self, lacks: Collection[str] = ()) -> None:
+    def __init__(self, lacks: Collection[str] = (), order: RowOrder | None = None) -> None:
         self._lacks, self._rows, self._frames = lacks, 0, _Frames("")
         self._spoilt: dict[str, tuple[str, int]] = {}
         self._action: np.ndarray | None = None
-        self._black = 0
+        self._black, self._order = 0, order
         self._actions_vary = self._rewarded = False
 
     def see(self, transitions: Transitions, place: str = "") -> None:
         if place != self._frames.place:
             self._judge_frames(place)
+        if self._order:
+            self._order.see(transitions)
         seen, frames = self._frames, transitions.frames.reshape(len(transitions.frames), -1)
         seen.rows, self._rows = seen.rows + len(frames), self._rows + len(frames)
         seen.black += int((frames.max(1) <= _BLACK_UP_TO).sum())
@@ -74,6 +77,7 @@ class Quality:
                 warnings.append(f"every action is {self._action}")
             if "rewards" not in self._lacks and not self._rewarded:
                 warnings.append("every reward is zero")
+            warnings += self._order.warnings() if self._order else ()
         return warnings
 
 
@@ -84,9 +88,9 @@ def add_warnings(writer: SliceWriter, warnings: Collection[str]) -> None:
         log(f"warning: {writer.game}: {warning}")
 
 
-def check_quality(writer: SliceWriter) -> None:
+def check_quality(writer: SliceWriter, order: RowOrder | None = None) -> None:
     """Add warnings about the quality of the rows that are written already."""
-    piece, quality = writer.opened(), Quality()
+    piece, quality = writer.opened(), Quality(order=order)
     for start in range(0, len(piece), 1000):
         quality.see(piece.transitions(start, start + 1000))
     add_warnings(writer, quality.warnings())

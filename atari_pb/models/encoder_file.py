@@ -21,7 +21,7 @@ from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.user_code.hashing import split_reference
 
 FORMAT_VERSION = 2
-_RECIPE = ("backbone", "observations", "arguments", "code", "sizes")
+_RECIPE = ("backbone", "observations", "arguments", "sizes")
 
 Code = Path | str | nn.Module | Callable[..., nn.Module]
 """What builds a user's network: the file with its function, that function, or such a module."""

@@ -1,4 +1,4 @@
-"""Telling whether a user's function still builds the network that an encoder file was made from."""
+"""Telling whether a user's function, or timm, still builds the network that an encoder file was made from."""
 
 import copy
 from collections.abc import Mapping
@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError
-from atari_pb.files import Header, package_versions
+from atari_pb.files import Header
 from atari_pb.models.backbones import evaluating
 from atari_pb.models.encoder_file import (
     new_network,
@@ -38,7 +39,7 @@ def save_network(path: Path, network: nn.Module, recipe: Header, **details: obje
     """Save the network as an encoder file. `recipe` may be the whole header of the encoder that it started as."""
     rest, observations = recipe_in(recipe), observations_of(recipe)
     backbone, _ = rest.pop("backbone"), rest.pop("observations", None)
-    if backbone.startswith("function:"):
+    if backbone not in BACKBONES:
         on_cpu = network if all(weight.is_cpu for weight in network.parameters()) else copy.deepcopy(network).cpu()
         with torch.random.fork_rng(devices=[]):
             details["fingerprint"] = fingerprint(on_cpu, observations)
@@ -50,37 +51,17 @@ def seed_import(seed: int | None) -> None:
     seed_torch(*(["foreign encoder"] if seed is None else ["initial weights", seed]))
 
 
-def _seeded_network(path: Path, header: Header, code: Path | None) -> nn.Module:
-    seed_import(header["settings"].get("seed"))
-    return new_network(path, header, code)
-
-
-def _same(one: Mapping[str, Tensor], other: Mapping[str, Tensor]) -> bool:
-    return one.keys() == other.keys() and all(
-        one[name].shape == other[name].shape
-        and torch.allclose(one[name].double(), other[name].double(), atol=1e-6, equal_nan=True)
-        for name in one
-    )
-
-
 def check_fingerprint(network: nn.Module, header: Header, path: Path, code: Path | None) -> None:
     known = header.get("fingerprint")
     if known and not np.allclose(fingerprint(network, observations_of(header)), known, 0, 1e-3 * np.abs(known).max()):
         raise UserError(
-            f"{code} gives other features than when {path} was made, though its weights are the same. "
+            f"{code or header['backbone']} gives other features than when {path} was made, with the same weights. "
             "Keep its code as it was, and make every tensor that it draws or loads a parameter or a buffer."
         )
 
 
 def checked_network(path: Path, header: Header, weights: Mapping[str, Tensor], code: Path | None) -> nn.Module:
-    network = _seeded_network(path, header, code)
-    # Weights that a function draws anew each time, or under another torch, are no change: the stored ones count.
-    if header["settings"].get("kind") == "function" and header["versions"].get("torch") == package_versions()["torch"]:
-        built = network.state_dict()
-        if not _same(built, weights) and _same(built, _seeded_network(path, header, code).state_dict()):
-            raise UserError(
-                f"{code} now gives other weights than {path} was made from, so something that it loads has changed. "
-                "Put that back, or give the function another name to score the new weights."
-            )
-    check_fingerprint(with_weights(network, weights, path), header, path, code)
+    seed_import(header["settings"].get("seed"))
+    network = with_weights(new_network(path, header, code), weights, path)
+    check_fingerprint(network, header, path, code)
     return network

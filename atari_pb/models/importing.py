@@ -1,5 +1,6 @@
 """From a user's function, timm model or weights to a network, and to what its encoder file must say of it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -8,12 +9,16 @@ from torch import nn
 from atari_pb.errors import UserError
 from atari_pb.files import Header
 from atari_pb.models.backbones import feature_shape
+from atari_pb.models.behaviour import apart_from_the_caller, network_behaviour
 from atari_pb.models.encoder_file import Encoder, new_network, observations_of, read_encoder, recipe_in, with_weights
-from atari_pb.models.fingerprint import check_fingerprint, seed_import
-from atari_pb.models.timm_network import TimmNetwork
+from atari_pb.models.examination import examine
+from atari_pb.models.fingerprint import check_fingerprint, checked_network, seed_import
+from atari_pb.models.timm_network import TimmNetwork, settled
 from atari_pb.specs.jobs import ForeignSpec
 from atari_pb.specs.task import Observations
 from atari_pb.suites import DEFAULT_OBSERVATIONS
+from atari_pb.suites.atari.trial import trial_images
+from atari_pb.user_code.behaviour import Behaviour
 
 
 def imported(spec: ForeignSpec, weights: Path | None, code: Path | None) -> Encoder:
@@ -23,15 +28,43 @@ def imported(spec: ForeignSpec, weights: Path | None, code: Path | None) -> Enco
     recipe |= {"arguments": spec.arguments} if spec.arguments else {}
     seed_import(spec.seed)
     if spec.kind == "timm":
-        return Encoder(TimmNetwork(spec.name, observations, **{"pretrained": True, **spec.arguments}), recipe)
+        arguments = settled(spec.name, observations, {"pretrained": True, **spec.arguments})
+        return Encoder(TimmNetwork(spec.name, observations, **arguments), recipe | {"arguments": arguments})
     if weights is None:
-        return Encoder(new_network(Path(spec.name), recipe, code), recipe | {"code": spec.content})
+        return Encoder(new_network(Path(spec.name), recipe, code), recipe)
     stored, header = read_encoder(weights)
     if observations_of(header) != observations:
         raise UserError(f"{weights} was made for observations of {observations_of(header)}, not of {observations}.")
     network = with_weights(new_network(weights, header, code), stored, weights)
     check_fingerprint(network, header, weights, code)
-    return Encoder(network, recipe | recipe_in(header) | ({"code": spec.code} if spec.code else {}))
+    return Encoder(network, recipe | recipe_in(header))
+
+
+def behaviour_of(file: Path, spec: ForeignSpec, code: Path | None, trained: bool) -> Behaviour:
+    """Planning asks this. `file` has the weights, or else the code."""
+    with apart_from_the_caller():
+        network, recipe = imported(spec, file if spec.kind == "weights" else None, code)
+        return network_behaviour(network, observations_of(recipe), trained)
+
+
+def examined(network: nn.Module, observations: Observations, to_train: bool) -> list[str]:
+    return examine(network, torch.from_numpy(trial_images(observations)), observations.stack, to_train)
+
+
+def imported_before(
+    code: Path | None, paths: Sequence[Path], now: Behaviour, trained: bool
+) -> tuple[Path, list[str]] | None:
+    """Which of an earlier release's encoder files holds the network that behaves so, and the warnings about it."""
+    with apart_from_the_caller():
+        for path in paths:
+            weights, header = read_encoder(path)
+            try:
+                network = checked_network(path, header, weights, code)
+            except UserError:
+                continue
+            if now.matches(network_behaviour(network, observations := observations_of(header), trained)):
+                return path, examined(network, observations, header["settings"].get("seed") is not None)
+    return None
 
 
 def measured(network: nn.Module, observations: Observations, flop: bool) -> Header:

@@ -1,5 +1,10 @@
 """A timm model as a backbone."""
 
+import math
+import sys
+from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +19,28 @@ from atari_pb.specs.task import Observations
 
 TIMM_WEIGHTS = ("pretrained", "checkpoint_path")
 """The arguments with which timm loads weights."""
+_RGB, _PAPERS_SIDE, _SMALLEST_PATCH = 3, 6, 8
+
+
+def import_timm() -> Any:
+    if find_spec("timm") is None:
+        raise UserError("This needs timm. Install the package with its `timm` extra.")
+    try:
+        # PyPI's torchvision fails beside a CPU build of torch, for want of two kernels that timm never uses.
+        if torch.version.cuda is None and "torchvision" not in sys.modules:
+            with suppress(RuntimeError):
+                import_module("torchvision.extension")
+            for kernel in (kernel for kernel in ("nms", "qnms") if not hasattr(torch.ops.torchvision, kernel)):
+                torch.library.define(f"torchvision::{kernel}", "(Tensor boxes, Tensor scores, float limit) -> Tensor")
+        return import_module("timm")
+    except (ImportError, RuntimeError, AttributeError, OSError) as error:
+        raise UserError(
+            f"timm cannot be imported: {first_line(error)}. Install torch and torchvision together, from one index."
+        ) from None
 
 
 def _timm_model(name: str, channels: int, arguments: Arguments) -> Any:
-    try:
-        import timm
-    except ImportError:
-        raise UserError(f"timm:{name} needs timm. Install the package with its `timm` extra.") from None
-    options = {"num_classes": 0, **arguments, "in_chans": channels}
+    timm, options = import_timm(), {"num_classes": 0, **arguments, "in_chans": channels}
     try:
         # Only the models with one fixed size take img_size, and timm gives it to those from their configuration.
         if (size := options.pop("img_size", None)) is not None:
@@ -63,19 +82,65 @@ def _loaded_timm_model(file: Path, name: str, channels: int, arguments: Argument
     return model, taken
 
 
-class TimmNetwork(nn.Module):
-    """A timm model that takes a stack's frames as channels, resized and normalised as it was trained."""
+def _weights_file(arguments: Arguments) -> str | None:
+    overlay = arguments.get("pretrained_cfg_overlay", {}) if arguments.get("pretrained") else {}
+    return arguments.get("checkpoint_path") or overlay.get("file")
 
-    def __init__(self, name: str, observations: Observations, /, **arguments: Any) -> None:
+
+def _has_weights_for(file: Path, model: nn.Module) -> bool:
+    """Whether the file has the model's first layer, with as many channels."""
+    shapes = {key: weight.shape for key, weight in model.state_dict().items()}
+    first = next((key for key in shapes if len(shapes[key]) == 4), "")
+    return any(
+        first in state and state[first].shape[1] == shapes[first][1] for state in copies_in(file, shapes).values()
+    )
+
+
+def settled(name: str, observations: Observations, arguments: Arguments) -> Arguments:
+    """The arguments with the way of taking frames, and a size, that suit the model and its weights."""
+    plain = {key: arguments[key] for key in arguments if key not in (*TIMM_WEIGHTS, "frames")}
+    model, given = _timm_model(name, observations.shape[0], plain), arguments.get("img_size")
+    file, apart = _weights_file(arguments), "frames" in arguments
+    if apart and file and observations.shape[0] != _RGB and _has_weights_for(Path(file), model):
+        arguments, apart = {key: arguments[key] for key in arguments if key != "frames"}, False
+    patch = getattr(getattr(model, "patch_embed", None), "patch_size", None)
+    if not isinstance(patch, tuple):
+        return arguments
+    if given is not None:
+        sides = (given, given) if isinstance(given, int) else given
+    elif apart and hasattr(model, "set_input_size") and min(patch) >= _SMALLEST_PATCH:
+        # A ViT's own size would give several times the paper's features for each frame, and show no more.
+        sides = [max(*observations.shape[1:], _PAPERS_SIDE * each) for each in patch]
+    else:
+        return arguments
+    size = [each * math.ceil(side / each) for side, each in zip(sides, patch, strict=True)]
+    if not apart and size != list(sides):
+        raise UserError(f"timm:{name} would never see the screen's edge at img_size {given}. Give it {size[0]}.")
+    return {**arguments, "img_size": size} if apart else arguments
+
+
+class TimmNetwork(nn.Module):
+    """A timm model, which gets frames resized and normalised as it was trained.
+
+    With `frames="apart"` it sees each as an RGB image, and their maps are joined. Otherwise they are its channels.
+    """
+
+    def __init__(self, name: str, observations: Observations, /, frames: str = "channels", **arguments: Any) -> None:
         super().__init__()
-        overlay = arguments.get("pretrained_cfg_overlay", {}) if arguments.get("pretrained") else {}
-        if file := arguments.get("checkpoint_path") or overlay.get("file"):
-            self.network, self.weights_taken = _loaded_timm_model(Path(file), name, observations.shape[0], arguments)
+        self._apart = observations.stack if frames == "apart" else 0
+        channels = _RGB if self._apart else observations.shape[0]
+        if file := _weights_file(arguments):
+            self.network, self.weights_taken = _loaded_timm_model(Path(file), name, channels, arguments)
         else:
-            self.network = _timm_model(name, observations.shape[0], arguments)
+            self.network = _timm_model(name, channels, arguments)
         trained = self.network.pretrained_cfg
         self._size = tuple(trained["input_size"][1:])
-        self._mean, self._std = (sum(trained[key]) / len(trained[key]) for key in ("mean", "std"))
+        self._mean, self._std = (
+            nn.Buffer(torch.tensor(trained[key]).float().view(-1, 1, 1), persistent=False)
+            if self._apart
+            else sum(trained[key]) / len(trained[key])
+            for key in ("mean", "std")
+        )
         self._stages, self._intermediate = bool(arguments.get("features_only")), False
         self.eval()
         with trying(f"timm:{name}", observations) as images:
@@ -94,10 +159,15 @@ class TimmNetwork(nn.Module):
         return isinstance(features, Tensor) and as_feature_map(features).shape[2:] != (1, 1)
 
     def _prepared(self, images: Tensor) -> Tensor:
+        if self._apart:
+            images = images.unflatten(1, (self._apart, -1)).flatten(0, 1).expand(-1, _RGB, -1, -1)
         return F.interpolate((images - self._mean) / self._std, self._size, mode="bilinear")
 
     def forward(self, images: Tensor) -> Tensor:
-        images = self._prepared(images)
+        maps = self._maps(self._prepared(images))
+        return maps.unflatten(0, (-1, self._apart)).flatten(1, 2) if self._apart else maps
+
+    def _maps(self, images: Tensor) -> Tensor:
         if self._intermediate:
             return self.network.forward_intermediates(images, indices=1, norm=True, intermediates_only=True)[-1]
         features = self.network(images)[-1] if self._stages else self.network.forward_features(images)

@@ -23,7 +23,7 @@ class CPC(WholeBatchObjective):
         )
         self.encoder = nn.Sequential(parts.backbone, compressor(parts, code))
         self.lstm = nn.LSTM(code + parts.actions + 1, code, batch_first=True)
-        self.maps = nn.ModuleList(nn.Linear(code, code, bias=False) for _ in range(gaps))
+        self.maps = nn.ModuleList(nn.Linear(code, code) for _ in range(gaps))
 
     def embed(self, batch: Batch) -> dict[str, Tensor]:
         images = as_images(torch.stack([batch.stack(step) for step in self.window.stacks], 1).flatten(0, 1))

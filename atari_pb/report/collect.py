@@ -26,8 +26,9 @@ def _normaliser(study: Study, task: Task, stored: Stored) -> tuple[float, float,
     normaliser = study.normalisers[task]
     if normaliser.random is None:
         return task.spec.random_score, task.spec.reference_score, normaliser.source
-    references = [stored.score(job) for job in normaliser.references]
-    return stored.score(normaliser.random), sum(references) / len(references), normaliser.source
+    random, unit = stored.score(normaliser.random), task.spec.reference_score - task.spec.random_score
+    references = [stored.score(job) for job in normaliser.references] or [random + unit]
+    return random, sum(references) / len(references), normaliser.source
 
 
 def _sizes(arm: Arm, runs: list[Run]) -> dict[str, str]:

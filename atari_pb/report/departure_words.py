@@ -8,6 +8,7 @@ from typing import Any
 from atari_pb.wording import counted, with_and
 
 _MOST_SPELT_OUT = 6
+_NOT_OF_A_READY_ENCODER = ("model.backbone", "games.pretrain", "pretrain.epochs")
 # Those that bear most on a score come first. Each takes this study's value and the paper's.
 _WORDS: dict[str, Callable[[Any, Any], str]] = {
     "model.backbone": lambda ours, papers: f"the backbone is {PurePath(ours).name}, not {papers}",
@@ -60,13 +61,17 @@ def _sections(keys: list[str]) -> str:
     return with_and(dict.fromkeys(_SECTIONS.get(section := key.split(".")[0], section) for key in keys))
 
 
-def in_words(changed: Mapping[str, tuple[Any, Any]]) -> str:
-    """`changed` has the paper's value and this study's, by setting."""
+def in_words(changed: Mapping[str, tuple[Any, Any]], brought: bool = False) -> str:
+    """`changed` has the paper's value and this study's, by setting. `brought` is set if an encoder came ready."""
     if not changed:
         return "The protocol is the paper's."
     changed = {re.sub(r"^atc_\w+\.(overrides\.)?", "", key): values for key, values in changed.items()}
     spelt_out = [key for key in _WORDS if None not in changed.get(key, [None])][:_MOST_SPELT_OUT]
-    parts = [_WORDS[key](*reversed(changed[key])) for key in spelt_out]
+    parts = [
+        ("for the methods made here " if brought and key in _NOT_OF_A_READY_ENCODER else "")
+        + _WORDS[key](*reversed(changed[key]))
+        for key in spelt_out
+    ]
     if rest := [key for key in changed if key not in spelt_out]:
         parts.append(f"{'more ' if parts else ''}settings differ in {_sections(rest)}")
     return f"This departs from the paper: {'; '.join(parts)} (see tables/departures.csv)."

@@ -32,7 +32,7 @@ _DATA = {
 }
 _NORMALISERS = {
     "paper": "the paper's random and reference scores",
-    "borrowed": "the paper's two scores, but on other data or cut episodes, so not comparable with the paper",
+    "borrowed": "a measured random agent, in units of the paper's gap to its reference, so not comparable with it",
     "suite": "the suite's own random and reference scores",
     "open": "a measured random agent and the open data's player, so not comparable with the paper",
     "teacher": "a measured random agent and the teacher, so not comparable with the paper",
@@ -203,4 +203,5 @@ def study_note(
         parts.append(chosen + (" Far-OOD is not covered." if not far else ""))
     if any(task.mode is not None for task in tasks):
         parts.append(f"{' and '.join(MISSING_MODES)} have no such mode as Table 17 gives, and are left out.")
-    return " ".join([*parts, in_words(departures(settings))])
+    brought = any(method.foreign for method in study.main.methods)
+    return " ".join([*parts, in_words(departures(settings), brought)])

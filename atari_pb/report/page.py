@@ -7,8 +7,9 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from atari_pb import __version__
 from atari_pb.config.loading import shipped_workflow
-from atari_pb.files import package_versions, write_text
+from atari_pb.files import write_text
 from atari_pb.report.drawing.screens import clip
 from atari_pb.report.drawing.table import Table, readable
 from atari_pb.report.findings import RANKING_CAPTION, RULE, doubts, rankings, verdicts
@@ -19,6 +20,7 @@ from atari_pb.report.report_data import ReportData
 from atari_pb.report.results import Results
 from atari_pb.report.stored import Stored
 from atari_pb.study.study import Study
+from atari_pb.wording import with_and
 
 
 @dataclass
@@ -40,7 +42,7 @@ def _listing(caption: str, table: Table) -> _Listing:
     return _Listing([table.columns[n] for n in shown], rows, " ".join(table.note.split()), caption)
 
 
-def _facts(study: Study, results: Results) -> dict[str, str]:
+def _facts(study: Study, results: Results, stored: Stored) -> dict[str, str]:
     settings = study.settings
     pretrained = (
         ", ".join(each.games) + (f" ({each.dataset})" if each.dataset else "") for each in pretrained_on(study)
@@ -51,7 +53,8 @@ def _facts(study: Study, results: Results) -> dict[str, str]:
         "Fine-tuned on": ", ".join(task.name for task in study.scored_tasks),
         "Runs": f"{len(study.runs):,}: scenarios {', '.join(settings.scenarios)}; seeds {list(settings.seeds)}; "
         f"{settings.play.episodes} episodes each, of at most {settings.emulator.max_steps:,} steps",
-        "Software": ", ".join(f"{name} {version}" for name, version in package_versions().items()),
+        "Runs made by": "; ".join(f"{name} {with_and(each)}" for name, each in stored.versions(study.runs).items()),
+        "Report made by": f"atari_pb {__version__}",
     }
 
 
@@ -112,7 +115,7 @@ def write_page(
         doubts=list(doubts(results, ReportData(study, stored=stored).held_scores())),
         citations=(shipped_workflow() / "citations.bib").read_text(),
         note=results.note,
-        facts=_facts(study, results),
+        facts=_facts(study, results, stored),
         sections={heading: items for heading, items in sections.items() if items},
     )
     write_text(folder / "report.html", page + "\n")

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from atari_pb.files import Header, check_stamp, read_json, read_tensor_header
 from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.jobs import misnamed
 from atari_pb.study.arm import Run
+from atari_pb.study.imports import imported_as
 from atari_pb.study.jobs import Job
 from atari_pb.study.study import Study
 
@@ -33,6 +35,9 @@ class Record:
     """The layout of the downloads that the run or its encoder learnt from, by game."""
     weights: str | None
     """The hash of the encoder that it met."""
+    versions: dict[str, str]
+    imported_as: str | None
+    """Which of a user's encoder's files that was, where there may be several."""
 
 
 def _record(job: Job) -> Record | None:
@@ -48,6 +53,8 @@ def _record(job: Job) -> Record | None:
         slices=slices,
         layouts=encoder.get("layouts", {}) | {piece["game"]: piece["layout"] for piece in slices if "layout" in piece},
         weights=encoder.get("sha256"),
+        versions=run.get("versions", {}),
+        imported_as=encoder.get("imported_as"),
     )
 
 
@@ -92,11 +99,16 @@ class Stored:
         records = [self.run(run.job) for run in runs]
         met: dict[Job, dict[str, list[Job]]] = {}
         for run, record in zip(runs, records, strict=True):
-            if record and record.weights:
+            if record and record.weights and record.imported_as == imported_as(run.encoder):
                 met.setdefault(run.encoder, {}).setdefault(record.weights, []).append(run.job)
         for encoder, by_weights in met.items():
             self._check_weights(encoder, by_weights)
         return records
+
+    def versions(self, runs: Sequence[Run]) -> dict[str, list[str]]:
+        """Each package's versions that made these runs."""
+        made = [record.versions for record in self.runs(runs) if record]
+        return {name: sorted({each[name] for each in made if name in each}) for name in dict.fromkeys(chain(*made))}
 
     def _check_weights(self, encoder: Job, met: dict[str, list[Job]]) -> None:
         """An encoder that is trained again need not get the same weights, and its runs keep their names."""

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from atari_pb.files import Header
 from atari_pb.report.stored import Stored
 from atari_pb.study.study import Study
+from atari_pb.user_code.behaviour import Behaviour
 from atari_pb.wording import listed
 
 
@@ -21,13 +22,32 @@ def _dataset_warnings(slices: list[Header], datasets: dict[str, str]) -> list[st
     return [f"Data set {dataset}, {', '.join(named)}: {warning}." for (dataset, warning), named in games.items()]
 
 
+def _rom_warnings(study: Study) -> list[str]:
+    games = [
+        task.game
+        for task in dict.fromkeys(
+            run.task for run in study.runs if "slices" in run.job.inputs or run.seen_in_pretraining
+        )
+        if study.data.has_other_rom(task)
+    ]
+    problem = (
+        "DQN Replay was recorded on another ROM than is played here, with another picture, which lowers the score. "
+        "Set emulator.roms (docs/data.md), or use open data."
+    )
+    return [f"{listed(games)}: {problem}"] if games else []
+
+
 def study_warnings(study: Study, stored: Stored) -> list[str]:
     labels: dict[str, dict[str, None]] = defaultdict(dict)
     for _, method, _, encoder in study.encoders:
         imported = encoder.inputs.get("start", [encoder])[0]
         if imported.rule == "import_encoder" and (header := stored.encoder(imported)):
-            for warning in header.get("warnings", ()):
+            record = imported.extras.behaviour
+            for warning in header.get(
+                "warnings", Behaviour.load(record).warnings if record and record.exists() else ()
+            ):
                 labels[warning][method.label] = None
     datasets = {job.name: job.extras.dataset for job in study.jobs.values() if job.extras.dataset}
     of_data = _dataset_warnings(stored.slices(study), datasets) if datasets else []
-    return [*(f"{listed([*names], 6, 'methods')}: {warning}." for warning, names in labels.items()), *of_data]
+    of_encoders = [f"{listed([*names], 6, 'methods')}: {warning}." for warning, names in labels.items()]
+    return [*_rom_warnings(study), *of_encoders, *of_data]

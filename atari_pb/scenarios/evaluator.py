@@ -12,7 +12,7 @@ from atari_pb.progress import Progress, log
 from atari_pb.seeding import derive_seed, stream
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Play
-from atari_pb.suites import make_env, suite_of
+from atari_pb.suites import suite_of
 from atari_pb.suites.recording import random_action
 from atari_pb.suites.vector_env import VectorEnv
 
@@ -60,7 +60,7 @@ class Evaluator:
         self, emulator: EmulatorSpec, settings: Play, run: object, roms: Path | None = None, processes: int = 1
     ) -> None:
         self._seeds = episode_seeds(emulator, run, settings.episodes)
-        self.envs = [make_env(emulator, roms) for _ in self._seeds]
+        self.envs = [suite_of(emulator.game).make_scoring_env(emulator, roms) for _ in self._seeds]
         self._epsilon, self._max_steps, self._processes = settings.epsilon, emulator.max_steps, processes
         if not suite_of(emulator.game).survives_fork:
             self._processes = 1

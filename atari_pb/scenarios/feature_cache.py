@@ -8,10 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from atari_pb.data.augmentation import to_device
+from atari_pb.errors import UserError
+from atari_pb.models.adapters import OwnNetwork
+from atari_pb.models.timm_network import TimmNetwork
 from atari_pb.progress import log
+from atari_pb.specs.site import Compute
 from atari_pb.training.devices import Hardware
 
 _SMALLEST, _LARGEST = 2**-10, torch.finfo(torch.float16).max
@@ -52,6 +56,16 @@ class _OnDisk:
         for row, into in zip(rows.tolist(), features, strict=True):
             os.preadv(self._file.fileno(), [into.data], row * self._row_bytes)
         return torch.from_numpy(features)
+
+
+def check_cache_size(backbone: nn.Module, rows: int, shape: tuple[int, ...], compute: Compute) -> None:
+    """The scales were sized for the built-in backbones, and another's map may be many times larger."""
+    gb = 2 * rows * math.prod(shape) / 1e9
+    if isinstance(backbone, OwnNetwork | TimmNetwork) and gb > compute.cache_limit_gb:
+        raise UserError(
+            f"This encoder's map of {' x '.join(map(str, shape))} would fill a cache of {gb:,.1f} GB in each game. "
+            "Make the map smaller, as with timm's img_size, or raise compute.cache_limit_gb."
+        )
 
 
 class FeatureCache:

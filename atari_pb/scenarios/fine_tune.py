@@ -1,20 +1,25 @@
 """A run: from a spec and a backbone to a policy and its episodes."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from atari_pb.data.slice_file import Slice
+from atari_pb.errors import UserError
 from atari_pb.files import Header
+from atari_pb.models.adapters import OwnNetwork
+from atari_pb.models.timm_network import TimmNetwork
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.evaluator import Episode, Evaluator, mean_score
 from atari_pb.scenarios.loop import Curve, train_together
-from atari_pb.scenarios.networks import NetworkPolicy
+from atari_pb.scenarios.networks import NetworkPolicy, features_not_finite
 from atari_pb.specs.jobs import RunSpec
 from atari_pb.suites import TASKS
+from atari_pb.training.devices import Hardware
 from atari_pb.training.workspace import Workspace
 
 
@@ -27,6 +32,26 @@ class FineTuned:
     @property
     def score(self) -> float:
         return mean_score(self.episodes)
+
+
+@contextmanager
+def _blaming_features(backbone: nn.Module, spec: RunSpec, hardware: Hardware) -> Iterator[None]:
+    """No rate can be blamed for what a frozen backbone gives. The device is asked only once a run has failed."""
+    if spec.trains_backbone or not (isinstance(backbone, OwnNetwork | TimmNetwork) or hardware.precision == "fp16"):
+        yield
+        return
+    finite = torch.ones((), dtype=torch.bool, device=hardware.device)
+
+    def watch(module: nn.Module, images: object, features: Tensor) -> None:
+        finite.logical_and_(features.sum(dtype=torch.float32).isfinite())
+
+    with backbone.register_forward_hook(watch):
+        try:
+            yield
+        except UserError:
+            if finite:
+                raise
+            raise features_not_finite("training", hardware) from None
 
 
 def fine_tune_together(
@@ -43,7 +68,8 @@ def fine_tune_together(
     resumes = [workspace.resume(spec, inputs) for spec, workspace in zip(specs, workspaces, strict=True)]
     with torch.random.fork_rng(devices=[]):
         trainers = SCENARIOS[specs[0].step].trainers(specs, backbone, slices, workspaces)
-        train_together(trainers, resumes, [workspace.tensorboard for workspace in workspaces])
+        with _blaming_features(backbone, specs[0], workspaces[0].hardware):
+            train_together(trainers, resumes, [workspace.tensorboard for workspace in workspaces])
         for spec, trainer, workspace in zip(specs, trainers, workspaces, strict=True):
             observations = TASKS[spec.emulator.game].observations
             policy = NetworkPolicy(*trainer.networks(), observations, workspace.hardware, trainer.seed)

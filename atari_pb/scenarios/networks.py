@@ -99,7 +99,9 @@ class NetworkPolicy:
     def require_finite_features(self) -> None:
         """It is asked after play, so that no step waits for the device twice."""
         if not self._finite:
-            cure = (
-                "Try compute.precision: bf16 or fp32." if self._hardware.precision == "fp16" else "Check the encoder."
-            )
-            raise UserError(f"The backbone gave NaN or infinite features in play, so there is no score. {cure}")
+            raise features_not_finite("play", self._hardware)
+
+
+def features_not_finite(during: str, hardware: Hardware) -> UserError:
+    cure = "Try compute.precision: bf16 or fp32." if hardware.precision == "fp16" else "Check the encoder."
+    return UserError(f"The backbone gave NaN or infinite features in {during}, so there is no score. {cure}")

@@ -1,15 +1,26 @@
 """What plays for a data set: a user's policy, or a DQN checkpoint."""
 
 import inspect
+import random
+import sys
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
 from atari_pb.errors import UserError
-from atari_pb.specs.datasets import OBSERVATION_NAMES
+from atari_pb.seeding import derive_seed
+from atari_pb.specs.datasets import OBSERVATION_NAMES, Player
+from atari_pb.specs.jobs import Checkpoint, EmulatorSpec
 from atari_pb.specs.task import Discrete, TaskSpec
+from atari_pb.suites import TASKS, make_env
 from atari_pb.suites.importing import MinimalActions
+from atari_pb.user_code.behaviour import Behaviour
+from atari_pb.user_code.loading import load_from_file, neighbours_importable
+
+_TRIAL_STEPS = 256
 
 
 class DqnPlayer:
@@ -86,3 +97,46 @@ class UserPlayer:
             wanted = f"{actions.size} finite numbers."
         shown = action[0] if len(action) == 1 else f"{len(action)} values"
         raise UserError(f"The policy of {self._place} gave {shown}, and an action of {self._task.name} is {wanted}")
+
+
+def seed_libraries(*name: object) -> None:
+    """A user's policy draws from their generators."""
+    seed = derive_seed(*name) % 2**32
+    random.seed(seed)
+    np.random.seed(seed)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
+
+
+def load_player(
+    file: Path, player: Player, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, roms: Path | None
+) -> UserPlayer:
+    env, task = make_env(emulator, roms), TASKS[emulator.game]
+    offered = {"game": task.name, "env": env, "run": run, "checkpoint": checkpoint}
+    env.action_space.seed(derive_seed("policy", task.name, run, checkpoint))
+    seed_libraries("policy")
+    with neighbours_importable(file):
+        function = load_from_file(file, str(player.function))
+        seed_libraries("policy")  # the file may have imported torch
+        built = UserPlayer(function, f"{file}:{player.function}", task, offered, player.arguments, player.actions)
+        built.act(make_env(emulator, roms).reset(seed=0)[0], True)  # not in `env`, which is not the one played
+    return built
+
+
+def policy_behaviour(
+    file: Path, player: Player, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, roms: Path | None
+) -> Behaviour:
+    """What a user's policy would do at each step of a fixed spell of random play."""
+    emulator = emulator.model_copy(update={"preset": "dopamine", "max_steps": _TRIAL_STEPS})
+    # So that a generator which is given no seed repeats too.
+    with patch("numpy.random.bit_generator.randbits", int), neighbours_importable(file):
+        built = load_player(file, player, emulator, run, checkpoint, roms)
+        env, over, actions = make_env(emulator, roms), True, []
+        env.action_space.seed(0)
+        for step in range(_TRIAL_STEPS):
+            if over:
+                stack, _ = env.reset(seed=step)
+            actions.append(built.act(stack, over))
+            stack, _, terminated, truncated, _ = env.step(env.action_space.sample())
+            over = terminated or truncated
+    return Behaviour(exact="", sketches=[[1e-3, *np.ravel(actions).tolist()]])

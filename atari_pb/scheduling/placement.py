@@ -117,7 +117,9 @@ class Placement:
         resources |= {"mem_mb": memory, "runtime": runtime}
         if nodes:  # without it, SLURM may spread the GPUs of one torchrun over several nodes
             resources["nodes"] = nodes
-        if nodes and nodes > 1:
+        # Some clusters demand a number of tasks, which the executor gives a GPU job only by the GPU, or under `mpi`.
+        resources["tasks_per_gpu"] = 1
+        if nodes and nodes * self._jobs.gpus_per_pretraining > 1:
             # `mpi` has the executor leave srun to us. GPUs are then asked for by node, and tasks not by GPU.
             resources |= {"mpi": "srun", "tasks": nodes, "tasks_per_gpu": 0}
             if resources.pop("gpu", None):

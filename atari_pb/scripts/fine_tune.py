@@ -23,6 +23,9 @@ def main(job: Invocation) -> None:
     ]
     runs = [*companions, job]  # its own comes last, since Snakemake deletes that if the job fails
     specs, workspaces = [each.spec(scenario.spec) for each in runs], [each.workspace() for each in runs]
+    # The same encoder may come as a module, a file or a function, and each of those has its own file.
+    suffix = job.inputs["encoder"][0].stem.rpartition("-")[2]
+    through = {"imported_as": f"foreign-{suffix}"} if encoder["settings"].get("behaviour") else {}
     results = fine_tune_together(specs, backbone, slices, workspaces, encoder)
     for each, spec, workspace, result in zip(runs, specs, workspaces, results, strict=True):
         policy, game = result.policy, spec.emulator.game
@@ -36,7 +39,7 @@ def main(job: Invocation) -> None:
             curve=result.curve,
             slices=[piece.summary() for piece in slices],
             settings=each.settings,
-            encoder={"sha256": encoder["sha256"], "layouts": encoder.get("layouts", {})},
+            encoder={"sha256": encoder["sha256"], "layouts": encoder.get("layouts", {})} | through,
             sizes=sizes(policy.backbone, policy.head, policy.observations),
             **suite_of(game).provenance(game, workspace.roms),
             **workspace.hardware.describe(),

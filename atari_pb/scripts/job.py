@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -14,7 +14,9 @@ from atari_pb.specs.datasets import DATASET_SLICE_SPECS
 from atari_pb.specs.jobs import ENCODER_SPECS, SLICE_SPECS, Spec, check_name_fits
 from atari_pb.specs.site import Extras, Site
 from atari_pb.study.jobs import side_path
-from atari_pb.user_code.hashing import code_hash, hashes_now
+from atari_pb.user_code.behaviour import Behaviour
+from atari_pb.user_code.hashing import code_hash
+from atari_pb.user_code.signatures import is_stub
 
 if TYPE_CHECKING:
     from atari_pb.data.slice_file import Slice
@@ -49,10 +51,19 @@ class Invocation:
         """A job may wait for days, and must not put the result of other code or weights under this name."""
         return UserError(f"{file} has changed since the workflow started. Start the workflow again.")
 
-    def check_unchanged(self, loaded: Mapping[str, str]) -> None:
-        for name, now in hashes_now(loaded).items():
-            if now != loaded[name]:
-                raise self.changed(name)
+    def check_behaviour(self, now: Behaviour, file: Path | None, planned: Header | None = None) -> Header | None:
+        """Refuse code that does not do what it did when the job was planned. Returns the record of that."""
+        record = self.extras.behaviour
+        if not (known := Behaviour(**planned) if planned else record and Behaviour.load(record)):
+            return None
+        if known.matches(now):
+            return known.model_dump()
+        if file and is_stub(file):
+            raise UserError(
+                "It gives other outputs in a job than in your process, so it uses something that was not sent with it, "
+                "such as a global of a module that it imports late. Keep that in an attribute."
+            )
+        raise self.changed(f"{file}, or something that it loads,")
 
     def unchanged_source(self, expected_hash: str, file: Path | None) -> str:
         assert file is not None
@@ -79,17 +90,18 @@ class Invocation:
         return log
 
     def encoder(self, role: str = "encoder") -> "Encoder":
-        from atari_pb.models.encoder_file import Encoder, read_encoder
+        from atari_pb.models.behaviour import network_behaviour
+        from atari_pb.models.encoder_file import Encoder, observations_of, read_encoder
         from atari_pb.models.fingerprint import checked_network
 
         (path,) = self.inputs[role]
         weights, header = read_encoder(path)
         check_name_fits(path, header.get("settings"), ENCODER_SPECS)
-        if header["backbone"].startswith("function:"):
-            self.unchanged_source(header.get("code") or header["settings"]["content"], self.extras.code)
-        if "kind" in header["settings"]:
-            self.check_unchanged(header.get("loaded", {}))
-        return Encoder(checked_network(path, header, weights, self.extras.code), header)
+        network = checked_network(path, header, weights, self.extras.code)
+        if header.get("trained"):
+            now = network_behaviour(network, observations_of(header), trained=True)
+            self.check_behaviour(now, self.extras.code, header["behaviour"])
+        return Encoder(network, header)
 
     def workspace(self, hardware: "Hardware | None" = None) -> "Workspace":
         """The job's workspace. Making it also sets what holds for the whole process."""

@@ -13,9 +13,9 @@ def main(job: Invocation) -> None:
     for path in job.inputs.get("agent", ()):
         from atari_pb.scenarios.rainbow.agent_file import load_agent_policy
 
-        check_name_fits(path, (header := read_tensor_header(path)).get("settings"), [AgentSpec])
-        if "code" in header:
-            job.unchanged_source(header["code"], job.extras.code)
+        check_name_fits(path, read_tensor_header(path).get("settings"), [AgentSpec])
+        if "start" in job.inputs:
+            job.encoder("start")  # which checks the user's code
         agent = load_agent_policy(path, job.workspace().hardware, spec.emulator, job.extras.code)
     episodes, details = measure(spec, job.site.roms, agent)
     write_run(job.output, episodes, **details)

@@ -1,9 +1,10 @@
 """Score a data set's player: a user's policy, or a DQN checkpoint."""
 
+from atari_pb.scenarios.players import seed_libraries
 from atari_pb.scenarios.reference import measure, measure_in_turn
 from atari_pb.scenarios.run_file import write_run
 from atari_pb.scripts.job import Invocation
-from atari_pb.scripts.player import dqn_player, seed_libraries, user_player
+from atari_pb.scripts.player import dqn_player, user_player
 from atari_pb.specs.datasets import PlayerReferenceSpec
 from atari_pb.user_code.loading import neighbours_importable
 

@@ -7,7 +7,6 @@ from atari_pb.files import Header
 from atari_pb.scripts.job import Invocation
 from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.training.launch import launch, needs_launch
-from atari_pb.user_code.watching import files_read
 
 
 def _kept_path(job: Invocation, name: str) -> Path:
@@ -24,7 +23,7 @@ def main(job: Invocation) -> None:
 
 
 def train(job: Invocation) -> None:
-    from atari_pb.training.learner import build_objective
+    from atari_pb.training.guards import objective_behaviour
     from atari_pb.training.pretrain import Pretrained, pretrain
     from atari_pb.training.processes import join_processes
 
@@ -32,10 +31,9 @@ def train(job: Invocation) -> None:
     start = job.encoder("start") if spec.start else None
     own: Header = {"source": None}
     if file and spec.code:
-        source = job.unchanged_source(spec.code, file)
-        with files_read(file) as loaded:
-            build_objective(spec, sorted({piece.game for piece in slices}), file, start.network if start else None)
-        own = {"source": source, "loaded": loaded}
+        own = {"source": job.unchanged_source(spec.code, file)}
+        if job.extras.behaviour:
+            job.check_behaviour(objective_behaviour(file, spec, min(piece.game for piece in slices)), file)
     keep = {
         epoch: partial(Pretrained.save, path=_kept_path(job, name), **own) for name, epoch in job.extras.keep.items()
     }

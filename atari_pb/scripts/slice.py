@@ -5,6 +5,8 @@ from atari_pb.data.layouts import layout_named
 from atari_pb.data.quality import check_quality
 from atari_pb.scripts.job import Invocation
 from atari_pb.specs.jobs import DownloadSpec
+from atari_pb.suites import TASKS
+from atari_pb.suites.importing import row_order
 
 
 def main(job: Invocation) -> None:
@@ -13,5 +15,5 @@ def main(job: Invocation) -> None:
     writer = layout_named(writer.origin["layout"]).corrected(writer, job.site.roms)
     if job.extras.dataset:  # captions take `layout` for that of DQN Replay's mirror
         writer.origin |= {"kind": "dataset", "stored_as": writer.origin.pop("layout")}
-        check_quality(writer)
+        check_quality(writer, row_order(TASKS[writer.game]))
     writer.save(job.output, settings=job.settings)

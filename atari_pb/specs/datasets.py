@@ -106,7 +106,7 @@ class Player(Section):
     arguments: dict[str, Any] = {}  # noqa: RUF012
     actions: str | None = None
     loaded: str | None = None
-    """The hash of the files that the function reads, once they differ from those that it first read."""
+    """The name of what the function does, once that is not what it first did."""
 
 
 class PolicySpec(TeacherSpec):

@@ -15,7 +15,7 @@ from atari_pb.specs.protocol import Arguments, Augmentation, Model, Play, Pretra
 from atari_pb.specs.task import Observations
 
 # Raise a number when a fix changes what a step or an objective produces. Whatever is absent is at revision 1.
-REVISIONS: dict[str, int] = {}
+REVISIONS: dict[str, int] = {"cpc": 2}
 
 Checkpoint = int | Literal["last"]
 
@@ -141,7 +141,9 @@ class ForeignSpec(Spec):
     """The hash of the file."""
     observations: Observations | None = None
     loaded: str | None = None
-    """The hash of the files that the function reads, once they differ from those that it first read."""
+    """In files of release 0.2, the hash of the files that the function read."""
+    behaviour: str | None = None
+    """The name of what the network does. It then stands for the code, whose hash is left out."""
     arguments: Arguments = {}  # noqa: RUF012
     seed: int | None = None
     """The seed of the first weights of a backbone that is to be trained."""
@@ -156,6 +158,7 @@ class EncoderSpec(Spec):
     code: str | None = None
     """The hash of a user's file and the local modules that it imports, comments aside."""
     loaded: str | None = None
+    """The name of what that code does, once that is not what it first did."""
     options: dict[str, Any]
     model: Model
     augmentation: Augmentation

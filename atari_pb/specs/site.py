@@ -71,6 +71,8 @@ class Compute(Section):
     """How much of the GPU stored views may fill."""
     cache_memory_gb: Amount = 8.0
     """How much memory they may fill after that. The rest goes to the disk."""
+    cache_limit_gb: Amount = 20.0
+    """The most that the stored views of a network of your own may take in one job. More is refused."""
     save_every_minutes: Duration = 10.0
     """How often a job saves its resume state."""
     keep_policies: bool = False
@@ -99,8 +101,10 @@ class Extras(Section):
     dataset: str = ""
     """The entry of `datasets` that the job belongs to."""
     location: str = ""
-    loaded: dict[str, str] = {}  # noqa: RUF012
-    """The files that a user's policy is known to read, and their hashes when the job was planned."""
+    behaviour: Path | None = None
+    """The record of what the user's network, objective or policy did when the job was planned."""
+    trained: bool = False
+    """Whether that record is of a network in training too."""
 
 
 class Site(Section):

@@ -5,24 +5,29 @@ from functools import cache
 from itertools import product
 from pathlib import Path
 
+from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.catalogue.methods import NEED_DISCRETE_ACTIONS
 from atari_pb.config.methods import Method, resolve_methods, spelt_right
 from atari_pb.config.settings import Settings, chosen_games, expand_groups
 from atari_pb.errors import UserError
+from atari_pb.files import read_tensor_header
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.specs.fields import Section
 from atari_pb.specs.jobs import EncoderSpec, ProbeSpec, RecordSpec, RunSpec, Spec, TrialSpec, UntrainedSpec
-from atari_pb.specs.protocol import Play
+from atari_pb.specs.protocol import OWN_BACKBONE, Play
 from atari_pb.specs.site import Extras
 from atari_pb.specs.task import Box, Observations
+from atari_pb.study.corrections import corrected
 from atari_pb.study.data_jobs import DataJobs, Task
 from atari_pb.study.imports import identity
 from atari_pb.study.jobs import Job, names_digest
 from atari_pb.study.pretraining_data import PretrainingData
 from atari_pb.suites import DEFAULT_OBSERVATIONS, TASKS
-from atari_pb.user_code.loaded_files import named
+from atari_pb.user_code.asking import ask
+from atari_pb.user_code.behaviour import changed_files
 
+_BEHAVIOUR = "atari_pb.training.guards:objective_behaviour"
 Cell = tuple[str, str, str, str]
 """(scenario, distribution, variant, method)"""
 
@@ -83,7 +88,7 @@ class Arm:
         """The job that imports the user's encoder or backbone, if the method has one."""
         imports = self._data.imports
         if method.foreign:
-            return imports.job(*method.foreign, method.stem, observations)
+            return imports.job(*method.foreign, method.stem, observations, trained=not method.frozen)
         where = "model" if method.model == self.settings.model else f"method_settings.{method.entry}.model"
         return imports.backbone(method.model, seed, observations, where)
 
@@ -102,15 +107,22 @@ class Arm:
         if method.objective in NEED_DISCRETE_ACTIONS and isinstance(TASKS[games[0]].actions, Box):
             raise UserError(f"{method.name} needs discrete actions, and those of {games[0]} are continuous.")
 
+        tag, record = self._behaviour(method, min(games))
+
+        def path_of(spec: EncoderSpec) -> Path:
+            return folder / f"{method.stem}-{spec.suffix(method.stem)}.safetensors"
+
         def spec_of(method: Method) -> tuple[EncoderSpec, Path]:
             spec = method.encoder_spec(self.settings.augmentation, seed, names_digest(self.pretraining.slices(method)))
             if start:
                 spec = spec.model_copy(
                     update={"model": self._data.imports.model(method.model, start), "start": identity(start)}
                 )
-            return named(
-                spec, lambda spec: folder / f"{method.stem}-{spec.suffix(method.stem)}.safetensors", bool(method.file)
-            )
+            if method.file:
+                first = path_of(spec)
+                noted = read_tensor_header(first).get("loaded", {}) if first.exists() else {}
+                spec = spec.model_copy(update={"loaded": tag or changed_files(noted)})
+            return spec, path_of(spec)
 
         spec, path = spec_of(method)
         inputs = {"slices": self.pretraining.slices(method), "held_out": self.pretraining.held_out(method)}
@@ -118,11 +130,31 @@ class Arm:
             inputs["full_run"] = (self.encoder(method.kept_from, seed, observations),)
         kept = (spec_of(other) for other in self.methods if other.kept_from is method)
         keep = {other_path.name: other.training.stop_epoch or 0.0 for other, other_path in kept}
-        extras = Extras(file=method.file, code=method.network_code, checks=self.settings.pretrain.checks, keep=keep)
+        checks = self.settings.pretrain.checks
+        extras = Extras(file=method.file, code=method.network_code, checks=checks, keep=keep, behaviour=record)
         if start:
             inputs["start"] = (start,)
             inputs["trial"] = () if method.kept_from else (self._trial(method, spec, start),)
         return Job("pretrain", path, spec, inputs, extras)
+
+    def _behaviour(self, method: Method, game: str) -> tuple[str | None, Path | None]:
+        """What the behaviour of a user's objective adds to its encoder's name, and the record of that."""
+        if not (file := method.file):
+            return None, None
+        spec, behaviours, code = (
+            method.encoder_spec(self.settings.augmentation),
+            self._data.behaviours,
+            str(method.code),
+        )
+        model = method.model.model_copy(update={"backbone": OWN_BACKBONE, "arguments": {}})
+        spec = spec if method.model.backbone in BACKBONES else spec.model_copy(update={"model": model})
+        group = [spec.model_dump(mode="json", include={"objective", "options", "model", "augmentation"}), game]
+        try:
+            return behaviours.tag(group, code, lambda: ask(_BEHAVIOUR, file, spec, game), file)
+        except UserError:
+            if behaviours.is_new([group, code]):  # it may need a GPU or its own backbone, and its job will tell
+                return None, None
+            raise
 
     def _trial(self, method: Method, encoder: EncoderSpec, start: Job) -> Job:
         spec = TrialSpec(encoder=encoder, games=tuple(sorted(self.pretraining.games_of(method))))
@@ -135,8 +167,9 @@ class Arm:
     def _reading(self, method: Method, encoder: Job, rule: str, path: Path, spec: Spec, slices: tuple[Job, ...]) -> Job:
         """A job that works with the encoder."""
         inputs = {"encoder": (encoder,)} | ({"slices": slices} if slices else {})
-        extras = Extras(code=method.network_code, scenario=rule if rule in SCENARIOS else "")
+        extras = Extras(code=encoder.extras.code, scenario=rule if rule in SCENARIOS else "")
         path = self._data.imports.path(path) if method.foreign else path
+        path = corrected(path, spec.emulator) if isinstance(spec, RunSpec) else path
         return self._data.table.add(Job(rule, path, spec, inputs, extras))
 
     def probe(self, method: Method, encoder: Job, slices: tuple[Job, ...]) -> Job:

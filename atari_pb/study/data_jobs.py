@@ -9,6 +9,7 @@ from atari_pb.catalogue.layouts import EPISODE_LAYOUTS
 from atari_pb.config.settings import ORIGINS, Settings
 from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
+from atari_pb.progress import Progress
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.scenarios.rainbow import RAINBOW, AgentSpec, Rainbow
 from atari_pb.specs.jobs import (
@@ -20,14 +21,16 @@ from atari_pb.specs.jobs import (
     TeacherSpec,
 )
 from atari_pb.specs.protocol import Play
-from atari_pb.specs.site import Extras, Site
+from atari_pb.specs.site import Extras, Network, Site
 from atari_pb.specs.task import TaskSpec
 from atari_pb.specs.validation import narrowed, overridden
+from atari_pb.study.corrections import corrected
 from atari_pb.study.imports import Imports, identity
 from atari_pb.study.jobs import Job, JobTable, slice_stem
 from atari_pb.study.open_jobs import OpenJobs
 from atari_pb.suites import DEFAULT_SUITE, TASKS, suite_of
-from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT
+from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, REDRAWN_GAMES
+from atari_pb.user_code.behaviour import Behaviours
 
 if TYPE_CHECKING:
     from atari_pb.study.dataset_jobs import DatasetJobs
@@ -67,7 +70,10 @@ class Task:
 
 @dataclass(frozen=True)
 class Normaliser:
-    """The paper's or the suite's two numbers, or the jobs that measure a random agent and the reference player."""
+    """The paper's or the suite's two numbers, or the jobs that measure a random agent and the reference player.
+
+    Without a reference player, 1 lies as far above the measured random agent as the paper's reference above its own.
+    """
 
     source: str
     random: Job | None = None
@@ -88,11 +94,14 @@ class DataJobs:
         if settings.expert.rows > self._expert_rainbow.steps:
             raise UserError("expert.rows cannot be more than expert.rainbow.steps.")
         self._local_data = None
-        if any(source.is_folder for source in settings.data.sources):
+        if any(source.is_folder for source in settings.data.sources) or any(
+            folder.exists() for folder in (site.results / "fingerprints", site.data / "downloads")
+        ):
             from atari_pb.study.local_data import LocalData  # loads NumPy, which planning otherwise does without
 
             self._local_data = LocalData(settings.data.sources, site)
-        self.imports = Imports(site, table)
+        self.behaviours = Behaviours(site.results)
+        self.imports = Imports(site, table, self.behaviours)
         self.emulator = cache(self._emulator)
         self.slice = cache(self._slice)
         self.normaliser = cache(self._normaliser)
@@ -107,7 +116,7 @@ class DataJobs:
         if origin not in self._settings.datasets:
             return None
         kind = resolve_name(_DATASET_JOBS[self._settings.datasets[origin].kind])
-        return kind(origin, self._settings, self.site, self.table)
+        return kind(origin, self._settings, self.site, self.table, self.behaviours)
 
     def origin(self, task: Task, chosen: str | None = None) -> str:
         """A task's origin. Here and below, `chosen` is one that pre-training takes in place of `data.origin`."""
@@ -256,7 +265,28 @@ class DataJobs:
             agent=agent.name if agent else None,
         )
         path = self.site.results / "references" / task.name / f"{policy}-{spec.suffix()}.json"
-        return self.table.add(Job("measure", path, spec, {"agent": (agent,)} if agent else {}, _code_of(agent)))
+        inputs = {"agent": (agent,), **agent.inputs} if agent else {}
+        return self.table.add(Job("measure", corrected(path, spec.emulator), spec, inputs, _code_of(agent)))
+
+    def prove_sources(self) -> bool:
+        """Compare the rows at any new URL with those that results were made from. True if names may have changed."""
+        if not (self._local_data and self._local_data.unproven):
+            return False
+        from atari_pb.data.download import prove
+        from atari_pb.data.sources import Sources
+
+        sources = Sources(narrowed(Network, self._settings.data), self.site.data / "downloads")
+        progress = Progress("downloads compared with the new data.sources", len(self._local_data.unproven))
+        for done, (spec, receipt) in enumerate(self._local_data.unproven, 1):
+            prove(spec, receipt, sources, self.site.results)
+            progress.update(done)
+        return True
+
+    def has_other_rom(self, task: Task) -> bool:
+        """Whether its data is DQN Replay's, and shows another picture than the ROM that is played."""
+        dataset = self._settings.datasets.get(origin := self.origin(task))
+        is_replay = dataset.kind == "replay" if dataset else origin == "download"
+        return is_replay and task.game in REDRAWN_GAMES and not self.emulator(task).own_rom
 
     def held_actions(self, task: Task) -> Job | None:
         episodes = self._settings.report.held_action_episodes
@@ -290,5 +320,7 @@ class DataJobs:
             return Normaliser("suite")
         else:
             whole = self._settings.emulator.max_steps >= DQN_REPLAY_STEP_LIMIT
-            return Normaliser("paper" if whole and (dataset is None or dataset.kind == "replay") else "borrowed")
+            if whole and (dataset is None or dataset.kind == "replay"):
+                return Normaliser("paper")
+            origin, references = "borrowed", ()
         return Normaliser(origin, self.reference(task, "random"), references)

@@ -16,14 +16,16 @@ from atari_pb.specs.validation import narrowed
 from atari_pb.study.jobs import Job, JobTable, slice_stem
 from atari_pb.suites import TASKS
 from atari_pb.suites.episode_folder import EpisodeFolder
+from atari_pb.user_code.behaviour import Behaviours
 
 
 class DatasetJobs(ABC):
     ignores: tuple[str, ...] = ()
     """The keys of `pretrain` that do not change its data."""
 
-    def __init__(self, name: str, settings: Settings, site: Site, table: JobTable) -> None:
+    def __init__(self, name: str, settings: Settings, site: Site, table: JobTable, behaviours: Behaviours) -> None:
         self.name, self._settings, self._site, self._table = name, settings, site, table
+        self._behaviours = behaviours
         self.dataset: Dataset = settings.datasets[name]
         self._layout, self._location = self.dataset.layout or "", self.dataset.location or ""
         self._extras = Extras(dataset=name, location=self._location)
@@ -52,8 +54,8 @@ class DatasetJobs(ABC):
 class ReplayJobs(DatasetJobs):
     """Runs and checkpoints, downloaded as DQN Replay is. It is no mirror, so its content is in every name."""
 
-    def __init__(self, name: str, settings: Settings, site: Site, table: JobTable) -> None:
-        super().__init__(name, settings, site, table)
+    def __init__(self, name: str, settings: Settings, site: Site, table: JobTable, behaviours: Behaviours) -> None:
+        super().__init__(name, settings, site, table, behaviours)
         self._source = Source(layout=self._layout, location=self._location)
         network = narrowed(Network, settings.data).model_copy(update={"sources": (self._source,)})
         self._extras = self._extras.model_copy(update={"network": network})
@@ -93,8 +95,8 @@ class EpisodeJobs(DatasetJobs):
 
     ignores = ("rows", "runs", "checkpoints")
 
-    def __init__(self, name: str, settings: Settings, site: Site, table: JobTable) -> None:
-        super().__init__(name, settings, site, table)
+    def __init__(self, name: str, settings: Settings, site: Site, table: JobTable, behaviours: Behaviours) -> None:
+        super().__init__(name, settings, site, table, behaviours)
         self._folder = EpisodeFolder(name, self._layout, self._location, self.dataset.actions, site.results)
 
     def games(self) -> Sequence[str]:

@@ -5,12 +5,14 @@ made under another method's name, or as `foreign-…` by release 0.1, is found a
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError
-from atari_pb.files import Header, read_tensor_header
+from atari_pb.files import Header, read_json, read_tensor_header, write_json
 from atari_pb.specs.jobs import ForeignSpec
 from atari_pb.specs.protocol import OWN_BACKBONE, Model
 from atari_pb.specs.site import Extras, Site
@@ -18,13 +20,23 @@ from atari_pb.specs.sizes import MeasuredModel, backbone_of
 from atari_pb.specs.task import Observations
 from atari_pb.study.jobs import Job, JobTable, side_path
 from atari_pb.suites import DEFAULT_OBSERVATIONS
-from atari_pb.user_code.loaded_files import named
+from atari_pb.user_code.asking import ask
+from atari_pb.user_code.behaviour import Behaviour, Behaviours
 from atari_pb.user_code.references import Reference
+
+_IMPORTING = "atari_pb.models.importing"
 
 
 def identity(encoder: Job) -> str:
-    """How other specs name an encoder. That of an imported one leaves the method out, as release 0.1 did."""
-    return f"foreign-{encoder.spec.suffix()}" if isinstance(encoder.spec, ForeignSpec) else encoder.name
+    """How other specs name an encoder. That of an imported one leaves out its method, and how it was given."""
+    spec = encoder.spec
+    return f"foreign-{spec.behaviour or spec.suffix()}" if isinstance(spec, ForeignSpec) else encoder.name
+
+
+def imported_as(encoder: Job) -> str | None:
+    """The name of an imported encoder's own file, where that is not its `identity`."""
+    spec = encoder.spec
+    return f"foreign-{spec.suffix()}" if isinstance(spec, ForeignSpec) and spec.behaviour else None
 
 
 def stored_encoder(results: Path, name: str) -> Path:
@@ -35,8 +47,9 @@ def stored_encoder(results: Path, name: str) -> Path:
 
 
 class Imports:
-    def __init__(self, site: Site, table: JobTable) -> None:
-        self._site, self._table = site, table
+    def __init__(self, site: Site, table: JobTable, behaviours: Behaviours) -> None:
+        self._site, self._table, self._behaviours = site, table, behaviours
+        self._frozen: dict[str, Job] = {}
         self._stems, self._sizes = cache(self._stored_stems), cache(self._stored_sizes)
         self._specs: dict[str, ForeignSpec] = {}
         self._starts: dict[tuple[str, int, Observations], Job] = {}
@@ -52,16 +65,64 @@ class Imports:
         stem = self._stems(wanted.parent).setdefault(wanted.stem.rpartition("-")[2], wanted.stem)
         return wanted if wanted.exists() else wanted.with_stem(stem)
 
-    def job(self, reference: Reference, spec: ForeignSpec, name: str, observations: Observations) -> Job:
+    def job(
+        self, reference: Reference, spec: ForeignSpec, name: str, observations: Observations, trained: bool = True
+    ) -> Job:
         folder, stem = self._site.results / "encoders", re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII)[:64].lstrip(".")
         if reference.weights and (made_for := reference.observations()) not in (None, observations):
             raise UserError(f"{reference.weights} was made for observations of {made_for}, not of {observations}.")
         spec = spec.model_copy(update={"observations": None if observations == DEFAULT_OBSERVATIONS else observations})
-        spec, path = named(
-            spec, lambda spec: self.path(folder / f"{stem}-imported-{spec.suffix()}.safetensors"), bool(reference.code)
-        )
         extras = Extras(file=reference.weights, code=reference.code)
-        return self._table.add(Job("import_encoder", path, spec, extras=extras))
+        # Building a timm model may need the network, so it is known by its name.
+        if reference.code or (reference.weights and not trained):
+            record = self._behaviour(reference, spec, trained)
+            extras = extras.model_copy(update={"behaviour": record, "trained": trained})
+            if record.stem != spec.suffix():
+                content = spec.content if reference.weights else ""
+                spec = spec.model_copy(update={"behaviour": record.stem, "content": content, "code": None})
+        job = Job(
+            "import_encoder", self.path(folder / f"{stem}-imported-{spec.suffix()}.safetensors"), spec, {}, extras
+        )
+        return self._table.add(job if trained else self._frozen.setdefault(identity(job), job))
+
+    def _behaviour(self, reference: Reference, spec: ForeignSpec, trained: bool) -> Path:
+        """The record of what the network does. What is trained from it is built as it was, so then that counts too."""
+        built_as = {"observations", *(("kind", "name", "arguments", "seed") if trained else ())}
+        group, file = spec.model_dump(mode="json", include=built_as), reference.file
+        known = self._behaviours.path("weights", spec.suffix())
+        if not reference.code and known.exists():  # weights alone always do the same
+            return self._behaviours.path(group, read_json(known))
+
+        def first(now: Behaviour) -> str | None:
+            paths = [
+                path for path, name in self._earlier(spec, trained) if not self._behaviours.path(group, name).exists()
+            ]
+            if paths and (found := ask(f"{_IMPORTING}:imported_before", reference.code, paths, now, trained)):
+                path, now.warnings = found
+                return path.stem.rpartition("-")[2]
+            return None if reference.code else spec.suffix()
+
+        def measure() -> Behaviour:
+            return ask(f"{_IMPORTING}:behaviour_of", file, spec, reference.code, trained)
+
+        name = self._behaviours.name(group, spec.suffix(), measure, first, file)
+        if not reference.code:
+            with suppress(OSError):
+                write_json(known, name)
+        return self._behaviours.path(group, name)
+
+    def _earlier(self, spec: ForeignSpec, trained: bool) -> Iterator[tuple[Path, str]]:
+        """The files that a release up to 0.2 may have made of this network, and their hashes.
+
+        Other code may give the same outputs, but those releases kept nothing by which to tell that it trains alike.
+        """
+        for path in sorted((self._site.results / "encoders").glob("[!.]*.safetensors")):
+            if "-imported-" in path.name or path.name.startswith("foreign-"):
+                header = read_tensor_header(path)
+                comparable = spec.kind == "function" and "fingerprint" in header and not trained
+                kept = {"content": spec.content} if comparable else {}
+                if spec.made({**header.get("settings", {}), "loaded": None, **kept}):
+                    yield path, path.stem.rpartition("-")[2]
 
     def backbone(self, model: Model, seed: int, observations: Observations, where: str) -> Job | None:
         """The job that writes a user's backbone as it starts. None for a built-in one. `where` is the model's key."""

@@ -1,4 +1,4 @@
-"""A download from a folder is named by its rows, once they differ from the first that it had.
+"""A download is named by its rows, once they differ from the first that it had.
 
 Every process that plans, on a cluster's node too, goes the same way. One that cannot see a folder takes what was last
 seen there, and so comes to the main process's names.
@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from atari_pb.data.download import read_receipt, slice_download
+from atari_pb.data.download import UNPROVEN, read_receipt, slice_download
 from atari_pb.data.fingerprints import Fingerprints, files_fingerprint, fingerprints_path, rows_hash
 from atari_pb.data.layouts import layout_named, read_rows, requests_of
 from atari_pb.data.sources import place_of
 from atari_pb.data.transports import Folder, Unavailable
 from atari_pb.errors import UserError
 from atari_pb.progress import log
-from atari_pb.specs.jobs import DownloadSpec
+from atari_pb.specs.jobs import DownloadSpec, digest
 from atari_pb.specs.site import Site, Source
 
 
@@ -25,6 +25,8 @@ class LocalData:
         self._sources, self._places = sources, list(map(place_of, sources))
         self._folders = {place_of(source): Path(place_of(source)) for source in sources if source.is_folder}
         self._has_results = (site.results / "encoders").exists() or (site.data / "slices").exists()
+        self.unproven: list[tuple[DownloadSpec, Path]] = []
+        """The downloads, and their first receipts, that may now come from a URL whose rows were never seen."""
 
     def named(self, spec: DownloadSpec, receipt: Path) -> DownloadSpec:
         """`spec` and `receipt` are those of the first rows."""
@@ -41,11 +43,12 @@ class LocalData:
             if source.is_folder:
                 with suppress(Unavailable):
                     self._look(source, place, spec, receipt, known, record)
-                if place in known.content_by_folder:
-                    content = known.content_by_folder[place]
-                    return spec.model_copy(update={"content": content}) if content else spec
-            elif place == known.source:
-                break
+            elif place not in known.content_by_folder and known.source not in (None, place):
+                self.unproven.append((spec, receipt))
+                return spec.model_copy(update={"content": UNPROVEN + digest(self._places)})
+            if place in known.content_by_folder or (place == known.source and not source.is_folder):
+                content = known.content_by_folder.get(place)
+                return spec.model_copy(update={"content": content}) if content else spec
         return spec
 
     def _look(

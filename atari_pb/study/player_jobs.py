@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
 from atari_pb.config.settings import Settings
@@ -18,16 +18,14 @@ from atari_pb.specs.site import Extras, Network, Site, is_folder
 from atari_pb.specs.validation import narrowed
 from atari_pb.study.dataset_jobs import DatasetJobs
 from atari_pb.study.jobs import Job, JobTable, slice_stem
-from atari_pb.user_code.hashing import code_hash, hashes_now
+from atari_pb.user_code.asking import ask
+from atari_pb.user_code.behaviour import Behaviour, Behaviours, changed_files
+from atari_pb.user_code.hashing import code_hash
 from atari_pb.user_code.signatures import function_signature
 
 Describe = Callable[[Player], tuple[Spec, Path]]
+_BEHAVIOUR = "atari_pb.scenarios.players:policy_behaviour"
 _OFFERED = ("game", "env", "run", "checkpoint")
-
-
-def loaded_path(site: Site, output: Path) -> Path:
-    """Where the files that a policy read for this output are noted. It outlasts a purge of slices."""
-    return site.results / "fingerprints" / "policies" / output.parent.name / f"{output.stem}.json"
 
 
 class PlayerJobs(DatasetJobs):
@@ -39,7 +37,7 @@ class PlayerJobs(DatasetJobs):
         """The demonstrations' runs whose players differ."""
 
     @abstractmethod
-    def _job(self, rule: str, describe: Describe, game: str, run: int, checkpoint: Checkpoint) -> Job: ...
+    def _job(self, rule: str, describe: Describe, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint) -> Job: ...
 
     def slice(self, folder: Path, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int) -> Job:
         def describe(player: Player) -> tuple[Spec, Path]:
@@ -49,7 +47,7 @@ class PlayerJobs(DatasetJobs):
             )
             return spec, folder / f"policy-{slice_stem(run, checkpoint, rows)}-{spec.suffix()}.slice"
 
-        return self._table.add(self._job("record_policy", describe, emulator.game, run, checkpoint))
+        return self._table.add(self._job("record_policy", describe, emulator, run, checkpoint))
 
     def reference(self, task_name: str, emulator: EmulatorSpec, run: int) -> Job:
         def describe(player: Player) -> tuple[Spec, Path]:
@@ -59,19 +57,18 @@ class PlayerJobs(DatasetJobs):
             )
             return spec, self._site.results / "players" / task_name / f"run{run}-{spec.suffix()}.json"
 
-        return self._table.add(self._job("measure_player", describe, emulator.game, run, "last"))
+        return self._table.add(self._job("measure_player", describe, emulator, run, "last"))
 
 
 class PolicyJobs(PlayerJobs):
-    def __init__(self, name: str, settings: Settings, site: Site, table: JobTable) -> None:
-        super().__init__(name, settings, site, table)
+    def __init__(self, name: str, settings: Settings, site: Site, table: JobTable, behaviours: Behaviours) -> None:
+        super().__init__(name, settings, site, table, behaviours)
         file, _, function = str(self.dataset.policy).rpartition(":")
         self._file, arguments = Path(file).expanduser(), self.dataset.arguments
         self._takes = self._parameters(function)
         self.ignores = () if self._takes is None or "checkpoint" in self._takes else ("checkpoints",)
         code = code_hash(self._file)
         self._player = Player(content=code, function=function, arguments=arguments, actions=self.dataset.actions)
-        self._hash_now = cache(lambda name, known: hashes_now({name: known})[name])  # many slices share their weights
 
     def _parameters(self, name: str) -> list[str] | None:
         """The names of a function's parameters, or None where `name` is not a plain function of the file."""
@@ -94,26 +91,25 @@ class PolicyJobs(PlayerJobs):
     def reference_runs(self, runs: Sequence[int]) -> Sequence[int]:
         return runs if self._takes is None or "run" in self._takes else runs[:1]
 
-    def _loaded(self, path: Path) -> dict[str, str]:
-        if (record := loaded_path(self._site, path)).exists():
-            return read_json(record)
-        # paths.data may be shared with other results.
-        return read_tensor_header(path).get("loaded", {}) if path.suffix == ".slice" and path.exists() else {}
+    def _job(self, rule: str, describe: Describe, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint) -> Job:
+        player, taken = self._player, _OFFERED if self._takes is None else self._takes
+        asked = (run if "run" in taken else 1, checkpoint if "checkpoint" in taken else "last")
 
-    def _job(self, rule: str, describe: Describe, game: str, run: int, checkpoint: Checkpoint) -> Job:
-        """The files that it reads are known only from a first job. Where they have changed since, it is another."""
-        player, tried, now = self._player, set(), dict[str, str]()
-        while (path := describe(player)[1]) not in tried:
-            tried.add(path)
-            loaded = self._loaded(path)
-            latest = {name: self._hash_now(name, known) for name, known in loaded.items()}
-            now = latest or now
-            if latest == loaded:
-                extras = Extras(dataset=self.name, file=self._file, loaded=now)
-                return Job(rule, path, describe(player)[0], extras=extras)
-            player = player.model_copy(update={"loaded": digest(now)})
-        record = loaded_path(self._site, path)
-        raise UserError(f"{', '.join(now)} changed while {path} was made. Delete that and {record}, and start again.")
+        def measure() -> Behaviour:
+            return ask(_BEHAVIOUR, self._file, player, emulator, *asked, self._site.roms)
+
+        group = [player.model_dump(mode="json"), emulator.game, emulator.mode, emulator.own_rom, *asked]
+        tag, record = self._behaviours.tag(group, player.content, measure, self._file)
+        spec, path = describe(player.model_copy(update={"loaded": tag or self._first_tag(describe(player)[1], record)}))
+        return Job(rule, path, spec, extras=Extras(dataset=self.name, file=self._file, behaviour=record))
+
+    def _first_tag(self, path: Path, record: Path) -> str | None:
+        """None, unless another policy has the first name: in other results that share paths.data, or in release 0.2."""
+        header = read_tensor_header(path) if path.suffix == ".slice" and path.exists() else {}
+        if header.get("behaviour") and not (ours := Behaviour.load(record)).matches(Behaviour(**header["behaviour"])):
+            return ours.coarse_hash()
+        noted = self._site.results / "fingerprints" / "policies" / path.parent.name / f"{path.stem}.json"
+        return changed_files(read_json(noted) if noted.exists() else header.get("loaded", {}))
 
 
 class AgentJobs(PlayerJobs):
@@ -121,8 +117,8 @@ class AgentJobs(PlayerJobs):
     _EPSILON, _EARLY_EPSILONS = 0.01, (1.0, 0.1, 0.1)
     """DQN Replay starts with random play, and no published checkpoint lies near its files 1 and 2."""
 
-    def __init__(self, name: str, settings: Settings, site: Site, table: JobTable) -> None:
-        super().__init__(name, settings, site, table)
+    def __init__(self, name: str, settings: Settings, site: Site, table: JobTable, behaviours: Behaviours) -> None:
+        super().__init__(name, settings, site, table, behaviours)
         self._seen = LastSeen(site.results, name, self._location, self._layout) if is_folder(self._location) else None
         self._network = narrowed(Network, settings.data).model_copy(update={"sources": ()})
 
@@ -143,8 +139,8 @@ class AgentJobs(PlayerJobs):
     def reference_runs(self, runs: Sequence[int]) -> Sequence[int]:
         return runs[: self._PUBLISHED_SEEDS]
 
-    def _job(self, rule: str, describe: Describe, game: str, run: int, checkpoint: Checkpoint) -> Job:
-        self.require(game)
+    def _job(self, rule: str, describe: Describe, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint) -> Job:
+        self.require(game := emulator.game)
         if seen := self._seen:
 
             def look(_: object) -> list[str]:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @cache
 def _window_needs(spec: str, game: str, file: Path | None) -> set[str]:
     with suppress(UserError):  # it may need a backbone of its own, and is then checked when pre-training starts
-        return ask("atari_pb.training.learner:window_needs", spec, game, file)
+        return ask("atari_pb.training.learner:window_needs", file, spec, game)
     return set()
 
 

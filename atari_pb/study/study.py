@@ -16,6 +16,7 @@ from atari_pb.specs.site import Site
 from atari_pb.specs.validation import leaves, overridden
 from atari_pb.study.arm import Arm, Cell, Run
 from atari_pb.study.data_jobs import DataJobs, Task
+from atari_pb.study.imports import imported_as
 from atari_pb.study.jobs import Job, JobTable, names_digest, side_path, unfinished
 from atari_pb.suites.atari.games import GAMES
 
@@ -140,8 +141,9 @@ class Study:
 
     @cached_property
     def everything(self) -> list[Job]:
-        """The files of all the runs, and those that their normalised scores need."""
-        return self.jobs_for([run for runs in self.by_cell.values() for run in runs])
+        """The files of all the runs, those that their normalised scores need, and the encoders that users brought."""
+        brought = [job for *_, job in self.encoders if imported_as(job)]
+        return [*self.jobs_for([run for runs in self.by_cell.values() for run in runs]), *brought]
 
     def slices_left(self) -> list[Job]:
         """The slices that the encoders and runs still to be made will need."""

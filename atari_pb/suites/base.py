@@ -51,6 +51,14 @@ class Suite(ABC):
     @abstractmethod
     def make_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env: ...
 
+    def make_scoring_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
+        """An environment whose levels no training has met, where the suite draws them from a pool."""
+        return self.make_env(spec, roms)
+
+    def unplanned_time(self, task: str) -> str:
+        """A sentence on what the engine takes beyond a plan's hours, if anything."""
+        return ""
+
     def preset(self, name: str) -> str:
         """The one that goes into a spec."""
         if self.presets and name not in self.presets:

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Iterable
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from atari_pb.data.episodes import CheckedSteps, Recording
 from atari_pb.data.quality import Quality, add_warnings
+from atari_pb.data.row_order import RowOrder
 from atari_pb.data.slice_file import SliceWriter, Transitions
 from atari_pb.progress import Progress
+from atari_pb.specs.jobs import EmulatorSpec, TeacherSpec
 from atari_pb.specs.task import TaskSpec
-from atari_pb.suites import suite_of
+from atari_pb.suites import DEFAULT_SUITE, suite_of
 
 _BYTES_AT_ONCE, _FEWEST_FRAMES, _STEPS_AT_ONCE = 4 << 20, 8, 1 << 16
+_RANDOM_ROWS = 2000
 
 
 def check_recording(recording: Recording, task: TaskSpec, action_set: str | None = None) -> int:
@@ -41,6 +45,20 @@ class MinimalActions:
         return [problem] if self._changed else []
 
 
+@cache
+def _random_play(game: str) -> Transitions:
+    from atari_pb.suites.recording import record
+
+    emulator = EmulatorSpec(game=game, preset="dopamine", max_steps=500)
+    spec = TeacherSpec(emulator=emulator, run=1, checkpoint="last", rows=_RANDOM_ROWS, epsilon=1)
+    return record(spec, "random", lambda *_: 0).opened().transitions(0, _RANDOM_ROWS)
+
+
+def row_order(task: TaskSpec) -> RowOrder:
+    """Only Atari's emulator is quick enough to check actions against, and sure to be installed."""
+    return RowOrder(partial(_random_play, task.name) if suite_of(task.name) is DEFAULT_SUITE else None)
+
+
 def import_recordings(
     recordings: Iterable[Recording],
     task: TaskSpec,
@@ -57,7 +75,8 @@ def import_recordings(
         if first >= stop:
             continue
         if quality is None:
-            quality, writer.lacks = Quality(recording.lacks), recording.lacks
+            order = RowOrder() if "actions" in recording.lacks else row_order(task)
+            quality, writer.lacks = Quality(recording.lacks, order), recording.lacks
             writer.starts_episode = first == 0 or bool(steps.read(first - 1, first).ends[0])
         warnings |= dict.fromkeys(recording.warnings)
         frames, stored = suite_of(task.name).frame_reader(recording, task), recording.arrays["observations"]

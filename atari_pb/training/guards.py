@@ -8,21 +8,24 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.data.batch import Batch
 from atari_pb.data.slice_file import Slice, SliceWriter, Transitions
 from atari_pb.data.windows import Windows
 from atari_pb.errors import UserError
 from atari_pb.models.batch_norm import batch_norms
+from atari_pb.models.behaviour import OUTPUTS, WEIGHTS, apart_from_the_caller, gradient_sketch, sketch, tensors_of
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.objectives.base import Objective, Targets, WholeBatchObjective
 from atari_pb.seeding import stream
-from atari_pb.specs.jobs import EncoderSpec
+from atari_pb.specs.jobs import EncoderSpec, digest
 from atari_pb.specs.site import Compute
 from atari_pb.specs.task import Box
 from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
 from atari_pb.training.learner import Learner, build_objective
 from atari_pb.training.whole_batch import embedded
+from atari_pb.user_code.behaviour import Behaviour
 from atari_pb.user_code.loading import neighbours_importable
 
 NO_GRADIENT = (
@@ -88,6 +91,19 @@ class Trial:
                 return True
         return False
 
+    def behaviour(self) -> Behaviour:
+        """The objective's tensors, its loss at both ends of the schedule, and its gradients."""
+        objective = self._learner.objective
+        sketches, weights = [sketch(each, WEIGHTS) for each in tensors_of(objective)], list(objective.parameters())
+        for progress in (0.0, 0.999):
+            loss = self._learner.mean_loss(self._batches(self._windows, _ROWS, progress))
+            sketches += [
+                [OUTPUTS * max(1, abs(value := loss.nan_to_num().item())), value],
+                gradient_sketch(loss, weights),
+            ]
+        exact = [repr(objective.window), *(weight.requires_grad for weight in weights)]
+        return Behaviour(exact=digest(exact), sketches=[*sketches])
+
     @torch.no_grad()
     def mixes_rows(self) -> bool:
         """Whether a row's loss or targets depend on which rows share its micro-batch, or on how many."""
@@ -131,9 +147,28 @@ def guard(
 def _noise(game: str, rows: int) -> Slice:
     task, rng, writer = TASKS[game], stream("noise", game), SliceWriter(game)
     frames = rng.integers(256, size=(rows, *task.observations.frame_shape), dtype=np.uint8)
-    actions = np.zeros((rows, task.actions.size) if isinstance(task.actions, Box) else rows)
-    writer.add(Transitions(frames, actions, np.zeros(rows), np.zeros(rows, bool), np.arange(rows) == rows - 1))
+    space = task.actions
+    actions = rng.uniform(-1, 1, (rows, space.size)) if isinstance(space, Box) else rng.integers(space.count, size=rows)
+    writer.add(
+        Transitions(
+            frames, actions, rng.integers(2, size=rows).astype(float), np.zeros(rows, bool), np.arange(rows) == rows - 1
+        )
+    )
     return writer.opened()
+
+
+def _noise_for(spec: EncoderSpec, games: Sequence[str], file: Path | None, start: nn.Module | None) -> list[Slice]:
+    rows = build_objective(spec, games, file, start).window.reach(game_over=False) + 2 * len(_ROWS)
+    return [_noise(game, rows) for game in games]
+
+
+def objective_behaviour(file: Path, spec: EncoderSpec, game: str) -> Behaviour:
+    """What a user's objective does with a fixed batch, whatever its seed and schedule. Planning asks this too."""
+    backbone = spec.model.backbone if spec.model.backbone in BACKBONES else "small_cnn"
+    model = spec.model.model_copy(update={"backbone": backbone, "arguments": {}})
+    spec = spec.model_copy(update={"model": model, "seed": 0})
+    with apart_from_the_caller(), neighbours_importable(file):
+        return Trial(spec, _noise_for(spec, [game], file, None), file).behaviour()
 
 
 def try_backbone(
@@ -142,6 +177,5 @@ def try_backbone(
     """The same guard on frames of noise, so that it can run before there is any data."""
     hardware = Hardware(Compute(device="cpu", micro_batch=compute.micro_batch, unpack_gb=0))
     with neighbours_importable(file):
-        rows = build_objective(spec, games, file, start).window.reach(game_over=False) + 2 * len(_ROWS)
-        slices = [_noise(game, rows) for game in games]
+        slices = _noise_for(spec, games, file, start)
         guard(Learner(spec, slices, hardware, file=file, start=start), slices, file, start, processes)

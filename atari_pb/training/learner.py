@@ -50,7 +50,7 @@ def build_objective(
     return objective
 
 
-def window_needs(spec: str, game: str, file: Path | None) -> set[str]:
+def window_needs(file: Path | None, spec: str, game: str) -> set[str]:
     """Planning asks this where a data set lacks actions or rewards. `spec` is JSON."""
     return set(build_objective(EncoderSpec.model_validate_json(spec), [game], file).window.needs)
 

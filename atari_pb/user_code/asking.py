@@ -1,29 +1,53 @@
 """Calling a function that imports a user's code, in a process of its own. Planning then stays free of torch."""
 
+import itertools
 import os
 import pickle
 import subprocess
 import sys
+import traceback
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import cloudpickle
 
 from atari_pb.errors import UserError
+from atari_pb.forking import start_fork_server
 from atari_pb.machine import FORK_CLIENT
+from atari_pb.user_code.hashing import is_local
+from atari_pb.user_code.loading import IN_MEMORY
+
+_ASKED, _SERVER, _BEFORE_A_SERVER = itertools.count(), dict[str, str](), 2
 
 
-def ask(function: str, subject: object, *arguments: object) -> Any:
-    """What `module:function` returns for the `subject` and the other arguments."""
+def _called(function: str, file: Path | None, *arguments: object) -> Any:
+    try:
+        return resolve_name(function)(file, *arguments)
+    except UserError:
+        raise
+    except Exception as error:
+        own = [frame for frame in traceback.extract_tb(error.__traceback__) if is_local(Path(frame.filename))]
+        where = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+        subject = "Your code" if file in IN_MEMORY else file
+        raise UserError(f"{subject} cannot be run: {type(error).__name__}: {error}{where}") from error
+
+
+def ask(function: str, file: Path | None, *arguments: object) -> Any:
+    """What `module:function` returns for a user's file and the other arguments."""
+    if file in IN_MEMORY:
+        return _called(function, file, *arguments)
+    if next(_ASKED) == _BEFORE_A_SERVER and "ATARI_PB_FORK_SERVER" not in os.environ:
+        start_fork_server(_SERVER)
     child = subprocess.run(
         [*FORK_CLIENT, __name__],
-        input=pickle.dumps((function, subject, *arguments)),
+        input=pickle.dumps((function, file, *arguments)),
         capture_output=True,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        env=_SERVER | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
     )
     if child.returncode or not child.stdout:
         cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {child.returncode}"
-        raise UserError(f"{subject} cannot be loaded: {cause}")
+        raise UserError(f"{file} cannot be run: {cause}")
     if isinstance(answer := pickle.loads(child.stdout), UserError):
         raise answer
     return answer
@@ -32,9 +56,8 @@ def ask(function: str, subject: object, *arguments: object) -> Any:
 if __name__ == "__main__":
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # the user's code may print
-        function, *arguments = pickle.load(os.fdopen(0, "rb"))
         try:
-            cloudpickle.dump(resolve_name(function)(*arguments), answers)
+            cloudpickle.dump(_called(*pickle.load(os.fdopen(0, "rb"))), answers)
         except UserError as error:
             cloudpickle.dump(UserError(str(error)), answers)
     os._exit(0)  # a thread that the user's code started would keep it alive

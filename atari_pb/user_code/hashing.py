@@ -5,14 +5,13 @@ import csv
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
 from atari_pb.errors import UserError
-from atari_pb.files import sha256_of
 from atari_pb.specs.jobs import digest
 
 _INSTALLED = (Path(sysconfig.get_path("stdlib")), Path(__file__).resolve().parents[1])
@@ -120,8 +119,3 @@ def code_hash(file: Path) -> str:
     """A hash of the file's code and its local modules', not of comments, docstrings, layout or Python's version."""
     own, imported = _plain(parse(file)), {name: _plain(parse(path)) for name, path in local_modules(file).items()}
     return digest([own, imported] if imported else own)
-
-
-def hashes_now(loaded: Mapping[str, str]) -> dict[str, str]:
-    """The present hashes of the `loaded` files. One that is gone counts as it was, so that results can be copied."""
-    return {name: sha256_of(Path(name)) if Path(name).is_file() else known for name, known in loaded.items()}

@@ -1,21 +1,28 @@
 """Handing a module, a function that builds one, or an objective's class from the caller's memory to the jobs.
 
 It travels as a pickle in a temporary folder, beside a Python file that loads it. To the workflow that is a user's file
-like any other, whose hash changes with the object's content. The wording of these files is therefore part of names.
+like any other, whose hash changes with the object's code. The wording of an objective's file is part of names.
 """
 
 import ast
+import copy
+import copyreg
 import inspect
+import io
 import pickle
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import cloudpickle
 import torch
 from torch import nn
 
 from atari_pb.errors import UserError
-from atari_pb.user_code.content import Content
+from atari_pb.user_code.live_source import LiveSource, is_own
+from atari_pb.user_code.loading import IN_MEMORY
 from atari_pb.user_code.signatures import is_objective
 
 _START = """from __future__ import annotations
@@ -52,6 +59,22 @@ def _arguments(kind: type) -> str:
     return ", ".join(["self", "parts", *(["*", *settings] if settings else [])])
 
 
+def _uncompiled(thing: Any) -> Any:
+    """What is inside torch.compile's wrapper, with the wrapper's hooks."""
+    if not hasattr(thing, "_orig_mod"):
+        return thing
+    inner = copy.copy(thing._orig_mod)
+    for name in (name for name in vars(inner) if name.startswith("_forward_") and "hooks" in name):
+        outside, inside = vars(thing).get(name, {}), vars(inner)[name]
+        vars(inner)[name] = type(inside)(outside | inside if "_pre_" in name else inside | outside)
+    return inner
+
+
+def _scripted(module: nn.Module) -> tuple[Any, ...]:
+    torch.jit.save(module, stored := io.BytesIO())
+    return torch.jit.load, (io.BytesIO(stored.getvalue()), "cpu")
+
+
 class Live:
     """`role` is the key of a method's settings that it stands for, and `reference` that key's value.
 
@@ -59,38 +82,54 @@ class Live:
     """
 
     def __init__(self, thing: object, folder: Path, as_backbone: bool = False) -> None:
-        thing = getattr(thing, "_orig_mod", thing)  # inside torch.compile's wrapper
+        self._thing = thing = _uncompiled(thing)
         kind = thing if isinstance(thing, type) else type(thing)
-        self.name = kind.__name__
+        self.name = thing.original_name if isinstance(thing, torch.jit.ScriptModule) else kind.__name__
         if as_backbone and callable(thing) and not isinstance(thing, nn.Module):
             self.role, self.name, body = "encoder", "build", _FUNCTION
         elif is_objective(thing):
-            self.role, body = "objective", _OBJECTIVE.format(name=kind.__name__, arguments=_arguments(kind))
+            self.role, body = "objective", _OBJECTIVE.format(name=self.name, arguments=_arguments(kind))
         elif isinstance(thing, nn.Module) and not is_objective(kind):
-            self.role, body = "encoder", _MODULE.format(name=kind.__name__)
+            self.role, body = "encoder", _MODULE.format(name=self.name)
         else:
             raise UserError(f"{thing!r:.80} is neither a torch.nn.Module that encodes, nor a subclass of Objective.")
-        self._thing, self._content = thing, Content(thing)
-        self._file = folder / f"{self._content.digest}.py"
-        self._file.write_text(_START.format(digest=self._content.digest) + body, encoding="utf-8")
-        self.reference = f"{self._file}:{self.name}"
+        self.file = folder / f"live{id(self)}.py"
+        self.file.write_text(_START.format(digest=LiveSource(thing).digest) + body, encoding="utf-8")
+        self.reference = f"{self.file}:{self.name}"
+        IN_MEMORY[self.file] = self._copy if isinstance(thing, nn.Module) else thing
 
-    def write(self) -> None:
-        """Local modules go as they are in memory, which is what was hashed, and not as their files are by now."""
-        modules = [
-            each
-            for each in self._content.own_modules
-            if each.__name__ not in cloudpickle.list_registry_pickle_by_value()
-        ]
+    @contextmanager
+    def _sending(self) -> Iterator[None]:
         try:
-            for module in modules:
-                cloudpickle.register_pickle_by_value(module)
-            torch.save(self._thing, self._file.with_suffix(".live"), pickle_module=cloudpickle, pickle_protocol=4)
+            yield
         except (pickle.PickleError, TypeError, RuntimeError, AttributeError) as error:
             raise UserError(
                 f"{self.name} cannot be sent to the jobs: {str(error).splitlines()[0]} "
                 "Build it in a file, and pass 'FILE.py:NAME'."
             ) from None
-        finally:
-            for module in modules:
-                cloudpickle.unregister_pickle_by_value(module)
+
+    def _copy(self) -> nn.Module:
+        if isinstance(self._thing, torch.jit.ScriptModule):  # a deep copy's weights would be no leaves
+            load, arguments = _scripted(self._thing)
+            return load(*arguments).float()
+        held = (each for module in self._thing.modules() for each in vars(module).values())
+        # torch copies no tensor that was computed with a gradient, such as weight_norm's.
+        computed = {id(each): each.detach() for each in held if isinstance(each, torch.Tensor) and each.grad_fn}
+        with self._sending():
+            return copy.deepcopy(self._thing, computed).cpu().float()
+
+    def write(self) -> None:
+        """Local modules go as they are in memory, and not as their files are by now."""
+        by_value = cloudpickle.list_registry_pickle_by_value()
+        with self._sending(), ExitStack() as undo:
+            for name, module in list(sys.modules.items()):
+                if getattr(module, "__name__", "") == name and name not in by_value and is_own(name):
+                    cloudpickle.register_pickle_by_value(module)
+                    undo.callback(cloudpickle.unregister_pickle_by_value, module)
+            for kind in (torch.jit.RecursiveScriptModule, torch.jit.TopLevelTracedModule):
+                copyreg.pickle(kind, _scripted)
+                undo.callback(copyreg.dispatch_table.pop, kind)
+            torch.save(self._thing, self.file.with_suffix(".live"), pickle_module=cloudpickle, pickle_protocol=4)
+
+    def forget(self) -> None:
+        del IN_MEMORY[self.file]

@@ -10,6 +10,9 @@ from typing import Any
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.user_code.hashing import import_roots, local_modules
 
+IN_MEMORY: dict[Path, Any] = {}
+"""What each file that `live.py` wrote stands for, in the process that has the object itself."""
+
 
 @contextmanager
 def neighbours_importable(file: Path | None) -> Iterator[None]:
@@ -42,6 +45,8 @@ def import_file(path: Path) -> ModuleType:
 
 
 def load_from_file(path: Path, name: str) -> Any:
+    if path in IN_MEMORY:
+        return IN_MEMORY[path]
     if not hasattr(module := import_file(path), name):
         known = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise UserError(f"{path} does not define {name}. {unknown_name('function', name, known) if known else ''}")

@@ -80,7 +80,12 @@ class Reference:
     def _timm(self, name: str, where: str, as_backbone: bool) -> ForeignSpec:
         arguments = as_typed(self.arguments)
         if "in_chans" in arguments:
-            raise UserError(f"{where} cannot set in_chans: a timm model takes a stack's frames as its channels.")
+            raise UserError(f"{where} cannot set in_chans: `frames` says how a timm model takes a stack.")
+        # Weights that are drawn here are not for RGB, and one pass for a stack costs less.
+        frames = arguments.pop("frames", "channels" if as_backbone and not self.starts_trained else "apart")
+        if frames not in ("apart", "channels"):
+            raise UserError(f"In {where}: {unknown_name('value of frames', str(frames), ['apart', 'channels'])}")
+        arguments |= {"frames": frames} if frames == "apart" else {}
         # The spec's default is an encoder's: with timm's weights, unless others are given.
         usual = "checkpoint_path" not in arguments and (_names_weights(name) or not as_backbone)
         if not arguments.pop("pretrained", usual):

@@ -124,7 +124,7 @@ def imported_function(path: Path, name: str) -> Signature | None:
     return _signature(name, function, typed_by_default=False) if is_plain else None
 
 
-def _is_stub(path: Path) -> bool:
+def is_stub(path: Path) -> bool:
     """Whether `live.py` wrote the file, for an object in the caller's memory."""
     return path.is_file() and b"\nCONTENT, OWN_DEFAULT = " in path.read_bytes()
 
@@ -136,14 +136,14 @@ def _asked(function: str, path: Path, name: str, version: object) -> Any:
 
 def objective_signature(path: Path, name: str = "") -> Signature:
     """The signature of the class `name` in a user's file, or of its only objective."""
-    if _is_stub(path):
+    if is_stub(path):
         return _our_signature(path, name, {"OWN_DEFAULT": None})
     return _asked("imported_objective", path, name, code_hash(path))
 
 
 def function_signature(path: Path, name: str) -> Signature | None:
     """A function's signature. None for a class, or for a function that is wrapped or comes from another file."""
-    return None if _is_stub(path) else _asked("imported_function", path, name, code_hash(path))
+    return None if is_stub(path) else _asked("imported_function", path, name, code_hash(path))
 
 
 def _our_signature(path: Path, name: str, scope: dict[str, Any]) -> Signature:

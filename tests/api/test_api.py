@@ -22,7 +22,6 @@ from atari_pb.files import read_tensor_header
 from atari_pb.scheduling.planner import Planner
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.suites import make_env
-from atari_pb.user_code.content import Content
 from tests.support.jobs import make_here
 from tests.support.made_up import make_up_run
 from tests.support.studies import ROOT, cli, cli_error, read_csv
@@ -251,21 +250,3 @@ def test_the_papers_methods_are_ranked_on_the_same_games(tmp_path, monkeypatch):
     assert yours.rank == 1 + sum(score > yours.iqm for score in printed)
     assert (yours.iqm_low <= yours.iqm <= yours.iqm_high, yours.input) == (True, "4x84x84")
     assert "paper" in next(line for line in repr(result).splitlines() if "CURL" in line)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "same"),
-    [
-        ("class Net", "# a comment\n\nclass Net", True),
-        ("net = Net()", "net = Net().eval().requires_grad_(False)", True),
-        (".relu()", ".tanh()", False),
-        ("stride=12", "stride=11", False),
-        ("seed(0)", "seed(1)", False),
-        ("net = Net()", "net = Net()\nnet.register_forward_hook(lambda *given: 2 * given[2])", False),
-        ("GAIN = 1", "GAIN = 2", False),
-    ],
-)
-def test_a_module_is_known_by_its_weights_and_by_the_code_that_it_reaches(old, new, same):
-    cell = "GAIN = 1\ndef scaled(x):\n    return GAIN * x\n" + NET.replace("(stacks)", "(scaled(stacks))")
-    first, second = (Content(in_a_notebook(text)["net"]).digest for text in (cell, cell.replace(old, new)))
-    assert (first == second) == same

@@ -172,3 +172,19 @@ def test_a_folder_that_has_become_unreadable_is_named():
     mirrors.dqn_file(Path("a"), "action").write_bytes(b"half a copy")
     with pytest.raises(UserError, match=r"action_ckpt\.1\.gz is not a gzip file.*Mend"):
         plan("a")
+
+
+@pytest.mark.parametrize("same", [True, False])
+@pytest.mark.slow
+def test_another_url_is_other_data_until_its_rows_prove_equal(server, same):
+    write(server.root / "a", FIRST)
+    write(server.root / "b", FIRST if same else SECOND)
+    a, b = (f"{server.url}/{mirror}" for mirror in "ab")
+    make_slices(plan(a))
+    first = names(a)
+    assert not plan(a).study.data.prove_sources()
+    assert not names(b) & first
+    assert plan(b).study.data.prove_sources()
+    assert names(b) == first if same else not names(b) & first
+    assert_slices_hold(FIRST if same else SECOND, b)
+    assert names(a) == first

@@ -119,3 +119,17 @@ def test_names_follow_the_content_and_mistakes_name_the_episode_and_the_key():
     (data / "metadata.json").write_text(json.dumps(metadata | {"data_format": "arrow"}))
     with pytest.raises(UserError, match="not in Minari's HDF5 format"):
         plan(MINARI)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"mode": 4, "difficulty": 1}, ["mode 4", "difficulty 1", "not the maximum of two screens"]),
+        ({"frameskip": (2, 5)}, ["frame skip is random", "not the maximum of two screens"]),
+    ],
+)
+@pytest.mark.slow
+def test_another_game_than_the_benchmarks_is_warned_of(options, expected):
+    collect(gymnasium.make("ALE/Breakout-v5", **options), [8], jpeg_encoding=False)
+    warnings = imported(MINARI).header["origin"]["warnings"]
+    assert all(words in warning for words, warning in zip(expected, warnings, strict=True))

@@ -21,6 +21,7 @@ from atari_pb.data.episodes import Recording
 from atari_pb.data.npz import LAYOUT
 from atari_pb.suites import TASKS, importing
 from atari_pb.suites.episode_folder import EpisodeFolder
+from benchmarks import row_order
 from benchmarks.datasets import GAME, write_npz
 from tests.support.episodes import episode, imported, plan, save
 from tests.support.studies import ROOT
@@ -314,7 +315,8 @@ def test_the_example_records_what_the_emulator_plays_again():
         ("mine/Breakout/run2/0.npz", {}, "run2/0.npz is in a subfolder"),
         ("mine/Boxing/run2/0.npz", {}, "run2/0.npz is in a subfolder"),
         (FILE, {"terminals": np.arange(30) != 29}, "set in nearly every row"),
-        (FILE, {"is_last": np.arange(30) == 19}, "as Dreamer's files do"),
+        (FILE, {"is_first": np.arange(30) == 0}, "unclear whether an action led to its row's frame"),
+        (FILE, {"is_first": np.arange(30) == 0, "image": FRAMES, "stepid": np.arange(30)}, "DreamerV3"),
     ],
 )
 def test_rows_that_would_be_lost_or_misread_are_refused(name, changes, message):
@@ -328,3 +330,46 @@ def test_a_hidden_folders_files_make_no_game():
     save(FILE, GOOD)
     save("mine/Boxing/.ipynb_checkpoints/0.npz", GOOD)
     assert list(LAYOUT.files(Path("mine"), str)) == ["Breakout"]
+
+
+def test_is_last_ends_an_episode():
+    save(FILE, {key: GOOD[key] for key in GOOD if key != "truncations"}, is_last=np.arange(30) == 19)
+    assert np.flatnonzero(read().opened().truncations).tolist() == [19]
+
+
+@pytest.mark.parametrize("one_hot", [True, False])
+def test_dreamers_rows_are_moved_beside_the_frames_that_they_followed(one_hot):
+    actions, rows = np.array([0, 1, 2, 3, 0, 3, 1]), np.arange(7)
+    arrays = {"image": FRAMES[:7], "reward": 10.0 * rows, "is_terminal": rows == 3}
+    arrays |= {"is_first": np.isin(rows, [0, 4]), "is_last": np.isin(rows, [3, 6])}
+    save(FILE, arrays, action=np.eye(4)[actions] * ~arrays["is_first"][:, None] if one_hot else actions)
+    piece = read().opened()
+    assert np.array_equal(piece.frames, FRAMES[[0, 1, 2, 4, 5]])
+    assert (piece.actions.tolist(), piece.rewards.tolist()) == ([1, 2, 3, 3, 1], [10, 20, 30, 50, 60])
+    assert (piece.terminals.tolist(), piece.truncations.tolist()) == ([0, 0, 1, 0, 0], [0, 0, 0, 0, 1])
+
+
+def test_colour_frames_in_a_short_file_do_not_pass_for_stacks():
+    save(FILE, episode(4), observations=np.stack([FRAMES[:4], FRAMES[4:8], FRAMES[8:12]], -1))
+    with pytest.raises(UserError, match="may be in colour"):
+        read()
+
+
+@pytest.mark.parametrize("game", ["Breakout", "Hero"])
+@pytest.mark.slow
+def test_rows_out_of_order_are_warned_of_and_a_flickering_game_is_not(game):
+    found = {name: " ".join(row_order.warnings(game, rows)) for name, rows in row_order.versions(game, 1200)}
+    assert found["sound"] == "" and "a row late" in found["late"]
+    assert "do not follow each other" in found["shuffled"] and "interleaved" in found["interleaved"]
+
+
+@pytest.mark.slow
+def test_the_false_step_of_an_autoreset_is_warned_of():
+    env, rows, ended = AtariEnv("Breakout"), [], False
+    stack, _ = env.reset(seed=0)
+    for step in range(450):
+        action, frame = step % 4, stack[-1]
+        stack, reward, ended = (env.reset()[0], 0, False) if ended else env.step(action)[:3]
+        rows.append((frame, action, reward, ended))
+    piece = open_slice(write_slice("mine.slice", "Breakout", *zip(*rows, strict=True)))
+    assert any("autoreset" in warning for warning in piece.header["origin"]["warnings"])

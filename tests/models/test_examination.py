@@ -13,11 +13,13 @@ from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.models.adapters import OwnNetwork
 from atari_pb.models.backbones import seeded_backbone
 from atari_pb.models.examination import examine
+from atari_pb.models.importing import imported
 from atari_pb.models.timm_network import TimmNetwork
 from atari_pb.scenarios.feature_cache import FeatureCache
 from atari_pb.scenarios.fine_tune import fine_tune_together
 from atari_pb.suites import DEFAULT_OBSERVATIONS as ATARI
 from atari_pb.suites.atari.trial import trial_images
+from atari_pb.user_code.references import Reference
 from tests.support.runs import fine_tune
 from tests.support.studies import ONE_RUN, cpu, on_cpu, study, teacher_slice
 
@@ -155,3 +157,41 @@ def test_a_checkpoints_weights_are_found_or_it_is_refused(timm, tmp_path, route,
         torch.save(saved, file)
         with pytest.raises(UserError, match=message):
             TimmNetwork("test_resnet", ATARI, **given)
+
+
+def imported_timm(name, as_backbone=False, **arguments):
+    spec = Reference(f"timm:{name}", {"pretrained": False, **arguments}).spec("arguments", as_backbone)
+    return imported(spec, None, None).network
+
+
+@pytest.mark.slow
+def test_an_rgb_model_sees_each_frame_apart_with_its_own_normalisation(timm):
+    network, images = imported_timm("resnet18", img_size=84), torch.rand(2, 4, 84, 84)
+    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    maps = [network.network.forward_features((images[:, [frame] * 3] - mean) / std) for frame in range(4)]
+    torch.testing.assert_close(network(images), torch.cat(maps, 1), atol=1e-4, rtol=1e-4)
+    assert imported_timm("resnet18", frames="channels").network.conv1.in_channels == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "side"),
+    [
+        ("resnet18", {}, 7),
+        ("vit_base_patch16_224", {"depth": 1}, 6),
+        ("vit_small_patch14_dinov2", {"depth": 1, "init_values": 1.0}, 6),
+        ("vit_small_patch32_224", {"depth": 1, "img_size": 84}, 3),
+    ],
+)
+@pytest.mark.slow
+def test_an_image_model_sees_the_whole_screen_in_a_small_map_and_gets_no_warning(timm, name, arguments, side):
+    network = imported_timm(name, **arguments)
+    assert network(torch.rand(1, 4, 84, 84)).shape[2:] == (side, side)
+    assert examined(network.forward) == []
+
+
+@pytest.mark.slow
+def test_stacked_frames_need_a_size_that_patches_divide_and_a_checkpoint_of_four_channels_stacks_them(timm, tmp_path):
+    with pytest.raises(UserError, match="never see the screen's edge at img_size 84. Give it 96"):
+        imported_timm("test_vit", as_backbone=True, img_size=84)
+    torch.save(timm.create_model("test_resnet", in_chans=4).state_dict(), file := tmp_path / "mine.pth")
+    assert imported_timm("test_resnet", checkpoint_path=str(file)).network.conv1[0].in_channels == 4

@@ -145,7 +145,7 @@ def test_the_stable_baselines_example_records_its_agents_actions():
             agent.policy.action_net.bias[liked] = 0
         agent.save("agents/Breakout.zip")
         piece = imported(own, **SMALL)
-        assert (set(piece.actions), list(piece.header["loaded"])) == (set(liked), ["agents/Breakout.zip"])
+        assert set(piece.actions) == set(liked)
         names.add(piece.path)
     assert len(names) == 2
 
@@ -289,3 +289,16 @@ def test_the_ready_file_gives_the_14_games_to_the_agents_and_trains_no_recorder(
     assert recorded == set(lacking["games"]["exclude"])
     assert not recorded & {job.spec.game for job in whole.jobs.values() if job.rule == "download"}
     assert {job.spec.role for job in whole.jobs.values() if job.rule == "train_agent"} == {"expert"}
+
+
+@pytest.mark.slow
+def test_a_newer_checkpoint_is_another_policy_though_it_draws_without_a_seed():
+    Path("player.py").write_text(
+        "import glob, numpy as np\ndef make():\n"
+        "    actions, rng = np.load(max(glob.glob('*.npy'))), np.random.default_rng()\n"
+        "    return lambda observation: rng.choice(actions)"
+    )
+    first = encoder(plan(POLICY, **SMALL)).path
+    assert encoder(plan(POLICY, **SMALL)).path == first
+    np.save("newer.npy", [0, 1])
+    assert encoder(plan(POLICY, **SMALL)).path != first

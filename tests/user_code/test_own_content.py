@@ -1,4 +1,4 @@
-"""What a user brings is known by its content: code, the modules that it imports, and the files that it reads."""
+"""What a user brings in files is known by its code, the modules that it imports, and what it does."""
 
 import shutil
 import sys
@@ -9,7 +9,6 @@ import safetensors.torch
 import torch
 
 from atari_pb import UserError, load_encoder
-from atari_pb.files import read_tensor_header
 from atari_pb.user_code.hashing import code_hash, local_modules
 from tests.support.jobs import make, make_here, workflow
 from tests.support.studies import ROOT, cli
@@ -99,7 +98,7 @@ def test_an_edited_helper_makes_another_encoder_and_stops_a_waiting_job():
     write(other__net=Path("code/net.py").read_text(), other__helper="GAIN = 3\n", code__helper="GAIN = 2\n")
     assert load_encoder(encoder.path, "other/net.py").network.gain == 3
     assert planned(encoder="code/net.py:build")[2].path != run.path
-    with pytest.raises(UserError, match="or a module that it imports, has changed"):
+    with pytest.raises(UserError, match="gives other features"):
         make_here(planner, run)
 
 
@@ -119,26 +118,15 @@ def test_weights_that_a_function_loads_are_part_of_its_name(line):
     make_here(planner, first)
     assert planned(encoder="net.py:build")[1].path == first.path
     save(2.0)
-    with pytest.raises(UserError, match=r"w\.bin has changed"):
-        make_here(planner, run)
+    assert make_here(planner, run).exists()  # on the stored weights, which its name stands for
     planner, second, other_run = planned(encoder="net.py:build")
     assert other_run.path != run.path
     assert load_encoder(make_here(planner, second), "net.py").network.weight.mean() == 2
     save(1.0)
     assert planned(encoder="net.py:build")[1].path == first.path
     Path("w.bin").unlink()
-    assert planned(encoder="net.py:build")[1].path == first.path
-
-
-def test_a_plain_word_in_a_library_is_not_taken_for_a_file():
-    write(
-        net=NETWORK.format(line="import library; net.load_state_dict(library.load_model())"),
-        library="from safetensors.torch import load_file\ndef load_model(op='log'): return load_file('weights')\n",
-    )
-    safetensors.torch.save_file({"weight": torch.ones(2, 4, 14, 14)}, "weights")
-    Path("log").write_text("Building DAG of jobs...")
-    planner, encoder, _ = planned(encoder="net.py:build")
-    assert list(read_tensor_header(make_here(planner, encoder))["loaded"]) == ["weights"]
+    with pytest.raises(UserError, match=r"net.py cannot be run: FileNotFoundError.*w\.bin.*line 10"):
+        planned(encoder="net.py:build")
 
 
 @pytest.mark.slow
@@ -157,7 +145,6 @@ def test_a_file_that_an_objective_reads_is_part_of_its_name():
     ("line", "message"),
     [
         ("net.gain = np.random.default_rng().uniform(1, 1e6)", "other features"),
-        ("import os; net.weight.data.fill_(len(os.listdir('.')))", "other weights"),
         ("net.weight.data.fill_(np.random.default_rng().uniform())", None),
     ],
 )
@@ -168,6 +155,7 @@ def test_no_two_seeds_meet_different_encoders(line, message):
     make_here(planner, encoder)
     if message is None:  # every job loads the weights that were drawn first
         assert make_here(planner, run).exists()
+        assert planned(encoder="net.py:build")[2].path == run.path
     else:
         with pytest.raises(UserError, match=message):
             make_here(planner, run)

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from atari_pb.config.methods import Method
 from atari_pb.report.drawing.style import COLOURS, PAGE_WIDTH, add_note, panels, short
 from atari_pb.report.results import Look
 
@@ -37,10 +36,10 @@ def heat_maps(
     return add_note(figure, note)
 
 
-def feature_maps(encoder: Path, method: Method, stacks: Sequence[np.ndarray]) -> np.ndarray:
+def feature_maps(encoder: Path, code: Path | None, stacks: Sequence[np.ndarray]) -> np.ndarray:
     import torch
 
     from atari_pb.models.encoder_file import load_encoder
 
     with torch.no_grad():
-        return load_encoder(encoder, method.network_code)(torch.from_numpy(np.stack(stacks)) / 255).numpy()
+        return load_encoder(encoder, code)(torch.from_numpy(np.stack(stacks)) / 255).numpy()

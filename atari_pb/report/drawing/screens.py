@@ -16,7 +16,7 @@ from atari_pb.seeding import stream
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.study.arm import Run
 from atari_pb.study.study import Study
-from atari_pb.suites import TASKS, make_env
+from atari_pb.suites import TASKS, make_env, suite_of
 from atari_pb.suites.base import Env
 from atari_pb.suites.recording import random_action
 
@@ -54,7 +54,7 @@ class Moment(NamedTuple):
 def first_episode(run: Header, roms: Path | None) -> Iterator[Moment]:
     """A run's first episode, played again from the seed and the actions that the run kept."""
     emulator = EmulatorSpec.model_validate(run["settings"]["emulator"])
-    env, score = make_env(emulator, roms), 0.0
+    env, score = suite_of(emulator.game).make_scoring_env(emulator, roms), 0.0
     env.reset(seed=run["episodes"][0]["seed"])
     for step, action in enumerate(first_episode_actions(run), 1):
         stack, reward, *_ = env.step(np.array(action, env.action_space.dtype) if isinstance(action, list) else action)

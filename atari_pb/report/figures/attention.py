@@ -45,7 +45,7 @@ def draw(data: ReportData, scenes: int) -> Figure:
     for run in runs:
         online, own = run.variant == ONLINE, seen[run.task.game]
         path = trained_encoder_path(run.job.path) if online else run.encoder.path
-        features = feature_maps(path, run.method, [stack for stack, _ in own.values()])
+        features = feature_maps(path, run.encoder.extras.code, [stack for stack, _ in own.values()])
         look = Look(run.method.label, "other" if online else run.method.data_type)
         maps.setdefault(look, {}).update(zip(own, map(attention, features), strict=True))
     lead = "Spatial attention of the last feature map: the arms' encoders after PPO, then the frozen ones."

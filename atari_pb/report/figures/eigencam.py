@@ -41,9 +41,9 @@ def draw(data: ReportData, number: int) -> Figure:
     scenes = {game: scene(game, study) for game in dict.fromkeys(chain(*_GAMES.values()))}
     encoders = _encoders(study, number)
     layouts = data.stored.layouts(job for _, job in encoders)
-    for method, job in encoders:
+    for _, job in encoders:
         if job not in kept:
-            features = feature_maps(job.path, method, [stack for stack, _ in scenes.values()])
+            features = feature_maps(job.path, job.extras.code, [stack for stack, _ in scenes.values()])
             kept[job] = dict(zip(scenes, map(eigencam, features), strict=True))
     titles = {f"{game}\n({DISTRIBUTIONS[TASKS[game].distribution]})": game for game in _GAMES[number]}
     maps = [

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from atari_pb.config.departures import departures as find_departures
-from atari_pb.config.departures import protocol_of
+from atari_pb.config.departures import used_settings
 from atari_pb.report.drawing.table import Table
 from atari_pb.report.output import SETTINGS, TableOutput
 from atari_pb.study.study import STUDIES
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def _text(value: object) -> str:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_text, value)) + "]"
     if isinstance(value, float) and float(f"{value:g}") == value:
         return f"{value:g}"
@@ -23,10 +23,12 @@ def _text(value: object) -> str:
 
 
 def hyperparameters(data: ReportData) -> Table:
-    rows = [
-        [key.removeprefix("method_settings."), _text(value)] for key, value in protocol_of(data.study.settings).items()
-    ]
-    return Table(["Setting", "Value"], rows, data.note())
+    methods = data.study.main.methods
+    defaults = {f"method_settings.{each.name}.{key}": value for each in methods for key, value in each.defaults}
+    used = used_settings(data.study.settings) | defaults
+    return Table(
+        ["Setting", "Value"], [[key.removeprefix("method_settings."), _text(used[key])] for key in used], data.note()
+    )
 
 
 def departures(data: ReportData) -> Table:

@@ -13,7 +13,7 @@ from atari_pb.data.windows import Window, WindowSampler
 from atari_pb.models.backbones import feature_shape
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.progress import Progress
-from atari_pb.scenarios.feature_cache import FeatureCache
+from atari_pb.scenarios.feature_cache import FeatureCache, check_cache_size
 from atari_pb.scenarios.offline_bc import CloningSpec
 from atari_pb.seeding import derive_seed
 from atari_pb.suites import TASKS
@@ -49,6 +49,7 @@ class Views:
         hardware, count = self._workspace.hardware, len(self.sampler)
         if self._cache is None:
             shape = feature_shape(self._backbone, TASKS[self._spec.emulator.game].observations)
+            check_cache_size(self._backbone, count * len(views), shape, hardware.compute)
             self._cache = FeatureCache(count, len(views), shape, hardware, self._workspace.spill_folder)
         progress = Progress("frames encoded", count)
         for first in range(0, count, _ENCODED_AT_ONCE):

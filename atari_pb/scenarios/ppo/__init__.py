@@ -64,6 +64,8 @@ class PPO(Section):
     """The weight of the entropy bonus."""
     lstm: bool = False
     """Whether the head has an LSTM. A minibatch then holds some environments' whole rollouts."""
+    clip_rewards: bool = Field(True, exclude_if=lambda clipped: clipped)
+    """Whether an Atari game's rewards are learnt from by their signs alone."""
     reward_scale: Positive = 1.0
     """The factor on the rewards that are learnt from."""
     stagger: Natural = 0

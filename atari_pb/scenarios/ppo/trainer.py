@@ -54,7 +54,7 @@ def roll_out(
         rewards = agent.task.learnt_rewards(outcome.rewards)
         if atc is not None:
             atc.observations.reward(rewards)
-        rewards = settings.reward_scale * rewards
+        rewards = settings.reward_scale * (rewards if settings.clip_rewards else outcome.rewards)
         agent.memory = agent.memory and agent.memory.after(choices, rewards)
         if outcome.last_stacks:
             truncated = np.array(list(outcome.last_stacks))

@@ -14,7 +14,7 @@ from atari_pb.models.backbones import feature_shape
 from atari_pb.models.distributional import of_actions, project
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.progress import log
-from atari_pb.scenarios.feature_cache import FeatureCache
+from atari_pb.scenarios.feature_cache import FeatureCache, check_cache_size
 from atari_pb.scenarios.networks import allowed_actions, best_actions
 from atari_pb.scenarios.rainbow import RainbowSpec
 from atari_pb.scenarios.rainbow.head import ReturnHead
@@ -53,6 +53,7 @@ class RainbowAgent:
         self.replay = Replay(capacity, self._observations, settings.n_step, settings.gamma)
         self._cache = None
         if frozen and settings.kept_views:
+            check_cache_size(backbone, capacity * settings.kept_views, shape, hardware.compute)
             self._cache = FeatureCache(capacity, settings.kept_views, shape, hardware, workspace.spill_folder)
         self.graph: Graphed | None = None
         if hardware.device.type == "cuda" and hardware.compute.cuda_graphs:

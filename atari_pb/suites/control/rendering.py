@@ -34,6 +34,8 @@ def choose_renderer() -> str:
     given = os.environ.get("MUJOCO_GL")
     os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's threads only slow such small frames down
     os.environ.setdefault("DISABLE_RENDER_THREAD_OFFLOADING", "1")  # OSMesa's thread ends a process in tracebacks
+    if (card := os.environ.get("CUDA_VISIBLE_DEVICES", "").partition(",")[0]).isdigit():
+        os.environ.setdefault("MUJOCO_EGL_DEVICE_ID", card)  # EGL would take the first card, whichever CUDA sees
     if given and given == os.environ.get(_FOUND):
         return given
     if not (found := next(filter(_renders, [given] if given else _RENDERERS), None)):

@@ -1,13 +1,24 @@
 """First-person worlds on two engines: the ATC study's DMLab levels, and ViZDoom's stand-ins for them."""
 
-from importlib import metadata
+from functools import cache
+from importlib import import_module, metadata
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from atari_pb.errors import UserError
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.suites.base import Env, Suite
 from atari_pb.suites.first_person.tasks import TASKS
+
+
+@cache
+def _import_error(engine: str) -> str | None:
+    try:
+        import_module(engine)
+    except ImportError as error:
+        return str(error)
+    return None
 
 
 class FirstPerson(Suite):
@@ -24,11 +35,25 @@ class FirstPerson(Suite):
 
         return LabEnv(task, spec.max_steps)
 
+    def make_scoring_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
+        env: Any = self.make_env(spec, roms)
+        env.is_scored = True
+        return env
+
+    def unplanned_time(self, task: str) -> str:
+        mazes = "DMLab also compiles 10,000 mazes for training, once: at 5 to 15 s each, 14 to 42 hours of one core."
+        return mazes if task.startswith("explore") else ""
+
     def preset(self, name: str) -> str:
         return "none"
 
     def require_engine(self, task: str, here: bool = True) -> None:
         if find_spec(engine := TASKS[task].engine):
+            if engine != "vizdoom" and (cause := _import_error(engine)):
+                raise UserError(
+                    f"DMLab is installed, and cannot be imported: {cause}. Its __init__.py needs Python 3.11, "
+                    "setuptools below 81, dm_env and six."
+                )
             return
         if engine == "vizdoom":
             raise UserError("The stand-ins for DMLab need ViZDoom. Install it with: pip install -e '.[first-person]'")

@@ -53,13 +53,15 @@ class LevelCache:
 
 class LabEnv(WorldEnv):
     _lab: Any = None
+    is_scored = False
+    """Whether its maps come from a second pool, which no training meets."""
 
     def begin(self) -> np.ndarray:
         if self._lab is None:
             config = {"width": str(OBSERVATIONS.width), "height": str(OBSERVATIONS.height), "fps": "60"}
             level = f"contributed/dmlab30/{self.task.name}"
             self._lab = deepmind_lab.Lab(level, ["RGB"], config, renderer="software", level_cache=LevelCache())
-        self._lab.reset(seed=int(self.np_random.integers(SEEDS)))
+        self._lab.reset(seed=int(self.np_random.integers(SEEDS)) + (SEEDS if self.is_scored else 0))
         return self._lab.observations()["RGB"]
 
     def advance(self, action: int) -> tuple[float, np.ndarray | None]:

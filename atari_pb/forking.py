@@ -5,15 +5,16 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import MutableMapping
 
 # Huge pages, and freed tensors that are kept for the next update, spare a job most of its page faults.
 _MALLOC = f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**30}"
 
 
-def start_fork_server() -> subprocess.Popen[bytes]:
-    """Start a fork server for this process's children. Those that come while it is still importing wait for it."""
+def start_fork_server(environment: MutableMapping[str, str] = os.environ) -> subprocess.Popen[bytes]:
+    """Start a fork server for the children that get this environment. Those that come while it imports wait for it."""
     # Not under TMPDIR, since a socket's path may have only about 100 characters.
-    address = os.environ["ATARI_PB_FORK_SERVER"] = f"{tempfile.mkdtemp(prefix='atari-pb-', dir='/tmp')}/socket"
+    address = environment["ATARI_PB_FORK_SERVER"] = f"{tempfile.mkdtemp(prefix='atari-pb-', dir='/tmp')}/socket"
     # A job raises torch's number of threads again. Threads that exist at a fork would be lost.
     threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     with socket.socket(socket.AF_UNIX) as listening:

@@ -1,4 +1,4 @@
-"""Knowing an object in memory by its content: its weights, its settings and the user's code behind it."""
+"""The hash of the code of a class or a function in memory, which may have no file. Its behaviour tells the rest."""
 
 import copyreg
 import dis
@@ -11,8 +11,6 @@ from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor, nn
 
 from atari_pb.user_code.hashing import code_hash, is_local
@@ -24,12 +22,12 @@ _BOOKKEEPING = {
 }  # fmt: skip
 
 
-def _is_own(module_name: str | None) -> bool:
+def is_own(module_name: str | None) -> bool:
     """Whether the module is a notebook, a script or a local file. Installed code is known by its name alone."""
     if module_name == "__main__" or module_name not in sys.modules:
         return True
-    file = getattr(sys.modules[module_name], "__file__", None)
-    return file is not None and file.endswith(".py") and is_local(Path(file).resolve())
+    file = getattr(sys.modules[module_name], "__dict__", {}).get("__file__")
+    return isinstance(file, str) and file.endswith(".py") and is_local(Path(file).resolve())
 
 
 def _named(code: CodeType, *operations: str) -> Iterator[str]:
@@ -38,13 +36,11 @@ def _named(code: CodeType, *operations: str) -> Iterator[str]:
         yield from _named(inner, *operations) if isinstance(inner, CodeType) else ()
 
 
-class Content:
-    """The same in every process. Line numbers, a module's mode and its device are no part of it."""
+class LiveSource:
+    """Its `digest` is the same in every process, and line numbers are no part of it."""
 
     def __init__(self, thing: object) -> None:
         self._hash, self._seen = hashlib.sha256(), dict[int, tuple[int, object]]()
-        self.own_modules: set[ModuleType] = set()
-        """The local ones that it uses."""
         self._add(thing)
         self.digest = self._hash.hexdigest()[:16]
 
@@ -62,24 +58,12 @@ class Content:
             self._add(self._parts(thing))
 
     def _parts(self, thing: Any) -> object:
-        if isinstance(thing, Tensor):
-            plain = thing.detach().cpu().to_dense().contiguous().reshape(-1)
-            self._hash.update(plain.view(torch.uint8).numpy().data if len(plain) else b"")
-            return str(thing.dtype), list(thing.shape)
-        if isinstance(thing, np.ndarray) and thing.dtype != object:
-            self._hash.update(thing.tobytes())
-            return str(thing.dtype), thing.shape
-        if isinstance(thing, nn.Module):
-            # Hooks are filed under numbers that count every hook of the process.
-            state = {
-                name: list(value.values()) if "_hooks" in name and isinstance(value, dict) else value
-                for name, value in vars(thing).items()
-            }
-            return type(thing), [(name, state[name]) for name in sorted(state) if name != "training"]
+        if isinstance(thing, Tensor | nn.Module):
+            return type(thing)
         if type(thing) in (dict, MappingProxyType):
             return list(thing.items())
         if isinstance(thing, set | frozenset):
-            return sorted(Content(item).digest for item in thing)
+            return sorted(LiveSource(item).digest for item in thing)
         if isinstance(thing, ModuleType | type | FunctionType):
             return self._code_parts(thing)
         if isinstance(thing, CodeType):
@@ -96,9 +80,7 @@ class Content:
 
     def _code_parts(self, thing: ModuleType | type | FunctionType) -> object:
         home = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
-        own = _is_own(home)
-        if own and home != "__main__" and home in sys.modules:
-            self.own_modules.add(sys.modules[home])
+        own = is_own(home)
         if isinstance(thing, ModuleType):
             return [item for item in vars(thing).items() if not item[0].startswith("__")] if own else home
         if isinstance(thing, type):

@@ -1,0 +1,67 @@
+"""What a network does, in a few numbers for each tensor and for its outputs."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from atari_pb.models.torch_seed import seed_torch
+from atari_pb.seeding import stream
+from atari_pb.specs.jobs import digest
+from atari_pb.specs.task import Observations
+from atari_pb.suites.atari.trial import trial_images
+from atari_pb.user_code.behaviour import Behaviour, Sketch
+
+WEIGHTS, OUTPUTS, GRADIENTS = 1e-5, 1e-4, 3e-2
+"""How far each may move by rounding, as a share of its norm."""
+_WIDTH, _PROJECTIONS = 1021, 4
+
+
+def sketch(tensor: Tensor, tolerance: float) -> Sketch:
+    """A few random projections. Each direction is an outer product, so that little is drawn for a large tensor."""
+    values = tensor.detach().to_dense().flatten().real.double().nan_to_num(0, 0, 0)
+    rows = F.pad(values, (0, -len(values) % _WIDTH)).view(-1, _WIDTH)
+    directions = torch.from_numpy(stream("sketch").standard_normal((_WIDTH + len(rows), _PROJECTIONS)))
+    return [tolerance * values.norm().item(), *((rows @ directions[:_WIDTH]) * directions[_WIDTH:]).sum(0).tolist()]
+
+
+def tensors_of(module: nn.Module) -> list[Tensor]:
+    return [each for each in module.state_dict().values() if isinstance(each, Tensor)]
+
+
+def gradient_sketch(total: Tensor, weights: Iterable[Tensor]) -> Sketch:
+    """The norms of the gradients. Their directions turn too far where rounding flips a ReLU."""
+    trained = [weight for weight in weights if weight.requires_grad]
+    found = torch.autograd.grad(total, trained, allow_unused=True) if trained and total.requires_grad else ()
+    return sketch(torch.tensor([0.0 if each is None else each.to_dense().norm().item() for each in found]), GRADIENTS)
+
+
+@contextmanager
+def apart_from_the_caller() -> Iterator[None]:
+    """Inside, the caller's modes do not hold, and its random numbers are not used up."""
+    devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(devices), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+        yield
+
+
+def network_behaviour(network: nn.Module, observations: Observations, trained: bool) -> Behaviour:
+    """Its tensors, and its outputs for real frames and noise. One to be `trained` also does a pass of training."""
+    noise = stream("behaviour").random((1, *observations.shape), np.float32)
+    images, tensors = torch.from_numpy(np.concatenate([trial_images(observations)[:2], noise])), tensors_of(network)
+    seed_torch("behaviour")
+    with torch.no_grad():
+        output = network.eval()(images)
+    exact = [[str(each.dtype), *each.shape] for each in (output, *tensors)]
+    sketches = [*(sketch(each, WEIGHTS) for each in tensors), *(sketch(each, OUTPUTS) for each in output)]
+    if trained:
+        exact.append([weight.requires_grad for weight in network.parameters()])
+        learning = copy.deepcopy(network).train()
+        output = learning(images)
+        # Batch statistics of three stacks magnify rounding.
+        sketches += [sketch(each, 10 * OUTPUTS) for each in (output, *learning.buffers())]
+        sketches.append(gradient_sketch((output * torch.randn(output.shape)).sum(), learning.parameters()))
+    return Behaviour(exact=digest(exact), sketches=[*sketches])

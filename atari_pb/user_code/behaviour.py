@@ -1,0 +1,121 @@
+"""Knowing what a user brought by what it does, since no reading of its code finds all that it depends on.
+
+Machines round differently, so a behaviour is not hashed. Each one is kept in a file, and named when it is first seen.
+"""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from atari_pb.errors import UserError
+from atari_pb.files import sha256_of, write_text
+from atari_pb.specs.jobs import digest
+
+SEEN = "ATARI_PB_SEEN"
+"""Where it is set, the variable by which a workflow's processes all take the names that the first of them found."""
+_FIRST = "first"
+
+Sketch = list[float]
+"""How far its numbers may move by rounding, and then those numbers."""
+
+
+def _close(one: Sketch | None, other: Sketch | None) -> bool:
+    if one is None or other is None:
+        return True
+    return len(one) == len(other) and all(abs(a - b) <= one[0] for a, b in zip(one[1:], other[1:], strict=True))
+
+
+class Behaviour(BaseModel):
+    exact: str
+    """The hash of all that rounding cannot change, such as shapes and flags."""
+    sketches: list[Sketch | None]
+    """None stands for what comes out otherwise each time, such as weights that are drawn without a seed."""
+    code: str | None = None
+    """The hash of its code, which stands in for those."""
+    warnings: list[str] = []
+    """About a network that an earlier release imported without examining it."""
+
+    def matches(self, other: "Behaviour") -> bool:
+        is_alike = (self.exact, len(self.sketches)) == (other.exact, len(other.sketches))
+        return is_alike and all(map(_close, self.sketches, other.sketches))
+
+    def repeated_by(self, other: "Behaviour", code: str) -> Self:
+        """What two builds have in common."""
+        if self.matches(other):
+            return self
+        kept = [a if _close(a, b) else None for a, b in zip(self.sketches, other.sketches, strict=False)]
+        return self.model_copy(update={"sketches": kept, "code": code})
+
+    def coarse_hash(self) -> str:
+        """A hash that rounding seldom changes."""
+        steps = (each and [round(x / (100 * each[0] or 1)) for x in each[1:]] for each in self.sketches)
+        sizes = (each and f"{each[0]:.1e}" for each in self.sketches)
+        return digest([self.exact, self.code, *steps, *sizes])
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise UserError(f"{path} is damaged. Delete it, and what it stood for may be run again.") from None
+
+
+class Behaviours:
+    """The behaviours that a results folder has met, as `fingerprints/behaviours/<group>/<name>.json`."""
+
+    def __init__(self, results: Path) -> None:
+        self._folder = results / "fingerprints" / "behaviours"
+        self.seen: dict[str, str] = json.loads(os.environ.get(SEEN, "{}"))
+
+    def path(self, group: object, name: str) -> Path:
+        return self._folder / digest(group) / f"{name}.json"
+
+    def is_new(self, group: object) -> bool:
+        return not any(self._folder.glob(f"{digest(group)}/*.json"))
+
+    def name(
+        self,
+        group: object,
+        code: str,
+        measure: Callable[[], Behaviour],
+        first: Callable[[Behaviour], str | None],
+        file: Path | None,
+    ) -> str:
+        """The name of what the file's code does now, among its group. `first` may give a new behaviour its name."""
+        if (key := digest([group, code, str(file)])) not in self.seen:
+            self.seen[key] = self._name(group, code, measure, first)
+            if SEEN in os.environ:
+                os.environ[SEEN] = json.dumps(json.loads(os.environ[SEEN]) | self.seen)
+        return self.seen[key]
+
+    def tag(self, group: object, code: str, measure: Callable[[], Behaviour], file: Path) -> tuple[str | None, Path]:
+        """For what is known by its code too: what its behaviour adds to its files' names, and the record of that."""
+        group = [group, code]
+        name = self.name(group, code, measure, lambda _: _FIRST if self.is_new(group) else None, file)
+        return None if name == _FIRST else name, self.path(group, name)
+
+    def _name(
+        self, group: object, code: str, measure: Callable[[], Behaviour], first: Callable[[Behaviour], str | None]
+    ) -> str:
+        now = measure()
+        for path in sorted(self._folder.glob(f"{digest(group)}/*.json")):
+            if (known := Behaviour.load(path)).code in (None, code) and known.matches(now):
+                return path.stem
+        now = now.repeated_by(measure(), code)
+        name = first(now) or digest([group, now.coarse_hash()])
+        while self.path(group, name).exists():
+            name = digest([name, now.coarse_hash()])
+        with suppress(OSError):  # someone else's results can still be reported on
+            write_text(self.path(group, name), now.model_dump_json())
+        return name
+
+
+def changed_files(loaded: Mapping[str, str]) -> str | None:
+    """Release 0.2 noted the files that an objective or a policy read. The hash of what they are now, if not that."""
+    now = {name: sha256_of(Path(name)) if Path(name).is_file() else "" for name in loaded}
+    return None if now == loaded else digest(now)
