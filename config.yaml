@@ -84,16 +84,17 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
     BasicMath: {steps: 900000, anneal_steps: 5000000}
     Boxing: {steps: 200000, anneal_steps: 5000000}
     Breakout: {steps: 1200000, anneal_steps: 5000000}
-    ChopperCommand: {steps: 400000, anneal_steps: 5000000}
+    ChopperCommand: {steps: 1000000}
     CrazyClimber: {steps: 300000, anneal_steps: 5000000}
     Frostbite: {steps: 300000, anneal_steps: 5000000}
     HumanCannonball: {steps: 1200000, anneal_steps: 5000000}
     Krull: {steps: 200000, anneal_steps: 5000000}
     KungFuMaster: {steps: 200000, anneal_steps: 5000000}
+    Pooyan: {steps: 1500000, clip_rewards: false, reward_scale: 0.01}
     Surround: {steps: 2000000}
     Tutankham: {steps: 200000, anneal_steps: 5000000}
     UpNDown: {steps: 100000, anneal_steps: 5000000}
-    YarsRevenge: {steps: 100000, anneal_steps: 5000000}
+    YarsRevenge: {steps: 1000000}
   ppo:
     steps: 1000000
     environments: 32

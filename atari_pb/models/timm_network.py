@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -103,6 +104,8 @@ def settled(name: str, observations: Observations, arguments: Arguments) -> Argu
     file, apart = _weights_file(arguments), "frames" in arguments
     if apart and file and observations.shape[0] != _RGB and _has_weights_for(Path(file), model):
         arguments, apart = {key: arguments[key] for key in arguments if key != "frames"}, False
+    if apart and not (file or arguments.get("pretrained")) and "zero_init_last" in signature(type(model)).parameters:
+        arguments = {"zero_init_last": False, **arguments}  # or only its shortcuts would work, which skip most pixels
     patch = getattr(getattr(model, "patch_embed", None), "patch_size", None)
     if not isinstance(patch, tuple):
         return arguments

@@ -191,7 +191,7 @@ def test_an_image_model_sees_the_whole_screen_in_a_small_map_and_gets_no_warning
 
 @pytest.mark.slow
 def test_stacked_frames_need_a_size_that_patches_divide_and_a_checkpoint_of_four_channels_stacks_them(timm, tmp_path):
-    with pytest.raises(UserError, match="never see the screen's edge at img_size 84. Give it 96"):
+    with pytest.raises(UserError, match=r"never see the screen's edge at img_size 84\. Give it 96"):
         imported_timm("test_vit", as_backbone=True, img_size=84)
     torch.save(timm.create_model("test_resnet", in_chans=4).state_dict(), file := tmp_path / "mine.pth")
     assert imported_timm("test_resnet", checkpoint_path=str(file)).network.conv1[0].in_channels == 4

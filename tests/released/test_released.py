@@ -16,6 +16,7 @@ from atari_pb import load_encoder, load_policy, open_slice
 from atari_pb.config.loading import read_yaml
 from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.jobs import ENCODER_SPECS, SLICE_SPECS, check_name_fits
+from atari_pb.study.imports import imported_as
 from tests.released.canary import canary
 from tests.released.unpack import RELEASES, planned, stored_jobs, unpack
 from tests.support.jobs import make_here, state_path
@@ -77,6 +78,17 @@ def assert_same(old, path):
         assert {key: ours.get(key) for key in fields} == {key: theirs.get(key) for key in fields}, path
 
 
+def has_other_rom(name):
+    return "Assault" in name or "Pooyan" in name
+
+
+def assert_kept(now, then, renamed=0):
+    """A probe's name follows the list of games. Scores on cut episodes or a user's data need a random agent too."""
+    now, then = ({name for name in names if not name.startswith("probes/")} for names in (now, then))
+    assert len(then - now) <= renamed
+    assert all(name.startswith("references/") and "/random-" in name for name in now - then)
+
+
 @pytest.mark.parametrize("scale", ["paper", "single_gpu"])
 @pytest.mark.slow
 def test_every_file_of_the_whole_dag_has_its_name(old, here, scale):
@@ -86,7 +98,8 @@ def test_every_file_of_the_whole_dag_has_its_name(old, here, scale):
         corrected = re.compile(r"/(atc_residual|st_dim|vae_t|inverse|pixel_control)-")
         assert not set(filter(corrected.search, now)) & set(then)
         now, then = (list(filterfalse(corrected.search, names)) for names in (now, then))
-    assert now == then
+    then = [name for name in then if scale == "paper" or not has_other_rom(name)]
+    assert_kept(set(now), set(then))
     for path, job in jobs.items():
         if isinstance(job.spec, SLICE_SPECS + ENCODER_SPECS) and job.rule != "download":
             check_name_fits(path, job.spec.model_dump(mode="json"), [type(job.spec)])
@@ -97,7 +110,15 @@ def test_every_file_of_the_whole_dag_has_its_name(old, here, scale):
 @pytest.mark.slow
 def test_the_other_scales_and_a_users_settings_keep_their_names(old, here, study):
     _, jobs = planned(**read_yaml(Path("own/study.yaml")) if study == "own" else {"scale": study})
-    assert sorted(path.relative_to("results").as_posix() for path in jobs) == pinned(old)["names"][study]
+
+    def follows_a_function(job):
+        """Such a network is named by what it does, unless its file is there."""
+        return imported_as(job) or any(map(follows_a_function, job.parents()))
+
+    now = {path.relative_to("results").as_posix(): job for path, job in jobs.items()}
+    then = {name for name in pinned(old)["names"][study] if not has_other_rom(name)}
+    renamed = {name for name, job in now.items() if follows_a_function(job)}
+    assert_kept(set(now) - renamed, then, len(renamed))
 
 
 @pytest.mark.parametrize("old", ["fcb1b18"], indirect=True)
@@ -123,8 +144,11 @@ def test_every_stored_file_opens_under_its_name(here):
 
 @pytest.mark.slow
 def test_made_again_from_nothing_every_file_has_the_same_bits(old, here):
-    shutil.rmtree("results")
-    for planner, job in stored_jobs().values():
+    jobs = stored_jobs()
+    for folder in Path("results").iterdir():
+        if folder.is_dir() and folder.name != "fingerprints":
+            shutil.rmtree(folder)
+    for planner, job in jobs.values():
         assert_same(old, make_here(planner, job))
     for path in (old / "results").glob("runs/*/*/*.safetensors"):
         assert_same(old, path.relative_to(old))

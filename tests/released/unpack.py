@@ -27,4 +27,8 @@ def planned(**overrides):
 def stored_jobs():
     study = read_yaml(Path("study.yaml"))
     both = (planned(**study), planned(**study | OTHER_GAMES))
-    return {path: (planner, job) for planner, jobs in both for path, job in jobs.items()}
+    # Those releases normalised cut episodes of downloaded games without measuring a random agent.
+    added = {
+        each.random for planner, _ in both for each in planner.study.normalisers.values() if each.source == "borrowed"
+    }
+    return {path: (planner, job) for planner, jobs in both for path, job in jobs.items() if job not in added}

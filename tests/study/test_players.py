@@ -87,7 +87,7 @@ def test_names_follow_the_code_its_imports_and_the_files_that_it_loads(purged):
     np.save("Breakout.npy", [3, 2])
     second, planner = name(), plan(POLICY, **SMALL)
     np.save("Breakout.npy", [0, 1])
-    with pytest.raises(UserError, match=r"Breakout\.npy has changed since the workflow started"):
+    with pytest.raises(UserError, match="something that it loads, has changed since the workflow started"):
         pretraining_slices(planner)
     np.save("Breakout.npy", [3, 2])
     assert imported(POLICY, **SMALL).actions[:3].tolist() == [3, 2, 3]

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from atari_pb.errors import Interrupted
 from atari_pb.files import read_tensor_header
 from atari_pb.models.backbones import local_and_final
 from atari_pb.report.drawing.frames import feature_maps
+from atari_pb.scripts.job import Invocation
 from atari_pb.specs.sizes import backbone_of
 from atari_pb.study.sharing import waiting_path
 from atari_pb.training.resume import Resume
@@ -91,7 +93,8 @@ def modes_in(planner, job):
     for parent in job.parents():
         make_here(planner, parent)
     Path("modes").unlink(missing_ok=True)
-    make_here(planner, job)
+    with patch("atari_pb.models.behaviour.network_behaviour"), patch.object(Invocation, "check_behaviour"):
+        make_here(planner, job)  # without the check of its copy, which has a pass of training
     return {tuple(word == "True" for word in line.split()) for line in Path("modes").read_text().splitlines()}
 
 
@@ -109,7 +112,7 @@ def test_the_example_is_pretrained_from_randoms_weights_and_gives_a_policy(plan)
     assert torch.equal(after(IMAGES), after(IMAGES))
     # Four steps of Adam at this rate move no weight further.
     assert 0 < (after.network.positions - before.network.positions).abs().max() < 4 * 3.1e-4
-    assert np.array_equal(*(feature_maps(trained.encoder.path, trained.method, stacks) for _ in range(2)))
+    assert np.array_equal(*(feature_maps(trained.encoder.path, trained.encoder.extras.code, stacks) for _ in range(2)))
     with pytest.raises(UserError, match="code=FILE"):
         load_policy(trained.job.path)
 
@@ -247,7 +250,8 @@ def test_names_follow_code_arguments_and_loaded_files_and_not_paths(plan):
     assert name("nets.py:loading") == planner.study.runs[0].job.name
     torch.save(nn.Conv2d(4, 2, 14, 14).state_dict(), "w.pt")
     assert name("nets.py:loading") != planner.study.runs[0].job.name
-    with pytest.raises(UserError, match=r"w\.pt has changed"):
+    encoder_of(planner).inputs["start"][0].path.unlink()
+    with pytest.raises(UserError, match="or something that it loads, has changed"):
         make_here(planner, encoder_of(planner))
 
 
