@@ -74,17 +74,22 @@ datasets: {} # data of your own, by name (docs/datasets.md), such as:
 #  mine: {layout: npz, location: data/mine} # or minari, dqn_replay, rl_unplugged, atari_pb, atari_agents
 #  my_agent: {policy: "examples/sb3_policy.py:policy"}
 
+environments: {} # tasks of your own, by name (docs/environments.md), such as:
+#  cartpole: {id: CartPole-v1}
+#  maze: {make: "maze.py:make"}
+
 open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs serve only while these stay as they are.
   rows: 10000 # of a log, at least
   temperature: 0.2 # of the player's actions in a log
   seed: 0
   width: 256
   ppo_by_game: # where a game's training differs from ppo; with anneal_steps, it stops before its rate has fallen to 0
+    Alien: {steps: 3000000, environments: 64, epochs: 4, clip_rewards: false, reward_scale: 0.02}
     Asterix: {steps: 1200000, anneal_steps: 5000000}
     BasicMath: {steps: 900000, anneal_steps: 5000000}
     Boxing: {steps: 200000, anneal_steps: 5000000}
     Breakout: {steps: 1200000, anneal_steps: 5000000}
-    ChopperCommand: {steps: 1000000}
+    ChopperCommand: {steps: 400000, anneal_steps: 5000000}
     CrazyClimber: {steps: 300000, anneal_steps: 5000000}
     Frostbite: {steps: 300000, anneal_steps: 5000000}
     HumanCannonball: {steps: 1200000, anneal_steps: 5000000}
@@ -94,7 +99,7 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
     Surround: {steps: 2000000}
     Tutankham: {steps: 200000, anneal_steps: 5000000}
     UpNDown: {steps: 100000, anneal_steps: 5000000}
-    YarsRevenge: {steps: 1000000}
+    YarsRevenge: {steps: 100000, anneal_steps: 5000000}
   ppo:
     steps: 1000000
     environments: 32
@@ -329,6 +334,7 @@ play:
 report:
   bootstrap_reps: 5000
   far_ood_normalisers: paper # or expert: your own expert's score, and a measured random agent's
+  normalisers: data # or human, as Atari 100k is reported
   held_action_episodes: 3 # for each policy that holds one action; 0 to leave them out
   probe_rows: 2500 # of each game's demonstrations, for `snakemake probes`
 

@@ -31,7 +31,8 @@ method_settings:
   pixel_control: {horizon: 22}
   cpc: {epochs: 0.015, batch_size: 8, warm_up: 2, gaps: 5}
 offline_bc:
-  epochs: 2
+  rows: 1000 # of each of five runs: with ten times as many, an untrained encoder matches the player in half the games
+  epochs: 8
   batch_size: 64
   lr: 3.0e-3
   cached_views: 1

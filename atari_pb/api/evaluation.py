@@ -12,6 +12,7 @@ from atari_pb.catalogue.methods import PAPER_SCENARIOS
 from atari_pb.config.departures import departures
 from atari_pb.report.beside_paper import beside_paper
 from atari_pb.report.collect import collect, short_count
+from atari_pb.report.other_scores import as_text, human_normalised, raw_scores
 from atari_pb.report.results import Results
 from atari_pb.report.stored import Stored
 from atari_pb.report.warnings import study_warnings
@@ -75,6 +76,8 @@ class Evaluation:
     `source` is `yours`, `baseline` or `paper`. The head's parameters are those in the first game of a distribution.
     `departures` maps each setting that is not the paper's to the paper's value and this one.
     `warnings` lists what was found wrong with the encoder or the data, and `versions` the packages that made the runs.
+    `raw_scores` has the tasks without normalisers, and `human_normalised` the aggregates over all games that humans'
+    scores normalise.
     """
 
     def __init__(self, study: Study, entry: str) -> None:
@@ -88,7 +91,8 @@ class Evaluation:
         self._results, self._scale = _with_the_paper(results), study.settings.scale
         table = self._results.summary
         self.summary = table[table["method"].isin(yours)].assign(note=results.note).reset_index(drop=True)
-        self.note = self._results.footnote()
+        self.note, self._ours = self._results.footnote(), results
+        self.raw_scores, self.human_normalised = raw_scores(results), human_normalised(results)
 
         first_runs = {run.cell: run for run in reversed(study.runs)}
         sizes = pd.DataFrame(
@@ -126,14 +130,15 @@ class Evaluation:
             blocks.append(f"{title}\n{table.loc[:, (table != '').any()].to_string(index=False)}")
         warning = f"Rankings at the {self._scale} scale are no evidence. " if self._scale in ("test", "demo") else ""
         warnings = (textwrap.fill(f"warning: {each}", 110) for each in self.warnings)
-        return "\n\n".join([*warnings, *blocks, textwrap.fill(f"* marks yours. {warning}{self.note}", 110)])
+        note = textwrap.fill(f"{'* marks yours. ' if blocks else ''}{warning}{self.note}", 110)
+        return "\n\n".join([*warnings, *blocks, *as_text(self._ours), note])
 
     def plot(self, path: Path | str | None = None) -> "Figure":
         """The ranking as bars. With a `path`, it is also saved there, in the format of its suffix."""
         from atari_pb.report.drawing import bars, style
 
         with style.styled():
-            figure = bars.by_method(self._results)
+            figure = bars.by_method(self._results) if len(self.ranking) else bars.by_task(self._ours)
             if path is not None:
                 figure.savefig(path, dpi=200)
         return figure

@@ -17,6 +17,7 @@ from atari_pb.specs.site import Compute
 from atari_pb.study.imports import stored_encoder
 from atari_pb.study.jobs import policy_path
 from atari_pb.training.devices import Hardware
+from atari_pb.user_code.environments import register_noted
 
 
 def _spec_and_encoder(path: Path, code: Code | None) -> tuple[RunSpec, nn.Module]:
@@ -24,6 +25,7 @@ def _spec_and_encoder(path: Path, code: Code | None) -> tuple[RunSpec, nn.Module
     if len(whole.parents) < 4 or whole.parents[1].name not in SCENARIOS:
         raise UserError(f"{path} does not lie in runs/<scenario>/<game>/ of a results folder, so it has no policy.")
     spec = SCENARIOS[whole.parents[1].name].spec.model_validate(record["settings"])
+    register_noted(spec.emulator.game, record)
     encoder = stored_encoder(whole.parents[3], record["encoder"].get("imported_as", spec.encoder))
     backbone = load_encoder(encoder, code)
     if read_tensor_header(encoder)["sha256"] != record["encoder"]["sha256"]:

@@ -15,6 +15,7 @@ from atari_pb.data.windows import Window, Windows, WindowSampler
 from atari_pb.errors import UserError, os_errors_explained
 from atari_pb.suites import find_task
 from atari_pb.suites.importing import import_recordings
+from atari_pb.user_code.environments import register_noted
 
 SliceOrPath = Slice | Path | str
 
@@ -31,6 +32,7 @@ def batches(
         opened = [piece if isinstance(piece, Slice) else open_slice(piece) for piece in given]
     if not opened or not isinstance(window, Window) or not isinstance(batch_size, int | np.integer) or batch_size < 1:
         raise UserError("batches() needs at least one slice, an atari_pb.Window, and a batch_size of at least 1.")
+    register_noted(opened[0].game, opened[0].header.get("origin", {}))
     sampler = WindowSampler(opened, window, find_task(opened[0].game))
     if not len(sampler):
         raise UserError(f"No episode in the slices is long enough for {window}.")

@@ -96,12 +96,17 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("--steps", type=int, default=3000, help="at most this many (default: %(default)s)")
     verify.add_argument("--roms", **roms)  # type: ignore[arg-type]
 
-    check = command("check", "run the built-in objectives' contract test on your own")
-    check.add_argument("file", metavar="FILE", help="a Python file, FILE:Class, or a built-in method")
+    check = command("check", "try an objective or an environment of your own")
+    check.add_argument(
+        "file",
+        metavar="FILE",
+        help="a Python file, FILE:Class or a built-in method; or an environment's name, id or FILE.py:FUNCTION",
+    )
     check.add_argument("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="its settings")
     check.add_argument(
         "--backbone", default="tiny_cnn", help="also FILE.py:FUNCTION or timm:NAME (default: %(default)s)"
     )
+    _add_config_flags(check)
 
     compare = command("compare", "normalise and aggregate anyone's raw scores as the paper does")
     compare.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, Markdown or JSON, gzipped or not")

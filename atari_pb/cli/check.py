@@ -5,6 +5,7 @@ from argparse import Namespace
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.catalogue.methods import BUILT_IN
+from atari_pb.cli.check_environment import check_if_an_environment
 from atari_pb.cli.config_flags import key_values
 from atari_pb.config.loading import load_settings, shipped_workflow
 from atari_pb.config.methods import resolve_methods
@@ -15,6 +16,7 @@ from atari_pb.user_code.references import Reference
 
 
 def main(options: Namespace) -> None:
+    check_if_an_environment(options)
     subject = {"like": options.file.lower()} if options.file.lower() in BUILT_IN else {"objective": options.file}
     overrides = {
         # For the sizes of neck and heads.

@@ -51,7 +51,7 @@ def main(options: Namespace) -> None:
         warn("These methods were scored on different games, so their rows cannot be compared. Add --common-games.")
     if len(results.scores) > _MANY_RUNS:
         log(f"resampling {len(results.scores):,} runs {results.reps:,} times")
-    summary = frame_csv((_with_all_games(results) if options.normalise_by else results.summary).sort_values(CELL))
+    summary = frame_csv((results.with_all_games() if options.normalise_by else results.summary).sort_values(CELL))
     if options.out:
         if request.unlike_the_papers:
             warn("Runs on other data or cut episodes are not ranked beside the paper's, so --out draws nothing.")
@@ -82,13 +82,6 @@ def _in_common_games(scores: pd.DataFrame, warn: Callable[[str], None]) -> pd.Se
     if problems[_MOST_NAMED:]:
         warn("More methods lack games or seeds; see the columns `games` and `runs`.")
     return shared
-
-
-def _with_all_games(results: Results) -> pd.DataFrame:
-    """The summary with a row over all games, and with the mean and the median of the games' means, as in rliable."""
-    both = replace(results, scores=pd.concat([results.scores, results.scores.assign(distribution="all")]))
-    means = both.scores.groupby([*CELL, "game"])["normalized"].mean()
-    return both.summary.join(means.groupby(CELL).agg(["mean", "median"]), on=CELL)
 
 
 def _draw(results: Results, folder: Path) -> None:

@@ -15,7 +15,8 @@ from atari_pb.report.drawing.eigencam import eigencam
 from atari_pb.report.drawing.film import ANIMATIONS, VIDEOS, Attention, picture, write_film
 from atari_pb.report.drawing.screens import first_episode
 from atari_pb.scenarios.run_file import find_run, read_run
-from atari_pb.suites import suite_of
+from atari_pb.suites import OWN_SUITES, suite_of
+from atari_pb.user_code.environments import register_noted
 
 # Pillow holds all of an animation's frames in memory.
 _USUAL_STEPS, _MOST_STEPS = 900, 2000
@@ -54,6 +55,9 @@ def main(options: Namespace) -> None:
     episode = run["episodes"][0]
     steps = _steps(options, episode["length"])
     game = run["settings"]["emulator"]["game"]
+    register_noted(game, run)
+    if game in OWN_SUITES and not suite_of(game).restores:
+        raise UserError(f"A seed does not repeat an episode of {game}, so the run's cannot be shown again.")
     suite_of(game).require_engine(game)
     if (rom := suite_of(game).provenance(game, options.roms).get("rom_sha256")) != run.get("rom_sha256", rom):
         raise UserError(f"The run was played with another ROM of {game}. Give its folder with --roms.")

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from atari_pb.catalogue import PUBLISHED
 from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.compare.games import atari_games, game_key
 from atari_pb.compare.headers import role_of, words
@@ -18,7 +17,7 @@ from atari_pb.errors import UserError
 from atari_pb.report.misleading import reasons
 from atari_pb.report.results import SCORE_COLUMNS, Look, Results
 from atari_pb.statistics.aggregates import normalise
-from atari_pb.suites.atari.games import GAMES
+from atari_pb.suites.atari.games import GAMES, human_scores
 
 BOOTSTRAP_REPS = 5000
 
@@ -56,8 +55,7 @@ def find_normalisers(choice: str, request: ReadOptions) -> Normalisers:
     if choice == "none":
         return Normalisers(choice, "taken as normalised already", dict.fromkeys(atari_games().values(), (0, 1)))
     if choice == "human":
-        scores = _read_normalisers(ReadOptions(PUBLISHED / "human.csv", request.warn))
-        return Normalisers(choice, "normalised by random and human scores", scores)
+        return Normalisers(choice, "normalised by random and human scores", human_scores())
     if not (path := Path(choice)).exists():
         raise UserError(f"--normalise-by takes paper, human, none or a file, and there is no file {choice!r}.")
     scores = _read_normalisers(ReadOptions(path, request.warn, decimal=request.decimal))

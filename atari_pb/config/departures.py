@@ -39,6 +39,8 @@ def protocol_of(settings: Settings) -> dict[str, Any]:
         used = {game: by_game[game] for game in by_game if game in games}
         flat |= leaves(values["open_data"] | {"ppo_by_game": used}, "open_data.")
     flat["report.far_ood_normalisers"] = settings.report.far_ood_normalisers
+    if settings.report.normalisers != "data":
+        flat["report.normalisers"] = settings.report.normalisers
     shared = values["pretrain"] | {"frozen": True}
     for method in methods:
         own = method.training.model_dump(mode="json") | {"frozen": method.frozen}

@@ -1,5 +1,8 @@
 """The whole config, typed. `config.yaml` holds the values, and the strings under the fields become docs/settings.md."""
 
+import re
+from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -11,6 +14,7 @@ from atari_pb.registry import Registry
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.ppo import PPO, Contrast
 from atari_pb.specs.datasets import Dataset
+from atari_pb.specs.environments import Environment
 from atari_pb.specs.fields import (
     AtLeastOne,
     ByName,
@@ -34,7 +38,7 @@ from atari_pb.specs.protocol import Augmentation, Backbone, Model, Play, Pretrai
 from atari_pb.specs.site import Compute, Network
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.specs.validation import SettingError, overridden
-from atari_pb.suites import DEFAULT_SUITE, SUITES, TASKS, find_task
+from atari_pb.suites import DEFAULT_SUITE, OWN_SUITES, SUITES, TASKS, find_task
 
 ORIGINS = ("download", "open", "teacher", "record", "expert")
 MOST_VARIANTS = 500
@@ -45,9 +49,30 @@ STUDY_SECTIONS: Registry[type[Section]] = Registry(
 """A config from before such a study lacks its section, and serves for everything else."""
 
 
+_ENVIRONMENTS = ContextVar[tuple[str, ...]]("environments", default=())
+"""The names under `environments` in the settings that are being checked."""
+
+
+def _built_in(name: str) -> str | None:
+    group = name.lower().replace("-", "_")
+    tasks = (task.name for suite in SUITES.values() if (task := suite.find(name)))
+    return group if group in DISTRIBUTIONS else next(tasks, None)
+
+
 def _game_or_group(name: Any) -> str:
-    group = str(name).lower().replace("-", "_")
-    return group if group in DISTRIBUTIONS else find_task(str(name)).name
+    own = {each.lower(): each for each in _ENVIRONMENTS.get()}
+    if found := own.get(str(name).strip().lower()) or _built_in(str(name)):
+        return found
+    hint = unknown_name("game", name, [*own.values(), *(name for name in TASKS if name not in OWN_SUITES)])
+    as_an_id = re.search(r"-v\d+$|\.py:", str(name))
+    raise UserError(f"{hint} An environment of your own needs an entry in `environments`." if as_an_id else str(hint))
+
+
+def _environment_names(table: Any) -> Any:
+    names = [check_name(name).lower() for name in table] if isinstance(table, dict) else []
+    if taken := [name for name in names if _built_in(name) or names.count(name) > 1]:
+        raise ValueError(f"the name {taken[0]} is taken. Give the environment another")
+    return {str(name): value for name, value in table.items()} if isinstance(table, dict) else table
 
 
 def _origin(name: Any) -> str:
@@ -67,8 +92,10 @@ def _by_game(table: Any) -> Any:
 
 
 def origin_table(given: Any) -> Any:
-    """The origins as a table. One name alone is for every distribution."""
-    return dict.fromkeys(DISTRIBUTIONS, given) if isinstance(given, str) else given
+    """The origins as a table. One name alone is for every distribution of the benchmark."""
+    return (
+        dict.fromkeys([name for name in DISTRIBUTIONS if name != "other"], given) if isinstance(given, str) else given
+    )
 
 
 def _games_only(table: Any) -> Any:
@@ -82,7 +109,8 @@ Scenarios = AtLeastOne[Annotated[str, one_of("scenario", SCENARIOS)]]
 def expand_groups(names: tuple[str, ...]) -> tuple[str, ...]:
     """The games named or in a named group, in the catalogue's order, so that a list's order changes nothing."""
     grouped = {name for name, task in DEFAULT_SUITE.tasks.items() if task.distribution in names}
-    return tuple(name for name in TASKS if name in names or name in grouped)
+    built_in = [name for name in TASKS if (name in names or name in grouped) and name not in OWN_SUITES]
+    return (*built_in, *sorted({*names} - {*built_in, *DISTRIBUTIONS}))
 
 
 def chosen_games(settings: "Settings", names: tuple[str, ...]) -> tuple[str, ...]:
@@ -134,8 +162,8 @@ class ModeChange(Section):
 
 class Emulator(Section):
     preset: Annotated[str, one_of("emulator preset", [name for suite in SUITES.values() for name in suite.presets])]
-    """How games are played: `atari_pb` as the paper scores them, `dopamine` as the data was made, or `atc`.
-    DMControl has `faithful` and `fast`."""
+    """How games are played: `atari_pb` as the paper scores them, `dopamine` as the data was made, or `atc`
+    or `atari100k`. DMControl has `faithful` and `fast`."""
     max_steps: Count
     """An episode is cut off after this many steps."""
     roms: Maybe[Path]
@@ -255,6 +283,8 @@ class Report(Section):
     """How many resamples an interval is made from."""
     far_ood_normalisers: Annotated[str, one_of("normalisers", ("paper", "expert"))]
     """Whose scores normalise the Far-OOD games: the `paper`'s, or your own `expert`'s."""
+    normalisers: Annotated[str, one_of("normalisers", ("data", "human"))] = "data"
+    """Whose scores normalise Atari games: those of whoever played the `data`, or the usual `human` ones."""
     held_action_episodes: Few
     """How many episodes each policy that holds one action plays. With 0, they are left out."""
     probe_rows: Annotated[Count, Field(ge=20)]
@@ -335,6 +365,10 @@ class SharedSettings(Section):
     data: Data
     datasets: Annotated[ByName[Dataset], BeforeValidator(_dataset_names)] = {}  # noqa: RUF012
     """[Data of your own](datasets.md), by name."""
+    environments: Annotated[ByName[Environment], BeforeValidator(_environment_names)] = Field(
+        {}, exclude_if=lambda entries: not entries
+    )
+    """[Environments of your own](environments.md), by name."""
     open_data: OpenData | None = None
     teacher: Teacher
     expert: Expert
@@ -351,6 +385,16 @@ class SharedSettings(Section):
     compute: Compute
     jobs: Jobs
     cluster: Cluster
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _knowing_environments(cls, values: Any, check: Callable[[Any], Self]) -> Self:
+        entries = values.get("environments") if isinstance(values, dict) else None
+        before = _ENVIRONMENTS.set(tuple(map(str, entries)) if isinstance(entries, dict) else ())
+        try:
+            return check(values)
+        finally:
+            _ENVIRONMENTS.reset(before)
 
 
 if TYPE_CHECKING:

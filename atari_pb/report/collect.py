@@ -25,7 +25,7 @@ def short_count(count: float) -> str:
 def _normaliser(study: Study, task: Task, stored: Stored) -> tuple[float, float, str]:
     normaliser = study.normalisers[task]
     if normaliser.random is None:
-        return task.spec.random_score, task.spec.reference_score, normaliser.source
+        return *(normaliser.scores or (task.spec.random_score, task.spec.reference_score)), normaliser.source
     random, unit = stored.score(normaliser.random), task.spec.reference_score - task.spec.random_score
     references = [stored.score(job) for job in normaliser.references] or [random + unit]
     return random, sum(references) / len(references), normaliser.source

@@ -6,6 +6,7 @@ from typing import Any
 
 from atari_pb.report.drawing.table import Table
 from atari_pb.report.misleading import reasons
+from atari_pb.report.other_scores import as_text
 from atari_pb.report.output import MAIN_DISTRIBUTIONS
 from atari_pb.report.results import Results
 from atari_pb.scenarios import SCENARIOS
@@ -71,7 +72,8 @@ def ranking_text(results: Results) -> str:
         rows = [[scenario, *table.columns[1:]], *([str(cell or "") for cell in row] for row in table.rows)]
         widths = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)]
         lines += [*("".join(map(str.ljust, row, widths)).rstrip() for row in rows), ""]
-    return "\n".join([*lines, RANKING_CAPTION]).replace("\N{MINUS SIGN}", "-")
+    ranked = ["\n".join([*lines, RANKING_CAPTION])] if lines else []
+    return "\n\n".join([*ranked, *as_text(results)]).replace("\N{MINUS SIGN}", "-")
 
 
 def _named(results: Results, rows: Sequence[Any]) -> str:

@@ -22,6 +22,7 @@ from atari_pb.wording import listed
 
 _DATA = {
     "download": "DQN Replay",
+    "none": "none",
     "dqn_replay": "DQN Replay's original files",
     "rl_unplugged": "RL Unplugged",
     "atari_pb": "files in the authors' layout",
@@ -33,6 +34,9 @@ _DATA = {
 _NORMALISERS = {
     "paper": "the paper's random and reference scores",
     "borrowed": "a measured random agent, in units of the paper's gap to its reference, so not comparable with it",
+    "human": "the usual random and human scores",
+    "given": "the scores in the environment's entry",
+    "none": "nothing, so its scores are raw",
     "suite": "the suite's own random and reference scores",
     "open": "a measured random agent and the open data's player, so not comparable with the paper",
     "teacher": "a measured random agent and the teacher, so not comparable with the paper",

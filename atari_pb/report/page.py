@@ -20,6 +20,7 @@ from atari_pb.report.report_data import ReportData
 from atari_pb.report.results import Results
 from atari_pb.report.stored import Stored
 from atari_pb.study.study import Study
+from atari_pb.suites import OWN_SUITES
 from atari_pb.wording import with_and
 
 
@@ -60,7 +61,7 @@ def _facts(study: Study, results: Results, stored: Stored) -> dict[str, str]:
 
 def _caveats(study: Study, results: Results) -> list[str]:
     caveats = []
-    if missing := int(results.scores["normalized"].isna().sum()):
+    if missing := int(results.scores["normalized"].mask(results.is_raw, results.scores["score"]).isna().sum()):
         caveats.append(f"This report is partial: {missing:,} of {len(study.runs):,} runs have no score yet.")
     if (scale := study.settings.scale) in ("test", "demo"):
         caveats.append(f"The {scale} scale shows that the pipeline works. Its rankings are no evidence.")
@@ -69,6 +70,7 @@ def _caveats(study: Study, results: Results) -> list[str]:
 
 def _best_agent(study: Study, results: Results) -> list[_Picture]:
     scores = results.scores.dropna(subset="normalized")
+    scores = scores[[game not in OWN_SUITES or OWN_SUITES[game].restores for game in scores["game"]]]
     if scores.empty:
         return []
     games = zip(scores["distribution"], scores["game"], strict=True)
@@ -97,7 +99,7 @@ def write_page(
         picture = _Picture(figure.caption, (folder / f"{figure.part}.png").read_bytes())
         sections.setdefault(figure.section, []).append(picture)
     summary = Table(list(results.summary.columns), list(map(list, results.summary.itertuples(index=False))), "")
-    sections[MAIN].append(_listing("Aggregates of every method.", summary))
+    sections[MAIN] += [_listing("Aggregates of every method.", summary)] if summary.rows else []
     for table in (output for output in outputs if output.part in tables):
         sections.setdefault(table.section, []).append(_listing(table.caption, tables[table.part]))
     sections[MAIN] += _best_agent(study, results)
@@ -111,6 +113,7 @@ def write_page(
         warnings=[*_caveats(study, results), *warnings],
         rankings=rankings(results),
         verdicts=verdicts(results),
+        has_raw=bool(study.raw_runs),
         explanation=f"{RANKING_CAPTION} {RULE}",
         doubts=list(doubts(results, ReportData(study, stored=stored).held_scores())),
         citations=(shipped_workflow() / "citations.bib").read_text(),

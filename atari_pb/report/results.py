@@ -15,6 +15,7 @@ from atari_pb.report.output import Selection
 from atari_pb.statistics.aggregates import aggregates
 from atari_pb.statistics.intervals import FEWEST_SEEDS, stratified_intervals
 from atari_pb.study.arm import Cell
+from atari_pb.study.data_jobs import RAW
 
 CELL = ["scenario", "distribution", "variant", "method"]
 SCORE_COLUMNS = [*CELL, "game", "seed", "score", "normalized", "pretrain_seed"]
@@ -51,8 +52,13 @@ class Results:
         """pandas makes the class of `by_cell`'s rows anew each time, so those cannot be pickled."""
         return {name: value for name, value in vars(self).items() if name != "by_cell"}
 
+    @property
+    def is_raw(self) -> pd.Series:
+        """Which runs are in tasks without normalisers. They are in no cell."""
+        return self.scores.get("normalized_by", pd.Series("", self.scores.index)) == RAW
+
     def cells(self) -> list[Cell]:
-        table = self.scores if self.printed is None else self.printed
+        table = self.scores[~self.is_raw] if self.printed is None else self.printed
         return list(dict.fromkeys(map(tuple, table[CELL].to_numpy().tolist())))
 
     def select(self, selection: Selection) -> "Results":
@@ -81,9 +87,10 @@ class Results:
     def summary(self) -> pd.DataFrame:
         if self.printed is not None:
             return self.printed.reindex(columns=SUMMARY_COLUMNS)
-        numbers = self.scores.groupby(CELL, sort=False).ngroup().to_numpy()
-        cells = self.scores[CELL].drop_duplicates().to_numpy().tolist()
-        rows = _summaries(self.scores, numbers, self.reps, self.point_estimates)
+        scores = self.scores[~self.is_raw]
+        numbers = scores.groupby(CELL, sort=False).ngroup().to_numpy()
+        cells = scores[CELL].drop_duplicates().to_numpy().tolist()
+        rows = _summaries(scores, numbers, self.reps, self.point_estimates)
         rows = [[*cell, *row] for cell, row in zip(cells, rows, strict=True)]
         return pd.DataFrame(rows, columns=SUMMARY_COLUMNS)
 
@@ -91,6 +98,12 @@ class Results:
     def by_cell(self) -> dict[Cell, Any]:
         """The summary's rows."""
         return {tuple(row[:4]): row for row in self.summary.itertuples(index=False)}
+
+    def with_all_games(self) -> pd.DataFrame:
+        """The summary with a row over all games, and with the mean and the median of the games' means."""
+        both = replace(self, scores=pd.concat([self.scores, self.scores.assign(distribution="all")]))
+        means = both.scores.groupby([*CELL, "game"])["normalized"].mean()
+        return both.summary.join(means.groupby(CELL).agg(["mean", "median"]), on=CELL)
 
     def footnote(self, intervals: bool = True) -> str:
         """The note, with which variance the intervals cover and whether any run is missing."""
@@ -103,7 +116,7 @@ class Results:
                 else "fine-tuning seeds only, not pre-training"
             )
             parts.append(f"95% stratified-bootstrap intervals cover {covered}.")
-        elif self.reps and intervals:
+        elif self.reps and intervals and len(summary):
             alike = " in each game, and the same runs of every encoder" if encoders > 1 else ""
             parts.append(f"No intervals: they need three finished seeds{alike}.")
         if missing := int(summary["missing"].sum()):

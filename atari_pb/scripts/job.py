@@ -15,6 +15,7 @@ from atari_pb.specs.jobs import ENCODER_SPECS, SLICE_SPECS, Spec, check_name_fit
 from atari_pb.specs.site import Extras, Site
 from atari_pb.study.jobs import side_path
 from atari_pb.user_code.behaviour import Behaviour
+from atari_pb.user_code.environments import register
 from atari_pb.user_code.hashing import code_hash
 from atari_pb.user_code.signatures import is_stub
 
@@ -133,6 +134,7 @@ def parse_job(words: Sequence[str]) -> tuple[Invocation, argparse.Namespace]:
     job = arguments.job
     inputs = {role: list(map(Path, paths)) for role, *paths in arguments.input}
     site = Site.model_validate(job["site"])
+    register(site.environments)
     return Invocation(
         arguments.output, site, job["spec"], inputs, Extras(**job["extras"]), arguments.threads
     ), arguments

@@ -3,7 +3,7 @@
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from atari_pb.catalogue.layouts import AGENTS_LAYOUT, EPISODE_LAYOUTS, LAYOUTS
 from atari_pb.specs.fields import ByName, Count, Maybe, Section, Share, one_of
@@ -86,6 +86,8 @@ class ImportSpec(Spec):
     first_row: int = 0
     rows: int
     actions: str | None = None
+    environment: str | None = Field(None, exclude_if=lambda content: content is None)
+    """The observations and the actions of a user's environment, which its entry may change."""
 
 
 class AgentDownloadSpec(Spec):

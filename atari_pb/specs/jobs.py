@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from atari_pb.errors import UserError
 from atari_pb.specs.fields import Section
@@ -65,6 +65,8 @@ class EmulatorSpec(Spec):
     mode: int | None = None
     own_rom: str | None = None
     """The hash of the user's ROM, where one replaces ale-py's."""
+    environment: str | None = Field(None, exclude_if=lambda content: content is None)
+    """The hash of a user's environment."""
 
 
 class DownloadSpec(Spec):

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from atari_pb.catalogue.layouts import AGENTS_LAYOUT, EPISODE_LAYOUTS, LAYOUTS
+from atari_pb.specs.environments import Tried
 from atari_pb.specs.fields import Amount, Count, Duration, Few, Maybe, Natural, Section, Several, one_of
 
 
@@ -114,3 +115,4 @@ class Site(Section):
     data: Path
     roms: Path | None
     compute: Compute
+    environments: dict[str, Tried] = Field({}, exclude_if=lambda tried: not tried)

@@ -5,7 +5,13 @@ from typing import Any, Literal
 
 from atari_pb.specs.fields import Section
 
-DISTRIBUTIONS = {"id": "ID", "near_ood": "Near-OOD", "far_ood": "Far-OOD", "mode_change": "Changed mode"}
+DISTRIBUTIONS = {
+    "id": "ID",
+    "near_ood": "Near-OOD",
+    "far_ood": "Far-OOD",
+    "other": "Other tasks",
+    "mode_change": "Changed mode",
+}
 
 
 class Observations(Section):

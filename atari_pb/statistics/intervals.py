@@ -66,3 +66,11 @@ def mean_interval(scores: np.ndarray, reps: int = 2000) -> np.ndarray:
     count = scores.shape[-1]
     means = scores[..., stream("bootstrap").integers(count, size=(reps, count))].mean(-1)
     return np.percentile(means, [2.5, 97.5], axis=-1)
+
+
+def t_interval(scores: np.ndarray) -> tuple[float, float]:
+    """Student's 95% interval of the mean."""
+    from scipy.special import stdtrit
+
+    margin = stdtrit(len(scores) - 1, 0.975) * scores.std(ddof=1) / np.sqrt(len(scores))
+    return scores.mean() - margin, scores.mean() + margin

@@ -1,5 +1,6 @@
 """One set of settings, and the encoders and runs that follow from it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -55,6 +56,13 @@ class Run:
         return self.scenario, self.task.distribution, self.variant, self.method.name
 
 
+def _games_in(weights: Path | None) -> set[str]:
+    """The games that an encoder's file says it was pre-trained on."""
+    with suppress(UserError):
+        return {piece["game"] for piece in read_tensor_header(weights).get("slices", ())} if weights else set()
+    return set()
+
+
 class Arm:
     """The main study or one variant of it: settings, and the encoders and runs that follow from them."""
 
@@ -62,7 +70,7 @@ class Arm:
         self.name, self.settings, self._data = name, settings, data
         self.methods = resolve_methods(settings)
         self.pretraining = PretrainingData(settings, data)
-        self.demonstrations = cache(self._demonstrations)
+        self.demonstrations, self._games_seen = cache(self._demonstrations), cache(_games_in)
         self._encoders: dict[tuple[str, int, Observations], Job] = {}
         self._sections: dict[tuple[str, bool], dict[str, Section]] = {
             (key, frozen): {
@@ -217,6 +225,8 @@ class Arm:
         path = self._data.site.results.joinpath("runs", name, task.name, file)
         job = self._reading(method, encoder, name, path, spec, slices)
         seen = task.game in self.pretraining.games_of(method) if method.objective else None
+        if method.foreign and (games := self._games_seen(method.foreign.reference.weights)):
+            seen = task.game in games
         return Run(name, self.name, method, task, seed, pretrain_seed, job, seen)
 
     def runs(self, scenarios: tuple[str, ...], entries: tuple[str, ...] | None, tasks: list[Task]) -> list[Run]:
@@ -231,7 +241,13 @@ class Arm:
                 tasks, seeds if method.follows_seed else seeds[:1], self.settings.seeds
             )
             if not self.settings.limits or self._within_limits(scenario, method, task, seed)
+            if task.distribution != "other" or not self._is_left_to_another(scenario, task)
         ]
+
+    def _is_left_to_another(self, scenario: str, task: Task) -> bool:
+        """Where tasks have both kinds of action, each is learnt by the scenarios that can."""
+        able = [name for name in self.settings.scenarios if isinstance(task.spec.actions, SCENARIOS[name].actions)]
+        return bool(able) and scenario not in able
 
     def _within_limits(self, scenario: str, method: Method, task: Task, seed: int) -> bool:
         limits = self.settings.limits

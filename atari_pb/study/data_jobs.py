@@ -6,10 +6,11 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal, cast
 
 from atari_pb.catalogue.layouts import EPISODE_LAYOUTS
-from atari_pb.config.settings import ORIGINS, Settings
+from atari_pb.config.settings import ORIGINS, Settings, expand_groups
 from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
 from atari_pb.progress import Progress
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.scenarios.rainbow import RAINBOW, AgentSpec, Rainbow
 from atari_pb.specs.jobs import (
@@ -25,11 +26,12 @@ from atari_pb.specs.site import Extras, Network, Site
 from atari_pb.specs.task import TaskSpec
 from atari_pb.specs.validation import narrowed, overridden
 from atari_pb.study.corrections import corrected
+from atari_pb.study.environments import plan_environments
 from atari_pb.study.imports import Imports, identity
 from atari_pb.study.jobs import Job, JobTable, slice_stem
 from atari_pb.study.open_jobs import OpenJobs
 from atari_pb.suites import DEFAULT_SUITE, TASKS, suite_of
-from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, REDRAWN_GAMES
+from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, REDRAWN_GAMES, human_scores
 from atari_pb.user_code.behaviour import Behaviours
 
 if TYPE_CHECKING:
@@ -45,6 +47,8 @@ _DATASET_JOBS = {
 }
 # Where the authors keep their Far-OOD demonstrations.
 _FAR_OOD_RUN, _FAR_OOD_CHECKPOINT = 1, 2
+RAW = "none"
+"""The source of the normalisers of a task that has none. Its scores enter no aggregate."""
 _SLICE_KINDS = {"record_teacher": "teacher", "slice": "replay", "cut": "agent"}
 
 
@@ -78,6 +82,8 @@ class Normaliser:
     source: str
     random: Job | None = None
     references: tuple[Job, ...] = ()
+    scores: tuple[float, float] | None = None
+    """Two numbers in place of the task's own."""
 
 
 def _code_of(network: Job | None) -> Extras:
@@ -101,6 +107,8 @@ class DataJobs:
 
             self._local_data = LocalData(settings.data.sources, site)
         self.behaviours = Behaviours(site.results)
+        self._environments = plan_environments(settings, self.behaviours)
+        site.environments.update({name: tried for name, (tried, _) in self._environments.items()})
         self.imports = Imports(site, table, self.behaviours)
         self.emulator = cache(self._emulator)
         self.slice = cache(self._slice)
@@ -122,6 +130,11 @@ class DataJobs:
         """A task's origin. Here and below, `chosen` is one that pre-training takes in place of `data.origin`."""
         origins = self._settings.data.origin
         origin = chosen or (origins.get(task.game) if task.mode is None else None) or origins.get(task.distribution)
+        if origin is None and task.distribution == "other":  # no stored data has it
+            needed = task.game in expand_groups(self._settings.games.pretrain) or any(
+                SCENARIOS[name].needs_demonstrations for name in self._settings.scenarios
+            )
+            origin = "open" if needed else "none"
         if origin is None:
             raise UserError(f"data.origin has no entry for {task.name}. Give it one for {task.distribution}.")
         if origin in ORIGINS and not (task.game in DEFAULT_SUITE.tasks or task.spec.has_teacher):
@@ -141,10 +154,12 @@ class DataJobs:
         settings = self._settings.emulator
         suite = suite_of(task.game)
         rom = self.site.roms and suite.own_file(task.game, self.site.roms)
+        tried, content = self._environments.get(task.game, (None, None))
         return EmulatorSpec(
             game=task.game,
             preset=preset if preset and preset in suite.presets else suite.preset(settings.preset),
-            max_steps=settings.max_steps,
+            max_steps=(tried and tried.entry.max_steps) or settings.max_steps,
+            environment=content,
             mode=task.mode,
             own_rom=sha256_of(rom) if rom and rom.exists() else None,
         )
@@ -176,7 +191,12 @@ class DataJobs:
     ) -> tuple[Job, ...]:
         if self.origin(task, chosen) == "none":
             raise UserError(
-                f"There is no data for {task.game}. Name some in `datasets`, or use its ATC study's target."
+                f"There is no data for {task.game}. Name some in `datasets` and data.origin, or "
+                + (
+                    "learn it online, by another scenario."
+                    if task.distribution == "other"
+                    else "use its ATC study's target."
+                )
             )
         if self._layout(task, chosen) in EPISODE_LAYOUTS:  # as many rows, from its start
             return (self.slice(task, 1, "last", len(runs) * len(checkpoints) * rows, chosen),)
@@ -295,6 +315,10 @@ class DataJobs:
     def _normaliser(self, task: Task) -> Normaliser:
         origin = self.origin(task)
         dataset = self._settings.datasets.get(origin)
+        if self._settings.report.normalisers == "human" and task.mode is None and task.game in human_scores():
+            return Normaliser("human", scores=human_scores()[task.game])
+        if (own := self._settings.environments.get(task.game)) and own.normalisers:
+            return Normaliser("given", scores=own.normalisers)
         if origin == "teacher":
             references: tuple[Job, ...] = (self.reference(task, "teacher"),)
         elif origin == "open":
@@ -316,6 +340,8 @@ class DataJobs:
             else origin == "expert"
         ):
             origin, references = "expert", (self.reference(task, "agent", self.agent(task, "expert", 1)),)
+        elif task.distribution == "other":
+            origin, references = RAW, ()
         elif task.game not in DEFAULT_SUITE.tasks:
             return Normaliser("suite")
         else:

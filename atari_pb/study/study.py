@@ -15,7 +15,7 @@ from atari_pb.specs.jobs import SampleSpec
 from atari_pb.specs.site import Site
 from atari_pb.specs.validation import leaves, overridden
 from atari_pb.study.arm import Arm, Cell, Run
-from atari_pb.study.data_jobs import DataJobs, Task
+from atari_pb.study.data_jobs import RAW, DataJobs, Task
 from atari_pb.study.imports import imported_as
 from atari_pb.study.jobs import Job, JobTable, names_digest, side_path, unfinished
 from atari_pb.suites.atari.games import GAMES
@@ -124,12 +124,17 @@ class Study:
         self.shown: dict[str, dict[tuple[str, Job], Run]] = {}
         """The runs in each figure of learning curves, under their label and their job."""
         self.runs = runs(self)
-        self.by_cell: dict[Cell, list[Run]] = {}
-        for run in self.runs:
-            self.by_cell.setdefault(run.cell, []).append(run)
         self.scored_tasks = list(dict.fromkeys(run.task for run in self.runs))
         self.normalisers = {task: self.data.normaliser(task) for task in self.scored_tasks}
-        self.held_actions = {task: job for task in self.scored_tasks if (job := self.data.held_actions(task))}
+        raw = {task for task, normaliser in self.normalisers.items() if normaliser.source == RAW}
+        self.raw_runs: list[Run] = []
+        """The runs in tasks without normalisers, which are in no cell."""
+        self.by_cell: dict[Cell, list[Run]] = {}
+        for run in self.runs:
+            (self.raw_runs if raw and run.task in raw else self.by_cell.setdefault(run.cell, [])).append(run)
+        self.held_actions = {
+            task: job for task in self.scored_tasks if task not in raw and (job := self.data.held_actions(task))
+        }
 
     def jobs_for(self, runs: list[Run]) -> list[Job]:
         """The runs' own files, and those that their normalised scores need."""
@@ -143,7 +148,7 @@ class Study:
     def everything(self) -> list[Job]:
         """The files of all the runs, those that their normalised scores need, and the encoders that users brought."""
         brought = [job for *_, job in self.encoders if imported_as(job)]
-        return [*self.jobs_for([run for runs in self.by_cell.values() for run in runs]), *brought]
+        return [*self.jobs_for([run for runs in (*self.by_cell.values(), self.raw_runs) for run in runs]), *brought]
 
     def slices_left(self) -> list[Job]:
         """The slices that the encoders and runs still to be made will need."""

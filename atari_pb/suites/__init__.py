@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from atari_pb.errors import unknown_name
+from atari_pb.progress import log
 from atari_pb.registry import Registry
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.task import TaskSpec
@@ -14,6 +15,8 @@ SUITES: Registry[Suite] = Registry(
     first_person="atari_pb.suites.first_person:SUITE",
 )
 TASKS: dict[str, TaskSpec] = {name: task for suite in SUITES.values() for name, task in suite.tasks.items()}
+OWN_SUITES: dict[str, Suite] = {}
+"""The suite of each of the user's environments, which are added to `TASKS` too."""
 DEFAULT_SUITE = SUITES["atari"]
 """The groups `id`, `near_ood` and `far_ood` are of its tasks."""
 DEFAULT_OBSERVATIONS = next(iter(DEFAULT_SUITE.tasks.values())).observations
@@ -21,15 +24,22 @@ DEFAULT_OBSERVATIONS = next(iter(DEFAULT_SUITE.tasks.values())).observations
 
 
 def find_task(spelling: str) -> TaskSpec:
-    for suite in SUITES.values():
+    for suite in (*OWN_SUITES.values(), *SUITES.values()):
         if task := suite.find(spelling):
             return task
     raise unknown_name("game", spelling, TASKS)
 
 
 def suite_of(task: str) -> Suite:
-    return next(suite for suite in SUITES.values() if task in suite.tasks)
+    return OWN_SUITES.get(task) or next(suite for suite in SUITES.values() if task in suite.tasks)
 
 
 def make_env(spec: EmulatorSpec, roms: Path | None = None) -> Env:
     return suite_of(spec.game).make_env(spec, roms)
+
+
+def restores(task: str) -> bool:
+    """Whether a resumed run brings its episode back. The log says so where it does not."""
+    if not suite_of(task).restores:
+        log(f"an episode of {task} cannot be played again, so the run goes on from a new one")
+    return suite_of(task).restores

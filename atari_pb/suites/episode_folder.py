@@ -13,7 +13,7 @@ from atari_pb.errors import UserError
 from atari_pb.progress import Progress, log
 from atari_pb.specs.datasets import ImportSpec
 from atari_pb.specs.jobs import digest
-from atari_pb.suites import TASKS, find_task
+from atari_pb.suites import OWN_SUITES, TASKS, find_task
 from atari_pb.suites.importing import check_recording, import_recordings
 
 _WORTH_A_LINE = 1e8
@@ -97,6 +97,7 @@ class EpisodeFolder:
             first_row=rows.start,
             rows=len(rows),
             actions=self._action_set,
+            environment=f"{TASKS[game].observations!r} {TASKS[game].actions}" if game in OWN_SUITES else None,
         )
 
     def read(self, spec: ImportSpec, spill_folder: Path | None = None) -> SliceWriter | None:

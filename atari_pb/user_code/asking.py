@@ -15,6 +15,7 @@ import cloudpickle
 from atari_pb.errors import UserError
 from atari_pb.forking import start_fork_server
 from atari_pb.machine import FORK_CLIENT
+from atari_pb.user_code.environments import register, registered
 from atari_pb.user_code.hashing import is_local
 from atari_pb.user_code.loading import IN_MEMORY
 
@@ -41,13 +42,13 @@ def ask(function: str, file: Path | None, *arguments: object) -> Any:
         start_fork_server(_SERVER)
     child = subprocess.run(
         [*FORK_CLIENT, __name__],
-        input=pickle.dumps((function, file, *arguments)),
+        input=pickle.dumps((registered(), function, file, *arguments)),
         capture_output=True,
         env=_SERVER | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
     )
     if child.returncode or not child.stdout:
         cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {child.returncode}"
-        raise UserError(f"{file} cannot be run: {cause}")
+        raise UserError(f"{file or 'Your code'} cannot be run: {cause}")
     if isinstance(answer := pickle.loads(child.stdout), UserError):
         raise answer
     return answer
@@ -57,7 +58,9 @@ if __name__ == "__main__":
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # the user's code may print
         try:
-            cloudpickle.dump(_called(*pickle.load(os.fdopen(0, "rb"))), answers)
+            environments, *call = pickle.load(os.fdopen(0, "rb"))
+            register(environments)
+            cloudpickle.dump(_called(*call), answers)
         except UserError as error:
             cloudpickle.dump(UserError(str(error)), answers)
     os._exit(0)  # a thread that the user's code started would keep it alive

@@ -93,7 +93,9 @@ class Behaviours:
                 os.environ[SEEN] = json.dumps(json.loads(os.environ[SEEN]) | self.seen)
         return self.seen[key]
 
-    def tag(self, group: object, code: str, measure: Callable[[], Behaviour], file: Path) -> tuple[str | None, Path]:
+    def tag(
+        self, group: object, code: str, measure: Callable[[], Behaviour], file: Path | None
+    ) -> tuple[str | None, Path]:
         """For what is known by its code too: what its behaviour adds to its files' names, and the record of that."""
         group = [group, code]
         name = self.name(group, code, measure, lambda _: _FIRST if self.is_new(group) else None, file)

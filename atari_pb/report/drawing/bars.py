@@ -20,6 +20,7 @@ from atari_pb.report.drawing.style import (
     short,
     styled,
 )
+from atari_pb.report.other_scores import RAW_CAPTION, raw_scores
 from atari_pb.report.results import Results
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
@@ -99,3 +100,24 @@ def by_method(results: Results) -> Figure:
         finish_axes(axes, title, places, labels)
     legend(figure, data_type_patches(types))
     return add_note(figure, results.footnote())
+
+
+@styled()
+def by_task(results: Results) -> Figure:
+    """Raw scores, in a panel for each task without normalisers."""
+    tasks = raw_scores(results).query("variant == 'main'").groupby(["scenario", "game"], sort=False)
+    columns = min(3, len(tasks))
+    figure, grid = panels(-(-len(tasks) // columns), columns, 2.3, PAGE_WIDTH if columns > 1 else 4.5)
+    for axes in grid.flat[len(tasks) :]:
+        axes.set_axis_off()
+    for axes, ((scenario, game), rows) in zip(grid.flat, tasks, strict=False):
+        looks = [results.methods[name] for name in rows["method"]]
+        shown = rows.rename(columns={"score": "iqm", "low": "iqm_low", "high": "iqm_high"})
+        for place, (row, look) in enumerate(zip(shown.itertuples(), looks, strict=True)):
+            bar(axes, place, row, COLOURS[look.data_type])
+        random = axes.axhline(rows["random_agent"].iloc[0], color="black", linestyle="--", label="A random agent")
+        title = f"{SCENARIOS[str(scenario)].label}, {game}"
+        finish_axes(axes, title, range(len(rows)), [look.label for look in looks], rotation=30)
+        axes.set_ylabel("Score")
+    legend(figure, [random])
+    return add_note(figure, f"{RAW_CAPTION} {results.note}")

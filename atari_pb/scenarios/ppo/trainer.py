@@ -19,7 +19,7 @@ from atari_pb.scenarios.ppo.online_atc import OnlineATC
 from atari_pb.scenarios.ppo.recurrent import Memory
 from atari_pb.scenarios.ppo.training_envs import TrainingEnvs
 from atari_pb.seeding import derive_seed, stream
-from atari_pb.suites import make_env, suite_of
+from atari_pb.suites import make_env, restores, suite_of
 from atari_pb.suites.vector_env import VectorEnv
 from atari_pb.training.metrics import Metrics
 from atari_pb.training.resume import State, copy_into
@@ -89,7 +89,7 @@ class PPOTrainer(Trainer):
         self.atc = OnlineATC(spec, backbone, seed, workspace.hardware) if spec.contrast else None
         self._scores: list[float] = []
         self._saved_envs: Header | None = None
-        self._restores = suite_of(spec.emulator.game).restores
+        self._game, self._restores = spec.emulator.game, suite_of(spec.emulator.game).restores
 
     def networks(self) -> tuple[nn.Module, Head]:
         return self.agent.backbone, self.agent.head
@@ -135,5 +135,5 @@ class PPOTrainer(Trainer):
         if self.atc is not None:
             self.atc.restore(state.tensors)
         self._scores, self._saved_envs = state.values["scores"], state.values["arena"]
-        if self.agent.memory and not self._restores:
+        if not restores(self._game) and self.agent.memory:
             self.agent.memory = self.agent.memory.without(np.array(True))

@@ -15,7 +15,7 @@ from atari_pb.scenarios.rainbow import RainbowSpec
 from atari_pb.scenarios.rainbow.agent import RainbowAgent
 from atari_pb.scenarios.rainbow.recorder import Recorder
 from atari_pb.seeding import derive_seed
-from atari_pb.suites import TASKS, make_env
+from atari_pb.suites import TASKS, make_env, restores
 from atari_pb.suites.recording import single_transition
 from atari_pb.training.metrics import Metrics, require_finite
 from atari_pb.training.resume import State
@@ -40,6 +40,7 @@ class RainbowTrainer(Trainer):
         actions: Any = self._env.action_space
         self.agent = RainbowAgent(spec, backbone, actions, seed, workspace)
         self._episode, self._losses = self._next_episode(), Metrics()
+        self._starts_afresh = False
 
     def networks(self) -> tuple[nn.Module, Head]:
         return self.agent.target_backbone, self.agent.target_head
@@ -53,7 +54,7 @@ class RainbowTrainer(Trainer):
         self._stack, _ = self._env.reset(seed=self._episode.seed)
         for action in self._episode.actions:
             self._stack, *_ = self._env.step(action)
-        if not self.agent.replay.observed:
+        if self._starts_afresh or not self.agent.replay.observed:
             self.agent.observe(self._stack, stack_cleared=True)
         yield
         if self._recorder is not None:
@@ -96,5 +97,8 @@ class RainbowTrainer(Trainer):
     def restore(self, state: State) -> None:
         self.agent.restore(state.tensors)
         self._episode = Episode(**state.values["episode"])
+        if not restores(self._task.name):
+            self.agent.replay.truncate()
+            self._episode, self._starts_afresh = Episode(derive_seed("resumed", self.seed, self.done)), True
         if self._recorder is not None:
             self._recorder.restore(self.done, state.values["logs"])

@@ -16,7 +16,7 @@ from atari_pb.scenarios.sac import SACSpec
 from atari_pb.scenarios.sac.agent import SACAgent
 from atari_pb.seeding import derive_seed
 from atari_pb.specs.protocol import Play
-from atari_pb.suites import TASKS, make_env
+from atari_pb.suites import TASKS, make_env, restores
 from atari_pb.suites.base import Restorable
 from atari_pb.training.metrics import Metrics
 from atari_pb.training.resume import State, flatten
@@ -83,6 +83,9 @@ class SACTrainer(Trainer):
 
     def restore(self, state: State) -> None:
         self.agent.restore(state.tensors)
+        if not restores(self._task.name):
+            self._start_episode()
+            return
         self._episode = Episode(**state.values["episode"])
         self._stack, _ = self._env.reset(seed=self._episode.seed)
         if isinstance(self._env, Restorable):

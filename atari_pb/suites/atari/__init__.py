@@ -8,7 +8,7 @@ from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.task import TaskSpec
-from atari_pb.suites.atari.games import GAMES, find_game
+from atari_pb.suites.atari.games import ALL_GAMES, find_game
 from atari_pb.suites.atari.presets import PRESETS
 from atari_pb.suites.base import Env, Suite
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Atari(Suite):
-    label, tasks, presets = "Atari", GAMES, PRESETS
+    label, tasks, presets = "Atari", ALL_GAMES, PRESETS
 
     def make_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
         from atari_pb.suites.atari.environment import AtariEnv
@@ -53,15 +53,15 @@ class Atari(Suite):
     def from_full_set(self, task: str) -> list[tuple[int, bool]]:
         from atari_pb.suites.atari.action_sets import from_full_set
 
-        return from_full_set(GAMES[task])
+        return from_full_set(ALL_GAMES[task])
 
     def own_file(self, task: str, roms: Path) -> Path:
-        return roms / f"{GAMES[task].rom}.bin"
+        return roms / f"{ALL_GAMES[task].rom}.bin"
 
     def provenance(self, task: str, roms: Path | None = None) -> dict[str, str]:
         from atari_pb.suites.atari.console import rom_path
 
-        return {"rom_sha256": sha256_of(rom_path(GAMES[task], roms))}
+        return {"rom_sha256": sha256_of(rom_path(ALL_GAMES[task], roms))}
 
 
 SUITE = Atari()

@@ -1,8 +1,10 @@
-"""The benchmark's 65 games."""
+"""The benchmark's 65 games, and the others that ale-py has."""
 
 import csv
+import math
 import re
 from dataclasses import dataclass
+from functools import cache
 
 from atari_pb.catalogue import PUBLISHED
 from atari_pb.errors import unknown_name
@@ -42,6 +44,16 @@ REDRAWN_GAMES = (
     "RoadRunner", "Skiing", "Tennis", "Tutankham", "VideoPinball", "WizardOfWor",
 )  # fmt: skip
 
+# The size of the minimal action set of every other game for one player.
+_OTHER_GAMES = {
+    "Adventure": 18, "Atlantis2": 4, "Backgammon": 3, "Blackjack": 4, "Casino": 4, "Crossbow": 18, "Darkchambers": 18,
+    "Defender": 18, "DonkeyKong": 18, "Earthworld": 18, "Entombed": 18, "Et": 18, "FlagCapture": 18, "Frogger": 5,
+    "Galaxian": 6, "Hangman": 18, "HauntedHouse": 18, "Kaboom": 4, "KeystoneKapers": 14, "KingKong": 6, "Koolaid": 9,
+    "LaserGates": 18, "LostLuggage": 9, "MarioBros": 18, "MiniatureGolf": 18, "MrDo": 10, "Pacman": 5, "Pitfall2": 18,
+    "SirLancelot": 6, "SpaceWar": 18, "Superman": 18, "Tetris": 5, "TicTacToe3D": 10, "Trondead": 18, "Turmoil": 12,
+    "VideoCheckers": 5, "VideoChess": 10, "VideoCube": 18, "WordZapper": 18,
+}  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Game(TaskSpec):
@@ -55,7 +67,7 @@ class Game(TaskSpec):
 
     @property
     def rom(self) -> str:
-        return re.sub(r"(?<!^)([A-Z])", r"_\1", self.name).lower()
+        return re.sub(r"(?<!^)([A-Z])", r"_\1", self.name).lower().replace("3_d", "_3d")
 
 
 def _read_games() -> dict[str, Game]:
@@ -80,10 +92,21 @@ def _read_games() -> dict[str, Game]:
 
 
 GAMES = _read_games()
-_BY_LETTERS = {name.lower(): game for name, game in GAMES.items()} | {
+ALL_GAMES = GAMES | {
+    name: Game(name, OBSERVATIONS, Discrete(count, MAX_ACTIONS), "sign", "other", math.nan, math.nan, False, None, None)
+    for name, count in _OTHER_GAMES.items()
+}
+_BY_LETTERS = {name.lower(): game for name, game in ALL_GAMES.items()} | {
     "upanddown": GAMES["UpNDown"],
     "montezumasrevenge": GAMES["MontezumaRevenge"],
 }
+
+
+@cache
+def human_scores() -> dict[str, tuple[float, float]]:
+    """The random and the human score of each of the usual 57 games."""
+    with (PUBLISHED / "human.csv").open(newline="") as file:
+        return {row["game"]: (float(row["random_score"]), float(row["human_score"])) for row in csv.DictReader(file)}
 
 
 def find_game(spelling: str) -> Game:
@@ -91,5 +114,5 @@ def find_game(spelling: str) -> Game:
     bare = re.sub(r"^ale/|(noframeskip|deterministic)?-v\d+$", "", spelling.strip().lower())
     game = _BY_LETTERS.get(re.sub(r"[^a-z0-9]", "", bare))
     if game is None:
-        raise unknown_name("game", spelling, GAMES)
+        raise unknown_name("game", spelling, ALL_GAMES)
     return game

@@ -27,4 +27,6 @@ PRESETS = {
     ),
     # How the ATC study was run.
     "atc": Preset(sticky_probability=0.25, noop_frames=(0, 30), fire_on_reset=True),
+    # How Atari 100k is played.
+    "atari100k": Preset(sticky_probability=0.0, bilinear_resize=True, noop_frames=(1, 30)),
 }

@@ -9,7 +9,7 @@ import numpy as np
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.task import RAM
 from atari_pb.suites.atari.console import FRAME_SKIP, console_seed, power_on, rom_path
-from atari_pb.suites.atari.games import GAMES
+from atari_pb.suites.atari.games import ALL_GAMES
 from atari_pb.suites.atari.presets import PRESETS
 from atari_pb.suites.atari.score_counters import points_earned
 
@@ -19,8 +19,8 @@ class RamEnv(gymnasium.Env[np.ndarray, Any]):
 
     def __init__(self, spec: EmulatorSpec, roms: Path | None = None) -> None:
         assert spec.preset == "dopamine", "the others press buttons of their own"
-        self._spec, self._rom = spec, rom_path(GAMES[spec.game], roms)
-        self.action_space = gymnasium.spaces.Discrete(GAMES[spec.game].actions.count)
+        self._spec, self._rom = spec, rom_path(ALL_GAMES[spec.game], roms)
+        self.action_space = gymnasium.spaces.Discrete(ALL_GAMES[spec.game].actions.count)
         self.observation_space = gymnasium.spaces.Box(0, 255, RAM.shape, np.uint8)
         self._stack = np.zeros(RAM.shape, np.uint8)
         self._before, self._now = self._stack[:, 0]

@@ -17,7 +17,7 @@ from atari_pb.data.slice_file import Slice
 from atari_pb.progress import Progress
 from atari_pb.suites.atari.console import FRAME_SKIP, play_step, power_on, rom_path, shrink
 from atari_pb.suites.atari.episode_starts import episode_starts
-from atari_pb.suites.atari.games import GAMES
+from atari_pb.suites.atari.games import ALL_GAMES
 
 _MOST_GUESSES = 48
 _REWARDS_FOR_PROOF = 2
@@ -76,7 +76,7 @@ class Verdict:
 def _replay(piece: Slice, rows: range, roms: Path | None) -> Iterator[_Guess]:
     """Yield the likeliest guess at each stored frame, until one cannot be matched from any start of an episode."""
     mode = piece.header.get("settings", {}).get("emulator", {}).get("mode")
-    ale = power_on(rom_path(GAMES[piece.game], roms), 0.0, 0, mode)
+    ale = power_on(rom_path(ALL_GAMES[piece.game], roms), 0.0, 0, mode)
     reached = 0
     for _ in episode_starts(ale, piece.game):
         for guess in islice(_follow(ale, piece, rows), reached, None):

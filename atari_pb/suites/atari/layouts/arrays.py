@@ -13,7 +13,7 @@ from atari_pb.data.npy_stream import NpyStream
 from atari_pb.data.slice_file import SliceWriter, Transitions
 from atari_pb.data.transports import Corrupt, Transport
 from atari_pb.progress import Progress
-from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, GAMES
+from atari_pb.suites.atari.games import ALL_GAMES, DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE
 from atari_pb.suites.atari.layouts.common import check_actions, clean_rewards, warn
 from atari_pb.suites.atari.layouts.padding import Episodes, Row
 from atari_pb.suites.atari.presets import PRESETS
@@ -93,7 +93,7 @@ def _first_rows(buffer: _Buffer, request: Request) -> SliceWriter:
 
     def add(rows: list[Row]) -> None:
         actions = np.array([row.action for row in rows]) + first_action
-        check_actions(actions, GAMES[request.game], buffer.actions.stream)
+        check_actions(actions, ALL_GAMES[request.game], buffer.actions.stream)
         rewards = clean_rewards(np.array([row.reward for row in rows], float), writer, buffer.rewards.stream)
         flags, truncated = np.array([(row.flag, row.truncated) for row in rows]).T
         writer.add(Transitions(np.stack([row.frame for row in rows]), actions, rewards, flags & ~truncated, truncated))

@@ -12,7 +12,7 @@ from atari_pb.data.slice_file import SliceWriter, Transitions
 from atari_pb.data.tfrecord import Feature, read_examples
 from atari_pb.data.transports import Transport, Unavailable
 from atari_pb.progress import Progress
-from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, GAMES, Game
+from atari_pb.suites.atari.games import ALL_GAMES, DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, Game
 from atari_pb.suites.atari.layouts.common import check_actions, clean_rewards, warn
 
 _FEWER_SHARDS = ("Carnival", "Gravitar", "StarGunner")
@@ -34,7 +34,7 @@ class RlUnplugged(Layout):
         for name in self.main_files(request):
             try:
                 with GzipStream(transport, name) as stream:
-                    return read_shard(stream, GAMES[request.game], request.rows, request.checkpoint)
+                    return read_shard(stream, ALL_GAMES[request.game], request.rows, request.checkpoint)
             except Unavailable as refusal:
                 refusals.append(refusal)
         raise refusals[0]

@@ -1,0 +1,51 @@
+"""`atari-pb check`, of an environment."""
+
+import re
+import sys
+from argparse import Namespace
+
+from atari_pb.cli.config_flags import key_values, overrides_from
+from atari_pb.config.loading import load_settings, workflow_here
+from atari_pb.config.settings import Settings
+from atari_pb.specs.environments import Environment
+from atari_pb.specs.validation import validated
+from atari_pb.study.environments import try_environment
+from atari_pb.user_code.hashing import split_reference
+from atari_pb.user_code.signatures import function_signature
+
+_STEPS = 2000
+
+
+def check_if_an_environment(options: Namespace) -> None:
+    """Exits if the subject is an entry of `environments`, a Gymnasium id, or a function in a file."""
+    settings, subject = load_settings(workflow_here(), overrides_from(options)), options.file
+    file, function = split_reference(subject)
+    if subject in settings.environments:
+        entry = settings.environments[subject].model_dump()
+    elif function and function_signature(file, function):
+        entry = {"make": subject}
+    elif re.search(r"-v\d+$", subject):
+        entry = {"id": subject}
+    else:
+        return
+    sys.exit(not _check(subject, validated(Environment, entry | key_values(options.set), subject), settings))
+
+
+def _check(name: str, entry: Environment, settings: Settings) -> bool:
+    tried, _, lengths, changes, error = try_environment(name, entry, settings, _STEPS)
+    source = "render()" if tried.source == "render" else f"the key {tried.key}" if tried.key else "its observations"
+    actions = f"a box of {tried.actions}" if tried.continuous else f"{tried.actions} discrete ones"
+    limit = entry.max_steps or settings.emulator.max_steps
+    lines = [
+        ("ok", f"pictures come from {source}, with pixels from 0 to {tried.white}, and make {tried.observations}"),
+        ("ok", f"its actions are {actions}"),
+    ]
+    lines += [("FAIL", error)] if error else [
+        ("ok", "the picture changes") if changes else ("FAIL", f"the picture never changed in {_STEPS:,} random steps"),
+        ("ok", "a seed repeats an episode") if tried.repeats else
+        ("note", "a seed does not repeat an episode: a resumed run starts a new one, and `watch` cannot show it"),
+        ("ok", f"episodes end: those of random play last {min(lengths):,} to {max(lengths):,} steps") if lengths else
+        ("note", f"no episode ended in {_STEPS:,} random steps, and one is cut off at max_steps, which is {limit:,}"),
+    ]  # fmt: skip
+    print(*(f"{state:<4}  {text}" for state, text in lines), sep="\n")
+    return all(state != "FAIL" for state, _ in lines)

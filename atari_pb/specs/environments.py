@@ -1,0 +1,90 @@
+"""An entry of `environments`, and what it comes to once the environment has been tried."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from atari_pb.specs.fields import Count, Duration, Length, Maybe, Pair, Real, Section
+from atari_pb.specs.protocol import Arguments
+from atari_pb.specs.task import Observations
+
+Side = Annotated[Count, Field(ge=8, le=1024)]
+
+
+def _square(size: Any) -> Any:
+    return [size, size] if str(size).isdecimal() else size
+
+
+def _in_order(scores: Any) -> Any:
+    named = isinstance(scores, dict) and scores.keys() == {"random", "reference"}
+    return [scores["random"], scores["reference"]] if named else scores
+
+
+class Environment(Section):
+    id: Maybe[str] = None
+    """Its id in Gymnasium. `MODULE:ID` first imports the module that registers it."""
+    make: Maybe[str] = None
+    """The `FILE.py:FUNCTION` that returns it, in place of an id."""
+    arguments: Arguments = {}  # noqa: RUF012
+    """What that function is given, or `gymnasium.make`."""
+    key: Maybe[str] = None
+    """The key of the picture, where an observation is a dict with several."""
+    render: bool = False
+    """Whether pictures come from `render()` even though the observations have one."""
+    size: Annotated[Maybe[Pair[Side]], BeforeValidator(_square)] = None
+    """The side of a frame, or its height and width. This and the next two follow the encoder unless they are set."""
+    stack: Maybe[Annotated[Count, Field(le=64)]] = None
+    """How many frames an observation has."""
+    colour: Maybe[bool] = None
+    """Whether frames are in colour."""
+    action_repeat: Length = 1
+    """For how many of its own steps an action is held."""
+    max_steps: Maybe[Count] = None
+    """An episode is cut off after this many actions. Empty means `emulator.max_steps`."""
+    clip_rewards: bool = False
+    """Whether rewards are learnt from by their signs alone."""
+    normalisers: Annotated[Maybe[Pair[Real]], BeforeValidator(_in_order)] = None
+    """The scores that count as 0 and as 1. Without them, its scores are reported raw."""
+    timeout_seconds: Annotated[Duration, Field(le=10**6)] = 60
+    """How long it may take to start, to reset or to step."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.id) == bool(self.make):
+            raise ValueError("needs either `id: GYMNASIUM_ID` or `make: FILE.py:FUNCTION`")
+        if self.make and not self.make.rpartition(":")[0].endswith(".py"):
+            raise ValueError("write `make` as FILE.py:FUNCTION")
+        if self.normalisers and self.normalisers[0] >= self.normalisers[1]:
+            raise ValueError("`normalisers` should be a random agent's score, and then a higher one")
+        return self
+
+    def observations(self, usual: Observations) -> Observations:
+        height, width = self.size or (usual.height, usual.width)
+        channels = usual.channels if self.colour is None else 3 if self.colour else 1
+        return Observations(
+            stack=self.stack or usual.stack, channels=channels, height=height, width=width, padding=usual.padding
+        )
+
+
+class Tried(Section):
+    """All that a job needs to play a user's environment."""
+
+    entry: Environment
+    observations: Observations
+    code: str = ""
+    """The hash of the function's file and its local modules."""
+    source: Literal["observation", "render"]
+    key: str | None = None
+    white: int
+    """The value of a white pixel: 1 or 255."""
+    actions: int
+    """How many there are, or how many numbers one has."""
+    continuous: bool
+    repeats: bool
+    """Whether a seed and the same actions give the same episode."""
+
+    def content(self) -> dict[str, Any]:
+        """What names its files. Where its file lies is no part of that."""
+        entry = self.entry.model_dump(include={"id", "arguments", "action_repeat", "clip_rewards"})
+        function = (self.entry.make or "").rpartition(":")[2]
+        return self.model_dump(exclude={"entry", "code", "repeats"}) | entry | {"function": function}

@@ -1,0 +1,57 @@
+"""Making a user's environments known by their names, each as a suite of one task."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from atari_pb.files import Header
+from atari_pb.specs.environments import Tried
+from atari_pb.specs.jobs import EmulatorSpec
+from atari_pb.specs.task import Box, Discrete, TaskSpec
+from atari_pb.suites import OWN_SUITES, TASKS
+from atari_pb.suites.atari.games import MAX_ACTIONS
+from atari_pb.suites.base import Env, Suite
+
+
+class OwnSuite(Suite):
+    label, survives_fork = "Your environment", False
+
+    def __init__(self, name: str, tried: Tried) -> None:
+        self.name, self.tried, self.restores = name, tried, tried.repeats
+        actions = Box(tried.actions) if tried.continuous else Discrete(tried.actions, max(MAX_ACTIONS, tried.actions))
+        random, reference = tried.entry.normalisers or (math.nan, math.nan)
+        rewards: Any = "sign" if tried.entry.clip_rewards else "none"
+        self.tasks = {name: TaskSpec(name, tried.observations, actions, rewards, "other", random, reference, False)}
+
+    def make_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
+        from atari_pb.user_code.gymnasium_env import OwnEnv
+
+        return OwnEnv(self.name, self.tried, spec.max_steps)
+
+    def preset(self, name: str) -> str:
+        return ""
+
+    def caveat(self, emulator: EmulatorSpec) -> str:
+        lost = f"A seed does not repeat an episode of {self.name}, so a run that is resumed starts a new one."
+        return "" if self.restores else lost
+
+    def provenance(self, task: str, roms: Path | None = None) -> dict[str, str]:
+        return {"environment": self.tried.model_dump_json()}
+
+
+def register(environments: Mapping[str, Tried]) -> None:
+    """None of the user's code runs until an episode starts."""
+    for name, tried in environments.items():
+        OWN_SUITES[name] = OwnSuite(name, tried)
+        TASKS.update(OWN_SUITES[name].tasks)
+
+
+def registered() -> dict[str, Tried]:
+    return {name: suite.tried for name, suite in OWN_SUITES.items() if isinstance(suite, OwnSuite)}
+
+
+def register_noted(game: str, header: Header) -> None:
+    """Register the environment that a run or a slice noted, if any."""
+    if "environment" in header:
+        register({game: Tried.model_validate_json(header["environment"])})
