@@ -8,6 +8,7 @@ their maps must then be those that timm itself lays out. docs/backbones.md has t
 import argparse
 import re
 from collections import Counter
+from typing import Any
 
 import timm
 import torch
@@ -32,7 +33,7 @@ def small_model(family: str) -> str:
     return min(timm.list_models(module=family, exclude_filters="test_*"), key=size)
 
 
-def cheaper(name: str) -> dict[str, int]:
+def cheaper(name: str) -> dict[str, Any]:
     """A model that was trained on very large images gets a third or a quarter of their side."""
     trained = timm.get_pretrained_cfg(name)
     side = trained.input_size[-1] if trained else 0

@@ -65,7 +65,7 @@ class EmulatorSpec(Spec):
     mode: int | None = None
     own_rom: str | None = None
     """The hash of the user's ROM, where one replaces ale-py's."""
-    environment: str | None = Field(None, exclude_if=lambda content: content is None)
+    environment: str | None = Field(default=None, exclude_if=lambda content: content is None)
     """The hash of a user's environment."""
 
 

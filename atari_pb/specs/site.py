@@ -115,4 +115,4 @@ class Site(Section):
     data: Path
     roms: Path | None
     compute: Compute
-    environments: dict[str, Tried] = Field({}, exclude_if=lambda tried: not tried)
+    environments: dict[str, Tried] = Field(default={}, exclude_if=lambda tried: not tried)

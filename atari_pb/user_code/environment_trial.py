@@ -106,6 +106,6 @@ def trial(file: Path | None, name: str, entry: Environment, code: str, observati
     except UserError as failure:
         error = str(failure)
     # A grey level more or less in every pixel, as from another renderer, moves a picture's number by less.
-    sketches = [[4 / np.sqrt(observations.height * observations.width), *seen], [1e-4, *rewards], [0, *ends]]
+    sketches: list[Any] = [[4 / np.sqrt(observations.height * observations.width), *seen], [1e-4, *rewards], [0, *ends]]
     behaviour = Behaviour(exact=str(repeats), sketches=[each if repeats and not error else None for each in sketches])
     return Trial(tried.model_copy(update={"repeats": bool(repeats)}), behaviour, ends, len(set(seen)) > 1, error)
