@@ -466,13 +466,13 @@ compute:
   precision: auto # bf16 on a GPU that has it, fp16 on an older one, and otherwise fp32; fp32 turns TF32 off
   channels_last: auto # on CUDA; auto times the backbone both ways as a job starts; or true, false
   fused_optimiser: true
-  compile: false # torch.compile on the backbone
-  cuda_graphs: true # launch a Rainbow update as one graph, for as long as that agrees with the eager update
+  compile: auto # torch.compile on the backbone, in long jobs on a GPU; or true, false
+  cuda_graphs: true # launch an update of the heads as one graph, for as long as that agrees with the eager update
   prefetch: 2 # batches read ahead, each by a thread, on a GPU
   micro_batch: 256 # stacks of frames per backward pass, or empty for all; the gradient stays that of the whole batch
   unpack_gb: 1 # data that is no larger is unpacked into memory once
-  cache_device_gb: 8 # cached views fill this much of the GPU,
-  cache_memory_gb: 8 # then this much memory, and then the disk
+  cache_device_gb: auto # frames, replay and cached views fill this much of the GPU; auto is half of a job's share
+  cache_memory_gb: 8 # cached views then fill this much memory, and then the disk
   cache_limit_gb: 20 # a network of your own whose views would take more is refused
   save_every_minutes: 10 # resume state
   keep_policies: false # for atari_pb.load_policy; at this scale they take 11 MB a run, or 105 MB if unfrozen
@@ -482,6 +482,7 @@ jobs:
   gpus_per_pretraining: 1 # processes that share one pre-training job
   nodes_per_pretraining: 1 # under SLURM; each has gpus_per_pretraining
   per_gpu: 1 # jobs at a time on one of this machine's GPUs
+  runs_per_job: auto # runs of one frozen encoder that step together; auto fills the device
   downloads: 4 # at a time
   needs_gpu: true # refuse to train without a GPU
   fork_server: false # one process imports torch for all jobs, which pays where they are short; Linux only
@@ -495,4 +496,5 @@ cluster: # under the SLURM profile; empty means the cluster's default
   most_memory_mb: # no job asks for more
   ask_for_limits: true # keep within the partition's time and memory too, as scontrol shows them
   tflops: 30 # what one GPU keeps up in training, which sizes the requests for time
+  gpu_memory_gb: 40 # of one GPU, which sizes the groups of runs
   download_on_login_node: true # for clusters whose compute nodes have no network

@@ -7,6 +7,7 @@ import resource
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 FORK_CLIENT = [sys.executable, "-IS", str(Path(__file__).with_name("scripts") / "forked.py")]
@@ -21,6 +22,20 @@ def visible_gpus() -> list[str]:
         return []
     answer = subprocess.run(["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], capture_output=True, text=True)
     return answer.stdout.split() if answer.returncode == 0 else []
+
+
+@cache
+def gpu_memory_gb() -> float | None:
+    """The memory of the smallest NVIDIA GPU."""
+    if not shutil.which("nvidia-smi"):
+        return None
+    query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    lines = subprocess.run(query, capture_output=True, text=True).stdout.split()
+    return min((int(line) * 2**20 / 1e9 for line in lines if line.isdecimal()), default=None)
+
+
+def memory_gb() -> float:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9
 
 
 def driver_cuda() -> str | None:

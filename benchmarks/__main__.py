@@ -16,6 +16,7 @@ STAGES = (
     "heads",
     "finetuning",
     "views",
+    "together",
     "playing",
     "open_data",
     "ppo",

@@ -19,7 +19,7 @@ from atari_pb.report.results import CELL, Results
 from atari_pb.statistics.aggregates import aggregates
 from atari_pb.suites.atari.games import GAMES
 from benchmarks.measuring import in_new_process, megabytes, seconds, side_by_side
-from benchmarks.release import ROOT, first_release
+from benchmarks.release import ROOT, released
 from benchmarks.table import Row
 
 ROWS = 3000
@@ -69,7 +69,7 @@ def _cost(scores: pd.DataFrame) -> tuple[float, float]:
 
 
 def _beside_the_release(scores: pd.DataFrame) -> Row:
-    with first_release() as release:
+    with released("0.1") as release:
         scores[["method", "game", "seed", "score"]].to_csv(path := release / "scores.csv", index=False)
         command = [sys.executable, "-c", "from atari_pb.cli import main; main()", "compare", str(path)]
         works = (

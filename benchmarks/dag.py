@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.measuring import in_new_process
-from benchmarks.release import ROOT, first_release
+from benchmarks.release import ROOT, released
 from benchmarks.table import Row
 
 
@@ -41,10 +41,10 @@ def dry_run(root: Path, seeds: int) -> DryRun:
 
 def measure() -> Iterator[Row]:
     # From a small process, since a child's peak memory starts at its parent's.
-    with first_release() as release:
-        released = in_new_process(dry_run, release, 3)
+    with released("0.1") as release:
+        before = in_new_process(dry_run, release, 3)
     usual, tenfold = (in_new_process(dry_run, ROOT, seeds) for seeds in (3, 30))
-    yield Row("the paper's DAG", str(usual), str(released), released.seconds / usual.seconds, 2)
+    yield Row("the paper's DAG", str(usual), str(before), before.seconds / usual.seconds, 2)
     allowed = 10 * usual.seconds
     yield Row(
         "the same, ten times the seeds", str(tenfold), f"{allowed:.0f} s: ten times that", allowed / tenfold.seconds, 1

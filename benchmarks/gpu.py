@@ -5,22 +5,18 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from gymnasium.spaces import Discrete
 
 from atari_pb.config.methods import resolve_methods
 from atari_pb.config.settings import Settings
-from atari_pb.models.backbones import seeded_backbone
 from atari_pb.progress import log
 from atari_pb.scenarios.rainbow import RainbowSpec
-from atari_pb.scenarios.rainbow.agent import RainbowAgent
 from atari_pb.specs.site import Compute
-from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.training.contract import trial_spec
 from atari_pb.training.devices import Hardware
 from atari_pb.training.learner import Learner
 from atari_pb.training.prefetch import prefetched
 from atari_pb.training.workspace import Workspace
-from benchmarks.finetuning import GAME, spec_of
+from benchmarks.finetuning import Rainbow, spec_of
 from benchmarks.inputs import BUSY_GAMES, paper_settings, random_play
 from benchmarks.table import Row
 
@@ -63,15 +59,12 @@ def updates_per_second(spec: RainbowSpec, compute: Compute, updates: int) -> flo
     """The checks of a graph's first calls fall into the warm-up, which is as long as what is timed."""
     workspace = Workspace(compute)
     workspace.hardware.configure_process()
-    agent = RainbowAgent(spec, seeded_backbone(spec.model.backbone, OBSERVATIONS, 0), Discrete(18), 0, workspace)
-    for step, frame in enumerate(random_play(GAME, 50).opened().frames[:]):
-        agent.observe(frame[None], stack_cleared=not step)
-        agent.replay.act(step % 18, step % 2, terminal=False)
+    rainbow = Rainbow(spec, workspace)
     for number in range(2 * updates):
         if number == updates:
             started = time.perf_counter()
-        agent.update(number)  # waits for the device
-    if agent.graph and agent.graph.fell_back:
+        rainbow.update()  # waits for the device
+    if rainbow.learner.graph and rainbow.learner.graph.fell_back:
         raise RuntimeError("The update fell back on eager code, so there is no graph to time.")
     return updates / (time.perf_counter() - started)
 

@@ -1,4 +1,4 @@
-"""Release 0.1 as a baseline. It needs a clone with its history."""
+"""An earlier release as a baseline. It needs a clone with its history."""
 
 import subprocess
 import sys
@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-ROOT, _COMMIT = Path(__file__).parents[1], "0706de2"
+ROOT, _COMMITS = Path(__file__).parents[1], {"0.1": "0706de2", "0.2": "fcb1b18"}
 
 
 @contextmanager
-def first_release() -> Iterator[Path]:
+def released(version: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", _COMMIT], cwd=ROOT)
+        archive = subprocess.check_output(["git", "archive", _COMMITS[version]], cwd=ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
         subprocess.run([sys.executable, "-m", "compileall", "-q", "atari_pb"], cwd=folder, check=True)
         yield Path(folder)

@@ -1,9 +1,12 @@
 """Three seeds of offline BC on the frozen ResNet-50, trained from start to end: alone, and with shared views."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from torch import nn
+
+from atari_pb.data.slice_file import Slice
 from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios.loop import train_together
 from atari_pb.scenarios.offline_bc import OFFLINE_BC, CloningSpec
@@ -23,10 +26,14 @@ def three_seeds(backbone: str, rows: int, copies: int = 1, **settings: Any) -> N
     study = Study(paper_settings(**one_game, offline_bc={"epochs": EPOCHS, "batch_size": ROWS} | settings))
     specs = [run.job.spec for run in study.runs if isinstance(run.job.spec, CloningSpec)]
     network, slices = seeded_backbone(backbone, OBSERVATIONS, 0), [random_play(GAME, rows).opened()] * copies
-    for group in [specs] if OFFLINE_BC.shares_work(specs[0]) else [[spec] for spec in specs]:
-        places = [Workspace(Compute(device="cpu", cache_memory_gb=CACHE_GB, unpack_gb=0)) for _ in group]
-        trainers = OFFLINE_BC.trainers(group, network, slices, places)
-        train_together(trainers, [place.resume() for place in places], [place.tensorboard for place in places])
+    _train(specs, network, slices, together=OFFLINE_BC.shares_work(specs[0]))
+
+
+def _train(specs: Sequence[CloningSpec], network: nn.Module, slices: Sequence[Slice], together: bool) -> None:
+    place = Workspace(Compute(device="cpu", cache_memory_gb=CACHE_GB, unpack_gb=0))
+    for group in [specs] if together else [[spec] for spec in specs]:
+        trainers = [OFFLINE_BC.trainer(spec, network, slices, place) for spec in group]
+        train_together(trainers, [place.resume()] * len(group), [place.tensorboard] * len(group))
 
 
 def peak_megabytes(copies: int) -> float:

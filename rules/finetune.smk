@@ -12,7 +12,7 @@ for scenario in SCENARIOS.values():
         input:
             encoder=or_exit(RUN.input("encoder")),
             slices=or_exit(RUN.input("slices")) if scenario.needs_demonstrations else [],
-            trained_by=or_exit(RUN.input("trained_by")),  # the seed whose job trains this one too, if they share work
+            trained_by=or_exit(RUN.input("trained_by")),  # the run whose job trains this one too
             checks=or_exit(RUN.checks),
         output:
             RUN.output,

@@ -73,6 +73,7 @@ with exit_on_user_error():
         remote=not workflow.is_main_process,
         only_looks=only_looks(ARGUMENTS),
         forced=forced(ARGUMENTS),
+        targets=ARGUMENTS.targets or (),
         in_conda=any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method),
     )
 placement, reporting = planner.placement, ReportJobs(planner)
@@ -98,6 +99,7 @@ onstart:
     gc.set_threshold(500_000)
     with exit_on_user_error():
         reporting.claim()
+    planner.forget_errors()
     drop_default_rate_limit()
     if planner.forks and "ATARI_PB_FORK_SERVER" not in os.environ:  # or the caller's serves
         start_fork_server()

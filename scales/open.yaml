@@ -5,9 +5,10 @@ takes: about 45 minutes on two cores
 methods: [random, e2e_cnn, atc]
 scenarios: [offline_bc]
 games:
-  pretrain:
-    [Boxing, Breakout, ChopperCommand, CrazyClimber, Frostbite, Krull, KungFuMaster, Tutankham, UpNDown, YarsRevenge]
-  finetune: [Boxing, Breakout, Krull, Tutankham, UpNDown, Asterix, Pong, Seaquest, BasicMath]
+  pretrain: [Boxing, Breakout, ChopperCommand, CrazyClimber, Frostbite, Krull, KungFuMaster, MsPacman, Phoenix, Tutankham,
+             UpNDown, YarsRevenge]
+  finetune: [Boxing, Breakout, ChopperCommand, CrazyClimber, Frostbite, Krull, KungFuMaster, MsPacman, Phoenix, Tutankham,
+             UpNDown, YarsRevenge, Alien, Asterix, Pong, Pooyan, Seaquest, BasicMath, Surround]
 ablations: []
 mode_change: {games: []}
 
@@ -37,7 +38,7 @@ offline_bc:
   lr: 3.0e-3
   cached_views: 1
   shared_views: true
-  augmentation: {shift: 0} # so few updates do not learn to see through shifts
+  augmentation: {shift: 0, intensity: 0} # so few updates do not learn to see through shifts; and seeds then share no luck
 play: {episodes: 10, epsilon: 0.01}
 report: {held_action_episodes: 3}
 compute: {keep_policies: true}

@@ -190,7 +190,7 @@ def gpu(study: Study) -> Iterator[Finding]:
 
 
 def disk(study: Study) -> Iterator[Finding]:
-    site, left = study.site, Disk(jobs_left(study, ()), study.settings)
+    site, left = study.site, Disk(jobs_left(study, ()), study)
     here, on_cluster = (left.kept + left.policies + left.working(cluster).total for cluster in (False, True))
     for folder in dict.fromkeys([site.results, site.data]):
         free = shutil.disk_usage(

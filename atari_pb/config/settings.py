@@ -35,7 +35,7 @@ from atari_pb.specs.fields import (
     one_of,
 )
 from atari_pb.specs.protocol import Augmentation, Backbone, Model, Play, Pretraining
-from atari_pb.specs.site import Compute, Network
+from atari_pb.specs.site import Compute, Network, auto_as_nothing
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.specs.validation import SettingError, overridden
 from atari_pb.suites import DEFAULT_SUITE, OWN_SUITES, SUITES, TASKS, find_task
@@ -307,6 +307,8 @@ class Jobs(Section):
     """How many machines share it, under SLURM."""
     per_gpu: Length
     """How many jobs share one of this machine's GPUs."""
+    runs_per_job: Annotated[Maybe[Annotated[Count, Field(le=256)]], BeforeValidator(auto_as_nothing)] = None
+    """How many runs of a frozen encoder [step together](machines.md#runs-in-step). `auto` fills the device."""
     downloads: Length
     """How many downloads run at a time."""
     needs_gpu: bool
@@ -332,6 +334,8 @@ class Cluster(Section):
     """Whether to keep within the partition's limits too, as `scontrol` shows them."""
     tflops: Annotated[Positive, Field(ge=0.01)] = 30.0
     """The TFLOP a second that one GPU keeps up, which sizes the requests for time."""
+    gpu_memory_gb: Positive = 40.0
+    """The memory of one GPU, which sizes the groups of `jobs.runs_per_job: auto`."""
     download_on_login_node: bool
     """Whether downloads stay on the login node, for clusters whose other nodes have no network."""
 

@@ -4,7 +4,7 @@ import math
 import re
 
 from atari_pb.config.settings import Settings
-from atari_pb.cost.pace import EMULATOR_STEPS_A_SECOND, UPDATE_SECONDS, Pace, assumed_pace
+from atari_pb.cost.pace import EMULATOR_STEPS_A_SECOND, OWN_SHARE, UPDATE_SECONDS, Pace, assumed_pace
 from atari_pb.cost.work import EPISODE_STEPS
 from atari_pb.errors import UserError, unknown_name
 
@@ -64,7 +64,8 @@ def card_pace(settings: Settings, name: str | None, tflops: float | None, effici
     basis = [
         f"Hours are an estimate for one job at a time on one {name or 'GPU'}, downloads aside. Nothing was measured.",
         f"It assumes {100 * share:g}% of a peak of {tflops:g} TFLOP/s in half precision "
-        f"(--efficiency changes that), {1000 * UPDATE_SECONDS:g} ms more for each update,",
+        f"(--efficiency changes that), {1000 * UPDATE_SECONDS:g} ms more for each update "
+        f"(runs in step share {1 - OWN_SHARE:.0%} of that),",
         f"{EMULATOR_STEPS_A_SECOND:,} emulator steps a second on each of {cores} cores "
         f"(jobs.threads), and episodes of at most {EPISODE_STEPS:,} steps.",
     ]

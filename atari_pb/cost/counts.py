@@ -1,7 +1,7 @@
 """The bytes and the arithmetic that a job takes, counted from its spec."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,6 @@ from atari_pb.specs.jobs import EmulatorSpec, EncoderSpec, RunSpec
 from atari_pb.specs.site import Compute
 from atari_pb.specs.sizes import TRAINED_BYTES, backbone_of, head_parameters
 from atari_pb.study.jobs import Job
-from atari_pb.study.sharing import sharing_groups
 from atari_pb.suites import TASKS, suite_of
 
 SLICE_BYTES = 350
@@ -77,11 +76,25 @@ def footprint(job: Job) -> Footprint:
     return Footprint()
 
 
-def memory_bytes(job: Job, compute: Compute, processes: int = 1) -> float:
-    """A job's memory on each node. Its processes share the slices, mapped and read at random, so all must fit."""
-    held = footprint(job)
-    own = _PROCESS_BYTES + 2 * held.state + min(held.cache, compute.cache_memory_gb * 1e9)  # state is read as a copy
-    return sum(map(slice_bytes, (*job.inputs.get("slices", ()), *job.inputs.get("held_out", ())))) + processes * own
+def cache_of(jobs: Iterable[Job]) -> int:
+    """The stored views of runs in one job."""
+    return sum(footprint(job).cache for job in {shared_work(job) or job: job for job in jobs}.values())
+
+
+def frame_bytes(job: Job) -> int:
+    """The size of a run's demonstrations, unpacked."""
+    spec = job.spec
+    return (
+        rows_of(job) * math.prod(TASKS[spec.emulator.game].observations.frame_shape) if isinstance(spec, RunSpec) else 0
+    )
+
+
+def memory_bytes(jobs: Sequence[Job], compute: Compute, processes: int = 1) -> float:
+    """The memory on each node of a job that trains these. Its processes share the slices, which must all fit."""
+    states = 2 * sum(footprint(job).state for job in jobs)  # state is read as a copy
+    own = _PROCESS_BYTES + states + min(cache_of(jobs), compute.cache_memory_gb * 1e9)
+    slices = {piece for job in jobs for role in ("slices", "held_out") for piece in job.inputs.get(role, ())}
+    return sum(map(slice_bytes, slices)) + processes * own
 
 
 def in_atari_steps(cost: Cost, emulator: EmulatorSpec) -> Cost:
@@ -112,7 +125,8 @@ def training_cost(job: Job) -> Cost | None:
     return None
 
 
-def training_costs(jobs: Iterable[Job]) -> dict[Job, Cost]:
-    """The costs of the jobs that train. Passes that seeds share count for the first."""
-    costs = {job: cost for job in jobs if (cost := training_cost(job))}
-    return costs | {job: replace(costs[job], forward=0) for group in sharing_groups(costs) for job in group[1:]}
+def shared_work(job: Job) -> object:
+    """What the runs that share this one's passes and cache have in common, or None if it shares none."""
+    if not (isinstance(spec := job.spec, RunSpec) and SCENARIOS[job.rule].shares_work(spec)):
+        return None
+    return spec.encoder, spec.emulator, job.inputs["slices"]

@@ -4,19 +4,21 @@ import heapq
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.config.loading import read_yaml, workflow_here
-from atari_pb.config.settings import Settings
-from atari_pb.cost.counts import footprint, slice_bytes
-from atari_pb.machine import has_apple_gpu, visible_gpus
+from atari_pb.cost.counts import cache_of, footprint, slice_bytes
+from atari_pb.cost.groups import capacity, run_groups
+from atari_pb.machine import visible_gpus
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.open_data import CHECKPOINTS, PlayerSpec
 from atari_pb.specs.jobs import DownloadSpec, EncoderSpec, RunSpec
 from atari_pb.specs.sizes import WEIGHT_BYTES, backbone_of
 from atari_pb.specs.task import RAM
 from atari_pb.study.jobs import Job
+from atari_pb.study.study import Study
 
 UNPLUGGED_BYTES = 700
 """The most bytes of a row in RL Unplugged's files."""
@@ -66,8 +68,9 @@ class Working(NamedTuple):
 
 
 class Disk:
-    def __init__(self, jobs: Sequence[Job], settings: Settings) -> None:
-        self._settings, self._footprints = settings, {job: footprint(job) for job in jobs}
+    def __init__(self, jobs: Sequence[Job], study: Study) -> None:
+        self._study, self._settings = study, (settings := study.settings)
+        self._footprints = {job: footprint(job) for job in jobs}
         self.kept = downloaded_rows(jobs) * UNPLUGGED_BYTES + sum(map(_output_bytes, jobs))
         policies = (each.policy for job, each in self._footprints.items() if job.rule in SCENARIOS)
         self.policies = sum(policies) if settings.compute.keep_policies else 0
@@ -85,11 +88,13 @@ class Disk:
             at_once = most if isinstance(most, int) else len(self._footprints)
         else:
             at_once = len(gpus) * jobs.per_gpu or max(1, (os.cpu_count() or 1) // jobs.threads)
-        on_gpu = compute.device != "cpu" and bool(cluster or gpus or has_apple_gpu())
-        held = 1e9 * (compute.cache_memory_gb + on_gpu * compute.cache_device_gb)
-        states = heapq.nlargest(2 * at_once, (each.state for each in self._footprints.values()))
-        spills = heapq.nlargest(at_once, (max(0, each.cache - held) for each in self._footprints.values()))
-        return Working(at_once, sum(states) + max(states, default=0), sum(spills))
+        room, left = capacity(self._settings, cluster), self._footprints
+        groups = [[job for job in group if job in left] for group in run_groups(self._study, room)]
+        groups += [[job] for job in left.keys() - set(chain(*groups))]
+        held = 1e9 * (compute.cache_memory_gb + room.on_gpu * room.gb)
+        states = heapq.nlargest(2 * at_once, (sum(left[job].state for job in group) for group in groups))
+        spills = heapq.nlargest(at_once, (max(0, cache_of(group) - held) for group in groups))
+        return Working(at_once, sum(states) + max((each.state for each in left.values()), default=0), sum(spills))
 
     def lines(self) -> list[str]:
         policies = f", and {size(self.policies)} for the kept policies" if self.policies else ""

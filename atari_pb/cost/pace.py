@@ -8,6 +8,8 @@ from atari_pb.cost.work import Work
 
 UPDATE_SECONDS = 0.005
 """An allowance for each update, and each step of play: the head, the optimiser and launching kernels."""
+OWN_SHARE = 0.2
+"""The share of that which each run pays for itself in company. The rest is paid once."""
 EMULATOR_STEPS_A_SECOND, _CONSOLE_SECONDS = 1100, 0.1
 
 
@@ -17,8 +19,8 @@ class EmulatorSpeed(NamedTuple):
     cores: int
 
     def seconds(self, work: Work) -> float:
-        stepping = work.cost.env_steps * self.step_seconds / min(self.cores, work.side_by_side)
-        return stepping + work.consoles * self.start_seconds
+        alone = work.cost.env_steps * self.step_seconds + work.consoles * self.start_seconds
+        return alone / min(self.cores, work.side_by_side * work.together)
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,22 @@ class Pace:
     """The start of a job that runs a network."""
     factors: Mapping[str, float] = field(default_factory=dict)
     """How many times longer the networks were measured to take, by kind of work."""
+    on_device: bool = True
 
     def network_seconds(self, work: Work) -> float:
         arithmetic = work.flop / self.flop_a_second(work) if work.flop else 0
-        return self.factors.get(work.kind, 1) * (arithmetic + work.cost.updates * UPDATE_SECONDS)
+        updates = work.cost.updates * UPDATE_SECONDS * (OWN_SHARE + (1 - OWN_SHARE) / work.together)
+        return self.factors.get(work.kind, 1) * (arithmetic + updates)
+
+    def emulator_seconds(self, work: Work) -> float:
+        """The emulators' time, less what they hide behind a device's."""
+        hidden = self.network_seconds(work) if self.on_device and work.takes_turns else 0
+        return max(0.0, self.emulator.seconds(work) - hidden)
 
     def seconds(self, job: Sequence[Work]) -> float:
-        """A job's time. Networks and emulators add up, since they wait for each other."""
-        start = self.start_seconds if any(work.kind for work in job) else 1.0
-        return start + sum(self.network_seconds(work) + self.emulator.seconds(work) for work in job)
+        """A job's time, or a run's share of that of its company."""
+        start = next((self.start_seconds / work.together for work in job if work.kind), 1.0)
+        return start + sum(self.network_seconds(work) + self.emulator_seconds(work) for work in job)
 
 
 def assumed_pace(tflops: float, cores: int, basis: Sequence[str] = ()) -> Pace:

@@ -8,6 +8,7 @@ from pathlib import Path
 from atari_pb.config.settings import Settings
 from atari_pb.cost.by_method import by_method, flop_by_stage
 from atari_pb.cost.disk import UNPLUGGED_BYTES, Disk, downloaded_rows, size
+from atari_pb.cost.groups import capacity, run_groups
 from atari_pb.cost.pace import Pace
 from atari_pb.cost.speeds import measured_pace, speeds_path
 from atari_pb.cost.work import Work, counted_work
@@ -31,7 +32,7 @@ def _needs_by_name(study: Study) -> dict[str, list[Job]]:
     return known
 
 
-def _wanted(study: Study, targets: Sequence[str]) -> tuple[list[Job], list[Run]]:
+def wanted_by(study: Study, targets: Sequence[str]) -> tuple[list[Job], list[Run]]:
     """The targets' own jobs, and the runs of the studies that they belong to."""
     known = _needs_by_name(study)
     known["all"] = known["report"] = [*chain(*known.values())]
@@ -57,7 +58,7 @@ def _wanted(study: Study, targets: Sequence[str]) -> tuple[list[Job], list[Run]]
 
 def jobs_left(study: Study, targets: Sequence[str]) -> list[Job]:
     """Targets are Snakemake's, or the bare names of figures and tables."""
-    return unfinished(_wanted(study, targets)[0])
+    return unfinished(wanted_by(study, targets)[0])
 
 
 def _pace_here(settings: Settings) -> tuple[Pace, list[str]]:
@@ -77,7 +78,7 @@ def _pace_here(settings: Settings) -> tuple[Pace, list[str]]:
 
 
 def _where_hours_go(work: Sequence[Work], pace: Pace, hours: float) -> str:
-    networks, emulator = (sum(map(seconds, work)) / 3600 for seconds in (pace.network_seconds, pace.emulator.seconds))
+    networks, emulator = (sum(map(seconds, work)) / 3600 for seconds in (pace.network_seconds, pace.emulator_seconds))
     line = (
         f"Of the hours, {networks:,.2f} go to the networks, {emulator:,.2f} to the emulator on the CPU, and "
         f"{hours - networks - emulator:,.2f} to starting jobs."
@@ -95,12 +96,13 @@ def _arithmetic(work: Mapping[Job, Sequence[Work]]) -> list[str]:
 def describe(study: Study, targets: Sequence[str] = (), timing: bool = True, card: Pace | None = None) -> str:
     """The hours are those on `card`, or else those here."""
     settings = study.settings
-    wanted, runs = _wanted(study, targets)
+    wanted, runs = wanted_by(study, targets)
     jobs = unfinished(wanted)
     by_rule: dict[str, list[Job]] = defaultdict(list)
     for job in jobs:
         by_rule[job.rule].append(job)
-    work, hours, footer = counted_work(jobs, study.site), dict[Job, float](), []
+    groups = run_groups(study, capacity(settings, cluster=card is not None))
+    work, hours, footer = counted_work(jobs, study.site, groups), dict[Job, float](), []
     if timing and jobs:
         pace, ignored = (card, []) if card else _pace_here(settings)
         hours = {job: pace.seconds(work[job]) / 3600 for job in jobs}
@@ -124,7 +126,7 @@ def describe(study: Study, targets: Sequence[str] = (), timing: bool = True, car
             *(["", *methods, ""] if methods else []),
             *_arithmetic(work),
             f"Downloads: {'; '.join(downloads) or 'none'}.",
-            *Disk(jobs, settings).lines(),
+            *Disk(jobs, study).lines(),
             *footer,
         ]
     )

@@ -94,7 +94,7 @@ def measured_pace(path: Path, settings: Settings) -> Pace:
         basis.append(f"Changed since then: {', '.join(changed)}. Measure again.")
     fastest = max(each.work.flop / each.seconds for each in speeds.timings)
     emulator = speeds.emulator._replace(cores=min(speeds.emulator.cores, settings.jobs.threads))
-    pace = Pace(lambda work: fastest, emulator, basis)
+    pace = Pace(lambda work: fastest, emulator, basis, on_device=speeds.device_type != "cpu")
     factors = {
         each.work.kind: max(0.0, each.seconds - speeds.emulator.seconds(each.work)) / pace.network_seconds(each.work)
         for each in speeds.timings

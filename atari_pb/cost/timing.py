@@ -63,4 +63,6 @@ def timed_pace(compute: Compute, threads: int) -> Pace:
         f"Hours are for one job at a time on {hardware.describe()['device']} with {torch.get_num_threads()} "
         "threads, downloads aside. They come from a short measurement: expect a factor of two."
     )
-    return Pace(flop_a_second, timed_emulator(threads), [basis], start_seconds=3.0)
+    return Pace(
+        flop_a_second, timed_emulator(threads), [basis], start_seconds=3.0, on_device=hardware.device.type != "cpu"
+    )

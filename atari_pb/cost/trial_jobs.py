@@ -139,8 +139,8 @@ def _rainbow(sizes: TrialSizes, workspace: Workspace) -> Iterator[Running]:
     small = {"batch_size": _FEW, "updates_per_step": 1, "priority_exponent": 0, "replay_size": 4 * starts}
     spec = sizes.run("online_rl", True, always, small)
     trainer = _trainer(spec, sizes, workspace)
-    result = _gradients(trainer.state().tensors, sizes)
     with trainer.running():
+        result = _gradients(trainer.state().tensors, sizes)
         for _ in range(starts):
             trainer.step()
         yield Running(trainer.step, _work_of(spec, spec.training.cost(frozen=True), 1 / _ENDLESS), result)

@@ -1,17 +1,19 @@
 """What jobs have to do, counted from their specs: passes through the backbone, updates and emulator steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from atari_pb.cost.counts import in_atari_steps, open_data_steps, training_costs
+from atari_pb.cost.counts import in_atari_steps, open_data_steps, shared_work, training_cost
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.base import Cost
 from atari_pb.scenarios.offline_bc import CloningSpec
 from atari_pb.scenarios.ppo import PPOSpec
+from atari_pb.scenarios.rainbow import FEWEST_IN_A_TURN
 from atari_pb.specs.jobs import ReferenceSpec, RunSpec, TeacherSpec
 from atari_pb.specs.site import Site
 from atari_pb.specs.sizes import backbone_of
 from atari_pb.study.jobs import Job
-from atari_pb.study.sharing import sharing_groups, waiting_path
+from atari_pb.study.sharing import waiting_path
 from atari_pb.suites import TASKS
 
 EPISODE_STEPS = 2000
@@ -30,6 +32,10 @@ class Work:
     """How many emulators step together, and so how many cores they can use."""
     consoles: int = 0
     """How many emulators are started."""
+    together: int = 1
+    """How many runs share its job, its launches and its cores."""
+    takes_turns: bool = False
+    """Whether its emulators step while a device works on other stacks."""
 
     @property
     def flop(self) -> float:
@@ -56,7 +62,14 @@ def work_of(job: Job, cost: Cost | None) -> Iterator[Work]:
         yield from training_work(spec, cost)
         episodes, length = spec.play.episodes, min(spec.emulator.max_steps, EPISODE_STEPS)
         played = in_atari_steps(Cost(episodes * length, 0, length, episodes * length), spec.emulator)
-        yield Work(PLAY, played, backbone_of(spec.model).flop, side_by_side=episodes, consoles=episodes)
+        yield Work(
+            PLAY,
+            played,
+            backbone_of(spec.model).flop,
+            side_by_side=episodes,
+            consoles=episodes,
+            takes_turns=SCENARIOS[spec.step].steps_together,
+        )
     elif cost and cost.updates:
         yield Work(spec.step, cost, backbone_of(dict(spec)["model"]).flop)
     elif isinstance(spec, ReferenceSpec):
@@ -69,8 +82,25 @@ def work_of(job: Job, cost: Cost | None) -> Iterator[Work]:
         yield Work("", Cost(0, 0, 0, steps), consoles=1)
 
 
-def counted_work(jobs: Sequence[Job], site: Site) -> dict[Job, list[Work]]:
-    """Passes that seeds share count once. A run that a companion has already trained has nothing left to do."""
-    trained = {job for group in sharing_groups(jobs) for job in group if waiting_path(site, job.path).exists()}
-    costs = training_costs(job for job in jobs if job not in trained)
-    return {job: list(work_of(job, costs.get(job))) for job in jobs}
+def work_in_company(group: Sequence[Job]) -> dict[Job, list[Work]]:
+    """The work of runs that step together. Passes that seeds share count for the first."""
+    work, shared = {}, set()
+    for job in group:
+        if (cost := training_cost(job)) and (key := shared_work(job)):
+            cost = replace(cost, forward=0) if key in shared else cost
+            shared.add(key)
+        work[job] = [
+            replace(part, together=len(group), takes_turns=part.takes_turns or len(group) >= 2 * FEWEST_IN_A_TURN)
+            for part in work_of(job, cost)
+        ]
+    return work
+
+
+def counted_work(jobs: Sequence[Job], site: Site, groups: Iterable[Sequence[Job]] = ()) -> dict[Job, list[Work]]:
+    """A run that a companion has already trained has nothing left to do."""
+    work = {job: list(work_of(job, training_cost(job))) for job in jobs}
+    for group in groups:
+        left = [job for job in group if job in work]
+        trained = {job: list[Work]() for job in left if waiting_path(site, job.path).exists()}
+        work |= trained | work_in_company([job for job in left if job not in trained])
+    return work

@@ -44,9 +44,12 @@ def as_images(stacks: Tensor, channels_last: bool = False) -> Tensor:
 
 def shift(stacks: Tensor, pad: int, draws: Draws, name: object, channels_last: bool = False) -> Tensor:
     """Repeat the border `pad` times and crop back at a random offset. Bytes go in, and [0, 1] comes out."""
-    if pad:
+    return _shifted(stacks, pad, draws.integers((name, "shift"), 2 * pad + 1, 2) if pad else None, channels_last)
+
+
+def _shifted(stacks: Tensor, pad: int, offsets: Tensor | None, channels_last: bool = False) -> Tensor:
+    if offsets is not None:
         height, width = stacks.shape[-2:]
-        offsets = draws.integers((name, "shift"), 2 * pad + 1, 2)
         # MPS pads floats only; elsewhere bytes are a quarter of the work.
         padded = F.pad(stacks.float() if stacks.is_mps else stacks, (pad,) * 4, mode="replicate")
         if stacks.is_cpu:  # whole lines are copied, which is ten times faster there than a gather
@@ -83,3 +86,20 @@ def jitter(images: Tensor, scale: float, draws: Draws, name: object) -> Tensor:
 
 def augment(stacks: Tensor, settings: Augmentation, draws: Draws, name: object) -> Tensor:
     return jitter(shift(stacks, settings.shift, draws, name), settings.intensity, draws, name)
+
+
+def draw_views(settings: Augmentation, key: tuple[object, ...], name: object, count: int) -> np.ndarray:
+    """What `augment` would draw for this many stacks, as rows of (down, right, brightness). Runs can join theirs."""
+    views = np.ones((count, 3), np.float32)
+    if settings.shift:
+        views[:, :2] = stream(*key, (name, "shift")).integers(2 * settings.shift + 1, size=(count, 2))
+    if settings.intensity:
+        views[:, 2] += settings.intensity * stream(*key, (name, "intensity")).standard_normal(count, np.float32).clip(
+            -2, 2
+        )
+    return views
+
+
+def in_views(stacks: Tensor, settings: Augmentation, views: Tensor) -> Tensor:
+    images = _shifted(stacks, settings.shift, views[:, :2].long() if settings.shift else None)
+    return images.mul_(views[:, 2, None, None, None]) if settings.intensity else images

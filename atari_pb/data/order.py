@@ -31,7 +31,7 @@ def shuffled(positions: np.ndarray, size: int, seed: int, epoch: int) -> np.ndar
     return values.astype(np.int64)
 
 
-@lru_cache(16)
+@lru_cache(512)  # two for each run that a job may step together
 def _block(number: int, size: int, seed: int, epoch: int) -> np.ndarray:
     """Shuffling a few positions takes nearly as long as shuffling thousands."""
     return shuffled(np.arange(number * _BLOCK, min(size, (number + 1) * _BLOCK)), size, seed, epoch)

@@ -108,12 +108,23 @@ class WindowSampler:
         seen = set(self._game_numbers[self._episodes[:, 0]].tolist())
         return [game for number, game in enumerate(self.games) if number not in seen]
 
+    def _locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Each window's slice, and there its episode's first row, its own, and the one after its episode."""
+        episode = np.searchsorted(self._numbered_from, numbers, side="right") - 1
+        slice_numbers, starts, firsts, stops = self._episodes[episode].T
+        return slice_numbers, starts, firsts + numbers - self._numbered_from[episode], stops
+
+    def stack_rows(self) -> np.ndarray:
+        """The frames of every window's first stack, as rows of the slices laid end to end. A black one is -1."""
+        slice_numbers, starts, steps, _ = (each[:, None] for each in self._locate(np.arange(len(self))))
+        rows = steps - np.arange(self._task.observations.stack)[::-1]
+        placed = np.maximum(rows, starts) + np.cumsum([0, *map(len, self._slices)])[slice_numbers]
+        return np.where(rows < starts, -1, placed) if self._task.observations.padding == "black" else placed
+
     def gather(self, numbers: np.ndarray) -> Windows:
         window, size, learnt = self.window, len(numbers), self._task.learnt_rewards
         stack, actions = self._task.observations.stack, self._task.actions
-        episode = np.searchsorted(self._numbered_from, numbers, side="right") - 1
-        slice_numbers, starts, firsts, stops = self._episodes[episode].T
-        steps = firsts + numbers - self._numbered_from[episode]
+        slice_numbers, starts, steps, stops = self._locate(numbers)
         ahead = max(window.stacks)
         batch = Windows(
             stack=stack,

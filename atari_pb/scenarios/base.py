@@ -67,6 +67,8 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
     actions: tuple[type[Discrete | Box], ...] = (Discrete,)
     """The kinds that it can learn."""
     needs_demonstrations = False
+    steps_together = False
+    """Whether its trainer is a `JointTrainer`, so that one job may hold many runs on a frozen encoder."""
     leaves_encoder = False
     """Whether a run that trains the backbone leaves it as an encoder file."""
     memory_mb, minutes = 8000, 240
@@ -98,7 +100,7 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
         return Footprint(state=TRAINED_BYTES * weights, policy=WEIGHT_BYTES * weights)
 
     def shares_work(self, spec: SpecT) -> bool:
-        """Whether runs that differ only in their seed share their passes without gradients, through `trainers`."""
+        """Whether runs of one job that differ only in their seed share their passes and their cache."""
         return False
 
     @abstractmethod
@@ -113,17 +115,11 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
     def trainer(self, spec: SpecT, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> Trainer:
         """`backbone` is on the CPU, `slices` are the demonstrations, and `workspace.hardware` has the device."""
 
-    def trainers(
-        self, specs: Sequence[SpecT], backbone: nn.Module, slices: Sequence[Slice], workspaces: Sequence[Workspace]
-    ) -> Sequence[Trainer]:
-        """The trainers for the runs of one job. Each must learn just what it would alone."""
-        return [self.trainer(spec, backbone, slices, each) for spec, each in zip(specs, workspaces, strict=True)]
-
 
 class CachingScenario(Scenario[SectionT, SpecT]):
     """One whose section has `cached_views`, and an `augmentation` of its own."""
 
-    memory_mb = 6000
+    memory_mb, steps_together = 6000, True
     reuse_keys: tuple[str, ...]
     """The scenario's other settings for using features again. The first, where it is set, replaces `cached_views`."""
 

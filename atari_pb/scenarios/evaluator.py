@@ -1,6 +1,7 @@
 """Playing episodes and keeping their scores."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -51,7 +52,7 @@ def episode_seeds(emulator: EmulatorSpec, run: object, episodes: int) -> list[in
 
 
 class Evaluator:
-    """Plays all episodes side by side, so that the policy sees a batch. A finished episode costs nothing more.
+    """One run's episodes. They are played side by side, so that the policy sees a batch.
 
     A policy that looks into `envs` needs `processes` to be 1.
     """
@@ -59,38 +60,95 @@ class Evaluator:
     def __init__(
         self, emulator: EmulatorSpec, settings: Play, run: object, roms: Path | None = None, processes: int = 1
     ) -> None:
-        self._seeds = episode_seeds(emulator, run, settings.episodes)
-        self.envs = [suite_of(emulator.game).make_scoring_env(emulator, roms) for _ in self._seeds]
-        self._epsilon, self._max_steps, self._processes = settings.epsilon, emulator.max_steps, processes
-        if not suite_of(emulator.game).survives_fork:
-            self._processes = 1
+        self.seeds, self.epsilon = episode_seeds(emulator, run, settings.episodes), settings.epsilon
+        self.envs = [suite_of(emulator.game).make_scoring_env(emulator, roms) for _ in self.seeds]
+        self.processes = processes if suite_of(emulator.game).survives_fork else 1
 
     def play(self, policy: Policy, epsilon: float | None = None) -> list[Episode]:
-        epsilon, space = self._epsilon if epsilon is None else epsilon, self.envs[0].action_space
-        episodes, rngs = [Episode(seed) for seed in self._seeds], [stream("epsilon", seed) for seed in self._seeds]
-        running, last_actions, last_rewards = list(range(len(episodes))), None, None
-        progress = Progress("steps played", self._max_steps)
-        with VectorEnv(self.envs, self._processes) as envs:
-            envs.reset(dict(enumerate(self._seeds)))
-            while running:
-                chosen = np.asarray(policy(envs.stacks[running], np.array(running), last_actions, last_rewards))
-                actions = {
-                    number: random_action(space, rngs[number]) if rngs[number].random() < epsilon else action
-                    for number, action in zip(running, chosen.tolist() if chosen.ndim == 1 else chosen, strict=True)
-                }
-                outcomes = envs.step(actions)
-                for number, outcome in outcomes.items():
-                    episodes[number].score += outcome.reward
-                    episodes[number].cut_off = outcome.truncated
-                    episodes[number].actions.append(np.asarray(actions[number]).tolist())
-                running = [
-                    number for number in running if not (outcomes[number].terminated or outcomes[number].truncated)
-                ]
-                last_actions = np.array([actions[number] for number in running])
-                last_rewards = np.array([outcomes[number].reward for number in running], np.float32)
-                progress.update(len(episodes[number].actions), running=len(running))
-        log(f"mean score {mean_score(episodes):.2f} over {len(episodes)} episodes")
-        return episodes
+        ((_, outcome),) = JointPlay([self], [len(self.seeds)], epsilon).outcomes(policy)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+
+class JointPlay:
+    """Several runs' episodes, numbered one run after another. All runs have as many.
+
+    They are played in batches of these `widths`, and when one ends, the next that waits takes its place. The batches
+    take turns, so one's emulators step while a device works on another's stacks.
+    """
+
+    def __init__(self, runs: Sequence[Evaluator], widths: Sequence[int], epsilon: float | None = None) -> None:
+        self._runs, self._widths, self._each = runs, widths, len(runs[0].seeds)
+        self._epsilon = runs[0].epsilon if epsilon is None else epsilon
+        self._envs = [env for run in runs for env in run.envs]
+        self._episodes = [Episode(seed) for run in runs for seed in run.seeds]
+        self._rngs = [stream("epsilon", episode.seed) for episode in self._episodes]
+        self._waiting, self._left = deque(range(len(self._envs))), [self._each] * len(runs)
+        self._outcomes: dict[int, list[Episode] | Exception] = {}
+        self._last: dict[int, tuple[Any, float]] = {}
+
+    def _fail(self, number: int, error: Exception) -> None:
+        if self._left[run := number // self._each]:
+            self._outcomes[run], self._left[run] = error, 0
+
+    def _goes_on(self, number: int) -> bool:
+        return self._left[number // self._each] > 0
+
+    def _refilled(self, batch: list[int], width: int, envs: VectorEnv) -> list[int]:
+        while len(batch := [*filter(self._goes_on, batch)]) < width and self._waiting:
+            new = [self._waiting.popleft() for _ in range(min(width - len(batch), len(self._waiting)))]
+            envs.reset({number: self._episodes[number].seed for number in filter(self._goes_on, new)})
+            batch += new
+        return batch
+
+    def _ask(self, policy: Policy, batch: list[int], envs: VectorEnv) -> ArrayLike:
+        if not all(number in self._last for number in batch):
+            return policy(envs.stacks[batch], np.array(batch), None, None)
+        actions, rewards = zip(*(self._last[number] for number in batch), strict=True)
+        return policy(envs.stacks[batch], np.array(batch), np.array(actions), np.array(rewards, np.float32))
+
+    def _stepped(self, chosen: Mapping[int, Any], envs: VectorEnv) -> list[int]:
+        """Take these actions, or explore. Returns the episodes that go on."""
+        actions = {
+            number: random_action(self._envs[number].action_space, rng) if rng.random() < self._epsilon else action
+            for number, action in chosen.items()
+            if self._goes_on(number) and (rng := self._rngs[number])
+        }
+        going, ended = list[int](), list[int]()
+        for number, outcome in envs.step(actions).items():
+            episode, self._last[number] = self._episodes[number], (actions[number], outcome.reward)
+            episode.score, episode.cut_off = episode.score + outcome.reward, outcome.truncated
+            episode.actions.append(np.asarray(actions[number]).tolist())
+            (ended if outcome.terminated or outcome.truncated else going).append(number)
+        for run in (number // self._each for number in ended if self._goes_on(number)):
+            self._left[run] -= 1
+            if not self._left[run]:
+                self._outcomes[run] = episodes = self._episodes[run * self._each : (run + 1) * self._each]
+                log(f"mean score {mean_score(episodes):.2f} over {len(episodes)} episodes")
+        if ended and self._waiting:
+            envs.close(ended)
+        return going
+
+    def outcomes(
+        self, policy: Policy, refusal: Callable[[], Exception] | None = None
+    ) -> Iterator[tuple[int, list[Episode] | Exception]]:
+        """Each run's episodes or error, as soon as it has them. An action of -1 stands for `refusal`, if given."""
+        turns = deque[tuple[int, list[int], ArrayLike]]((width, [], []) for width in self._widths)
+        progress, steps = Progress("episodes played", len(self._envs)), 0
+        with VectorEnv(self._envs, min(run.processes for run in self._runs), self._fail) as envs:
+            while any(self._left):
+                width, batch, asked = turns.popleft()
+                actions = np.asarray(asked)
+                chosen = dict(zip(batch, actions.tolist() if actions.ndim == 1 else actions, strict=True))
+                if refusal:
+                    for place in np.flatnonzero(actions < 0):
+                        self._fail(batch[place], refusal())
+                batch = self._refilled(self._stepped(chosen, envs), width, envs)
+                turns.append((width, batch, self._ask(policy, batch, envs) if batch else []))
+                progress.update(len(self._envs) - sum(self._left), steps=(steps := steps + len(chosen)))
+                while self._outcomes:
+                    yield self._outcomes.popitem()
 
 
 def mean_score(episodes: Sequence[Episode]) -> float:

@@ -4,6 +4,7 @@ import math
 import os
 import tempfile
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,15 +22,31 @@ from atari_pb.training.devices import Hardware
 _SMALLEST, _LARGEST = 2**-10, torch.finfo(torch.float16).max
 
 
+class Room:
+    """The bytes that are left for what a job keeps at hand, on its device and in memory."""
+
+    def __init__(self, hardware: Hardware) -> None:
+        compute, self._device = hardware.compute, hardware.device
+        self.on_device, self.in_memory = hardware.cache_bytes(), 1e9 * compute.cache_memory_gb
+        self.unpacked = 1e9 * compute.unpack_gb
+
+    def device_for(self, size: int) -> torch.device:
+        """The device if this many bytes fit there, which are then taken, and otherwise the CPU."""
+        if size > self.on_device:
+            return torch.device("cpu")
+        self.on_device -= size
+        return self._device
+
+
 class _InMemory:
     def __init__(self, rows: int, shape: tuple[int, ...], device: torch.device) -> None:
-        self._features = torch.empty(rows, *shape, dtype=torch.float16, device=device)
+        self.features = torch.empty(rows, *shape, dtype=torch.float16, device=device)
 
-    def write(self, first: int, features: Tensor) -> None:
-        self._features[first : first + len(features)] = features
+    def write(self, rows: np.ndarray, features: Tensor) -> None:
+        self.features.index_copy_(0, to_device(rows, self.features.device), features.to(self.features.device))
 
     def read(self, rows: np.ndarray) -> Tensor:
-        return self._features.index_select(0, to_device(rows, self._features.device))
+        return self.features.index_select(0, to_device(rows, self.features.device))
 
 
 class _OnDisk:
@@ -43,10 +60,11 @@ class _OnDisk:
         self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
-    def write(self, first: int, features: Tensor) -> None:
+    def write(self, rows: np.ndarray, features: Tensor) -> None:
         try:
-            self._file.seek(first * self._row_bytes)
-            self._file.write(features.to("cpu", torch.float16).contiguous().numpy().data)
+            for row, values in zip(rows.tolist(), features.cpu().contiguous().numpy(), strict=True):
+                self._file.seek(row * self._row_bytes)
+                self._file.write(values.data)
             self._file.flush()
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(self._folder)) from None
@@ -75,45 +93,61 @@ class FeatureCache:
     """
 
     def __init__(
-        self, items: int, views: int, shape: tuple[int, ...], hardware: Hardware, spill_folder: Path | None = None
+        self, rows: int, shape: tuple[int, ...], hardware: Hardware, room: Room, spill_folder: Path | None = None
     ) -> None:
-        self._device, self._shape, self._views = hardware.device, shape, views
-        rows, row_bytes = items * views, 2 * math.prod(shape)
-        device_gb = 0.0 if self._device.type == "cpu" else hardware.compute.cache_device_gb
-        on_device = range(min(rows, int(device_gb * 1e9 // row_bytes)))
-        in_memory = range(on_device.stop, rows)[: int(hardware.compute.cache_memory_gb * 1e9 // row_bytes)]
+        self._device, self._shape, row_bytes = hardware.device, shape, 2 * math.prod(shape)
+        on_device = range(min(rows, int(room.on_device // row_bytes)))
+        in_memory = range(on_device.stop, rows)[: int(room.in_memory // row_bytes)]
         on_disk = range(on_device.stop + len(in_memory), rows)
-        self._scales = torch.ones(rows, device=self._device)
-        self._tiers: dict[range, _InMemory | _OnDisk] = {
+        room.on_device -= len(on_device) * row_bytes
+        room.in_memory -= len(in_memory) * row_bytes
+        self._scales = torch.ones(rows, *[1] * len(shape), device=self._device)
+        self._scaled = self._device.type != "cpu"  # a device is not asked whether any map needed it
+        in_tensors = {
             span: _InMemory(len(span), shape, device)
             for span, device in ((on_device, self._device), (in_memory, torch.device("cpu")))
             if span
         }
+        self._tiers: dict[range, _InMemory | _OnDisk] = {**in_tensors}
         if on_disk:
             self._tiers[on_disk] = _OnDisk(len(on_disk), shape, spill_folder)
+        whole = in_tensors.get(range(rows))
+        self._whole = whole.features if whole and whole.features.device.type == self._device.type else None
 
-    def put(self, first_item: int, features: Tensor) -> None:
-        """Store (items, views, ...) features for consecutive items."""
-        first, features = first_item * self._views, features.flatten(0, 1).float()
-        largest = features.flatten(1).abs().amax(1)
+    @property
+    def on_device(self) -> bool:
+        """Whether all of it is. Otherwise `get` should be given rows that are on the host."""
+        return self._whole is not None
+
+    def _parts(self, rows: np.ndarray) -> Iterator[tuple[_InMemory | _OnDisk, np.ndarray, Tensor]]:
+        """Each tier that has some of these rows, its numbers for them, and their places."""
+        for span, tier in self._tiers.items():
+            if len(places := np.flatnonzero((span.start <= rows) & (rows < span.stop))):
+                yield tier, rows[places] - span.start, to_device(places, self._device)
+
+    def put(self, rows: np.ndarray, features: Tensor) -> None:
+        """No row may come twice."""
+        largest = features.abs().amax(tuple(range(1, features.dim())), keepdim=True).float()
         fits = (largest == 0) | ((largest > _SMALLEST) & (largest <= _LARGEST))
-        scales = self._scales[first : first + len(features)] = torch.where(fits, 1, largest.log2().floor().exp2())
-        features = features / scales.view(-1, *[1] * len(self._shape))
-        for span, tier in self._tiers.items():
-            low, high = max(first, span.start), min(first + len(features), span.stop)
-            if low < high:
-                tier.write(low - span.start, features[low - first : high - first])
+        scales, index = torch.where(fits, 1, largest.log2().floor().exp2()), to_device(rows, self._device)
+        self._scaled = self._scaled or not fits.all()
+        halves = (features / scales if self._scaled else features).half()
+        self._scales.index_copy_(0, index, scales)
+        if self._whole is not None:
+            self._whole.index_copy_(0, index, halves)
+        else:
+            for tier, own, places in self._parts(rows):
+                tier.write(own, halves.index_select(0, places))
 
-    def get(self, items: np.ndarray, views: np.ndarray) -> Tensor:
-        rows = items * self._views + views
-        scales = self._scales[to_device(rows, self._device)].view(-1, *[1] * len(self._shape))
-        if len(self._tiers) == 1:
-            return self._arrived(next(iter(self._tiers.values())).read(rows)).float().mul_(scales)
-        features = torch.empty(len(rows), *self._shape, dtype=torch.float16, device=self._device)
-        for span, tier in self._tiers.items():
-            places = np.flatnonzero((span.start <= rows) & (rows < span.stop))
-            features[to_device(places, self._device)] = self._arrived(tier.read(rows[places] - span.start))
-        return features.float().mul_(scales)
-
-    def _arrived(self, features: Tensor) -> Tensor:
-        return to_device(features.numpy(), self._device) if features.is_cpu else features
+    def get(self, rows: Tensor) -> Tensor:
+        index = rows.flatten()
+        if self._whole is not None:
+            halves = self._whole.index_select(0, index)
+        else:
+            halves = torch.empty(len(index), *self._shape, dtype=torch.float16, device=self._device)
+            for tier, own, places in self._parts(numbers := index.cpu().numpy()):
+                part = tier.read(own)
+                halves.index_copy_(0, places, to_device(part.numpy(), self._device) if part.is_cpu else part)
+            index = to_device(numbers, self._device)
+        features = halves.float().mul_(self._scales.index_select(0, index)) if self._scaled else halves.float()
+        return features.unflatten(0, rows.shape)

@@ -1,19 +1,23 @@
 """The one loop that drives every scenario."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any
 
 from torch import nn
 
 from atari_pb.data.slice_file import SliceWriter
+from atari_pb.errors import UserError
 from atari_pb.progress import Progress
 from atari_pb.scenarios.networks import Head
 from atari_pb.specs.fields import Section
+from atari_pb.training.frozen import FrozenEncoder
 from atari_pb.training.metrics import Metrics, TensorBoardLog, require_finite
 from atari_pb.training.resume import Resume, State
 
 Curve = list[tuple[int, float]]
+Step = Callable[[], Sequence[Metrics | None]]
 
 
 class Trainer(ABC):
@@ -23,6 +27,10 @@ class Trainer(ABC):
         self.settings, self.steps, self.seed = settings, steps, seed
         self.done = 0
         self.curve: Curve = []
+        self.encoder: FrozenEncoder | None = None
+        """The owner of its backbone, if that never changes."""
+        self.error: Exception | None = None
+        """What ended it. Its companions go on."""
 
     @abstractmethod
     def step(self) -> Metrics | None:
@@ -47,6 +55,41 @@ class Trainer(ABC):
         """A context that is entered after any `restore`, around all steps: the place for environments and caches."""
         return nullcontext()
 
+    @classmethod
+    @contextmanager
+    def stepping(cls, trainers: Sequence[Any]) -> Iterator[Step]:
+        """Gives the function that steps these trainers, which are at the same step of the same settings."""
+        with ExitStack() as stack:
+            for trainer in trainers:
+                stack.enter_context(trainer.running())
+            yield lambda: [None if trainer.error else trainer._step_or_fail() for trainer in trainers]
+
+    def _step_or_fail(self) -> Metrics | None:
+        try:
+            return self.step()
+        except UserError as error:
+            self.error = self.blamed(error)
+            return None
+
+    def blamed(self, error: UserError) -> UserError:
+        """No rate or environment can be blamed for what a frozen backbone gives."""
+        return (self.encoder and self.encoder.fault("training")) or error
+
+
+class JointTrainer(Trainer):
+    """One whose `stepping` does the work of all at once. Alone, it is a company of one."""
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with self.stepping([self]) as self._step:
+            yield
+
+    def step(self) -> Metrics | None:
+        (metrics,) = self._step()
+        if self.error:
+            raise self.error
+        return metrics
+
 
 def state_of(trainer: Trainer) -> State:
     tensors, values = trainer.state()
@@ -55,37 +98,65 @@ def state_of(trainer: Trainer) -> State:
 
 def train(trainer: Trainer, resume: Resume | None = None, tensorboard: TensorBoardLog | None = None) -> Curve:
     train_together([trainer], [resume or Resume()], [tensorboard or TensorBoardLog()])
+    if trainer.error:
+        raise trainer.error
     return trainer.curve
 
 
-def _restore(trainer: Trainer, resume: Resume) -> None:
-    if saved := resume.load():
-        trainer.done, trainer.curve = saved.values["step"], list(map(tuple, saved.values["curve"]))
-        trainer.restore(saved)
+class _Run:
+    """A trainer, and where its state and metrics go."""
+
+    def __init__(self, trainer: Trainer, resume: Resume, board: TensorBoardLog) -> None:
+        self.trainer, self.resume, self._board = trainer, resume, board
+        try:
+            if saved := resume.load():
+                trainer.done, trainer.curve = saved.values["step"], list(map(tuple, saved.values["curve"]))
+                trainer.restore(saved)
+        except UserError as error:
+            trainer.error = error
+        self._checked = trainer.done
+
+    def report(self, metrics: Metrics) -> None:
+        trainer = self.trainer
+        try:
+            require_finite(sum(metrics.values()), self._checked + 1, trainer.done, trainer.settings)
+        except UserError as error:
+            trainer.error = trainer.blamed(error)
+        else:
+            self._board.write(trainer.done, metrics)
+            self._checked = trainer.done
 
 
 def train_together(trainers: Sequence[Trainer], resumes: Sequence[Resume], boards: Sequence[TensorBoardLog]) -> None:
-    """Train side by side: whichever is furthest behind steps next. Each has its own state; all are saved at once."""
+    """Trainers with the same steps left go in step. Each has its own state, and all are saved at once.
 
-    def saving_the_others() -> State:
-        for trainer, resume in zip(trainers[1:], resumes[1:], strict=True):
-            resume.save(state_of(trainer))
-        return state_of(trainers[0])
+    One that fails has its `error` set, and the others go on.
+    """
+    runs, timer = list(map(_Run, trainers, resumes, boards)), resumes[0]
+    companies: dict[tuple[int, int], list[_Run]] = {}
+    for run in runs:
+        if not run.trainer.error and run.trainer.done < run.trainer.steps:
+            companies.setdefault((run.trainer.done, run.trainer.steps), []).append(run)
+    progress = Progress("steps", sum(each.steps for each in trainers), sum(each.done for each in trainers))
+    latest, unsaved = Metrics(), list[_Run]()
 
-    for trainer, resume in zip(trainers, resumes, strict=True):
-        _restore(trainer, resume)
-    checked, latest = [trainer.done for trainer in trainers], Metrics()
-    progress = Progress("steps", sum(trainer.steps for trainer in trainers), sum(checked))
-    with ExitStack() as stack:
-        for trainer in trainers:
-            stack.enter_context(trainer.running())
-        stack.enter_context(resumes[0].catching_signals())
-        while left := [(each.done, number) for number, each in enumerate(trainers) if each.done < each.steps]:
-            trainer = trainers[number := min(left)[1]]
-            if metrics := trainer.step():
-                require_finite(sum(metrics.values()), checked[number] + 1, trainer.done, trainer.settings)
-                boards[number].write(trainer.done, metrics)
-                checked[number], latest = trainer.done, latest | metrics
-            progress.update(sum(each.done for each in trainers), **latest)
-            resumes[0].save_if_due(trainer.done, saving_the_others)
-        resumes[0].save_at_end(saving_the_others)
+    def save() -> None:
+        for run in dict.fromkeys(unsaved):
+            if not run.trainer.error:
+                run.resume.save(state_of(run.trainer))
+
+    with timer.catching_signals():
+        for company in companies.values():
+            unsaved += company
+            with company[0].trainer.stepping([run.trainer for run in company]) as step:
+                while any(not run.trainer.error and run.trainer.done < run.trainer.steps for run in company):
+                    for run, metrics in zip(company, step(), strict=True):
+                        if metrics and not run.trainer.error:
+                            run.report(metrics)
+                            latest |= metrics
+                    progress.update(sum(each.done for each in trainers), **latest)
+                    timer.save_if_due(max(run.trainer.done for run in company), save)
+                # Play follows, and a training that was long enough to be saved should not be repeated.
+                if any(run.resume.exists() for run in runs):
+                    save()
+                    unsaved.clear()

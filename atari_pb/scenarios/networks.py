@@ -1,6 +1,7 @@
 """The networks that fine-tuning puts on a backbone, and acting with them."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -11,14 +12,19 @@ from atari_pb.data.augmentation import as_images
 from atari_pb.errors import UserError
 from atari_pb.models.necks import build_neck
 from atari_pb.models.per_game import PerGameLinear
+from atari_pb.scenarios.heads import Heads
 from atari_pb.seeding import stream
 from atari_pb.specs.protocol import Model
 from atari_pb.specs.task import Observations
 from atari_pb.training.devices import Hardware, PaddedBatches
+from atari_pb.training.frozen import FrozenEncoder
 
 
 class Head(nn.Module, ABC):
     """All of a policy that follows the backbone."""
+
+    together: ClassVar[type[Heads] | None] = None
+    """The network that does the work of several such heads at once, if there is one."""
 
     @abstractmethod
     def act(self, features: Tensor, rng: np.random.Generator) -> np.ndarray:
@@ -55,6 +61,8 @@ def neck_and_layer(shape: tuple[int, int, int], model: Model, outputs: int) -> n
 class ActionHead(nn.Sequential, Head):
     """A head from a feature map to a logit for each action."""
 
+    together = Heads
+
     def __init__(self, shape: tuple[int, int, int], model: Model, actions: Discrete) -> None:
         super().__init__(*neck_and_layer(shape, model, allowed_actions(actions).stop))
         self.allowed = allowed_actions(actions)
@@ -69,11 +77,11 @@ class NetworkPolicy:
     def __init__(
         self, backbone: nn.Module, head: Head, observations: Observations, hardware: Hardware, seed: int
     ) -> None:
-        self.backbone, self.head = hardware.to_device(backbone).eval(), hardware.to_device(head).eval()
+        self.encoder = FrozenEncoder(backbone, hardware)
+        self.backbone, self.head = backbone, hardware.to_device(head).eval()
         self.observations, self.seed = observations, seed
         self._hardware, self._rng = hardware, stream("play", seed)
         self._send = PaddedBatches(hardware.device)
-        self._finite = torch.ones((), dtype=torch.bool, device=hardware.device)
 
     @torch.no_grad()
     def __call__(
@@ -89,19 +97,8 @@ class NetworkPolicy:
         if stacks.ndim == 3:
             told = (None if each is None else np.atleast_1d(each) for each in (episodes, last_actions, last_rewards))
             return self(stacks[None], *told)[0]
+        features = self.encoder(as_images(self._send(stacks)))[: len(stacks)]
         with self._hardware.autocast():
-            features = self.backbone(as_images(self._send(stacks)))[: len(stacks)]
-            self._finite &= features.sum(dtype=torch.float32).isfinite()
             if episodes is None:
                 return self.head.act(features, self._rng)
             return self.head.act_in(features, self._rng, episodes, last_actions, last_rewards)
-
-    def require_finite_features(self) -> None:
-        """It is asked after play, so that no step waits for the device twice."""
-        if not self._finite:
-            raise features_not_finite("play", self._hardware)
-
-
-def features_not_finite(during: str, hardware: Hardware) -> UserError:
-    cure = "Try compute.precision: bf16 or fp32." if hardware.precision == "fp16" else "Check the encoder."
-    return UserError(f"The backbone gave NaN or infinite features in {during}, so there is no score. {cure}")

@@ -1,23 +1,29 @@
 """The GPUs, memory, time and partition that jobs ask for, on one machine or on a cluster."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from atari_pb.config.settings import Settings
-from atari_pb.cost.counts import memory_bytes, training_cost
+from atari_pb.cost.counts import memory_bytes
 from atari_pb.cost.pace import assumed_pace
-from atari_pb.cost.work import work_of
+from atari_pb.cost.work import work_in_company
 from atari_pb.errors import UserError
 from atari_pb.machine import has_apple_gpu, visible_gpus
 from atari_pb.scheduling.partitions import Limits, Partitions
 from atari_pb.study.jobs import TRAINING_RULES, Job
 
 _MOST_MEMORY_GROWTH = 3.5
+_FLOP_TO_COMPILE = 3e16  # some minutes on an H100, where compiling takes about one
 
 
 class Placement:
-    def __init__(self, settings: Settings, cluster: bool) -> None:
+    """`company` gives the runs that a job trains, itself among them, or none if it only moves one."""
+
+    def __init__(
+        self, settings: Settings, cluster: bool, company: Callable[[Job], Sequence[Job]] = lambda job: [job]
+    ) -> None:
+        self._company = company
         self._settings, self._jobs, self.cluster = settings, settings.jobs, cluster
         wants_gpu = settings.compute.device in ("auto", "cuda")
         self.gpus = visible_gpus() if wants_gpu and not cluster else []
@@ -79,12 +85,15 @@ class Placement:
         return (each, each * nodes) if job.rule == "pretrain" else (1, 1)
 
     def memory_bytes(self, job: Job) -> float:
-        return memory_bytes(job, self._settings.compute, self._processes(job)[0])
+        return memory_bytes(self._company(job), self._settings.compute, self._processes(job)[0])
 
     def _minutes(self, job: Job) -> float:
-        """A job's minutes, as if it shared no work, since it may be the one that does the shared part."""
         pace = assumed_pace(self._settings.cluster.tflops * self._processes(job)[1], self._jobs.threads)
-        return pace.seconds([*work_of(job, training_cost(job))]) / 60
+        return sum(map(pace.seconds, work_in_company(self._company(job)).values())) / 60
+
+    def repays_compiling(self, job: Job) -> bool:
+        work = work_in_company(self._company(job)).values()
+        return bool(self.gpu_count(job)) and sum(part.flop for parts in work for part in parts) >= _FLOP_TO_COMPILE
 
     def resources(
         self,

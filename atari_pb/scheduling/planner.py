@@ -11,6 +11,8 @@ from typing import Any
 
 from atari_pb.config.active_settings import ActiveSettings
 from atari_pb.config.settings import Settings
+from atari_pb.cost.groups import capacity, run_groups
+from atari_pb.cost.plan import wanted_by
 from atari_pb.errors import UserError
 from atari_pb.files import Header
 from atari_pb.machine import FORK_CLIENT
@@ -21,7 +23,7 @@ from atari_pb.scheduling.preflight import Preflight
 from atari_pb.specs.site import Extras, Network
 from atari_pb.specs.validation import narrowed
 from atari_pb.study.jobs import TRAINING_RULES, Job, log_path
-from atari_pb.study.sharing import Sharing, waiting_path
+from atari_pb.study.sharing import Sharing, error_path, forget_errors, slices_role, waiting_path
 from atari_pb.study.study import BENCHMARK, STUDIES, Study
 from atari_pb.suites import suite_of
 
@@ -36,11 +38,16 @@ def refuse_dropped_flags(arguments: Sequence[str]) -> None:
             )
 
 
+def _changes(spec: Header, other: Header) -> Header:
+    return {key: value for key, value in other.items() if spec[key] != value}
+
+
 class Planner:
     """Rules name their output `<folder>/{name}<suffix>`, and ask here for the rest.
 
-    `forced` has the rules and files that the user forces to run, or "all". `remote` is set inside a cluster
-    job, and `in_conda` where the rules' environment supplies Python. Jobs run in `folder`, if one is given.
+    `forced` has the rules and files that the user forces to run, or "all", and `targets` what the user asks for.
+    `remote` is set inside a cluster job, and `in_conda` where the rules' environment supplies Python.
+    Jobs run in `folder`, if one is given.
     """
 
     def __init__(
@@ -50,6 +57,7 @@ class Planner:
         cluster: bool,
         remote: bool = False,
         forced: Collection[str] = (),
+        targets: Sequence[str] = (),
         in_conda: bool = False,
         folder: str | None = None,
     ) -> None:
@@ -66,7 +74,11 @@ class Planner:
                 raise UserError(f"{root} cannot be a folder for results: it is a file, or has braces in its name.")
         self._in_conda, self._site = in_conda, self.study.site.model_dump(mode="json")
         self._network = narrowed(Network, settings.data)
-        self.active, self.placement = ActiveSettings(settings, self.results), Placement(settings, cluster)
+        self.active, self.placement = (
+            ActiveSettings(settings, self.results),
+            Placement(settings, cluster, self._company),
+        )
+        self._targets, self._room = targets, capacity(settings, cluster)
         # Only on Linux is it safe to fork after importing torch.
         self.forks = settings.jobs.fork_server and sys.platform == "linux" and not (cluster or in_conda)
 
@@ -99,7 +111,19 @@ class Planner:
 
     @cached_property
     def _sharing(self) -> Sharing:
-        return Sharing(self.study.jobs.values(), self.study.site, self.finished, self.remote)
+        """A cluster's job does not know the targets, so there a run brings its whole group."""
+        wanted: Collection[Job] = self.study.jobs.values()
+        if self._targets and not self.placement.cluster:
+            with suppress(UserError):  # a target that has no runs of its own
+                wanted = wanted_by(self.study, self._targets)[0]
+        groups, wanted = run_groups(self.study, self._room), set(wanted)
+        return Sharing(groups, self.study.site, lambda job: job in wanted and not self.finished(job), self.remote)
+
+    def _company(self, job: Job) -> list[Job]:
+        return [] if job in self._sharing.trained_by else [job, *self._sharing.companions.get(job, ())]
+
+    def forget_errors(self) -> None:
+        forget_errors(self.study.site)
 
     def gpu_count(self, job: Job) -> int:
         return 0 if job in self._sharing.trained_by else self.placement.gpu_count(job)
@@ -108,7 +132,9 @@ class Planner:
         """A finished file has none, so it stays finished when they are touched or purged."""
         if job in self._sharing.trained_by:
             return self.paths(self._sharing.trained_by[job]) if role == "trained_by" else []
-        return self.paths(job.inputs[role]) if role in job.inputs and not self.finished(job) else []
+        if role not in job.inputs or self.finished(job):
+            return []
+        return self.paths(dict.fromkeys(parent for each in self._company(job) for parent in each.inputs[role]))
 
     def checks(self, job: Job) -> list[str]:
         """What must hold before the job starts: its engine is installed, its data has a source, and there is a GPU."""
@@ -133,29 +159,38 @@ class Planner:
     def command(self, job: Job, threads: int = 1) -> str:
         jobs, extras, count = self.settings.jobs, job.extras, self.placement.gpu_count(job)
         if job in self._sharing.trained_by:
-            waiting = str(waiting_path(self.study.site, job.path))
-            return f"{self._start}touch -c {shlex.quote(waiting)} && {shlex.join(['mv', waiting, str(job.path)])}"
+            paths = waiting_path(self.study.site, job.path), error_path(self.study.site, job.path), job.path
+            waiting, error, output = (shlex.quote(str(path)) for path in paths)
+            move = f"touch -c {waiting} && mv {waiting} {output}"
+            return f"{self._start}if [ -e {error} ]; then cat {error}; false; else {move}; fi"
+        spec, inputs = job.spec.model_dump(mode="json"), dict(job.inputs)
         if companions := self._sharing.companions.get(job):
-            extras = extras.model_copy(
-                update={"companions": {each.path.name: dict(each.spec)["seed"] for each in companions}}
-            )
+            changes = {each.path: _changes(spec, each.spec.model_dump(mode="json")) for each in companions}
+            extras = extras.model_copy(update={"companions": changes})
+            inputs |= {slices_role(each.spec): each.inputs.get("slices", ()) for each in companions}
         elif job.rule == "pretrain":
             extras = extras.model_copy(
                 update={"processes": jobs.gpus_per_pretraining, "nodes": jobs.nodes_per_pretraining}
             )
         elif job.rule == "download" and not extras.dataset:
             extras = Extras(network=self._network)
-        words = self._job_words(job.spec.model_dump(mode="json"), extras, on_gpu=bool(count) and jobs.needs_gpu)
-        for role, parents in job.inputs.items():
+        words = self._job_words(spec, extras, self._settled(job) if count else {})
+        for role, parents in inputs.items():
             words += ["--input", role, *self.paths(parents)] if parents else []
         if self.placement.gpus and count:
             words += ["--gpus", json.dumps({"gpus": self.placement.gpus, "per_gpu": jobs.per_gpu, "count": count})]
         script = "fine_tune" if job.rule in SCENARIOS else job.rule
         return self.placement.launcher(job) + self.script(script, job.path, "--threads", threads, *words)
 
-    def _job_words(self, spec: Header, extras: Extras, on_gpu: bool = False) -> list[str]:
-        """A job that needs the GPU it was given is told so, and stops if it finds none."""
-        site = self._site | {"compute": self._site["compute"] | {"device": "cuda"}} if on_gpu else self._site
+    def _settled(self, job: Job) -> Header:
+        """What `auto` means for a job on a GPU. One that needs it is told so, and stops if it finds none."""
+        settled: Header = {"device": "cuda"} if self.settings.jobs.needs_gpu else {}
+        if self.settings.compute.compile == "auto":
+            settled["compile"] = self.placement.repays_compiling(job)
+        return settled | ({"cache_device_gb": self._room.gb} if self.placement.gpus else {})
+
+    def _job_words(self, spec: Header, extras: Extras, compute: Header | None = None) -> list[str]:
+        site = self._site | {"compute": self._site["compute"] | (compute or {})}
         return [
             "--job",
             json.dumps({"spec": spec, "extras": extras.model_dump(mode="json", exclude_defaults=True), "site": site}),

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -118,6 +119,8 @@ class Invocation:
         )
         workspace.hardware = hardware or workspace.hardware
         workspace.hardware.configure_process()
+        if self.site.compute.compile is True:  # so that later jobs, on any node, find the compiled code
+            os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(self.site.results.absolute() / "compiled"))
         self.device = workspace.hardware.describe()["device"]
         return workspace
 

@@ -12,7 +12,7 @@ from atari_pb.training.probes import probe
 def main(job: Invocation) -> None:
 
     hardware, games = job.workspace().hardware, {}
-    backbone = hardware.to_device(job.encoder()[0])
+    backbone = job.encoder().network
     for game, slices in groupby(job.slices(), key=lambda piece: piece.game):
         games[game] = probe(backbone, list(slices), job.spec(ProbeSpec).rows, hardware)
         log(f"{game}: {games[game]}")

@@ -1,7 +1,7 @@
 """The settings that say where and how work is done. None of them goes into a file's name."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
@@ -27,6 +27,14 @@ def _switch_or_auto(value: object) -> object:
         return TypeAdapter(bool).validate_python(value)
     except ValidationError:
         raise ValueError("should be auto, true or false") from None
+
+
+def auto_as_nothing(value: object) -> object:
+    return None if str(value).strip().lower() == "auto" else value
+
+
+CACHE_SHARE = 0.5
+"""The share of a card that `cache_device_gb: auto` fills. The rest is for weights, passes and graphs."""
 
 
 class Source(Section):
@@ -58,20 +66,20 @@ class Compute(Section):
     """The memory format of convolutions on CUDA. `auto` times both as a job starts."""
     fused_optimiser: bool = True
     """Whether AdamW runs as one kernel."""
-    compile: bool = False
-    """Whether the backbone goes through `torch.compile`."""
+    compile: Annotated[bool | Literal["auto"], BeforeValidator(_switch_or_auto)] = "auto"
+    """Whether the backbone is compiled. `auto` does that in [long jobs on a GPU](machines.md#compiling)."""
     cuda_graphs: bool = False
-    """Whether a Rainbow update is launched as one CUDA graph."""
+    """Whether an update of Rainbow, or of offline BC on a frozen encoder, is launched as one CUDA graph."""
     prefetch: Few = 2
     """How many batches are read ahead on a GPU, each by a thread."""
     micro_batch: Maybe[Count] = None
     """The most stacks in one backward pass. Empty means all. The gradient stays that of the whole batch."""
     unpack_gb: Amount = 1.0
     """Data that is no larger is unpacked into memory once."""
-    cache_device_gb: Amount = 8.0
-    """How much of the GPU stored views may fill."""
+    cache_device_gb: Annotated[Maybe[Amount], BeforeValidator(auto_as_nothing)] = None
+    """How much of the GPU a job's frames, replay and stored views may fill. `auto` is half of its share of the card."""
     cache_memory_gb: Amount = 8.0
-    """How much memory they may fill after that. The rest goes to the disk."""
+    """How much memory stored views may fill after that. The rest goes to the disk."""
     cache_limit_gb: Amount = 20.0
     """The most that the stored views of a network of your own may take in one job. More is refused."""
     save_every_minutes: Duration = 10.0
@@ -88,8 +96,8 @@ class Extras(Section):
     code: Path | None = None
     """The file with the user's function that builds the backbone."""
     scenario: str = ""
-    companions: dict[str, int] = {}  # noqa: RUF012
-    """The seed of each other run that this job trains, by the name of its file."""
+    companions: dict[Path, dict[str, Any]] = {}  # noqa: RUF012
+    """For each other run that this job trains, where its spec differs from this one's."""
     checks: int = 1
     keep: dict[str, float] = {}  # noqa: RUF012
     """The epoch of each encoder that pre-training leaves on its way, by the name of its file."""

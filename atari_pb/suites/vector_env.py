@@ -6,7 +6,7 @@ import multiprocessing
 import pickle
 import signal
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, Self
@@ -29,11 +29,17 @@ class VectorEnv:
     """`stacks` holds each environment's latest observation. The results do not depend on `processes`.
 
     Emulators keep Python's lock, so threads gain nothing. This process steps one share of the environments,
-    and forked ones step the rest; where forking is unsafe, this one steps them all.
+    and forked ones step the rest; where forking is unsafe, this one steps them all. With `failed`, an environment that
+    raises is reported there with its error, and is left out of the results.
     """
 
-    def __init__(self, envs: Sequence[gymnasium.Env[np.ndarray, Any]], processes: int = 1) -> None:
-        self.envs = envs
+    def __init__(
+        self,
+        envs: Sequence[gymnasium.Env[np.ndarray, Any]],
+        processes: int = 1,
+        failed: Callable[[int, Exception], None] | None = None,
+    ) -> None:
+        self.envs, self._failed = envs, failed
         shape = (len(envs), *(envs[0].observation_space.shape or ()))
         self.stacks = np.frombuffer(mmap.mmap(-1, math.prod(shape)), np.uint8).reshape(shape)
         self._pipes: list[Connection] = []
@@ -63,6 +69,13 @@ class VectorEnv:
     def step(self, actions: Mapping[int, Any]) -> dict[int, Outcome]:
         return {number: Outcome._make(fields) for number, fields in self._share_out("_step", actions).items()}
 
+    def close(self, numbers: Iterable[int]) -> None:
+        """Free the engines of environments that are done with."""
+        self._share_out("_close", dict.fromkeys(numbers))
+
+    def _close(self, number: int, _: None) -> None:
+        self.envs[number].close()
+
     def _reset(self, number: int, seed: int | None) -> None:
         self.stacks[number], _ = self.envs[number].reset(seed=seed)
 
@@ -72,7 +85,13 @@ class VectorEnv:
         return float(reward), terminated, truncated, info.get("stack_cleared", False), info.get("return_ends", False)
 
     def _do(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
-        return {number: getattr(self, method)(number, argument) for number, argument in arguments.items()}
+        results: dict[int, Any] = {}
+        for number, argument in arguments.items():
+            try:
+                results[number] = getattr(self, method)(number, argument)
+            except Exception as error:
+                results[number] = error
+        return results
 
     def _share_out(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
         shares: list[dict[int, Any]] = [{} for _ in range(1 + len(self._pipes))]
@@ -84,15 +103,17 @@ class VectorEnv:
                 pipe.send_bytes(pickle.dumps((method, share)))
             results = self._do(method, shares[0])
             for pipe, _ in busy:
-                if isinstance(answer := pipe.recv(), Exception):
-                    raise answer
-                results |= answer
+                results |= pipe.recv()
         except (EOFError, ConnectionError):
             raise UserError(
                 "A process that steps environments has died, as when its engine crashes or memory runs out. "
                 "The same command goes on from the last saved state."
             ) from None
-        return {number: results[number] for number in arguments}
+        for number in [number for number in arguments if isinstance(results[number], Exception)]:
+            if self._failed is None:
+                raise results[number]
+            self._failed(number, results.pop(number))
+        return {number: results[number] for number in arguments if number in results}
 
     def _serve(self, pipe: Connection) -> None:
         # A scheduler signals every process, and the main one must finish its step to save. Its end closes the pipe.
@@ -102,9 +123,4 @@ class VectorEnv:
             inherited.close()
         with suppress(EOFError, ConnectionError):
             while True:
-                request = pipe.recv()
-                try:
-                    answer: object = self._do(*request)
-                except Exception as error:
-                    answer = error
-                pipe.send_bytes(pickle.dumps(answer))
+                pipe.send_bytes(pickle.dumps(self._do(*pipe.recv())))

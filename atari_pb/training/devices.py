@@ -10,8 +10,9 @@ from torch import Tensor, distributed, nn
 from atari_pb.data.augmentation import to_device
 from atari_pb.errors import UserError
 from atari_pb.models.batch_norm import batch_norms
-from atari_pb.specs.site import Compute
+from atari_pb.specs.site import CACHE_SHARE, Compute
 from atari_pb.specs.task import Observations
+from atari_pb.training.compiling import compile_checked
 from atari_pb.training.memory_format import channels_last_is_faster, lay_out
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
@@ -33,6 +34,21 @@ class PaddedBatches:
         return to_device(stacks, self._device)
 
 
+class Arriving:
+    """A result on its way to the host. Reading it as an array waits for it, and not for work launched since."""
+
+    def __init__(self, result: Tensor) -> None:
+        self._result = result.to("cpu", non_blocking=result.is_cuda)
+        self._event = torch.cuda.Event() if result.is_cuda else None
+        if self._event:
+            self._event.record()
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        if self._event:
+            self._event.synchronize()
+        return self._result.numpy()
+
+
 class Hardware:
     """The `compute` settings, resolved on this machine."""
 
@@ -52,6 +68,9 @@ class Hardware:
             self.precision = "fp32"
         self.channels_last = None if compute.channels_last == "auto" else compute.channels_last
         """Whether maps have channels last; None until chosen. It counts on CUDA alone, being slower on the CPU."""
+
+        self.encoders: dict[nn.Module, Any] = {}
+        """The `FrozenEncoder` of each backbone, which the runs of a job share."""
 
     def _launch_a_kernel(self) -> None:
         """Try the GPU: torch lists even a card that it has no code for, or whose driver fails."""
@@ -94,8 +113,17 @@ class Hardware:
 
     def compile(self, backbone: nn.Module) -> None:
         """Compile in place, which keeps the names of the weights."""
-        if self.compute.compile:
-            backbone.compile()
+        if self.compute.compile is True:  # `auto` is settled as a job is planned
+            compile_checked(backbone)
+
+    def cache_bytes(self) -> float:
+        """How much of the device frames, replay and stored views may fill. A CPU's are counted as memory."""
+        if self.device.type == "cpu" or self.compute.cache_device_gb is not None:
+            return 0 if self.device.type == "cpu" else 1e9 * (self.compute.cache_device_gb or 0)
+        on_cuda = self.device.type == "cuda"
+        return CACHE_SHARE * (
+            torch.cuda.mem_get_info(self.device)[1] if on_cuda else torch.mps.recommended_max_memory()
+        )
 
     def describe(self) -> dict[str, str]:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from atari_pb.progress import log
+from atari_pb.training.devices import Hardware
 from atari_pb.training.resume import copy_into
 
 Tensors = Mapping[str, Tensor]
@@ -61,6 +62,18 @@ def _differs(replayed: Tensor, eager: Tensor, before: Tensor | float, tolerance:
     rounding = torch.finfo(eager.dtype).eps if eager.is_floating_point() else 0.0
     eager = eager.float()
     return ~((replayed - eager).norm() <= tolerance * (eager - before).norm() + rounding * eager.norm())
+
+
+def graphed(
+    what: str, work: Callable[[Tensors], Tensor], state: Callable[[], Tensors], hardware: Hardware
+) -> "Graphed | None":
+    """The work as a graph, where the device and the settings allow one."""
+    if hardware.device.type != "cuda" or not hardware.compute.cuda_graphs:
+        return None
+    if not hardware.compute.fused_optimiser:  # the other counts its steps on the host
+        log(f"{what} runs eagerly, since a CUDA graph needs compute.fused_optimiser")
+        return None
+    return Graphed(what, work, state)
 
 
 class Graphed:

@@ -1,5 +1,6 @@
 """One update: loss scaling, clipping and AdamW; and the schedules around it."""
 
+import copy
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
@@ -32,6 +33,15 @@ def move_average(source: nn.Module, average: nn.Module, keep_rate: float) -> Non
     torch._foreach_lerp_(list(average.parameters()), list(source.parameters()), 1 - keep_rate)
     for copied, buffer in zip(average.buffers(), source.buffers(), strict=True):
         copied.copy_(buffer)  # running statistics are averages already
+
+
+@torch.no_grad()
+def stacked(tensors: Sequence[Tensor]) -> Tensor:
+    """One tensor with a first axis of runs, of which each of these becomes a view. Short last axes gain zeros."""
+    whole = tensors[0].new_zeros(len(tensors), *tensors[0].shape[:-1], max(tensor.shape[-1] for tensor in tensors))
+    for row, tensor in zip(whole, tensors, strict=True):
+        tensor.data = row[..., : tensor.shape[-1]].copy_(tensor)
+    return whole
 
 
 class AdamSettings(Protocol):
@@ -81,6 +91,24 @@ class Optimiser:
             for weight in self.weights
         }
         self._scale = torch.tensor(2.0**16, device=hardware.device)
+        self._by_run = False
+
+    @staticmethod
+    def joined(each: Sequence["Optimiser"], weights: Sequence[Tensor]) -> "Optimiser":
+        """One for the runs' first weights, `stacked`. Each run keeps its own clip, and its state as a view.
+
+        They are at the same step, and have one group each. Only a run that is alone may have more weights than these.
+        """
+        joint, own = copy.copy(each[0]), each[0].weights[len(weights) :]
+        joint.weights, joint._state = [*weights, *own], {weight: each[0]._state[weight] for weight in own}
+        joint._groups, joint._by_run = [joint._groups[0]._replace(weights=joint.weights)], len(each) > 1
+        joint._scaled &= bool(own)  # heads are in full precision under fp16
+        for number, weight in enumerate(weights):
+            means, squares, counters = zip(*(one._state[one.weights[number]] for one in each), strict=True)
+            joint._state[weight] = stacked(means), stacked(squares), counters[0]
+            for counter in counters[1:]:
+                counter.data = counters[0]
+        return joint
 
     def scaled(self, loss: Tensor) -> Tensor:
         """What to differentiate in place of the loss, so that half precision loses no small gradient."""
@@ -90,14 +118,12 @@ class Optimiser:
         self.scaled(loss).backward()
 
     @torch.no_grad()
-    def step(self, lr: float) -> Tensor:
+    def step(self, lr: float | Tensor) -> Tensor:
         """Apply and clear the gradients. Returns their norm before clipping."""
         gradients = [weight.grad for weight in self.weights if weight.grad is not None]
         if self._scaled:
             torch._foreach_div_(gradients, self._scale)
-        norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
-        if self._clip is not None:
-            torch._foreach_mul_(gradients, (self._clip / (norm + 1e-6)).clamp(max=1.0))
+        norm = self._clipped(gradients)
         overflow = None
         if self._scaled:
             # An overflow skips the step and halves the scale, which otherwise doubles every 2,000 steps.
@@ -115,6 +141,18 @@ class Optimiser:
                 )  # fmt: skip
         for weight in self.weights:
             weight.grad = None
+        return norm
+
+    def _clipped(self, gradients: list[Tensor]) -> Tensor:
+        rows = [gradient.view(len(gradient), -1) for gradient in gradients] if self._by_run else []
+        norms = [torch.linalg.vector_norm(each, dim=1) for each in rows] or torch._foreach_norm(gradients)
+        norm = torch.linalg.vector_norm(torch.stack(norms), dim=0)
+        if self._clip is not None:
+            factor = (self._clip / (norm + 1e-6)).clamp(max=1.0)
+            if rows:
+                torch._foreach_mul_(rows, [factor[:, None]] * len(rows))
+            else:
+                torch._foreach_mul_(gradients, factor)
         return norm
 
     def has_moved(self, module: nn.Module) -> bool:

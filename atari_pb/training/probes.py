@@ -6,13 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from atari_pb.data.augmentation import to_device
+from atari_pb.data.augmentation import as_images, to_device
 from atari_pb.data.slice_file import Slice
 from atari_pb.data.windows import Window, WindowSampler
 from atari_pb.errors import UserError
 from atari_pb.specs.task import Discrete
 from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
+from atari_pb.training.frozen import FrozenEncoder
 from atari_pb.training.monitor import MOST_RANKED, effective_rank
 
 REWARD_HORIZON = 4
@@ -56,9 +57,10 @@ def probe(backbone: nn.Module, slices: Sequence[Slice], rows: int, hardware: Har
     if len(sampler) < 20:
         raise UserError(f"{slices[0].game} has too few demonstrations for a probe. Raise offline_bc.rows.")
     windows = sampler.gather(np.linspace(0, len(sampler) - 1, min(rows, len(sampler))).astype(np.int64))
-    with hardware.autocast():
-        stacks = to_device(windows.frames, hardware.device).flatten(1, -3).split(128)
-        features = torch.cat([backbone(part / 255).flatten(1).float() for part in stacks])
+    encoder, stacks = FrozenEncoder(backbone, hardware), to_device(windows.frames, hardware.device).flatten(1, -3)
+    features = torch.cat([encoder(as_images(part)).flatten(1).float() for part in stacks.split(128)])
+    if fault := encoder.fault("a probe"):
+        raise fault
     trained = len(features) * 4 // 5
     actions, rewarded = windows.actions[:, 0], (windows.rewards != 0).any(1)
     for_actions = ridge_predictions(features, torch.eye(task.actions.most)[actions], trained)

@@ -122,18 +122,17 @@ class Resume:
         log(f"stopped at step {step:,}; run again to go on from {self._path}")
         raise Interrupted(self.stop_signal or signal.SIGTERM)
 
-    def save_if_due(self, step: int, state: Callable[[], State]) -> None:
+    def save_if_due(self, step: int, save: Callable[[], None]) -> None:
         """Call between steps. Raises `Interrupted` after the save, if a signal asked for that."""
         stopping = self.stop_signal
         if stopping or self.timer_due():
-            self.save(state())
+            save()
+            self._saved_at = time.monotonic()
         if stopping:
             self.stop(step)
 
-    def save_at_end(self, state: Callable[[], State]) -> None:
-        """Save after a loop that more work follows, so that one that was long enough to be saved is not repeated."""
-        if self._path is not None and self._path.exists():
-            self.save(state())
+    def exists(self) -> bool:
+        return self._path is not None and self._path.exists()
 
     def discard(self) -> None:
         """Call once the result is safely written."""

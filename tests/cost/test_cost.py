@@ -98,7 +98,7 @@ def test_seeds_share_their_passes_and_a_trained_run_is_not_counted_again():
     jobs = [run.job for run in quick.runs]
 
     def stacks():
-        work = counted_work(jobs, quick.site)
+        work = counted_work(jobs, quick.site, [jobs])
         return sum(part.cost.forward for job in jobs for part in work[job])
 
     assert stacks() == pytest.approx(25 * 50_000 + 3 * 200_000, abs=1)

@@ -90,7 +90,7 @@ def test_the_disk_counts_spilled_caches_state_and_policies(capsys):
     config = {"methods": ["random"], "ablations": [], "scenarios": ["offline_bc"], "mode_change": {"games": []}}
     config |= {"games": {"finetune": ["Pong"]}, "offline_bc": {"cached_views": 4}, "compute": {"keep_policies": True}}
     planned = study("paper", **config)
-    disk = Disk([run.job for run in planned.runs], planned.settings)
+    disk = Disk([run.job for run in planned.runs], planned)
     head = 4 * (2048 * 36 + 2 * 2048 + 2049 * 1024 + 1025 * 512 + 513 * 7)
     assert disk.policies == 3 * head
     assert disk.working(cluster=True) == (200, (3 + 1) * 3 * head, 3 * (50_000 * 4 * 2048 * 36 * 2 - 16e9))

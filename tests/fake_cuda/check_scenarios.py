@@ -9,7 +9,6 @@ from torch import nn
 
 from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.scenarios.fine_tune import fine_tune_together
 from atari_pb.scenarios.networks import Head, NetworkPolicy
 from atari_pb.scenarios.sac import SACContrast
 from atari_pb.specs.site import Compute
@@ -24,6 +23,7 @@ from atari_pb.training.workspace import Workspace
 from tests.fake_cuda.tensors import SETTING_UP
 from tests.scenarios.test_ppo import arm_spec
 from tests.scenarios.test_sac import CONTRAST
+from tests.support.runs import fine_tune_all
 from tests.support.studies import ONE_RUN, study, trial
 
 SHORT = {
@@ -60,9 +60,9 @@ def sharing_views():
     return [spec.model_copy(update={"seed": seed}) for seed in (0, 1)]
 
 
-# Each of five updates of offline BC reports two figures. Rainbow acts 14 times and learns twice. Play has three steps.
-CLONING = {"Averages.read": 10, "ActionHead.act": 3}
-RAINBOW = {"RainbowAgent.choose": 14, "RainbowAgent.update": 2, "ReturnHead.act": 3}
+# Each of five updates of offline BC reports. Rainbow acts 14 times and reads its last loss. Play has three steps.
+CLONING = {"Cloners._report": 5, "Arriving.__array__": 3}
+RAINBOW = {"Arriving.__array__": 14 + 1 + 3}
 PPO = {"PPOAgent.act": 8, "PPOAgent.values": 3, "Averages.read": 6, "ActorCritic.act": 3}
 SAC = {"SACAgent.choose": 8, "Averages.read": 4, "Actor.act": 10}
 FP16 = {"precision": "fp16"}
@@ -71,7 +71,7 @@ FP16 = {"precision": "fp16"}
 JOBS = {
     "offline_bc": (lambda: [run_spec("offline_bc")], {}, CLONING, 55),
     "offline_bc, unfrozen": (lambda: [run_spec("offline_bc", False)], {}, CLONING, 952),
-    "offline_bc, fp16": (lambda: [run_spec("offline_bc", False)], FP16, CLONING, 952),
+    "offline_bc, fp16": (lambda: [run_spec("offline_bc", False)], FP16, CLONING, 1043),
     "offline_bc, cached": (lambda: [run_spec("offline_bc", cached_views=2)], {}, CLONING, 92),
     "offline_bc, cached in memory": (
         lambda: [run_spec("offline_bc", view_epochs=2)],
@@ -82,18 +82,18 @@ JOBS = {
     "offline_bc, shared": (
         sharing_views,
         SPILLING,
-        {"Averages.read": 20, "ActionHead.act": 6, "_InMemory.write": 2, "_OnDisk.write": 2},
-        92,
+        CLONING | {"Arriving.__array__": 6, "_InMemory.write": 2, "_OnDisk.write": 2},
+        187,
     ),
     "online_rl": (lambda: [run_spec("online_rl")], {}, RAINBOW, 102),
     "online_rl, unfrozen": (lambda: [run_spec("online_rl", False)], {}, RAINBOW, 599),
     "online_rl, fp16": (lambda: [run_spec("online_rl", False)], FP16, RAINBOW, 599),
-    "online_rl, refreshed": (lambda: [run_spec("online_rl", refreshed_views=2)], {}, RAINBOW, 102),
+    "online_rl, refreshed": (lambda: [run_spec("online_rl", refreshed_views=2)], {}, RAINBOW, 140),
     "online_rl, spilled": (
         lambda: [run_spec("online_rl", cached_views=2)],
         SPILLING,
-        RAINBOW | {"_InMemory.write": 3, "_OnDisk.write": 13},
-        102,
+        RAINBOW | {"_InMemory.write": 3, "_OnDisk.write": 13, "FeatureCache.get": 2, "Replays.stacks": 19},
+        140,
     ),
     "online_ppo": (lambda: [run_spec("online_ppo")], {}, PPO, 46),
     "online_ppo, centred": (lambda: [run_spec("online_ppo", centre_features=True)], {}, PPO, 46),
@@ -121,7 +121,7 @@ JOBS = {
 def run(specs, compute, state_file=None):
     workspaces = [Workspace(Compute(device="cuda", **compute), state_file=state_file) for _ in specs]
     backbone = seeded_backbone("tiny_cnn", TASKS[specs[0].emulator.game].observations, 0)
-    return list(fine_tune_together(specs, backbone, trial_slices(20)[1:], workspaces))
+    return fine_tune_all(specs, backbone, trial_slices(20)[1:], workspaces)
 
 
 def test_no_scenario_is_left_out():

@@ -4,6 +4,7 @@ import ctypes
 import subprocess
 from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -42,6 +43,8 @@ def card(device_in_cpp, monkeypatch):
         "synchronize": card.synchronize,
         "get_sync_debug_mode": lambda: card.refuses_waits,
         "set_sync_debug_mode": lambda mode: setattr(card, "refuses_waits", bool(mode)),
+        "mem_get_info": lambda device: (80e9, 80e9),
+        "Event": lambda: SimpleNamespace(record=lambda: None, synchronize=card.synchronize),
         "Stream": object,
         "stream": nullcontext,
         "CUDAGraph": Graph,

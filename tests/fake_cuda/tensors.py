@@ -16,10 +16,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 aten, _TENSOR = torch.ops.aten, torch.tensor
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 SETTING_UP = {
-    "NetworkPolicy.require_finite_features",
+    "FrozenEncoder.fault",
     "Hardware._launch_a_kernel",
     "Hardware.to_device",
     "Optimiser.__init__",
+    "Replays.__init__",
     "SACAgent.__init__",
 }
 """These wait once, as a run starts or ends."""
@@ -160,7 +161,10 @@ class Card(TorchDispatchMode):
             source = args[kind is aten.copy_]
             target = args[0].device if kind is aten.copy_ else kwargs.get("device") or source.device
             unblocked = kwargs.get("non_blocking") or (len(args) > 2 and args[2])
-            if source.device.type != target.type and not (unblocked and getattr(source, "pinned", False)):
+            pinned = getattr(source, "pinned", False) or (
+                kind is aten._to_copy and source.is_cuda
+            )  # as torch allocates it
+            if source.device.type != target.type and not (unblocked and pinned):
                 self.wait()
             return
         if kind in _INDEXING and isinstance(args[0], OnCard):

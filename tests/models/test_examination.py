@@ -15,12 +15,11 @@ from atari_pb.models.backbones import seeded_backbone
 from atari_pb.models.examination import examine
 from atari_pb.models.importing import imported
 from atari_pb.models.timm_network import TimmNetwork
-from atari_pb.scenarios.feature_cache import FeatureCache
-from atari_pb.scenarios.fine_tune import fine_tune_together
+from atari_pb.scenarios.feature_cache import FeatureCache, Room
 from atari_pb.suites import DEFAULT_OBSERVATIONS as ATARI
 from atari_pb.suites.atari.trial import trial_images
 from atari_pb.user_code.references import Reference
-from tests.support.runs import fine_tune
+from tests.support.runs import fine_tune, fine_tune_all
 from tests.support.studies import ONE_RUN, cpu, on_cpu, study, teacher_slice
 
 pytestmark = pytest.mark.usefixtures("quick_starts")
@@ -99,7 +98,7 @@ def test_a_sampling_encoders_run_is_the_same_alone_and_beside_another_seed():
         Sampling(4, 2, 14, 14),
         [teacher_slice("Breakout", 60).opened()],
     )
-    together = list(fine_tune_together(specs, network, slices, [on_cpu(), on_cpu()]))
+    together = fine_tune_all(specs, network, slices, [on_cpu(), on_cpu()])
     for spec, beside in zip(specs, together, strict=True):
         alone = fine_tune(spec, network, slices, on_cpu())
         assert (alone.curve, alone.episodes) == (beside.curve, beside.episodes)
@@ -108,13 +107,13 @@ def test_a_sampling_encoders_run_is_the_same_alone_and_beside_another_seed():
 def test_the_cache_holds_any_finite_feature_and_ordinary_ones_as_half_precision_does():
     sizes = torch.tensor([1, 1e7, 1e-8, 0, 1e38, 6e4])
     features, cache = (
-        sizes.view(6, 1, 1, 1, 1) * torch.linspace(0.5, 1, 8).view(2, 2, 2),
-        FeatureCache(6, 1, (2, 2, 2), cpu()),
+        sizes.view(6, 1, 1, 1) * torch.linspace(0.5, 1, 8).view(2, 2, 2),
+        FeatureCache(6, (2, 2, 2), cpu(), Room(cpu())),
     )
-    cache.put(0, features)
-    kept = cache.get(np.arange(6), np.zeros(6, int))
-    torch.testing.assert_close(kept, features[:, 0], rtol=1e-3, atol=0)
-    assert torch.equal(kept[[0, 5]], features[[0, 5], 0].half().float())
+    cache.put(np.arange(6), features)
+    kept = cache.get(torch.arange(6))
+    torch.testing.assert_close(kept, features, rtol=1e-3, atol=0)
+    assert torch.equal(kept[[0, 5]], features[[0, 5]].half().float())
 
 
 class NanInPlay(nn.Conv2d):

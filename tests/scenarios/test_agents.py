@@ -12,13 +12,13 @@ from torch import nn
 from atari_pb import AtariEnv, open_slice
 from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios.evaluator import Evaluator
-from atari_pb.scenarios.feature_cache import FeatureCache
+from atari_pb.scenarios.feature_cache import FeatureCache, Room
 from atari_pb.scenarios.loop import train
 from atari_pb.scenarios.networks import ActionHead, NetworkPolicy
 from atari_pb.scenarios.offline_bc.trainer import CloningTrainer
 from atari_pb.scenarios.rainbow.agent import RainbowAgent
 from atari_pb.scenarios.rainbow.recorder import Recorder, log_path
-from atari_pb.scenarios.rainbow.replay import Priorities, Replay
+from atari_pb.scenarios.rainbow.replay import Replay, Replays
 from atari_pb.scenarios.rainbow.trainer import RainbowTrainer
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Augmentation, Play
@@ -46,14 +46,23 @@ def rainbow(backbone, actions, **settings):
     return RainbowAgent(rainbow_spec(**settings), backbone, Discrete(len(actions), start=actions.start), 0, on_cpu())
 
 
+def on_device(*replays):
+    return Replays(replays, torch.device("cpu"), Room(cpu()))
+
+
+def evenly(size):
+    return (torch.arange(size)[None] + 0.5) / size
+
+
 @given(st.lists(st.sampled_from([0, 0, 1e-9, 1, 3.5]), min_size=1, max_size=600).filter(any))
 def test_priorities_find_what_a_cumulative_sum_finds(weights):
-    priorities, shares = Priorities(len(weights)), np.array([0, 0.1234, 0.61803, 1])
-    priorities.set(np.arange(len(weights)), np.array(weights))
-    found, edges = priorities.find(shares), np.cumsum([0, *weights])
-    assert all(weights[item] > 0 for item in found)
+    replays = on_device(*(Replay(len(weights), ONE_PIXEL, n_step=1, gamma=1) for _ in range(2)))
+    replays.priorities[0], replays.priorities[1], replays.highest[1] = 1, torch.tensor(weights), 3.5
+    shares, edges = [0, 0.1234, 0.61803, 1], np.cumsum([0, *weights])
+    found = (replays.sample(torch.tensor([shares] * 2), 1.0).slots[1] - len(weights)).tolist()
+    assert all(item >= 0 and weights[item] > 0 for item in found)
     assert all(
-        edges[item] - 1e-6 <= share * edges[-1] <= edges[item + 1] + 1e-6
+        edges[item] - 1e-3 <= share * edges[-1] <= edges[item + 1] + 1e-3
         for item, share in zip(found, shares, strict=True)
     )
 
@@ -65,8 +74,9 @@ def test_priorities_find_what_a_cumulative_sum_finds(weights):
         max_size=70,
     ),
     st.sampled_from([14, 200]),
+    st.sampled_from([1, 5, 100]),
 )
-def test_replay_gives_only_whole_and_right_transitions(steps, capacity):
+def test_replay_gives_only_whole_and_right_transitions(steps, capacity, flush_every):
     """Observation n is the frame n + 1. What should be drawn is worked out from the full history."""
     replay, stacks, taken = Replay(capacity, ONE_PIXEL, n_step=3, gamma=0.5), [], {}
 
@@ -75,7 +85,11 @@ def test_replay_gives_only_whole_and_right_transitions(steps, capacity):
         replay.observe(np.array(stacks[-1][-1:]), cleared)
 
     observe(True)
-    for reward, event in steps:
+    (neighbour := Replay(capacity, ONE_PIXEL, n_step=3, gamma=0.5)).observe(np.array([255]), True)
+    replays = on_device(neighbour, replay)
+    for number, (reward, event) in enumerate(steps):
+        if number % flush_every == 0:
+            replays.flush()
         taken[len(stacks) - 1] = (reward, event)
         replay.act((len(stacks) - 1) % 5, reward, terminal=event in ("ended", "life"))
         if event != "ended":
@@ -104,9 +118,10 @@ def test_replay_gives_only_whole_and_right_transitions(steps, capacity):
                     )
                 break
 
-    sample = replay.sample(400, 1.0, np.random.default_rng(0))
-    now, later = (replay.stacks(slots)[..., 0, 0].tolist() for slots in (sample.slots, sample.next_slots))
-    rows = zip(now, sample.actions, sample.returns, sample.discounts, later, strict=True)
+    replays.flush()
+    slots, next_slots, *fields, _ = (field[1] for field in replays.sample(evenly(400).repeat(2, 1), 1.0))
+    now, later = (replays.stacks(each)[..., 0, 0].tolist() for each in (slots, next_slots))
+    rows = zip(now, *(field.tolist() for field in fields), later, strict=True)
     assert {
         stack[-1] - 1: (stack, action, total, discount, after if discount else None)
         for stack, action, total, discount, after in rows
@@ -119,29 +134,34 @@ def test_replay_draws_in_proportion_and_corrects_for_it():
     for _ in range(2):
         replay.act(0, 0, terminal=False)
         replay.observe(np.zeros(1), False)
-    replay.prioritise(np.array([0, 1]), np.array([1.0, 4.0]))
-    sample = replay.sample(100, 0.5, np.random.default_rng(0))
-    assert np.bincount(sample.slots).tolist() == [20, 80]
-    assert (sample.weights[0], sample.weights[-1]) == (1, 0.5)
+    (replays := on_device(replay)).prioritise(torch.tensor([[0, 1, 1]]), torch.tensor([[1.0, 3.0, 4.0]]))
+    sample = replays.sample(evenly(100), 0.5)
+    assert sample.slots[0].bincount().tolist() == [20, 80]
+    assert (sample.weights[0, 0], sample.weights[0, -1]) == (1, 0.5)
+    replay.act(0, 0, terminal=True)
+    replays.flush()
+    assert replays.priorities[0, :4].tolist() == [1, 4, 4, 0]
 
 
 @pytest.mark.parametrize("actions", [range(4), range(1, 6)])
 def test_exploration_reaches_every_allowed_action(actions):
     agent = rainbow(nn.AvgPool2d(84), actions, epsilon=[1, 1])
-    assert {agent.choose(np.zeros((4, 84, 84), np.uint8), step) for step in range(100)} == set(actions)
+    assert {agent.explores(step) for step in range(100)} == set(actions)
 
 
 @pytest.mark.slow
 def test_the_papers_schedule_of_updates_and_exploration():
     agent = rainbow(nn.AvgPool2d(84), range(2), **study("paper", methods="random").settings.online_rl.model_dump())
-    assert [number for step in range(1, 50_001) for number in agent.updates_due(step)] == list(range(96_000))
+    assert [number for step in range(1, 50_001) for number in agent.spec.training.updates_due(step)] == list(
+        range(96_000)
+    )
     assert [agent.epsilon(step) for step in (0, 25_000, 50_000)] == pytest.approx([1, 0.51, 0.02])
 
 
 class Corridor(gymnasium.Env):
     """Three cells. Action 1 steps on, and pays 1 past the last; action 0 ends the game, and in cell 1 pays -1."""
 
-    action_space = Discrete(2)
+    action_space, observation_space = Discrete(2), gymnasium.spaces.Box(0, 255, (4, 84, 84), np.uint8)
 
     @staticmethod
     def picture(cell):
@@ -184,7 +204,8 @@ def test_rainbow_finds_the_values_of_a_small_mdp(monkeypatch, frozen, cached_vie
     before = backbone[1].weight.clone()
     train(trainer)
     with torch.no_grad():
-        values = trainer.agent.values(torch.from_numpy(np.stack([Corridor.picture(cell) for cell in range(3)])) / 255)
+        acting, head = trainer.networks()
+        values = head.values(acting(torch.from_numpy(np.stack([Corridor.picture(cell) for cell in range(3)])) / 255))
     torch.testing.assert_close(values, torch.tensor([[0, 0.25], [-1, 0.5], [0, 1]]), atol=0.05, rtol=0)
     assert torch.equal(backbone[1].weight, before) == frozen
 
@@ -203,12 +224,12 @@ def test_an_agents_log_is_what_the_emulator_did(tmp_path):
 
 
 def test_the_cache_spills_to_disk_and_gives_back_the_same(tmp_path):
-    features = torch.randn(10, 3, 2, 5).half().float()
-    cache = FeatureCache(10, 3, (2, 5), cpu(cache_memory_gb=250e-9), tmp_path / "spill")
-    cache.put(0, features[:6])
-    cache.put(6, features[6:])
-    items, views = np.array([9, 0, 3, 4, 4]), np.array([2, 0, 1, 1, 2])
-    assert torch.equal(cache.get(items, views), features[items, views])
+    features, hardware = torch.randn(30, 2, 5).half().float(), cpu(cache_memory_gb=250e-9)
+    cache = FeatureCache(30, (2, 5), hardware, Room(hardware), tmp_path / "spill")
+    for rows in (np.arange(0, 30, 2), np.arange(29, 0, -2)):
+        cache.put(rows, features[rows])
+    rows = torch.tensor([[29, 0, 11], [12, 13, 13]])
+    assert torch.equal(cache.get(rows), features[rows])
     assert list((tmp_path / "spill").iterdir()) == []
 
 

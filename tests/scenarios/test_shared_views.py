@@ -9,21 +9,29 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import nn
 
-from atari_pb.errors import Interrupted, UserError
+from atari_pb.errors import Interrupted
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.scenarios.evaluator import Evaluator
-from atari_pb.scenarios.fine_tune import fine_tune_together
-from atari_pb.scenarios.offline_bc.views import Views
+from atari_pb.scenarios.feature_cache import Room
+from atari_pb.scenarios.loop import train_together
+from atari_pb.scenarios.offline_bc.trainer import Cloners, CloningTrainer
 from atari_pb.scenarios.rainbow.agent import RainbowAgent
+from atari_pb.scenarios.rainbow.learner import RainbowLearner
+from atari_pb.scripts import fine_tune as fine_tune_script
 from atari_pb.study.sharing import waiting_path
 from atari_pb.training.resume import Resume
 from tests.support.jobs import make_here, workflow
-from tests.support.studies import ONE_RUN, Project, on_cpu, study, teacher_slice
+from tests.support.studies import ONE_RUN, Project, cpu, on_cpu, study, teacher_slice
 
 pytestmark = pytest.mark.usefixtures("quick_starts")
 
 SHARED = {"cached_views": 0, "shared_views": True, "view_epochs": 2, "epochs": 6, "rows": 64}
-THREE_SEEDS = {"methods": ["random"], "seeds": [0, 1, 2], "offline_bc": SHARED, "emulator": {"max_steps": 40}}
+THREE_SEEDS = {
+    "methods": ["random"],
+    "jobs": {"runs_per_job": 3},
+    "seeds": [0, 1, 2],
+    "offline_bc": SHARED,
+    "emulator": {"max_steps": 40},
+}
 
 
 class Counting(nn.Module):
@@ -42,10 +50,11 @@ def specs(scenario="offline_bc", **overrides):
 
 @pytest.mark.parametrize(("view_epochs", "encodings"), [(1, 6), (2, 3), (2.5, 3), (4, 2), (100, 1)])
 @pytest.mark.slow
-def test_three_seeds_encode_each_stack_once_for_every_view(monkeypatch, view_epochs, encodings):
-    monkeypatch.setattr(Evaluator, "play", lambda *_: [])
+def test_three_seeds_encode_each_stack_once_for_every_view(view_epochs, encodings):
     three, backbone = specs(offline_bc=SHARED | {"view_epochs": view_epochs}), Counting()
-    results = list(fine_tune_together(three, backbone, [teacher_slice("Breakout", 64).opened()], [on_cpu()] * 3))
+    place, slices = on_cpu(), [teacher_slice("Breakout", 64).opened()]
+    results = [CloningTrainer(spec, backbone, slices, place) for spec in three]
+    train_together(results, [Resume()] * 3, [place.tensorboard] * 3)
     assert sum(backbone.seen) == 64 * encodings == SCENARIOS["offline_bc"].cost(three[0], 64).forward
     assert len({str(result.curve) for result in results}) == 3
 
@@ -54,9 +63,9 @@ def test_views_change_when_they_are_due_and_are_shared_only_if_asked():
     piece, rows = teacher_slice("Breakout", 64).opened(), np.arange(64)
 
     def features(spec, step):
-        views = Views(spec, Counting(), [piece], on_cpu())
+        views = Cloners([CloningTrainer(spec, Counting(), [piece], on_cpu())]).views
         views.encode_for(step)
-        return views.get(rows, 0 * rows)
+        return views.cache.get(torch.from_numpy(rows))
 
     (first, second, _), (alone, other, _) = specs(), specs(offline_bc=SHARED | {"shared_views": False})
     assert torch.equal(features(first, 0), features(second, 3))  # two steps are an epoch
@@ -100,18 +109,18 @@ def test_the_workflow_trains_the_seeds_in_one_job_to_the_files_that_they_have_al
 
 
 @pytest.mark.slow
-def test_after_a_stop_and_a_failure_and_with_other_companions_the_files_are_the_same(alone, without_runs, monkeypatch):
-    save_if_due, play, played = Resume.save_if_due, Evaluator.play, []
+def test_after_two_stops_and_with_other_companions_the_files_are_the_same(alone, without_runs, monkeypatch):
+    save_if_due, write, written = Resume.save_if_due, fine_tune_script._write, []
 
     def stopping(resume, step, state):
         resume.stop_signal = signal.SIGTERM * (step == 5)
         save_if_due(resume, step, state)
 
-    def failing_at_the_second(*given):
-        played.append(given)
-        if len(played) == 2:
-            raise UserError("The emulator broke.")
-        return play(*given)
+    def killed_at_the_third(*given):
+        written.append(given[0])
+        if len(written) == 3:
+            raise KeyboardInterrupt
+        write(*given)
 
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
         patch.setattr(Resume, "save_if_due", stopping)
@@ -119,13 +128,13 @@ def test_after_a_stop_and_a_failure_and_with_other_companions_the_files_are_the_
         make_here(flow, flow.study.runs[0].job)
     assert len(list(without_runs.glob("resume/**/state.safetensors"))) == 2
 
-    monkeypatch.setattr(Evaluator, "play", failing_at_the_second)
+    monkeypatch.setattr(fine_tune_script, "_write", killed_at_the_third)
     flow = workflow(without_runs, **THREE_SEEDS)
     first, second, third = (run.job for run in flow.study.runs)
-    with pytest.raises(UserError, match="broke"):
+    with pytest.raises(KeyboardInterrupt):
         make_here(flow, first)
     make_here(flow, first)
-    assert len(played) == 4  # the seed that had played does not again
+    assert written[3:] == [written[2]]  # the seeds that had played do not again
     for job in (second, third):
         waiting_path(flow.study.site, job.path).rename(job.path)
     assert run_files(without_runs) == run_files(alone)
@@ -134,18 +143,20 @@ def test_after_a_stop_and_a_failure_and_with_other_companions_the_files_are_the_
 def test_a_replay_refreshes_its_views_and_has_the_same_ones_after_a_stop():
     (spec,) = specs("online_rl", seeds=[0], online_rl={"refreshed_views": 3, "replay_size": 60, "cached_views": 4})
     agent, restored = (RainbowAgent(spec, Counting(), Discrete(4), 0, on_cpu()) for _ in range(2))
-    slots, held = np.arange(64), []
+    learner, slots, held = RainbowLearner([agent], Room(cpu())), torch.arange(64), []
     for step, frame in enumerate(teacher_slice("Breakout", 150).opened().frames[:]):
-        agent.observe(frame[None], stack_cleared=not step)
+        agent.replay.observe(frame, stack_cleared=not step)
         agent.replay.act(0, 0.0, terminal=False)
-        held.append(agent._cache.get(slots, 0 * slots))
-    assert agent.backbone.seen == [4] * 150
+        learner.advance(range(0), acts=False)
+        held.append(learner.cache.get(slots))
+    assert agent.backbone.seen == [4 + 1] * 150  # the one more is the stack to act on
     changed = (torch.stack(held[70:]).diff(dim=0) != 0).flatten(2).any(2).sum(1)
     assert 3.5 < changed.float().mean() <= changed.max() == 4
-    agent.update(0)
+    learner.advance(range(1), acts=True)
     assert len(agent.backbone.seen) == 150
 
     restored.restore(agent.state())
+    (again := RainbowLearner([restored], Room(cpu()))).advance(range(0), acts=False)
     drawable = slots[agent.replay.state()["priorities"] > 0]
     assert len(drawable) > 45
-    assert torch.equal(restored._cache.get(drawable, 0 * drawable), held[-1][drawable])
+    assert torch.equal(again.cache.get(drawable), held[-1][drawable])

@@ -28,7 +28,7 @@ class Cloning(Optimisation):
     view_epochs: Annotated[Duration, Field(ge=1)] = 1.0
     """How many epochs one view serves before it is [encoded afresh](quick.md#what-reusing-views-costs)."""
     shared_views: bool = False
-    """Whether the seeds of one frozen encoder and game share their views, and one job."""
+    """Whether the seeds of one frozen encoder and game share their views."""
 
     @property
     def kept_views(self) -> int:
@@ -84,20 +84,6 @@ class OfflineBC(CachingScenario[CloningSection, CloningSpec]):
         from atari_pb.scenarios.offline_bc.trainer import CloningTrainer
 
         return CloningTrainer(spec, backbone, slices, workspace)
-
-    def trainers(
-        self,
-        specs: Sequence[CloningSpec],
-        backbone: "nn.Module",
-        slices: Sequence["Slice"],
-        workspaces: Sequence["Workspace"],
-    ) -> Sequence["Trainer"]:
-        from atari_pb.scenarios.offline_bc.trainer import CloningTrainer
-
-        trainers: list[CloningTrainer] = []
-        for spec, workspace in zip(specs, workspaces, strict=True):
-            trainers.append(CloningTrainer(spec, backbone, slices, workspace, trainers[0].views if trainers else None))
-        return trainers
 
 
 OFFLINE_BC = OfflineBC()

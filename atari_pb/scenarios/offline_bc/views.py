@@ -4,69 +4,70 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from atari_pb.data.augmentation import Draws, augment, to_device
-from atari_pb.data.slice_file import Slice
-from atari_pb.data.windows import Window, WindowSampler
-from atari_pb.models.backbones import feature_shape
+from atari_pb.data.augmentation import draw_views, in_views, to_device
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.progress import Progress
-from atari_pb.scenarios.feature_cache import FeatureCache, check_cache_size
+from atari_pb.scenarios.feature_cache import FeatureCache, Room
 from atari_pb.scenarios.offline_bc import CloningSpec
-from atari_pb.seeding import derive_seed
-from atari_pb.suites import TASKS
+from atari_pb.scenarios.offline_bc.demonstrations import Demonstrations
+from atari_pb.training.frozen import FrozenEncoder
 from atari_pb.training.workspace import Workspace
 
-_ENCODED_AT_ONCE = 128
+_DRAWN_AT_ONCE = 128  # draws are named by such blocks, whatever a pass holds
+_BLOCKS_ON_A_DEVICE = 8
 
 
 class Views:
-    """The demonstrations' views, encoded over the last ones when first needed. Seeds that share them go in step."""
+    """The views of several runs in one cache, encoded over the last ones when first needed.
 
-    def __init__(self, spec: CloningSpec, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> None:
-        self._spec, self._backbone, self._workspace = spec, backbone, workspace
-        settings, task = spec.training, TASKS[spec.emulator.game]
-        self._seed = derive_seed("cloning", task.name, "shared" if settings.shared_views else spec.seed)
-        unpack_gb = 0.0 if settings.cached_views else workspace.compute.unpack_gb
-        self.sampler = WindowSampler(slices, Window(actions=1), task, unpack_gb=unpack_gb)
-        self.actions = np.empty(len(self.sampler), np.int64)
-        self._cache: FeatureCache | None = None
-        self._first_view = -1
+    `sources` has each run's demonstrations and the seed of its views. Runs with the same two share theirs.
+    """
+
+    def __init__(
+        self,
+        spec: CloningSpec,
+        sources: Sequence[tuple[Demonstrations, int]],
+        encoder: FrozenEncoder,
+        shape: tuple[int, int, int],
+        workspace: Workspace,
+        room: Room,
+    ) -> None:
+        self._spec, self._encoder, self._device = spec, encoder, workspace.hardware.device
+        self._kept, self._firsts, rows = spec.training.kept_views, dict[tuple[Demonstrations, int], int](), 0
+        for source in dict.fromkeys(sources):
+            self._firsts[source], rows = rows, rows + len(source[0].actions) * self._kept
+        self._offsets = np.array([self._firsts[source] for source in sources])[:, None]
+        self.cache = FeatureCache(rows, shape, workspace.hardware, room, workspace.spill_folder)
+        self._first_views = dict.fromkeys(self._firsts, -1)
+
+    def rows(self, numbers: np.ndarray, views: np.ndarray) -> np.ndarray:
+        """The cache's rows for each run's samples."""
+        return self._offsets + numbers * self._kept + views
 
     def encode_for(self, step: int) -> None:
         """A batch that spans two epochs takes the views of the first."""
         settings = self._spec.training
-        epochs = step * settings.batch_size / len(self.sampler)
-        first_view = 0 if settings.cached_views else math.floor(epochs / settings.view_epochs)
-        if first_view != self._first_view:
-            self._encode(range(first_view, first_view + max(1, settings.cached_views)))
-            self._first_view = first_view
+        for source, held in self._first_views.items():
+            epochs = step * settings.batch_size / len(source[0].actions)
+            if (due := 0 if settings.cached_views else math.floor(epochs / settings.view_epochs)) != held:
+                self._encode(*source, range(due, due + self._kept))
+                self._first_views[source] = due
 
-    @torch.no_grad()
-    def _encode(self, views: range) -> None:
-        hardware, count = self._workspace.hardware, len(self.sampler)
-        if self._cache is None:
-            shape = feature_shape(self._backbone, TASKS[self._spec.emulator.game].observations)
-            check_cache_size(self._backbone, count * len(views), shape, hardware.compute)
-            self._cache = FeatureCache(count, len(views), shape, hardware, self._workspace.spill_folder)
+    def _encode(self, demonstrations: Demonstrations, seed: int, views: range) -> None:
+        augmentation, count = self._spec.augmentation, len(demonstrations.actions)
+        size = _DRAWN_AT_ONCE * (1 if self._device.type == "cpu" else _BLOCKS_ON_A_DEVICE)
         progress = Progress("frames encoded", count)
-        for first in range(0, count, _ENCODED_AT_ONCE):
-            numbers = np.arange(first, min(first + _ENCODED_AT_ONCE, count))
-            windows = self.sampler.gather(numbers)
-            self.actions[numbers] = windows.actions[:, 0]
-            stacks = to_device(windows.frames, hardware.device).flatten(1, -3)
-            draws = Draws(("views", self._seed, first), range(len(numbers)), len(numbers), hardware.device)
-            seed_torch(self._seed, views.start, first)  # for a user's encoder that samples
-            with hardware.autocast():
-                features = [self._backbone(augment(stacks, self._spec.augmentation, draws, view)) for view in views]
-            self._cache.put(first, torch.stack(features, 1))
+        for first in range(0, count, size):
+            numbers = np.arange(first, min(first + size, count))
+            stacks = demonstrations.stacks(demonstrations.read(numbers))
+            seed_torch(seed, views.start, first)  # for a user's encoder that samples
+            for place, view in enumerate(views):
+                blocks = numbers[::_DRAWN_AT_ONCE].tolist()
+                draws = [
+                    draw_views(augmentation, ("views", seed, at), view, min(_DRAWN_AT_ONCE, count - at))
+                    for at in blocks
+                ]
+                features = self._encoder(in_views(stacks, augmentation, to_device(np.concatenate(draws), self._device)))
+                self.cache.put(self._firsts[demonstrations, seed] + numbers * self._kept + place, features)
             progress.update(first + len(numbers))
-
-    def get(self, numbers: np.ndarray, views: np.ndarray) -> Tensor:
-        assert self._cache is not None
-        return self._cache.get(numbers, views)
-
-    def release(self) -> None:
-        self._cache, self._first_view = None, -1

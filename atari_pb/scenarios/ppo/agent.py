@@ -22,6 +22,7 @@ from atari_pb.specs.protocol import Model
 from atari_pb.specs.task import Observations
 from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
+from atari_pb.training.frozen import freeze
 from atari_pb.training.memory_format import takes_channels_last
 from atari_pb.training.metrics import Averages
 from atari_pb.training.optimiser import Optimiser
@@ -87,7 +88,8 @@ class PPOAgent:
         observations = self.observations or self.task.observations
         shape = feature_shape(backbone, observations)
         rows = spec.training.iteration_steps // spec.training.minibatches
-        hardware.choose_memory_format(backbone, observations, rows, spec.trains_backbone)
+        self.encoder = None if spec.trains_backbone else freeze(backbone, observations, hardware, rows)
+        hardware.choose_memory_format(backbone, observations, rows, learning=True)
         seed_torch("ppo", seed)
         self.backbone = hardware.to_device(backbone).eval()
         self.head = hardware.to_device(actor_critic(shape, spec, actions))
@@ -96,14 +98,15 @@ class PPOAgent:
         if spec.training.lstm:
             self.memory = Memory.blank(spec.training.environments, spec.model.latent, hardware.device)
         self._channels_last = takes_channels_last(backbone)
-        hardware.compile(self.backbone)
+        if spec.trains_backbone:
+            hardware.compile(self.backbone)
         self._trained = nn.ModuleList([self.head] if spec.frozen else [self.head, self.backbone])
         self._optimiser = Optimiser([{"params": self._trained.parameters()}], spec.training, hardware)
         self.metrics = Averages()
 
     def _encode(self, stacks: Tensor) -> Tensor:
         with self.hardware.autocast():
-            return self.backbone(as_images(stacks, self._channels_last))
+            return (self.encoder or self.backbone)(as_images(stacks, self._channels_last))
 
     @torch.no_grad()
     def inputs(self, stacks: np.ndarray) -> Tensor:

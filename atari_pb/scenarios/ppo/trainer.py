@@ -86,6 +86,7 @@ class PPOTrainer(Trainer):
         self._report_every, self._cores = -(-iterations // _CURVE_POINTS), workspace.cores
         self._each: list[Any] = [self.make_env(spec.emulator, workspace.roms) for _ in range(ppo.environments)]
         self.agent = self.agent_class(spec, backbone, self._each[0].action_space, seed, workspace.hardware)
+        self.encoder = self.agent.encoder
         self.atc = OnlineATC(spec, backbone, seed, workspace.hardware) if spec.contrast else None
         self._scores: list[float] = []
         self._saved_envs: Header | None = None

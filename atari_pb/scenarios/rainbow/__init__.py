@@ -38,6 +38,9 @@ if TYPE_CHECKING:
     from atari_pb.scenarios.networks import Head
     from atari_pb.training.workspace import Workspace
 
+FEWEST_IN_A_TURN = 6
+"""On a device, a job with twice this many runs steps them in two halves."""
+
 
 class Rainbow(Section):
     steps: Count
@@ -101,6 +104,11 @@ class Rainbow(Section):
         if self.replay_size < 4 * (self.n_step + 4):
             raise UserError(f"replay_size must be at least {4 * (self.n_step + 4)} for {self.n_step}-step returns.")
         return self
+
+    def updates_due(self, step: int) -> range:
+        """The numbers of the updates to make once `step` steps are done."""
+        learning, rate = max(0, step - self.learning_starts), self.updates_per_step
+        return range(math.floor(max(0, learning - 1) * rate), math.floor(learning * rate))
 
     def cost(self, frozen: bool) -> Cost:
         updates = (self.steps - self.learning_starts) * self.updates_per_step

@@ -1,66 +1,45 @@
-"""Prioritised n-step replay that stores each frame once."""
+"""Prioritised n-step replay that stores each frame once. The host keeps each run's books, and the device draws."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from atari_pb.data.augmentation import to_device
+from atari_pb.scenarios.feature_cache import Room
 from atari_pb.specs.task import Observations
 
-_BLOCK = 256
-
-
-class Priorities:
-    """Weights in blocks with their sums: two cumulative sums find an item, with no loop over the levels of a tree."""
-
-    def __init__(self, size: int) -> None:
-        self.values = np.zeros(-(-size // _BLOCK) * _BLOCK)
-        self._blocks = self.values.reshape(-1, _BLOCK)
-        self._sums = np.zeros(len(self._blocks))
-
-    def set(self, items: np.ndarray, values: np.ndarray | float) -> None:
-        self.values[items] = values
-        touched = np.unique(items // _BLOCK)
-        self._sums[touched] = self._blocks[touched].sum(1)
-
-    def find(self, shares: np.ndarray) -> np.ndarray:
-        """The items at these shares of the total weight. An item of weight 0 is never found."""
-        edges = np.concatenate([[0.0], np.cumsum(self._sums)])
-        points = np.minimum(shares * edges[-1], np.nextafter(edges[-1], 0))
-        blocks = np.searchsorted(edges, points, side="right") - 1
-        inside = np.cumsum(self._blocks[blocks], axis=1)
-        points = np.minimum(points - edges[blocks], np.nextafter(inside[:, -1], 0))
-        return blocks * _BLOCK + (inside <= points[:, None]).sum(1)
-
-
-@dataclass
-class Sample:
-    slots: np.ndarray
-    next_slots: np.ndarray
-    actions: np.ndarray
-    returns: np.ndarray
-    discounts: np.ndarray
-    weights: np.ndarray
+_LEVELS = 2**32
 
 
 class Replay:
-    """A ring of observations. Call `observe` for each, and `act` for each step taken from the newest.
+    """One run's ring of observations. Call `observe` for each, and `act` for each step taken from the newest.
 
     A step has priority 0, and so cannot be drawn, until its n rewards and the observation after them are stored.
     """
 
     def __init__(self, capacity: int, observations: Observations, n_step: int, gamma: float) -> None:
-        self.capacity, self._observations, self._n_step, self._gamma = capacity, observations, n_step, gamma
+        self.capacity, self.observations, self._n_step, self._gamma = capacity, observations, n_step, gamma
         self._arrays: dict[str, np.ndarray] = {
-            "frames": np.zeros((capacity, *observations.frame_shape), np.uint8),
             "depths": np.zeros(capacity, np.int8),  # how many frames of the stack are not padding
             "actions": np.zeros(capacity, np.int64),
             "returns": np.zeros(capacity, np.float32),
             "discounts": np.zeros(capacity, np.float32),
             "next_slots": np.zeros(capacity, np.int64),
         }
-        self._priorities = Priorities(capacity)
+        self.held = {
+            "frames": torch.zeros(0, *observations.frame_shape, dtype=torch.uint8),
+            "priorities": torch.zeros(0),
+            "highest": torch.ones(1),
+        }
+        """What `Replays` takes over, and replaces by views of its own."""
+        self.new_frames: dict[int, np.ndarray] = {}
+        self.changed: dict[int, bool] = {}
+        """The slots that `Replays` has yet to hear of, and whether each can be drawn."""
         self._waiting: list[int] = []
-        self._highest = 1.0
         self.observed = 0
 
     @property
@@ -68,12 +47,12 @@ class Replay:
         return (self.observed - 1) % self.capacity
 
     def observe(self, frame: np.ndarray, stack_cleared: bool) -> None:
-        depth = 1 if stack_cleared else min(self._observations.stack, self._arrays["depths"][self.newest] + 1)
+        depth = 1 if stack_cleared else min(self.observations.stack, self._arrays["depths"][self.newest] + 1)
         self.observed += 1
         slot = self.newest
         # In a full ring this also takes away the history of the oldest steps.
-        self._priorities.set(np.arange(slot, slot + self._observations.stack) % self.capacity, 0.0)
-        self._arrays["frames"][slot], self._arrays["depths"][slot] = frame, depth
+        self.changed |= {(slot + ahead) % self.capacity: False for ahead in range(self.observations.stack)}
+        self.new_frames[slot], self._arrays["depths"][slot] = frame.reshape(self.observations.frame_shape).copy(), depth
         if len(self._waiting) == self._n_step:
             self._release(1, bootstrap=True)
 
@@ -82,8 +61,9 @@ class Replay:
         slot = self.newest
         self._arrays["actions"][slot], self._arrays["returns"][slot], self._arrays["discounts"][slot] = action, 0, 1
         self._waiting.append(slot)
-        self._arrays["returns"][self._waiting] += self._arrays["discounts"][self._waiting] * reward
-        self._arrays["discounts"][self._waiting] *= self._gamma
+        waiting = np.array(self._waiting)
+        self._arrays["returns"][waiting] += self._arrays["discounts"][waiting] * reward
+        self._arrays["discounts"][waiting] *= self._gamma
         if terminal:
             self._release(len(self._waiting), bootstrap=False)
 
@@ -92,43 +72,113 @@ class Replay:
         self._release(len(self._waiting), bootstrap=True)
 
     def _release(self, count: int, bootstrap: bool) -> None:
-        slots, self._waiting = np.array(self._waiting[:count], np.int64), self._waiting[count:]
-        self._arrays["next_slots"][slots] = self.newest
-        if not bootstrap:
-            self._arrays["discounts"][slots] = 0
-        self._priorities.set(slots, self._highest)
+        slots, self._waiting = self._waiting[:count], self._waiting[count:]
+        for slot in slots:
+            self._arrays["next_slots"][slot], self.changed[slot] = self.newest, True
+            self._arrays["discounts"][slot] *= bootstrap
 
-    def stacks(self, slots: np.ndarray) -> np.ndarray:
-        ages, depths = np.arange(self._observations.stack)[::-1], self._arrays["depths"][slots, None]
-        stacks = self._arrays["frames"][(slots[:, None] - np.minimum(ages, depths - 1)) % self.capacity]
-        if self._observations.padding == "black":
-            stacks[ages >= depths] = 0
-        return stacks.reshape(len(slots), *self._observations.shape)
+    def rows(self, slots: np.ndarray) -> np.ndarray:
+        """Each slot's depth, action, return, discount and distance to its next stack, all exact as floats."""
+        *fields, next_slots = (array[slots] for array in self._arrays.values())
+        return np.array([*fields, (next_slots - slots) % self.capacity], np.float32).T
 
-    def sample(self, size: int, correction: float, rng: np.random.Generator) -> Sample:
-        """One draw from each of `size` equal parts of the total priority."""
-        slots = self._priorities.find((np.arange(size) + rng.random(size)) / size)
-        priorities = self._priorities.values[slots]
-        weights = (priorities.min() / priorities) ** correction
-        fields = (self._arrays[name][slots] for name in ("next_slots", "actions", "returns", "discounts"))
-        return Sample(slots, *fields, weights=weights.astype(np.float32))  # type: ignore[misc]
-
-    def prioritise(self, slots: np.ndarray, priorities: np.ndarray) -> None:
-        self._priorities.set(slots, priorities)
-        self._highest = max(self._highest, float(priorities.max()))
-
-    def state(self) -> dict[str, np.ndarray]:
+    def state(self) -> dict[str, Tensor]:
+        assert not self.changed, "flush the replays first"
         filled = min(self.observed, self.capacity)
-        return {name: array[:filled] for name, array in self._arrays.items()} | {
-            "priorities": self._priorities.values[:filled],
-            "waiting": np.array(self._waiting, np.int64),
-            "highest": np.array([self._highest]),
-            "observed": np.array([self.observed]),
-        }
+        counts = {"waiting": np.array(self._waiting, np.int64), "observed": np.array([self.observed])}
+        books = {name: array[:filled] for name, array in self._arrays.items()} | counts
+        held = {name: tensor if name == "highest" else tensor[:filled] for name, tensor in self.held.items()}
+        return held | {name: torch.from_numpy(array) for name, array in books.items()}
 
-    def restore(self, state: dict[str, np.ndarray]) -> None:
+    def restore(self, state: Mapping[str, Tensor]) -> None:
         for name, array in self._arrays.items():
-            array[: len(state[name])] = state[name]
-        self._priorities.set(np.arange(len(state["priorities"])), state["priorities"])
-        self._waiting = state["waiting"].tolist()
-        self._highest, self.observed = float(state["highest"][0]), int(state["observed"][0])
+            array[: len(state[name])] = state[name].numpy()
+        self.held = {name: state[name].to(tensor.dtype) for name, tensor in self.held.items()}
+        self._waiting, self.observed = state["waiting"].tolist(), int(state["observed"][0])
+
+
+class Sample(NamedTuple):
+    """Every field has a row for each run. Slots are numbered through all the runs' rings."""
+
+    slots: Tensor
+    next_slots: Tensor
+    actions: Tensor
+    returns: Tensor
+    discounts: Tensor
+    weights: Tensor
+
+
+class Replays:
+    """Several runs' replays on the device, where nothing but `flush` needs the host, unless the frames do not fit."""
+
+    def __init__(self, runs: Sequence[Replay], device: torch.device, room: Room) -> None:
+        self._runs, self._device = runs, device
+        self.capacity, self._observations = runs[0].capacity, runs[0].observations
+        shape = (len(runs), self.capacity, *self._observations.frame_shape)
+        frames = torch.empty(shape, dtype=torch.uint8, device=room.device_for(math.prod(shape)))
+        self.priorities, self.highest = torch.zeros(shape[:2], device=device), torch.ones(len(runs), 1, device=device)
+        for number, run in enumerate(runs):
+            views = {"frames": frames[number], "priorities": self.priorities[number], "highest": self.highest[number]}
+            for name, saved in run.held.items():
+                views[name][: len(saved)].copy_(saved)
+            run.held = views
+        self._frames, self.on_device = frames.flatten(0, 1), frames.device.type == device.type
+        self._rows = to_device(np.concatenate([run.rows(np.arange(self.capacity)) for run in runs]), device)
+        self._firsts = torch.arange(len(runs), device=device)[:, None] * self.capacity
+        self._ages = torch.arange(self._observations.stack - 1, -1, -1, device=device)
+        self.newest = self._firsts[:, 0].clone()
+        self.flush()
+
+    def flush(self) -> None:
+        """Take in what the runs have observed and released. New steps get their run's highest priority so far."""
+        changed, rows, framed, frames, newest = [], [], [], list[np.ndarray](), []
+        for number, run in enumerate(self._runs):
+            slots, first = np.array([*run.changed], np.int64), number * self.capacity
+            changed.append(first + slots)
+            rows.append(np.column_stack([run.rows(slots), np.array([*run.changed.values()], np.float32)]))
+            framed += [first + slot for slot in run.new_frames]
+            frames += run.new_frames.values()
+            newest.append(first + run.newest)
+            run.changed, run.new_frames = {}, {}
+        places, table = np.concatenate([newest, np.array(framed, np.int64), *changed]), np.concatenate(rows)
+        at_newest, at_frames, at_rows = to_device(places, self._device).split([len(newest), len(framed), len(table)])
+        sent = to_device(table, self._device)
+        self.newest.copy_(at_newest)
+        self._rows.index_copy_(0, at_rows, sent[:, :-1])
+        self.priorities.view(-1).index_copy_(0, at_rows, sent[:, -1] * self.highest.take(at_rows // self.capacity))
+        if frames:
+            at_frames = at_frames if self.on_device else torch.tensor(framed)
+            self._frames.index_copy_(0, at_frames, to_device(np.array(frames, np.uint8), self._frames.device))
+
+    def _moved(self, slots: Tensor, by: Tensor) -> Tensor:
+        inside = slots % self.capacity
+        return slots - inside + (inside + by) % self.capacity
+
+    def stacks(self, slots: Tensor) -> Tensor:
+        slots = slots.flatten()
+        depths = self._rows[:, :1].index_select(0, slots).long()
+        places = self._moved(slots[:, None], -torch.minimum(self._ages, depths - 1)).flatten()
+        stacks = self._frames.index_select(0, places.to(self._frames.device))
+        stacks = stacks if self.on_device else to_device(stacks.numpy(), self._device)
+        if self._observations.padding == "black":
+            stacks.flatten(1).mul_((self._ages < depths).view(-1, 1).view(torch.uint8))
+        return stacks.view(len(slots), *self._observations.shape)
+
+    def sample(self, shares: Tensor, correction: Tensor | float) -> Sample:
+        """The steps at these shares of each run's total priority.
+
+        Priorities are summed as whole numbers. A device's sums of floats need not rise, and could find one of 0.
+        """
+        edges = (self.priorities * (_LEVELS / self.highest)).ceil_().long().cumsum_(1)
+        points = torch.minimum((shares * edges[:, -1:]).long(), edges[:, -1:] - 1)
+        slots = torch.searchsorted(edges, points, right=True) + self._firsts
+        priorities = self.priorities.take(slots)
+        _, actions, returns, discounts, distances = self._rows[slots].unbind(2)
+        weights = (priorities.amin(1, keepdim=True) / priorities) ** correction
+        return Sample(slots, self._moved(slots, distances.long()), actions.long(), returns, discounts, weights)
+
+    def prioritise(self, slots: Tensor, priorities: Tensor) -> None:
+        """`slots` rise, as those of rising shares do. One that was drawn twice gets the later priority."""
+        priorities = priorities.gather(1, torch.searchsorted(slots, slots, right=True) - 1)
+        self.priorities.view(-1).index_copy_(0, slots.flatten(), priorities.flatten())
+        torch.maximum(self.highest, priorities.amax(1, keepdim=True), out=self.highest)

@@ -1,28 +1,32 @@
-"""A Rainbow agent meets a task, one step at a time."""
+"""Rainbow agents meet their tasks, one step at a time."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from torch import nn
 
+from atari_pb.errors import UserError
 from atari_pb.scenarios.evaluator import Episode
-from atari_pb.scenarios.loop import Trainer
+from atari_pb.scenarios.feature_cache import Room
+from atari_pb.scenarios.loop import JointTrainer, Step
 from atari_pb.scenarios.networks import Head
-from atari_pb.scenarios.rainbow import RainbowSpec
+from atari_pb.scenarios.rainbow import FEWEST_IN_A_TURN, RainbowSpec
 from atari_pb.scenarios.rainbow.agent import RainbowAgent
+from atari_pb.scenarios.rainbow.learner import RainbowLearner
 from atari_pb.scenarios.rainbow.recorder import Recorder
 from atari_pb.seeding import derive_seed
-from atari_pb.suites import TASKS, make_env, restores
+from atari_pb.suites import TASKS, make_env, restores, suite_of
 from atari_pb.suites.recording import single_transition
+from atari_pb.suites.vector_env import Outcome, VectorEnv
 from atari_pb.training.metrics import Metrics, require_finite
 from atari_pb.training.resume import State
 from atari_pb.training.workspace import Workspace
 
 
-class RainbowTrainer(Trainer):
+class RainbowTrainer(JointTrainer):
     """Rainbow's trainer. Its curve has the step at which each training episode finished, and its score."""
 
     def __init__(
@@ -36,10 +40,10 @@ class RainbowTrainer(Trainer):
         seed = derive_seed(spec.step, spec.emulator.game, spec.emulator.mode, spec.seed) if seed is None else seed
         super().__init__(spec.training, spec.training.steps, seed)
         self._task, self._recorder = TASKS[spec.emulator.game], recorder
-        self._env = make_env(spec.emulator, workspace.roms)
-        actions: Any = self._env.action_space
+        self.env = make_env(spec.emulator, workspace.roms)
+        actions: Any = self.env.action_space
         self.agent = RainbowAgent(spec, backbone, actions, seed, workspace)
-        self._episode, self._losses = self._next_episode(), Metrics()
+        self.encoder, self.episode, self.losses = self.agent.encoder, self._next_episode(), Metrics()
         self._starts_afresh = False
 
     def networks(self) -> tuple[nn.Module, Head]:
@@ -48,57 +52,116 @@ class RainbowTrainer(Trainer):
     def _next_episode(self) -> Episode:
         return Episode(derive_seed("train", self.seed, len(self.curve)))
 
+    @classmethod
     @contextmanager
-    def running(self) -> Iterator[None]:
-        # The environment is brought back by playing the episode again: ALE's own snapshots leave out the screen.
-        self._stack, _ = self._env.reset(seed=self._episode.seed)
-        for action in self._episode.actions:
-            self._stack, *_ = self._env.step(action)
-        if self._starts_afresh or not self.agent.replay.observed:
-            self.agent.observe(self._stack, stack_cleared=True)
-        yield
-        if self._recorder is not None:
-            self._recorder.save()
+    def stepping(cls, trainers: Sequence["RainbowTrainer"]) -> Iterator[Step]:
+        """On a device, two halves take turns, so that one's emulators step while it works on the other's updates."""
+        hardware = trainers[0].agent.workspace.hardware
+        middle = len(trainers) // 2 if hardware.device.type != "cpu" and len(trainers) >= 2 * FEWEST_IN_A_TURN else 0
+        with ExitStack() as stack:
+            room = Room(hardware)
+            teams = [Team(half, room, stack) for half in (trainers[:middle], trainers[middle:]) if half]
+            yield lambda: [metrics for team in teams for metrics in team.step()]
+            for trainer in trainers:
+                if trainer._recorder is not None:
+                    trainer._recorder.save()
 
-    def step(self) -> Metrics | None:
-        agent, episode, metrics = self.agent, self._episode, None
-        seen, action = self._stack, agent.choose(self._stack, self.done)
-        self._stack, reward, terminated, truncated, info = self._env.step(action)
+    def start(self, stack: np.ndarray) -> None:
+        if self._starts_afresh or not self.agent.replay.observed:
+            self.observe(stack, stack_cleared=True)
+
+    def observe(self, stack: np.ndarray, stack_cleared: bool) -> None:
+        self.agent.replay.observe(self._task.observations.newest_frames(stack), stack_cleared)
+
+    def record(self, seen: np.ndarray, action: int, outcome: Outcome, stack: np.ndarray) -> Metrics | None:
+        """Take in one step. If it ends the episode, this gives metrics, and the next episode is to be started."""
+        episode, replay, (reward, terminated, truncated, *_) = self.episode, self.agent.replay, outcome
         if self._recorder is not None:
-            transition = single_transition(self._task, seen, action, float(reward), terminated, truncated)
+            transition = single_transition(self._task, seen, action, reward, terminated, truncated)
             self._recorder.add(self.done, transition, first_of_episode=not episode.actions)
         self.done += 1
-        episode.score += float(reward)
+        episode.score += reward
         episode.actions.append(action)
-        agent.replay.act(action, self._task.learnt_rewards(float(reward)), terminated or info.get("return_ends", False))
+        replay.act(action, self._task.learnt_rewards(reward), terminated or outcome.return_ends)
         if not terminated:
-            agent.observe(self._stack, info.get("stack_cleared", False))
-        if terminated or truncated:
-            agent.replay.truncate()
-            self.curve.append((self.done, episode.score))
-            recent = float(np.mean([score for _, score in self.curve[-10:]]))
-            metrics = self._losses | {
-                "recent_score": recent,
-                "score": episode.score,
-                "epsilon": agent.epsilon(self.done),
-            }
-            self._episode = self._next_episode()
-            self._stack, _ = self._env.reset(seed=self._episode.seed)
-            agent.observe(self._stack, stack_cleared=True)
-        for number in agent.updates_due(self.done):
-            self._losses["loss"] = agent.update(number)
-            require_finite(self._losses["loss"], self.done, self.done, self.settings)
-        return metrics
+            self.observe(stack, outcome.stack_cleared)
+        if not (terminated or truncated):
+            return None
+        replay.truncate()
+        self.curve.append((self.done, episode.score))
+        self.episode = self._next_episode()
+        recent = float(np.mean([score for _, score in self.curve[-10:]]))
+        return self.losses | {"recent_score": recent, "score": episode.score, "epsilon": self.agent.epsilon(self.done)}
 
     def state(self) -> State:
         logs = {} if self._recorder is None else self._recorder.save()
-        return State(self.agent.state(), {"episode": asdict(self._episode), "logs": logs})
+        return State(self.agent.state(), {"episode": asdict(self.episode), "logs": logs})
 
     def restore(self, state: State) -> None:
         self.agent.restore(state.tensors)
-        self._episode = Episode(**state.values["episode"])
+        self.episode = Episode(**state.values["episode"])
         if not restores(self._task.name):
             self.agent.replay.truncate()
-            self._episode, self._starts_afresh = Episode(derive_seed("resumed", self.seed, self.done)), True
+            self.episode, self._starts_afresh = Episode(derive_seed("resumed", self.seed, self.done)), True
         if self._recorder is not None:
             self._recorder.restore(self.done, state.values["logs"])
+
+
+class Team:
+    """Runs whose emulators step together, and that share a learner. The host waits for it at most once a step."""
+
+    def __init__(self, runs: Sequence[RainbowTrainer], room: Room, closing: ExitStack) -> None:
+        self._runs, self._done, first = runs, runs[0].done, runs[0].agent
+        self._settings, cores = first.spec.training, first.workspace.cores
+        forks = suite_of(first.spec.emulator.game).survives_fork
+        self._envs = closing.enter_context(VectorEnv([run.env for run in runs], cores if forks else 1, self._fail))
+        # An environment is brought back by playing its episode again: ALE's own snapshots leave out the screen.
+        self._envs.reset({number: run.episode.seed for number, run in self._live()})
+        for step in range(max(len(run.episode.actions) for run in runs)):
+            self._envs.step(
+                {n: run.episode.actions[step] for n, run in self._live() if step < len(run.episode.actions)}
+            )
+        for run, stack in zip(runs, self._envs.stacks, strict=True):
+            run.start(stack)
+        self.learner = RainbowLearner([run.agent for run in runs], room)
+        self._launch(range(0))
+
+    def _live(self) -> list[tuple[int, RainbowTrainer]]:
+        return [(number, run) for number, run in enumerate(self._runs) if not run.error]
+
+    def _fail(self, number: int, error: Exception) -> None:
+        self._runs[number].error = error
+
+    def _launch(self, updates: range) -> None:
+        self._explored = {number: run.agent.explores(self._done) for number, run in self._live()}
+        acts = None in self._explored.values()
+        arriving = self.learner.advance(updates, acts)
+        self._updated, self._arriving = bool(updates), arriving if acts or updates else None
+
+    def _actions(self) -> dict[int, int]:
+        """Waits for what was launched last, and ends the runs whose loss is not finite."""
+        losses, best = np.asarray(self._arriving).tolist() if self._arriving else ([], [])
+        for number, run in self._live() if self._updated else ():
+            run.losses["loss"] = losses[number]
+            try:
+                require_finite(losses[number], self._done, self._done, self._settings)
+            except UserError as error:
+                run.error = run.blamed(error)
+        explored = {number: self._explored[number] for number, _ in self._live()}
+        return {number: int(best[number]) if action is None else action for number, action in explored.items()}
+
+    def step(self) -> list[Metrics | None]:
+        envs, actions, metrics = self._envs, self._actions(), dict[int, Metrics]()
+        seen = envs.stacks.copy()
+        for number, outcome in envs.step(actions).items():
+            if ended := self._runs[number].record(seen[number], actions[number], outcome, envs.stacks[number]):
+                metrics[number] = ended
+        if metrics:
+            envs.reset({number: self._runs[number].episode.seed for number in metrics})
+            for number in metrics:
+                self._runs[number].observe(envs.stacks[number], stack_cleared=True)
+        self._done += 1
+        self._launch(self._settings.updates_due(self._done))
+        if self._done == self._settings.steps:
+            self._actions()
+        return [metrics.get(number) for number in range(len(self._runs))]

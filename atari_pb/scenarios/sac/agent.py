@@ -18,6 +18,7 @@ from atari_pb.scenarios.sac.replay import Replay
 from atari_pb.seeding import stream
 from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
+from atari_pb.training.frozen import freeze
 from atari_pb.training.memory_format import takes_channels_last
 from atari_pb.training.metrics import Averages
 from atari_pb.training.optimiser import Optimiser, move_average
@@ -44,7 +45,8 @@ class SACAgent:
         self.settings = settings = spec.training
         self._observations = observations = TASKS[spec.emulator.game].observations
         shape = feature_shape(backbone, observations)
-        hardware.choose_memory_format(backbone, observations, settings.batch_size, spec.trains_backbone)
+        self.encoder = None if spec.trains_backbone else freeze(backbone, observations, hardware, settings.batch_size)
+        hardware.choose_memory_format(backbone, observations, settings.batch_size, learning=True)
         seed_torch("sac", seed)
         self.actor = hardware.to_device(Actor(shape, settings, actions))
         self.critics = hardware.to_device(Critics(shape, settings, actions))
@@ -53,7 +55,8 @@ class SACAgent:
         self.target_critics = copy.deepcopy(self.critics).requires_grad_(False)
         self.target_backbone = copy.deepcopy(backbone).requires_grad_(False) if spec.trains_backbone else backbone
         self._channels_last = takes_channels_last(backbone)
-        hardware.compile(self.backbone)
+        if spec.trains_backbone:
+            hardware.compile(self.backbone)
         self.log_temperature = torch.tensor(math.log(settings.temperature), device=hardware.device, requires_grad=True)
         by_critics = nn.ModuleList([self.critics] if spec.frozen else [self.critics, backbone])
         for_temperature = settings.model_copy(update={"betas": settings.temperature_betas, "clip": None})
@@ -69,7 +72,7 @@ class SACAgent:
 
     def _encode(self, backbone: nn.Module, images: Tensor) -> Tensor:
         with self._hardware.autocast():
-            return backbone(images).float()
+            return (self.encoder or backbone)(images).float()
 
     @torch.no_grad()
     def features(self, stack: np.ndarray) -> Tensor:

@@ -32,6 +32,7 @@ class SACTrainer(Trainer):
         self._env = make_env(spec.emulator, workspace.roms)
         (actions,) = self._env.action_space.shape or ()
         self.agent = SACAgent(spec, backbone, actions, self.seed, workspace.hardware)
+        self.encoder = self.agent.encoder
         self._policy = NetworkPolicy(*self.networks(), self._task.observations, workspace.hardware, self.seed)
         self._evaluator = None
         if sac.evaluation_episodes:

@@ -1,5 +1,6 @@
 """One Atari game as a Gymnasium environment."""
 
+import copy
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +13,9 @@ from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.suites.atari.console import FRAME_SKIP, Shrinker, console_seed, play_step, power_on, rom_path
 from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, STACK, find_game
 from atari_pb.suites.atari.presets import PRESETS
+
+_STACKS = gymnasium.spaces.Box(0, 255, (STACK, *FRAME_SHAPE), np.uint8)
+"""Its bounds take 100 kB, so the thousands of environments that a job may play share them."""
 
 
 class AtariEnv(gymnasium.Env[np.ndarray, Any]):
@@ -42,7 +46,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         self._preset, self._mode, self._max_steps = PRESETS[preset], mode, max_steps
         self.actions = range(int(self.game.name in self._preset.games_without_noop), self.game.actions.count)
         self.action_space = gymnasium.spaces.Discrete(len(self.actions), start=self.actions.start)
-        self.observation_space = gymnasium.spaces.Box(0, 255, (STACK, *FRAME_SHAPE), np.uint8)
+        self.observation_space = copy.copy(_STACKS)
         self._ale: ALEInterface | None = None
         self._shrink = Shrinker(self._preset.bilinear_resize)
 
@@ -91,6 +95,9 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
 
     def render(self) -> Any:
         return self.ale.getScreenRGB() if self.render_mode == "rgb_array" else None
+
+    def close(self) -> None:
+        self._ale = None
 
     def _start_game(self) -> None:
         fewest, most = self._preset.noop_frames

@@ -1,0 +1,90 @@
+"""The heads of several runs as one batched network, and their play through one encoder."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from atari_pb.data.augmentation import as_images, to_device
+from atari_pb.models.precision import full_precision
+from atari_pb.training.devices import Arriving, Hardware, PaddedBatches
+from atari_pb.training.frozen import FrozenEncoder
+from atari_pb.training.optimiser import stacked
+
+
+def neck_and_layer_of_runs(weights: Sequence[Tensor], features: Tensor) -> Tensor:
+    """What `neck_and_layer` gives each run, from its stacked weights and features of shape (runs, N, C, H, W)."""
+    *neck, weight, bias = weights
+    if neck[0].dim() == features.dim():
+        embedding, gain, offset, *neck = neck
+        # `mean` would write out its gradient in full, which takes half of a step on a CPU.
+        pooled = (features * embedding).sum((3, 4)) / features.shape[3:].numel()
+        hidden = torch.addcmul(offset[:, None], nn.functional.layer_norm(pooled, pooled.shape[2:]), gain[:, None]).mT
+    else:
+        hidden = features.flatten(2).mT
+    for matrix, shift in zip(neck[::2], neck[1::2], strict=True):  # in columns, so that no gradient is transposed
+        hidden = torch.baddbmm(shift[..., None], matrix, hidden).relu()
+    return torch.baddbmm(bias[:, 0], hidden.mT, weight[:, 0])
+
+
+class Heads(nn.Module):
+    """Each head's weights become a view of these, so a run is saved, and acts alone, as it would without company.
+
+    Runs with few actions are padded to the most. Here, `values` are a logit for each action.
+    """
+
+    def __init__(self, heads: Sequence[Any], hardware: Hardware) -> None:
+        super().__init__()
+        self._hardware = hardware
+        columns = zip(*(head.parameters() for head in heads), strict=True)
+        self.weights = nn.ParameterList(nn.Parameter(stacked(each), each[0].requires_grad) for each in columns)
+        starts, stops = np.array([(head.allowed.start, head.allowed.stop) for head in heads]).T[..., None, None]
+        actions = np.arange(stops.max())
+        self.padding = to_device(actions >= stops, hardware.device)
+        self._barred = to_device((actions >= stops) | (actions < starts), hardware.device)
+        self._chosen: tuple[tuple[int, ...], list[Tensor]] = (), []
+
+    def values(self, features: Tensor, weights: Sequence[Tensor], padding: Tensor) -> Tensor:
+        full = self._hardware.precision == "fp16"  # which would need a scale of the loss for each run
+        with full_precision(features) if full else self._hardware.autocast():
+            logits = neck_and_layer_of_runs(weights, features.float() if full else features)
+        return logits.masked_fill(padding, -torch.inf)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.values(features, list(self.weights), self.padding)
+
+    @torch.no_grad()
+    def greedy(self, features: Tensor, runs: tuple[int, ...] = ()) -> Tensor:
+        """The best allowed action for each map. `runs` are those of the first axis, if not all, once none learns."""
+        of_runs = [*self.weights, self.padding, self._barred]
+        if runs and runs != self._chosen[0]:
+            places = to_device(np.array(runs), features.device)
+            self._chosen = runs, [tensor.index_select(0, places) for tensor in of_runs]
+        *weights, padding, barred = self._chosen[1] if runs else of_runs
+        return self.values(features, weights, padding).masked_fill(barred, -torch.inf).argmax(2)
+
+
+class JointPolicy:
+    """The policies of runs that have `episodes` each, numbered one run after another. Its actions come in time.
+
+    An episode whose features are not finite gets the action -1.
+    """
+
+    def __init__(self, encoder: FrozenEncoder, heads: Heads, episodes: int, hardware: Hardware) -> None:
+        self._encoder, self._heads, self._episodes, self._device = encoder, heads, episodes, hardware.device
+        self._send = PaddedBatches(hardware.device)
+
+    def __call__(self, stacks: np.ndarray, episodes: np.ndarray, *_: object) -> Arriving:
+        features = self._encoder(as_images(self._send(stacks)))[: len(stacks)].float()
+        # The episodes come in order. They are laid out with a row for each run, which is as long as the longest.
+        runs, firsts, counts = np.unique(episodes // self._episodes, return_index=True, return_counts=True)
+        shape, grid = (len(runs), int(counts.max())), features
+        places = np.arange(len(episodes)) + (np.arange(len(runs)) * shape[1] - firsts).repeat(counts)
+        if ragged := len(episodes) < shape[0] * shape[1]:
+            index = to_device(places, self._device)
+            grid = features.new_zeros(shape[0] * shape[1], *features.shape[1:]).index_copy_(0, index, features)
+        actions = self._heads.greedy(grid.unflatten(0, shape), tuple(runs.tolist())).flatten()
+        finite = features.flatten(1).sum(1).isfinite()
+        return Arriving(torch.where(finite, actions.index_select(0, index) if ragged else actions, -1))

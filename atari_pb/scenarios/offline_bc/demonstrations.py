@@ -1,0 +1,46 @@
+"""One task's stacks and actions, with the frames as near to the device as they fit."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from atari_pb.data.augmentation import to_device
+from atari_pb.data.slice_file import Slice
+from atari_pb.data.windows import WindowSampler
+from atari_pb.scenarios.feature_cache import Room
+
+
+class Demonstrations:
+    """With no `room`, or too little, frames are unpacked from their slices for each batch."""
+
+    def __init__(
+        self, slices: Sequence[Slice], sampler: WindowSampler, device: torch.device, room: Room | None
+    ) -> None:
+        self._sampler, self._device, self._rows = sampler, device, sampler.stack_rows()
+        self.actions = np.concatenate([piece.actions for piece in slices])[self._rows[:, -1]].astype(np.int64)
+        self._frames: Tensor | None = None
+        shape = (sum(map(len, slices)) + 1, *slices[0].frames.shape[1:])
+        if room is None:
+            return
+        place = room.device_for(size := math.prod(shape))
+        if place.type == "cpu":
+            if size > room.unpacked:
+                return
+            room.unpacked -= size
+        self._frames = torch.zeros(shape, dtype=torch.uint8, device=place)
+        self._rows %= len(self._frames)  # the last frame stays black
+        for piece, into in zip(slices, self._frames.split([*map(len, slices), 1]), strict=False):
+            into.copy_(to_device(piece.frames[:], place))
+
+    def read(self, numbers: np.ndarray) -> np.ndarray:
+        """The host's part of fetching these stacks, which any thread may do."""
+        if self._frames is None:
+            return self._sampler.gather(numbers).frames
+        return self._frames.numpy()[self._rows[numbers]] if self._frames.is_cpu else self._rows[numbers]
+
+    def stacks(self, read: np.ndarray) -> Tensor:
+        sent = to_device(read, self._device)
+        return (sent if self._frames is None or self._frames.is_cpu else self._frames[sent]).flatten(1, -3)
