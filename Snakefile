@@ -37,7 +37,7 @@ rule encoders:
 rule probes:
     """A quick look at each frozen encoder, without playing."""
     input:
-        table=str(planner.results / "tables" / "probes.csv"),
+        table=str(reporting.folder() / "tables" / "probes.csv"),
 
 
 # One target for each other study, under its name: atc, atc_control and atc_first_person.

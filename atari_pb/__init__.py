@@ -12,6 +12,7 @@ _PUBLIC = {
     "Window": "atari_pb.data.windows",
     "batches": "atari_pb.api.slices",
     "evaluate": "atari_pb.api.entry_points",
+    "load_result": "atari_pb.api.evaluation",
     "load_policy": "atari_pb.api.policy",
     "pretrain": "atari_pb.api.entry_points",
     "write_slice": "atari_pb.api.slices",

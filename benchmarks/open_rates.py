@@ -1,6 +1,6 @@
 """Choose each objective's rate for the scale `open`: `python -m benchmarks.open_rates RESULTS`.
 
-Each gets the same budget: three rates, each for a sixteenth of its training. The lowest held-out loss wins, unless
+Each gets the same budget: three rates, each for an eighth of its training. The lowest held-out loss wins, unless
 the features have collapsed. No score is looked at.
 """
 
@@ -19,7 +19,7 @@ from atari_pb.files import read_tensor_header
 from atari_pb.study.study import Study
 
 ROOT = Path(__file__).parents[1]
-RATES, SHARE = (3e-4, 1e-3, 3e-3), 1 / 16
+RATES, SHARE = (3e-4, 1e-3, 3e-3), 1 / 8
 
 
 def main(results: str) -> None:

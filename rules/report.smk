@@ -1,7 +1,8 @@
 # From runs to figures, tables and the report. Each job also leaves a receipt of what it read, in receipts/.
 
 
-LOGS = planner.results / "logs"
+REPORT = reporting.folder()
+LOGS = planner.results / "logs" / REPORT.relative_to(planner.results)
 # Snakemake refuses an output that is older than an input.
 TOUCH_AND_RUN = " && ".join(["touch {input.outdated:q}", RUN_AND_LOG])
 
@@ -14,8 +15,8 @@ localrules:
 onsuccess:
     for warning in reporting.warnings():
         print(f"warning: {warning}", file=sys.stderr)
-    if reporting.ranks and (planner.results / RANKING).exists():
-        print(f"\n{(planner.results / RANKING).read_text()}", file=sys.stderr)
+    if reporting.ranks and (REPORT / RANKING).exists():
+        print(f"\n{(REPORT / RANKING).read_text()}", file=sys.stderr)
     if PAGE in reporting.ranks:
         print(f"The report is {rules.report.output[0]}", file=sys.stderr)
 
@@ -40,7 +41,7 @@ rule activate_settings:
 # Each study has these three rules: scores, figure and table; atc_scores, atc_figure and atc_table; and so on.
 for study in STUDIES:
     FOLDER = reporting.folder(study)
-    STUDY_LOGS = LOGS / FOLDER.relative_to(planner.results)
+    STUDY_LOGS = LOGS / FOLDER.relative_to(REPORT)
 
     rule:
         """One row per run, and their aggregates."""
@@ -79,6 +80,7 @@ for study in STUDIES:
                 subcategory=study,
                 labels={"figure": "{name}"},
             ),
+            captions=[str(FOLDER / "figures" / "{name}") + f".caption.{kind}" for kind in ("txt", "tex")],
         log:
             str(STUDY_LOGS / "figures" / "{name}.log"),
         conda:
@@ -125,7 +127,7 @@ rule published:
     conda:
         ENVIRONMENT
     params:
-        command=lambda wildcards: planner.study_script("published", planner.results / "published"),
+        command=lambda wildcards: planner.study_script("published", REPORT / "published"),
     shell:
         RUN_AND_LOG
 
@@ -138,7 +140,7 @@ rule report:
         shown=part_input("jobs", BENCHMARK, PAGE),
         current=ancient(part_input("current", BENCHMARK, PAGE)),
     output:
-        str(planner.results / "report.html"),
+        str(REPORT / "report.html"),
     log:
         str(LOGS / "report.log"),
     conda:

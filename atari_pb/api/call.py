@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from atari_pb.api.child import make, one_call_at_a_time
 from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.config.checks import lone_seeds
 from atari_pb.config.loading import load_settings, workflow_here
+from atari_pb.config.methods import entry_of
 from atari_pb.config.settings import Paths, Settings
 from atari_pb.errors import UserError, os_errors_explained, unknown_name
 from atari_pb.machine import visible_gpus
@@ -49,8 +51,22 @@ def _name_in(reference: str) -> str:
     return reference.rpartition(":")[2] if ".py:" in reference else Path(reference).stem
 
 
+def _subjects(subject: object, role: str) -> list[tuple[str | None, object]]:
+    """Each with the name that it was given, if any."""
+    subjects: list[tuple[str | None, object]] = [(None, subject)]
+    if role == "encoder" and isinstance(subject, list | tuple):
+        subjects = [(None, each) for each in subject]
+    elif role == "encoder" and isinstance(subject, Mapping) and not {*_ROLES, "like"} & set(subject):
+        subjects = [(str(name), each) for name, each in subject.items()]
+        if any(type(each).__name__ in ("Tensor", "Parameter") for _, each in subjects):
+            raise UserError("The encoder is a state dict. Load it into its module, and give that.")
+    if not subjects:
+        raise UserError("There is no encoder to score.")
+    return subjects
+
+
 class Call:
-    """`subject` is a method's name, the value of its `role` key, or all its settings. `name` is then that method's."""
+    """`subject` is a method's name, the value of its `role` key, or all its settings; or several encoders."""
 
     def __init__(self, subject: object, role: str, settings: Mapping[str, Any], ending: ExitStack) -> None:
         self._scratch = Path(ending.enter_context(tempfile.TemporaryDirectory(prefix="atari-pb-"))).resolve()
@@ -70,7 +86,8 @@ class Call:
         if role == "encoder" and on_gpu and (workflow_here() / "scales" / "quick.yaml").exists():
             self._default_scale = "quick"
             self.shared = self._loaded(named, {})
-        self.name = self._named(subject, role)
+        self._own = set[str]()
+        self.names = list(dict.fromkeys(self._named(each, role, label) for label, each in _subjects(subject, role)))
         for line in lone_seeds(self.shared, self._settings):
             log(line)
 
@@ -97,20 +114,32 @@ class Call:
                 entry[live.role] = live.reference
         return entry
 
-    def _named(self, subject: object, role: str) -> str:
+    def _is_made_by_a_sweep(self, name: str) -> bool:
+        given = {key: entry for key, entry in self._methods.items() if name.startswith(f"{key}_")}
+        return entry_of(self._loaded(given, {"methods": ["random"]}), name) != name
+
+    def _named(self, subject: object, role: str, given: str | None) -> str:
         known = [*BUILT_IN, *self.shared.method_settings, *self._methods]
+        if isinstance(subject, str) and any(subject.startswith(f"{each}_") for each in known) and subject not in known:
+            known += [subject] if self._is_made_by_a_sweep(subject) else []
         if isinstance(subject, type):  # a built-in objective's class has its settings under its method's name
             path = f"{subject.__module__}:{subject.__name__}"
             subject = next((name for name, method in BUILT_IN.items() if method.objective == path), subject)
         if isinstance(subject, str) and (subject in known or subject.lower() in BUILT_IN):
-            return subject if subject in known else subject.lower()
+            if (name := subject if subject in known else subject.lower()) == given or given is None:
+                return name
+            subject = {"like": name}
         if isinstance(subject, str) and subject.isidentifier() and not Path(subject).exists():
             raise unknown_name("method or file", subject, known)
         if subject is None:
             raise UserError(f"The {role} is None.")
         entry = self._with_files(subject if isinstance(subject, Mapping) else {role: subject})
-        label = _name_in(str(entry.get("encoder") or entry.get("objective") or entry.get("like")))
-        name = re.sub(r"[^a-z0-9_.+-]", "_", label.lower())[:56].lstrip(".+-") or "yours"
+        label = given or _name_in(str(entry.get("encoder") or entry.get("objective") or entry.get("like")))
+        name = re.sub(r"[^A-Za-z0-9_.+-]", "_", label if given else label.lower())[:52].lstrip(".+-") or "yours"
+        if name in self._own:  # as two modules of one class are
+            number = next(number for number in count(2) if f"{name}_{number}" not in self._own)
+            name, label = f"{name}_{number}", label if given else f"{label} ({number})"
+        self._own.add(name)
         # Settings that the call gives under this name are for it. Any other method of that name keeps it.
         if name in (*BUILT_IN, *self.shared.method_settings) or {*_ROLES, "like"} & set(self._methods.get(name, ())):
             name = label = f"your_{name}"

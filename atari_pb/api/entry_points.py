@@ -1,6 +1,6 @@
 """`evaluate` and `pretrain`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +8,12 @@ from atari_pb.api.call import calling
 from atari_pb.api.evaluation import Evaluation
 from atari_pb.config.loading import read_yaml, shipped_workflow
 from atari_pb.errors import UserError, os_errors_explained
+from atari_pb.leaderboard.record import Protocol, Record
+from atari_pb.leaderboard.shipped import among, shipped
+from atari_pb.progress import log
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.validation import merged
+from atari_pb.wording import listed, with_and
 
 
 def evaluate(
@@ -25,7 +29,8 @@ def evaluate(
     """Fine-tune on an encoder, play, and rank it beside the baselines.
 
     `encoder` is an `nn.Module`, a path, anything else that `encoder:` takes, a method's name, or a dict of a method's
-    settings. `games` are those to score, or the config's whole section of that name. `settings` are the keys of
+    settings. Several come as a list, or as a dict by their names.
+    `games` are those to score, or the config's whole section of that name. `settings` are the keys of
     config.yaml, and win over those of `configfile`, which may be one of the package's, as `configs/atari100k.yaml` is.
     `scenario` is offline BC unless that file says otherwise. What is finished under `results/` is used again.
     """
@@ -42,11 +47,35 @@ def evaluate(
     if seeds is not None:
         asked["seeds"] = seeds
     with calling(encoder, "encoder", settings := merged(asked, settings)) as call:
-        others = [*call.shared.baselines, *(call.shared.methods if "methods" in settings else ())]
-        study = call.study(methods=[*others, call.name])
-        own = [run.job.inputs["encoder"][0] for run in study.runs if run.method.entry == call.name]
+        baselines, others = (
+            call.shared.baselines,
+            [*(call.shared.methods if "methods" in settings else ()), *call.names],
+        )
+        board, ready, warnings = shipped(call.shared.scale, call.shared.version), [], []
+        if board:
+            study = call.study(methods=others)
+            if changed := Protocol.of(study).differences(board.protocol, or_part_of_it=True):
+                warnings = [_another_protocol(call.shared.scale, changed, baselines)]
+            else:
+                ready = [name for name in board.methods if name in baselines or "baselines" not in settings]
+                baselines = tuple(name for name in baselines if name not in ready and "baselines" in settings)
+        if baselines or not board:
+            study = call.study(methods=[*baselines, *others])
+        own = [run.encoder for run in study.runs if run.method.entry in call.names]
         call.make(study, study.everything, first=list(dict.fromkeys(own)))
-        return Evaluation(study, call.name)
+        record = Record.of(study, call.names)
+        record.warnings += warnings
+        return Evaluation(among(record, board, ready) if board and ready else record)
+
+
+def _another_protocol(scale: str, changed: list[str], baselines: Sequence[str]) -> str:
+    instead = f", and are replaced by runs of {with_and(baselines)}" if baselines else ""
+    warning = (
+        f"This is not the protocol {scale}, since it differs in {listed(changed, 6, 'settings')}. "
+        f"The baselines that come with the package are left out{instead}."
+    )
+    log(f"warning: {warning}")
+    return warning
 
 
 def pretrain(objective: object, *, scale: str | None = None, **settings: Any) -> Path:
@@ -58,7 +87,7 @@ def pretrain(objective: object, *, scale: str | None = None, **settings: Any) ->
     with calling(objective, "objective", {"scale": scale, **settings}) as call:
         # No run is made. A scenario without demonstrations keeps their sources from being asked for.
         scenario = next(name for name, each in SCENARIOS.items() if not each.needs_demonstrations)
-        study = call.study(methods=[call.name], scenarios=[scenario])
+        study = call.study(methods=call.names, scenarios=[scenario])
         encoders = list(dict.fromkeys(run.job.inputs["encoder"][0] for run in study.runs if not run.method.kept_from))
         if len(encoders) > 1:
             raise UserError(

@@ -1,46 +1,39 @@
 """What `evaluate` returns."""
 
 import math
+import re
 import textwrap
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from atari_pb.catalogue.methods import PAPER_SCENARIOS
-from atari_pb.config.departures import departures
+from atari_pb.errors import UserError, os_errors_explained
+from atari_pb.files import write_text
+from atari_pb.leaderboard.merging import merged
+from atari_pb.leaderboard.record import SIZES, Record
 from atari_pb.report.beside_paper import beside_paper
-from atari_pb.report.collect import collect, short_count
+from atari_pb.report.collect import short_count
+from atari_pb.report.drawing.table import latex_text
+from atari_pb.report.findings import RANKING_CAPTION
+from atari_pb.report.findings import ranking as ranking_table
 from atari_pb.report.other_scores import as_text, human_normalised, raw_scores
-from atari_pb.report.results import Results
-from atari_pb.report.stored import Stored
-from atari_pb.report.warnings import study_warnings
+from atari_pb.report.results import ALL_GAMES, Results
+from atari_pb.report.versus import method_named, versus
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.scenarios.run_file import read_run
-from atari_pb.specs.jobs import RunSpec
 from atari_pb.specs.task import DISTRIBUTIONS
-from atari_pb.study.arm import Run
-from atari_pb.study.study import Study
-from atari_pb.wording import counted
+from atari_pb.wording import counted, listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_STANDINGS = {"worse": "significantly above", "better": "significantly below", "undecided": "not told apart from"}
+_MOST_JUDGED = 5
 _GROUP = ["scenario", "distribution"]
-_SIZES = ["parameters", "input", "features", "head_parameters"]
-
-
-def _sizes(run: Run) -> list[Any]:
-    sizes: Any = read_run(run.job.path).get("sizes")
-    if sizes is None:  # version 1 of a run's file
-        from atari_pb.models.encoder_file import load_encoder
-        from atari_pb.scenarios import policy_file
-
-        assert isinstance(run.job.spec, RunSpec)
-        backbone = load_encoder(run.encoder.path, run.encoder.extras.code)
-        sizes = policy_file.sizes(backbone, policy_file.new_head(run.job.spec, backbone), run.task.spec.observations)
-    return ["x".join(map(str, size)) if isinstance(size, list) else size for size in map(sizes.get, _SIZES)]
 
 
 def _with_the_paper(ours: Results) -> Results:
@@ -77,26 +70,29 @@ class Evaluation:
     `departures` maps each setting that is not the paper's to the paper's value and this one.
     `warnings` lists what was found wrong with the encoder or the data, and `versions` the packages that made the runs.
     `raw_scores` has the tasks without normalisers, and `human_normalised` the aggregates over all games that humans'
-    scores normalise.
+    scores normalise. `all_scores` has the runs of every method, and `protocol` the scale's name, version and changes.
     """
 
-    def __init__(self, study: Study, entry: str) -> None:
-        results = collect(study, study.runs, stored := Stored())
-        self.warnings = study_warnings(study, stored)
-        self.versions = stored.versions(study.runs)
-        self.departures = departures(study.settings)
-        results = replace(results, note=results.note.replace("tables/departures.csv", "`departures`"))
-        yours = {run.method.name for run in study.runs if run.method.entry == entry}
+    def __init__(self, record: Record) -> None:
+        self._record, results = record, record.results()
+        self.warnings, self.versions, self.departures = record.warnings, record.made_by, record.departures
+        self.protocol = record.protocol.model_dump(include={"name", "version", "changes"})
+        self._yours = yours = [name for name, entrant in record.methods.items() if entrant.source == "yours"]
+        self.all_scores = results.scores
         self.scores = results.scores[results.scores["method"].isin(yours)].reset_index(drop=True)
-        self._results, self._scale = _with_the_paper(results), study.settings.scale
+        self._results, self._scale = _with_the_paper(results), record.protocol.name
         table = self._results.summary
         self.summary = table[table["method"].isin(yours)].assign(note=results.note).reset_index(drop=True)
         self.note, self._ours = self._results.footnote(), results
         self.raw_scores, self.human_normalised = raw_scores(results), human_normalised(results)
 
-        first_runs = {run.cell: run for run in reversed(study.runs)}
         sizes = pd.DataFrame(
-            [[*cell, *_sizes(run)] for cell, run in first_runs.items()], columns=[*_GROUP, "variant", "method", *_SIZES]
+            [
+                [*key.split("/"), name, *sizes]
+                for name, each in record.methods.items()
+                for key, sizes in each.sizes.items()
+            ],
+            columns=[*_GROUP, "method", *SIZES],
         )
         ranking = table.merge(sizes, how="left").astype({"parameters": "Int64", "head_parameters": "Int64"})
         methods = ranking["method"]
@@ -121,6 +117,49 @@ class Evaluation:
             ignore_index=True,
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Evaluation, (self._record,)
+
+    def versus(self, name: str) -> pd.DataFrame:
+        """Yours less that method, in each distribution and in `all`, with a verdict."""
+        rival = method_named(name, self._results)
+        if self._yours == [rival]:
+            raise UserError(f"{rival} is your own method. Name another of the ranking.")
+        table = versus(self._results, self._yours, rival).drop(columns="variant")
+        return table.set_axis(table["distribution"].tolist())
+
+    def to_latex(self, path: Path | str | None = None, *, label: str = "ranking") -> str:
+        """The ranking as a table for a paper, which `\\ref{tab:LABEL}` finds. With a `path`, it is also saved there."""
+        if self.ranking.empty:
+            raise UserError("Tasks without normalisers have no ranking. Their table is `raw_scores`.")
+        text = latex_text(ranking_table(self._results), RANKING_CAPTION, label)
+        if path is not None:
+            with os_errors_explained():
+                write_text(Path(path), text)
+        return text
+
+    def save(self, path: Path | str) -> Path:
+        """Write one JSON file, which `atari_pb.load_result` opens anywhere."""
+        self._record.save(path := Path(path).expanduser())
+        return path
+
+    def merge(self, *others: "Evaluation") -> "Evaluation":
+        """One result with the runs of all, which must be of the same protocol."""
+        return Evaluation(reduce(merged, (each._record for each in others), self._record))
+
+    def _standing(self, name: str) -> Iterator[str]:
+        """Whom the method beats over all games, with each of the others counted as a comparison."""
+        looks, others = self._ours.methods, [other for other in self._ours.methods if other != name]
+        tests = versus(self._ours, others, name)
+        tests = tests[(tests["distribution"] == ALL_GAMES) & tests["verdict"].isin(list(_STANDINGS))]
+        for scenario, rows in tests.groupby("scenario", sort=False):
+            parts = [
+                f"{words} {listed([looks[other].label for other in found], 14, 'methods')}"
+                for verdict, words in _STANDINGS.items()
+                if len(found := rows["method"][rows["verdict"] == verdict])
+            ]
+            yield f"Over all games in {SCENARIOS[str(scenario)].label}, {looks[name].label} is {'; '.join(parts)}."
+
     def __repr__(self) -> str:
         blocks = []
         for (scenario, distribution), rows in self.ranking.groupby(_GROUP, sort=False):
@@ -131,14 +170,54 @@ class Evaluation:
         warning = f"Rankings at the {self._scale} scale are no evidence. " if self._scale in ("test", "demo") else ""
         warnings = (textwrap.fill(f"warning: {each}", 110) for each in self.warnings)
         note = textwrap.fill(f"{'* marks yours. ' if blocks else ''}{warning}{self.note}", 110)
-        return "\n\n".join([*warnings, *blocks, *as_text(self._ours), note])
+        standings = [textwrap.fill(line, 110) for name in self._yours[:_MOST_JUDGED] for line in self._standing(name)]
+        return "\n\n".join([*warnings, *blocks, *standings, *as_text(self._ours), note])
 
     def plot(self, path: Path | str | None = None) -> "Figure":
-        """The ranking as bars. With a `path`, it is also saved there, in the format of its suffix."""
-        from atari_pb.report.drawing import bars, style
+        """The ranking as bars. With a `path`, it is saved there in the format of its suffix, beside its caption."""
+        from atari_pb.report.drawing import bars
 
-        with style.styled():
-            figure = bars.by_method(self._results) if len(self.ranking) else bars.by_task(self._ours)
-            if path is not None:
-                figure.savefig(path, dpi=200)
-        return figure
+        draw = partial(bars.by_method, self._results) if len(self.ranking) else partial(bars.by_task, self._ours)
+        return _drawn(draw, "Every method after fine-tuning.", path)
+
+    def plot_checkpoints(self, path: Path | str | None = None, steps: Mapping[str, float] | None = None) -> "Figure":
+        """Your encoders' scores against their steps, which are by default the one number that their names differ in."""
+        from atari_pb.report.figures import checkpoints
+
+        looks, draw = dict(self._ours.methods), checkpoints.draw
+        if steps or all(looks[name].step is None for name in self._yours):
+            steps = steps or _steps_in({name: looks[name].label for name in self._yours})
+            looks = {name: replace(look, step=None) for name, look in looks.items()}
+            for given, step in steps.items():
+                name = method_named(str(given), self._ours)
+                looks[name] = replace(looks[name], training="Yours", step=step)
+            draw = partial(draw, unit="Step of training")
+        return _drawn(partial(draw, replace(self._ours, methods=looks)), checkpoints.CAPTION, path)
+
+
+def _steps_in(labels: Mapping[str, str]) -> dict[str, float]:
+    numbers = [re.findall(r"(\d+(?:\.\d+)?(?:e\+?\d+)?)(?:([kKM])(?![a-z]))?", label) for label in labels.values()]
+    varying = [each for each in zip(*numbers, strict=False) if len(set(each)) > 1]
+    if len(varying) != 1 or len(set(map(len, numbers))) > 1 or len(set(varying[0])) < len(labels):
+        raise UserError("The encoders' names do not differ in just one number. Give steps={name: step, ...}.")
+    units = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6}
+    return {name: float(number) * units[unit] for name, (number, unit) in zip(labels, varying[0], strict=True)}
+
+
+def _drawn(draw: Callable[[], "Figure"], caption: str, path: Path | str | None) -> "Figure":
+    from atari_pb.report.drawing import style
+
+    with style.styled():
+        figure = draw()
+        if path is not None:
+            figure.savefig(path, dpi=200)
+            style.save_caption(figure, caption, Path(path).with_suffix(""))
+    return figure
+
+
+def load_result(path: Path | str, *more: Path | str) -> Evaluation:
+    """Open a saved result. Several are merged into one."""
+    record = Record.load(Path(path).expanduser())
+    for other in more:
+        record = merged(record, Record.load(Path(other).expanduser()), str(other))
+    return Evaluation(record)

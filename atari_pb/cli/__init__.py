@@ -41,12 +41,19 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("--upgrade", action="store_true", help="bring an older copy up to date, and keep your edits")
 
     evaluate = command("evaluate", "fine-tune on an encoder, play, and rank it beside the baselines")
-    evaluate.add_argument("encoder", metavar="ENCODER", help="a file, FILE.py:FUNCTION, timm:MODEL or a method's name")
+    evaluate.add_argument(
+        "encoders", nargs="+", metavar="ENCODER", help="a file, FILE.py:FUNCTION, timm:MODEL or a method's name"
+    )
     evaluate.add_argument("--games", nargs="+", metavar="GAME", help="by default, the scale's")
     evaluate.add_argument("--scenario", help="by default offline_bc")
     evaluate.add_argument("--seeds", nargs="+", metavar="SEED", help="the seeds themselves, and not how many")
     evaluate.add_argument("--plot", type=Path, metavar="FILE", help="also draw the ranking, as PDF, PNG or SVG")
+    evaluate.add_argument("--save", type=Path, metavar="FILE", help="also save the result, as JSON that stands alone")
     _add_config_flags(evaluate)
+
+    board = command("leaderboard", "rank the results that come with the package, and any that were saved")
+    board.add_argument("files", nargs="*", type=Path, metavar="FILE", help="results of the scale open")
+    board.add_argument("--out", type=Path, metavar="DIR", help="also write the page, its figure and its tables")
 
     plan = command("plan", "print the jobs, downloads, disk and hours that a run would take")
     plan.add_argument("targets", nargs="*", metavar="TARGET", help="such as fig4 or results/figures/fig4.pdf")
@@ -124,6 +131,8 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--scenario", help="offline_bc (the default), online_rl or online_ppo; picks FILE's rows")
     compare.add_argument("--decimal", choices=("point", "comma"), help="where the numbers do not show it")
     compare.add_argument("--common-games", action="store_true", help="use only the games that every method has")
+    compare.add_argument("--versus", metavar="METHOD", help="instead, test every other method against this one")
+    compare.add_argument("--bootstrap", action="store_true", help="the paper's intervals, which are narrower")
     compare.add_argument("--out", type=Path, metavar="DIR", help="also draw the scores beside the paper's methods")
     return parser
 

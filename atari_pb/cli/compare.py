@@ -19,6 +19,7 @@ from atari_pb.progress import log
 from atari_pb.report.drawing.table import frame_csv
 from atari_pb.report.output import Selection
 from atari_pb.report.results import CELL, Results
+from atari_pb.report.versus import method_named, versus
 
 _MOST_NAMED, _MANY_RUNS = 10, 30_000
 
@@ -39,7 +40,7 @@ def main(options: Namespace) -> None:
         normalised=options.normalise_by == "none",
     )
     normalisers = find_normalisers(options.normalise_by or "paper", request)
-    results = read_scores(request, normalisers)
+    results = replace(read_scores(request, normalisers), bootstrap=options.bootstrap)
     print(f"read {options.file}: {'; '.join(request.understood)}.", file=sys.stderr)
     shared = _in_common_games(results.scores, warn)
     common = results if shared.all() else replace(results, scores=results.scores[shared])
@@ -47,12 +48,15 @@ def main(options: Namespace) -> None:
         raise UserError("No game has a score of every method, so they cannot be compared.")
     if options.common_games:
         results = common
-    elif not shared.all():
+    elif not (shared.all() or options.versus):
         warn("These methods were scored on different games, so their rows cannot be compared. Add --common-games.")
-    if len(results.scores) > _MANY_RUNS:
+    if options.bootstrap and len(results.scores) > _MANY_RUNS:
         log(f"resampling {len(results.scores):,} runs {results.reps:,} times")
     summary = frame_csv((results.with_all_games() if options.normalise_by else results.summary).sort_values(CELL))
+    printed = frame_csv(_versus(results, options.versus)) if options.versus else summary
     if options.out:
+        if options.versus:
+            write_text(options.out / "versus.csv", printed)
         if request.unlike_the_papers:
             warn("Runs on other data or cut episodes are not ranked beside the paper's, so --out draws nothing.")
         elif normalisers.source == "paper":
@@ -61,7 +65,14 @@ def main(options: Namespace) -> None:
             warn("The paper's methods are on its own normalisers, so --out writes summary.csv and draws nothing.")
         write_text(options.out / "summary.csv", summary)
     encoding = sys.stdout.encoding or "utf-8"  # a name may have letters that the terminal lacks
-    print(summary.encode(encoding, "backslashreplace").decode(encoding), end="")
+    print(printed.encode(encoding, "backslashreplace").decode(encoding), end="")
+
+
+def _versus(results: Results, name: str) -> pd.DataFrame:
+    rival = method_named(name, results)
+    if len(results.methods) < 2:
+        raise UserError(f"{rival} is the only method, so there is nothing to test against it.")
+    return versus(results, list(results.methods), rival)
 
 
 def _in_common_games(scores: pd.DataFrame, warn: Callable[[str], None]) -> pd.Series:

@@ -17,8 +17,11 @@ def main(options: Namespace) -> None:
         "scenarios": options.scenario,
     }
     result = evaluate(
-        options.encoder, **merged(overrides_from(options), {key: flags[key] for key in flags if flags[key]})
+        options.encoders if options.encoders[1:] else options.encoders[0],
+        **merged(overrides_from(options), {key: flags[key] for key in flags if flags[key]}),
     )
     print(result)
+    if options.save:
+        result.save(options.save)
     if options.plot:
         result.plot(options.plot)

@@ -35,6 +35,9 @@ from atari_pb.user_code.signatures import built_in_signature, objective_signatur
 MOST_METHODS, _LONGEST_CHAIN = 2000, 100
 
 
+_NOT_INHERITED = ("label", "latex_label", "keep_epochs", "sweep")
+
+
 class Entry(Section):
     """The keys of a method's settings that are neither the loop's nor the objective's."""
 
@@ -42,6 +45,7 @@ class Entry(Section):
     objective: Maybe[str] = None
     encoder: Maybe[str] = None
     label: Maybe[str] = None
+    latex_label: Maybe[str] = None
     data_type: Maybe[Annotated[str, one_of("data type", DATA_TYPES)]] = None
     frozen: bool = True
     dataset: Maybe[Name] = None
@@ -90,6 +94,8 @@ class Method:
     """The objective's settings that are not among the options."""
     heads: tuple[tuple[str, int], ...] = ()
     """The options that count a transformer's heads."""
+    latex_label: str = ""
+    """Its label in LaTeX, which is used as it stands."""
 
     @property
     def is_own(self) -> bool:
@@ -128,17 +134,30 @@ class Method:
 
 def _inherited(settings: Settings, name: str, seen: tuple[str, ...] = ()) -> tuple[str, dict[str, Any]]:
     """The method at the end of the `like` chain, and the settings gathered on the way."""
-    if name not in settings.method_settings and name not in BUILT_IN:
-        raise unknown_name("method", name, [*BUILT_IN, *settings.method_settings])
     if name in seen:
         raise UserError(f"method_settings.{name} is `like` itself.")
+    if (maker := entry_of(settings, name)) != name:
+        return _made_by(settings, maker, name, seen)
+    if name not in settings.method_settings and name not in BUILT_IN:
+        raise unknown_name("method", name, [*BUILT_IN, *settings.method_settings])
     if len(seen) > _LONGEST_CHAIN:
         raise UserError(f"method_settings.{seen[0]} starts a chain of more than {_LONGEST_CHAIN} `like`s. Shorten it.")
     values = settings.method_settings.get(name, {})
     if not values.get("like"):
         return name, values
     root, base = _inherited(settings, str(values["like"]), (*seen, name))
-    return root, merged({key: base[key] for key in base if key not in ("label", "keep_epochs", "sweep")}, values)
+    return root, merged({key: base[key] for key in base if key not in _NOT_INHERITED}, values)
+
+
+def _made_by(settings: Settings, maker: str, name: str, seen: tuple[str, ...]) -> tuple[str, dict[str, Any]]:
+    """The same for one of the methods that an entry's sweep or kept epochs make."""
+    root, values = _inherited(settings, maker, (*seen, name))
+    entry, made = _entry(maker, values), [method.name for method in _instances(settings, maker)]
+    if name not in made:
+        raise unknown_name("method", name, made)
+    point, kept = divmod(made.index(name), 1 + len(entry.keep_epochs))
+    stop = {"stop_epoch": entry.keep_epochs[kept - 1]} if kept else {}
+    return root, _swept(values, list(points(entry.sweep))[point]) | stop
 
 
 def _backbone(model: Model) -> Reference:
@@ -166,6 +185,7 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
         training=overridden(narrowed(Pretraining, settings.pretrain), loop, where),
         options={},
         dataset=entry.dataset,
+        latex_label=entry.latex_label or "",
     )
     signature = None
     if entry.objective and entry.encoder:
@@ -240,16 +260,21 @@ def _swept(values: dict[str, Any], point: Point) -> dict[str, Any]:
     return merged(values, overlay)
 
 
-def _entry_of(settings: Settings, name: str) -> str:
+def _makes_methods(settings: Settings, name: str) -> bool:
+    entry = _entry(name, settings.method_settings[name])
+    return bool(entry.sweep or entry.keep_epochs)
+
+
+def entry_of(settings: Settings, name: str) -> str:
     """The name itself, or the entry whose sweep or kept epochs may make a method of that name."""
     if name in settings.method_settings or name in BUILT_IN:
         return name
-    makers = (key for key in settings.method_settings if name.startswith(f"{key}_") and method_count(settings, key) > 1)
+    makers = (key for key in settings.method_settings if name.startswith(f"{key}_") and _makes_methods(settings, key))
     return max(makers, key=len, default=name)
 
 
 def _instances(settings: Settings, name: str) -> Iterator[Method]:
-    if (maker := _entry_of(settings, name)) != name:
+    if (maker := entry_of(settings, name)) != name:
         made = {method.name: method for method in _instances(settings, maker)}
         if name not in made:
             raise unknown_name("method", name, made)
@@ -262,7 +287,7 @@ def _instances(settings: Settings, name: str) -> Iterator[Method]:
         if point:
             resolved = method.training.model_dump() | method.options
             ending, remark = described({key: resolved.get(key, value) for key, value in point.items()})
-            method = replace(method, name=check_name(name + ending), label=f"{method.label} ({remark})")
+            method = replace(method, name=check_name(name + ending), label=f"{method.label} ({remark})", latex_label="")
         if method.foreign:
             method = replace(method, stem=method.name)
         yield method
@@ -276,23 +301,24 @@ def _instances(settings: Settings, name: str) -> Iterator[Method]:
                 label=f"{method.label} (epoch {epoch:g})",
                 training=method.training.model_copy(update={"stop_epoch": epoch}),
                 kept_from=method,
+                latex_label="",
             )
 
 
 def spelt_right(settings: Settings, name: str) -> str:
     if name not in settings.method_settings and name.lower() in BUILT_IN:
         return name.lower()
-    _inherited(settings, _entry_of(settings, name))
+    _inherited(settings, entry_of(settings, name))
     return name
 
 
 def _is_own(settings: Settings, name: str) -> bool:
-    values = _inherited(settings, _entry_of(settings, name))[1]
+    values = _inherited(settings, entry_of(settings, name))[1]
     return bool({"objective", "encoder"} & {*values, *_entry(name, values).sweep})
 
 
 def _has_own_backbone(settings: Settings, name: str) -> bool:
-    model = _entry(name, _inherited(settings, _entry_of(settings, name))[1]).model
+    model = _entry(name, _inherited(settings, entry_of(settings, name))[1]).model
     return "backbone" in model and str(model["backbone"]).strip().lower() not in BACKBONES
 
 

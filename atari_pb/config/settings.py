@@ -24,6 +24,7 @@ from atari_pb.specs.fields import (
     Maybe,
     Name,
     Natural,
+    NonNegative,
     Pair,
     Positive,
     Section,
@@ -280,7 +281,11 @@ class AtcSettings(Section):
 
 class Report(Section):
     bootstrap_reps: Size
-    """How many resamples an interval is made from."""
+    """How many resamples the intervals of the paper's figures are made from."""
+    name: Maybe[Name] = None
+    """With a name, the report goes into `reports/NAME/` of the results, and leaves the main one alone."""
+    encoder_luck: Pair[NonNegative] = (0.0, 0.0)
+    """How far [one method's encoders differ](reports.md#statistics): in all games at once, and in each apart."""
     far_ood_normalisers: Annotated[str, one_of("normalisers", ("paper", "expert"))]
     """Whose scores normalise the Far-OOD games: the `paper`'s, or your own `expert`'s."""
     normalisers: Annotated[str, one_of("normalisers", ("data", "human"))] = "data"

@@ -16,7 +16,7 @@ from atari_pb.errors import UserError, unknown_name
 from atari_pb.report.reports import Reports
 from atari_pb.study.arm import Run
 from atari_pb.study.jobs import Job, unfinished
-from atari_pb.study.study import BENCHMARK, STUDIES, Study
+from atari_pb.study.study import BENCHMARK, STUDIES, Study, report_folder
 from atari_pb.suites import suite_of
 
 _ORIGINAL_BYTES = 300
@@ -43,7 +43,9 @@ def wanted_by(study: Study, targets: Sequence[str]) -> tuple[list[Job], list[Run
     wanted: list[Job] = []
     runs, others = list(study.runs), [name for name in STUDIES if name != BENCHMARK]
     for path in map(Path, targets or ["all"]):
-        if named := [name for name in others if path == Path(name) or path.is_relative_to(study.site.results / name)]:
+        if named := [
+            name for name in others if path == Path(name) or path.is_relative_to(report_folder(study.settings, name))
+        ]:
             other = STUDIES[named[0]](study.settings)
             wanted += _needs_by_name(other).get(path.stem) or other.everything
             runs += other.runs

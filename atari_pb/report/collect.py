@@ -1,15 +1,19 @@
 """Reading a study's runs into `Results`."""
 
 import math
+from dataclasses import replace
 from pathlib import PurePath
 
 import pandas as pd
 
 from atari_pb.catalogue.backbones import BACKBONES
+from atari_pb.config.methods import Method
+from atari_pb.report.drawing.latex import Typeset
 from atari_pb.report.notes import study_note
 from atari_pb.report.results import CELL, Look, Results
 from atari_pb.report.stored import Stored
 from atari_pb.statistics.aggregates import normalise
+from atari_pb.statistics.estimates import NO_LUCK, Luck
 from atari_pb.study.arm import Arm, Run
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.study import Study
@@ -41,6 +45,18 @@ def _sizes(arm: Arm, runs: list[Run]) -> dict[str, str]:
     return sizes
 
 
+def _looks(methods: list[Method], luck: Luck) -> dict[str, Look]:
+    """A ready encoder is judged as it is, so no luck is assumed of it."""
+    whole, looks = {method.kept_from.name for method in methods if method.kept_from}, {}
+    for method in methods:
+        label = Typeset(method.label, method.latex_label) if method.latex_label else method.label
+        looks[method.name] = look = Look(label, method.data_type, luck if method.follows_seed else NO_LUCK)
+        if method.kept_from or method.name in whole:
+            epoch = min(method.training.epochs, method.training.stop_epoch or math.inf)
+            looks[method.name] = replace(look, training=(method.kept_from or method).label, step=epoch)
+    return looks
+
+
 def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Results:
     """`stored` saves reading the files again, where one command collects several times."""
     stored, tasks = stored or Stored(), dict.fromkeys(run.task for run in runs)
@@ -70,7 +86,9 @@ def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Resu
         )
     return Results(
         scores=pd.DataFrame(rows),
-        methods={run.method.name: Look(run.method.label, run.method.data_type) for run in runs},
+        methods=_looks(
+            list({run.method.name: run.method for run in runs}.values()), study.settings.report.encoder_luck
+        ),
         note=study_note(study, list(tasks), layouts, runs),
         normalisers=normalisers,
         variants={name: _sizes(arm, runs) for name, arm in study.arms.items()},

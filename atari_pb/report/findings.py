@@ -2,28 +2,33 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import Any
 
+from atari_pb.report.drawing.latex import Typeset, latex_escape
 from atari_pb.report.drawing.table import Table
 from atari_pb.report.misleading import reasons
 from atari_pb.report.other_scores import as_text
 from atari_pb.report.output import MAIN_DISTRIBUTIONS
-from atari_pb.report.results import Results
+from atari_pb.report.results import ALL_GAMES, Results
+from atari_pb.report.versus import signs
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.statistics.differences import Difference
 from atari_pb.wording import listed, with_and
 
 RANKING_CAPTION = "The interquartile mean (IQM) of normalised scores, with its 95% interval in brackets."
-RULE = "A difference is called significant where the two 95% intervals do not overlap."
+TITLES = {**DISTRIBUTIONS, ALL_GAMES: "All games"}
 _BASELINE, _MOST_NAMED, _FEW_GAMES = "random", 8, 5
 
 
 def _panels(results: Results) -> dict[tuple[str, str], list[Any]]:
     """The main study's rows of the summary by scenario and distribution, best first."""
     panels: dict[tuple[str, str], list[Any]] = {
-        (scenario, distribution): [] for scenario in SCENARIOS for distribution in MAIN_DISTRIBUTIONS
+        (scenario, distribution): [] for scenario in SCENARIOS for distribution in (*MAIN_DISTRIBUTIONS, ALL_GAMES)
     }
-    for (scenario, distribution, variant, _), row in results.by_cell.items():
+    several = results.printed is None and len(results.present("distribution", MAIN_DISTRIBUTIONS)) > 1
+    for (scenario, distribution, variant, _), row in (results.and_all_games if several else results).by_cell.items():
         if variant == "main" and row.runs != 0 and (scenario, distribution) in panels:
             panels[scenario, distribution].append(row)
     return {key: sorted(rows, key=lambda row: -row.iqm) for key, rows in panels.items() if rows}
@@ -33,21 +38,27 @@ def _rounded(value: float) -> str:
     return f"{round(value, 2) + 0.0:.2f}".replace("-", "\N{MINUS SIGN}")
 
 
-def _cell(row: Any) -> str:
+def _cell(row: Any, best: float) -> str:
     interval = "" if math.isnan(row.iqm_low) else f" [{_rounded(row.iqm_low)}, {_rounded(row.iqm_high)}]"
-    return _rounded(row.iqm) + interval + (" (partial)" if row.missing > 0 else "")
+    text = _rounded(row.iqm) + interval + (" (partial)" if row.missing > 0 else "")
+    bold = rf"\textbf{{{latex_escape(_rounded(row.iqm))}}} {latex_escape(text.partition(' ')[2])}".strip()
+    return Typeset(text, bold) if math.isclose(row.iqm, best) and not row.missing > 0 else text
+
+
+def _best(rows: Sequence[Any]) -> float:
+    return max((row.iqm for row in rows if not row.missing > 0), default=math.nan)
 
 
 def rankings(results: Results) -> dict[str, Table]:
-    """A table under each scenario's label: a row for each method, in the order of the first distribution."""
+    """A table under each scenario's label: a row for each method, in the order of its score over all games."""
     panels, tables = _panels(results), {}
     for scenario in dict.fromkeys(scenario for scenario, _ in panels):
         cells = {
-            DISTRIBUTIONS[distribution]: {row.method: _cell(row) for row in rows}
+            TITLES[distribution]: {row.method: _cell(row, _best(rows)) for row in rows}
             for (other, distribution), rows in panels.items()
             if other == scenario
         }
-        methods = dict.fromkeys(name for column in cells.values() for name in column)
+        methods = dict.fromkeys(name for column in reversed(cells.values()) for name in column)
         rows = [[results.methods[name].label, *(column.get(name) for column in cells.values())] for name in methods]
         tables[SCENARIOS[scenario].label] = Table(["Method", *cells], rows, "")
     return tables
@@ -62,7 +73,10 @@ def ranking(results: Results) -> Table:
         for scenario, table in tables.items()
         for number, row in enumerate(table.rows)
     ]
-    return Table(["Scenario", *columns], rows, results.footnote())
+    note = f"The best of each column is in bold. {results.footnote()}"
+    if len(tables) == 1:
+        return Table(columns, [row[1:] for row in rows], f"The scenario is {next(iter(tables))}. {note}")
+    return Table(["Scenario", *columns], rows, note)
 
 
 def ranking_text(results: Results) -> str:
@@ -82,6 +96,16 @@ def _named(results: Results, rows: Sequence[Any]) -> str:
     return with_and(results.methods[row.method].label for row in rows)
 
 
+def _beats(results: Results, rows: Sequence[Any]) -> dict[tuple[str, str], bool]:
+    """Whether one method is significantly above another. A ranking is read whole, so all its pairs are counted."""
+    pairs, runs = list(combinations(rows, 2)), results.and_all_games.runs
+    found = signs([Difference(runs[one[:4]], runs[other[:4]]) for one, other in pairs])
+    beats = {}
+    for (one, other), sign in zip(pairs, found, strict=True):
+        beats[one.method, other.method], beats[other.method, one.method] = sign > 0, sign < 0
+    return beats
+
+
 def _verdict(results: Results, rows: Sequence[Any]) -> str:
     best, *others = rows
     label = results.methods[best.method].label
@@ -91,20 +115,21 @@ def _verdict(results: Results, rows: Sequence[Any]) -> str:
     lead = f"{_named(results, tied)} {'tie for the lead' if tied[1:] else 'leads'}, at {_rounded(best.iqm)}."
     if any(math.isnan(row.iqm_low) for row in rows):
         return f"{lead} Without intervals for every method, no difference can be called significant."
-    close = [row for row in others if row.iqm_high >= best.iqm_low]
+    beats = _beats(results, rows)
+    close = [row for row in others if not beats[best.method, row.method]]
     parts = [lead]
     if not close:
         parts.append("It is significantly above every other method.")
     elif len(close) == len(others):
         parts.append(f"{label} is not significantly above any other method.")
     elif 2 * len(close) > len(others):
-        beaten = [row for row in others if row.iqm_high < best.iqm_low]
+        beaten = [row for row in others if beats[best.method, row.method]]
         parts.append(f"{label} is significantly above {_named(results, beaten)}, and no other.")
     else:
         parts.append(f"{label} is significantly above the others but for {_named(results, close)}.")
     if untrained := next((row for row in rows if row.method == _BASELINE), None):
-        above = [row for row in rows if row.iqm_low > untrained.iqm_high]
-        below = [row for row in rows if row.iqm_high < untrained.iqm_low]
+        above = [row for row in rows if beats.get((row.method, untrained.method))]
+        below = [row for row in rows if beats.get((untrained.method, row.method))]
         parts.append(f"Significantly above the untrained encoder: {_named(results, above) if above else 'none'}.")
         parts += [f"Significantly below it: {_named(results, below)}."] if below else []
     return " ".join(parts)
@@ -114,7 +139,7 @@ def verdicts(results: Results) -> dict[str, dict[str, str]]:
     """Each panel's verdict, by scenario's and distribution's label."""
     found: dict[str, dict[str, str]] = {}
     for (scenario, distribution), rows in _panels(results).items():
-        found.setdefault(SCENARIOS[scenario].label, {})[DISTRIBUTIONS[distribution]] = _verdict(results, rows)
+        found.setdefault(SCENARIOS[scenario].label, {})[TITLES[distribution]] = _verdict(results, rows)
     return found
 
 
@@ -123,11 +148,11 @@ def doubts(results: Results, held: dict[tuple[str, str], float]) -> Iterator[str
     scores = results.scores[results.scores["variant"] == "main"].dropna(subset="normalized")
     if scores.empty:
         return
-    if any(not math.isnan(row.iqm_low) for rows in _panels(results).values() for row in rows):
-        if scores["pretrain_seed"].nunique() == 1:
-            yield "Each method has one encoder, so the intervals leave out the luck of pre-training."
-        if (seeds := scores["seed"].nunique()) < 10:
-            yield f"With {seeds} seeds, bootstrap intervals tend to be too narrow, so a narrow lead is weak evidence."
+    encoders = scores.groupby("method")["pretrain_seed"].nunique()
+    if results.summary["iqm_low"].notna().any() and any(
+        any(results.methods[name].luck) for name in encoders.index[encoders == 1]
+    ):
+        yield "Where a method has one encoder, the luck of pre-training is assumed, as it was measured at open scale."
     counts = scores[scores["distribution"].isin(MAIN_DISTRIBUTIONS)].groupby("distribution", sort=False)["game"]
     if few := [f"{DISTRIBUTIONS[str(name)]} has {n}" for name, n in counts.nunique().items() if n < _FEW_GAMES]:
         yield f"Other games may rank the methods differently, and there are few here: {', '.join(few)}."

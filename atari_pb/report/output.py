@@ -1,5 +1,6 @@
 """What a figure or a table declares: its name, its caption, the runs that it needs, and the function that draws it."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
@@ -74,6 +75,11 @@ class Output:
     study: str = BENCHMARK
 
     @property
+    def is_the_papers(self) -> bool:
+        """The paper's own figures keep its intervals."""
+        return re.fullmatch(r"fig\d+", self.name) is not None
+
+    @property
     def part(self) -> str:
         return f"{self.folder}/{self.name}"
 
@@ -94,6 +100,6 @@ RANKING = "logs/ranking.txt"
 
 def files_of(part: str) -> list[str]:
     """A part's files, under the report's folder."""
-    suffixes = ("pdf", "png") if part.startswith(FigureOutput.folder) else ("csv", "tex")
+    suffixes = ("pdf", "png", "caption.txt", "caption.tex") if part.startswith(FigureOutput.folder) else ("csv", "tex")
     special = {SCORES: ["tables/scores.csv", "tables/summary.csv", "tables/summary.tex"], PAGE: ["report.html"]}
     return special.get(part, [f"{part}.{suffix}" for suffix in suffixes])

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -12,35 +13,42 @@ from atari_pb.config.loading import shipped_workflow
 from atari_pb.files import write_text
 from atari_pb.report.drawing.screens import clip
 from atari_pb.report.drawing.table import Table, readable
-from atari_pb.report.findings import RANKING_CAPTION, RULE, doubts, rankings, verdicts
+from atari_pb.report.findings import RANKING_CAPTION, doubts, rankings, verdicts
 from atari_pb.report.misleading import reasons
 from atari_pb.report.notes import pretrained_on
 from atari_pb.report.output import BESIDE, MAIN, SECTIONS, FigureOutput, Output
 from atari_pb.report.report_data import ReportData
 from atari_pb.report.results import Results
 from atari_pb.report.stored import Stored
+from atari_pb.report.versus import RULE
 from atari_pb.study.study import Study
 from atari_pb.suites import OWN_SUITES
 from atari_pb.wording import with_and
 
 
 @dataclass
-class _Picture:
+class Picture:
     caption: str
     content: bytes
     kind: str = "png"
+    note: str = ""
+
+
+def picture(caption: str, stem: Path) -> Picture:
+    note = Path(f"{stem}.caption.txt").read_text().removeprefix(caption).strip()
+    return Picture(caption, Path(f"{stem}.png").read_bytes(), note=note)
 
 
 @dataclass
-class _Listing(Table):
+class Listing(Table):
     caption: str
 
 
-def _listing(caption: str, table: Table) -> _Listing:
+def listing(caption: str, table: Table) -> Listing:
     """The table as the page lists it, without the columns that are empty."""
     shown = [n for n in range(len(table.columns)) if not table.rows or any(readable(row[n]) for row in table.rows)]
     rows = [[row[n] for n in shown] for row in table.rows]
-    return _Listing([table.columns[n] for n in shown], rows, " ".join(table.note.split()), caption)
+    return Listing([table.columns[n] for n in shown], rows, " ".join(table.note.split()), caption)
 
 
 def _facts(study: Study, results: Results, stored: Stored) -> dict[str, str]:
@@ -68,7 +76,7 @@ def _caveats(study: Study, results: Results) -> list[str]:
     return caveats
 
 
-def _best_agent(study: Study, results: Results) -> list[_Picture]:
+def _best_agent(study: Study, results: Results) -> list[Picture]:
     scores = results.scores.dropna(subset="normalized")
     scores = scores[[game not in OWN_SUITES or OWN_SUITES[game].restores for game in scores["game"]]]
     if scores.empty:
@@ -79,7 +87,7 @@ def _best_agent(study: Study, results: Results) -> list[_Picture]:
     run, score = study.runs[best], scores["normalized"][best]
     named = f"{run.method.label}, {run.scenario}, {run.task.game}"
     caption = f"One of the best runs (normalised score {score:.2f}), in its first episode: {named}."
-    return [_Picture(caption, clip(run, study), "gif")]
+    return [Picture(caption, clip(run, study), "gif")]
 
 
 def write_page(
@@ -92,33 +100,41 @@ def write_page(
     stored: Stored,
 ) -> None:
     """`results` are of all the study's runs. The figures among `outputs` lie in `folder`."""
-    sections: dict[str | None, list[_Picture | _Listing]] = {heading: [] for heading in SECTIONS}
+    sections: dict[str | None, list[Picture | Listing]] = {heading: [] for heading in SECTIONS}
     if (published := folder / "published" / "figures" / "fig4.png").exists():
-        sections[BESIDE].append(_Picture("The paper's Figure 4, from its printed numbers.", published.read_bytes()))
+        sections[BESIDE].append(Picture("The paper's Figure 4, from its printed numbers.", published.read_bytes()))
     for figure in (output for output in outputs if isinstance(output, FigureOutput)):
-        picture = _Picture(figure.caption, (folder / f"{figure.part}.png").read_bytes())
-        sections.setdefault(figure.section, []).append(picture)
+        sections.setdefault(figure.section, []).append(picture(figure.caption, folder / figure.part))
     summary = Table(list(results.summary.columns), list(map(list, results.summary.itertuples(index=False))), "")
-    sections[MAIN] += [_listing("Aggregates of every method.", summary)] if summary.rows else []
+    sections[MAIN] += [listing("Aggregates of every method.", summary)] if summary.rows else []
     for table in (output for output in outputs if output.part in tables):
-        sections.setdefault(table.section, []).append(_listing(table.caption, tables[table.part]))
+        sections.setdefault(table.section, []).append(listing(table.caption, tables[table.part]))
     sections[MAIN] += _best_agent(study, results)
+    page = page_text(
+        results,
+        sections,
+        title=f"Atari-PB at {study.settings.scale} scale",
+        warnings=[*_caveats(study, results), *warnings],
+        doubts=list(doubts(results, ReportData(study, stored=stored).held_scores())),
+        facts=_facts(study, results, stored),
+    )
+    write_text(folder / "report.html", page)
 
+
+def page_text(results: Results, sections: Mapping[Any, Sequence[Picture | Listing]], **words: object) -> str:
+    """`words` are the page's `title`, `warnings`, `doubts` and `facts`."""
     jinja = Environment(
         loader=PackageLoader("atari_pb", "report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     jinja.filters |= {"readable": readable, "base64": lambda content: base64.b64encode(content).decode()}
     page = jinja.get_template("page.html.jinja").render(
-        title=f"Atari-PB at {study.settings.scale} scale",
-        warnings=[*_caveats(study, results), *warnings],
         rankings=rankings(results),
         verdicts=verdicts(results),
-        has_raw=bool(study.raw_runs),
+        has_raw=results.is_raw.any(),
         explanation=f"{RANKING_CAPTION} {RULE}",
-        doubts=list(doubts(results, ReportData(study, stored=stored).held_scores())),
         citations=(shipped_workflow() / "citations.bib").read_text(),
         note=results.note,
-        facts=_facts(study, results, stored),
         sections={heading: items for heading, items in sections.items() if items},
+        **words,
     )
-    write_text(folder / "report.html", page + "\n")
+    return page + "\n"

@@ -48,6 +48,8 @@ def draw(output: Output, shown: ReportData | Results) -> Any:
     """A matplotlib figure or a `Table`. `shown` holds the output's own runs alone."""
     if isinstance(shown, ReportData) and output.runs and not output.reads_files:
         shown = shown.results
+    if isinstance(shown, Results) and output.is_the_papers:
+        shown = replace(shown, bootstrap=True)
     if not isinstance(output, FigureOutput):
         return output.draw(shown)
     from atari_pb.report.drawing.style import styled
@@ -60,7 +62,7 @@ def save(output: Output, drawn: Any, folder: Path, stem: str | None = None) -> N
     if isinstance(output, FigureOutput):
         from atari_pb.report.drawing import style
 
-        style.save(drawn, folder / (stem or output.part))
+        style.save(drawn, output.caption, folder / (stem or output.part))
     else:
         table.save(drawn, output.caption, folder / (stem or output.part))
 
@@ -68,4 +70,4 @@ def save(output: Output, drawn: Any, folder: Path, stem: str | None = None) -> N
 def write_scores(results: Results, folder: Path) -> None:
     write_text(folder / "tables" / "scores.csv", table.frame_csv(results.scores))
     write_text(folder / "tables" / "summary.csv", table.frame_csv(results.summary.assign(note=results.note)))
-    write_text(folder / "tables" / "summary.tex", table.latex_text(ranking(results), RANKING_CAPTION))
+    write_text(folder / "tables" / "summary.tex", table.latex_text(ranking(results), RANKING_CAPTION, "summary"))

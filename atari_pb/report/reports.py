@@ -12,7 +12,7 @@ from atari_pb.study.study import Study, report_folder
 class Reports:
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.folder = report_folder(study.site.results, study.name)
+        self.folder = report_folder(study.settings, study.name)
         self.needs = cache(self._needs)
         self.outputs = {
             output.part: output

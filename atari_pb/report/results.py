@@ -13,7 +13,8 @@ import pandas as pd
 from atari_pb.catalogue.methods import DATA_TYPES
 from atari_pb.report.output import Selection
 from atari_pb.statistics.aggregates import aggregates
-from atari_pb.statistics.intervals import FEWEST_SEEDS, stratified_intervals
+from atari_pb.statistics.estimates import NO_LUCK, Luck, Runs
+from atari_pb.statistics.intervals import stratified_intervals
 from atari_pb.study.arm import Cell
 from atari_pb.study.data_jobs import RAW
 
@@ -23,6 +24,7 @@ SUMMARY_COLUMNS = [
     *CELL, "iqm", "iqm_low", "iqm_high", "optimality_gap", "optimality_gap_low", "optimality_gap_high",
     "games", "runs", "missing",
 ]  # fmt: skip
+ALL_GAMES = "all"
 _CELLS_AT_ONCE = 256
 
 
@@ -30,6 +32,11 @@ _CELLS_AT_ONCE = 256
 class Look:
     label: str
     data_type: str
+    luck: Luck = NO_LUCK
+    """What is assumed of the spread between its encoders."""
+    training: str = ""
+    step: float | None = None
+    """Where it is a checkpoint: the label of its `training`, and how far that had come."""
 
 
 @dataclass
@@ -44,6 +51,9 @@ class Results:
     variants: dict[str, dict[str, str]] = field(default_factory=dict)
     """Each variant's true `size` of data and of `model`, as text."""
     reps: int = 0
+    """How many resamples a bootstrap has. With 0, there are no intervals of any kind."""
+    bootstrap: bool = False
+    """Whether intervals are the paper's."""
     printed: pd.DataFrame | None = None
     """The paper's own aggregates, which are shown in place of recomputed ones."""
     point_estimates: Callable[[np.ndarray], np.ndarray] = aggregates
@@ -84,24 +94,62 @@ class Results:
         return [name for name in order if name in found]
 
     @cached_property
+    def runs(self) -> dict[Cell, Runs]:
+        """Each cell's runs. Games are numbered alike in all."""
+        scores = self.scores[~self.is_raw]
+        numbers = scores.groupby(CELL, sort=False).ngroup().to_numpy(int)
+        encoders, games, seeds = (
+            pd.factorize(scores[name], sort=True, use_na_sentinel=False)[0]
+            for name in ("pretrain_seed", "game", "seed")
+        )
+        normalised, order = scores["normalized"].to_numpy(float), np.lexsort((seeds, games, encoders, numbers))
+        cells = map(tuple, scores[CELL].drop_duplicates().to_numpy().tolist())
+        return {
+            cell: Runs(normalised[places], encoders[places], games[places], self.methods[cell[3]].luck)
+            for cell, places in zip(cells, np.split(order, np.bincount(numbers).cumsum()[:-1]), strict=False)
+        }
+
+    def _summaries(self, cells: list[Runs]) -> list[list[float]]:
+        """Each cell's columns from `iqm` on. One that lacks runs is aggregated over the others, with no interval."""
+        rows, alike = [], defaultdict(list)
+        for runs in cells:
+            finished = runs.scores[~np.isnan(runs.scores)]
+            iqm, gap = self.point_estimates(finished) if len(finished) else (math.nan, math.nan)
+            counts = len(np.unique(runs.games)), len(finished), len(runs.scores) - len(finished)
+            rows.append(row := [iqm, math.nan, math.nan, gap, math.nan, math.nan, *counts])
+            if self.reps and runs.strata and self.bootstrap:
+                alike[runs.strata].append((row, runs.scores))
+            elif self.reps and runs.strata:
+                row[1:3], row[4:6] = runs.iqm.interval(), np.maximum(runs.optimality_gap.interval(), 0)
+        for strata, members in alike.items():
+            for first in range(0, len(members), _CELLS_AT_ONCE):
+                some_rows, some_scores = zip(*members[first : first + _CELLS_AT_ONCE], strict=True)
+                found = stratified_intervals(np.stack(some_scores), *strata, self.reps)
+                for row, bounds in zip(some_rows, found, strict=True):
+                    row[1:3], row[4:6] = bounds.T
+        return rows
+
+    @cached_property
     def summary(self) -> pd.DataFrame:
         if self.printed is not None:
             return self.printed.reindex(columns=SUMMARY_COLUMNS)
-        scores = self.scores[~self.is_raw]
-        numbers = scores.groupby(CELL, sort=False).ngroup().to_numpy()
-        cells = scores[CELL].drop_duplicates().to_numpy().tolist()
-        rows = _summaries(scores, numbers, self.reps, self.point_estimates)
-        rows = [[*cell, *row] for cell, row in zip(cells, rows, strict=True)]
-        return pd.DataFrame(rows, columns=SUMMARY_COLUMNS)
+        rows = self._summaries(list(self.runs.values()))
+        return pd.DataFrame([[*cell, *row] for cell, row in zip(self.runs, rows, strict=True)], columns=SUMMARY_COLUMNS)
 
     @cached_property
     def by_cell(self) -> dict[Cell, Any]:
         """The summary's rows."""
         return {tuple(row[:4]): row for row in self.summary.itertuples(index=False)}
 
+    @cached_property
+    def and_all_games(self) -> "Results":
+        """These results, and the same runs again in the distribution `all`. Changed modes are no part of that."""
+        again = self.scores[self.scores["distribution"] != "mode_change"].assign(distribution=ALL_GAMES)
+        return replace(self, scores=pd.concat([self.scores, again], ignore_index=True))
+
     def with_all_games(self) -> pd.DataFrame:
         """The summary with a row over all games, and with the mean and the median of the games' means."""
-        both = replace(self, scores=pd.concat([self.scores, self.scores.assign(distribution="all")]))
+        both = self.and_all_games
         means = both.scores.groupby([*CELL, "game"])["normalized"].mean()
         return both.summary.join(means.groupby(CELL).agg(["mean", "median"]), on=CELL)
 
@@ -109,13 +157,21 @@ class Results:
         """The note, with which variance the intervals cover and whether any run is missing."""
         summary, parts = self.summary if intervals else replace(self, reps=0).summary, [self.note]
         encoders = self.scores["pretrain_seed"].nunique()
-        if summary["iqm_low"].notna().any():
+        if summary["iqm_low"].notna().any() and not self.bootstrap:
+            assumed = any(any(look.luck) for look in self.methods.values())
+            luck = (
+                "at least as report.encoder_luck assumes it" if assumed else "only where a method has several encoders"
+            )
+            parts.append(f"95% t-intervals cover the fine-tuning seeds, and the luck of pre-training {luck}.")
+        elif summary["iqm_low"].notna().any():
             covered = (
                 f"{encoders} pre-training seeds, resampled first, and the fine-tuning seeds"
                 if encoders > 1
                 else "fine-tuning seeds only, not pre-training"
             )
-            parts.append(f"95% stratified-bootstrap intervals cover {covered}.")
+            parts.append(
+                f"95% stratified-bootstrap intervals, as in the paper, cover {covered}. They tend to be too narrow."
+            )
         elif self.reps and intervals and len(summary):
             alike = " in each game, and the same runs of every encoder" if encoders > 1 else ""
             parts.append(f"No intervals: they need three finished seeds{alike}.")
@@ -124,42 +180,3 @@ class Results:
                 f"PARTIAL: {missing:,} of {len(self.scores):,} runs are missing; what they belong to is marked."
             )
         return " ".join(parts)
-
-
-def _summaries(
-    runs: pd.DataFrame, cells: np.ndarray, reps: int, estimates: Callable[[np.ndarray], np.ndarray]
-) -> list[list[float]]:
-    """Each cell's columns from `iqm` on. `cells` numbers each run's cell from 0.
-
-    Where runs are missing, a cell is aggregated over the others and has no interval.
-    """
-    if runs.empty:
-        return []
-    encoders, games, seeds = (
-        pd.factorize(runs[column], sort=True, use_na_sentinel=False)[0] for column in ("pretrain_seed", "game", "seed")
-    )
-    normalised, order = runs["normalized"].to_numpy(float), np.lexsort((seeds, games, encoders, cells))
-    rows, alike = [], defaultdict(list)
-    for places in np.split(order, np.bincount(cells).cumsum()[:-1]):
-        scores = normalised[places]
-        finished = scores[~np.isnan(scores)]
-        iqm, gap = estimates(finished) if len(finished) else (math.nan, math.nan)
-        missing, played = len(scores) - len(finished), len(np.unique(games[places]))
-        rows.append([iqm, math.nan, math.nan, gap, math.nan, math.nan, played, len(finished), missing])
-        if reps and not missing and (strata := _strata(encoders[places], games[places])):
-            alike[strata].append((rows[-1], scores))
-    for strata, members in alike.items():
-        for first in range(0, len(members), _CELLS_AT_ONCE):
-            some_rows, some_scores = zip(*members[first : first + _CELLS_AT_ONCE], strict=True)
-            for row, bounds in zip(some_rows, stratified_intervals(np.stack(some_scores), *strata, reps), strict=True):
-                row[1:3], row[4:6] = bounds.T
-    return rows
-
-
-def _strata(encoders: np.ndarray, games: np.ndarray) -> tuple[int, tuple[int, ...]] | None:
-    """How many encoders a cell's ordered runs have, and each game's seeds, if those allow an interval."""
-    sizes = np.unique_counts(encoders).counts
-    if np.ptp(sizes) or np.ptp(games.reshape(len(sizes), -1), axis=0).any():
-        return None
-    seeds = np.unique_counts(games[: sizes[0]]).counts
-    return (len(sizes), tuple(seeds.tolist())) if max(len(sizes), seeds.min()) >= FEWEST_SEEDS else None

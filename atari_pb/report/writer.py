@@ -23,6 +23,7 @@ from atari_pb.report.results import Results
 from atari_pb.report.stored import Stored
 from atari_pb.report.warnings import study_warnings
 from atari_pb.statistics.aggregates import rliable_aggregates
+from atari_pb.study.study import report_folder
 
 
 class Writer:
@@ -71,7 +72,7 @@ class Writer:
         self.receipts.write(part, warnings)
 
     def _write_ranking(self) -> None:
-        if self.folder == self._reports.study.site.results:
+        if self.folder == report_folder(self._reports.study.settings):
             write_text(self.folder / RANKING, ranking_text(self.results))
 
     def _update(self, parts: Iterable[str]) -> None:

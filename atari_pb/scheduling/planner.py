@@ -24,7 +24,7 @@ from atari_pb.specs.site import Extras, Network
 from atari_pb.specs.validation import narrowed
 from atari_pb.study.jobs import TRAINING_RULES, Job, log_path
 from atari_pb.study.sharing import Sharing, error_path, forget_errors, slices_role, waiting_path
-from atari_pb.study.study import BENCHMARK, STUDIES, Study
+from atari_pb.study.study import BENCHMARK, STUDIES, Study, report_folder
 from atari_pb.suites import suite_of
 
 _IN_ENVIRONMENT = Path(__file__).parents[1] / "scripts" / "in_environment.py"
@@ -75,7 +75,7 @@ class Planner:
         self._in_conda, self._site = in_conda, self.study.site.model_dump(mode="json")
         self._network = narrowed(Network, settings.data)
         self.active, self.placement = (
-            ActiveSettings(settings, self.results),
+            ActiveSettings(settings, report_folder(settings)),
             Placement(settings, cluster, self._company),
         )
         self._targets, self._room = targets, capacity(settings, cluster)

@@ -51,8 +51,8 @@ class ReportJobs:
         self.ranks: set[str] = set()
         """Which of the benchmark's scores and its page this workflow makes."""
 
-    def folder(self, study: str) -> Path:
-        return report_folder(self._planner.results, study)
+    def folder(self, study: str = BENCHMARK) -> Path:
+        return report_folder(self._planner.settings, study)
 
     def files(self, study: str, parts: Iterable[str] | None = None) -> list[str]:
         """The files of these parts, by default of every part that the study's target makes."""
@@ -62,7 +62,7 @@ class ReportJobs:
     @property
     def published(self) -> list[str]:
         parts = [SCORES, *(output.part for output in PUBLISHED)]
-        return [str(self._planner.results / "published" / name) for part in parts for name in files_of(part)]
+        return [str(self.folder() / "published" / name) for part in parts for name in files_of(part)]
 
     def _forced(self, study: str, part: str) -> bool:
         return any(name in self._planner.forced for name in ("all", rule_name(study, part), *self.files(study, [part])))
@@ -137,11 +137,11 @@ class ReportJobs:
     def claim(self) -> None:
         """Claim the report's folder for as long as this process lives, if it has any part to make."""
         if self._marker is not None:
-            self._held.enter_context(claim(self._planner.results))
+            self._held.enter_context(claim(self.folder()))
 
     def warnings(self) -> list[str]:
         """The warnings that the jobs of this workflow left in their logs."""
         if self._marker is None:
             return []
-        receipts = (read_receipt(self._planner.results, part) for part in (SCORES, *self._planner.reports.outputs))
+        receipts = (read_receipt(self.folder(), part) for part in (SCORES, *self._planner.reports.outputs))
         return list(dict.fromkeys([*self._warnings, *(text for each in receipts if each for text in each.warnings)]))

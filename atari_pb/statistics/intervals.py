@@ -1,4 +1,4 @@
-"""Bootstrap intervals."""
+"""The paper's bootstrap intervals, and those of a mean."""
 
 from collections.abc import Iterator
 

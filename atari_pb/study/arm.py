@@ -70,7 +70,7 @@ class Arm:
         self.name, self.settings, self._data = name, settings, data
         self.methods = resolve_methods(settings)
         self.pretraining = PretrainingData(settings, data)
-        self.demonstrations, self._games_seen = cache(self._demonstrations), cache(_games_in)
+        self.demonstrations, self.games_seen = cache(self._demonstrations), cache(_games_in)
         self._encoders: dict[tuple[str, int, Observations], Job] = {}
         self._sections: dict[tuple[str, bool], dict[str, Section]] = {
             (key, frozen): {
@@ -225,7 +225,7 @@ class Arm:
         path = self._data.site.results.joinpath("runs", name, task.name, file)
         job = self._reading(method, encoder, name, path, spec, slices)
         seen = task.game in self.pretraining.games_of(method) if method.objective else None
-        if method.foreign and (games := self._games_seen(method.foreign.reference.weights)):
+        if method.foreign and (games := self.games_seen(method.foreign.reference.weights)):
             seen = task.game in games
         return Run(name, self.name, method, task, seed, pretrain_seed, job, seen)
 

@@ -39,8 +39,10 @@ def jobs_of_all_studies(settings: Settings) -> Iterator[Path]:
             yield from plan(settings).jobs
 
 
-def report_folder(results: Path, study: str) -> Path:
-    return results if study == BENCHMARK else results / study
+def report_folder(settings: Settings, study: str = BENCHMARK) -> Path:
+    results, name = settings.paths.results.expanduser(), settings.report.name
+    folder = results / "reports" / name if name else results
+    return folder if study == BENCHMARK else folder / study
 
 
 def _benchmark_runs(study: "Study") -> list[Run]:

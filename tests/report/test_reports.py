@@ -49,7 +49,7 @@ def draw(name, results):
 def assert_labels_are_apart_and_on_the_page(figure):
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    texts = [figure._supxlabel, *(text for legend in figure.legends for text in legend.get_texts())]
+    texts = [text for legend in figure.legends for text in legend.get_texts()]
     for axes in figure.axes:
         ticks = [tick.label1 for axis in (axes.xaxis, axes.yaxis) for tick in axis._update_ticks()]
         texts += [axes.title, axes.xaxis.label, axes.yaxis.label, *ticks]
@@ -88,7 +88,7 @@ def test_figure_4s_bars_are_the_papers_printed_iqms_in_their_data_types_colour(t
         to_hex(bars["ATC"].get_facecolor()) == to_hex(bars["R3M"].get_facecolor()) != to_hex(bars["BC"].get_facecolor())
     )
     assert len(figure.axes[0].lines) == 1  # the zero line, and no intervals
-    style.save(figure, tmp_path / "fig4")
+    style.save(figure, "Figure 4.", tmp_path / "fig4")
     assert b"/FontFile2" in (tmp_path / "fig4.pdf").read_bytes()
     assert b"/Type3" not in (tmp_path / "fig4.pdf").read_bytes()
 
@@ -108,7 +108,7 @@ def test_missing_runs_are_marked_in_figures_and_tables():
     figure = draw("fig4", results)
     assert [text.get_text() for text in figure.axes[0].texts] == ["2 of 3 runs", "missing"]
     assert [bar.get_height() for bar in figure.axes[0].patches] == [pytest.approx(1.0015)]
-    assert "PARTIAL: 8 of 12" in " ".join(figure.get_supxlabel().split())
+    assert "PARTIAL: 8 of 12" in " ".join(figure.get_label().split())
     assert draw("table19", results).rows[0][3:] == [
         "1.002 (2 of 3 runs)",
         "missing",

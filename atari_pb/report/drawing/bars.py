@@ -12,16 +12,20 @@ from matplotlib.figure import Figure
 
 from atari_pb.report.drawing.style import (
     COLOURS,
+    COLUMN_WIDTH,
     PAGE_WIDTH,
     add_note,
     data_type_patches,
     legend,
     panels,
     short,
+    spelt,
     styled,
+    typeset,
 )
+from atari_pb.report.findings import TITLES
 from atari_pb.report.other_scores import RAW_CAPTION, raw_scores
-from atari_pb.report.results import Results
+from atari_pb.report.results import ALL_GAMES, Results
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 
@@ -58,7 +62,8 @@ def finish_axes(axes: Axes, title: str, places: Any, labels: Sequence[str], rota
     axes.axhline(0, color="black", linewidth=0.6)
     axes.grid(axis="y")
     align, mode = ("right", "anchor") if 0 < rotation < 90 else ("center", "default")
-    axes.set_xticks(places, [short(label) for label in labels], rotation=rotation, ha=align, rotation_mode=mode)
+    axes.set_xticks(places, list(map(spelt, labels)), rotation=rotation, ha=align, rotation_mode=mode)
+    typeset(axes.get_xticklabels(), labels)
     axes.tick_params(axis="x", length=0)
     axes.set_xlim(min(places) - 0.8, max(places) + 0.8)
     axes.use_sticky_edges = False
@@ -71,12 +76,13 @@ def bar_panels(results: Results, bars: int, labels: Sequence[str]) -> tuple[Figu
     """A panel per scenario and distribution that was run, each with its scenario, distribution and title."""
     scenarios, distributions = results.present("scenario", SCENARIOS), results.present("distribution", DISTRIBUTIONS)
     pairs = [(scenario, distribution) for scenario in scenarios for distribution in distributions]
-    rows = len(scenarios) if len(distributions) > 1 else 1
+    rows = len(scenarios) if len(distributions) > 1 < len(scenarios) else len(pairs)  # a single row goes down a column
     columns = len(pairs) // rows
-    width = max(PAGE_WIDTH if columns > 1 else 4.5, columns * (0.45 + 0.118 * bars))
-    figure, grid = panels(rows, columns, 1.6 + 0.055 * max(len(short(label)) for label in labels), width)
+    width = max(PAGE_WIDTH if columns > 1 else COLUMN_WIDTH, columns * (0.45 + 0.118 * bars))
+    height = (1.6 if columns > 1 or rows == 1 else 1.25) + 0.055 * max(len(short(label)) for label in labels)
+    figure, grid = panels(rows, columns, height, width)
     for axes in grid[:, 0]:
-        axes.set_ylabel(Y_LABEL)
+        axes.set_ylabel(Y_LABEL if columns > 1 or rows == 1 else "IQM")
     filled, shown = {cell[:2] for cell in results.cells()}, []
     for axes, (scenario, distribution) in zip(grid.flat, pairs, strict=True):
         if (scenario, distribution) in filled:
@@ -107,7 +113,7 @@ def by_task(results: Results) -> Figure:
     """Raw scores, in a panel for each task without normalisers."""
     tasks = raw_scores(results).query("variant == 'main'").groupby(["scenario", "game"], sort=False)
     columns = min(3, len(tasks))
-    figure, grid = panels(-(-len(tasks) // columns), columns, 2.3, PAGE_WIDTH if columns > 1 else 4.5)
+    figure, grid = panels(-(-len(tasks) // columns), columns, 2.3, PAGE_WIDTH if columns > 1 else COLUMN_WIDTH)
     for axes in grid.flat[len(tasks) :]:
         axes.set_axis_off()
     for axes, ((scenario, game), rows) in zip(grid.flat, tasks, strict=False):
@@ -121,3 +127,29 @@ def by_task(results: Results) -> Figure:
         axes.set_ylabel("Score")
     legend(figure, [random])
     return add_note(figure, f"{RAW_CAPTION} {results.note}")
+
+
+@styled()
+def ranked(results: Results) -> Figure:
+    """One scenario's methods, best first, with their intervals over all games and in each distribution."""
+    cells, (scenario,) = results.and_all_games.by_cell, results.present("scenario", SCENARIOS)
+    names = sorted(results.method_names(), key=lambda name: cells[scenario, ALL_GAMES, "main", name].iqm)
+    looks, shown = (
+        [results.methods[name] for name in names],
+        [ALL_GAMES, *results.present("distribution", DISTRIBUTIONS)],
+    )
+    figure, (row,) = panels(1, len(shown), 0.55 + 0.15 * len(names), sharey=True)
+    for axes, distribution in zip(row, shown, strict=True):
+        found = [cells[scenario, distribution, "main", name] for name in names]
+        for place, (name, look, cell) in enumerate(zip(names, looks, found, strict=True)):
+            axes.plot([cell.iqm_low, cell.iqm_high], [place] * 2, color=COLOURS[look.data_type], linewidth=1.5)
+            axes.plot(cell.iqm, place, "o", color=COLOURS[look.data_type], markersize=4)
+            if name == "random":
+                axes.axvline(cell.iqm, color="#555555", linewidth=0.6, linestyle="--", zorder=0)
+        axes.set(title=f"{TITLES[distribution]} ({found[0].games})", xlabel=Y_LABEL)
+        axes.grid(axis="x")
+        axes.tick_params(axis="y", length=0)
+    row[0].set_yticks(range(len(names)), [spelt(look.label) for look in looks])
+    typeset(row[0].get_yticklabels(), [look.label for look in looks])
+    legend(figure, data_type_patches(look.data_type for look in looks))
+    return add_note(figure, results.footnote())

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from atari_pb.report.drawing.style import COLOURS, PAGE_WIDTH, add_note, panels, short
+from atari_pb.report.drawing.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH, add_note, panels, short
 from atari_pb.report.results import Look
 
 _MOST_COLUMNS = 8
@@ -18,7 +18,7 @@ def heat_maps(
     """A figure with each title's screen, and then each method's map over it."""
     bands = -(-len(maps) // (_MOST_COLUMNS - 1))
     columns = 1 + -(-len(maps) // bands)
-    width = max(4.5, min(PAGE_WIDTH, 1.2 * columns))
+    width = max(COLUMN_WIDTH, min(PAGE_WIDTH, 1.2 * columns))
     figure, grid = panels(len(screens) * bands, columns, 1.25 * min(1.2, width / columns) + 0.2, width)
     for axes in grid.flat:
         axes.set_axis_off()

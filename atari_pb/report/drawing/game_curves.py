@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from atari_pb.report.drawing.lines import sampled_curves
-from atari_pb.report.drawing.style import COLOURS, PAGE_WIDTH, add_note, legend, panels, short
+from atari_pb.report.drawing.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH, add_note, legend, panels, short
 from atari_pb.statistics.intervals import FEWEST_SEEDS, mean_interval
 
 _PALETTE = (
@@ -30,7 +30,7 @@ def game_curves(
         for number, (label, colour) in enumerate(zip(labels, cycle(_PALETTE)))
     }
     columns = min(4, len(curves))
-    figure, grid = panels(-(-len(curves) // columns), columns, 1.9, PAGE_WIDTH if columns > 1 else 4.5)
+    figure, grid = panels(-(-len(curves) // columns), columns, 1.9, PAGE_WIDTH if columns > 1 else COLUMN_WIDTH)
     for axes in grid.flat[len(curves) :]:
         axes.set_axis_off()
     for axes, (game, by_label) in zip(grid.flat, curves.items(), strict=False):

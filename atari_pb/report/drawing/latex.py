@@ -27,7 +27,24 @@ SPELLINGS = (
 _OTHER = r"\unicodetext"
 
 
+class Typeset(str):
+    """Text that brings its own LaTeX."""
+
+    latex: str
+
+    def __new__(cls, text: str, latex: str = "") -> "Typeset":
+        self = super().__new__(cls, text)
+        self.latex = latex
+        return self
+
+
+def label_key(kind: str, name: str) -> str:
+    return rf"\label{{{kind}:{name}}}"
+
+
 def latex_escape(text: str) -> str:
+    if isinstance(text, Typeset):
+        return text.latex
     text = unicodedata.normalize("NFC", " ".join(text.split()))
     parts = []
     for known, group in groupby(text, SPELLINGS.__contains__):

@@ -1,20 +1,24 @@
 """The one style of all figures."""
 
-import textwrap
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 from matplotlib.patches import Patch
+from matplotlib.text import Text
 
 from atari_pb.catalogue.methods import DATA_TYPES
-from atari_pb.files import atomic_path
+from atari_pb.files import atomic_path, write_text
+from atari_pb.report.drawing.latex import Typeset, definitions, label_key, latex_escape
 
-PAGE_WIDTH = 7.2
+COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75
+"""In inches, of a paper with two columns."""
 # Okabe and Ito's palette, which holds under the common kinds of colour blindness.
 COLOURS = {
     "none": "#8C8C8C",
@@ -62,6 +66,22 @@ def short(label: str, most: int = 30) -> str:
     return label if len(label) <= most else f"{label[: most // 2 - 1]}…{label[-(most // 2) :]}"
 
 
+def typeset(texts: Iterable[Text], labels: Iterable[str]) -> None:
+    """Show the labels that bring their own LaTeX by it, as far as Matplotlib can read it."""
+    for text, label in zip(texts, labels, strict=True):
+        if isinstance(label, Typeset) and text.get_text() == label.latex:
+            text.set_parse_math(True)
+
+
+def spelt(label: str) -> str:
+    """A label as a figure shows it."""
+    if isinstance(label, Typeset) and "\\" not in re.sub(r"\$.*?\$", "", label.latex):
+        with suppress(ValueError):
+            MathTextParser("path").parse(label.latex)
+            return label.latex
+    return short(label)
+
+
 def data_type_patches(data_types: Iterable[str]) -> list[Artist]:
     present = set(data_types)
     return [Patch(color=COLOURS[name], label=label) for name, label in DATA_TYPES.items() if name in present]
@@ -75,18 +95,30 @@ def legend(figure: Figure, handles: Sequence[Artist]) -> None:
 
 
 def add_note(figure: Figure, note: str) -> Figure:
-    lines = textwrap.wrap(" ".join(note.split()), int(figure.get_figwidth() * 21.5))
-    figure.set_figheight(figure.get_figheight() + 0.1 * len(lines))
-    figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=5.5, color="#444444")
+    """The note goes with the figure as its label, and is no part of the picture."""
+    figure.set_label(" ".join(note.split()))
     return figure
 
 
+def save_caption(figure: Figure, caption: str, stem: Path) -> None:
+    text = f"{caption} {figure.get_label()}"
+    numberless = re.sub(r"^Figure \d+\. ", "", text)  # LaTeX gives it a number of its own
+    lines = [rf"\caption{{{latex_escape(numberless)}}}", label_key("fig", stem.name)]
+    write_text(Path(f"{stem}.caption.txt"), f"{text}\n")
+    write_text(Path(f"{stem}.caption.tex"), "\n".join([*definitions(lines), *lines, ""]))
+
+
 @styled()
-def save(figure: Figure, stem: Path) -> None:
-    """Save the figure as PDF and PNG, with no date, so that the same scores give the same bytes."""
+def save(figure: Figure, caption: str, stem: Path) -> None:
+    """Save the figure as PDF and PNG, with no date, so that the same scores give the same bytes.
+
+    The note is in their metadata too, for a file that has lost its caption.
+    """
     if layout := figure.get_layout_engine():  # or each saving would first draw the figure once more
         layout.execute(figure)
         figure.set_layout_engine(None)
-    for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
+    note = str(figure.get_label())
+    for kind, metadata in (("pdf", {"CreationDate": None, "Subject": note}), ("png", {"Description": note})):
         with atomic_path(Path(f"{stem}.{kind}")) as temporary:
             figure.savefig(temporary, format=kind, dpi=200, metadata=metadata)
+    save_caption(figure, caption, stem)

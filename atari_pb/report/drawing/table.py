@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from atari_pb.files import write_text
-from atari_pb.report.drawing.latex import definitions, latex_escape
+from atari_pb.report.drawing.latex import definitions, label_key, latex_escape
 
 NOTE = "Note:"
+_RULES = "".join(rf"\providecommand{{\{rule}rule}}{{\hline}}" for rule in ("top", "mid", "bottom"))
 _WRAPPED_FROM = 45
 _MOST_ROWS_ON_A_PAGE = 60
 
@@ -57,7 +58,7 @@ def readable(value: Any) -> str:
     if _absent(value):
         return ""
     if not isinstance(value, float):
-        return str(value)
+        return value if isinstance(value, str) else str(value)
     if (value := _cleaned(value)) == round(value):
         return f"{value:.0f}"
     if abs(value) < 1e-3:
@@ -65,8 +66,8 @@ def readable(value: Any) -> str:
     return f"{value:.1f}" if abs(value) >= 10 else f"{value:.3f}"
 
 
-def latex_text(table: Table, caption: str) -> str:
-    """The table in LaTeX. It needs graphicx, or longtable where the rows do not fit on a page."""
+def latex_text(table: Table, caption: str, name: str) -> str:
+    """The table in LaTeX. It needs graphicx, or longtable if it is long. Without booktabs, its rules are plain."""
 
     def line(row: Iterable[Any]) -> str:
         return " & ".join(latex_escape(readable(value)) for value in row) + r" \\"
@@ -78,18 +79,26 @@ def latex_text(table: Table, caption: str) -> str:
 
     layout = "".join(alignment([row[number] for row in table.rows]) for number in range(len(table.columns)))
     caption = re.sub(r"^Table \d+\. ", "", caption)  # LaTeX gives it a number of its own
-    title = rf"\caption{{{latex_escape(f'{caption} {table.note}')}}}"
-    head, body = [r"\hline", line(table.columns), r"\hline"], [*map(line, table.rows), r"\hline"]
+    title = rf"\caption{{{latex_escape(f'{caption} {table.note}')}}}" + label_key("tab", name)
+    head, body = [r"\toprule", line(table.columns), r"\midrule"], [*map(line, table.rows), r"\bottomrule"]
     if len(table.rows) > _MOST_ROWS_ON_A_PAGE:
         start = [
-            r"% Needs \usepackage{longtable}",
+            r"% Needs \usepackage{longtable,booktabs}",
             r"{\scriptsize",
+            _RULES,
             rf"\begin{{longtable}}{{{layout}}}",
             title + r" \\",
         ]
         lines = [*start, *head, r"\endfirsthead", *head, r"\endhead", *body, r"\end{longtable}}"]
     else:
-        start = [r"% Needs \usepackage{graphicx}", r"\begin{table}", r"\centering\scriptsize", title, r"\smallskip"]
+        start = [
+            r"% Needs \usepackage{graphicx,booktabs}",
+            r"\begin{table}",
+            _RULES,
+            r"\centering\small",
+            title,
+            r"\smallskip",
+        ]
         fit = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
         lines = [*start, fit, rf"\begin{{tabular}}{{{layout}}}", *head, *body, r"\end{tabular}}", r"\end{table}"]
     return "\n".join([lines[0], *definitions(lines), *lines[1:]]) + "\n"
@@ -99,4 +108,4 @@ def save(table: Table, caption: str, stem: Path) -> None:
     """The CSV's last row is the note."""
     note = [f"{NOTE} {' '.join(table.note.split())}", *[""] * (len(table.columns) - 1)]
     write_text(Path(f"{stem}.csv"), csv_text(table.columns, [*table.rows, note]))
-    write_text(Path(f"{stem}.tex"), latex_text(table, caption))
+    write_text(Path(f"{stem}.tex"), latex_text(table, caption, stem.name))

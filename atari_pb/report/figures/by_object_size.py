@@ -21,7 +21,7 @@ def draw(results: Results) -> Figure:
     from matplotlib.patches import Patch
 
     from atari_pb.report.drawing.bars import Y_LABEL, bar, finish_axes, tint
-    from atari_pb.report.drawing.style import COLOURS, PAGE_WIDTH, add_note, legend, panels
+    from atari_pb.report.drawing.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH, add_note, legend, panels
 
     sizes = ("small", "medium", "large")
     scores = results.scores.assign(distribution=[str(GAMES[game].object_size) for game in results.scores["game"]])
@@ -32,7 +32,7 @@ def draw(results: Results) -> Figure:
         for name in names
     }
     scenarios, width = results.present("scenario", SCENARIOS), 0.8 / len(names)
-    figure, grid = panels(1, len(scenarios), 2.1, PAGE_WIDTH if len(scenarios) > 1 else 4.5)
+    figure, grid = panels(1, len(scenarios), 2.1, PAGE_WIDTH if len(scenarios) > 1 else COLUMN_WIDTH)
     counts = scores.groupby("distribution")["game"].nunique()
     labels = [f"{size.capitalize()} objects\ngames: {counts.get(size, 0)}" for size in sizes]
     for axes, scenario in zip(grid[0], scenarios, strict=True):

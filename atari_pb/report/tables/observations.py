@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from atari_pb.report.results import Results
 
 RULE = (
-    "One IQM beats another if its whole 95% interval lies above the other's. A claim has comparisons where a gain is "
+    "One IQM beats another by Welch's test at 5%, with Holm's correction. A claim has comparisons where a gain is "
     "expected, and some have others where none is. It is supported if more than half of the first are won and at most "
     "half of the second. It is contradicted if more than half of the first are lost, or more than half of the second "
     "are won. O4 is supported if Pearson's interval lies above 0 in every distribution, and contradicted if it lies "
@@ -86,19 +86,19 @@ CLAIMS = {
 
 
 def _outcomes(results: Results, claim: Claim, distributions: tuple[str, ...]) -> list[float]:
-    """The outcome of each comparison that was run: 1 if won, -1 if lost, 0 if intervals overlap, NaN without them."""
-    outcomes = []
+    """The outcome of each comparison that was run: 1 if won, -1 if lost, 0 if open, NaN if it cannot be tested."""
+    from atari_pb.report.versus import signs
+    from atari_pb.statistics.differences import Difference
+
+    differences, unrun = [], []
     for distribution in distributions:
         pairs = [
-            [results.by_cell.get((scenario, distribution, *side)) for side in pair]
+            [results.runs.get((scenario, distribution, *side)) for side in pair]
             for scenario, pair in product(PAPER_SCENARIOS, claim.pairs)
         ]
-        outcomes += [
-            math.nan if math.isnan(a.iqm_low + b.iqm_low) else (a.iqm_low > b.iqm_high) - (a.iqm_high < b.iqm_low)
-            for a, b in pairs
-            if a and b
-        ] or [math.nan]
-    return outcomes
+        differences += (found := [Difference(a, b) for a, b in pairs if a and b])
+        unrun += [] if found else [math.nan]
+    return signs(differences) + unrun
 
 
 def judge(results: Results, claim: Claim) -> tuple[str, str]:

@@ -1,0 +1,81 @@
+"""`atari-pb leaderboard`"""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import pandas as pd
+
+from atari_pb import __version__
+from atari_pb.files import write_text
+from atari_pb.leaderboard.merging import merged
+from atari_pb.leaderboard.record import Record
+from atari_pb.leaderboard.shipped import OPEN, made_here, shipped
+from atari_pb.report.drawing import table
+from atari_pb.report.findings import RANKING_CAPTION, doubts, ranking
+from atari_pb.report.results import ALL_GAMES
+from atari_pb.wording import with_and
+
+_CAPTION = "The open benchmark. The dashed line is the untrained encoder."
+
+
+def standings(record: Record) -> pd.DataFrame:
+    """A row for each method, best first over all games."""
+    summary = record.results().and_all_games.summary
+    whole = summary[summary["distribution"] == ALL_GAMES].set_index("method").sort_values("iqm", ascending=False)
+    parts = summary[summary["distribution"] != ALL_GAMES].pivot(index="method", columns="distribution", values="iqm")
+    entrants = [record.methods[name] for name in whole.index]
+    rows = (
+        whole[["iqm", "iqm_low", "iqm_high"]].join(parts[parts.columns.sort_values()].add_prefix("iqm_")).reset_index()
+    )
+    rows.insert(0, "rank", rows["iqm"].rank(method="min", ascending=False).astype(int))
+    rows.insert(2, "label", [each.label for each in entrants])
+    return rows.assign(
+        encoders=[len(each.encoders) for each in entrants],
+        parameters=[next(iter(each.sizes.values()))[0] for each in entrants],
+        frozen=[bool(each.recipe.get("frozen")) for each in entrants],
+        pretraining_games=[
+            "unknown" if each.pretraining_games is None else len(each.pretraining_games) for each in entrants
+        ],
+        shipped=[each.source == "shipped" for each in entrants],
+    )
+
+
+def _write(record: Record, rows: pd.DataFrame, out: Path) -> None:
+    from atari_pb.report.drawing import bars, style
+    from atari_pb.report.page import Listing, Picture, listing, page_text, picture
+    from atari_pb.report.tables import versus
+
+    page = out if out.suffix == ".html" else out / "leaderboard.html"
+    results, stem = record.results(), page.with_suffix("")
+    style.save(bars.ranked(results), _CAPTION, stem)
+    write_text(Path(f"{stem}.csv"), table.frame_csv(rows))
+    write_text(Path(f"{stem}.tex"), table.latex_text(ranking(results), RANKING_CAPTION, "leaderboard"))
+    methods = table.Table(list(rows.columns), list(map(list, rows.itertuples(index=False))), "")
+    shown: list[Picture | Listing] = [
+        picture(_CAPTION, stem),
+        listing("The methods.", methods),
+        listing(versus.CAPTION, versus.draw(results)),
+    ]
+    facts = {
+        "Protocol": f"{record.protocol.name}, version {record.protocol.version}",
+        "Fine-tuned on": ", ".join(results.scores["game"].unique()),
+        "Runs made by": "; ".join(f"{name} {with_and(each)}" for name, each in record.made_by.items()),
+        "Page made by": f"atari_pb {__version__}",
+    }
+    words = {"title": "The Atari-PB leaderboard", "warnings": record.warnings, "doubts": list(doubts(results, {}))}
+    write_text(page, page_text(results, {"Results": shown}, facts=facts, **words))
+    print(f"The page is {page}", file=sys.stderr)
+
+
+def main(options: Namespace) -> None:
+    record = shipped(*OPEN)
+    assert record is not None
+    for path in options.files:
+        record = merged(record, made_here(Record.load(path)), str(path))
+    for warning in record.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    rows = standings(record)
+    if options.out:
+        _write(record, rows, options.out)
+    print(table.frame_csv(rows), end="")

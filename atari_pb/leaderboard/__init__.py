@@ -1,0 +1,1 @@
+"""Results as files that stand alone, and those of the baselines that come with the package."""

@@ -1,0 +1,240 @@
+"""A result as data: the protocol, every run's score, and who the methods are. It needs no config and no source."""
+
+import json
+import math
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pandas as pd
+from pydantic import BaseModel, ValidationError
+
+from atari_pb.catalogue.methods import DATA_TYPES
+from atari_pb.config.departures import departures, protocol_of
+from atari_pb.config.methods import Method
+from atari_pb.config.scale_version import changes_to_scale
+from atari_pb.errors import UserError, os_errors_explained
+from atari_pb.files import check_stamp, sealed, stamp, write_json
+from atari_pb.report.collect import collect
+from atari_pb.report.drawing.latex import Typeset
+from atari_pb.report.results import SCORE_COLUMNS, Look, Results
+from atari_pb.report.stored import Stored
+from atari_pb.report.warnings import study_warnings
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.run_file import read_run
+from atari_pb.specs.fields import one_of
+from atari_pb.specs.jobs import RunSpec, digest
+from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.statistics.aggregates import normalise
+from atari_pb.study.arm import Run
+from atari_pb.study.imports import identity
+from atari_pb.study.study import Study
+
+FORMAT = ("result", 2)
+SIZES = ["parameters", "input", "features", "head_parameters"]
+_MOST_BYTES = 200_000_000
+_COLUMNS = {*SCORE_COLUMNS, "episodes", "cut_off", "seen_in_pretraining", "normalized_by"}
+# A game's recipe is a part of the hash of its data.
+_NO_PART = ("method_settings.", "pretrain.seeds", "open_data.ppo_by_game.")
+
+
+class Protocol(BaseModel):
+    name: str
+    version: int | None
+    changes: list[str]
+    """The settings that are not those of that version."""
+    settings: dict[str, Any]
+    tasks: dict[str, str]
+    """The hash of the emulator and the demonstrations, by scenario and game."""
+
+    @classmethod
+    def of(cls, study: Study) -> Self:
+        settings = study.settings
+        tasks = {f"{run.scenario} in {run.task.game}": dict(run.job.spec) for run in study.runs}
+        return cls(
+            name=settings.scale,
+            version=settings.version,
+            changes=[key for key in changes_to_scale(settings) if not key.startswith(_NO_PART)],
+            settings={key: value for key, value in protocol_of(settings).items() if not key.startswith(_NO_PART)},
+            tasks={key: digest([spec["emulator"].model_dump(), spec.get("data")]) for key, spec in tasks.items()},
+        )
+
+    def differences(self, other: "Protocol", or_part_of_it: bool = False) -> list[str]:
+        """Why its runs cannot be ranked with the other's. A part has some of the other's games and seeds."""
+
+        def differs(key: str) -> bool:
+            ours, theirs = self.settings.get(key), other.settings.get(key)
+            if key in ("games.finetune", "games.pretrain", "seeds"):
+                within = or_part_of_it and key != "games.pretrain"
+                return not (set(ours or ()) <= set(theirs or ()) if within else set(ours or ()) == set(theirs or ()))
+            return ours != theirs
+
+        tasks = self.tasks if or_part_of_it else self.tasks | other.tasks
+        changed = [f"the data or the emulator of {key}" for key in tasks if self.tasks.get(key) != other.tasks.get(key)]
+        scenarios = {key.partition(" ")[0] for key in tasks if key not in self.tasks or key not in other.tasks}
+        return sorted(filter(differs, self.settings | other.settings)) or (["scenarios"] if scenarios else changed)
+
+
+class Entrant(BaseModel):
+    """A method, as a result knows it."""
+
+    label: str
+    latex_label: str = ""
+    data_type: Annotated[str, one_of("data type", DATA_TYPES)]
+    source: Literal["yours", "baseline", "shipped"]
+    luck: tuple[float, float]
+    training: str = ""
+    step: float | None = None
+    recipe: dict[str, Any]
+    """What made it, but for the seed. For a ready encoder, that says only whether it stayed frozen."""
+    encoders: dict[int, str]
+    """Each encoder's identity, by its seed of pre-training."""
+    pretraining_games: list[str] | None
+    """None where they are unknown."""
+    sizes: dict[str, tuple[int, str, str, int]]
+    """The `SIZES`, by scenario and distribution."""
+
+    @property
+    def look(self) -> Look:
+        label = Typeset(self.label, self.latex_label) if self.latex_label else self.label
+        return Look(label, self.data_type, self.luck, self.training, self.step)
+
+
+def _sizes(run: Run) -> Any:
+    sizes: Any = read_run(run.job.path).get("sizes")
+    if sizes is None:  # version 1 of a run's file
+        from atari_pb.models.encoder_file import load_encoder
+        from atari_pb.scenarios import policy_file
+
+        assert isinstance(run.job.spec, RunSpec)
+        backbone = load_encoder(run.encoder.path, run.encoder.extras.code)
+        sizes = policy_file.sizes(backbone, policy_file.new_head(run.job.spec, backbone), run.task.spec.observations)
+    return ["x".join(map(str, size)) if isinstance(size, list) else size for size in map(sizes.get, SIZES)]
+
+
+def _recipe(method: Method, run: Run) -> dict[str, Any]:
+    made = {} if method.foreign else run.encoder.spec.model_dump(mode="json", exclude={"seed", "start", "loaded"})
+    if isinstance(model := made.get("model"), dict):  # a backbone of one's own is named by its path here
+        model["backbone"] = Path(model["backbone"]).name
+    return {"frozen": method.frozen, "neck": method.model.neck, **made}
+
+
+def _entrant(study: Study, runs: list[Run], look: Look, yours: bool) -> Entrant:
+    method, main = runs[0].method, study.main
+    if method.foreign:
+        games = sorted(main.games_seen(method.foreign.reference.weights)) or None
+    else:
+        games = list(main.pretraining.games_of(method)) if method.objective else [] if method.follows_seed else None
+    firsts = {f"{run.scenario}/{run.task.distribution}": run for run in reversed(runs)}
+    return Entrant(
+        label=str(look.label),
+        latex_label=method.latex_label,
+        data_type=look.data_type,
+        source="yours" if yours else "baseline",
+        luck=look.luck,
+        training=look.training,
+        step=look.step,
+        recipe=_recipe(method, runs[0]),
+        encoders={run.pretrain_seed: identity(run.encoder) for run in runs},
+        pretraining_games=games,
+        sizes={key: _sizes(run) for key, run in firsts.items()},
+    )
+
+
+def rows_of(scores: pd.DataFrame) -> list[list[Any]]:
+    return scores.astype(object).where(scores.notna(), None).to_numpy().tolist()  # type: ignore[call-overload]
+
+
+class Record(BaseModel):
+    protocol: Protocol
+    note: str
+    warnings: list[str]
+    departures: dict[str, tuple[Any, Any]]
+    made_by: dict[str, list[str]]
+    """The versions of each package that made the runs."""
+    methods: dict[str, Entrant]
+    normalisers: list[tuple[str, str, float | None, float | None, str]]
+    """Each game's distribution, name, random score and reference score, and whose those are."""
+    columns: list[str]
+    runs: list[list[Any]]
+
+    @classmethod
+    def of(cls, study: Study, entries: Collection[str]) -> Self:
+        """`entries` are the user's own methods."""
+        results = collect(study, study.runs, stored := Stored())
+        by_method: dict[str, list[Run]] = {}
+        for run in study.runs:
+            by_method.setdefault(run.method.name, []).append(run)
+        return cls(
+            protocol=Protocol.of(study),
+            note=results.note.replace("tables/departures.csv", "`departures`"),
+            warnings=study_warnings(study, stored),
+            departures=departures(study.settings),
+            made_by=stored.versions(study.runs),
+            methods={
+                name: _entrant(study, runs, results.methods[name], runs[0].method.entry in entries)
+                for name, runs in by_method.items()
+            },
+            normalisers=[
+                (*key, None if math.isnan(low) else low, None if math.isnan(high) else high, source)
+                for key, (low, high, source) in results.normalisers.items()
+            ],
+            columns=list(results.scores.columns),
+            runs=rows_of(results.scores),
+        )
+
+    def scores(self) -> pd.DataFrame:
+        return pd.DataFrame(self.runs, columns=self.columns).astype({"score": float, "normalized": float})
+
+    def results(self) -> Results:
+        normalisers = {
+            (distribution, game): (math.nan if low is None else low, math.nan if high is None else high, source)
+            for distribution, game, low, high, source in self.normalisers
+        }
+        looks = {name: entrant.look for name, entrant in self.methods.items()}
+        return Results(self.scores(), looks, self.note, normalisers, reps=1)
+
+    def with_runs(self, scores: pd.DataFrame, methods: Mapping[str, Entrant], **changes: Any) -> Self:
+        """A copy with those of these runs that are of these methods."""
+        runs = rows_of(scores[scores["method"].isin(list(methods))].reindex(columns=self.columns))
+        return self.model_copy(update={"runs": runs, "methods": dict(methods), **changes})
+
+    def fault(self) -> str | None:
+        """What is wrong with it, if anything. A file may have been written by anyone."""
+        if lacking := _COLUMNS - set(self.columns):
+            return f"its runs lack {min(lacking)}"
+        scores, normalisers = (results := self.results()).scores, results.normalisers
+        if set(scores["method"]) != set(self.methods) or not self.methods:
+            return "its runs are not those of its methods"
+        if not ({*scores["scenario"]} <= {*SCENARIOS} and {*scores["distribution"]} <= {*DISTRIBUTIONS}):
+            return "it has a scenario or a distribution that this release does not know"
+        if scores.duplicated(["scenario", "method", "game", "seed", "pretrain_seed"]).any():
+            return "it has a run twice"
+        for run in scores.to_dict("records"):
+            if run["pretrain_seed"] not in self.methods[run["method"]].encoders:
+                return f"a run of {run['method']} has no encoder"
+            expected = normalise(run["score"], *normalisers[run["distribution"], run["game"]][:2])
+            if not math.isfinite(run["score"]) or abs(run["normalized"] - expected) > 1e-9:
+                return f"a score of {run['method']} in {run['game']} does not follow from its normalisers"
+        return None
+
+    def save(self, path: Path) -> None:
+        with os_errors_explained():
+            write_json(path, sealed(stamp(*FORMAT) | self.model_dump(mode="json")))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with os_errors_explained():
+            if path.stat().st_size > _MOST_BYTES:
+                raise UserError(f"{path} is over {_MOST_BYTES // 10**6} MB, and so is no saved result.")
+            content = path.read_bytes()
+        try:
+            check_stamp(path, header := json.loads(content), *FORMAT)
+            fault = (record := cls.model_validate(header)).fault()
+        except UserError as error:  # no job makes this file again
+            raise UserError(str(error).partition(" Delete it")[0]) from None
+        except (ValidationError, ValueError, TypeError, LookupError, RecursionError) as error:
+            fault = str(error).splitlines()[0]
+        if fault:
+            raise UserError(f"{path} is no whole result: {fault}.")
+        return record

@@ -1,0 +1,45 @@
+"""The results that come with the package: one file for each method, in a folder for each protocol and version."""
+
+from collections.abc import Collection
+from functools import cache, reduce
+from pathlib import Path
+
+from atari_pb.leaderboard.merging import joined, merged
+from atari_pb.leaderboard.record import Record
+
+FOLDER = Path(__file__).parent / "results"
+OPEN = ("open", 1)
+
+
+def shipped_files(name: str, version: int | None) -> list[Path]:
+    return sorted((FOLDER / f"{Path(name).name}-v{version}").glob("*.json"))
+
+
+def made_here(record: Record) -> Record:
+    """Without the shipped results that it was ranked among."""
+    return record.with_runs(
+        record.scores(), {name: each for name, each in record.methods.items() if each.source != "shipped"}
+    )
+
+
+@cache
+def shipped(name: str, version: int | None) -> Record | None:
+    if not (files := shipped_files(name, version)):
+        return None
+    record = reduce(merged, (made_here(Record.load(path)) for path in files))
+    methods = {key: each.model_copy(update={"source": "shipped"}) for key, each in record.methods.items()}
+    return record.model_copy(update={"methods": methods})
+
+
+def among(ours: Record, board: Record, names: Collection[str]) -> Record:
+    """Ours beside these of the board's methods, in our games and seeds. One that we ran too stays apart from ours."""
+    scores = board.scores()
+    scores = scores[scores["game"].isin(ours.scores()["game"]) & scores["seed"].isin(ours.scores()["seed"])]
+    apart = {name: f"shipped:{name}" for name in names if name in ours.methods}
+    methods = {
+        apart.get(name, name): each.model_copy(update={"label": f"{each.label} (shipped)"}) if name in apart else each
+        for name, each in board.methods.items()
+        if name in names
+    }
+    note = "Baselines that were not run here come with the package."
+    return joined(ours, board.with_runs(scores.replace({"method": apart}), methods, note=note, made_by={}, warnings=[]))

@@ -1,0 +1,43 @@
+"""Each method against the untrained encoder, or where that was not run against the best."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from atari_pb.report.drawing.table import Table
+from atari_pb.report.output import MAIN, Selection, TableOutput
+
+if TYPE_CHECKING:
+    from atari_pb.report.results import Results
+
+_HEADINGS = {
+    "scenario": "Scenario", "distribution": "Games", "method": "Method", "difference": "Difference", "low": "95% low",
+    "high": "95% high", "probability_of_improvement": "P(improvement)", "probability_low": "P low",
+    "probability_high": "P high", "verdict": "Verdict", "seeds_needed": "Seeds needed",
+    "pretrain_seeds_needed": "Or pre-trainings",
+}  # fmt: skip
+
+
+def draw(results: Results) -> Table:
+    from atari_pb.report.findings import TITLES
+    from atari_pb.report.versus import RULE, versus
+    from atari_pb.scenarios import SCENARIOS
+
+    names, means = results.method_names(), results.summary.groupby("method")["iqm"].mean().fillna(-1e9)
+    rival = "random" if "random" in names else str(means.idxmax())
+    found = versus(results, names, rival).sort_values("scenario", kind="stable")[list(_HEADINGS)]
+    rows = [
+        [SCENARIOS[scenario].label, TITLES[distribution], results.methods[name].label, *rest]
+        for scenario, distribution, name, *rest in found.itertuples(index=False)
+    ]
+    needed = "The last two columns say how many seeds of either kind would settle an open case four times in five."
+    note = f"The rival is {results.methods[rival].label}. {RULE} {needed} {results.footnote()}"
+    return Table(list(_HEADINGS.values()), rows, note)
+
+
+CAPTION = "Each method's IQM less its rival's, and its probability of improvement, on the same games."
+OUTPUTS = [
+    TableOutput(
+        "versus", MAIN, draw, CAPTION, Selection(), when=lambda study: len({cell[3] for cell in study.by_cell}) > 1
+    )
+]
