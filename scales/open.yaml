@@ -16,23 +16,25 @@ emulator: {preset: dopamine, max_steps: 1000} # the player's episodes are cut of
 data: {origin: open}
 
 model: {backbone: small_cnn, hidden: 256, latent: 128, head_std: 0.1}
-pretrain: {runs: [1], checks: 4, epochs: 0.25, batch_size: 64, lr: 1.0e-3}
+pretrain: {runs: [1], checks: 4, epochs: 0.25, batch_size: 64, lr: 3.0e-3}
 method_settings:
   e2e_cnn: {model: {backbone: tiny_cnn}} # the same input as the others
-  # Epochs keep the proportions of config.yaml, and sequences come in smaller batches. No rate is tuned for this scale.
-  curl: {lr: 1.0e-4, stop_epoch: 0.05}
+  # Epochs keep the proportions of config.yaml, but MAE and SiamMAE get only about as much time as the others. Sequences
+  # come in smaller batches. The twelve's rates are those that benchmarks/open_rates.py chose.
+  curl: {lr: 3.0e-3, stop_epoch: 0.05}
   mae: {epochs: 0.1, encoder_layers: 1, decoder_layers: 1}
   siammae: {epochs: 0.05, encoder_layers: 1, decoder_layers: 1}
-  spr: {epochs: 0.0625, batch_size: 16}
-  idm: {stop_epoch: 0.075}
-  spr_idm: {epochs: 0.0625, batch_size: 16, lr: 3.0e-4}
-  dt: {epochs: 0.03, batch_size: 8, layers: 1}
-  cql_d: {lr: 3.0e-4, n_step: 10, gamma: 0.95, keep_rate: 0.9, atoms: 21, support: [-2, 3]} # scales/small.yaml says why
+  spr: {epochs: 0.0625, batch_size: 16, lr: 1.0e-3}
+  idm: {stop_epoch: 0.075, lr: 1.0e-3}
+  spr_idm: {epochs: 0.0625, batch_size: 16, lr: 3.0e-3}
+  dt: {epochs: 0.03, batch_size: 8, layers: 1, lr: 3.0e-3}
+  cql_m: {lr: 1.0e-3}
+  cql_d: {lr: 3.0e-3, n_step: 10, gamma: 0.95, keep_rate: 0.9, atoms: 21, support: [-2, 3]} # scales/small.yaml says why
   atc_residual: {epochs: 0.015, batch_size: 8, sequence: 8}
   pixel_control: {horizon: 22}
   cpc: {epochs: 0.0075, batch_size: 8, warm_up: 2, gaps: 5}
 offline_bc:
-  rows: 1000 # of each of five runs: with ten times as many, an untrained encoder matches the player in half the games
+  rows: 500 # of each of five runs: with twenty times as many, an untrained encoder matches the player in half the games
   epochs: 8
   batch_size: 64
   lr: 3.0e-3

@@ -82,7 +82,7 @@ class DeviceCheck:
             said.append(f"{found:.2%} in {precision} ({tolerance:.0%} allowed)")
             if not found <= tolerance:
                 other = "another driver, build of torch or card" if precision == "fp32" else "compute.precision: fp32"
-                cure = "compute.compile: false" if compute.compile else other
+                cure = "compute.compile: false" if compute.compile is True else other
                 raise UserError(f"differs from the CPU by {said[-1]}. Do not train like this: try {cure}.")
         return f"differs from the CPU by {' and '.join(said)}"
 

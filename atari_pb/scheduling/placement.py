@@ -127,8 +127,9 @@ class Placement:
         if nodes:  # without it, SLURM may spread the GPUs of one torchrun over several nodes
             resources["nodes"] = nodes
         # Some clusters demand a number of tasks, which the executor gives a GPU job only by the GPU, or under `mpi`.
-        resources["tasks_per_gpu"] = 1
-        if nodes and nodes * self._jobs.gpus_per_pretraining > 1:
+        # One task cannot be asked for by the GPU where it has several.
+        resources["tasks_per_gpu"] = int(not nodes or self._jobs.gpus_per_pretraining == 1)
+        if nodes and nodes > 1:
             # `mpi` has the executor leave srun to us. GPUs are then asked for by node, and tasks not by GPU.
             resources |= {"mpi": "srun", "tasks": nodes, "tasks_per_gpu": 0}
             if resources.pop("gpu", None):

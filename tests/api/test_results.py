@@ -164,7 +164,7 @@ def test_only_the_users_encoder_runs_and_a_changed_setting_is_named(board, tmp_p
     assert set(alone.all_scores["game"]) == {"Pong"} and alone.versus("step100").loc["all", "difference"] == 0
     with chdir(tmp_path):
         other = atari_pb.evaluate(
-            net(0), **SMALL | {"games": ["Pong"], "play": {"episodes": 1}, "baselines": ["random"]}
+            net(0), **SMALL | {"games": ["Pong"], "play": {"episodes": 3}, "baselines": ["random"]}
         )
     assert set(other.all_scores["method"]) == {"sequential", "random"}
     assert any("differs in play.episodes" in warning for warning in other.warnings)

@@ -174,7 +174,7 @@ def test_single_gpu_needs_only_games_that_rl_unplugged_has():
     single = study("single_gpu")
     downloaded = {job.spec.game for job in single.jobs.values() if job.rule == "download"}
     assert not downloaded & set(read_yaml(ROOT / "configs" / "skip_missing.yaml")["games"]["exclude"])
-    assert Counter(GAMES[task.game].distribution for task in single.tasks) == {"id": 15, "near_ood": 8, "far_ood": 5}
+    assert Counter(GAMES[task.game].distribution for task in single.tasks) == {"id": 15, "near_ood": 6, "far_ood": 5}
 
 
 def test_stored_files_keep_their_names():

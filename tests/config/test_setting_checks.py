@@ -125,7 +125,7 @@ def test_a_users_objective_states_ranges_too(tmp_path):
     (tmp_path / "mine.py").write_text(OWN.replace("MOST = 9", "MOST = 4 + 6"))
     assert validated(objective_signature(tmp_path / "mine.py").options, {"a": 10}).a == 10
     (tmp_path / "mine.py").write_text(OWN.replace("MOST = 9", "MOST = compute()"))
-    with pytest.raises(UserError, match=r"mine.py cannot be loaded: NameError: name 'compute'"):
+    with pytest.raises(UserError, match=r"mine.py cannot be run: NameError: name 'compute'"):
         objective_signature(tmp_path / "mine.py")
 
 

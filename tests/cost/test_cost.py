@@ -76,15 +76,15 @@ def test_the_counted_work_is_what_a_real_run_does(monkeypatch, scenario):
 @pytest.mark.parametrize(
     ("flags", "hours", "emulator_leads"),
     [
-        (["--gpu", "A100"], 0.157, False),
-        (["--gpu", "rtx4090", "--efficiency", "50%", "--config", "jobs={threads: 1}"], 0.248, True),
-        (["--tflops", "2", "--efficiency", "1"], 1.365, False),
-        (["--gpu", "Mine", "--tflops", "20"], 0.944, False),
+        (["--gpu", "A100"], 0.098, False),
+        (["--gpu", "rtx4090", "--efficiency", "50%", "--config", "jobs={threads: 1}"], 0.202, True),
+        (["--tflops", "2", "--efficiency", "1"], 1.287, False),
+        (["--gpu", "Mine", "--tflops", "20"], 0.867, False),
     ],
 )
 def test_a_cards_hours_are_those_worked_out_on_paper(capsys, flags, hours, emulator_leads):
-    """Three seeds in Pong: 1.85M stacks (9.08 PFLOP), 35,297 updates (176 s), 600,000 emulator steps (545 s on one
-    core, 136 s on four), and 60 s of starting jobs and consoles. An A100 at 15% takes 194 s for that arithmetic.
+    """Three seeds in Pong, in one job that takes 10 s to start. Training has 1.25M stacks (6.14 PFLOP) and 68 s for its
+    updates. Play has 0.6M stacks and 14 s for its steps, or if they take longer its emulators' 575 s over the cores.
     """
     cli("plan", *flags, *PONG)
     output = capsys.readouterr().out

@@ -93,9 +93,9 @@ def test_the_disk_counts_spilled_caches_state_and_policies(capsys):
     disk = Disk([run.job for run in planned.runs], planned)
     head = 4 * (2048 * 36 + 2 * 2048 + 2049 * 1024 + 1025 * 512 + 513 * 7)
     assert disk.policies == 3 * head
-    assert disk.working(cluster=True) == (200, (3 + 1) * 3 * head, 3 * (50_000 * 4 * 2048 * 36 * 2 - 16e9))
+    assert disk.working(cluster=True) == (200, (3 + 1) * 3 * head, 3 * (50_000 * 4 * 2048 * 36 * 2 - 28e9))
     cli("plan", "--no-timing", "--scale", "paper", "--config", *(f"{key}={value}" for key, value in config.items()))
-    assert "200 at a time: up to 130 MB of resume state and 40.5 GB of cached features." in capsys.readouterr().out
+    assert "200 at a time: up to 130 MB of resume state and 4.5 GB of cached features." in capsys.readouterr().out
 
 
 @pytest.mark.slow

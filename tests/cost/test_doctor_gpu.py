@@ -120,7 +120,7 @@ def _holds(most):
         ("offline_bc", _nan_when_large, "not finite at full size"),
         ("play", _broken, "a kernel failed: CUDA error: an illegal memory access was encountered Check"),
         ("offline_bc_unfrozen", _holds(20), "out of memory. It fits with 'compute={micro_batch: 16}'"),
-        ("online_rl", _holds(4), "lower online_rl.batch_size"),
+        ("online_rl", _holds(9), "lower online_rl.batch_size"),
         ("play", _holds(1), "out of memory even with a few stacks"),
     ],
 )

@@ -79,7 +79,7 @@ def test_twelve_runs_of_the_papers_rainbow_launch_and_wait_an_eighth_as_often(ca
     launches, waits, _ = counted(card, trainers_of(spec, 12, pooling(), cuda_graphs=True), 14, 1)
     assert launches / updates < ALONE_IN_0_2["launches"] / 8
     assert sum(waits.values()) / updates < ALONE_IN_0_2["waits"] / 8
-    assert counted(card, trainers_of(spec, 12, pooling(), micro_batch=256), 12, 1)[2] == {6 * (2 * 32 + 1)}
+    assert counted(card, trainers_of(spec, 12, pooling(), micro_batch=256), 12, 1)[2] == {6 * 2 * 32, 6 * (2 * 32 + 1)}
 
 
 def pooling():

@@ -69,7 +69,7 @@ FP16 = {"precision": "fp16"}
 
 # The runs of a job, its compute settings, how often each function waits, and the most kilobytes kept for backward.
 JOBS = {
-    "offline_bc": (lambda: [run_spec("offline_bc")], {}, CLONING, 55),
+    "offline_bc": (lambda: [run_spec("offline_bc")], {}, CLONING, 57),
     "offline_bc, unfrozen": (lambda: [run_spec("offline_bc", False)], {}, CLONING, 952),
     "offline_bc, fp16": (lambda: [run_spec("offline_bc", False)], FP16, CLONING, 1043),
     "offline_bc, cached": (lambda: [run_spec("offline_bc", cached_views=2)], {}, CLONING, 92),

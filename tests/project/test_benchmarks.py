@@ -29,7 +29,7 @@ def test_the_heads_baseline_gives_the_same_gradient():
 def test_the_gpu_benchmark_runs_as_far_as_a_cpu_allows(monkeypatch):
     compiled = []
     monkeypatch.setattr(gpu.Hardware, "configure_process", lambda hardware: None)
-    monkeypatch.setattr(torch.nn.Module, "compile", lambda module: compiled.append(module))
+    monkeypatch.setattr(torch, "compile", lambda call: compiled.append(call) or call)
     rows = list(gpu.compare(study(compute={"device": "cpu"}).settings, steps=1, rows=20))
     assert (len(rows), len(compiled)) == (7, 2)
 

@@ -75,8 +75,9 @@ def figure_4(study):
     with chdir(study):
         reports = Reports(Study(settings_in(read_json(Path("results/settings.json")))))
         figure = draw(fig4 := reports.output("figures/fig4"), ReportData(reports.study, fig4.runs))
-    words = " ".join(text.get_text() for text in figure.texts).split()
-    return [label.get_text() for label in figure.axes[0].get_xticklabels()], " ".join(words)
+    return [label.get_text() for label in figure.axes[0].get_xticklabels()], (
+        study / "results" / "figures" / "fig4.caption.txt"
+    ).read_text()
 
 
 def test_the_tutorial_as_it_is_written_with_an_encoder_beside_it(shell, tmp_path):

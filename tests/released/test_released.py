@@ -78,15 +78,11 @@ def assert_same(old, path):
         assert {key: ours.get(key) for key in fields} == {key: theirs.get(key) for key in fields}, path
 
 
-def has_other_rom(name):
-    return "Assault" in name or "Pooyan" in name
-
-
 def assert_kept(now, then, renamed=0):
     """A probe's name follows the list of games. Scores on cut episodes or a user's data need a random agent too."""
     now, then = ({name for name in names if not name.startswith("probes/")} for names in (now, then))
     assert len(then - now) <= renamed
-    assert all(name.startswith("references/") and "/random-" in name for name in now - then)
+    assert [name for name in now - then if not (name.startswith("references/") and "/random-" in name)] == []
 
 
 @pytest.mark.parametrize("scale", ["paper", "single_gpu"])
@@ -98,7 +94,6 @@ def test_every_file_of_the_whole_dag_has_its_name(old, here, scale):
         corrected = re.compile(r"/(atc_residual|st_dim|vae_t|inverse|pixel_control)-")
         assert not set(filter(corrected.search, now)) & set(then)
         now, then = (list(filterfalse(corrected.search, names)) for names in (now, then))
-    then = [name for name in then if scale == "paper" or not has_other_rom(name)]
     assert_kept(set(now), set(then))
     for path, job in jobs.items():
         if isinstance(job.spec, SLICE_SPECS + ENCODER_SPECS) and job.rule != "download":
@@ -116,7 +111,7 @@ def test_the_other_scales_and_a_users_settings_keep_their_names(old, here, study
         return imported_as(job) or any(map(follows_a_function, job.parents()))
 
     now = {path.relative_to("results").as_posix(): job for path, job in jobs.items()}
-    then = {name for name in pinned(old)["names"][study] if not has_other_rom(name)}
+    then = set(pinned(old)["names"][study])
     renamed = {name for name, job in now.items() if follows_a_function(job)}
     assert_kept(set(now) - renamed, then, len(renamed))
 

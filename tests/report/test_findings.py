@@ -6,7 +6,7 @@ import pytest
 from atari_pb.config.departures import departures
 from atari_pb.config.loading import load_settings
 from atari_pb.report.departure_words import in_words
-from atari_pb.report.drawing.table import csv_text, readable
+from atari_pb.report.drawing.table import csv_text, latex_text, readable
 from atari_pb.report.findings import doubts, ranking, verdicts
 from atari_pb.report.results import Look, Results
 from tests.support.studies import ROOT
@@ -23,13 +23,15 @@ def results(cut_off=0, **by_method):
     return Results(pd.DataFrame(rows), looks, "A note.", {("id", "Boxing"): (0, 100, "teacher")}, reps=2000)
 
 
-def test_the_verdict_follows_the_intervals():
+def test_the_verdict_follows_the_tests():
     found = results(random=[0.2, 0.25, 0.3], near=[0.5, 0.6, 0.7], best=[0.6, 0.7, 0.8], bad=[-0.1, -0.1, -0.1])
     assert verdicts(found)["Offline BC"]["ID"] == (
         "Best leads, at 0.70. Best is significantly above the others but for Near. "
         "Significantly above the untrained encoder: Best and Near. Significantly below it: Bad."
     )
-    assert ranking(found).rows[:2] == [["Offline BC", "Best", "0.70 [0.60, 0.80]"], [None, "Near", "0.60 [0.50, 0.70]"]]
+    # 4.303 x 0.1 / sqrt(3) is 0.25. Near's interval overlaps Random's, and the difference is significant all the same.
+    assert ranking(found).rows[:2] == [["Best", "0.70 [0.45, 0.95]"], ["Near", "0.60 [0.35, 0.85]"]]
+    assert latex_text(ranking(found), "", "summary").count(r"\textbf{0.70}") == 1
 
 
 def test_a_lead_over_few_names_those_few():

@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex
+from matplotlib.text import Text
 
 from atari_pb.catalogue.methods import PAPER_METHODS, PAPER_SCENARIOS
 from atari_pb.report import report_data
 from atari_pb.report.contents import OUTPUTS
-from atari_pb.report.drawing import style
+from atari_pb.report.drawing import bars, style
 from atari_pb.report.notes import study_note
 from atari_pb.report.output import Selection
 from atari_pb.report.published import paper_normalisers, published_results
@@ -152,8 +153,9 @@ def test_observations_are_judged_by_the_intervals():
 def test_intervals_need_three_seeds_and_say_which_variance_they_cover(seeds):
     one = made_up(PAPERS, seeds=seeds)
     assert all((row[3] is not None) == (seeds == 3) for row in draw("correlation", one).rows)
-    assert ("fine-tuning seeds only" in one.footnote()) == (seeds == 3)
-    two = replace(one, scores=pd.concat([one.scores, one.scores.assign(pretrain_seed=1)]))
+    assert ("t-intervals cover the fine-tuning seeds" in one.footnote()) == (seeds == 3)
+    assert ("fine-tuning seeds only" in replace(one, bootstrap=True).footnote()) == (seeds == 3)
+    two = replace(one, bootstrap=True, scores=pd.concat([one.scores, one.scores.assign(pretrain_seed=1)]))
     assert ("2 pre-training seeds, resampled first" in two.footnote()) == (seeds == 3)
 
 
@@ -184,3 +186,12 @@ def test_the_note_says_what_was_dropped_swapped_or_unseen():
         "did not see: Breakout",
     ):
         assert part in note
+
+
+def test_only_the_papers_figures_keep_its_narrower_intervals():
+    results = made_up({"atc": PAPERS["atc"]}, ["Boxing", "Breakout", "Krull"], seeds=3)
+    results = replace(results, scores=results.scores[results.scores["scenario"] == "offline_bc"], reps=500)
+    papers, ours = draw("fig4", results), bars.by_method(results)
+    widths = [np.ptp(figure.axes[0].lines[0].get_ydata()) for figure in (papers, ours)]
+    assert 1.2 * widths[0] < widths[1] and "bootstrap" in papers.get_label() and "t-intervals" in ours.get_label()
+    assert not any("A note" in text.get_text() for text in papers.findobj(Text))

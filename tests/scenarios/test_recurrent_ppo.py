@@ -217,6 +217,7 @@ def test_cpcs_loss_is_a_plain_loop():
     assert learner.mean_loss(batch_of(learner, starts)).item() == pytest.approx(np.mean(losses), rel=1e-4)
     for layer in cpc.maps:
         layer.weight.zero_()
+        layer.bias.zero_()
     assert learner.mean_loss(batch_of(learner, starts)).item() == pytest.approx(np.log(8))
 
 

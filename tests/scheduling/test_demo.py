@@ -81,8 +81,9 @@ def test_a_forked_job_writes_the_same_bytes(fork_server, tmp_path, threads):
 
 def test_the_demo_has_every_figure_and_method_and_says_what_it_leaves_out(monkeypatch):
     demo = study("demo")
-    needing_the_papers_data = {"figures/beside_paper", "tables/beside_paper"}
-    assert {*Reports(demo).outputs, *needing_the_papers_data} == {output.part for output in outputs_of("all", ())}
+    of_others = {"figures/beside_paper", "tables/beside_paper", "figures/checkpoints"}
+    of_others |= {"figures/raw_scores", "tables/raw_scores", "tables/human_normalised"}
+    assert {*Reports(demo).outputs, *of_others} == {output.part for output in outputs_of("all", ())}
     runs = Counter((run.scenario, run.task.distribution) for run in demo.runs if run.variant == "main")
     assert {runs["offline_bc", each] for each in ("id", "near_ood", "far_ood")} == {15 * 3}
     assert "For Online RL, the study is limited: Random, ATC, BC, with seed 0." in study_note(demo)

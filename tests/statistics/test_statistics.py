@@ -13,7 +13,7 @@ from atari_pb.models.backbones import seeded_backbone
 from atari_pb.report.drawing.eigencam import eigencam
 from atari_pb.report.misleading import reasons
 from atari_pb.report.published import published_results
-from atari_pb.report.results import CELL, Results
+from atari_pb.report.results import CELL, Look, Results
 from atari_pb.statistics import intervals as statistics
 from atari_pb.statistics.aggregates import aggregates, improvement, normalise
 from atari_pb.statistics.correlation import pearson, rank_correlation
@@ -69,7 +69,11 @@ def test_intervals_are_rliables_and_repeat():
 
 def summarise(runs, reps):
     """The summary's columns from `iqm` on."""
-    return list(Results(runs.assign(**dict.fromkeys(CELL, "a")), {}, "", reps=reps).summary.iloc[0, len(CELL) :])
+    return list(bootstrapped(runs.assign(**dict.fromkeys(CELL, "a")), reps).summary.iloc[0, len(CELL) :])
+
+
+def bootstrapped(runs, reps):
+    return Results(runs, {name: Look(name, "other") for name in runs["method"]}, "", reps=reps, bootstrap=True)
 
 
 def runs_of(scores, method="a", encoder=0):
@@ -88,7 +92,7 @@ def test_every_cell_of_a_summary_gets_rliables_intervals_in_blocks_of_any_size(m
     rng = np.random.default_rng(1)
     tables = {"a": rng.normal(size=(3, 7)), "b": rng.normal(size=(5, 4)), "c": rng.normal(size=(3, 7))}
     scores = pd.concat(runs_of(table.T, name) for name, table in tables.items()).sample(frac=1, random_state=0)
-    for cell, row in Results(scores, {}, "", reps=101).by_cell.items():
+    for cell, row in bootstrapped(scores, 101).by_cell.items():
         np.random.seed(0)
         expected = library.get_interval_estimates(
             {"": tables[cell[3]]},
@@ -115,7 +119,7 @@ def test_comparing_leaves_the_global_generator_alone_and_imports_little(tmp_path
     script = (
         "import sys, numpy as np; from atari_pb.cli import main; np.random.seed(1); main(['compare', sys.argv[1]]);"
         "assert np.random.rand() == np.random.RandomState(1).rand();"
-        "assert not {'rliable', 'scipy', 'matplotlib', 'torch'} & set(sys.modules)"
+        "assert not {'rliable', 'scipy.stats', 'matplotlib', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "a.json"], check=True, capture_output=True)
 

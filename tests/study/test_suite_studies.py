@@ -44,7 +44,7 @@ def test_the_dmcontrol_study_is_the_papers():
     assert (cheetah.training.lr, cheetah.training.batch_size, cheetah.contrast.updates) == (2e-4, 512, 2)
     lengths = {key: spec.training.steps - 10_000 for key, spec in specs.items()}
     assert [lengths["online", "rad_sac", task] for task in ("cartpole", "ball", "walker")] == [37_500, 75_000, 250_000]
-    assert [lengths["own_task", "vae_t", task] for task in ("cheetah", "walker")] == [150_000, 200_000]
+    assert [lengths["own_task", "vae_t", task] for task in ("cheetah", "walker")] == [250_000, 250_000]
     for run in (run for run in runs if run.method.objective):
         data = [job.trained for job in run.encoder.inputs["slices"]]
         assert {(spec.training.steps, spec.training.learning_starts, spec.frozen) for spec in data} == {

@@ -9,7 +9,7 @@ from atari_pb.suites.first_person import SUITE
 from atari_pb.training.contract import check_objective
 from atari_pb.training.devices import Hardware
 from atari_pb.training.workspace import Workspace
-from tests.fake_cuda.check_graphs import agent_of
+from tests.fake_cuda.check_graphs import learnt, trainers_of
 from tests.fake_cuda.check_scenarios import run_spec
 from tests.scenarios.test_recurrent_ppo import Cue, colours, spec_of
 from tests.scenarios.test_sac import CONTRAST, filled_agent
@@ -25,17 +25,24 @@ def test_every_objective_keeps_the_contract(name):
     assert [each for each in check_objective(trial(name), compute=Compute(device="cuda")) if not each.kept] == []
 
 
-@pytest.mark.parametrize("frozen", [True, False])
-def test_rainbows_update_is_recorded_and_agrees_with_the_eager_one(frozen):
-    agent = agent_of(run_spec("online_rl", frozen), cuda_graphs=True)
-    for number in range(20):
-        agent.update(number)
-    assert not agent.graph.fell_back
+@pytest.mark.parametrize(
+    ("scenario", "runs", "settings"),
+    [
+        ("online_rl", 1, {"steps": 40}),
+        ("online_rl", 12, {"steps": 40}),
+        ("offline_bc", 3, {"epochs": 20, "cached_views": 2}),
+    ],
+)
+def test_an_update_is_recorded_and_agrees_with_the_eager_one(capsys, scenario, runs, settings):
+    learnt(trainers_of(run_spec(scenario, frozen=runs > 1, **settings), runs, cuda_graphs=True), 32)
+    printed = capsys.readouterr().err
+    assert "runs as a CUDA graph" in printed and "warning" not in printed
 
 
 @pytest.mark.parametrize("compute", [{"precision": "auto", "compile": True}, {"precision": "fp16"}])
 def test_pretraining_and_every_scenario_run(tmp_path, compute):
     studied = {"methods": ["atc", "e2e_resnet"], "scenarios": ["offline_bc", "online_rl"]}
+    studied["jobs"] = {"runs_per_job": 1}
     flow = workflow(tmp_path, **studied, compute={"device": "cuda", "cache_device_gb": 0.001, **compute})
     for run in [*flow.study.runs, *flow.reports_of("atc").study.shown["arms"].values()]:
         make(flow, run.job)

@@ -117,6 +117,7 @@ def test_snakemake_spreads_jobs_over_the_gpus_and_overfills_none(tmp_path):
         "baselines": [],
         "method_settings": {"spy": {"encoder": "spy.py:build"}},
         "seeds": [0, 1, 2, 3],
+        "jobs": {"runs_per_job": 1},
     }
     Project(tmp_path).run("results/tables/table19.csv", "--cores", "4", env={"CUDA_VISIBLE_DEVICES": "6,7"}, **own)
     used = Counter((tmp_path / "used").read_text().split())

@@ -53,7 +53,7 @@ def built(cell=CELL):
 def name_of(encoder, **settings):
     """The hash in its run's name."""
     with calling({"encoder": encoder, **settings}, "encoder", TINY) as call:
-        return call.study(methods=[call.name]).runs[0].job.name.rpartition("-")[2]
+        return call.study(methods=call.names).runs[0].job.name.rpartition("-")[2]
 
 
 @pytest.mark.parametrize(

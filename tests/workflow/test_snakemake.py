@@ -64,16 +64,13 @@ def test_the_shortcuts_change_no_job(tmp_path):
 
 @pytest.mark.slow
 def test_a_failing_job_stops_no_other_and_is_listed_at_the_end(tmp_path):
-    (tmp_path / "rgb.py").write_text("from torch import nn\ndef build(): return nn.Conv2d(3, 3, 9)\n")
-    own = {"methods": ["rgb"], "baselines": ["random"], "method_settings": {"rgb": {"encoder": "rgb.py:build"}}}
-    result = Project(tmp_path).attempt(
-        "results/tables/scores.csv", "--cores", "1", "--prioritize", "import_encoder", **own
-    )
+    own = {"methods": ["random", "bc"], "method_settings": {"bc": {"lr": 1e30, "clip": None}}}
+    result = Project(tmp_path).attempt("results/tables/scores.csv", "--cores", "1", "--prioritize", "pretrain", **own)
     assert result.returncode != 0
     assert len(list(tmp_path.glob("results/runs/offline_bc/Breakout/random-*"))) == 1
     ending = result.stdout.partition("Failed jobs: 1.\n")[2].splitlines()
-    assert ending[0].startswith("rgb.py:build cannot take N x 4 x 84 x 84")
-    assert re.fullmatch(r"    see results/logs/encoders/rgb-imported-\w+\.log", ending[1])
+    assert ending[0].startswith("The loss became")
+    assert re.fullmatch(r"    see results/logs/encoders/bc-\w+\.log", ending[1])
     assert "`atari-pb report`" in ending[2]
 
 

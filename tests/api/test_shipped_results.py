@@ -1,0 +1,60 @@
+"""Every result in the repository is whole, and of the protocol that its folder names."""
+
+from collections import Counter
+
+import pytest
+
+import atari_pb
+from atari_pb.cli import main
+from atari_pb.leaderboard.record import Protocol, Record
+from atari_pb.leaderboard.shipped import FOLDER, OPEN, made_here, shipped, shipped_files
+from atari_pb.study.imports import identity
+from tests.support.studies import ROOT, study
+
+
+@pytest.fixture(scope="module")
+def benchmark(tmp_path_factory):
+    return study("open", methods=["random"], paths={"results": str(tmp_path_factory.mktemp("open"))})
+
+
+def test_no_file_lies_elsewhere():
+    assert sorted(path for path in FOLDER.rglob("*") if path.is_file()) == shipped_files(*OPEN)
+
+
+@pytest.mark.parametrize("path", shipped_files(*OPEN), ids=lambda path: path.stem)
+def test_a_shipped_result_has_every_run_of_the_protocol(benchmark, path):
+    record = made_here(Record.load(path))
+    assert (record.protocol.name, record.protocol.version, record.protocol.changes) == (*OPEN, [])
+    assert record.protocol.differences(Protocol.of(benchmark)) == []
+    scores, wanted = record.scores(), Counter((run.task.game, run.seed) for run in benchmark.runs)
+    for _, runs in scores.groupby(["method", "pretrain_seed"]):
+        assert Counter(zip(runs["game"], runs["seed"], strict=True)) == wanted
+    assert set(scores["episodes"]) == {benchmark.settings.play.episodes}
+
+
+@pytest.mark.slow
+def test_the_baselines_are_the_encoders_that_the_scale_makes_today(tmp_path):
+    names = [name for name in study("paper", ablations=[]).settings.methods if name != "e2e_resnet"]
+    planned, board = study("open", methods=names, paths={"results": str(tmp_path)}), shipped(*OPEN)
+    assert len(names) == 14
+    assert {run.method.name: identity(run.encoder) for run in planned.runs} == {
+        name: board.methods[name].encoders[0] for name in names
+    }
+    assert board.methods["atc"].luck == planned.settings.report.encoder_luck
+
+
+@pytest.mark.slow
+def test_the_docs_show_the_leaderboard_as_it_is(capsys):
+    main(["leaderboard"])
+    page = (ROOT / "docs" / "open.md").read_text()
+    for row in capsys.readouterr().out.splitlines()[1:]:
+        _, _, label, iqm, *_ = row.split(",")
+        assert f"| {label} | {float(iqm):.2f} [" in page
+
+
+@pytest.mark.slow
+def test_a_baseline_that_is_run_again_in_one_game_lands_near_its_shipped_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = atari_pb.evaluate("random", scale="open", games=["Breakout"])
+    assert result.all_scores["method"].nunique() == 15 and len(list(tmp_path.glob("results/runs/*/*/*"))) == 3
+    assert abs(result.versus("shipped:random").loc["all", "difference"]) < 0.2
