@@ -64,7 +64,7 @@ def coverage(games: int, seeds: int, trials: int) -> tuple[float, float, float]:
 
 
 def rows(luck: Luck, trials: int = 2000) -> Iterator[dict[str, float]]:
-    for games in (2, 5, 19):
+    for games in (2, 5, 18):
         for seeds in (3, 5, 10):
             covered = dict(
                 zip(("t covers", "bootstrap covers", "P covers"), coverage(games, seeds, trials // 2), strict=True)

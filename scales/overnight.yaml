@@ -5,7 +5,7 @@ games: # those whose play comes with the package
   pretrain: [Boxing, Breakout, ChopperCommand, CrazyClimber, Frostbite, Krull, KungFuMaster, MsPacman, Phoenix, Tutankham,
              UpNDown, YarsRevenge]
   finetune: [Boxing, Breakout, ChopperCommand, CrazyClimber, Frostbite, Krull, KungFuMaster, MsPacman, Phoenix, Tutankham,
-             UpNDown, YarsRevenge, Alien, Asterix, Pong, Pooyan, Seaquest, BasicMath, Surround]
+             UpNDown, Alien, Asterix, Pong, Pooyan, Seaquest, BasicMath, Surround]
 ablations: []
 mode_change: {games: []}
 

@@ -14,7 +14,7 @@ from atari_pb.statistics.intervals import FEWEST_SEEDS
 Luck = tuple[float, float]
 """The standard deviations between the encoders of one method: in all games at once, and in each game apart."""
 NO_LUCK: Luck = (0.0, 0.0)
-_LUCK_FREEDOM = (4, 72)  # it was measured on two methods, with three encoders each, in 19 games
+_LUCK_FREEDOM = (4, 68)  # it was measured on two methods, with three encoders each, in 18 games
 
 
 def satterthwaite(parts: Iterable[tuple[float, float]]) -> float:
