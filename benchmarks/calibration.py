@@ -63,7 +63,7 @@ def coverage(games: int, seeds: int, trials: int) -> tuple[float, float, float]:
     return tuple(np.mean(covered, 0))
 
 
-def rows(luck: Luck, trials: int = 2000) -> Iterator[dict[str, float]]:
+def rows(luck: Luck, trials: int = 1000) -> Iterator[dict[str, float]]:
     for games in (2, 5, 18):
         for seeds in (3, 5, 10):
             covered = dict(

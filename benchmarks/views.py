@@ -14,6 +14,7 @@ from atari_pb.specs.site import Compute
 from atari_pb.study.study import Study
 from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.training.workspace import Workspace
+from benchmarks.finetuning import spec_of
 from benchmarks.inputs import paper_settings, random_play
 from benchmarks.measuring import cores, in_new_process, megabytes, side_by_side
 from benchmarks.table import Row
@@ -41,6 +42,20 @@ def peak_megabytes(copies: int) -> float:
     return megabytes("VmHWM")
 
 
+def peak_with_runs(runs: int) -> float:
+    """Each run has views of its own."""
+    spec = spec_of("offline_bc", cached_views=1, epochs=0.1, batch_size=64)
+    model = spec.model.model_copy(update={"backbone": "small_cnn", "hidden": 256, "latent": 128})
+    specs = [spec.model_copy(update={"seed": seed, "model": model}) for seed in range(runs)]
+    _train(specs, seeded_backbone("small_cnn", OBSERVATIONS, 0), [random_play(GAME, 2000).opened()], together=True)
+    return megabytes("VmHWM")
+
+
+def runs_row() -> Row:
+    usual, tenfold = (in_new_process(peak_with_runs, runs) for runs in (3, 30))
+    return Row("peak memory, 30 runs in step", f"{tenfold:,.0f} MB", f"{usual:,.0f} MB with 3", usual / tenfold)
+
+
 def measure() -> Iterator[Row]:
     quick = OFFLINE_BC.settings_in(paper_settings(scale="quick"))
     shared: dict[str, Any] = {"shared_views": True}
@@ -55,3 +70,4 @@ def measure() -> Iterator[Row]:
     yield Row(
         "peak memory, 1.1 GB of views", f"{tenfold:,.0f} MB", f"{usual:,.0f} MB with a tenth", usual / tenfold, 0.9
     )
+    yield runs_row()

@@ -10,6 +10,7 @@ dependencies:
       - arch==7.2.0
       - charset-normalizer==3.5.3
       - cloudpickle==3.1.3
+      - filelock==4.7.0
       - google-crc32c==1.9.1
       - gymnasium==1.4.0
       - h5py==3.16.0
@@ -25,6 +26,7 @@ dependencies:
       - requests==2.34.2
       - rliable==1.2.0
       - safetensors==0.8.0
+      - scipy==1.17.1
       - tensorboard==2.22.0
       - torch==2.13.0
       - zstandard==0.26.0

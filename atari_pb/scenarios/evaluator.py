@@ -62,7 +62,8 @@ class Evaluator:
     ) -> None:
         self.seeds, self.epsilon = episode_seeds(emulator, run, settings.episodes), settings.epsilon
         self.envs = [suite_of(emulator.game).make_scoring_env(emulator, roms) for _ in self.seeds]
-        self.processes = processes if suite_of(emulator.game).survives_fork else 1
+        self.is_light = suite_of(emulator.game).survives_fork  # any other engine may hold a process or a renderer
+        self.processes = processes if self.is_light else 1
 
     def play(self, policy: Policy, epsilon: float | None = None) -> list[Episode]:
         ((_, outcome),) = JointPlay([self], [len(self.seeds)], epsilon).outcomes(policy)

@@ -72,7 +72,8 @@ def _play(runs: Sequence[_Trained], hardware: Hardware) -> Iterator[Outcome]:
     )
     # On a device, two batches take turns. On the CPU, the network and the emulators share the same cores.
     turns, widest = (1, _CPU_WIDTH) if hardware.device.type == "cpu" else (2, _DEVICE_WIDTH)
-    play = JointPlay([run.evaluator for run in runs], [min(widest, math.ceil(each * len(runs) / turns))] * turns)
+    at_once = each * len(runs) if first.evaluator.is_light else each
+    play = JointPlay([run.evaluator for run in runs], [min(widest, math.ceil(at_once / turns))] * turns)
     for place, played in play.outcomes(policy, lambda: encoder.fault("play") or UserError("The features overflow.")):
         yield runs[place].outcome(played)
 

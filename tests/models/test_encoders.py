@@ -188,5 +188,7 @@ def test_each_kind_of_timm_output_becomes_a_spatial_map(timm, name, shape):
     ],
 )
 def test_a_timm_model_that_cannot_serve_is_refused_by_name(timm, name, arguments, message):
+    if "cannot" in message and not timm.is_model(name):
+        pytest.skip(f"this timm has no {name}")
     with torch.device("meta"), pytest.raises(UserError, match=message):
         TimmNetwork(name, OBSERVATIONS, **arguments)

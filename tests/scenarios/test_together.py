@@ -17,6 +17,7 @@ from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.evaluator import Evaluator, JointPlay
 from atari_pb.scenarios.networks import ActionHead
+from atari_pb.scenarios.offline_bc.trainer import Cloners, CloningTrainer
 from atari_pb.scenarios.rainbow.head import ReturnHead
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Augmentation, Play
@@ -231,3 +232,16 @@ def test_a_company_that_is_stopped_goes_on_to_the_same_weights(slices, tmp_path,
     for resumed, expected in zip(fine_tune_all(specs, backbone(), slices, places), calm, strict=True):
         assert (resumed.curve, resumed.episodes) == (expected.curve, expected.episodes)
         torch.testing.assert_close(resumed.policy.head.state_dict(), expected.policy.head.state_dict(), rtol=0, atol=0)
+
+
+def test_ten_times_the_runs_keep_no_more_views_in_memory(slices, tmp_path):
+    def held(runs):
+        spec, place, network = specs_of("offline_bc", cached_views=1)[0], on_cpu(cache_memory_gb=5e-4), backbone()
+        place.spill_folder = tmp_path
+        trainers = [
+            CloningTrainer(spec.model_copy(update={"seed": seed}), network, slices[:1], place) for seed in range(runs)
+        ]
+        tiers = Cloners(trainers).views.cache._tiers.values()
+        return sum(tier.features.nbytes for tier in tiers if hasattr(tier, "features"))
+
+    assert 4e5 < held(2) == held(20) <= 5e5

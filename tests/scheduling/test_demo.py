@@ -58,7 +58,7 @@ def test_a_forked_job_has_its_clients_place_and_status(fork_server, tmp_path, al
 def test_a_forked_job_ends_with_its_client(fork_server, tmp_path, number, status):
     client, pid, _ = started(tmp_path, fork_server, "wait")
     job = psutil.Process(pid)
-    time.sleep(0.2)
+    time.sleep(1)  # the client passes signals on only once it has heard of the job
     client.send_signal(number)
     assert client.wait() == status
     job.wait(10)
