@@ -16,10 +16,10 @@ def versioned_protocol(settings: Settings) -> dict[str, Any]:
 
 
 def changes_to_scale(settings: Settings) -> list[str]:
-    """The settings that bear on scores and are not the protocol's. Methods may be added and left out freely."""
+    """The settings that bear on scores and are not the protocol's. Methods and their seeds may be chosen freely."""
     if not (path := PROTOCOLS / f"{settings.scale}.json").exists():
         return []
     fixed, ours = json.loads(path.read_text()), versioned_protocol(settings)
     shared = tuple(f"method_settings.{name}." for name in {*fixed.pop("methods")} & {*ours.pop("methods")})
     compared = (key for key in fixed | ours if key.startswith(shared) or not key.startswith("method_settings."))
-    return sorted(key for key in compared if fixed.get(key) != ours.get(key))
+    return sorted(key for key in compared if fixed.get(key) != ours.get(key) and key != "pretrain.seeds")

@@ -16,7 +16,11 @@ def _one_method(ours: Entrant, theirs: Entrant) -> bool:
 
 
 def _sentences(notes: Sequence[str]) -> str:
-    return " ".join(dict.fromkeys(sentence for note in notes for sentence in re.split(r"(?<=\.) (?=[A-Z])", note)))
+    """Of those on one topic, which is what precedes a colon, the first."""
+    topics: dict[str, str] = {}
+    for sentence in re.split(r"(?<=\.) (?=[A-Z])", " ".join(notes)):
+        topics.setdefault(sentence.partition(":")[0], sentence)
+    return " ".join(topics.values())
 
 
 def joined(ours: Record, theirs: Record) -> Record:

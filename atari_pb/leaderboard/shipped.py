@@ -7,7 +7,7 @@ from pathlib import Path
 from atari_pb.leaderboard.merging import joined, merged
 from atari_pb.leaderboard.record import Record
 
-FOLDER = Path(__file__).parent / "results"
+FOLDER = Path(__file__).parent / "baselines"
 OPEN = ("open", 1)
 
 

@@ -73,7 +73,7 @@ def ranking(results: Results) -> Table:
         for scenario, table in tables.items()
         for number, row in enumerate(table.rows)
     ]
-    note = f"The best of each column is in bold. {results.footnote()}"
+    note = f"The best of each column is in bold. {results.footnote()}".replace(" (see `departures`)", "")
     if len(tables) == 1:
         return Table(columns, [row[1:] for row in rows], f"The scenario is {next(iter(tables))}. {note}")
     return Table(["Scenario", *columns], rows, note)

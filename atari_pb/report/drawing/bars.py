@@ -147,6 +147,7 @@ def ranked(results: Results) -> Figure:
             if name == "random":
                 axes.axvline(cell.iqm, color="#555555", linewidth=0.6, linestyle="--", zorder=0)
         axes.set(title=f"{TITLES[distribution]} ({found[0].games})", xlabel=Y_LABEL)
+        axes.locator_params(axis="x", nbins=3)
         axes.grid(axis="x")
         axes.tick_params(axis="y", length=0)
     row[0].set_yticks(range(len(names)), [spelt(look.label) for look in looks])
