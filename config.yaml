@@ -1,4 +1,5 @@
-# Which overlay from scales/ shrinks this file: test, demo, small, open, quick or single_gpu. `paper` is this file as it stands.
+# Which overlay from scales/ shrinks this file: test, demo, small, open, overnight, quick or single_gpu.
+# `paper` is this file as it stands.
 # Left empty, it is demo on one machine, paper under the SLURM profile, and quick for atari_pb.evaluate on a GPU.
 scale:
 

@@ -7,16 +7,18 @@ from pathlib import PurePath
 import pandas as pd
 
 from atari_pb.catalogue.backbones import BACKBONES
-from atari_pb.config.methods import Method
 from atari_pb.report.drawing.latex import Typeset
 from atari_pb.report.notes import study_note
 from atari_pb.report.results import CELL, Look, Results
 from atari_pb.report.stored import Stored
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.statistics.aggregates import normalise
 from atari_pb.statistics.estimates import NO_LUCK, Luck
 from atari_pb.study.arm import Arm, Run
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.study import Study
+
+_LUCK_OF_VIEWS = 0.07  # in each game; docs/quick.md has the measurements
 
 
 def short_count(count: float) -> str:
@@ -45,12 +47,21 @@ def _sizes(arm: Arm, runs: list[Run]) -> dict[str, str]:
     return sizes
 
 
-def _looks(methods: list[Method], luck: Luck) -> dict[str, Look]:
-    """A ready encoder is judged as it is, so no luck is assumed of it."""
+def _luck(run: Run, of_encoders: Luck) -> Luck:
+    """A ready encoder is judged as it is. Seeds that share their shifted views cannot show the luck of those."""
+    whole, each = of_encoders if run.method.follows_seed else NO_LUCK
+    shares = SCENARIOS[run.scenario].shares_work(run.job.spec) and dict(run.job.spec)["augmentation"].shift
+    return whole, math.hypot(each, _LUCK_OF_VIEWS if shares else 0)
+
+
+def _looks(runs: list[Run], of_encoders: Luck) -> dict[str, Look]:
+    firsts = {(run.method.name, run.scenario): run for run in reversed(runs)}.values()
+    methods = {run.method.name: run.method for run in runs}.values()
     whole, looks = {method.kept_from.name for method in methods if method.kept_from}, {}
     for method in methods:
         label = Typeset(method.label, method.latex_label) if method.latex_label else method.label
-        looks[method.name] = look = Look(label, method.data_type, luck if method.follows_seed else NO_LUCK)
+        luck = max(_luck(run, of_encoders) for run in firsts if run.method.name == method.name)
+        looks[method.name] = look = Look(label, method.data_type, luck)
         if method.kept_from or method.name in whole:
             epoch = min(method.training.epochs, method.training.stop_epoch or math.inf)
             looks[method.name] = replace(look, training=(method.kept_from or method).label, step=epoch)
@@ -86,9 +97,7 @@ def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Resu
         )
     return Results(
         scores=pd.DataFrame(rows),
-        methods=_looks(
-            list({run.method.name: run.method for run in runs}.values()), study.settings.report.encoder_luck
-        ),
+        methods=_looks(runs, study.settings.report.encoder_luck),
         note=study_note(study, list(tasks), layouts, runs),
         normalisers=normalisers,
         variants={name: _sizes(arm, runs) for name, arm in study.arms.items()},

@@ -150,7 +150,7 @@ def doubts(results: Results, held: dict[tuple[str, str], float]) -> Iterator[str
         return
     encoders = scores.groupby("method")["pretrain_seed"].nunique()
     if results.summary["iqm_low"].notna().any() and any(
-        any(results.methods[name].luck) for name in encoders.index[encoders == 1]
+        results.methods[name].luck[0] for name in encoders.index[encoders == 1]
     ):
         yield "Where a method has one encoder, the luck of pre-training is assumed, as it was measured at open scale."
     counts = scores[scores["distribution"].isin(MAIN_DISTRIBUTIONS)].groupby("distribution", sort=False)["game"]

@@ -158,7 +158,7 @@ class Results:
         summary, parts = self.summary if intervals else replace(self, reps=0).summary, [self.note]
         encoders = self.scores["pretrain_seed"].nunique()
         if summary["iqm_low"].notna().any() and not self.bootstrap:
-            assumed = any(any(look.luck) for look in self.methods.values())
+            assumed = any(look.luck[0] for look in self.methods.values())
             luck = (
                 "at least as report.encoder_luck assumes it" if assumed else "only where a method has several encoders"
             )

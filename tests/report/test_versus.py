@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from atari_pb.cli import main
-from tests.support.studies import ONE_RUN, Project
+from atari_pb.report.collect import collect
+from tests.support.studies import ONE_RUN, Project, study
 
 
 def test_compare_tests_each_method_against_one_and_corrects_for_their_number(tmp_path, capsys):
@@ -46,3 +47,9 @@ def test_a_named_report_with_checkpoints_leaves_the_main_one_alone(tmp_path):
     assert main_report() == before and not (project.results / "report.html").exists()
     assert pd.read_csv(project.results / "reports" / "alone" / "tables" / "scores.csv")["method"].tolist() == ["random"]
     assert (project.results / "reports" / "alone" / "report.html").exists()
+
+
+@pytest.mark.parametrize(("scale", "expected"), [("quick", (0.023, 0.07)), ("open", (0.023, 0))])
+def test_seeds_that_share_shifted_views_are_given_the_luck_of_those(tmp_path, scale, expected):
+    planned = study(scale, methods=["random"], paths={"results": str(tmp_path)})
+    assert collect(planned, planned.runs).methods["random"].luck == expected
