@@ -1,7 +1,7 @@
 # The open benchmark: a fixed protocol for a laptop, on learnt play that comes with the package. docs/open.md has the
 # reasons and the result. A change that alters a score makes it another version.
 version: 1
-takes: about 45 minutes on two cores
+takes: about 20 minutes on two cores
 methods: [random, e2e_cnn, atc]
 scenarios: [offline_bc]
 games:
