@@ -19,7 +19,7 @@ def variance(shared: bool, results: str) -> float:
         "augmentation": {"shift": 4, "intensity": 0.05},
     }
     settings = {"offline_bc": views | {"rows": 400, "epochs": 20}, "paths": {"results": results}}
-    result = atari_pb.evaluate("random", scale="open", games=GAMES, seeds=range(SEEDS), baselines=[], **settings)  # type: ignore[arg-type]
+    result = atari_pb.evaluate("random", scale="open", games=GAMES, seeds=range(SEEDS), baselines=[], **settings)
     return float(result.scores.groupby("game")["normalized"].var().mean())
 
 
