@@ -10,7 +10,8 @@ import pytest
 import torch
 
 from atari_pb import load_encoder
-from tests.support.studies import ONE_RUN, ROOT, Project, read_csv
+from atari_pb.study.sharing import waiting_path
+from tests.support.studies import ONE_RUN, ROOT, Project, read_csv, study
 
 pytestmark = pytest.mark.skipif(not os.environ.get("INSIDE_TEST_CLUSTER"), reason="run it with `make test-slurm`")
 PROFILE = ["--profile", str(ROOT / "profiles" / "slurm"), "--slurm-init-seconds-before-status-checks", "2"]
@@ -61,6 +62,21 @@ def test_to_figure_4_with_one_job_killed_and_the_config_edited_on_the_way(tmp_pa
             assert asked[1:] == (None, "usual"), job
     recorded = len(list(project.results.glob("slices/*/teacher-*")))
     assert 0 < len(of_rule(jobs, "recordings")) < recorded
+
+
+def test_one_job_holds_the_runs_that_step_together_and_one_of_them_fails_alone(tmp_path):
+    config = ONE_RUN | {"methods": ["random"], "scenarios": ["online_rl"], "seeds": [0, 1]}
+    config["games"] = {"finetune": ["Breakout", "Boxing"]}
+    project = Project(tmp_path, config)
+    planned = study(**config, paths={"results": str(project.results)})
+    runs = [run.job.path for run in planned.runs]
+    (damaged := waiting_path(planned.site, runs[1]).with_suffix("") / "state.safetensors").parent.mkdir(parents=True)
+    damaged.write_text("damaged")
+    result = project.attempt(*(str(path.relative_to(tmp_path)) for path in runs), *PROFILE, "--retries", "0")
+    assert result.returncode and "is not a whole resume state" in result.stdout, result.stdout[-5000:]
+    assert [path.exists() for path in runs] == [True, False, True, True]
+    asked = [job.get("TresPerJob") for job in of_rule(submissions(tmp_path), "online_rl")]
+    assert asked == ["gres:gpu:1", None, None, None]
 
 
 def test_two_nodes_with_two_gpus_each_give_the_encoder_of_one_process(tmp_path):
