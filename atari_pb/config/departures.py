@@ -8,7 +8,8 @@ from atari_pb.catalogue import PUBLISHED
 from atari_pb.catalogue.methods import PAPER_SCENARIOS
 from atari_pb.config.checks import lone_seeds
 from atari_pb.config.methods import resolve_methods
-from atari_pb.config.settings import Settings, expand_groups
+from atari_pb.config.names import expand_groups
+from atari_pb.config.settings import Settings
 from atari_pb.specs.validation import leaves
 
 # The protocol as `config.yaml` ships. A copy, so that edits to that file count as departures too.

@@ -10,7 +10,8 @@ import yaml
 
 from atari_pb.config.checks import check_settings
 from atari_pb.config.departures import PAPER_PROTOCOL
-from atari_pb.config.settings import STUDY_SECTIONS, Settings, origin_table
+from atari_pb.config.names import origin_table
+from atari_pb.config.settings import STUDY_SECTIONS, Settings
 from atari_pb.config.yaml_loader import BoundedLoader, key_line
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.files import decode_text

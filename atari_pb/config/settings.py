@@ -1,14 +1,24 @@
 """The whole config, typed. `config.yaml` holds the values, and the strings under the fields become docs/settings.md."""
 
-import re
 from collections.abc import Callable
-from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from atari_pb.catalogue.methods import ATC_ARMS
+from atari_pb.config.names import (
+    ENVIRONMENTS,
+    ORIGINS,
+    by_game,
+    dataset_names,
+    environment_names,
+    expand_groups,
+    game_or_group,
+    games_only,
+    origin_table,
+    tidy_origin,
+)
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.registry import Registry
 from atari_pb.scenarios import SCENARIOS
@@ -32,16 +42,13 @@ from atari_pb.specs.fields import (
     Several,
     Share,
     Size,
-    check_name,
     one_of,
 )
 from atari_pb.specs.protocol import Augmentation, Backbone, Model, Play, Pretraining
 from atari_pb.specs.site import Compute, Network, auto_as_nothing
-from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.specs.validation import SettingError, overridden
-from atari_pb.suites import DEFAULT_SUITE, OWN_SUITES, SUITES, TASKS, find_task
+from atari_pb.suites import SUITES
 
-ORIGINS = ("download", "open", "teacher", "record", "expert")
 MOST_VARIANTS = 500
 STUDY_SECTIONS: Registry[type[Section]] = Registry(
     atc_control="atari_pb.config.atc_sections:ControlStudy",
@@ -50,68 +57,8 @@ STUDY_SECTIONS: Registry[type[Section]] = Registry(
 """A config from before such a study lacks its section, and serves for everything else."""
 
 
-_ENVIRONMENTS = ContextVar[tuple[str, ...]]("environments", default=())
-"""The names under `environments` in the settings that are being checked."""
-
-
-def _built_in(name: str) -> str | None:
-    group = name.lower().replace("-", "_")
-    tasks = (task.name for suite in SUITES.values() if (task := suite.find(name)))
-    return group if group in DISTRIBUTIONS else next(tasks, None)
-
-
-def _game_or_group(name: Any) -> str:
-    own = {each.lower(): each for each in _ENVIRONMENTS.get()}
-    if found := own.get(str(name).strip().lower()) or _built_in(str(name)):
-        return found
-    hint = unknown_name("game", name, [*own.values(), *(name for name in TASKS if name not in OWN_SUITES)])
-    as_an_id = re.search(r"-v\d+$|\.py:", str(name))
-    raise UserError(f"{hint} An environment of your own needs an entry in `environments`." if as_an_id else str(hint))
-
-
-def _environment_names(table: Any) -> Any:
-    names = [check_name(name).lower() for name in table] if isinstance(table, dict) else []
-    if taken := [name for name in names if _built_in(name) or names.count(name) > 1]:
-        raise ValueError(f"the name {taken[0]} is taken. Give the environment another")
-    return {str(name): value for name, value in table.items()} if isinstance(table, dict) else table
-
-
-def _origin(name: Any) -> str:
-    """An origin's name, tidied. `origin_named` checks it, once the data sets are known."""
-    return str(name).strip().lower() if str(name).strip().lower() in ORIGINS else str(name).strip()
-
-
-def _dataset_names(table: Any) -> Any:
-    for name in table if isinstance(table, dict) else ():
-        if check_name(name).lower() in ORIGINS:
-            raise ValueError(f"{name} is a built-in origin. Give the data set another name")
-    return {str(name): value for name, value in table.items()} if isinstance(table, dict) else table
-
-
-def _by_game(table: Any) -> Any:
-    return {_game_or_group(name): value for name, value in table.items()} if isinstance(table, dict) else table
-
-
-def origin_table(given: Any) -> Any:
-    """The origins as a table. One name alone is for every distribution of the benchmark."""
-    return (
-        dict.fromkeys([name for name in DISTRIBUTIONS if name != "other"], given) if isinstance(given, str) else given
-    )
-
-
-def _games_only(table: Any) -> Any:
-    return {find_task(str(name)).name: value for name, value in table.items()} if isinstance(table, dict) else table
-
-
-GameList = Several[Annotated[str, BeforeValidator(_game_or_group)]]
+GameList = Several[Annotated[str, BeforeValidator(game_or_group)]]
 Scenarios = AtLeastOne[Annotated[str, one_of("scenario", SCENARIOS)]]
-
-
-def expand_groups(names: tuple[str, ...]) -> tuple[str, ...]:
-    """The games named or in a named group, in the catalogue's order, so that a list's order changes nothing."""
-    grouped = {name for name, task in DEFAULT_SUITE.tasks.items() if task.distribution in names}
-    built_in = [name for name in TASKS if (name in names or name in grouped) and name not in OWN_SUITES]
-    return (*built_in, *sorted({*names} - {*built_in, *DISTRIBUTIONS}))
 
 
 def chosen_games(settings: "Settings", names: tuple[str, ...]) -> tuple[str, ...]:
@@ -121,7 +68,7 @@ def chosen_games(settings: "Settings", names: tuple[str, ...]) -> tuple[str, ...
 
 def origin_named(settings: "Settings", name: str, key: str) -> str:
     """A built-in origin, or an entry of `datasets`. `key` is the setting that names it."""
-    if (name := _origin(name)) not in (*ORIGINS, *settings.datasets):
+    if (name := tidy_origin(name)) not in (*ORIGINS, *settings.datasets):
         hint = unknown_name("origin", name, (*settings.datasets, *ORIGINS))
         raise SettingError(key, f"In {key}: {hint} A data set of your own needs an entry in `datasets`.")
     return name
@@ -173,13 +120,13 @@ class Emulator(Section):
 
 class Data(Network):
     origin: Annotated[
-        ByName[Annotated[str, BeforeValidator(_origin)]], BeforeValidator(_by_game), BeforeValidator(origin_table)
+        ByName[Annotated[str, BeforeValidator(tidy_origin)]], BeforeValidator(by_game), BeforeValidator(origin_table)
     ]
     """Who played each distribution or game: `download`, `open`, `teacher`, `record`, `expert`, or a data set's name.
     One name alone is for all games."""
     last_checkpoints: AtLeastOne[Natural]
     """A run's last checkpoint is the first of these that is there and long enough."""
-    exclude_runs: Annotated[ByName[Several[Count]], BeforeValidator(_by_game)]
+    exclude_runs: Annotated[ByName[Several[Count]], BeforeValidator(by_game)]
     """Runs of the data to leave out, by game."""
 
 
@@ -192,7 +139,7 @@ class OpenData(Section):
     """The seed of the player's training."""
     width: Size
     """The width of its two hidden layers."""
-    ppo_by_game: Annotated[ByName[ByName[Any]], BeforeValidator(_games_only)]
+    ppo_by_game: Annotated[ByName[ByName[Any]], BeforeValidator(games_only)]
     """Where the training in a game's usual mode differs from `ppo`."""
     ppo: PPO
 
@@ -372,9 +319,9 @@ class SharedSettings(Section):
     mode_change: ModeChange
     emulator: Emulator
     data: Data
-    datasets: Annotated[ByName[Dataset], BeforeValidator(_dataset_names)] = {}  # noqa: RUF012
+    datasets: Annotated[ByName[Dataset], BeforeValidator(dataset_names)] = {}  # noqa: RUF012
     """[Data of your own](datasets.md), by name."""
-    environments: Annotated[ByName[Environment], BeforeValidator(_environment_names)] = Field(
+    environments: Annotated[ByName[Environment], BeforeValidator(environment_names)] = Field(
         {}, exclude_if=lambda entries: not entries
     )
     """[Environments of your own](environments.md), by name."""
@@ -399,11 +346,11 @@ class SharedSettings(Section):
     @classmethod
     def _knowing_environments(cls, values: Any, check: Callable[[Any], Self]) -> Self:
         entries = values.get("environments") if isinstance(values, dict) else None
-        before = _ENVIRONMENTS.set(tuple(map(str, entries)) if isinstance(entries, dict) else ())
+        before = ENVIRONMENTS.set(tuple(map(str, entries)) if isinstance(entries, dict) else ())
         try:
             return check(values)
         finally:
-            _ENVIRONMENTS.reset(before)
+            ENVIRONMENTS.reset(before)
 
 
 if TYPE_CHECKING:

@@ -7,8 +7,9 @@ from pathlib import PurePath
 
 from atari_pb.config.departures import departures
 from atari_pb.config.methods import Method
+from atari_pb.config.names import expand_groups
 from atari_pb.config.scale_version import changes_to_scale
-from atari_pb.config.settings import Settings, expand_groups
+from atari_pb.config.settings import Settings
 from atari_pb.report.departure_words import in_words
 from atari_pb.report.game_choice import choice_note
 from atari_pb.scenarios import SCENARIOS

@@ -14,7 +14,7 @@ from atari_pb.scheduling.partitions import Limits, Partitions
 from atari_pb.study.jobs import TRAINING_RULES, Job
 
 _MOST_MEMORY_GROWTH = 3.5
-_FLOP_TO_COMPILE = 3e16  # some minutes on an H100, where compiling takes about one
+_FLOP_TO_COMPILE = 3e16  # some minutes on an H100; compiling is assumed to take about one
 
 
 class Placement:

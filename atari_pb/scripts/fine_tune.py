@@ -65,15 +65,14 @@ def _hand_over(job: Invocation, errors: dict[Path, Exception]) -> None:
 
 
 def main(job: Invocation) -> None:
-    scenario, (backbone, encoder), opened = (
-        SCENARIOS[job.extras.scenario],
-        job.encoder(),
-        cache(lambda role: job.slices(role)),
-    )
+    scenario = SCENARIOS[job.extras.scenario]
+    backbone, encoder = job.encoder()
+    opened = cache(job.slices)
     hardware = job.workspace().hardware
     # Its own run waits under another name, since Snakemake deletes the output of a job that is killed.
     own = waiting_path(job.site, job.output).with_suffix(".own")
-    runs, errors = list[tuple[Path, Invocation, list[Slice]]](), dict[Path, Exception]()
+    runs: list[tuple[Path, Invocation, list[Slice]]] = []
+    errors: dict[Path, Exception] = {}
     for output, changes in {job.output: {}, **job.extras.companions}.items():
         path = own if output == job.output else waiting_path(job.site, output)
         if (held := path.with_suffix(".own")).exists():

@@ -9,7 +9,8 @@ from pathlib import Path
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.catalogue.methods import NEED_DISCRETE_ACTIONS
 from atari_pb.config.methods import Method, resolve_methods, spelt_right
-from atari_pb.config.settings import Settings, chosen_games, expand_groups
+from atari_pb.config.names import expand_groups
+from atari_pb.config.settings import Settings, chosen_games
 from atari_pb.errors import UserError
 from atari_pb.files import read_tensor_header
 from atari_pb.scenarios import SCENARIOS

@@ -6,7 +6,8 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal, cast
 
 from atari_pb.catalogue.layouts import EPISODE_LAYOUTS
-from atari_pb.config.settings import ORIGINS, Settings, expand_groups
+from atari_pb.config.names import ORIGINS, expand_groups
+from atari_pb.config.settings import Settings
 from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
 from atari_pb.progress import Progress

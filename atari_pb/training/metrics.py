@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-import torch
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -32,13 +31,6 @@ class Averages:
         means = {name: total.item() / self._weights[name] for name, total in self._sums.items()}
         self._sums, self._weights = {}, {}
         return means
-
-    def state(self) -> dict[str, tuple[float, float]]:
-        return {name: (total.item(), self._weights[name]) for name, total in self._sums.items()}
-
-    def restore(self, state: Mapping[str, tuple[float, float]], device: torch.device) -> None:
-        for name, (total, weight) in state.items():
-            self._sums[name], self._weights[name] = torch.tensor(total, device=device), weight
 
 
 def require_finite(loss: float, first_step: int, last_step: int, settings: object) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 from atari_pb.catalogue.methods import ATC_ARMS, BUILT_IN, PAPER_METHODS
 from atari_pb.config.departures import PAPER_PROTOCOL, Departures, departures
 from atari_pb.config.methods import Method, spelt_right
-from atari_pb.config.settings import Settings, expand_groups
+from atari_pb.config.names import expand_groups
+from atari_pb.config.settings import Settings
 from atari_pb.errors import UserError
 from atari_pb.scenarios.ppo import PPO_SCENARIO, Contrast, check_schedule
 from atari_pb.specs.validation import leaves
