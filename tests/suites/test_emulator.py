@@ -9,7 +9,7 @@ from atari_pb import AtariEnv, UserError
 from atari_pb.scenarios.evaluator import Evaluator, episode_seeds, mean_score
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Play
-from atari_pb.suites.atari.console import Shrinker, rom_path, shrink
+from atari_pb.suites.atari.console import rom_path
 from atari_pb.suites.atari.games import GAMES, TAUGHT_GAMES, find_game
 from atari_pb.suites.atari.teachers import TEACHERS
 
@@ -40,13 +40,6 @@ def test_dopamine_preset_equals_gymnasiums_preprocessing(game):
         if mine[2]:  # Gymnasium shows a stale frame after game over
             break
         assert np.array_equal(mine[0], other[0])
-
-
-def test_shrinking_only_what_changed_gives_the_frame_of_the_whole_screen():
-    rng, shrinker, screen = np.random.default_rng(0), Shrinker(bilinear=False), np.zeros((210, 160), np.uint8)
-    for pixels in [0, 1, 0, 100_000, *rng.integers(200, size=300), *[1] * 300]:
-        screen[rng.integers(210, size=pixels), rng.integers(160, size=pixels)] = rng.integers(256, size=pixels)
-        assert np.array_equal(shrinker(screen), shrink(screen))
 
 
 @pytest.mark.parametrize("preset", ["dopamine", "atari_pb"])

@@ -5,6 +5,7 @@ import hashlib
 import json
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, islice
 from pathlib import Path
@@ -39,9 +40,10 @@ class _Row(NamedTuple):
     truncated: bool
 
 
-def _play(emulator: EmulatorSpec, seed: int, act: Act, roms: Path | None) -> Iterator[_Row]:
+def _play(emulator: EmulatorSpec, seed: int, act: Act, roms: Path | None, portable: bool = True) -> Iterator[_Row]:
     """One episode after another, on one console."""
     env, observations = make_env(emulator, roms), TASKS[emulator.game].observations
+    env.set_wrapper_attr("portable", portable)
     (stack, _), first = env.reset(seed=seed), True
     while True:
         frame, action = observations.newest_frames(stack), act(env, first)
@@ -88,11 +90,19 @@ class ActionLog:
 
     def replay(self, rows: int, roms: Path | None = None) -> SliceWriter:
         """The log's first rows, each checked against what was played."""
+        try:
+            return self._replay(rows, roms, portable=True)
+        except UserError:
+            with suppress(UserError):  # a log that an earlier release made on ARM has that processor's rounding
+                return self._replay(rows, roms, portable=False)
+            raise
+
+    def _replay(self, rows: int, roms: Path | None, portable: bool) -> SliceWriter:
         spec, task, actions = self.settings, TASKS[self.settings.emulator.game], iter(self.actions)
         engine = suite_of(task.name).provenance(task.name, roms)
         if engine["rom_sha256"] != self.rom_sha256:
             raise self._mismatch("this ROM is not the one that it was played on")
-        played = _play(spec.emulator, self.seed, lambda *_: next(actions), roms)
+        played = _play(spec.emulator, self.seed, lambda *_: next(actions), roms, portable)
         writer, progress = SliceWriter(task.name), Progress("rows", rows)
         writer.origin = {"kind": "open", "checkpoint": spec.checkpoint, **engine}
         for start, expected in zip(range(0, rows, HASHED_ROWS), self.hashes, strict=False):
@@ -113,7 +123,8 @@ class ActionLog:
             + (
                 f"It was played on ale-py {then}, and this is {now}: pip install ale-py=={then}"
                 if then != now
-                else f"Both use ale-py {now}, so the log or the emulator has been altered. Install both again."
+                else f"Both use ale-py {now}. If an earlier release made the log on ARM, it replays only there: "
+                "delete it to have it made again. Otherwise the log or the emulator has been altered."
             )
         )
 

@@ -10,9 +10,10 @@ from ale_py import Action, ALEInterface
 
 from atari_pb.errors import unknown_name
 from atari_pb.specs.jobs import EmulatorSpec
-from atari_pb.suites.atari.console import FRAME_SKIP, Shrinker, console_seed, play_step, power_on, rom_path
+from atari_pb.suites.atari.console import FRAME_SKIP, console_seed, play_step, power_on, rom_path
 from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, FRAME_SHAPE, STACK, find_game
 from atari_pb.suites.atari.presets import PRESETS
+from atari_pb.suites.atari.resize import Shrinker, shrink_with_opencv
 
 _STACKS = gymnasium.spaces.Box(0, 255, (STACK, *FRAME_SHAPE), np.uint8)
 """Its bounds take 100 kB, so the thousands of environments that a job may play share them."""
@@ -27,6 +28,8 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012
+    portable = True
+    """If false, frames and Q*bert's lives are those of this processor's OpenCV and ALE, as in older action logs."""
 
     def __init__(
         self,
@@ -48,7 +51,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         self.action_space = gymnasium.spaces.Discrete(len(self.actions), start=self.actions.start)
         self.observation_space = copy.copy(_STACKS)
         self._ale: ALEInterface | None = None
-        self._shrink = Shrinker(self._preset.bilinear_resize)
+        self._shrink = Shrinker()
 
     @classmethod
     def from_spec(cls, spec: EmulatorSpec, roms: Path | None = None) -> Self:
@@ -65,7 +68,9 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None or self._ale is None:  # ALE takes a seed only with a ROM
-            self._ale = power_on(self.rom, self._preset.sticky_probability, console_seed(seed), self._mode)
+            self._ale = power_on(
+                self.rom, self._preset.sticky_probability, console_seed(seed), self._mode, portable=self.portable
+            )
             self._joystick = self._ale.getMinimalActionSet()
         self._start_game()
         self._steps, self._lives = 0, self.ale.lives()
@@ -110,4 +115,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
 
     def _push(self, screen: np.ndarray) -> None:
         self._stack[:-1] = self._stack[1:]
-        self._stack[-1] = self._shrink(screen)
+        bilinear = self._preset.bilinear_resize
+        self._stack[-1] = (
+            shrink_with_opencv(screen, bilinear) if bilinear or not self.portable else self._shrink(screen)
+        )

@@ -39,7 +39,7 @@ class AtariFrames(FrameReader):
 
         import cv2  # planning checks shapes, and loads no emulator
 
-        from atari_pb.suites.atari.console import shrink
+        from atari_pb.suites.atari.resize import shrink
 
         grey = observations.ndim == 3
         return np.stack([shrink(each if grey else cv2.cvtColor(each, cv2.COLOR_RGB2GRAY)) for each in observations])

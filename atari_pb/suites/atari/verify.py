@@ -15,9 +15,10 @@ from ale_py import ALEInterface, ALEState
 
 from atari_pb.data.slice_file import Slice
 from atari_pb.progress import Progress
-from atari_pb.suites.atari.console import FRAME_SKIP, play_step, power_on, rom_path, shrink
+from atari_pb.suites.atari.console import FRAME_SKIP, play_step, power_on, rom_path
 from atari_pb.suites.atari.episode_starts import episode_starts
 from atari_pb.suites.atari.games import ALL_GAMES
+from atari_pb.suites.atari.resize import shrink
 
 _MOST_GUESSES = 48
 _REWARDS_FOR_PROOF = 2
