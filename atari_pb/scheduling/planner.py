@@ -23,7 +23,7 @@ from atari_pb.scheduling.preflight import Preflight
 from atari_pb.specs.site import Extras, Network
 from atari_pb.specs.validation import narrowed
 from atari_pb.study.jobs import TRAINING_RULES, Job, log_path
-from atari_pb.study.sharing import Sharing, error_path, forget_errors, slices_role, waiting_path
+from atari_pb.study.sharing import Sharing, delivered_path, error_path, forget_leftovers, slices_role, waiting_path
 from atari_pb.study.study import BENCHMARK, STUDIES, Study, report_folder
 from atari_pb.suites import suite_of
 
@@ -106,8 +106,11 @@ class Planner:
         named = any(name in self.forced for name in ("all", job.rule, str(job.path)))
         return named or any(map(self._redone, job.parents()))
 
+    def _is_forced(self, job: Job) -> bool:
+        return bool(self.forced) and self._redone(job)
+
     def finished(self, job: Job) -> bool:
-        return job.path.exists() and not (self.forced and self._redone(job))
+        return job.path.exists() and not self._is_forced(job)
 
     @cached_property
     def _sharing(self) -> Sharing:
@@ -117,13 +120,16 @@ class Planner:
             with suppress(UserError):  # a target that has no runs of its own
                 wanted = wanted_by(self.study, self._targets)[0]
         groups, wanted = run_groups(self.study, self._room), set(wanted)
-        return Sharing(groups, self.study.site, lambda job: job in wanted and not self.finished(job), self.remote)
+        return Sharing(
+            groups, self.study.site, lambda job: job in wanted and not self.finished(job), self._is_forced, self.remote
+        )
 
     def _company(self, job: Job) -> list[Job]:
         return [] if job in self._sharing.trained_by else [job, *self._sharing.companions.get(job, ())]
 
     def forget_errors(self) -> None:
-        forget_errors(self.study.site)
+        jobs = self.study.jobs
+        forget_leftovers(self.study.site, lambda run: run in jobs and self._is_forced(jobs[run]))
 
     def gpu_count(self, job: Job) -> int:
         return 0 if job in self._sharing.trained_by else self.placement.gpu_count(job)
@@ -159,9 +165,9 @@ class Planner:
     def command(self, job: Job, threads: int = 1) -> str:
         jobs, extras, count = self.settings.jobs, job.extras, self.placement.gpu_count(job)
         if job in self._sharing.trained_by:
-            paths = waiting_path(self.study.site, job.path), error_path(self.study.site, job.path), job.path
-            waiting, error, output = (shlex.quote(str(path)) for path in paths)
-            move = f"touch -c {waiting} && mv {waiting} {output}"
+            paths = (path(self.study.site, job.path) for path in (waiting_path, delivered_path, error_path))
+            waiting, delivered, error, output = (shlex.quote(str(path)) for path in (*paths, job.path))
+            move = f"[ -e {waiting} ] || mv {delivered} {waiting}; touch -c {waiting} && mv {waiting} {output}"
             return f"{self._start}if [ -e {error} ]; then cat {error}; false; else {move}; fi"
         spec, inputs = job.spec.model_dump(mode="json"), dict(job.inputs)
         if companions := self._sharing.companions.get(job):

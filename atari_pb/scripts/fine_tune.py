@@ -17,7 +17,7 @@ from atari_pb.scenarios.policy_file import save_policy, sizes
 from atari_pb.scenarios.run_file import write_run
 from atari_pb.scripts.job import Invocation, record_cost
 from atari_pb.study.jobs import policy_path, trained_encoder_path
-from atari_pb.study.sharing import error_path, slices_role, waiting_path
+from atari_pb.study.sharing import delivered_path, error_path, slices_role, waiting_path
 from atari_pb.suites import suite_of
 from atari_pb.training.workspace import Workspace
 
@@ -62,6 +62,7 @@ def _hand_over(job: Invocation, errors: dict[Path, Exception]) -> None:
         elif job.output in errors and (waiting := waiting_path(job.site, output)).exists():
             with atomic_path(output) as temporary:
                 shutil.copyfile(waiting, temporary)
+            waiting.rename(delivered_path(job.site, output))
 
 
 def main(job: Invocation) -> None:
@@ -75,7 +76,7 @@ def main(job: Invocation) -> None:
     errors: dict[Path, Exception] = {}
     for output, changes in {job.output: {}, **job.extras.companions}.items():
         path = own if output == job.output else waiting_path(job.site, output)
-        if (held := path.with_suffix(".own")).exists():
+        for held in filter(Path.exists, (path.with_suffix(".own"), delivered_path(job.site, output))):
             held.rename(path)
         if not path.exists():
             run = replace(job, output=output, settings=job.settings | changes)

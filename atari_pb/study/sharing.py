@@ -20,22 +20,37 @@ def error_path(site: Site, run: Path) -> Path:
     return Path(f"{side_path(site, run, 'resume')}.error")
 
 
+def delivered_path(site: Site, run: Path) -> Path:
+    """A copy of a run that a failed job put in place itself. It serves only that job's retries in the same workflow."""
+    return Path(f"{side_path(site, run, 'resume')}.delivered")
+
+
 def slices_role(spec: Spec) -> str:
     """Under which name a companion's demonstrations are among the job's inputs."""
     return f"slices-{dict(spec)['emulator'].game}-{dict(spec).get('data')}"
 
 
-def forget_errors(site: Site) -> None:
-    """Call as a workflow starts, which tries those runs again."""
-    for path in site.results.glob("resume/runs/*/*/*.error"):
-        path.unlink()
+def forget_leftovers(site: Site, is_forced: Callable[[Path], bool]) -> None:
+    """Call as a workflow starts. All that stays is a result which never reached its place, and is not forced."""
+    folder = site.results / "resume"
+    for path in list(folder.glob("runs/*/*/*.*")):
+        run = site.results / path.relative_to(folder).with_suffix(".json")
+        if path.suffix in (".error", ".delivered") or (
+            path.suffix in (".json", ".own") and (run.exists() or is_forced(run))
+        ):
+            path.unlink()
 
 
 class Sharing:
     """Which job trains which run. In a cluster's job, `remote`, none waits for another: the main process saw to it."""
 
     def __init__(
-        self, groups: Iterable[Sequence[Job]], site: Site, is_left: Callable[[Job], bool], remote: bool
+        self,
+        groups: Iterable[Sequence[Job]],
+        site: Site,
+        is_left: Callable[[Job], bool],
+        is_forced: Callable[[Job], bool],
+        remote: bool,
     ) -> None:
         self.companions: dict[Job, list[Job]] = {}
         self.trained_by: dict[Job, list[Job]] = {}
@@ -45,7 +60,8 @@ class Sharing:
             self.trained_by |= {
                 job: []
                 for job in left
-                if waiting_path(site, job.path).exists() or (remote and error_path(site, job.path).exists())
+                if (waiting_path(site, job.path).exists() and (remote or not is_forced(job)))
+                or (remote and any(path(site, job.path).exists() for path in (error_path, delivered_path)))
             }
             if untrained := [job for job in left if job not in self.trained_by]:
                 self.companions[untrained[0]] = untrained[1:]

@@ -11,7 +11,7 @@ from atari_pb.cost.groups import Capacity, run_groups
 from atari_pb.cost.plan import describe
 from atari_pb.scheduling.planner import Planner
 from atari_pb.specs.validation import merged
-from atari_pb.study.sharing import error_path, waiting_path
+from atari_pb.study.sharing import delivered_path, error_path, waiting_path
 from tests.support.jobs import workflow
 from tests.support.studies import ONE_RUN, ROOT, Project, study
 
@@ -83,6 +83,27 @@ def test_a_clusters_job_for_a_run_that_failed_shows_its_error_and_trains_nothing
     assert not error_path(main.study.site, failed.path).exists()
 
 
+@pytest.mark.parametrize(
+    ("left", "finished", "forced", "trained"),
+    [(waiting_path, False, False, False), (waiting_path, False, True, True), (waiting_path, True, True, True),
+     (waiting_path, True, False, True), (delivered_path, False, False, True), (delivered_path, True, True, True)],
+)  # fmt: skip
+def test_a_deleted_or_forced_run_is_trained_again_whatever_a_job_left(tmp_path, left, finished, forced, trained):
+    settings = workflow(tmp_path, **SIX).settings
+    study = Planner(settings, cluster=False).study
+    run = study.runs[1].job.path
+    for path in (left(study.site, run), *[run] * finished):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    planner = Planner(settings, cluster=False, forced=[str(run)] * forced, targets=[str(run)])
+    planner.forget_errors()
+    assert left(study.site, run).exists() != trained
+    if not forced:
+        run.unlink(missing_ok=True)
+        planner = Planner(settings, cluster=False, targets=[str(run)])
+    assert ("fine_tune" in planner.command(planner.job(run))) == trained
+
+
 def test_a_target_brings_no_run_that_it_does_not_need(tmp_path):
     everything = workflow(tmp_path, **SIX, jobs={"runs_per_job": 6})
     *_, fifth, sixth = (run.job for run in everything.study.runs)
@@ -118,6 +139,7 @@ def test_a_run_that_fails_leaves_the_others_finished_and_is_tried_again(tmp_path
     assert result.returncode and "Failed jobs: 1." in result.stdout and "is not a whole resume state" in result.stdout
     assert [job for job in jobs if not job.path.exists()] == [jobs[failing]]
     assert sum("steps " in log.read_text() for log in project.results.glob("logs/runs/*/*/*")) == 1
+    assert not list(project.results.glob("resume/runs/*/*/*.json"))  # or a deleted run would come back untrained
     damaged.unlink()
     project.run(*targets)
     assert all(job.path.exists() for job in jobs)
