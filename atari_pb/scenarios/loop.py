@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from typing import Any, TypeVar
 
 from torch import nn
 
@@ -14,10 +14,20 @@ from atari_pb.scenarios.networks import Head
 from atari_pb.specs.fields import Section
 from atari_pb.training.frozen import FrozenEncoder
 from atari_pb.training.metrics import Metrics, TensorBoardLog, require_finite
-from atari_pb.training.resume import Resume, State
+from atari_pb.training.resume import Resume, State, StepNotBegun
 
 Curve = list[tuple[int, float]]
 Step = Callable[[], Sequence[Metrics | None]]
+T = TypeVar("T")
+
+
+@contextmanager
+def released(owner: T) -> Iterator[T]:
+    """Drop the object's attributes after the block. Cycles and tracebacks would keep its caches and graphs on a GPU."""
+    try:
+        yield owner
+    finally:
+        vars(owner).clear()
 
 
 class Trainer(ABC):
@@ -83,6 +93,7 @@ class JointTrainer(Trainer):
     def running(self) -> Iterator[None]:
         with self.stepping([self]) as self._step:
             yield
+        del self._step
 
     def step(self) -> Metrics | None:
         (metrics,) = self._step()
@@ -145,18 +156,21 @@ def train_together(trainers: Sequence[Trainer], resumes: Sequence[Resume], board
             if not run.trainer.error:
                 run.resume.save(state_of(run.trainer))
 
-    with timer.catching_signals():
-        for company in companies.values():
-            unsaved += company
-            with company[0].trainer.stepping([run.trainer for run in company]) as step:
-                while any(not run.trainer.error and run.trainer.done < run.trainer.steps for run in company):
+    for company in companies.values():
+        unsaved += company
+        # Filling caches and replaying episodes leaves nothing to save, so signals are caught only after that.
+        with company[0].trainer.stepping([run.trainer for run in company]) as step, timer.catching_signals():
+            while any(not run.trainer.error and run.trainer.done < run.trainer.steps for run in company):
+                with suppress(StepNotBegun):
                     for run, metrics in zip(company, step(), strict=True):
                         if metrics and not run.trainer.error:
                             run.report(metrics)
                             latest |= metrics
-                    progress.update(sum(each.done for each in trainers), **latest)
-                    timer.save_if_due(max(run.trainer.done for run in company), save)
-                # Play follows, and a training that was long enough to be saved should not be repeated.
-                if any(run.resume.exists() for run in runs):
+                progress.update(sum(each.done for each in trainers), **latest)
+                timer.save_if_due(done := max(run.trainer.done for run in company), save)
+            # Play follows, and a training that was long enough to be saved should not be repeated.
+            if any(run.resume.exists() for run in runs):
+                with timer.saving():
                     save()
-                    unsaved.clear()
+                unsaved.clear()
+                timer.save_if_due(done, save)  # for a signal that came meanwhile

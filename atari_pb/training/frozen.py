@@ -46,6 +46,18 @@ def freeze(backbone: nn.Module, observations: Observations, hardware: Hardware, 
     return hardware.encoders[backbone]
 
 
+def to_train(backbone: nn.Module, observations: Observations, hardware: Hardware, rows: int) -> nn.Module:
+    """Move a backbone that is to be fine-tuned to the device. Its `requires_grad` flags say which weights learn."""
+    flags = [weight.requires_grad for weight in backbone.parameters()]
+    if flags and not any(flags):
+        raise UserError(
+            "This backbone is to be fine-tuned, but none of its weights has requires_grad. "
+            "Turn that on for the weights that are to learn, or set `frozen: true`."
+        )
+    hardware.choose_memory_format(backbone, observations, rows, learning=True)
+    return hardware.to_device(backbone)
+
+
 @torch.no_grad()
 def is_separable(backbone: nn.Module, observations: Observations) -> bool:
     """Whether a stack's features are its own affair. Runs can share no pass of one that samples or mixes its batch."""

@@ -42,18 +42,17 @@ def _seconds(network: nn.Module, images: Tensor, autocast: Callable[[], Abstract
     return (time.perf_counter() - started) / _PASSES
 
 
-@torch.enable_grad()
 def channels_last_is_faster(
     backbone: nn.Module, images: Tensor, learning: bool, autocast: Callable[[], AbstractContextManager[Any]]
 ) -> bool:
     """Times copies of it by turns. The best round counts, so cuDNN's tuning and a neighbour's bursts do not."""
     if not any(isinstance(layer, nn.Conv2d) for layer in backbone.modules()):
         return False
-    first, last = (copy.deepcopy(backbone).to(images.device).train(learning).requires_grad_(learning) for _ in range(2))
+    first, last = (copy.deepcopy(backbone).to(images.device).train(learning) for _ in range(2))
     lay_out(first, False)
     lay_out(last, True)
     with_first, with_last = [], []
-    with torch.random.fork_rng(devices=[images.device]):
+    with torch.random.fork_rng(devices=[images.device]), torch.set_grad_enabled(learning):
         for _ in range(_ROUNDS):
             with_first.append(_seconds(first, images, autocast))
             try:

@@ -82,11 +82,12 @@ def train(
                 for save in keepers:
                     save(history)
             stopping = processes.mean(float(resume.stop_signal), device) > 0
-            if leading and (stopping or resume.timer_due()):
-                resume.save(State(learner.state(), {"step": done, "history": history}))
-            if stopping:
-                processes.mean(0.0, device)  # none may leave before the save is whole
-                resume.stop(done)
+            with resume.saving():
+                if leading and (stopping or resume.timer_due()):
+                    resume.save(State(learner.state(), {"step": done, "history": history}))
+                if stopping:
+                    processes.mean(0.0, device)  # none may leave before the save is whole
+                    resume.stop(done)
     return history
 
 

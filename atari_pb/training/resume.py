@@ -21,6 +21,18 @@ from atari_pb.training.devices import Hardware
 
 FORMAT_VERSION = 2
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_GRACE_SECONDS = 15.0
+_CATCHING: list["Resume"] = []
+
+
+class StepNotBegun(BaseException):
+    """A signal came while a step was being prepared, so the trainer's state is still that of the step before."""
+
+
+def stop_if_asked() -> None:
+    """Let a signal end a long loop that changes nothing which is saved. The training loop then saves and stops."""
+    if any(resume.stop_signal for resume in _CATCHING):
+        raise StepNotBegun
 
 
 class State(NamedTuple):
@@ -62,6 +74,8 @@ class Resume:
         self._path, self._spec, self._inputs, self._interval = path, spec, inputs, every_minutes * 60
         self._saved_at = time.monotonic()
         self.stop_signal = 0
+        self._deadline: threading.Timer | None = None
+        self._overdue = self._saving = False
         self._choices = hardware.choices if hardware else dict
         if path and hardware and hardware.channels_last is None:
             with suppress(OSError, UserError):  # loading the state says what is wrong with it
@@ -69,17 +83,41 @@ class Resume:
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
-        """Inside the block, SIGTERM and Ctrl-C ask for a save instead of ending the process."""
+        """Inside the block, SIGTERM and Ctrl-C ask for a save. A step that then goes on for long is given up."""
         catching = self._path is not None and threading.current_thread() is threading.main_thread()
         before = {number: signal.signal(number, self._request_stop) for number in _STOP_SIGNALS if catching}
+        _CATCHING.append(self)
         try:
             yield
         finally:
+            _CATCHING.remove(self)
+            if self._deadline:
+                self._deadline.cancel()
+                self._deadline.join()
             for number, handler in before.items():
                 signal.signal(number, handler)
 
     def _request_stop(self, number: int, frame: FrameType | None) -> None:
         self.stop_signal = number
+        if self._overdue and not self._saving:
+            log(f"stopped inside a step; run again to go on from {self._path if self.exists() else 'the start'}")
+            raise Interrupted(number)
+        if self._deadline is None:
+            self._deadline = threading.Timer(_GRACE_SECONDS, self._give_up, [threading.get_ident()])
+            self._deadline.start()
+
+    def _give_up(self, thread: int) -> None:
+        self._overdue = True
+        signal.pthread_kill(thread, self.stop_signal)
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """No signal ends this block, however long it takes."""
+        self._saving = True
+        try:
+            yield
+        finally:
+            self._saving = False
 
     def load(self) -> State | None:
         if self._path is None or not self._path.exists():
@@ -124,12 +162,12 @@ class Resume:
 
     def save_if_due(self, step: int, save: Callable[[], None]) -> None:
         """Call between steps. Raises `Interrupted` after the save, if a signal asked for that."""
-        stopping = self.stop_signal
-        if stopping or self.timer_due():
-            save()
-            self._saved_at = time.monotonic()
-        if stopping:
-            self.stop(step)
+        if self.stop_signal or self.timer_due():
+            with self.saving():
+                save()
+                self._saved_at = time.monotonic()
+                if self.stop_signal:
+                    self.stop(step)
 
     def exists(self) -> bool:
         return self._path is not None and self._path.exists()

@@ -103,6 +103,24 @@ def test_every_scenario_trains_acts_saves_and_resumes(tmp_path, monkeypatch, sce
     torch.testing.assert_close(resumed.policy.head.state_dict(), calm.policy.head.state_dict(), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_every_scenario_trains_just_the_weights_that_have_requires_grad(scenario):
+    job, backbone = planned(scenario, frozen=False), seeded_backbone("tiny_cnn", OBSERVATIONS, 0)
+    backbone[1].requires_grad_(False)
+    before = [weight.clone() for weight in backbone.parameters()]
+    slices = [record_teacher(each.spec).opened() for each in job.inputs.get("slices", ())]
+    training = job.spec.training
+    early = {"learning_starts": 8} if hasattr(training, "learning_starts") else {}
+    spec = job.spec.model_copy(update={"training": training.model_copy(update=early)})
+    trainer = SCENARIOS[scenario].trainer(spec, backbone, slices, on_cpu())
+    with trainer.running():
+        while trainer.done < min(12, trainer.steps):
+            trainer.step()
+    assert list(map(torch.equal, before, backbone.parameters())) == [True, False, False]
+    with pytest.raises(UserError, match="none of its weights has requires_grad"):
+        SCENARIOS[scenario].trainer(spec, backbone.requires_grad_(False), slices, on_cpu())
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("scenario", [name for name, each in SCENARIOS.items() if Discrete in each.actions])
 @pytest.mark.slow

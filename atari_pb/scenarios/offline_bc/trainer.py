@@ -19,14 +19,14 @@ from atari_pb.models.torch_seed import seed_torch
 from atari_pb.objectives.losses import classify
 from atari_pb.scenarios.feature_cache import Room, check_cache_size
 from atari_pb.scenarios.heads import Heads
-from atari_pb.scenarios.loop import JointTrainer, Step
+from atari_pb.scenarios.loop import JointTrainer, Step, released
 from atari_pb.scenarios.networks import ActionHead, Head
 from atari_pb.scenarios.offline_bc import CloningSpec
 from atari_pb.scenarios.offline_bc.demonstrations import Demonstrations
 from atari_pb.scenarios.offline_bc.views import Views
 from atari_pb.seeding import derive_seed, stream
 from atari_pb.suites import TASKS, make_env
-from atari_pb.training.frozen import freeze
+from atari_pb.training.frozen import freeze, to_train
 from atari_pb.training.graphs import Tensors, graphed
 from atari_pb.training.metrics import Metrics
 from atari_pb.training.optimiser import Optimiser, learning_rate, stacked
@@ -59,8 +59,7 @@ class CloningTrainer(JointTrainer):
             check_cache_size(backbone, len(self.sampler) * settings.kept_views, self.shape, hardware.compute)
             self.encoder = freeze(backbone, task.observations, hardware, settings.batch_size)
         else:
-            hardware.choose_memory_format(backbone, task.observations, settings.batch_size, learning=True)
-            hardware.compile(hardware.to_device(backbone).requires_grad_(True).train())
+            hardware.compile(to_train(backbone, task.observations, hardware, settings.batch_size).train())
         actions: Any = make_env(spec.emulator, workspace.roms).action_space
         seed_torch(self.seed)
         self.head = hardware.to_device(ActionHead(self.shape, spec.model, actions))
@@ -75,7 +74,8 @@ class CloningTrainer(JointTrainer):
     @classmethod
     @contextmanager
     def stepping(cls, trainers: Sequence["CloningTrainer"]) -> Iterator[Step]:
-        yield Cloners(trainers).step
+        with released(Cloners(trainers)) as cloners:
+            yield cloners.step
 
     def _weights(self) -> dict[str, Tensor]:
         return flatten(trained=self.trained.state_dict(), optimiser=self.optimiser.state_dict())

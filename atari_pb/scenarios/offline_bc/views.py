@@ -12,6 +12,7 @@ from atari_pb.scenarios.feature_cache import FeatureCache, Room
 from atari_pb.scenarios.offline_bc import CloningSpec
 from atari_pb.scenarios.offline_bc.demonstrations import Demonstrations
 from atari_pb.training.frozen import FrozenEncoder
+from atari_pb.training.resume import stop_if_asked
 from atari_pb.training.workspace import Workspace
 
 _DRAWN_AT_ONCE = 128  # draws are named by such blocks, whatever a pass holds
@@ -63,6 +64,7 @@ class Views:
             stacks = demonstrations.stacks(demonstrations.read(numbers))
             seed_torch(seed, views.start, first)  # for a user's encoder that samples
             for place, view in enumerate(views):
+                stop_if_asked()
                 blocks = numbers[::_DRAWN_AT_ONCE].tolist()
                 draws = [
                     draw_views(augmentation, ("views", seed, at), view, min(_DRAWN_AT_ONCE, count - at))

@@ -22,7 +22,7 @@ from atari_pb.specs.protocol import Model
 from atari_pb.specs.task import Observations
 from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
-from atari_pb.training.frozen import freeze
+from atari_pb.training.frozen import freeze, to_train
 from atari_pb.training.memory_format import takes_channels_last
 from atari_pb.training.metrics import Averages
 from atari_pb.training.optimiser import Optimiser
@@ -89,9 +89,10 @@ class PPOAgent:
         shape = feature_shape(backbone, observations)
         rows = spec.training.iteration_steps // spec.training.minibatches
         self.encoder = None if spec.trains_backbone else freeze(backbone, observations, hardware, rows)
-        hardware.choose_memory_format(backbone, observations, rows, learning=True)
+        if spec.trains_backbone:
+            to_train(backbone, observations, hardware, rows)
         seed_torch("ppo", seed)
-        self.backbone = hardware.to_device(backbone).eval()
+        self.backbone = backbone.eval()
         self.head = hardware.to_device(actor_critic(shape, spec, actions))
         self.memory = None
         """The LSTM's memory of the training environments, for their next step."""

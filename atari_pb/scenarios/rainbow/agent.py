@@ -14,7 +14,7 @@ from atari_pb.scenarios.rainbow.head import ReturnHead
 from atari_pb.scenarios.rainbow.replay import Replay
 from atari_pb.seeding import stream
 from atari_pb.suites import TASKS
-from atari_pb.training.frozen import freeze
+from atari_pb.training.frozen import freeze, to_train
 from atari_pb.training.optimiser import Optimiser, interpolate
 from atari_pb.training.resume import copy_into, flatten
 from atari_pb.training.workspace import Workspace
@@ -36,8 +36,7 @@ class RainbowAgent:
         if frozen:
             check_cache_size(backbone, capacity * settings.kept_views, self.shape, hardware.compute)
         else:
-            hardware.choose_memory_format(backbone, observations, settings.batch_size, learning=True)
-            hardware.to_device(backbone).requires_grad_(True).train()
+            to_train(backbone, observations, hardware, settings.batch_size).train()
             self.target_backbone = copy.deepcopy(backbone).requires_grad_(False).eval()
             hardware.compile(backbone)
         seed_torch("rainbow", seed)

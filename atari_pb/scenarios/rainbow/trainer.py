@@ -11,7 +11,7 @@ from torch import nn
 from atari_pb.errors import UserError
 from atari_pb.scenarios.evaluator import Episode
 from atari_pb.scenarios.feature_cache import Room
-from atari_pb.scenarios.loop import JointTrainer, Step
+from atari_pb.scenarios.loop import JointTrainer, Step, released
 from atari_pb.scenarios.networks import Head
 from atari_pb.scenarios.rainbow import FEWEST_IN_A_TURN, RainbowSpec
 from atari_pb.scenarios.rainbow.agent import RainbowAgent
@@ -111,6 +111,7 @@ class Team:
     """Runs whose emulators step together, and that share a learner. The host waits for it at most once a step."""
 
     def __init__(self, runs: Sequence[RainbowTrainer], room: Room, closing: ExitStack) -> None:
+        closing.enter_context(released(self))
         self._runs, self._done, first = runs, runs[0].done, runs[0].agent
         self._settings, cores = first.spec.training, first.workspace.cores
         forks = suite_of(first.spec.emulator.game).survives_fork
@@ -123,7 +124,7 @@ class Team:
             )
         for run, stack in zip(runs, self._envs.stacks, strict=True):
             run.start(stack)
-        self.learner = RainbowLearner([run.agent for run in runs], room)
+        self.learner = closing.enter_context(released(RainbowLearner([run.agent for run in runs], room)))
         self._launch(range(0))
 
     def _live(self) -> list[tuple[int, RainbowTrainer]]:

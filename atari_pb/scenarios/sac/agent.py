@@ -18,7 +18,7 @@ from atari_pb.scenarios.sac.replay import Replay
 from atari_pb.seeding import stream
 from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
-from atari_pb.training.frozen import freeze
+from atari_pb.training.frozen import freeze, to_train
 from atari_pb.training.memory_format import takes_channels_last
 from atari_pb.training.metrics import Averages
 from atari_pb.training.optimiser import Optimiser, move_average
@@ -46,11 +46,12 @@ class SACAgent:
         self._observations = observations = TASKS[spec.emulator.game].observations
         shape = feature_shape(backbone, observations)
         self.encoder = None if spec.trains_backbone else freeze(backbone, observations, hardware, settings.batch_size)
-        hardware.choose_memory_format(backbone, observations, settings.batch_size, learning=True)
+        if spec.trains_backbone:
+            to_train(backbone, observations, hardware, settings.batch_size)
         seed_torch("sac", seed)
         self.actor = hardware.to_device(Actor(shape, settings, actions))
         self.critics = hardware.to_device(Critics(shape, settings, actions))
-        self.backbone = hardware.to_device(backbone).eval().requires_grad_(spec.trains_backbone)
+        self.backbone = backbone.eval()
         self.atc = SuccessorATC(spec, backbone, hardware) if spec.contrast else None
         self.target_critics = copy.deepcopy(self.critics).requires_grad_(False)
         self.target_backbone = copy.deepcopy(backbone).requires_grad_(False) if spec.trains_backbone else backbone
