@@ -4,11 +4,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from atari_pb.specs.fields import Count, Duration, Length, Maybe, Pair, Real, Section
+from atari_pb.specs.fields import Count, Duration, Interval, Length, Maybe, Pair, Real, Section
 from atari_pb.specs.protocol import Arguments
 from atari_pb.specs.task import Observations
 
 Side = Annotated[Count, Field(ge=8, le=1024)]
+SKIPPED_EPISODES = 100
+"""A new copy of an environment that takes no seed first skips fewer than this many episodes."""
+_NAMED_IF_SET = ("modules", "axes", "newest", "black", "whole_actions", "seeding")
 
 
 def _square(size: Any) -> Any:
@@ -27,10 +30,16 @@ class Environment(Section):
     """The `FILE.py:FUNCTION` that returns it, in place of an id."""
     arguments: Arguments = {}  # noqa: RUF012
     """What that function is given, or `gymnasium.make`."""
-    key: Maybe[str] = None
-    """The key of the picture, where an observation is a dict with several."""
+    key: Annotated[Maybe[str], BeforeValidator(lambda key: str(key) if isinstance(key, int) else key)] = None
+    """The key of the image, where an observation has several. Dots join nested keys, as in `pixels.top`."""
+    axes: Maybe[str] = None
+    """The image's axes, where they are ambiguous: `h` and `w`, with `c` for colour and `t` for time, as in `thw`."""
+    pixel_range: Maybe[Interval] = None
+    """The values of black and of white, where they are not plainly 0 and 255, or 0 and 1."""
     render: bool = False
-    """Whether pictures come from `render()` even though the observations have one."""
+    """Whether images come from `render()` even though the observations have something like one."""
+    allow_ale: bool = False
+    """Whether an Atari game may be played as this entry builds it, and not as the built-in game."""
     size: Annotated[Maybe[Pair[Side]], BeforeValidator(_square)] = None
     """The side of a frame, or its height and width. This and the next two follow the encoder unless they are set."""
     stack: Maybe[Annotated[Count, Field(le=64)]] = None
@@ -54,6 +63,10 @@ class Environment(Section):
             raise ValueError("needs either `id: GYMNASIUM_ID` or `make: FILE.py:FUNCTION`")
         if self.make and not self.make.rpartition(":")[0].endswith(".py"):
             raise ValueError("write `make` as FILE.py:FUNCTION")
+        if self.axes and "".join(sorted(self.axes)) not in ("hw", "chw", "htw", "chtw"):
+            raise ValueError("`axes` should have h and w, and may have c and t, once each")
+        if self.render and self.key:
+            raise ValueError("has both `key` and `render: true`, and its images can come from only one")
         if self.normalisers and self.normalisers[0] >= self.normalisers[1]:
             raise ValueError("`normalisers` should be a random agent's score, and then a higher one")
         return self
@@ -73,18 +86,32 @@ class Tried(Section):
     observations: Observations
     code: str = ""
     """The hash of the function's file and its local modules."""
+    modules: str = ""
+    """The hash of the user's other code behind it, such as the module that registers its id."""
     source: Literal["observation", "render"]
     key: str | None = None
-    white: int
-    """The value of a white pixel: 1 or 255."""
+    axes: str | None = None
+    """Empty for one grey or RGB image."""
+    newest: int = -1
+    """The index of a stack's newest frame."""
+    black: int | float = 0
+    white: int | float
     actions: int
     """How many there are, or how many numbers one has."""
     continuous: bool
+    whole_actions: bool = False
+    """Whether its box holds integers."""
     repeats: bool
     """Whether a seed and the same actions give the same episode."""
+    seeding: Literal["reset", "argument", "skipping"] = "reset"
+    """How new copies come to differ: by `reset`'s seed, by an argument `seed`, or by skipping episodes."""
+    failure: str | None = None
+    """What its check failed on. Its runs then fail too."""
 
     def content(self) -> dict[str, Any]:
         """What names its files. Where its file lies is no part of that."""
         entry = self.entry.model_dump(include={"id", "arguments", "action_repeat", "clip_rewards"})
         function = (self.entry.make or "").rpartition(":")[2]
-        return self.model_dump(exclude={"entry", "code", "repeats"}) | entry | {"function": function}
+        unset = {name for name in _NAMED_IF_SET if getattr(self, name) == Tried.model_fields[name].default}
+        own = self.model_dump(exclude={"entry", "code", "repeats", "failure", *unset})
+        return own | entry | {"function": function}

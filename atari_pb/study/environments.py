@@ -1,11 +1,15 @@
 """From the entries of `environments` to tasks, and to the names of what is played in them."""
 
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.config.methods import resolve_methods
 from atari_pb.config.settings import Settings
+from atari_pb.errors import UserError
+from atari_pb.files import write_text
 from atari_pb.specs.environments import Environment, Tried
 from atari_pb.specs.jobs import digest
 from atari_pb.specs.task import Observations
@@ -19,7 +23,7 @@ from atari_pb.user_code.references import Reference
 if TYPE_CHECKING:
     from atari_pb.user_code.environment_trial import Trial
 
-_PLANNING_STEPS = 100
+_PLANNING_STEPS, CHECKED_STEPS = 100, 2000
 
 
 def _encoders_observations(settings: Settings) -> Observations:
@@ -42,13 +46,35 @@ def _behaviour(first: list[Behaviour], name: str, settings: Settings) -> Behavio
     return first.pop() if first else try_environment(name, settings.environments[name], settings).behaviour
 
 
+def frozen_image(found: "Trial") -> str:
+    return (
+        f"its image never changed in {found.steps:,} random steps, so an agent would see nothing. "
+        "Check its wrappers and its `key`, and that SDL_VIDEODRIVER is not `dummy`."
+    )
+
+
+def _failure(name: str, settings: Settings, passed: Path) -> str | None:
+    """Run what `atari-pb check` runs, unless the file `passed` says that this environment has passed it."""
+    if passed.exists():
+        return None
+    found = try_environment(name, settings.environments[name], settings, CHECKED_STEPS)
+    if not (found.error or found.changes):
+        raise UserError(f"The environment {name} cannot be scored: {frozen_image(found)}")
+    if not found.error:
+        with suppress(OSError):  # someone else's results can still be reported on
+            write_text(passed, "")
+    return found.error
+
+
 def plan_environments(settings: Settings, behaviours: Behaviours) -> dict[str, tuple[Tried, str]]:
     """Try and register each environment. The hash beside it covers its code, its settings and what it does."""
     planned = {}
     for name, entry in settings.environments.items():
-        tried, behaviour, *_ = try_environment(name, entry, settings)
+        tried, behaviour, _, _, error, _ = try_environment(name, entry, settings)
         measure = partial(_behaviour, [behaviour], name, settings)
-        tag, _ = behaviours.tag(tried.content(), tried.code, measure, None)
-        planned[name] = tried, digest([tried.content(), tried.code, tag])
+        tag, record = behaviours.tag(tried.content(), tried.code, measure, None)
+        # Planning goes on, so that only this environment's runs fail. Under another name, none of them is finished.
+        tried = tried.model_copy(update={"failure": error or _failure(name, settings, record.with_suffix(".passed"))})
+        planned[name] = tried, digest([tried.content(), tried.code, "failed" if tried.failure else tag])
         register({name: tried})
     return planned

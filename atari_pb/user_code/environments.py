@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from atari_pb.files import Header
-from atari_pb.specs.environments import Tried
+from atari_pb.specs.environments import SKIPPED_EPISODES, Tried
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.task import Box, Discrete, TaskSpec
 from atari_pb.suites import OWN_SUITES, TASKS
@@ -33,8 +33,17 @@ class OwnSuite(Suite):
         return ""
 
     def caveat(self, emulator: EmulatorSpec) -> str:
-        lost = f"A seed does not repeat an episode of {self.name}, so a run that is resumed starts a new one."
-        return "" if self.restores else lost
+        tried, name = self.tried, self.name
+        caveats = []
+        if tried.source == "render":
+            caveats.append(f"The agent sees {name} through render(), and not through its observations.")
+        if tried.entry.allow_ale:
+            caveats.append(f"{name} has its own preprocessing, so its scores are not those of a built-in Atari game.")
+        if tried.seeding == "skipping":
+            caveats.append(f"{name} takes no seed, so its scored episodes are among its first {SKIPPED_EPISODES}.")
+        if not tried.repeats:
+            caveats.append(f"A seed does not repeat an episode of {name}, so a run that is resumed starts a new one.")
+        return " ".join(caveats)
 
     def provenance(self, task: str, roms: Path | None = None) -> dict[str, str]:
         return {"environment": self.tried.model_dump_json()}

@@ -4,13 +4,15 @@ import faulthandler
 import inspect
 import math
 import os
+import re
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +21,18 @@ import gymnasium
 import numpy as np
 
 from atari_pb.errors import UserError
-from atari_pb.specs.environments import Environment, Tried
-from atari_pb.user_code.hashing import code_hash, is_local, split_reference
+from atari_pb.specs.environments import SKIPPED_EPISODES, Environment, Tried
+from atari_pb.specs.jobs import digest
+from atari_pb.user_code.hashing import code_hash, is_local, local_modules, module_hash, split_reference
+from atari_pb.user_code.images import as_image, leaves
 from atari_pb.user_code.loading import load_from_file, neighbours_importable
 
 _SHOWN_HEIGHT, _GRACE_SECONDS = 210, 10
+_OLD_API = (
+    "If it has the API of Gym before 0.26, wrap it in shimmy.GymV21CompatibilityV0, or else in GymV26CompatibilityV0."
+)
+_UNCHANGED = set[str]()
+"""The hashes of modules that this process has found to be as they were planned."""
 
 
 @contextmanager
@@ -58,31 +67,70 @@ def _function(file: Path, name: str, code: str) -> Any:
     return load_from_file(file, name)
 
 
-def build(entry: Environment, code: str, rendered: bool) -> Any:
-    for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):  # or pygame looks for a screen
-        os.environ.setdefault(driver, "dummy")
-    arguments: dict[str, Any] = {**entry.arguments, **({"render_mode": "rgb_array"} if rendered else {})}
+def build(entry: Environment, code: str, rendered: bool, seed: int | None = None) -> Any:
+    # Otherwise pygame looks for a screen. Under SDL's `dummy` video driver, highway-env draws nothing.
+    for variable, driver in (("SDL_VIDEODRIVER", "offscreen"), ("SDL_AUDIODRIVER", "dummy")):
+        os.environ.setdefault(variable, driver)
+    arguments: dict[str, Any] = {**entry.arguments, **({} if seed is None else {"seed": seed})}
+    render_mode: dict[str, Any] = {"render_mode": "rgb_array"} if rendered else {}
     if entry.id:
         sys.path += {str(Path.cwd())} - {*sys.path}  # for MODULE:ID
-        return gymnasium.make(entry.id, disable_env_checker=True, **arguments)
+        import_module("ale_py")  # which registers its ids
+        before, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # bytecode may miss a quick edit
+        try:
+            return gymnasium.make(entry.id, disable_env_checker=True, **arguments | render_mode)
+        finally:
+            sys.dont_write_bytecode = before
     file, name = split_reference(str(entry.make))
     function = _function(file, name, code)
     with neighbours_importable(file):
-        env = function(**(arguments if "render_mode" in inspect.signature(function).parameters else entry.arguments))
+        env = function(**arguments | (render_mode if "render_mode" in inspect.signature(function).parameters else {}))
     if not isinstance(env, gymnasium.Env):
-        raise UserError(f"{entry.make} returned a {type(env).__name__}, and not a gymnasium.Env.")
+        hint = f" {_OLD_API}" if hasattr(env, "reset") and not hasattr(env, "num_envs") else ""
+        raise UserError(f"{entry.make} returned a {type(env).__name__}, and not a gymnasium.Env.{hint}")
     if rendered and env.render_mode is None:
         env.unwrapped.render_mode = "rgb_array"
     return env
 
 
-def as_picture(value: Any) -> np.ndarray | None:
-    """The value as (height, width, 1 or 3), or None if it has no such shape."""
-    array = np.asarray(value) if hasattr(value, "__array__") else np.empty(0)
-    array = array[..., None] if array.ndim == 2 else array
-    if array.ndim != 3 or not {array.shape[0], array.shape[2]} & {1, 3}:
-        return None
-    return array if array.shape[2] in (1, 3) else np.moveaxis(array, 0, 2)
+def layers(env: Any) -> list[Any]:
+    """Its wrappers, outermost first, and then the environment itself."""
+    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+
+
+def _modules(env: Any, entry: Environment) -> tuple[str, ...]:
+    """The modules that register and define it."""
+    names = {kind.__module__ for layer in layers(env) for kind in type(layer).__mro__}
+    creator = getattr(env.unwrapped.spec, "entry_point", None)
+    names.add(creator.partition(":")[0] if isinstance(creator, str) else getattr(creator, "__module__", ""))
+    return tuple(sorted({*names, (entry.id or "").rpartition(":")[0]}))
+
+
+def modules_hash(env: Any, entry: Environment) -> str:
+    """The hash of the user's code behind it that `make`'s file does not plainly import, or "" if there is none."""
+    file = split_reference(entry.make)[0] if entry.make else None
+    covered = {file.resolve(), *local_modules(file).values()} if file else set()
+    loaded = (sys.modules.get(name) for name in _modules(env, entry))
+    hashes = {each.__name__: module_hash(each, covered) for each in loaded if each}
+    return digest(own) if (own := {name: each for name, each in hashes.items() if each}) else ""
+
+
+def first_observation(env: Any, seed: int) -> Any:
+    try:
+        result = env.reset(seed=seed)
+    except TypeError as error:
+        if re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
+            raise UserError(f"{error}. {_OLD_API}") from None
+        raise
+    if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping | None)):
+        raise UserError(f"its reset() does not return an observation and a dict. {_OLD_API}")
+    return result[0]
+
+
+def outcome_of(env: Any, action: Any) -> tuple[Any, Any, bool, bool]:
+    if len(result := env.step(action)) != 5:
+        raise UserError(f"its step() returns {len(result)} values, and not 5. {_OLD_API}")
+    return result[:4]
 
 
 class OwnEnv(gymnasium.Env[np.ndarray, Any]):
@@ -103,26 +151,41 @@ class OwnEnv(gymnasium.Env[np.ndarray, Any]):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         tried, observations = self._tried, self._tried.observations
-        with guarded(self._name, "reset()", tried.entry.timeout_seconds):
-            if self._env is None:
-                self._env = build(tried.entry, tried.code, tried.source == "render")
-            observation, _ = self._env.reset(seed=int(self.np_random.integers(2**31)))  # many take no larger seed
-            frame = self._frame(observation)
+        if tried.failure:
+            raise UserError(tried.failure)
+        seed = int(self.np_random.integers(2**31))  # many take no larger seed
+        for _ in range(1 + (seed % SKIPPED_EPISODES if self._env is None and tried.seeding == "skipping" else 0)):
+            with guarded(self._name, "reset()", tried.entry.timeout_seconds):
+                self._env = self._built(seed) if self._env is None else self._env
+                frame = self._frame(first_observation(self._env, seed))
         before = frame * np.uint8(observations.padding == "repeat")
         self._stack, self._steps = np.concatenate([*[before] * (observations.stack - 1), frame]), 0
         return self._stack.copy(), {}
+
+    def _built(self, seed: int) -> Any:
+        tried = self._tried
+        env = build(tried.entry, tried.code, tried.source == "render", seed if tried.seeding == "argument" else None)
+        if tried.modules and tried.modules not in _UNCHANGED:
+            if modules_hash(env, tried.entry) != tried.modules:
+                raise UserError("its modules are no longer the code that this was started with.")
+            _UNCHANGED.add(tried.modules)
+        return env
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         space, total = self._env.action_space, 0.0
         if self._tried.continuous:
             share = (np.reshape(action, space.shape) + 1) / 2
-            action = (space.low + share * (space.high - space.low)).clip(space.low, space.high).astype(space.dtype)
+            if self._tried.whole_actions:  # each whole number gets an equal part of the range
+                action = np.floor(space.low + share * (space.high.astype(float) - space.low + 1))
+            else:
+                action = space.low + share * (space.high - space.low)
+            action = np.asarray(action.clip(space.low, space.high), space.dtype)
         else:
             action = int(space.start + action)
         self._steps += 1
         with guarded(self._name, f"step {self._steps:,} of an episode", self._tried.entry.timeout_seconds):
             for _ in range(self._tried.entry.action_repeat):
-                observation, reward, terminated, truncated, _ = self._env.step(action)
+                observation, reward, terminated, truncated = outcome_of(self._env, action)
                 if not math.isfinite(total := total + np.asarray(reward, float).item()):
                     raise UserError(f"it gave a reward of {reward}.")
                 if terminated or truncated:
@@ -134,27 +197,30 @@ class OwnEnv(gymnasium.Env[np.ndarray, Any]):
 
     def _frame(self, observation: Any) -> np.ndarray:
         tried, wanted = self._tried, self._tried.observations
-        given = self._env.render() if tried.source == "render" else observation[tried.key] if tried.key else observation
-        self._shape, picture = self._shape or np.shape(given), as_picture(given)
-        if picture is None or np.shape(given) != self._shape:
-            raise UserError(f"its picture changed its shape from {self._shape} to {np.shape(given)}.")
-        if picture.dtype != np.uint8 or tried.white != 255:
-            if not 0 <= picture.min() <= picture.max() <= 1.001 * tried.white:
+        given = np.asarray(
+            self._env.render() if tried.source == "render" else dict(leaves(observation))[tried.key or ""]
+        )
+        self._shape = self._shape or given.shape
+        if given.shape != self._shape:
+            raise UserError(f"its image changed its shape from {self._shape} to {given.shape}.")
+        image, span = as_image(given, tried.axes, tried.newest), tried.white - tried.black
+        if image.dtype != np.uint8 or (tried.black, tried.white) != (0, 255):
+            if not tried.black <= image.min() <= image.max() <= tried.white + span / 1000:
                 raise UserError(
-                    f"its pixels go from {picture.min():g} to {picture.max():g}, and were taken to go from 0 to "
-                    f"{tried.white}. Give bytes, or set `render: true` if its observations are no pictures."
+                    f"its pixels go from {image.min():g} to {image.max():g}, and were taken to go from "
+                    f"{tried.black:g} to {tried.white:g}. Set `pixel_range`, or `render: true` if they are no pixels."
                 )
-            picture = np.rint(picture * np.float32(255 / tried.white)).astype(np.uint8)
-        self._picture = picture = np.ascontiguousarray(picture)
-        if picture.shape[2] > wanted.channels:
-            picture = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
-        frame = np.atleast_3d(cv2.resize(picture, (wanted.width, wanted.height), interpolation=cv2.INTER_AREA))
+            image = np.rint((image - np.float32(tried.black)) * np.float32(255 / span)).astype(np.uint8)
+        self._image = image = np.ascontiguousarray(image)
+        if image.shape[2] > wanted.channels:
+            image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+        frame = np.atleast_3d(cv2.resize(image, (wanted.width, wanted.height), interpolation=cv2.INTER_AREA))
         return np.broadcast_to(np.moveaxis(frame, 2, 0), (wanted.channels, wanted.height, wanted.width))
 
     def render(self) -> Any:
-        height, width, _ = self._picture.shape
+        height, width, _ = self._image.shape
         size = (round(width * _SHOWN_HEIGHT / height), _SHOWN_HEIGHT)
-        return cv2.resize(self._picture.take(range(3), axis=2, mode="wrap"), size, interpolation=cv2.INTER_AREA)
+        return cv2.resize(self._image.take(range(3), axis=2, mode="wrap"), size, interpolation=cv2.INTER_AREA)
 
     def close(self) -> None:
         if self._env is not None:

@@ -5,10 +5,11 @@ import csv
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from atari_pb.errors import UserError
@@ -91,10 +92,10 @@ def _found(name: str, search: list[str]) -> Iterator[tuple[str, Path]]:
         search = list(spec.submodule_search_locations or ())
 
 
-def local_modules(file: Path) -> dict[str, Path]:
+def local_modules(file: Path, package: str = "") -> dict[str, Path]:
     """The local modules that the file imports, directly or through each other, by name."""
     search, modules = [*import_roots(file), *sys.path, *_added_roots(file)], dict[str, Path]()
-    waiting = [(file, "")]
+    waiting = [(file, package)]
     while waiting:
         for imported in _imported_names(*waiting.pop()):
             for name, path in _found(imported, search):
@@ -115,7 +116,26 @@ def _plain(node: Any) -> Any:
     return repr(node)
 
 
-def code_hash(file: Path) -> str:
+def code_hash(file: Path, package: str = "") -> str:
     """A hash of the file's code and its local modules', not of comments, docstrings, layout or Python's version."""
-    own, imported = _plain(parse(file)), {name: _plain(parse(path)) for name, path in local_modules(file).items()}
+    own, imported = (
+        _plain(parse(file)),
+        {name: _plain(parse(path)) for name, path in local_modules(file, package).items()},
+    )
     return digest([own, imported] if imported else own)
+
+
+def module_hash(module: ModuleType, covered: Collection[Path] = ()) -> str:
+    """A hash of a module that is local, or that pip installed from a folder or a URL. For any other, it is empty."""
+    file = Path(getattr(module, "__file__", None) or "").resolve()
+    if file.suffix != ".py" or file in covered or module.__name__.partition(".")[0] == "atari_pb":
+        return ""
+    if is_local(file):
+        return code_hash(file, module.__package__ or "")
+    site = file.parents[module.__name__.count(".") + (file.stem == "__init__")]
+    for origin in site.glob("*.dist-info/direct_url.json"):
+        record = origin.with_name("RECORD")
+        rows = [row for row in csv.reader(record.read_text().splitlines()) if row] if record.exists() else []
+        if any(site / row[0] == file for row in rows):
+            return digest(sorted(row for row in rows if row[0].endswith(".py")))
+    return ""
