@@ -51,8 +51,15 @@ def check_network(network: object, observations: Observations, place: str) -> No
     """Check that the network is a module with a usable output. This puts it in eval mode."""
     if not isinstance(network, nn.Module):
         raise UserError(f"{place} returned {type(network).__name__}, and should return a torch.nn.Module.")
-    with trying(place, observations) as images:
-        output = network.eval()(images)
+    try:
+        with trying(place, observations) as images:
+            output = network.eval()(images)
+    except UserError as error:
+        if others := {each.dtype for each in network.parameters() if each.is_floating_point()} - {torch.float32}:
+            raise UserError(
+                f"{error} Its weights are {others.pop()} and frames are float32, so call .float()."
+            ) from None
+        raise
     if not isinstance(output, Tensor) or output.dim() not in (2, 3, 4) or len(output) != 2:
         found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
         raise UserError(f"{place} gives {found} for 2 stacks; it should give (N, C, H, W), (N, T, C) or (N, C).")

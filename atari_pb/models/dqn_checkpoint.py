@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from torch import Tensor, nn
 
 from atari_pb.errors import UserError
-from atari_pb.models.authors_checkpoint import load_safely
+from atari_pb.models.checkpoint import load_safely
 
 
 def read_dqn(content: bytes, place: str, actions: int) -> nn.Module:

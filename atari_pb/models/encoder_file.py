@@ -2,9 +2,11 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import safetensors
 import torch
 from torch import Tensor, nn
 
@@ -12,8 +14,9 @@ from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError
 from atari_pb.files import Header
 from atari_pb.models.adapters import OwnNetwork
-from atari_pb.models.authors_checkpoint import read_authors_backbone
+from atari_pb.models.authors_checkpoint import read_authors_backbone, unknown_network
 from atari_pb.models.backbones import build_backbone
+from atari_pb.models.checkpoint import unused_note
 from atari_pb.models.tensor_file import load_tensors, save_tensors
 from atari_pb.models.timm_network import TIMM_WEIGHTS, TimmNetwork
 from atari_pb.specs.task import Observations
@@ -57,8 +60,11 @@ def read_encoder(path: Path) -> tuple[dict[str, Tensor], Header]:
         with path.open("rb") as file:
             start = file.read(9)
         if start[:1] in (b"P", b"\x80") and start[8:] != b"{":  # a zip archive or a pickle, and not safetensors
-            backbone, weights = read_authors_backbone(path)
-            return weights, {"backbone": backbone}
+            backbone, weights, unused = read_authors_backbone(path)
+            return weights, {"backbone": backbone, "notes": unused_note(path, unused)}
+        with suppress(safetensors.SafetensorError), safetensors.safe_open(path, "pt") as stored:
+            if "atari_pb" not in (stored.metadata() or {}):
+                raise unknown_network(path, "is not an atari-pb encoder file")
     return load_tensors(path, "encoder", FORMAT_VERSION)
 
 
@@ -85,7 +91,8 @@ def with_weights(network: nn.Module, weights: Mapping[str, Tensor], path: Path) 
     try:
         network.load_state_dict(weights)
     except RuntimeError as error:
-        raise UserError(f"The weights in {path} do not fit its network: {str(error).splitlines()[1].strip()}") from None
+        faults = " ".join(line.strip()[:300] for line in str(error).splitlines()[1:3])
+        raise UserError(f"The weights in {path} do not fit its network: {faults}") from None
     return network.eval()
 
 

@@ -1,5 +1,6 @@
 """From a user's function, timm model or weights to a network, and to what its encoder file must say of it."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from atari_pb.models.behaviour import apart_from_the_caller, network_behaviour
 from atari_pb.models.encoder_file import Encoder, new_network, observations_of, read_encoder, recipe_in, with_weights
 from atari_pb.models.examination import examine
 from atari_pb.models.fingerprint import check_fingerprint, checked_network, seed_import
-from atari_pb.models.timm_network import TimmNetwork, settled
+from atari_pb.models.timm_network import TimmNetwork, import_timm, settled
 from atari_pb.specs.jobs import ForeignSpec
 from atari_pb.specs.task import Observations
 from atari_pb.suites import DEFAULT_OBSERVATIONS
@@ -29,7 +30,8 @@ def imported(spec: ForeignSpec, weights: Path | None, code: Path | None) -> Enco
     seed_import(spec.seed)
     if spec.kind == "timm":
         arguments = settled(spec.name, observations, {"pretrained": True, **spec.arguments})
-        return Encoder(TimmNetwork(spec.name, observations, **arguments), recipe | {"arguments": arguments})
+        model = TimmNetwork(spec.name, observations, **arguments)
+        return Encoder(model, recipe | {"arguments": arguments, "notes": model.notes})
     if weights is None:
         return Encoder(new_network(Path(spec.name), recipe, code), recipe)
     stored, header = read_encoder(weights)
@@ -37,14 +39,27 @@ def imported(spec: ForeignSpec, weights: Path | None, code: Path | None) -> Enco
         raise UserError(f"{weights} was made for observations of {observations_of(header)}, not of {observations}.")
     network = with_weights(new_network(weights, header, code), stored, weights)
     check_fingerprint(network, header, weights, code)
-    return Encoder(network, recipe | recipe_in(header))
+    return Encoder(network, recipe | recipe_in(header) | {"notes": header.get("notes", [])})
 
 
-def behaviour_of(file: Path, spec: ForeignSpec, code: Path | None, trained: bool) -> Behaviour:
-    """Planning asks this. `file` has the weights, or else the code."""
+def behaviour_of(file: Path, spec: ForeignSpec, code: Path | None, trained: bool) -> tuple[Behaviour, bool]:
+    """What the network does, and whether all its weights have `requires_grad`. `file` has weights, or else the code."""
     with apart_from_the_caller():
         network, recipe = imported(spec, file if spec.kind == "weights" else None, code)
-        return network_behaviour(network, observations_of(recipe), trained)
+        all_learn = all(weight.requires_grad for weight in network.parameters())
+        return network_behaviour(network, observations_of(recipe), trained), all_learn
+
+
+def loads_as_stored(path: Path, spec: ForeignSpec) -> bool:
+    """Whether a timm model is accepted, and gets the weights that its encoder file has. It asks no hub."""
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    import_timm()
+    try:
+        now, stored = imported(spec, None, None).network.state_dict(), read_encoder(path)[0]
+        torch.testing.assert_close(now, stored)
+    except (UserError, AssertionError):
+        return False
+    return True
 
 
 def examined(network: nn.Module, observations: Observations, to_train: bool) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
@@ -15,11 +16,14 @@ from torch.nn import functional as F
 
 from atari_pb.errors import UserError
 from atari_pb.models.adapters import Arguments, as_feature_map, first_line, trying
-from atari_pb.models.checkpoint import copies_in
+from atari_pb.models.checkpoint import Checkpoint, parts_of, unused_note
+from atari_pb.models.timm_weights import COUNTER, Loading
 from atari_pb.specs.task import Observations
+from atari_pb.user_code.references import may_change_layers
 
 TIMM_WEIGHTS = ("pretrained", "checkpoint_path")
 """The arguments with which timm loads weights."""
+_STAGES = ("features_only", "out_indices", "feature_cls")
 _RGB, _PAPERS_SIDE, _SMALLEST_PATCH = 3, 6, 8
 
 
@@ -52,35 +56,59 @@ def _timm_model(name: str, channels: int, arguments: Arguments) -> Any:
         raise UserError(f"timm could not load {name}: {first_line(error)}") from None
 
 
-def _timm_model_from(file: Path, name: str, channels: int, arguments: Arguments) -> tuple[Any, str | None]:
-    """A model with the file's weights, and which were taken if it has several sets."""
+def _without_weights(arguments: Arguments) -> dict[str, Any]:
     overlay = {key: value for key, value in arguments.get("pretrained_cfg_overlay", {}).items() if key != "file"}
-    plain = {key: arguments[key] for key in arguments if key not in TIMM_WEIGHTS} | {"pretrained_cfg_overlay": overlay}
-    untrained = _timm_model(name, channels, plain)
-    shapes = {key: weight.shape for key, weight in untrained.state_dict().items()}
-    copies = copies_in(file, shapes)
-    prefix, state = next(iter(copies.items()), ("", {}))
-    if state and all(state[key].shape == shapes[key] for key in shapes if key in state):
-        model = _timm_model(name, channels, plain)
-        model.load_state_dict(state, strict=False)
-    else:  # timm fits the first layer and the positions to our frames, and translates other libraries' names
-        source = {"state_dict": state} if state else {"file": str(file)}
-        model = _timm_model(name, channels, plain | {"pretrained": True, "pretrained_cfg_overlay": overlay | source})
-    return model, f"{file} has several sets of weights. Those under `{prefix[:-1]}` were taken" if len(
-        copies
-    ) > 1 else None
+    return {key: arguments[key] for key in arguments if key not in TIMM_WEIGHTS} | {"pretrained_cfg_overlay": overlay}
 
 
-def _loaded_timm_model(file: Path, name: str, channels: int, arguments: Arguments) -> tuple[Any, str | None]:
-    """timm passes over weights that it does not find. Those are the ones that come out otherwise a second time."""
-    (model, taken), (again, _) = (_timm_model_from(file, name, channels, arguments) for _ in range(2))
-    pairs = zip(model.named_parameters(), again.parameters(), strict=True)
-    if drawn := [key for (key, one), other in pairs if not torch.allclose(one, other, 0, 0, equal_nan=True)]:
-        more = f" and {len(drawn) - 3} more" if drawn[3:] else ""
-        raise UserError(
-            f"{file} has no weights that fit {', '.join(drawn[:3])}{more} of timm:{name}. Check the model's name."
-        )
-    return model, taken
+def _whole_keys(name: str, channels: int, arguments: Arguments) -> Collection[str]:
+    """The keys of the model that `features_only` takes its stages from."""
+    if not arguments.get("features_only"):
+        return ()
+    plain = {key: value for key, value in _without_weights(arguments).items() if key not in _STAGES}
+    return _timm_model(name, channels, plain).state_dict().keys()
+
+
+def _pretrained_model(name: str, channels: int, arguments: Arguments) -> Any:
+    """A model with timm's own weights, which other arguments may keep from fitting it."""
+    with (loading := Loading({})).recording():
+        model = _timm_model(name, channels, arguments)
+    if loading.happened:  # JAX's files are read otherwise
+        loading.left_over(model, _whole_keys(name, channels, arguments), "timm's checkpoint", name)
+    return model
+
+
+def _model_from(file: Path, name: str, channels: int, arguments: Arguments) -> tuple[Any, str | None, list[str]]:
+    """A model with the file's weights, which were taken if it has several sets, and the file's unused parts."""
+    checkpoint, plain = Checkpoint(file), _without_weights(arguments)
+    model = _timm_model(name, channels, plain)
+    shapes = {key: weight.shape for key, weight in model.state_dict().items()}
+    prefix, *others = checkpoint.prefixes(shapes)
+    inner = tuple(other.removeprefix(prefix) for other in others if other.startswith(prefix))
+    state = {key: tensor for key, tensor in checkpoint.under(prefix).items() if not key.startswith(inner)}
+    for key in (key for key in shapes if key in state and key.endswith("weight") and "patch_size" not in arguments):
+        if (
+            len(shapes[key]) == state[key].dim() == 4 and state[key].shape[2:] != shapes[key][2:]
+        ):  # timm would resize it
+            raise UserError(
+                f"{file} does not fit timm:{name}: its {key} is {tuple(state[key].shape)}, and the model's "
+                f"{tuple(shapes[key])}. Give the name of the model that it was saved from."
+            )
+    with (loading := Loading(state)).recording():
+        if all(key in state and state[key].shape == shapes[key] for key in shapes if not key.endswith(COUNTER)):
+            model.load_state_dict(state)
+        else:  # timm fits the first layer and the positions to our frames, and translates other libraries' names
+            overlay = plain["pretrained_cfg_overlay"] | {
+                "state_dict": state,
+                "source": None,
+            }  # or a hub would come first
+            model = _timm_model(name, channels, plain | {"pretrained": True, "pretrained_cfg_overlay": overlay})
+    unused = [prefix + key for key in loading.left_over(model, _whole_keys(name, channels, arguments), file, name)]
+    unused += [
+        key for key, tensor in checkpoint.tensors.items() if tensor.dim() and not key.startswith((prefix, *others))
+    ]
+    taken = f"{file} has several sets of weights. Those under `{prefix[:-1]}` were taken" if others else None
+    return model, taken, parts_of(unused, prefix)
 
 
 def _weights_file(arguments: Arguments) -> str | None:
@@ -92,9 +120,9 @@ def _has_weights_for(file: Path, model: nn.Module) -> bool:
     """Whether the file has the model's first layer, with as many channels."""
     shapes = {key: weight.shape for key, weight in model.state_dict().items()}
     first = next((key for key in shapes if len(shapes[key]) == 4), "")
-    return any(
-        first in state and state[first].shape[1] == shapes[first][1] for state in copies_in(file, shapes).values()
-    )
+    checkpoint = Checkpoint(file)
+    states = map(checkpoint.under, checkpoint.prefixes(shapes))
+    return any(first in state and state[first].shape[1:2] == shapes[first][1:2] for state in states)
 
 
 def settled(name: str, observations: Observations, arguments: Arguments) -> Arguments:
@@ -132,8 +160,11 @@ class TimmNetwork(nn.Module):
         super().__init__()
         self._apart = observations.stack if frames == "apart" else 0
         channels = _RGB if self._apart else observations.shape[0]
+        self.weights_taken, unused = None, list[str]()
         if file := _weights_file(arguments):
-            self.network, self.weights_taken = _loaded_timm_model(Path(file), name, channels, arguments)
+            self.network, self.weights_taken, unused = _model_from(Path(file), name, channels, arguments)
+        elif arguments.get("pretrained") and may_change_layers(arguments):
+            self.network = _pretrained_model(name, channels, arguments)
         else:
             self.network = _timm_model(name, channels, arguments)
         trained = self.network.pretrained_cfg
@@ -144,6 +175,13 @@ class TimmNetwork(nn.Module):
             else sum(trained[key]) / len(trained[key])
             for key in ("mean", "std")
         )
+        self.notes = [*filter(None, [self.weights_taken]), *unused_note(file, unused)]
+        """What the user should know of how a checkpoint was read."""
+        if file and not {"mean", "std"} <= arguments.get("pretrained_cfg_overlay", {}).keys():
+            self.notes.append(
+                f"{file} is taken to expect the mean {list(trained['mean'])} and the std {list(trained['std'])}, as "
+                f"timm:{name} does. Its arguments can say otherwise, in pretrained_cfg_overlay: {{mean: ..., std: ...}}"
+            )
         self._stages, self._intermediate = bool(arguments.get("features_only")), False
         self.eval()
         with trying(f"timm:{name}", observations) as images:

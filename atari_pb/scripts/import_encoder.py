@@ -24,9 +24,8 @@ def main(job: Invocation) -> None:
     sizes = recipe.get("sizes") or measured(network, observations, spec.seed is not None or spec.kind == "timm")
     channels, *sides = sizes["features"]
     log(f"{sizes['parameters']:,} weights give a feature map of {channels} x {sides[0]} x {sides[1]}")
-    details["warnings"] = examined(network, observations, to_train=spec.seed is not None)
-    if taken := getattr(network, "weights_taken", None):
-        details["warnings"].append(taken)
+    details["warnings"] = [*examined(network, observations, spec.seed is not None), *recipe.get("notes", ())]
+    details |= {"all_tensors_checked": True} if spec.kind == "timm" else {}
     for warning in details["warnings"]:
         log(f"warning: {warning}")
     save_network(job.output, network, recipe | {"sizes": sizes}, settings=job.settings, **details)

@@ -13,7 +13,7 @@ from pathlib import Path
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError
 from atari_pb.files import Header, read_json, read_tensor_header, write_json
-from atari_pb.specs.jobs import ForeignSpec
+from atari_pb.specs.jobs import ForeignSpec, RunSpec, digest
 from atari_pb.specs.protocol import OWN_BACKBONE, Model
 from atari_pb.specs.site import Extras, Site
 from atari_pb.specs.sizes import MeasuredModel, backbone_of
@@ -22,9 +22,10 @@ from atari_pb.study.jobs import Job, JobTable, side_path
 from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.user_code.asking import ask
 from atari_pb.user_code.behaviour import Behaviour, Behaviours
-from atari_pb.user_code.references import Reference
+from atari_pb.user_code.references import Reference, may_change_layers
 
 _IMPORTING = "atari_pb.models.importing"
+_PARTLY_FROZEN = "+requires_grad"
 
 
 def identity(encoder: Job) -> str:
@@ -41,7 +42,7 @@ def imported_as(encoder: Job) -> str | None:
 
 def stored_encoder(results: Path, name: str) -> Path:
     """The file of the encoder that has this `identity`."""
-    folder = results / "encoders"
+    folder, name = results / "encoders", name.removesuffix(_PARTLY_FROZEN)
     renamed = sorted(folder.glob(f"*-imported-{name.removeprefix('foreign-')}.safetensors"))
     return next(filter(Path.exists, [path := folder / f"{name}.safetensors", *renamed]), path)
 
@@ -51,6 +52,7 @@ class Imports:
         self._site, self._table, self._behaviours = site, table, behaviours
         self._frozen: dict[str, Job] = {}
         self._stems, self._sizes = cache(self._stored_stems), cache(self._stored_sizes)
+        self._partly_frozen = set[Path]()
         self._specs: dict[str, ForeignSpec] = {}
         self._starts: dict[tuple[str, int, Observations], Job] = {}
 
@@ -80,10 +82,40 @@ class Imports:
             if record.stem != spec.suffix():
                 content = spec.content if reference.weights else ""
                 spec = spec.model_copy(update={"behaviour": record.stem, "content": content, "code": None})
+        elif spec.kind == "timm":
+            spec = self._rechecked(spec, self.path(folder / f"{stem}-imported-{spec.suffix()}.safetensors"))
         job = Job(
             "import_encoder", self.path(folder / f"{stem}-imported-{spec.suffix()}.safetensors"), spec, {}, extras
         )
         return self._table.add(job if trained else self._frozen.setdefault(identity(job), job))
+
+    def _rechecked(self, spec: ForeignSpec, stored: Path) -> ForeignSpec:
+        """The spec, or one with a new name if release 0.3 stored another network than its checkpoint's."""
+        if not (spec.content or (spec.arguments.get("pretrained", True) and may_change_layers(spec.arguments))):
+            return spec
+        verdict, is_right = self._behaviours.path("timm", spec.suffix()), True
+        if verdict.exists():
+            is_right = read_json(verdict)
+        else:
+            with suppress(UserError, OSError):  # results can be reported on without timm, and without writing
+                if stored.exists() and "all_tensors_checked" not in read_tensor_header(stored):
+                    is_right = ask(f"{_IMPORTING}:loads_as_stored", stored, spec)
+                    write_json(verdict, is_right)
+        return spec if is_right else spec.model_copy(update={"content": digest([spec.content, "all tensors"])})
+
+    def trained_from(self, name: str, start: Job | None) -> str:
+        """An encoder's `identity` in the spec of a job that fine-tunes it. `start` imported its network.
+
+        Release 0.3 trained weights without `requires_grad` too, so where there are any, such jobs have other names.
+        """
+        record = start and start.extras.behaviour
+        differs = record and (record in self._partly_frozen or record.with_suffix(".frozen").exists())
+        return name + _PARTLY_FROZEN if differs else name
+
+    def run_spec(self, spec: RunSpec, start: Job | None) -> RunSpec:
+        if not spec.trains_backbone or spec.step == "online_ppo":  # which has always kept to the flags
+            return spec
+        return spec.model_copy(update={"encoder": self.trained_from(spec.encoder, start)})
 
     def _behaviour(self, reference: Reference, spec: ForeignSpec, trained: bool) -> Path:
         """The record of what the network does. What is trained from it is built as it was, so then that counts too."""
@@ -102,10 +134,18 @@ class Imports:
                 return path.stem.rpartition("-")[2]
             return None if reference.code else spec.suffix()
 
+        all_learn = True
+
         def measure() -> Behaviour:
-            return ask(f"{_IMPORTING}:behaviour_of", file, spec, reference.code, trained)
+            nonlocal all_learn
+            behaviour, all_learn = ask(f"{_IMPORTING}:behaviour_of", file, spec, reference.code, trained)
+            return behaviour
 
         name = self._behaviours.name(group, spec.suffix(), measure, first, file)
+        if trained and not all_learn:
+            self._partly_frozen.add(record := self._behaviours.path(group, name))
+            with suppress(OSError):  # for the workflow's other processes, which do not measure again
+                record.with_suffix(".frozen").touch()
         if not reference.code:
             with suppress(OSError):
                 write_json(known, name)
