@@ -189,9 +189,13 @@ def evaluating(network: nn.Module) -> Iterator[None]:
             layer.training = training
 
 
+def device_of(network: nn.Module) -> torch.device:
+    return next((each.device for each in (*network.parameters(), *network.buffers())), torch.get_default_device())
+
+
 def feature_shape(backbone: nn.Module, observations: Observations) -> tuple[int, int, int]:
     """(channels, height, width) of the backbone's output. Compiles nothing, and leaves running statistics alone."""
-    device = next((weight.device for weight in backbone.parameters()), None)
+    device = device_of(backbone)
     with torch.no_grad(), evaluating(backbone):
         _, channels, height, width = backbone.forward(torch.zeros(1, *observations.shape, device=device)).shape
     return channels, height, width

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError
 from atari_pb.files import Header
-from atari_pb.models.backbones import evaluating
+from atari_pb.models.backbones import device_of, evaluating
 from atari_pb.models.encoder_file import (
     new_network,
     observations_of,
@@ -40,7 +40,7 @@ def save_network(path: Path, network: nn.Module, recipe: Header, **details: obje
     rest, observations = recipe_in(recipe), observations_of(recipe)
     backbone, _ = rest.pop("backbone"), rest.pop("observations", None)
     if backbone not in BACKBONES:
-        on_cpu = network if all(weight.is_cpu for weight in network.parameters()) else copy.deepcopy(network).cpu()
+        on_cpu = network if device_of(network).type == "cpu" else copy.deepcopy(network).cpu()
         with torch.random.fork_rng(devices=[]):
             details["fingerprint"] = fingerprint(on_cpu, observations)
     save_encoder(path, network.state_dict(), backbone, observations, **rest, **details)

@@ -21,20 +21,27 @@ def _eagerly(backbone: nn.Module, images: Tensor) -> Tensor:
 
 
 def compile_checked(backbone: nn.Module) -> None:
-    """Its first call in each mode is made both ways. If that fails or differs, it runs eagerly from then on."""
+    """Compile the backbone, and compare it with eager execution once in each mode. On any fault it runs eagerly."""
+    from torch._functorch import config
+
     backbone.compile()
     compiled: Any = backbone._compiled_call_impl
     checked = set()
 
     def call(images: Tensor) -> Tensor:
-        if (mode := (backbone.training, torch.is_grad_enabled())) in checked:
-            return compiled(images)
-        expected = _eagerly(backbone, images)
+        mode = (backbone.training, torch.is_grad_enabled())
+        expected = None if mode in checked else _eagerly(backbone, images)
         try:
-            features = compiled(images)
+            # Any new shape may be compiled anew. Its backward pass is compiled now too, while falling back is possible.
+            with config.patch(force_non_lazy_backward_lowering=True):
+                features = compiled(images)
+            if expected is None:
+                return features
             error = float((features.detach() - expected).norm() / expected.norm().clamp(min=1e-30))
             fault = "" if error <= _TOLERANCE else f"its outputs differ by {error:.0%}"
         except RuntimeError as failure:
+            if expected is None and isinstance(failure, torch.OutOfMemoryError):
+                raise
             fault = f"it fails: {str(failure).strip().splitlines()[0]}"
         if not fault:
             checked.add(mode)

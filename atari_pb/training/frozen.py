@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from atari_pb.errors import UserError
-from atari_pb.models.backbones import Layers, evaluating
+from atari_pb.models.backbones import Layers, device_of, evaluating
 from atari_pb.specs.task import Observations
 from atari_pb.training.devices import Hardware
 
@@ -63,8 +63,7 @@ def is_separable(backbone: nn.Module, observations: Observations) -> bool:
     """Whether a stack's features are its own affair. Runs can share no pass of one that samples or mixes its batch."""
     if isinstance(backbone, Layers):
         return True
-    device = next((weight.device for weight in backbone.parameters()), None)
-    images = torch.rand(4, *observations.shape, generator=torch.Generator().manual_seed(0)).to(device)
+    images = torch.rand(4, *observations.shape, generator=torch.Generator().manual_seed(0)).to(device_of(backbone))
     images[2:] /= 4
     with evaluating(backbone):
         alone, in_company = backbone.forward(images[:2]), backbone.forward(images)[:2]

@@ -60,8 +60,9 @@ def _copies(tensors: Tensors) -> dict[str, Tensor]:
 def _differs(replayed: Tensor, eager: Tensor, before: Tensor | float, tolerance: float) -> Tensor:
     """Whether they differ by more than rounding and a share of the change. Beside a weight, a step would not show."""
     rounding = torch.finfo(eager.dtype).eps if eager.is_floating_point() else 0.0
-    eager = eager.float()
-    return ~((replayed - eager).norm() <= tolerance * (eager - before).norm() + rounding * eager.norm())
+    eager = eager.to(torch.promote_types(eager.dtype, torch.float32))  # a buffer may be a mask, of bools or infinities
+    error, change = (torch.where(eager == other, 0, eager - 1.0 * other).norm() for other in (replayed, before))
+    return ~(error <= tolerance * change + rounding * eager.nan_to_num(0, 0, 0).norm())
 
 
 def graphed(

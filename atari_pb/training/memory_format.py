@@ -21,7 +21,8 @@ def lay_out(module: nn.Module, channels_last: bool) -> None:
     memory_format = torch.channels_last if channels_last else torch.contiguous_format
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):
-            layer.weight.data = layer.weight.data.contiguous(memory_format=memory_format)
+            # A 1x1 kernel counts as contiguous in both formats, so `contiguous` would leave its strides.
+            layer.weight.data = layer.weight.data.to(memory_format=memory_format)
 
 
 def takes_channels_last(backbone: nn.Module) -> bool:

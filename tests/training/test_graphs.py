@@ -4,7 +4,10 @@ import pytest
 import torch
 
 from atari_pb import UserError
+from atari_pb.models.backbones import feature_shape
+from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.training.graphs import Graphed
+from atari_pb.training.memory_format import lay_out
 from tests.support.studies import cpu, study
 
 
@@ -74,6 +77,32 @@ def test_a_recording_that_goes_wrong_late_says_which_calls_are_in_doubt(capsys):
     descent.after(step, 3100)
     assert len(launches) == 3072
     assert "at call 3,072. It last agreed at call 2,048." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("mask", [torch.tensor([True, False]), torch.tensor([0, -torch.inf]), torch.tensor([1, 0])])
+@pytest.mark.parametrize("spoilt", [False, True])
+def test_a_mask_among_the_state_is_compared_like_the_rest(mask, spoilt):
+    def record(work):
+        result = work()
+        return lambda: spoilt and mask.copy_(mask.flip(0)), result
+
+    step = Graphed("the step", lambda inputs: inputs["x"] * 2, lambda: {"mask": mask}, record)
+    assert step({"x": torch.ones(1)}) == 2 and step.fell_back == spoilt
+
+
+def test_kernels_of_every_size_are_laid_out_as_torch_does_it():
+    ours, theirs = (torch.nn.Sequential(torch.nn.Conv2d(4, 3, 1), torch.nn.Conv2d(3, 2, 3)) for _ in range(2))
+    for last, memory_format in ((True, torch.channels_last), (False, torch.contiguous_format)):
+        lay_out(ours, last)
+        assert [each.weight.stride() for each in ours] == [
+            each.weight.stride() for each in theirs.to(memory_format=memory_format)
+        ]
+
+
+def test_a_backbone_without_parameters_is_tried_on_the_device_of_its_buffers():
+    backbone = torch.nn.BatchNorm2d(4, affine=False, device="meta")
+    backbone.forward = lambda images: images - backbone.running_mean[:, None, None]
+    assert feature_shape(backbone, DEFAULT_OBSERVATIONS) == (4, 84, 84)
 
 
 @pytest.mark.parametrize(("precision", "tf32"), [("fp32", False), ("bf16", True)])
