@@ -18,6 +18,7 @@ from atari_pb.report.output import PAGE, RANKING, SCORES
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scheduling.announcements import ProgressLine, what_will_run
 from atari_pb.scheduling.job_logs import DONE, failures, listed
+from atari_pb.scheduling.partitions import show_all_jobs
 from atari_pb.scheduling.planner import Planner, refuse_dropped_flags
 from atari_pb.scheduling.report_jobs import ReportJobs, rule_name
 from atari_pb.study.study import BENCHMARK, STUDIES
@@ -74,4 +75,5 @@ def load_planner(
             planner = Planner(settings, cluster=cluster, remote=remote, folder=caller, **options)
     if cluster and not remote:
         os.environ["ATARI_PB_SETTINGS"] = settings.model_dump_json()
+        show_all_jobs()
     return planner

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from atari_pb.user_code.live import Live
 
 _ROLES = ("encoder", "objective")
+_LONGEST_NAME = 64
 
 
 def _plain(value: Any) -> Any:
@@ -135,14 +136,16 @@ class Call:
             raise UserError(f"The {role} is None.")
         entry = self._with_files(subject if isinstance(subject, Mapping) else {role: subject})
         label = given or _name_in(str(entry.get("encoder") or entry.get("objective") or entry.get("like")))
-        name = re.sub(r"[^A-Za-z0-9_.+-]", "_", label if given else label.lower())[:52].lstrip(".+-") or "yours"
+        name = re.sub(r"[^A-Za-z0-9_.+-]", "_", label if given else label.lower()).lstrip(".+-") or "yours"
+        name = name[: _LONGEST_NAME if given else _LONGEST_NAME - 12]  # one that is made here leaves room for a sweep
         if name in self._own:  # as two modules of one class are
-            number = next(number for number in count(2) if f"{name}_{number}" not in self._own)
-            name, label = f"{name}_{number}", label if given else f"{label} ({number})"
+            stem = name[: _LONGEST_NAME - 4]
+            number = next(number for number in count(2) if f"{stem}_{number}" not in self._own)
+            name, label = f"{stem}_{number}", label if given else f"{label} ({number})"
         self._own.add(name)
         # Settings that the call gives under this name are for it. Any other method of that name keeps it.
         if name in (*BUILT_IN, *self.shared.method_settings) or {*_ROLES, "like"} & set(self._methods.get(name, ())):
-            name = label = f"your_{name}"
+            name = label = f"your_{name}"[:_LONGEST_NAME]
         self._methods[name] = {"label": label} | self._methods.get(name, {}) | entry
         return name
 

@@ -16,6 +16,7 @@ from atari_pb.config.loading import shipped_workflow
 from atari_pb.errors import UserError
 from atari_pb.progress import log
 from atari_pb.scheduling.job_logs import attempt, failures, listed
+from atari_pb.scheduling.status import note_call
 from atari_pb.study.jobs import Job, log_path, unfinished
 from atari_pb.study.study import Study
 from atari_pb.user_code.behaviour import SEEN
@@ -69,7 +70,7 @@ def one_call_at_a_time(results: Path) -> Iterator[None]:
 
 def make(study: Study, targets: Sequence[Job], first: Sequence[Job], scratch: Path) -> None:
     """The jobs in `first` start before the others, and a failure starts no more. Snakemake works in `scratch`."""
-    jobs = unfinished(targets)
+    noted = note_call(study, jobs := unfinished(targets))
     with (study.site.results / "logs" / "call.txt").open("w") as output:
         command = [sys.executable, "-c", _SNAKEMAKE, *(str(job.path) for job in targets), *_FLAGS.split()]
         command += [
@@ -107,4 +108,5 @@ def make(study: Study, targets: Sequence[Job], first: Sequence[Job], scratch: Pa
     if child.returncode:
         cause = listed(failures(study.site.results, started)) or f"Snakemake failed; see {output.name}"
         raise UserError(re.sub(rf"{re.escape(str(scratch))}/\w+\.py:?", "", cause))
+    noted.unlink(missing_ok=True)
     log(f"all {len(jobs):,} jobs are done")

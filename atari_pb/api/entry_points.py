@@ -16,6 +16,15 @@ from atari_pb.specs.validation import merged
 from atari_pb.wording import listed, with_and
 
 
+def _read(configfile: Path | str | None) -> dict[str, Any]:
+    """The settings in a file of the user's, or else in one of the package's."""
+    if configfile is None:
+        return {}
+    places = (Path(configfile), shipped_workflow() / configfile)
+    with os_errors_explained():
+        return read_yaml(next(filter(Path.exists, places), places[0]))
+
+
 def evaluate(
     encoder: object,
     *,
@@ -34,11 +43,7 @@ def evaluate(
     config.yaml, and win over those of `configfile`, which may be one of the package's, as `configs/atari100k.yaml` is.
     `scenario` is offline BC unless that file says otherwise. What is finished under `results/` is used again.
     """
-    asked: dict[str, Any] = {"scenarios": "offline_bc", "compute": {"keep_policies": True}}
-    if configfile is not None:
-        places = (Path(configfile), shipped_workflow() / configfile)
-        with os_errors_explained():
-            asked = merged(asked, read_yaml(next(filter(Path.exists, places), places[0])))
+    asked = merged({"scenarios": "offline_bc", "compute": {"keep_policies": True}}, _read(configfile))
     asked |= {key: value for key, value in (("scale", scale), ("scenarios", scenario)) if value is not None}
     if games is not None:
         if not isinstance(games, Mapping):
@@ -78,13 +83,17 @@ def _another_protocol(scale: str, changed: list[str], baselines: Sequence[str]) 
     return warning
 
 
-def pretrain(objective: object, *, scale: str | None = None, **settings: Any) -> Path:
+def pretrain(
+    objective: object, *, scale: str | None = None, configfile: Path | str | None = None, **settings: Any
+) -> Path:
     """Pre-train an encoder, and return its file.
 
     `objective` is a method's name, a Python file, a subclass of `Objective`, or a dict of a method's settings.
-    `settings` are the keys of config.yaml. An encoder that is finished under `results/` is used again.
+    `settings` are the keys of config.yaml, and win over those of `configfile`. An encoder that is finished under
+    `results/` is used again.
     """
-    with calling(objective, "objective", {"scale": scale, **settings}) as call:
+    asked = merged(_read(configfile), settings | ({} if scale is None else {"scale": scale}))
+    with calling(objective, "objective", asked) as call:
         # No run is made. A scenario without demonstrations keeps their sources from being asked for.
         scenario = next(name for name, each in SCENARIOS.items() if not each.needs_demonstrations)
         study = call.study(methods=call.names, scenarios=[scenario])

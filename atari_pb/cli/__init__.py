@@ -107,12 +107,10 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument(
         "file",
         metavar="FILE",
-        help="a Python file, FILE:Class or a built-in method; or an environment's name, id or FILE.py:FUNCTION",
+        help="a Python file, FILE:Class or a method's name; or an environment's name, id or FILE.py:FUNCTION",
     )
     check.add_argument("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="its settings")
-    check.add_argument(
-        "--backbone", default="tiny_cnn", help="also FILE.py:FUNCTION or timm:NAME (default: %(default)s)"
-    )
+    check.add_argument("--backbone", help="also FILE.py:FUNCTION or timm:NAME (default: the flags', or tiny_cnn)")
     _add_config_flags(check)
 
     compare = command("compare", "normalise and aggregate anyone's raw scores as the paper does")

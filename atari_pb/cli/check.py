@@ -2,32 +2,54 @@
 
 import sys
 from argparse import Namespace
+from pathlib import Path
+from typing import Any
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.cli.check_environment import check_if_an_environment
-from atari_pb.cli.config_flags import key_values
-from atari_pb.config.loading import load_settings, shipped_workflow
+from atari_pb.cli.config_flags import key_values, overrides_from, settings_from
+from atari_pb.config.loading import load_settings, workflow_here
 from atari_pb.config.methods import resolve_methods
+from atari_pb.config.settings import Settings
 from atari_pb.errors import UserError
 from atari_pb.machine import peak_memory_bytes
+from atari_pb.specs.validation import merged
 from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.user_code.references import Reference
+from atari_pb.wording import with_and
+
+
+def _entry(subject: str, settings: Settings) -> dict[str, Any]:
+    """The settings of the method that has this name or this objective, or of a new one."""
+    if subject in settings.method_settings or subject.lower() in BUILT_IN:
+        return {"like": subject if subject in settings.method_settings else subject.lower()}
+    names = [
+        name
+        for name, entry in settings.method_settings.items()
+        if (objective := dict(entry).get("objective")) and Path(objective).resolve() == Path(subject).resolve()
+    ]
+    if names[1:]:
+        raise UserError(f"{with_and(names)} have the objective {subject}. Name one of them in its place.")
+    return {"like": names[0]} if names else {"objective": subject}
+
+
+def _settings(options: Namespace) -> Settings:
+    """The config flags' settings, with the subject as their one method. Sizes are small unless the flags give any."""
+    given, entry = overrides_from(options), _entry(options.file, settings_from(options))
+    if "scale" not in given:
+        backbone = options.backbone or given.get("model", {}).get("backbone", "tiny_cnn")
+        scale = "paper" if backbone in BACKBONES and backbone.startswith("resnet") else "test"  # for neck and heads
+        given = merged({"scale": scale, "model": {"backbone": backbone}}, given)
+    own = {"model": {"backbone": options.backbone}} if options.backbone else {}
+    entry = merged(own, key_values(options.set)) | entry
+    only = {"methods": ["yours"], "baselines": [], "method_settings": {"yours": entry}}
+    return load_settings(workflow_here(), merged(given, only), files=options.configfile)
 
 
 def main(options: Namespace) -> None:
     check_if_an_environment(options)
-    subject = {"like": options.file.lower()} if options.file.lower() in BUILT_IN else {"objective": options.file}
-    overrides = {
-        # For the sizes of neck and heads.
-        "scale": "paper" if options.backbone in BACKBONES and options.backbone.startswith("resnet") else "test",
-        "methods": ["yours"],
-        "baselines": [],
-        "model": {"backbone": options.backbone},
-        "method_settings": {"yours": {**key_values(options.set), **subject}},
-    }
-    settings = load_settings(shipped_workflow(), overrides)
-    method = resolve_methods(settings)[0]
+    method = resolve_methods(settings := _settings(options))[0]
     if not method.objective:
         raise UserError(f"{options.file} has no objective to check. Try atc.")
     own = None if method.model.backbone in BACKBONES else Reference(method.model.backbone, method.model.arguments)
@@ -41,7 +63,7 @@ def main(options: Namespace) -> None:
         sizes = measured(start.network, DEFAULT_OBSERVATIONS, flop=False)
         shape = " x ".join(map(str, sizes["features"]))
         print(f"the backbone has {sizes['parameters']:,} weights, and a feature map of {shape}")
-        for warning in examined(start.network, DEFAULT_OBSERVATIONS, to_train=True):
+        for warning in (*examined(start.network, DEFAULT_OBSERVATIONS, True), *start.header.get("notes", ())):
             print(f"warning: {warning}")
     broken = 0
     for finding in check_objective(

@@ -1,6 +1,7 @@
 """The most that a job may ask of SLURM's partitions. By default, one that asks for more pends for ever."""
 
 import math
+import os
 import re
 import subprocess
 from dataclasses import dataclass
@@ -15,6 +16,13 @@ class Limits:
 
     def __and__(self, other: "Limits") -> "Limits":
         return Limits(min(self.mem_mb, other.mem_mb), min(self.minutes, other.minutes))
+
+
+def show_all_jobs() -> None:
+    """Have `squeue` list hidden partitions and drop a user's filters, or the executor may never see a job end."""
+    for name in [name for name in os.environ if name.startswith("SQUEUE_")]:
+        del os.environ[name]
+    os.environ["SQUEUE_ALL"] = "1"
 
 
 def _show(what: str) -> str:
@@ -56,6 +64,11 @@ class Partitions:
     @property
     def names(self) -> list[str]:
         return list(self._partitions)
+
+    @property
+    def min_job_age(self) -> float:
+        """For how many seconds `squeue` still lists a job that has ended."""
+        return _number(self._config, "MinJobAge")
 
     def limits(self, names: str | None, gpu: bool) -> Limits:
         """What suits each partition in a list such as `a,b`, or with None the default one."""

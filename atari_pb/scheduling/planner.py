@@ -20,6 +20,7 @@ from atari_pb.report.reports import Reports
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scheduling.placement import Placement
 from atari_pb.scheduling.preflight import Preflight
+from atari_pb.scheduling.status import CALL_FILE
 from atari_pb.specs.site import Extras, Network
 from atari_pb.specs.validation import narrowed
 from atari_pb.study.jobs import TRAINING_RULES, Job, log_path
@@ -125,9 +126,12 @@ class Planner:
         )
 
     def _company(self, job: Job) -> list[Job]:
-        return [] if job in self._sharing.trained_by else [job, *self._sharing.companions.get(job, ())]
+        return self._sharing.company(job)
 
     def forget_errors(self) -> None:
+        """Call as a workflow starts."""
+        if not self._folder:  # it is no call's
+            (self.results / CALL_FILE).unlink(missing_ok=True)
         jobs = self.study.jobs
         forget_leftovers(self.study.site, lambda run: run in jobs and self._is_forced(jobs[run]))
 

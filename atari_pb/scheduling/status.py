@@ -1,41 +1,76 @@
 """Where a study stands, from its files and its jobs' logs alone. So it is the same on one machine and on a cluster."""
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 from atari_pb.config.active_settings import FILE_NAME
-from atari_pb.report.reports import Reports
+from atari_pb.files import read_json, write_json
 from atari_pb.scheduling.job_logs import Attempt, attempt
 from atari_pb.study.jobs import Job, log_path, unfinished
+from atari_pb.study.study import Study
 
 STATES = ("done", "running", "failed", "waiting")
+CALL_FILE = Path("logs", "call.json")
+"""The jobs of an unfinished call of `evaluate` or `pretrain`, whose study may exist only in its caller's memory."""
+
+
+def _in_stages(jobs: Iterable[Job]) -> list[Job]:
+    depth: Callable[[Job], int] = cache(lambda job: 1 + max(map(depth, job.parents()), default=0))
+    return sorted(jobs, key=depth)
+
+
+def note_call(study: Study, jobs: Iterable[Job]) -> Path:
+    results = study.site.results
+    rows = [
+        [job.rule, *(os.path.relpath(path, results) for path in (job.path, log_path(study.site, job.path)))]
+        for job in _in_stages(jobs)
+    ]
+    write_json(results / CALL_FILE, {"scale": study.settings.scale, "jobs": rows})
+    return results / CALL_FILE
 
 
 class Status:
-    def __init__(self, reports: Reports) -> None:
-        site = reports.study.site
-        left = {log_path(site, job.path): job for job in unfinished(reports.study.everything)}
-        planned = {log_path(site, job.path): job for job in unfinished(reports.study.everything, lambda job: False)}
-        settings = site.results / FILE_NAME
-        started = settings.stat().st_mtime if settings.exists() else float("inf")
+    """`rules` has each job's rule by its log, and `left` the unfinished ones' logs. The file `start` dates the run."""
+
+    def __init__(self, scale: str, rules: Mapping[Path, str], left: Collection[Path], logs: Path, start: Path) -> None:
+        self.scale, self.logs = scale, logs
+        started = start.stat().st_mtime if start.exists() else float("inf")
         self.attempts: dict[Path, Attempt] = {}
         """The last attempt of each unfinished job, and whatever else runs or has failed since the start, by log."""
-        for log in sorted((site.results / "logs").rglob("*.log")):
-            if log in left or log not in planned:
+        for log in sorted(logs.rglob("*.log")):
+            if log in left or log not in rules:
                 with suppress(FileNotFoundError):  # Snakemake removes a log when its job starts again
                     found = attempt(log)
                     if log in left or found.state == "running" or log.stat().st_mtime >= started:
                         self.attempts[log] = found
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
         """Counts of jobs by rule, in the stages' order. A purged file that nothing still needs counts as done."""
-        depth: Callable[[Job], int] = cache(lambda job: 1 + max(map(depth, job.parents()), default=0))
-        for log, job in sorted(planned.items(), key=lambda item: depth(item[1])):
+        for log, rule in rules.items():
             state = self.attempts[log].state if log in self.attempts else ""
             counted = "done" if log not in left else state if state in ("running", "failed") else "waiting"
-            self.counts[job.rule][counted] += 1
+            self.counts[rule][counted] += 1
+
+    @classmethod
+    def of_study(cls, study: Study) -> Self:
+        site, planned = study.site, _in_stages(unfinished(study.everything, lambda job: False))
+        rules = {log_path(site, job.path): job.rule for job in planned}
+        left = {log_path(site, job.path) for job in unfinished(study.everything)}
+        return cls(study.settings.scale, rules, left, site.results / "logs", site.results / FILE_NAME)
+
+    @classmethod
+    def of_call(cls, results: Path) -> Self | None:
+        try:
+            call = read_json(results / CALL_FILE)
+        except FileNotFoundError:
+            return None
+        rules = {results / log: rule for rule, _, log in call["jobs"]}
+        left = {results / log for _, file, log in call["jobs"] if not Path(os.path.normpath(results / file)).exists()}
+        return cls(call["scale"], rules, left, results / "logs", results / CALL_FILE)
 
     def details(self, state: str) -> dict[Path, str]:
         return {log: found.detail for log, found in self.attempts.items() if found.state == state}

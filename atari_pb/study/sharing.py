@@ -66,3 +66,7 @@ class Sharing:
             if untrained := [job for job in left if job not in self.trained_by]:
                 self.companions[untrained[0]] = untrained[1:]
                 self.trained_by |= {job: untrained[:1] for job in untrained[1:] if not remote}
+
+    def company(self, job: Job) -> list[Job]:
+        """The runs that a job trains, its own among them, or none if it only moves one."""
+        return [] if job in self.trained_by else [job, *self.companions.get(job, ())]

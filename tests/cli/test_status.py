@@ -9,6 +9,7 @@ import time
 import pytest
 import yaml
 
+from atari_pb import evaluate
 from atari_pb.scheduling.job_logs import attempt
 from atari_pb.study.jobs import log_path
 from tests.support.jobs import command, make_here, workflow
@@ -77,6 +78,27 @@ def test_a_failure_has_its_cause_and_its_log_until_its_file_is_made(tmp_path, st
     found, text = status()
     assert [counts[1:] for counts in found.values()] == [[0, 0, 0]] * 4  # the slices too, which nothing needs now
     assert "Failed" not in text
+
+
+def test_during_a_call_it_describes_that_call_until_a_workflow_starts(tmp_path, monkeypatch, capsys):
+    def ask():
+        capsys.readouterr()
+        cli("status")
+        return capsys.readouterr().out
+
+    def interrupted(*arguments, **options):
+        seen.append(ask())
+        raise KeyboardInterrupt
+
+    seen = []
+    monkeypatch.chdir(tmp_path)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("atari_pb.api.child._environment", interrupted)
+        evaluate("random", scale="test", games=["Pong"], seeds=[0, 1, 2], baselines=[])
+    assert "call of evaluate or pretrain at scale test has 0 of" in seen[0]
+    assert re.search(r"offline_bc +0 +0 +0 +3\n", seen[0]) and ask() == seen[0]
+    workflow("results").forget_errors()
+    assert "The study at scale demo" in ask()
 
 
 def test_a_job_on_another_machine_runs_until_it_falls_silent(tmp_path):

@@ -104,3 +104,21 @@ def test_check_fails_a_broken_objective(tmp_path, capsys, old, new, broken):
 
 def test_check_names_a_misspelt_setting():
     assert "Did you mean 'longest_gap'" in cli_error("check", EXAMPLE, "--set", "longest=2")
+
+
+@pytest.mark.parametrize(
+    ("subject", "flags", "backbone", "gap"),
+    [
+        (EXAMPLE, [], "nature_cnn", 2),
+        ("mine", [], "nature_cnn", 2),
+        ("mine", ["--backbone", "small_cnn", "--set", "longest_gap=3"], "small_cnn", 3),
+    ],
+)
+def test_check_follows_the_config_flags(monkeypatch, subject, flags, backbone, gap):
+    specs = []
+    monkeypatch.setattr("atari_pb.training.contract.check_objective", lambda spec, *_, **__: specs.append(spec) or [])
+    config = [f"method_settings={{mine: {{objective: '{EXAMPLE}', longest_gap: 2}}}}", "model={backbone: nature_cnn}"]
+    with pytest.raises(SystemExit, match="0"):
+        cli("check", subject, *flags, "--config", *config, "augmentation={shift: 7}")
+    (spec,) = specs
+    assert (spec.model.backbone, spec.options["longest_gap"], spec.augmentation.shift) == (backbone, gap, 7)

@@ -6,8 +6,12 @@ import re
 
 import pytest
 
+from atari_pb.cli import doctor
+from atari_pb.cost.disk import size
 from atari_pb.scheduling.partitions import Limits, Partitions
 from atari_pb.scheduling.placement import Placement
+from atari_pb.scheduling.planner import Planner
+from atari_pb.workflow import load_planner
 from tests.support.studies import ONE_RUN, ROOT, Project, study
 
 SCONTROL = """case "$*" in
@@ -49,6 +53,30 @@ def test_a_partitions_limits_are_read_from_scontrol(commands):
     assert partitions.limits("cards,thin", gpu=True) == Limits(8000, 1800)
     commands(scontrol="exit 1")
     assert Partitions().limits(None, gpu=True) == Limits()
+
+
+@pytest.mark.parametrize(("age", "named"), [(300, False), (0, False), (180, True), (120, True), (2, True)])
+def test_doctor_names_a_min_job_age_that_can_lose_jobs(commands, age, named):
+    commands(scontrol=SCONTROL.replace("300 sec", f"{age} sec"))
+    assert any(f"MinJobAge is {age} s" in text for _, text in doctor.slurm(study(**ONE_RUN))) == named
+
+
+def test_doctor_checks_the_memory_that_a_group_asks_for(commands, tmp_path):
+    def planned(runs):
+        values = {"methods": ["random"], "scenarios": ["online_rl"], "seeds": [0, 1, 2], "jobs": {"runs_per_job": runs}}
+        return study(**ONE_RUN | values | {"scale": "paper", "paths": {"results": str(tmp_path)}})
+
+    planner = Planner(planned(3).settings, cluster=True)
+    asked = max(planner.placement.memory_bytes(run.job) for run in planner.study.runs)
+    commands(scontrol=SCONTROL.replace("=6000", f"={int(asked / 1e6) - 1}"))
+    assert f"{size(asked)} for random-seed0" in list(doctor.slurm(planned(3)))[-1][1]
+    assert [state for state, _ in doctor.slurm(planned(1))] == ["ok"]
+
+
+def test_squeue_is_made_to_list_every_job(monkeypatch):
+    monkeypatch.setattr(os, "environ", os.environ | {"SQUEUE_PARTITION": "usual"})
+    load_planner(ROOT, ONE_RUN, [], cluster=True, remote=False)
+    assert [name for name in os.environ if name.startswith("SQUEUE")] == ["SQUEUE_ALL"]
 
 
 @pytest.fixture(scope="module")
