@@ -1,14 +1,36 @@
-"""Starting the fork server."""
+"""Forking a process safely, and starting the fork server."""
 
+import gc
+import multiprocessing
 import os
 import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
+from multiprocessing.process import BaseProcess
 
 # Huge pages, and freed tensors that are kept for the next update, spare a job most of its page faults.
 _MALLOC = f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**30}"
+
+
+def forked(work: Callable[[], None]) -> BaseProcess:
+    """Fork a process whose collector leaves what it inherits alone: freeing a CUDA object would crash it."""
+    collects = gc.isenabled()
+
+    def run() -> None:
+        gc.freeze()
+        if collects:
+            gc.enable()
+        work()
+
+    gc.disable()
+    try:
+        (process := multiprocessing.get_context("fork").Process(target=run)).start()
+    finally:
+        if collects:
+            gc.enable()
+    return process
 
 
 def start_fork_server(environment: MutableMapping[str, str] = os.environ) -> subprocess.Popen[bytes]:

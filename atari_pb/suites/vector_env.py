@@ -6,8 +6,10 @@ import multiprocessing
 import pickle
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +17,9 @@ import gymnasium
 import numpy as np
 
 from atari_pb.errors import UserError
+from atari_pb.forking import forked
+
+_CLOSING_SECONDS = 10
 
 
 class Outcome(NamedTuple):
@@ -47,16 +52,19 @@ class VectorEnv:
         for _ in range(min(processes, len(envs)) - 1 if sys.platform == "linux" else 0):
             ours, theirs = multiprocessing.Pipe()
             self._pipes.append(ours)
-            worker = multiprocessing.get_context("fork").Process(target=self._serve, args=(theirs,))
-            worker.start()
+            self._workers.append(forked(partial(self._serve, theirs)))
             theirs.close()
-            self._workers.append(worker)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
+        for pipe in self._pipes:
+            with suppress(OSError):
+                pipe.send(None)
+        deadline = time.monotonic() + _CLOSING_SECONDS
         for worker in self._workers:
+            worker.join(max(0, deadline - time.monotonic()))
             worker.kill()
             worker.join()
         for env in self.envs:
@@ -121,6 +129,9 @@ class VectorEnv:
             signal.signal(number, signal.SIG_IGN)
         for inherited in self._pipes:
             inherited.close()
+        used = set[int]()
         with suppress(EOFError, ConnectionError):
-            while True:
-                pipe.send_bytes(pickle.dumps(self._do(*pipe.recv())))
+            while request := pipe.recv():
+                used.update(request[1])
+                pipe.send_bytes(pickle.dumps(self._do(*request)))
+        self._do("_close", dict.fromkeys(used))  # an engine may have files to remove

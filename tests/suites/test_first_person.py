@@ -1,10 +1,12 @@
 """The two first-person engines: the real ViZDoom, and a fake of DMLab."""
 
+import gc
 import importlib
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
@@ -22,7 +24,7 @@ from tests.support.jobs import command, make_here, make_inputs, state_path, work
 from tests.support.studies import ROOT
 
 needs_vizdoom = pytest.mark.skipif(not importlib.util.find_spec("vizdoom"), reason="needs the extra first_person")
-EXPLORE = "explore_goal_locations_small"
+EXPLORE, LASERTAG = "explore_goal_locations_small", "lasertag_three_opponents_small"
 
 
 def world(name, max_steps=1000):
@@ -44,6 +46,9 @@ def episode(env, seed, actions):
 def lab(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(ROOT / "tests" / "support" / "fake_lab")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    (tmp_path / "zip").touch(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     yield importlib.import_module("deepmind_lab")
     for name in ("deepmind_lab", "atari_pb.suites.first_person.dmlab"):
         sys.modules.pop(name, None)
@@ -59,13 +64,74 @@ def test_dmlab_takes_the_nine_actions_and_has_no_last_frame(lab):
         {"forward": 1}, {"forward": -1}, {"strafe": -1}, {"strafe": 1}, {"yaw": -20}, {"yaw": 20},
         {"yaw": -20, "forward": 1}, {"yaw": 20, "forward": 1}, {"fire": 1},
     ]  # fmt: skip
-    assert episode(world("lasertag_three_opponents_small", 2), 0, [0] * 5)[2:] == (False, True)
+    assert episode(world(LASERTAG, 2), 0, [0] * 5)[2:] == (False, True)
 
 
 def test_dmlab_compiles_a_map_once(lab):
     first, again, other = (world(EXPLORE).reset(seed=seed)[0] for seed in (2**62, 2**62, 1))
     assert np.array_equal(first, again) and not np.array_equal(first, other)
     assert len(lab.compiled) == 2
+
+
+def test_dmlab_opens_no_port_and_starts_quietly_without_threads(lab, capsys, monkeypatch):
+    monkeypatch.delenv("LP_NUM_THREADS", raising=False)
+    (env := world(EXPLORE)).reset(seed=0)
+    assert (lab.sockets, capsys.readouterr().out, env._lab.render_threads) == ([], "", "0")
+
+
+def test_lasertag_repeats_from_a_seed_alone_and_beside_other_engines(lab):
+    alone = episode(world(LASERTAG), 1, [0] * 8)[0][1:, 2, 0, 0]
+    with VectorEnv([world(LASERTAG), world(LASERTAG)]) as envs:
+        envs.reset({0: 2, 1: 1})
+        bots = np.array([envs.step({0: 0, 1: 0}) and envs.stacks[:, 2, 0, 0].copy() for _ in range(8)])
+    assert bots[:, 1].tolist() == alone.tolist() != bots[:, 0].tolist() and len(set(alone)) > 4
+
+
+def test_a_signal_that_kills_the_maps_compiler_reaches_the_job_and_is_no_failure(lab, tmp_path):
+    once, asked = tmp_path / "signalled", []
+    lab.compiler[:] = "sh", "-c", f"test -e '{once}' || {{ touch '{once}'; kill $PPID $$; }}"
+    before = signal.signal(signal.SIGTERM, lambda number, _: asked.append(number))
+    try:
+        frame, _ = world(EXPLORE).reset(seed=3)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert asked == [signal.SIGTERM] and np.array_equal(frame, world(EXPLORE).reset(seed=3)[0])
+    lab.compiler[:] = ["false"]
+    with pytest.raises(UserError, match=f"cannot start {EXPLORE}: Failed to compile map"):
+        world(EXPLORE).reset(seed=4)
+
+
+def test_dmlab_asks_for_zip_where_it_runs(lab, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    SUITES["first_person"].require_engine(EXPLORE, here=False)
+    for start in (lambda: SUITES["first_person"].require_engine(EXPLORE), world(EXPLORE).reset):
+        with pytest.raises(UserError, match="needs the program zip"):
+            start()
+
+
+def test_forked_workers_close_their_engines(lab, tmp_path):
+    with VectorEnv([world(EXPLORE) for _ in range(4)], 3) as envs:
+        envs.reset(dict.fromkeys(range(4), 0))
+        assert len(list(tmp_path.glob("dmlab_temp_folder_*"))) == 4
+    assert not list(tmp_path.glob("dmlab_temp_folder_*"))
+
+
+def test_a_forked_worker_does_not_free_its_parents_garbage(lab, tmp_path, monkeypatch):
+    class Event:
+        def __del__(self):
+            (tmp_path / f"freed in {os.getpid()}").touch()
+
+    monkeypatch.setattr(lab.Lab, "step", lambda *_, **__: gc.collect())
+    worlds = [world(EXPLORE), world(EXPLORE)]
+    gc.collect()
+    event = Event()
+    event.cycle = event
+    del event
+    with VectorEnv(worlds, 2) as envs:
+        envs.reset({1: 0})
+        envs.step({1: 0})
+    gc.collect()
+    assert [path.name for path in tmp_path.glob("freed*")] == [f"freed in {os.getpid()}"] and gc.isenabled()
 
 
 @pytest.mark.slow

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from atari_pb.report.report_data import ReportData
     from atari_pb.report.results import Look
 
+_TITLE_WIDTH = 15
+
 
 def attention(features: np.ndarray) -> np.ndarray:
     """The softmax over places of the mean absolute activation, stretched to [0, 1]."""
@@ -27,6 +31,12 @@ def attention(features: np.ndarray) -> np.ndarray:
     return (weights - weights.min()) / np.ptp(weights) if np.ptp(weights) else np.zeros_like(weights)
 
 
+def _title(game: str, scene: int | None) -> str:
+    """A level's name is wider than its panel, so it is wrapped."""
+    words = re.sub("_|(?<=[a-z])(?=[A-Z])", " ", game) if len(game) > _TITLE_WIDTH else game
+    return textwrap.fill(words, _TITLE_WIDTH) + (f"\nscene {scene}" if scene else "")
+
+
 def draw(data: ReportData, scenes: int) -> Figure:
     from atari_pb.report.drawing.frames import feature_maps, heat_maps
     from atari_pb.report.drawing.screens import scene
@@ -35,10 +45,7 @@ def draw(data: ReportData, scenes: int) -> Figure:
     study, runs = data.study, list(data.study.shown["attention"].values())
     layouts = data.stored.layouts(run.encoder for run in runs if run.variant != ONLINE)
     seen = {
-        game: {
-            game + (f"\nscene {number + 1}" if scenes > 1 else ""): scene(game, study, number)
-            for number in range(scenes)
-        }
+        game: {_title(game, number + 1 if scenes > 1 else None): scene(game, study, number) for number in range(scenes)}
         for game in dict.fromkeys(run.task.game for run in runs)
     }
     maps: dict[Look, dict[str, np.ndarray]] = {}

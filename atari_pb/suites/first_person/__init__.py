@@ -1,5 +1,6 @@
 """First-person worlds on two engines: the ATC study's DMLab levels, and ViZDoom's stand-ins for them."""
 
+import shutil
 from functools import cache
 from importlib import import_module, metadata
 from importlib.util import find_spec
@@ -11,6 +12,8 @@ from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.suites.base import Env, Suite
 from atari_pb.suites.first_person.tasks import TASKS
 
+_STEP_COSTS = {"explore_goal_locations_small": 3.0, "lasertag_three_opponents_small": 4.0}
+
 
 @cache
 def _import_error(engine: str) -> str | None:
@@ -21,12 +24,17 @@ def _import_error(engine: str) -> str | None:
     return None
 
 
+def require_zip() -> None:
+    if not shutil.which("zip"):
+        raise UserError("DMLab needs the program zip to compile its maps. Install it, as with: apt install zip")
+
+
 class FirstPerson(Suite):
     label, tasks = "First-person worlds", TASKS
     restores = survives_fork = False
 
     def make_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
-        self.require_engine(spec.game)
+        self.require_engine(spec.game, here=False)
         if (task := TASKS[spec.game]).engine == "vizdoom":
             from atari_pb.suites.first_person.doom import DoomEnv
 
@@ -41,8 +49,11 @@ class FirstPerson(Suite):
         return env
 
     def unplanned_time(self, task: str) -> str:
-        mazes = "DMLab also compiles 10,000 mazes for training, once: at 5 to 15 s each, 14 to 42 hours of one core."
-        return mazes if task.startswith("explore") else ""
+        maps = f"DMLab also compiles 10,000 maps of {task}, once: at 3 to 8 s each, 8 to 22 hours of one core."
+        return "" if TASKS[task].engine == "vizdoom" else maps
+
+    def step_cost(self, emulator: EmulatorSpec) -> float:
+        return _STEP_COSTS.get(emulator.game, 1.0)
 
     def preset(self, name: str) -> str:
         return "none"
@@ -54,6 +65,8 @@ class FirstPerson(Suite):
                     f"DMLab is installed, and cannot be imported: {cause}. Its __init__.py needs Python 3.11, "
                     "setuptools below 81, dm_env and six."
                 )
+            if engine != "vizdoom" and here:
+                require_zip()
             return
         if engine == "vizdoom":
             raise UserError("The stand-ins for DMLab need ViZDoom. Install it with: pip install -e '.[first-person]'")

@@ -1,5 +1,6 @@
-"""DMLab's levels. This follows the engine's source, and has met only a fake of it."""
+"""DMLab's levels."""
 
+import ctypes
 import hashlib
 import os
 import shutil
@@ -9,7 +10,10 @@ from typing import Any
 import deepmind_lab
 import numpy as np
 
+from atari_pb.errors import UserError
 from atari_pb.files import atomic_path
+from atari_pb.seeding import derive_seed
+from atari_pb.suites.first_person import require_zip
 from atari_pb.suites.first_person.environment import WorldEnv
 from atari_pb.suites.first_person.tasks import OBSERVATIONS, REPEAT
 
@@ -30,6 +34,14 @@ ACTIONS = np.array(
 )
 SEEDS = 10_000
 """Episodes draw their seeds from this many, since the cache helps only where a map comes again."""
+_CONFIG = {
+    "width": str(OBSERVATIONS.width),
+    "height": str(OBSERVATIONS.height),
+    "fps": "60",
+    "logLevel": "WARN",
+    "appendCommand": "+set net_enabled 0",  # or it listens for UDP on every interface
+}
+_LIBC = ctypes.CDLL(None)
 
 
 class LevelCache:
@@ -57,14 +69,33 @@ class LabEnv(WorldEnv):
     """Whether its maps come from a second pool, which no training meets."""
 
     def begin(self) -> np.ndarray:
+        self._seed, self._steps = int(self.np_random.integers(SEEDS)) + (SEEDS if self.is_scored else 0), -1
+        try:
+            return self._start()
+        except RuntimeError:
+            # A signal that asks the job to stop also kills the map's compiler. The job saves after this iteration.
+            self.close()
+        try:
+            return self._start()
+        except RuntimeError as error:
+            raise UserError(f"DMLab cannot start {self.task.name}: {error}") from error
+
+    def _start(self) -> np.ndarray:
         if self._lab is None:
-            config = {"width": str(OBSERVATIONS.width), "height": str(OBSERVATIONS.height), "fps": "60"}
+            require_zip()
+            os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's threads only slow frames this small
             level = f"contributed/dmlab30/{self.task.name}"
-            self._lab = deepmind_lab.Lab(level, ["RGB"], config, renderer="software", level_cache=LevelCache())
-        self._lab.reset(seed=int(self.np_random.integers(SEEDS)) + (SEEDS if self.is_scored else 0))
+            self._lab = deepmind_lab.Lab(level, ["RGB"], _CONFIG, renderer="software", level_cache=LevelCache())
+        self._seed_bots()
+        self._lab.reset(seed=self._seed)
         return self._lab.observations()["RGB"]
 
+    def _seed_bots(self) -> None:
+        """Bots draw from libc's `rand()`, which all engines of a process share."""
+        _LIBC.srand(derive_seed("bots", self._seed, self._steps) % 2**31)
+
     def advance(self, action: int) -> tuple[float, np.ndarray | None]:
+        self._seed_bots()
         reward = float(self._lab.step(ACTIONS[action], num_steps=REPEAT))
         return reward, self._lab.observations()["RGB"] if self._lab.is_running() else None
 
