@@ -51,7 +51,8 @@ def load_safely(file: Path | BinaryIO, place: object) -> Any:
         names = torch.serialization.get_unsafe_globals_in_checkpoint(file)
     if calls := sorted(name for name in names if not _DATA.fullmatch(name)):
         raise UserError(
-            f"{place} is no checkpoint of plain tensors: opening it would call {calls[0]}. Save a state_dict alone."
+            f"{place} is not a whole PyTorch checkpoint of plain tensors: opening it would call {calls[0]}. "
+            "Save a state_dict alone."
         )
     if not isinstance(file, Path):
         file.seek(0)

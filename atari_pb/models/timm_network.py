@@ -19,7 +19,7 @@ from atari_pb.models.adapters import Arguments, as_feature_map, first_line, tryi
 from atari_pb.models.checkpoint import Checkpoint, parts_of, unused_note
 from atari_pb.models.timm_weights import COUNTER, Loading
 from atari_pb.specs.task import Observations
-from atari_pb.user_code.references import may_change_layers
+from atari_pb.specs.timm_arguments import may_change_layers
 
 TIMM_WEIGHTS = ("pretrained", "checkpoint_path")
 """The arguments with which timm loads weights."""

@@ -18,11 +18,12 @@ from atari_pb.specs.protocol import OWN_BACKBONE, Model
 from atari_pb.specs.site import Extras, Site
 from atari_pb.specs.sizes import MeasuredModel, backbone_of
 from atari_pb.specs.task import Observations
+from atari_pb.specs.timm_arguments import may_change_layers
 from atari_pb.study.jobs import Job, JobTable, side_path
 from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.user_code.asking import ask
 from atari_pb.user_code.behaviour import Behaviour, Behaviours
-from atari_pb.user_code.references import Reference, may_change_layers
+from atari_pb.user_code.references import Reference
 
 _IMPORTING = "atari_pb.models.importing"
 _PARTLY_FROZEN = "+requires_grad"

@@ -30,7 +30,7 @@ def interpolate(ends: Sequence[float], progress: float) -> float:
 
 @torch.no_grad()
 def move_average(source: nn.Module, average: nn.Module, keep_rate: float) -> None:
-    if weights := list(source.parameters()):
+    if weights := tuple(source.parameters()):
         torch._foreach_lerp_(list(average.parameters()), weights, 1 - keep_rate)
     for copied, buffer in zip(average.buffers(), source.buffers(), strict=True):
         copied.copy_(buffer)  # running statistics are averages already

@@ -111,11 +111,6 @@ class Reference:
         return ForeignSpec(kind="weights", name="", content=content, code=code)
 
 
-def may_change_layers(arguments: Mapping[str, object]) -> bool:
-    """Whether a timm model with these arguments may have other layers than its pretrained weights are for."""
-    return bool(arguments.keys() - {"pretrained", "frames", "img_size", "features_only", "out_indices"})
-
-
 def _names_weights(timm_name: str) -> bool:
     """Whether the name picks weights: by a tag, as in `resnet18.a1_in1k`, or a place, as in `hf-hub:owner/model`."""
     return "." in timm_name or ":" in timm_name
