@@ -1,13 +1,12 @@
 """Tables beside the ranking: raw scores in tasks without normalisers, and human-normalised ones over all games."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from atari_pb.report.results import Results
-from atari_pb.statistics.intervals import FEWEST_SEEDS, t_interval
+from atari_pb.statistics.estimates import mean_of
 
 RAW_CAPTION = "Raw scores in tasks without normalisers: the mean over runs, with its 95% t-interval."
 HUMAN_CAPTION = "Human-normalised scores over all games: the IQM with its 95% interval, the mean and the median."
@@ -20,10 +19,9 @@ def raw_scores(results: Results) -> pd.DataFrame:
     rows = []
     for key, runs in results.scores[results.is_raw].groupby(_RAW_COLUMNS[:4], sort=False):
         scores = runs["score"].dropna().to_numpy()
-        low, high = t_interval(scores) if len(scores) >= FEWEST_SEEDS else (math.nan, math.nan)
         random = results.normalisers["other", str(key[1])][0]
-        mean = np.mean(scores) if len(scores) else math.nan
-        rows.append([*key, mean, low, high, len(scores), len(runs) - len(scores), random])
+        mean = mean_of(scores, unit=float(np.nanmax([1, *np.abs(scores - random)])))
+        rows.append([*key, mean.value, *mean.interval(), len(scores), len(runs) - len(scores), random])
     table = pd.DataFrame(rows, columns=_RAW_COLUMNS)
     return table.sort_values(["scenario", "game", "score"], ascending=[True, True, False], ignore_index=True)
 

@@ -1,6 +1,7 @@
 """Normalised scores, and their aggregates over runs."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,11 +21,44 @@ def rliable_aggregates(scores: np.ndarray) -> np.ndarray:
     return np.array([metrics.aggregate_iqm(scores), metrics.aggregate_optimality_gap(scores)])
 
 
-def aggregates(scores: np.ndarray) -> np.ndarray:
-    """`rliable_aggregates` of every row at once, for resamples and for commands that must answer quickly."""
-    count = scores.shape[-1]
-    middle = np.sort(scores, axis=-1)[..., count // 4 : count - count // 4]
-    return np.stack([middle.mean(-1), 1 - np.minimum(scores, 1).mean(-1)])
+class Weights(NamedTuple):
+    """Each run's share of an aggregate in which games weigh alike."""
+
+    shares: np.ndarray
+    runs: int
+    """How many runs there would be if every game had as few as the one with the fewest."""
+
+    @classmethod
+    def of(cls, games: np.ndarray) -> "Weights":
+        """`games` has the number of each run's game."""
+        runs = np.bincount(games)
+        present = runs[runs > 0]
+        return cls(1 / (len(present) * runs[games]), len(present) * int(present.min()))
+
+    @property
+    def is_even(self) -> bool:
+        return self.runs == len(self.shares)
+
+    @property
+    def trim(self) -> float:
+        """The share that the IQM leaves out at each end. As in rliable, it is a whole number of those runs."""
+        return self.runs // 4 / self.runs
+
+
+def aggregates(scores: np.ndarray, weights: Weights | None = None) -> np.ndarray:
+    """`rliable_aggregates` of every row at once. Without `weights`, each game must have equally many runs."""
+    if weights is None or weights.is_even:
+        count = scores.shape[-1]
+        middle = np.sort(scores, axis=-1)[..., count // 4 : count - count // 4]
+        return np.stack([middle.mean(-1), 1 - np.minimum(scores, 1).mean(-1)])
+    return np.stack([trimmed_mean(scores, weights.shares, weights.trim), (1 - scores).clip(0) @ weights.shares])
+
+
+def trimmed_mean(scores: np.ndarray, shares: np.ndarray, trim: float) -> np.ndarray:
+    """The weighted mean of each row without the share `trim` at each end. A run on a cut counts in part."""
+    order = np.argsort(scores, axis=-1)
+    kept = np.diff(shares[order].cumsum(-1).clip(trim, 1 - trim), prepend=trim)
+    return (np.take_along_axis(scores, order, -1) * kept).sum(-1) / (1 - 2 * trim)
 
 
 def improvement(ours: list[np.ndarray], theirs: list[np.ndarray]) -> float:

@@ -6,25 +6,46 @@ from functools import cached_property
 
 import numpy as np
 
-from atari_pb.statistics.aggregates import improvement
-from atari_pb.statistics.estimates import Estimate, Runs, satterthwaite
+from atari_pb.statistics.aggregates import improvement, trimmed_mean
+from atari_pb.statistics.estimates import NORMAL, Estimate, Runs, satterthwaite
 
 LEVEL = 0.05
-_NORMAL, _FOR_POWER = 1.959964, 0.841621  # the normal quantiles of 97.5% and of 80%
-_MOST_SEEDS = 1000
+_FOR_POWER = 0.841621  # the normal quantile of 80%
+_MOST_SEEDS, _LEAST_P = 1000, 1e-12
+
+
+def _unseen_variance(fewer: Runs, more: Runs) -> float:
+    """A few seeds often miss a rare outcome. Where the rival has more, they are taken to vary as much as its own."""
+    assert fewer.strata is not None and more.strata is not None
+    if fewer.strata[1] == more.strata[1]:
+        return 0.0
+    (encoders, seeds), theirs = fewer.strata, np.array(more.strata[1])
+    excess = (more.variances - fewer.variances) / seeds
+    return max(0.0, float(excess[theirs > seeds].sum())) / (encoders * len(seeds) ** 2)
+
+
+def _trimming_bias(ours: Runs, theirs: Runs) -> float:
+    """IQMs of unequally many runs trim other shares. This is how far that alone sets the two apart."""
+    fewer, more = sorted((ours, theirs), key=lambda runs: runs.weights.runs)
+    if fewer.weights.trim == more.weights.trim:
+        return 0.0
+    return more.iqm.value - float(trimmed_mean(more.scores, more.weights.shares, fewer.weights.trim))
 
 
 class Difference:
     """Our IQM less theirs, by Welch's test. What cannot be said of so few runs is NaN."""
 
     def __init__(self, ours: Runs, theirs: Runs) -> None:
-        self.games = np.intersect1d(ours.games, theirs.games)
+        self.games = np.array(sorted(ours.played & theirs.played), int)
         self._both = ours.on(self.games), theirs.on(self.games)
         self.estimate = Estimate(math.nan)
         if len(self.games):
             one, other = (runs.iqm for runs in self._both)
             freedom = satterthwaite((each.variance, each.freedom) for each in (one, other))
             variance, of_seeds = one.variance + other.variance, one.of_seeds + other.of_seeds
+            if not math.isnan(variance):
+                unseen = _unseen_variance(*self._both) + _unseen_variance(*self._both[::-1])
+                variance, of_seeds = variance + unseen + _trimming_bias(*self._both) ** 2, of_seeds + unseen
             self.estimate = Estimate(one.value - other.value, variance, of_seeds, freedom)
 
     @cached_property
@@ -32,15 +53,13 @@ class Difference:
         from scipy.special import stdtr
 
         value, variance, _, freedom = self.estimate
-        if variance < 1e-24:  # equal scores leave only rounding
-            return float(abs(value) < 1e-9)
-        return 2 * float(stdtr(freedom, -abs(value) / math.sqrt(variance)))
+        return float(np.maximum(2 * stdtr(freedom, -abs(value) / math.sqrt(variance)), _LEAST_P))
 
     def improvement(self) -> tuple[float, float, float]:
         """The probability of improvement, with Wilson's 95% interval.
 
-        Each game counts as the trials that give Mann and Whitney's variance. The encoders' luck makes those fewer, by
-        as much as it widens the difference.
+        Each game counts as the trials that give Mann and Whitney's variance. The encoders' variance makes those fewer,
+        by as much as it widens the difference.
         """
         finished = [
             [runs.scores[(runs.games == game) & ~np.isnan(runs.scores)] for runs in self._both] for game in self.games
@@ -51,7 +70,7 @@ class Difference:
         if math.isnan(variance):
             return chance, math.nan, math.nan
         trials = len(pairs) ** 2 / sum((len(a) + len(b) + 1) / (3 * len(a) * len(b)) for a, b in pairs)
-        weight = _NORMAL**2 / max(1.0, trials * (of_seeds / variance if variance else 1))
+        weight = NORMAL**2 / max(1.0, trials * of_seeds / variance)
         centre, margin = chance + weight / 2, math.sqrt(weight * chance * (1 - chance) + weight**2 / 4)
         return chance, (centre - margin) / (1 + weight), (centre + margin) / (1 + weight)
 
@@ -61,7 +80,7 @@ class Difference:
         value, variance = self.estimate[:2]
         if math.isnan(variance):
             return math.nan, math.nan
-        allowed = (value / (_NORMAL + _FOR_POWER)) ** 2
+        allowed = (value / (NORMAL + _FOR_POWER)) ** 2
         designs = [(runs.iqm, runs.strata[0], min(runs.strata[1])) for runs in self._both if runs.strata]
 
         def needed(of_one: float, room: float, now: int) -> float:

@@ -1,4 +1,4 @@
-"""A method's aggregates with their variance, which counts fine-tuning's seeds and the luck of each encoder."""
+"""A method's aggregates with their variance, which counts fine-tuning's seeds and the variance between encoders."""
 
 import math
 from collections.abc import Iterable
@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from atari_pb.statistics.aggregates import aggregates
+from atari_pb.statistics.aggregates import Weights, aggregates
 from atari_pb.statistics.intervals import FEWEST_SEEDS
 
 Luck = tuple[float, float]
 """The standard deviations between the encoders of one method: in all games at once, and in each game apart."""
 NO_LUCK: Luck = (0.0, 0.0)
 _LUCK_FREEDOM = (4, 68)  # it was measured on two methods, with three encoders each, in 18 games
+NORMAL = 1.959964  # the quantile of 97.5%
+_ROUNDING = 1e-10
 
 
 def satterthwaite(parts: Iterable[tuple[float, float]]) -> float:
@@ -39,67 +41,137 @@ class Estimate(NamedTuple):
         return self.value - margin, self.value + margin
 
 
-def winsorised(scores: np.ndarray) -> np.ndarray:
-    """Values whose mean varies as the IQM of these scores does (Yuen, 1974)."""
-    count, ordered = len(scores), np.sort(scores)
-    cut, kept = count // 4, count - 2 * (count // 4)
-    return scores.clip(ordered[cut], ordered[-1 - cut]) * math.sqrt(count * (count - 1) / (kept * (kept - 1)))
+def _variance_of_ties(count: int) -> tuple[float, float]:
+    """The variance and its degrees of freedom, for runs that all tie and so show none.
+
+    They give Wilson's interval for how often a run comes out a whole unit away, when none of `count` did.
+    """
+    return (NORMAL / (count + NORMAL**2)) ** 2, 1e9
+
+
+def mean_of(scores: np.ndarray, unit: float) -> Estimate:
+    """The mean of one game's raw scores. `unit` is the size of a score, which is needed only if all tie."""
+    if len(scores) < FEWEST_SEEDS:
+        return Estimate(float(scores.mean()) if len(scores) else math.nan)
+    variance, freedom = float(scores.var(ddof=1)) / len(scores), len(scores) - 1.0
+    if np.ptp(scores) < _ROUNDING * unit:
+        variance, freedom = _variance_of_ties(len(scores))
+        variance *= unit**2
+    return Estimate(float(scores.mean()), variance, variance, freedom)
+
+
+def winsorised(scores: np.ndarray, weights: Weights | None = None) -> np.ndarray:
+    """Values whose mean varies as the IQM of these scores does (Yuen, 1974).
+
+    Where a cut falls among tied scores, the IQM can jump to the next score beyond them. The cut then moves towards
+    that, as far as the quantile that is interpolated between the middles of the ties (Parzen's mid-quantile).
+    """
+    weights = weights or Weights.of(np.zeros(len(scores), int))
+    (values, places), count = np.unique(scores.round(12), return_inverse=True), weights.runs
+    shares = np.bincount(places, weights.shares)
+    upto, cuts = shares.cumsum(), np.array([weights.trim, 1 - weights.trim])
+    found = np.searchsorted(upto, cuts + np.array([_ROUNDING, -_ROUNDING]))
+    between = np.where(np.bincount(places)[found] > 1, np.interp(cuts, upto - shares / 2, values), values[found])
+    low, high = min(values[found[0]], between[0]), max(values[found[1]], between[1])
+    kept = count - 2 * (count // 4)
+    return scores.clip(low, high) * math.sqrt(count * (count - 1) / (kept * (kept - 1)))
+
+
+def _counts(numbers: np.ndarray) -> np.ndarray:
+    counts = np.bincount(numbers)
+    return counts[counts > 0]
 
 
 @dataclass(frozen=True)
 class Runs:
-    """One method's normalised scores, ordered by encoder, game and seed. `luck` is assumed of its encoders."""
+    """One method's normalised scores, ordered by encoder, game and seed. `luck` is assumed of its encoders.
+
+    Encoders and games are given by numbers. Games are fixed, and weigh alike.
+    """
 
     scores: np.ndarray
     encoders: np.ndarray
     games: np.ndarray
     luck: Luck = NO_LUCK
 
+    @cached_property
+    def played(self) -> set[int]:
+        return set(self.games.tolist())
+
     def on(self, games: np.ndarray) -> "Runs":
+        if self.played <= set(games.tolist()):
+            return self
         kept = np.isin(self.games, games)
-        return self if kept.all() else Runs(self.scores[kept], self.encoders[kept], self.games[kept], self.luck)
+        return Runs(self.scores[kept], self.encoders[kept], self.games[kept], self.luck)
 
     @cached_property
     def strata(self) -> tuple[int, tuple[int, ...]] | None:
         """How many encoders there are, and each game's seeds, if those allow an interval."""
-        sizes = np.unique_counts(self.encoders).counts
+        sizes = _counts(self.encoders)
         if np.isnan(self.scores).any() or np.ptp(sizes) or np.ptp(self.games.reshape(len(sizes), -1), axis=0).any():
             return None
-        seeds = np.unique_counts(self.games[: sizes[0]]).counts
+        seeds = _counts(self.games[: sizes[0]])
         return (len(sizes), tuple(seeds.tolist())) if max(len(sizes), seeds.min()) >= FEWEST_SEEDS else None
 
-    def _estimate(self, value: float, linear: np.ndarray, kept: float = 1.0) -> Estimate:
-        """`value` varies as the mean of `linear` does, and rests on the share `kept` of the runs. Games are fixed."""
+    @cached_property
+    def weights(self) -> Weights:
+        """Those of the finished runs."""
+        return Weights.of(self.games[~np.isnan(self.scores)])
+
+    def _spreads(self, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each encoder's mean in each game, each game's variance between seeds, and its degrees of freedom."""
         assert self.strata is not None
         count, seeds = self.strata[0], np.array(self.strata[1])
         values, firsts = linear.reshape(count, -1), seeds.cumsum() - seeds
-        means = (np.add.reduceat(values, firsts, axis=1) / seeds).repeat(seeds, axis=1)
-        freedoms = count * np.maximum(seeds - 1, 1)
-        by_game = np.add.reduceat(((values - means) ** 2).sum(0), firsts) / freedoms * seeds / seeds.sum() ** 2
-        lucks = self.luck[0] ** 2, self.luck[1] ** 2 * float(((seeds / seeds.sum()) ** 2).sum())
-        parts = [
-            *zip(by_game.tolist(), (kept * freedoms).tolist(), strict=True),
-            *zip(lucks, _LUCK_FREEDOM, strict=True),
-        ]
+        means = np.add.reduceat(values, firsts, axis=1) / seeds
+        centres = np.where(seeds > 1, means, means.mean(0))  # a lone seed varies only between encoders
+        freedoms = np.where(seeds > 1, count * (seeds - 1), count - 1)
+        squares = np.add.reduceat(((values - centres.repeat(seeds, axis=1)) ** 2).sum(0), firsts)
+        return means, squares / freedoms, freedoms
+
+    def _estimate(self, value: float, spreads: tuple[np.ndarray, ...], kept: float = 1.0) -> Estimate:
+        """`value` varies as the mean of the games' means does, and rests on the share `kept` of the runs."""
+        assert self.strata is not None
+        means, variances, freedoms = spreads
+        (count, games), seeds = means.shape, np.array(self.strata[1])
+        parts = list(zip((variances / seeds / games**2).tolist(), (kept * freedoms).tolist(), strict=True))
+        of_seeds, of_encoders = sum(part for part, _ in parts), float(means.mean(1).var(ddof=1)) if count > 1 else 0.0
+        if max(of_seeds, of_encoders) < _ROUNDING**2:
+            variance, freedom = _variance_of_ties(self.weights.runs)
+            parts = [(of_seeds := variance * count, freedom)]
+        parts += zip((self.luck[0] ** 2, self.luck[1] ** 2 / games), _LUCK_FREEDOM, strict=True)
         variance, freedom = sum(part for part, _ in parts), satterthwaite(parts)
-        if count > 1:  # the encoders show their own luck, and what was assumed of it is only a floor
-            variance = max(variance, float(values.mean(1).var(ddof=1)))
+        if count > 1:  # the encoders show their own variance, and what was assumed of it is only a floor
+            variance = max(variance, of_encoders)
             freedom = min(freedom, count - 1 + _LUCK_FREEDOM[0] * any(self.luck))
-        return Estimate(value, variance / count, float(by_game.sum()) / count, freedom)
+        return Estimate(value, variance / count, of_seeds / count, freedom)
 
     @cached_property
     def _values(self) -> np.ndarray:
         finished = self.scores[~np.isnan(self.scores)]
-        return aggregates(finished) if len(finished) else np.full(2, math.nan)
+        return aggregates(finished, self.weights) if len(finished) else np.full(2, math.nan)
+
+    @cached_property
+    def _iqm_spreads(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._spreads(winsorised(self.scores, self.weights))
+
+    @property
+    def variances(self) -> np.ndarray:
+        """Each game's variance between seeds, in the units of the IQM."""
+        return self._iqm_spreads[1]
 
     @cached_property
     def iqm(self) -> Estimate:
-        value, count = float(self._values[0]), len(self.scores)
         if not self.strata:
-            return Estimate(value)
-        return self._estimate(value, winsorised(self.scores), (count - 2 * (count // 4) - 1) / (count - 1))
+            return Estimate(float(self._values[0]))
+        count = self.weights.runs
+        return self._estimate(float(self._values[0]), self._iqm_spreads, (count - 2 * (count // 4) - 1) / (count - 1))
 
     @property
     def optimality_gap(self) -> Estimate:
         value = float(self._values[1])
-        return self._estimate(value, np.minimum(self.scores, 1)) if self.strata else Estimate(value)
+        return self._estimate(value, self._spreads(np.minimum(self.scores, 1))) if self.strata else Estimate(value)
+
+    def intervals(self) -> np.ndarray:
+        """Those of the IQM and of the optimality gap, a row each."""
+        return np.array([self.iqm.interval(), np.maximum(self.optimality_gap.interval(), 0)])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from atari_pb.seeding import stream
-from atari_pb.statistics.aggregates import aggregates
+from atari_pb.statistics.aggregates import Weights, aggregates
 
 FEWEST_SEEDS = 3
 
@@ -40,11 +40,12 @@ def stratified_intervals(cells: np.ndarray, encoders: int, seeds: tuple[int, ...
     The rows share their draws, which cost more than the aggregates do, and each gets what it would get alone.
     """
     found, done = np.empty((len(cells), 2, reps)), 0
+    weights = Weights.of(np.tile(np.arange(len(seeds)).repeat(seeds), encoders))
     in_cache = max(1, _SCORES_IN_CACHE // cells.shape[1])
     for block in _resamples(encoders, seeds, reps):
         for drawn in np.split(block, range(in_cache, len(block), in_cache)):
             for scores, values in zip(cells, found, strict=True):
-                values[:, done : done + len(drawn)] = aggregates(scores.take(drawn))
+                values[:, done : done + len(drawn)] = aggregates(scores.take(drawn), weights)
             done += len(drawn)
     return np.percentile(found, [2.5, 97.5], axis=2).swapaxes(0, 1)
 
@@ -66,11 +67,3 @@ def mean_interval(scores: np.ndarray, reps: int = 2000) -> np.ndarray:
     count = scores.shape[-1]
     means = scores[..., stream("bootstrap").integers(count, size=(reps, count))].mean(-1)
     return np.percentile(means, [2.5, 97.5], axis=-1)
-
-
-def t_interval(scores: np.ndarray) -> tuple[float, float]:
-    """Student's 95% interval of the mean."""
-    from scipy.special import stdtrit
-
-    margin = stdtrit(len(scores) - 1, 0.975) * scores.std(ddof=1) / np.sqrt(len(scores))
-    return scores.mean() - margin, scores.mean() + margin

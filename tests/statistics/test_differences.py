@@ -1,9 +1,12 @@
 """Intervals and verdicts, against SciPy and against made-up scores whose truth is known."""
 
 import math
+from itertools import product
 
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from scipy import stats
 
 from atari_pb.statistics.differences import Difference, holm
@@ -48,6 +51,51 @@ def test_too_few_runs_or_a_missing_one_give_no_verdict_and_equal_scores_no_diffe
     assert Difference(runs([[[0.1] * 3]]), runs([[[0.1] * 3]])).p_value == 1
 
 
+def by_game(*games):
+    numbers = np.arange(len(games)).repeat([len(each) for each in games])
+    return Runs(np.concatenate(games, dtype=float), np.zeros_like(numbers), numbers)
+
+
+def test_more_seeds_in_an_easy_game_are_no_gain():
+    easy, hard = [0.88, 0.9, 0.92], [0.08, 0.1, 0.12]
+    found = Difference(by_game(easy * 3, hard), by_game(easy, hard))
+    assert (found.estimate.value, found.p_value) == pytest.approx((0, 1))
+
+
+def test_more_seeds_in_every_game_are_no_gain_though_the_iqm_then_trims_another_share():
+    games = [level + np.array([-0.01, 0, 0.01]) for level in (0, 0, 0, 0.2, 5)]
+    games[3] += 3
+    found = Difference(by_game(*games), by_game(*(np.tile(each, 4) for each in games)))
+    assert found.estimate.value > 0.1 and found.p_value > 0.05
+
+
+DISCRETE = st.lists(st.sampled_from([0, 0.1, 1]), min_size=3, max_size=6)
+
+
+@given(st.lists(st.tuples(DISCRETE, DISCRETE), min_size=1, max_size=3))
+@example([([0] * 6, [1] * 6)] * 40)
+def test_tied_scores_are_never_certain(games):
+    ours, theirs = (by_game(*each) for each in zip(*games, strict=True))
+    found = Difference(ours, theirs)
+    assert 0 < found.p_value <= 1
+    assert np.diff([*ours.intervals(), found.estimate.interval(), found.improvement()[1:]]).min() > 1e-4
+
+
+def test_runs_that_all_tie_get_wilsons_interval_and_can_still_differ():
+    wilson = stats.binomtest(0, 5).proportion_ci(method="wilson")
+    assert by_game([0] * 5).iqm.interval()[1] == pytest.approx(wilson.high, abs=1e-6)
+    assert Difference(by_game([1] * 5), by_game([0] * 5)).p_value < 0.01
+    assert Difference(by_game([-21, -20, -20, -20, -19]), by_game([-21, -21, -21, -21, 15])).p_value > 0.5
+
+
+@pytest.mark.parametrize("seeds", [(3, 3), (4, 4), (5, 5), (6, 6), (7, 7), (9, 9), (4, 5), (3, 10), (4, 20), (3, 30)])
+def test_with_scores_of_0_or_1_the_exact_rate_of_false_verdicts_is_low(seeds):
+    wins = np.array(list(product(*(range(count + 1) for count in seeds))))
+    pairs = ([by_game(np.arange(count) < won) for count, won in zip(seeds, each, strict=True)] for each in wins)
+    called = np.array([Difference(*pair).p_value < 0.05 for pair in pairs])
+    assert max(stats.binom.pmf(wins, seeds, chance).prod(1) @ called for chance in np.linspace(0, 1, 41)) <= 0.07
+
+
 def test_holms_correction():
     assert holm([0.01, math.nan, 0.04, 0.03, 0.9]) == pytest.approx([0.04, math.nan, 0.09, 0.09, 0.9], nan_ok=True)
 
@@ -61,6 +109,7 @@ def test_equal_methods_are_seldom_called_different(seeds):
     )
     assert called_different(5, seeds, 600, encoders=3, luck=(0.1, 0.1)) <= 0.07
     assert called_different(19, seeds, 200, gain=0.15) > 0.8
+    assert called_different(5, seeds, 200, kind="ties", more=3) <= 0.07
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ from atari_pb.report.results import CELL, Look, Results
 from atari_pb.statistics import intervals as statistics
 from atari_pb.statistics.aggregates import aggregates, improvement, normalise
 from atari_pb.statistics.correlation import pearson, rank_correlation
+from atari_pb.statistics.estimates import mean_of
 from atari_pb.statistics.intervals import intervals
 from atari_pb.suites.atari.games import GAMES, OBSERVATIONS
 from atari_pb.training.probes import area_under_curve, probe
@@ -107,11 +108,29 @@ def test_games_with_unequal_seeds_are_resampled_each_by_itself():
     rng = np.random.default_rng(2)
     games = [rng.normal(mean, 0.3, seeds) for mean, seeds in ((0, 3), (0.5, 7), (2, 4))]
     samples = np.hstack([rng.choice(scores, (20_000, len(scores))) for scores in games])
-    expected = np.percentile(scipy.stats.trim_mean(samples, 0.25, axis=1), [2.5, 97.5])
+    alike = samples.repeat([28] * 3 + [12] * 7 + [21] * 4, axis=1)  # 84 runs a game
+    expected = np.percentile(np.sort(alike)[:, 56:-56].mean(1), [2.5, 97.5])  # 2 of 9, as with three seeds in each
     assert summarise(runs_of(games), 20_000)[1:3] == pytest.approx(expected, abs=0.01)
     assert np.isnan(summarise(runs_of([games[0][:2], games[1]]), 100)[1])
     unlike = pd.concat([runs_of(games), runs_of(games[::-1], encoder=1)])
     assert np.isnan(summarise(unlike, 100)[1])
+
+
+@given(st.lists(st.tuples(st.lists(st.integers(-3, 3), min_size=3, max_size=3), st.integers(1, 4)), max_size=5))
+def test_repeating_a_games_runs_changes_no_aggregate(games):
+    games = [([0, 1, 5], 1), *games]
+    table = np.array([scores for scores, _ in games], float).T
+    found = summarise(runs_of([scores * times for scores, times in games]), 0)
+    assert [found[0], found[3]] == pytest.approx(
+        [metrics.aggregate_iqm(table), metrics.aggregate_optimality_gap(table)]
+    )
+
+
+@pytest.mark.parametrize("scores", [[1, 1, 1], [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1]])
+def test_tied_scores_have_wide_intervals_in_the_bootstrap_and_as_raw_scores(scores):
+    _, low, high, _, gap_low, gap_high, *_ = summarise(runs_of([scores]), 200)
+    assert high - low > 0.1 < gap_high - gap_low
+    assert np.ptp(mean_of(500.0 * np.array(scores), unit=500).interval()) > 50
 
 
 def test_comparing_leaves_the_global_generator_alone_and_imports_little(tmp_path):

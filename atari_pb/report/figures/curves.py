@@ -20,7 +20,7 @@ def draw(data: ReportData) -> Figure:
 
     from atari_pb.report.drawing.lines import method_lines, sampled_curves
     from atari_pb.report.drawing.style import add_note
-    from atari_pb.statistics.aggregates import aggregates, normalise
+    from atari_pb.statistics.aggregates import Weights, aggregates, normalise
 
     results = data.results
     records = zip(results.scores["file"], (data.stored.run(run.job) for run in data.runs), strict=True)
@@ -35,7 +35,7 @@ def draw(data: ReportData) -> Figure:
                 values = np.array([normalise(value, random, reference) for value in values.tolist()])
             traces.append(np.stack([steps, values]))
         grid, sampled = sampled_curves(traces)
-        return grid, aggregates(sampled)[0]
+        return grid, aggregates(sampled, Weights.of(runs["game"].factorize()[0]))[0]
 
     figure = method_lines(results, line, lambda scenario: SCENARIOS[scenario].curve_axes)
     return add_note(figure, f"Lines are IQMs over games and seeds. {results.footnote(intervals=False)}")

@@ -19,13 +19,15 @@ def draw(results: Results) -> Figure:
 
     from atari_pb.report.drawing.lines import method_lines
     from atari_pb.report.drawing.style import add_note
+    from atari_pb.statistics.aggregates import Weights
 
     known = results.scores["normalized"].dropna()
     ends = np.quantile(known, [0.05, 0.95]) if len(known) else (0, 1)
     thresholds = np.linspace(np.clip(ends[0], -1, 0) - 0.05, np.clip(ends[1], 1, 3) + 0.05, 300)
 
     def line(scenario: str, runs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        return thresholds, (runs["normalized"].to_numpy() > thresholds[:, None]).mean(1)
+        shares = Weights.of(runs["game"].factorize()[0]).shares
+        return thresholds, (runs["normalized"].to_numpy() > thresholds[:, None]) @ shares
 
     figure = method_lines(results, line, lambda scenario: ("Normalised score τ", "Share of runs above τ"))
     return add_note(figure, results.footnote(intervals=False))
