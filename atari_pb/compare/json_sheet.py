@@ -9,6 +9,7 @@ import pandas as pd
 
 from atari_pb.compare.games import is_game
 from atari_pb.compare.headers import SCORE, is_measure, method_and_seed, role_of, words
+from atari_pb.compare.numbers import NO_RUN
 from atari_pb.compare.request import ReadOptions
 from atari_pb.errors import UserError
 
@@ -104,7 +105,9 @@ def _nested(tree: dict[str, Any], request: ReadOptions) -> Iterator[Row]:
             row[column] = _cell(score)
     if lists:
         request.understood.append("a list is a game's runs")
-    yield from rows.values()
+    blank = dict.fromkeys((name for _, row in rows.values() for name in row), NO_RUN)
+    request.check_size(len(rows), len(blank))
+    yield from ((number, blank | row) for number, row in rows.values())
 
 
 def _cell(value: Any) -> str:

@@ -40,6 +40,7 @@ class _Columns:
                 headers.is_index(name) and (not name or at == 0) and self.is_counter(at)
             ):
                 del self.left[at]
+                request.understood += [] if headers.is_index(name) else [f"{name!r} numbers the rows"]
 
     def called(self, name: str) -> list[int]:
         exact = [at for at, own in self.names.items() if own == name]
@@ -55,6 +56,8 @@ class _Columns:
 
     def numbers_the_rows(self, at: int) -> bool:
         cells = self.cells(at)
+        if self.request.unit == "entry" and not headers.is_index(self.names[at]):  # JSON has no rows to number
+            return False
         counts = ([str(first + row) for row in range(len(cells))] for first in (0, 1))
         return len(cells) >= _FEWEST_NUMBERED and cells in counts and not headers.is_measure(self.names[at])
 

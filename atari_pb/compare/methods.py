@@ -50,5 +50,7 @@ def without_references(runs: pd.DataFrame, wide: bool, request: ReadOptions) -> 
     left_out += [name for name in names if is_measure(name) or letters(name) in ("total", "sum")]
     if not wide or not left_out or len(left_out) >= len(names):
         return runs
+    own = runs[runs["method"].isin(list(filter(is_reference, left_out)))]
+    request.references = dict(zip(zip(own["method"], own["game"], strict=True), own["score"], strict=True))
     request.understood.append(f"{listed(left_out)} left out as references")
     return runs[~runs["method"].isin(left_out)]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.compare.games import atari_games, game_key
-from atari_pb.compare.headers import role_of, words
+from atari_pb.compare.headers import letters, role_of, words
 from atari_pb.compare.numbers import read_numbers
 from atari_pb.compare.request import ReadOptions, listed
 from atari_pb.compare.runs import read_runs
@@ -77,10 +77,28 @@ def _warn_of_misleading(runs: pd.DataFrame, normalisers: Normalisers, request: R
         request.warn(f"The scores of {listed(suspects)} look normalised already. If so, add --normalise-by none.")
 
 
+def _warn_of_other_references(normalisers: Normalisers, request: ReadOptions) -> None:
+    """Papers print different human scores for the same games."""
+    games = defaultdict(list)
+    for (column, game), score in request.references.items():
+        if game in normalisers.scores:
+            random, reference = normalisers.scores[game]
+            used = random if letters(column).startswith(("random", "rndm")) else reference
+            if abs(score - used) > 0.01 * abs(reference - random):
+                games[column].append((game, score, used))
+    for column, found in games.items():
+        game, score, used = found[0]
+        request.warn(
+            f"{request.path}: {column!r} differs from the normalisers in {listed(each[0] for each in found)}, as in "
+            f"{score:g} for {used:g} in {game}, and is not used. To use the file's own, add --normalise-by FILE."
+        )
+
+
 def read_scores(request: ReadOptions, normalisers: Normalisers) -> Results:
     runs = read_runs(request, normalisers.scores)
     if not request.normalised:
         _warn_of_misleading(runs, normalisers, request)
+        _warn_of_other_references(normalisers, request)
     used = {game: normalisers.scores.get(game, (0, 1)) for game in runs["game"].unique()}
     distributions = {game: GAMES[game].distribution if game in GAMES else "other" for game in used}
     scores = runs.assign(

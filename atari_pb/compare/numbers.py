@@ -8,7 +8,24 @@ import pandas as pd
 
 from atari_pb.compare.request import ReadOptions
 
-MISSING = ("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "?", "na", "n/a", "#n/a", "nan", "null", "none", "missing")
+NO_RUN = "\0"
+"""The cell of a run that a shorter list lacks. No file's cell has this character."""
+MISSING = (
+    NO_RUN,
+    "",
+    "-",
+    "--",
+    "\N{EN DASH}",
+    "\N{EM DASH}",
+    "?",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "null",
+    "none",
+    "missing",
+)
 _PLAIN = re.compile(r"-?\d{1,99}\.(?:\d\d?|\d{4,})")
 _FORMS = {
     (mark, group): re.compile(

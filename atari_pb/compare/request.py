@@ -26,6 +26,8 @@ class ReadOptions:
     """How the file was read, a clause for each decision."""
     unlike_the_papers: bool = False
     """Whether the file says that some of its runs had other data than the paper's, or cut episodes."""
+    references: dict[tuple[str, str], float] = field(default_factory=dict)
+    """The file's own normalisers, by their column and game."""
     unit: str = "line"
     """What a row's number counts."""
 

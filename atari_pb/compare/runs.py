@@ -9,7 +9,7 @@ from atari_pb.compare.games import find_games, is_summary
 from atari_pb.compare.headers import is_index, is_measure, is_record, is_reference, is_setting, letters
 from atari_pb.compare.layouts import OTHER, entries_of
 from atari_pb.compare.methods import method_names, without_references
-from atari_pb.compare.numbers import MISSING, is_number, read_numbers
+from atari_pb.compare.numbers import MISSING, NO_RUN, is_number, read_numbers
 from atari_pb.compare.request import ReadOptions, listed
 from atari_pb.compare.sheet import read_sheet
 from atari_pb.errors import UserError, unknown_name
@@ -88,13 +88,16 @@ def _tidied(entries: pd.DataFrame, covered: Iterable[str], request: ReadOptions)
 
 def _scored(entries: pd.DataFrame, wide: bool, request: ReadOptions) -> pd.DataFrame:
     """A table may have gaps, and so may a curve. A run's only row, or a row that was cut short, may not."""
+    entries = entries[entries["score"] != NO_RUN]
     missing = entries["score"].isin([text for text in entries["score"].dropna().unique() if text.casefold() in MISSING])
     if not wide:
         missing &= "step" in entries and (~missing).groupby([entries[role] for role in _RUN]).transform("any")
     if missing.any():
         first = entries[missing].iloc[0]
+        others = (entries[[*_METHOD, "game"]] == first[[*_METHOD, "game"]]).all(axis=1) & ~missing
+        lacks = "lacks one of its scores" if others.any() else "has no score"
         request.warn(
-            f"{request.path}, {request.unit} {first.name}: {first['method']} has no score in {first['game']}. "
+            f"{request.path}, {request.unit} {first.name}: {first['method']} {lacks} in {first['game']}. "
             f"Such cells are left out ({missing.sum():,} in all)."
         )
     return entries[~missing].fillna({"score": ""})
@@ -204,6 +207,11 @@ def read_runs(request: ReadOptions, covered: Iterable[str]) -> pd.DataFrame:
         raise nothing
     entries = entries.assign(score=read_numbers(entries["score"], "score", request, delimiter))
     if set(_OUR_OWN) <= set(entries.columns):
+        seen = entries[entries["distribution"].str.endswith("ood") & (entries[OTHER + "seen_in_pretraining"] == "True")]
+        if len(seen):
+            request.warn(
+                f"{listed(seen['method'])}: pre-trained on OOD games that are scored ({listed(seen['game'])})."
+            )
         entries = entries.drop(columns=[name for name in _OUR_OWN if name.removeprefix(OTHER) not in request.split_by])
     else:
         entries = without_references(entries, wide, request)

@@ -152,6 +152,23 @@ def test_a_file_that_leaves_its_meaning_open_is_refused(tmp_path, content, messa
     assert message in cli_error("compare", saved(tmp_path, content))
 
 
+def test_a_shorter_list_of_runs_is_no_gap(tmp_path, capsys):
+    lists = {"theirs": {"Pong": [16.6]}, "ours": {"Pong": [1, 2, 3]}}
+    rows, messages = compare(capsys, saved(tmp_path, json.dumps(lists)))
+    assert column(rows, "runs") == {"ours": 3, "theirs": 1} and "warning" not in messages
+    messages = compare(capsys, saved(tmp_path, "game,seed,a,b\nPong,0,5,5\nPong,1,5,"))[1]
+    assert "b lacks one of its scores in Pong" in messages and "no score" not in messages
+
+
+@pytest.mark.parametrize("human", [9.3, 14.6])
+def test_a_files_own_human_scores_are_said_to_differ(tmp_path, capsys, human):
+    path = saved(tmp_path, f"Game,Random,Human,Ours\nPong,-20.7,{human},{human}")
+    messages = compare(capsys, path, "--normalise-by", "human")[1]
+    assert ("warning" in messages) == ("9.3 for 14.6 in Pong" in messages) == (human == 9.3)
+    rows, messages = compare(capsys, path, "--normalise-by", path)
+    assert rows[0]["iqm"] == "1" and "warning" not in messages
+
+
 def test_flags_name_the_columns(tmp_path, capsys):
     path = saved(tmp_path, "who,rom,rep,t,y,tau,lr\na,Pong,0,1,0,1,1\na,Pong,0,2,16.6,1,1\na,Pong,1,2,-2.05,2,2")
     named = {"method": "who", "game": "ROM", "seed": "rep", "step": "t", "score": "y"}
