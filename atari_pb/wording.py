@@ -1,10 +1,26 @@
 """Counts, and lists of names, inside a sentence."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePath
 
 
 def listed(games: Sequence[str], most: int = 14, kind: str = "games") -> str:
     return ", ".join(games) if len(games) <= most else f"{len(games)} {kind}"
+
+
+def first_few(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
+
+
+def _brief(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_brief, value))}]" if len(value) <= 4 else f"[{len(value)} items]"
+    text = f"{value:.10g}" if isinstance(value, float) else str(value)
+    return PurePath(text).name if isinstance(value, str) else text.lower()  # a folder may be private
+
+
+def settings_text(settings: Mapping[str, object]) -> str:
+    return first_few([f"{key}={_brief(value)}" for key, value in settings.items()])
 
 
 def with_and(names: Iterable[str]) -> str:

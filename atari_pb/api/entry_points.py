@@ -8,7 +8,8 @@ from atari_pb.api.call import calling
 from atari_pb.api.evaluation import Evaluation
 from atari_pb.config.loading import read_yaml, shipped_workflow
 from atari_pb.errors import UserError, os_errors_explained
-from atari_pb.leaderboard.record import Protocol, Record
+from atari_pb.leaderboard.protocol import Protocol
+from atari_pb.leaderboard.record import Record
 from atari_pb.leaderboard.shipped import among, shipped
 from atari_pb.progress import log
 from atari_pb.scenarios import SCENARIOS

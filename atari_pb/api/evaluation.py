@@ -3,9 +3,9 @@
 import math
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ import pandas as pd
 from atari_pb.catalogue.methods import PAPER_SCENARIOS
 from atari_pb.errors import UserError, os_errors_explained
 from atari_pb.files import write_text
-from atari_pb.leaderboard.merging import merged
+from atari_pb.leaderboard.merging import all_merged
 from atari_pb.leaderboard.record import SIZES, Record
 from atari_pb.report.beside_paper import beside_paper
 from atari_pb.report.collect import short_count
@@ -23,7 +23,7 @@ from atari_pb.report.findings import RANKING_CAPTION
 from atari_pb.report.findings import ranking as ranking_table
 from atari_pb.report.other_scores import as_text, human_normalised, raw_scores
 from atari_pb.report.results import ALL_GAMES, Results
-from atari_pb.report.versus import method_named, versus
+from atari_pb.report.versus import NO_VERDICT, has_verdicts, method_named, versus
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.wording import counted, listed
@@ -82,7 +82,7 @@ class Evaluation:
         self.scores = results.scores[results.scores["method"].isin(yours)].reset_index(drop=True)
         self._results, self._scale = _with_the_paper(results), record.protocol.name
         table = self._results.summary
-        self.summary = table[table["method"].isin(yours)].assign(note=results.note).reset_index(drop=True)
+        self.summary = table[table["method"].isin(yours)].assign(note=results.whole_note).reset_index(drop=True)
         self.note, self._ours = self._results.footnote(), results
         self.raw_scores, self.human_normalised = raw_scores(results), human_normalised(results)
 
@@ -143,9 +143,12 @@ class Evaluation:
         self._record.save(path := Path(path).expanduser())
         return path
 
-    def merge(self, *others: "Evaluation") -> "Evaluation":
-        """One result with the runs of all, which must be of the same protocol."""
-        return Evaluation(reduce(merged, (each._record for each in others), self._record))
+    def merge(self, *others: "Evaluation", pool: Collection[str] = ()) -> "Evaluation":
+        """One result with the runs of all, which must be of the same protocol.
+
+        `pool` names the methods whose encoders you know to be seeds of one recipe.
+        """
+        return Evaluation(all_merged([("The other result", each._record) for each in (self, *others)], pool))
 
     def _standing(self, name: str) -> Iterator[str]:
         """Whom the method beats over all games, with each of the others counted as a comparison."""
@@ -161,15 +164,16 @@ class Evaluation:
             yield f"Over all games in {SCENARIOS[str(scenario)].label}, {looks[name].label} is {'; '.join(parts)}."
 
     def __repr__(self) -> str:
-        blocks = []
+        blocks, no_verdict = [], ""
         for (scenario, distribution), rows in self.ranking.groupby(_GROUP, sort=False):
             games = rows["games"].max()
             title = f"{SCENARIOS[str(scenario)].label}, {DISTRIBUTIONS[str(distribution)]}, {counted(games, 'game')}"
+            no_verdict = no_verdict if has_verdicts(str(distribution), games) else f"{NO_VERDICT} "
             table = pd.DataFrame(map(_shown, rows.itertuples()))
             blocks.append(f"{title}\n{table.loc[:, (table != '').any()].to_string(index=False)}")
         warning = f"Rankings at the {self._scale} scale are no evidence. " if self._scale in ("test", "demo") else ""
         warnings = (textwrap.fill(f"warning: {each}", 110) for each in self.warnings)
-        note = textwrap.fill(f"{'* marks yours. ' if blocks else ''}{warning}{self.note}", 110)
+        note = textwrap.fill(f"{'* marks yours. ' if blocks else ''}{no_verdict}{warning}{self.note}", 110)
         standings = [textwrap.fill(line, 110) for name in self._yours[:_MOST_JUDGED] for line in self._standing(name)]
         return "\n\n".join([*warnings, *blocks, *standings, *as_text(self._ours), note])
 
@@ -215,9 +219,6 @@ def _drawn(draw: Callable[[], "Figure"], caption: str, path: Path | str | None) 
     return figure
 
 
-def load_result(path: Path | str, *more: Path | str) -> Evaluation:
-    """Open a saved result. Several are merged into one."""
-    record = Record.load(Path(path).expanduser())
-    for other in more:
-        record = merged(record, Record.load(Path(other).expanduser()), str(other))
-    return Evaluation(record)
+def load_result(path: Path | str, *more: Path | str, pool: Collection[str] = ()) -> Evaluation:
+    """Open a saved result. Several are merged into one, as by `Evaluation.merge`."""
+    return Evaluation(all_merged([(str(each), Record.load(Path(each).expanduser())) for each in (path, *more)], pool))

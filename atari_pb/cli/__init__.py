@@ -53,6 +53,9 @@ def _parser() -> argparse.ArgumentParser:
 
     board = command("leaderboard", "rank the results that come with the package, and any that were saved")
     board.add_argument("files", nargs="*", type=Path, metavar="FILE", help="results of the scale open")
+    board.add_argument(
+        "--pool", action="append", default=[], metavar="METHOD", help="count its encoders as seeds of one recipe"
+    )
     board.add_argument("--out", type=Path, metavar="DIR", help="also write the page, its figure and its tables")
 
     plan = command("plan", "print the jobs, downloads, disk and hours that a run would take")

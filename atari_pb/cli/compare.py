@@ -19,7 +19,7 @@ from atari_pb.progress import log
 from atari_pb.report.drawing.table import frame_csv
 from atari_pb.report.output import Selection
 from atari_pb.report.results import CELL, Results
-from atari_pb.report.versus import method_named, versus
+from atari_pb.report.versus import NO_VERDICT, method_named, versus
 
 _MOST_NAMED, _MANY_RUNS = 10, 30_000
 
@@ -72,7 +72,10 @@ def _versus(results: Results, name: str) -> pd.DataFrame:
     rival = method_named(name, results)
     if len(results.methods) < 2:
         raise UserError(f"{rival} is the only method, so there is nothing to test against it.")
-    return versus(results, list(results.methods), rival)
+    table = versus(results, list(results.methods), rival)
+    if (table["verdict"] == "too few games").any():
+        print(NO_VERDICT, file=sys.stderr)
+    return table
 
 
 def _in_common_games(scores: pd.DataFrame, warn: Callable[[str], None]) -> pd.Series:
@@ -82,16 +85,14 @@ def _in_common_games(scores: pd.DataFrame, warn: Callable[[str], None]) -> pd.Se
         place = f"{scenario}" + (f", {variant}" if variant != "main" else "")
         shared[group.index] = group.groupby("game")["method"].transform("nunique") == group["method"].nunique()
         seeds, games = group.groupby(["method", "game"], sort=False).size(), set(group["game"])
-        spans = seeds.groupby("method", sort=False).agg(["size", "nunique"])
-        for method in spans.index[spans["size"] < len(games)][: _MOST_NAMED + 1]:
+        spans = seeds.groupby("method", sort=False).size()
+        for method in spans.index[spans < len(games)][: _MOST_NAMED + 1]:
             lacking = listed(sorted(games - set(group["game"][group["method"] == method])), 20).replace("'", "")
             problems.append(f"{method} ({place}) has no score in {lacking}, as other methods have.")
-        for method in spans.index[spans["nunique"] > 1]:
-            problems.append(f"{method} ({place}) has more seeds in some games, which then weigh more.")
     for problem in problems[:_MOST_NAMED]:
         warn(problem)
     if problems[_MOST_NAMED:]:
-        warn("More methods lack games or seeds; see the columns `games` and `runs`.")
+        warn("More methods lack games; see the column `games`.")
     return shared
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from atari_pb.config.active_settings import ActiveSettings
+from atari_pb.config.active_settings import ActiveSettings, started_folder
 from atari_pb.config.loading import load_settings, parse_yaml, read_yaml, workflow_here
 from atari_pb.config.settings import Settings
 from atari_pb.errors import UserError, exit_on_user_error
-from atari_pb.specs.validation import merged
+from atari_pb.specs.validation import leaves, merged
 
 
 def key_values(pairs: Iterable[str]) -> dict[str, Any]:
@@ -38,11 +38,11 @@ def settings_from(options: Namespace, default_scale: str = "demo") -> Settings:
 
 
 def started_settings(options: Namespace) -> tuple[Settings, list[str]]:
-    """The settings, and warnings. With none but `paths` given, the settings that the workflow last started with."""
+    """The settings, and warnings. Given only where a report lies, those that the workflow last started it with."""
     settings = settings_from(options)
-    if set(overrides_from(options)) - {"paths"}:
+    if any(key.partition(".")[0] != "paths" and key != "report.name" for key in leaves(overrides_from(options))):
         return settings, []
-    active = ActiveSettings(settings, settings.paths.results.expanduser())
+    active = ActiveSettings(settings, started_folder(settings))
     if (started := active.stored()) is None:
         return settings, active.warnings()
     folders = {Path.cwd(), started.folder or Path.cwd()}

@@ -2,26 +2,28 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from atari_pb import __version__
+from atari_pb.errors import UserError
 from atari_pb.files import write_text
-from atari_pb.leaderboard.merging import merged
+from atari_pb.leaderboard.merging import all_merged, another_protocol
 from atari_pb.leaderboard.record import Record
 from atari_pb.leaderboard.shipped import OPEN, made_here, shipped
 from atari_pb.report.drawing import table
 from atari_pb.report.findings import RANKING_CAPTION, doubts, ranking
 from atari_pb.report.results import ALL_GAMES
-from atari_pb.wording import with_and
+from atari_pb.wording import listed, with_and
 
 _CAPTION = "The open benchmark. The dashed line is the untrained encoder."
 
 
 def standings(record: Record) -> pd.DataFrame:
     """A row for each method, best first over all games."""
-    summary = record.results().and_all_games.summary
+    summary = (results := record.results()).and_all_games.summary
     whole = summary[summary["distribution"] == ALL_GAMES].set_index("method").sort_values("iqm", ascending=False)
     parts = summary[summary["distribution"] != ALL_GAMES].pivot(index="method", columns="distribution", values="iqm")
     entrants = [record.methods[name] for name in whole.index]
@@ -29,7 +31,7 @@ def standings(record: Record) -> pd.DataFrame:
         whole[["iqm", "iqm_low", "iqm_high"]].join(parts[parts.columns.sort_values()].add_prefix("iqm_")).reset_index()
     )
     rows.insert(0, "rank", rows["iqm"].rank(method="min", ascending=False).astype(int))
-    rows.insert(2, "label", [each.label for each in entrants])
+    rows.insert(2, "label", [results.methods[name].label for name in whole.index])
     return rows.assign(
         encoders=[len(each.encoders) for each in entrants],
         parameters=[next(iter(each.sizes.values()))[0] for each in entrants],
@@ -38,6 +40,7 @@ def standings(record: Record) -> pd.DataFrame:
             "unknown" if each.pretraining_games is None else len(each.pretraining_games) for each in entrants
         ],
         shipped=[each.source == "shipped" for each in entrants],
+        remarks=["; ".join(results.methods[name].remarks.values()) for name in whole.index],
     )
 
 
@@ -68,11 +71,29 @@ def _write(record: Record, rows: pd.DataFrame, out: Path) -> None:
     print(f"The page is {page}", file=sys.stderr)
 
 
+def _with_files(board: Record, paths: Sequence[Path], pool: Sequence[str]) -> Record:
+    """The board and the saved results, on the games and seeds that all have."""
+    records = [("The leaderboard", board), *((str(path), made_here(Record.load(path))) for path in paths)]
+    for what, record in records:
+        if differences := record.protocol.differences(board.protocol, or_part_of_it=True):
+            raise another_protocol(what, differences)
+    games, seeds = (
+        set.intersection(*(set(each.scores()[key].tolist()) for _, each in records)) for key in ("game", "seed")
+    )
+    if not (games and seeds):
+        raise UserError(f"These results have no {'seed' if games else 'game'} in common. Rank each by itself.")
+    record = all_merged([(what, each.part(games, seeds)) for what, each in records], pool)
+    if len(board.part(games, seeds).runs) == len(board.runs):
+        return record
+    common = f"{listed(sorted(games))}, with seeds {sorted(seeds)}"
+    part = f"Only the part of the protocol that all results have is ranked: {common}."
+    return record.model_copy(update={"note": f"{part} {record.note}", "warnings": [part, *record.warnings]})
+
+
 def main(options: Namespace) -> None:
-    record = shipped(*OPEN)
-    assert record is not None
-    for path in options.files:
-        record = merged(record, made_here(Record.load(path)), str(path))
+    board = shipped(*OPEN)
+    assert board is not None
+    record = _with_files(board, options.files, options.pool)
     for warning in record.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     rows = standings(record)

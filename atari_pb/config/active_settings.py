@@ -32,6 +32,18 @@ def damaged(path: Path, consequence: str) -> str:
     return f"{path} is damaged, so {consequence}."
 
 
+def started_folder(settings: Settings) -> Path:
+    """The folder of the report that these settings name. If that is the main one and was never started, any other."""
+    results = settings.paths.results.expanduser()
+    if settings.report.name:
+        return results / "reports" / settings.report.name
+    named = [] if (results / FILE_NAME).exists() else sorted(results.glob(f"reports/*/{FILE_NAME}"))
+    if named[1:]:
+        names = ", ".join(path.parent.name for path in named)
+        raise UserError(f"{results} has the reports {names}. Choose one with --config 'report={{name: NAME}}'.")
+    return named[0].parent if named else results
+
+
 class ActiveSettings:
     def __init__(self, settings: Settings, results: Path) -> None:
         self._settings, self.path = settings, results / FILE_NAME

@@ -1,61 +1,102 @@
-"""How some settings differ from the paper's protocol."""
+"""The settings that bear on scores, and how they differ from the paper's."""
 
 import json
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from atari_pb.catalogue import PUBLISHED
 from atari_pb.catalogue.methods import PAPER_SCENARIOS
 from atari_pb.config.checks import lone_seeds
-from atari_pb.config.methods import resolve_methods
-from atari_pb.config.names import expand_groups
-from atari_pb.config.settings import Settings
-from atari_pb.specs.validation import leaves
+from atari_pb.config.methods import Entry, Method, resolve_methods
+from atari_pb.config.settings import STUDY_SECTIONS, Settings, chosen_games
+from atari_pb.scenarios import SCENARIOS
+from atari_pb.specs.site import Network
+from atari_pb.specs.validation import default_of, leaves
 
 # The protocol as `config.yaml` ships. A copy, so that edits to that file count as departures too.
 PAPER_PROTOCOL = PUBLISHED / "protocol.json"
-_SECTIONS = ("seeds", "emulator", "expert", "model", "augmentation", "pretrain", *PAPER_SCENARIOS, "play")
-_ONLY_WATCHING = ("pretrain.held_out", "pretrain.checks")
+# Any setting that these lists do not name is a part of the protocol.
+_NO_BEARING = {
+    *("scale", "takes", "version", "methods", "baselines", "ablations", "mode_change", "atc_study", *STUDY_SECTIONS),
+    *("paths", "compute", "jobs", "cluster", *(f"data.{key}" for key in Network.model_fields)),
+    *("pretrain.held_out", "pretrain.checks"),
+    *("report.name", "report.bootstrap_reps", "report.held_action_episodes", "report.probe_rows"),
+}
+_WHERE_IT_LIES = ("location", "policy", "make", "timeout_seconds")
+_A_METHODS_OWN = {
+    *("like", "objective", "encoder", "model.backbone", "model.arguments", "keep_epochs", "sweep"),
+    *("label", "latex_label", "data_type"),
+}
+_IN_ANY_ORDER = ("games.pretrain", "games.finetune", "seeds", "scenarios")
 Departures = dict[str, tuple[Any, Any]]
 """The paper's value and this study's, by setting."""
 
 
+def changed(before: Mapping[str, Any], now: Mapping[str, Any]) -> Departures:
+    """Both values of each setting that differs. One that a release did not yet have counts as its default."""
+    found = {}
+    for key in {**now, **before}:
+        one, other = (each[key] if key in each else default_of(Settings, key) for each in (before, now))
+        if set(one or ()) != set(other or ()) if key in _IN_ANY_ORDER else one != other:
+            found[key] = one, other
+    return found
+
+
+def scoring_settings(settings: Settings, method: Method) -> dict[str, Any]:
+    """A method's settings that are not the study's, but for its network and its pre-training, which are its own."""
+    own = {key: getattr(method, key) for key in Entry.model_fields if key not in (*_A_METHODS_OWN, "model")}
+    usual = dict(Entry(dataset=settings.pretrain.dataset)) | {f"model.{key}": value for key, value in settings.model}
+    own |= {"dataset": method.dataset or usual["dataset"]} | {f"model.{key}": value for key, value in method.model}
+    return to_jsonable_python({key: own[key] for key in own if key not in _A_METHODS_OWN and own[key] != usual[key]})
+
+
+def _shared_settings(settings: Settings, methods: list[Method]) -> dict[str, Any]:
+    """All settings that the methods share, without the entries that this study does not use."""
+    values = settings.model_dump(mode="json", exclude={"method_settings", "variants"})
+    values["games"] = {
+        stage: list(chosen_games(settings, getattr(settings.games, stage))) for stage in ("finetune", "pretrain")
+    }
+    games = {*values["games"]["pretrain"], *values["games"]["finetune"]}
+    shared = {*settings.data.origin.values(), settings.pretrain.dataset}
+    origins = shared | {method.dataset for method in methods}
+
+    def used(section: str, names: Any) -> dict[str, Any]:
+        return {
+            name: {key: value for key, value in entry.items() if key not in _WHERE_IT_LIES and value is not None}
+            for name, entry in values.get(section, {}).items()
+            if name in names
+        }
+
+    values["limits"] = used("limits", {*settings.scenarios, *settings.ablations})
+    values["datasets"], values["environments"] = used("datasets", shared), used("environments", games)
+    if (of_open := values.pop("open_data")) and "open" in origins:
+        by_game = {game: each for game, each in of_open["ppo_by_game"].items() if game in games}
+        values["open_data"] = of_open | {"ppo_by_game": by_game}
+    unused = {*SCENARIOS} - {*PAPER_SCENARIOS, *settings.scenarios} | {"teacher", "record"} - origins | _NO_BEARING
+    return {
+        key: value
+        for key, value in leaves(values).items()
+        if not unused & {key.partition(".")[0], ".".join(key.split(".")[:2])}
+    }
+
+
 def protocol_of(settings: Settings) -> dict[str, Any]:
     """The settings that bear on scores, flat, and spelt the same way whichever way they were typed."""
-    values = settings.model_dump(mode="json")
-    excluded = expand_groups(settings.games.exclude)
-    flat = leaves({section: values[section] for section in (*_SECTIONS, *settings.scenarios)})
-    flat = {key: value for key, value in flat.items() if not key.startswith(_ONLY_WATCHING)}
-    if settings.pretrain.dataset is None:
-        del flat["pretrain.dataset"]
-    flat |= {
-        f"games.{stage}": [game for game in expand_groups(getattr(settings.games, stage)) if game not in excluded]
-        for stage in ("pretrain", "finetune")
-    }
-    flat |= leaves({f"data.{key}": values["data"][key] for key in ("origin", "last_checkpoints", "exclude_runs")})
-    methods = resolve_methods(settings)
-    origins = (*settings.data.origin.values(), settings.pretrain.dataset, *(method.dataset for method in methods))
-    if settings.open_data and "open" in origins:
-        by_game, games = settings.open_data.ppo_by_game, {*flat["games.pretrain"], *flat["games.finetune"]}
-        used = {game: by_game[game] for game in by_game if game in games}
-        flat |= leaves(values["open_data"] | {"ppo_by_game": used}, "open_data.")
-    flat["report.far_ood_normalisers"] = settings.report.far_ood_normalisers
-    if settings.report.normalisers != "data":
-        flat["report.normalisers"] = settings.report.normalisers
-    shared = values["pretrain"] | {"frozen": True}
+    flat = _shared_settings(settings, methods := resolve_methods(settings))
+    shared = settings.pretrain.model_dump(mode="json")
     for method in methods:
-        own = method.training.model_dump(mode="json") | {"frozen": method.frozen}
         own = {
             key: value
-            for key, value in own.items()
-            if value != shared[key] or key in values["method_settings"].get(method.entry, {})
+            for key, value in method.training.model_dump(mode="json").items()
+            if value != shared[key] or key in settings.method_settings.get(method.entry, {})
         }
-        own |= {"dataset": method.dataset} if method.dataset else {}
-        own |= json.loads(json.dumps(method.options))
+        own |= scoring_settings(settings, method) | json.loads(json.dumps(method.options))
         own |= {f"model.{key}": value for key, value in method.model if value != getattr(settings.model, key)}
         flat |= {f"method_settings.{method.name}.{key}": value for key, value in own.items()}
     for name in settings.ablations:
-        flat |= leaves(values["variants"][name]["overrides"], f"variants.{name}.")
+        flat |= leaves(settings.variants[name].model_dump(mode="json")["overrides"], f"variants.{name}.")
     return {key: value for key, value in flat.items() if value != {}}
 
 
@@ -74,10 +115,12 @@ def departures(settings: Settings) -> Departures:
     """The settings that differ from the paper's. Methods that the paper lacks are no departure."""
     paper = json.loads(PAPER_PROTOCOL.read_text())
     theirs = set(paper.pop("methods"))
+    used = used_settings(settings)
     return {
-        key: (paper.get(key), value)
-        for key, value in used_settings(settings).items()
-        if paper.get(key) != value
+        key: values
+        for key, values in changed(paper, used).items()
+        if key in used
+        and key not in ("scenarios", "report.encoder_luck")
         and (not key.startswith("method_settings.") or key.split(".")[1] in theirs)
         and (not key.startswith("variants.") or any(known.startswith(".".join(key.split(".")[:2])) for known in paper))
     }

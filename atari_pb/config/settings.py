@@ -231,7 +231,7 @@ class Report(Section):
     """How many resamples the intervals of the paper's figures are made from."""
     name: Maybe[Name] = None
     """With a name, the report goes into `reports/NAME/` of the results, and leaves the main one alone."""
-    encoder_luck: Pair[NonNegative] = (0.0, 0.0)
+    encoder_luck: Pair[NonNegative] = (0.023, 0.0)
     """How far [one method's encoders differ](reports.md#statistics): in all games at once, and in each apart."""
     far_ood_normalisers: Annotated[str, one_of("normalisers", ("paper", "expert"))]
     """Whose scores normalise the Far-OOD games: the `paper`'s, or your own `expert`'s."""

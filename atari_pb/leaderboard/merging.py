@@ -1,18 +1,38 @@
 """Joining the results of one protocol."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import count
 
 import pandas as pd
 
-from atari_pb.errors import UserError
+from atari_pb.errors import UserError, unknown_name
 from atari_pb.leaderboard.record import Entrant, Record
-from atari_pb.wording import listed
+from atari_pb.wording import first_few, with_and
+
+EMULATOR = "ale-py"
+Runs = dict[str, dict[str, list[float]]]
+"""A method's scores, by encoder and by the hash of the run's settings."""
 
 
-def _one_method(ours: Entrant, theirs: Entrant) -> bool:
-    return (ours.recipe, ours.sizes) == (theirs.recipe, theirs.sizes)
+def _runs(scores: pd.DataFrame, name: str, entrant: Entrant) -> Runs:
+    found: Runs = {}
+    for run in scores[scores["method"] == name].to_dict("records"):
+        suffix = str(run.get("file")).rpartition("-")[2]
+        found.setdefault(entrant.encoders[run["pretrain_seed"]], {}).setdefault(suffix, []).append(run["score"])
+    return found
+
+
+def _one_method(ours: Entrant, theirs: Entrant, our_runs: Runs, their_runs: Runs) -> bool:
+    """Whether one recipe made both. Where their records do not prove that, only the very same runs do."""
+    shared = [(our_runs[encoder], their_runs[encoder]) for encoder in our_runs.keys() & their_runs.keys()]
+    if (ours.recipe, ours.own) != (theirs.recipe, theirs.own) or any(a.keys() != b.keys() for a, b in shared):
+        return False
+    if any(ours.sizes[key] != theirs.sizes[key] for key in ours.sizes.keys() & theirs.sizes.keys()):
+        return False
+    if ours.origin and theirs.origin:
+        return ours.origin == theirs.origin
+    return ours.is_built_in or (bool(shared) and all(a == b for a, b in shared))
 
 
 def _sentences(notes: Sequence[str]) -> str:
@@ -23,42 +43,75 @@ def _sentences(notes: Sequence[str]) -> str:
     return " ".join(topics.values())
 
 
-def joined(ours: Record, theirs: Record) -> Record:
-    """Both, whose protocols are known to fit. The same encoder counts once, and another of one method as a seed more.
+def joined(ours: Record, theirs: Record, pool: Collection[str] = ()) -> Record:
+    """Both, whose protocols are known to fit. The same encoder counts once, and another of one recipe as a seed more.
 
-    A method that only shares its name with one of ours gets a number.
+    A method that only shares its name with one of ours gets a number, unless `pool` declares them one recipe.
     """
-    methods, parts, warnings, scores = dict(ours.methods), [ours.scores()], list[str](), theirs.scores()
+    methods, scores, their_scores, warnings = dict(ours.methods), ours.scores(), theirs.scores(), list[str]()
     for name, entrant in theirs.methods.items():
-        names = ((f"{name}_{number}" if number > 1 else name, number) for number in count(1))
-        new, number = next(each for each in names if each[0] not in methods or _one_method(methods[each[0]], entrant))
+        their_runs = _runs(their_scores, name, entrant)
+        for number in count(1):
+            new = f"{name}_{number}" if number > 1 else name
+            our_runs = _runs(scores, new, methods[new]) if new in methods else {}
+            if new not in methods or name in pool or _one_method(methods[new], entrant, our_runs, their_runs):
+                break
         if new not in methods:
             label = {"label": f"{entrant.label} ({number})", "latex_label": ""} if number > 1 else {}
             methods[new] = entrant.model_copy(update={"encoders": {}, **label})
-            warnings += [f"Two different methods are called {name}. The later is now {new}."] if label else []
+            if label:
+                warnings.append(
+                    f"Two methods are called {name}, and are not known to be one recipe. The later is now {new}. "
+                    f"If they differ only in their seed, merge them with pool=['{name}'] or --pool {name}."
+                )
         encoders = dict(methods[new].encoders)
         for seed, encoder in entrant.encoders.items():
-            if encoder not in encoders.values():
+            if our_runs.get(encoder, {}).keys() != their_runs[encoder].keys():
                 encoders[free := next(each for each in count(seed) if each not in encoders)] = encoder
-                runs = scores[(scores["method"] == name) & (scores["pretrain_seed"] == seed)]
-                parts.append(runs.assign(method=new, pretrain_seed=free))
-        if len(encoders) > len(methods[new].encoders) > 0 and not entrant.recipe.keys() - {"frozen", "neck"}:
-            warnings.append(f"The ready encoders called {new} are of one size, and count as seeds of one method.")
+                runs = their_scores[(their_scores["method"] == name) & (their_scores["pretrain_seed"] == seed)]
+                scores = pd.concat([scores, runs.assign(method=new, pretrain_seed=free)])
+            elif our_runs[encoder] != their_runs[encoder]:
+                warnings.append(f"Both results have the same runs of {new}, with other scores. The earlier's count.")
         source = "yours" if entrant.source == "yours" else methods[new].source
-        methods[new] = methods[new].model_copy(update={"encoders": encoders, "source": source})
+        own = entrant.own | methods[new].own
+        methods[new] = methods[new].model_copy(update={"encoders": encoders, "source": source, "own": own})
     packages = ours.made_by | theirs.made_by
-    return ours.with_runs(
-        pd.concat(parts),
+    made_by = {name: sorted({*ours.made_by.get(name, ()), *theirs.made_by.get(name, ())}) for name in packages}
+    emulators = made_by.get(EMULATOR, [])
+    mixed = (
+        [f"Emulators: the runs were played in {EMULATOR} {with_and(emulators)}, whose scores may differ."]
+        if emulators[1:]
+        else []
+    )
+    return ours.model_copy(update={"columns": list(scores.columns)}).with_runs(
+        scores,
         methods,
-        note=_sentences([ours.note, theirs.note]),
-        warnings=list(dict.fromkeys([*ours.warnings, *theirs.warnings, *warnings])),
-        made_by={name: sorted({*ours.made_by.get(name, ()), *theirs.made_by.get(name, ())}) for name in packages},
+        protocol=ours.protocol.joined(theirs.protocol),
+        note=_sentences([*mixed, ours.note, theirs.note]),
+        warnings=list(dict.fromkeys([*ours.warnings, *theirs.warnings, *warnings, *mixed])),
+        made_by=made_by,
     )
 
 
-def merged(ours: Record, theirs: Record, what: str = "The other result") -> Record:
+def another_protocol(what: str, differences: Sequence[str]) -> UserError:
+    return UserError(
+        f"{what} is of another protocol, since it differs in {first_few(differences)}. It cannot be ranked with these."
+    )
+
+
+def merged(ours: Record, theirs: Record, what: str = "The other result", pool: Collection[str] = ()) -> Record:
     differences = ours.protocol.differences(theirs.protocol)
-    if differences or sorted(ours.normalisers, key=str) != sorted(theirs.normalisers, key=str):
-        named = listed(differences or ["normalisers"], 6, "settings")
-        raise UserError(f"{what} is of another protocol, since it differs in {named}. It cannot be ranked with these.")
-    return joined(ours, theirs)
+    if differences or set(ours.normalisers) != set(theirs.normalisers):
+        raise another_protocol(what, differences or ["normalisers"])
+    return joined(ours, theirs, pool)
+
+
+def all_merged(records: Sequence[tuple[str, Record]], pool: str | Collection[str] = ()) -> Record:
+    """Each record comes with what to call it in a refusal."""
+    pool, names = [pool] if isinstance(pool, str) else pool, [name for _, each in records for name in each.methods]
+    if unknown := [name for name in pool if name not in names]:
+        raise unknown_name("method", unknown[0], dict.fromkeys(names))
+    record = records[0][1]
+    for what, other in records[1:]:
+        record = merged(record, other, what, pool)
+    return record

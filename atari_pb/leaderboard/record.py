@@ -10,13 +10,15 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from atari_pb.catalogue.methods import DATA_TYPES
-from atari_pb.config.departures import departures, protocol_of
+from atari_pb.config.departures import departures
 from atari_pb.config.methods import Method
-from atari_pb.config.scale_version import changes_to_scale
 from atari_pb.errors import UserError, os_errors_explained
 from atari_pb.files import check_stamp, sealed, stamp, write_json
-from atari_pb.report.collect import collect
+from atari_pb.leaderboard.migration import upgraded
+from atari_pb.leaderboard.protocol import Protocol
+from atari_pb.report.collect import collect, plain_looks
 from atari_pb.report.drawing.latex import Typeset
+from atari_pb.report.marks import marked
 from atari_pb.report.results import SCORE_COLUMNS, Look, Results
 from atari_pb.report.stored import Stored
 from atari_pb.report.warnings import study_warnings
@@ -24,55 +26,19 @@ from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.fields import one_of
 from atari_pb.specs.jobs import RunSpec, digest
+from atari_pb.specs.protocol import OWN_BACKBONE
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.statistics.aggregates import normalise
 from atari_pb.study.arm import Run
 from atari_pb.study.imports import identity
 from atari_pb.study.study import Study
 
-FORMAT = ("result", 2)
+FORMAT = ("result", 3)
 SIZES = ["parameters", "input", "features", "head_parameters"]
 _MOST_BYTES = 200_000_000
 _COLUMNS = {*SCORE_COLUMNS, "episodes", "cut_off", "seen_in_pretraining", "normalized_by"}
-# A game's recipe is a part of the hash of its data.
-_NO_PART = ("method_settings.", "pretrain.seeds", "open_data.ppo_by_game.")
-
-
-class Protocol(BaseModel):
-    name: str
-    version: int | None
-    changes: list[str]
-    """The settings that are not those of that version."""
-    settings: dict[str, Any]
-    tasks: dict[str, str]
-    """The hash of the emulator and the demonstrations, by scenario and game."""
-
-    @classmethod
-    def of(cls, study: Study) -> Self:
-        settings = study.settings
-        tasks = {f"{run.scenario} in {run.task.game}": dict(run.job.spec) for run in study.runs}
-        return cls(
-            name=settings.scale,
-            version=settings.version,
-            changes=[key for key in changes_to_scale(settings) if not key.startswith(_NO_PART)],
-            settings={key: value for key, value in protocol_of(settings).items() if not key.startswith(_NO_PART)},
-            tasks={key: digest([spec["emulator"].model_dump(), spec.get("data")]) for key, spec in tasks.items()},
-        )
-
-    def differences(self, other: "Protocol", or_part_of_it: bool = False) -> list[str]:
-        """Why its runs cannot be ranked with the other's. A part has some of the other's games and seeds."""
-
-        def differs(key: str) -> bool:
-            ours, theirs = self.settings.get(key), other.settings.get(key)
-            if key in ("games.finetune", "games.pretrain", "seeds"):
-                within = or_part_of_it and key != "games.pretrain"
-                return not (set(ours or ()) <= set(theirs or ()) if within else set(ours or ()) == set(theirs or ()))
-            return ours != theirs
-
-        tasks = self.tasks if or_part_of_it else self.tasks | other.tasks
-        changed = [f"the data or the emulator of {key}" for key in tasks if self.tasks.get(key) != other.tasks.get(key)]
-        scenarios = {key.partition(" ")[0] for key in tasks if key not in self.tasks or key not in other.tasks}
-        return sorted(filter(differs, self.settings | other.settings)) or (["scenarios"] if scenarios else changed)
+_PROVEN_BY_NAME = ("open", "teacher")
+_OF_ONE_RUN = {"encoder", "emulator", "seed", "data", "starts", "choice"}
 
 
 class Entrant(BaseModel):
@@ -87,6 +53,10 @@ class Entrant(BaseModel):
     step: float | None = None
     recipe: dict[str, Any]
     """What made it, but for the seed. For a ready encoder, that says only whether it stayed frozen."""
+    origin: str | None = None
+    """The hash of the rest of its recipe: what the user's code and weights do, and how its runs are trained."""
+    own: dict[str, Any] = {}
+    """Its settings for scoring that are not the protocol's."""
     encoders: dict[int, str]
     """Each encoder's identity, by its seed of pre-training."""
     pretraining_games: list[str] | None
@@ -97,7 +67,13 @@ class Entrant(BaseModel):
     @property
     def look(self) -> Look:
         label = Typeset(self.label, self.latex_label) if self.latex_label else self.label
-        return Look(label, self.data_type, self.luck, self.training, self.step)
+        return Look(label, self.data_type, self.luck, self.training, self.step, self.own)
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether its recipe has nothing that a user brought, and so is whole without an `origin`."""
+        backbone = self.recipe.get("model", self.recipe).get("backbone", OWN_BACKBONE)
+        return backbone != OWN_BACKBONE and not self.recipe.get("code")
 
 
 def _sizes(run: Run) -> Any:
@@ -113,10 +89,29 @@ def _sizes(run: Run) -> Any:
 
 
 def _recipe(method: Method, run: Run) -> dict[str, Any]:
-    made = {} if method.foreign else run.encoder.spec.model_dump(mode="json", exclude={"seed", "start", "loaded"})
+    imported = run.encoder.rule == "import_encoder"
+    made = {} if imported else run.encoder.spec.model_dump(mode="json", exclude={"seed", "start", "loaded"})
     if isinstance(model := made.get("model"), dict):  # a backbone of one's own is named by its path here
         model["backbone"] = Path(model["backbone"]).name
     return {"frozen": method.frozen, "neck": method.model.neck, **made}
+
+
+def _origin(study: Study, runs: list[Run]) -> str:
+    """A user's network is known by what it does at seed 0, whichever seeds were run."""
+    start = study.main.start(runs[0].method, 0, runs[0].task.spec.observations)
+    specs = {run.scenario: run.job.spec for run in runs}
+    trained = {
+        name: spec.model_dump(mode="json", exclude=_OF_ONE_RUN, exclude_defaults=True) for name, spec in specs.items()
+    }
+    return digest([start and identity(start), dict(runs[0].encoder.spec).get("loaded"), trained])
+
+
+def _contents(study: Study, stored: Stored) -> dict[str, str]:
+    return {
+        f"the transitions of {piece['game']}/{piece['name']}": piece["sha256"][:16]
+        for piece in stored.slices(study)
+        if not piece["name"].startswith(_PROVEN_BY_NAME)
+    }
 
 
 def _entrant(study: Study, runs: list[Run], look: Look, yours: bool) -> Entrant:
@@ -135,6 +130,8 @@ def _entrant(study: Study, runs: list[Run], look: Look, yours: bool) -> Entrant:
         training=look.training,
         step=look.step,
         recipe=_recipe(method, runs[0]),
+        origin=_origin(study, runs),
+        own=dict(look.own),
         encoders={run.pretrain_seed: identity(run.encoder) for run in runs},
         pretraining_games=games,
         sizes={key: _sizes(run) for key, run in firsts.items()},
@@ -165,14 +162,16 @@ class Record(BaseModel):
         by_method: dict[str, list[Run]] = {}
         for run in study.runs:
             by_method.setdefault(run.method.name, []).append(run)
+        protocol, looks = Protocol.of(study), plain_looks(study, study.runs)
+        protocol.contents |= _contents(study, stored)
         return cls(
-            protocol=Protocol.of(study),
+            protocol=protocol,
             note=results.note.replace("tables/departures.csv", "`departures`"),
             warnings=study_warnings(study, stored),
             departures=departures(study.settings),
             made_by=stored.versions(study.runs),
             methods={
-                name: _entrant(study, runs, results.methods[name], runs[0].method.entry in entries)
+                name: _entrant(study, runs, looks[name], runs[0].method.entry in entries)
                 for name, runs in by_method.items()
             },
             normalisers=[
@@ -191,13 +190,23 @@ class Record(BaseModel):
             (distribution, game): (math.nan if low is None else low, math.nan if high is None else high, source)
             for distribution, game, low, high, source in self.normalisers
         }
-        looks = {name: entrant.look for name, entrant in self.methods.items()}
-        return Results(self.scores(), looks, self.note, normalisers, reps=1)
+        scores, looks = self.scores(), {name: entrant.look for name, entrant in self.methods.items()}
+        return Results(scores, marked(looks, scores), self.note, normalisers, reps=1)
 
     def with_runs(self, scores: pd.DataFrame, methods: Mapping[str, Entrant], **changes: Any) -> Self:
         """A copy with those of these runs that are of these methods."""
         runs = rows_of(scores[scores["method"].isin(list(methods))].reindex(columns=self.columns))
         return self.model_copy(update={"runs": runs, "methods": dict(methods), **changes})
+
+    def part(self, games: Collection[str], seeds: Collection[int]) -> Self:
+        """Its runs in these games and with these seeds."""
+        scores = self.scores()
+        return self.with_runs(
+            scores[scores["game"].isin(list(games)) & scores["seed"].isin(list(seeds))],
+            self.methods,
+            protocol=self.protocol.part(games, seeds),
+            normalisers=[each for each in self.normalisers if each[1] in games],
+        )
 
     def fault(self) -> str | None:
         """What is wrong with it, if anything. A file may have been written by anyone."""
@@ -210,9 +219,10 @@ class Record(BaseModel):
             return "it has a scenario or a distribution that this release does not know"
         if scores.duplicated(["scenario", "method", "game", "seed", "pretrain_seed"]).any():
             return "it has a run twice"
+        for name, seeds in scores.groupby("method")["pretrain_seed"]:
+            if set(seeds) != set(self.methods[str(name)].encoders):
+                return f"the runs of {name} are not those of its encoders"
         for run in scores.to_dict("records"):
-            if run["pretrain_seed"] not in self.methods[run["method"]].encoders:
-                return f"a run of {run['method']} has no encoder"
             expected = normalise(run["score"], *normalisers[run["distribution"], run["game"]][:2])
             if not math.isfinite(run["score"]) or abs(run["normalized"] - expected) > 1e-9:
                 return f"a score of {run['method']} in {run['game']} does not follow from its normalisers"
@@ -230,10 +240,10 @@ class Record(BaseModel):
             content = path.read_bytes()
         try:
             check_stamp(path, header := json.loads(content), *FORMAT)
-            fault = (record := cls.model_validate(header)).fault()
+            fault = (record := cls.model_validate(upgraded(header))).fault()
         except UserError as error:  # no job makes this file again
             raise UserError(str(error).partition(" Delete it")[0]) from None
-        except (ValidationError, ValueError, TypeError, LookupError, RecursionError) as error:
+        except (ValidationError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             fault = str(error).splitlines()[0]
         if fault:
             raise UserError(f"{path} is no whole result: {fault}.")

@@ -4,11 +4,12 @@ from collections.abc import Collection
 from functools import cache, reduce
 from pathlib import Path
 
-from atari_pb.leaderboard.merging import joined, merged
+from atari_pb.config.scale_version import fixed_protocol
+from atari_pb.leaderboard.merging import EMULATOR, joined, merged
 from atari_pb.leaderboard.record import Record
 
 FOLDER = Path(__file__).parent / "baselines"
-OPEN = ("open", 1)
+OPEN: tuple[str, int] = ("open", fixed_protocol("open")["version"])
 
 
 def shipped_files(name: str, version: int | None) -> list[Path]:
@@ -33,8 +34,10 @@ def shipped(name: str, version: int | None) -> Record | None:
 
 def among(ours: Record, board: Record, names: Collection[str]) -> Record:
     """Ours beside these of the board's methods, in our games and seeds. One that we ran too stays apart from ours."""
-    scores = board.scores()
-    scores = scores[scores["game"].isin(ours.scores()["game"]) & scores["seed"].isin(ours.scores()["seed"])]
+    board = board.part(set(ours.scores()["game"]), set(ours.scores()["seed"].tolist()))
+    if set(board.normalisers) != set(ours.normalisers):
+        warning = "The normalisers that were measured here are not those of the shipped baselines, which are left out."
+        return ours.model_copy(update={"warnings": [*ours.warnings, warning]})
     apart = {name: f"shipped:{name}" for name in names if name in ours.methods}
     methods = {
         apart.get(name, name): each.model_copy(update={"label": f"{each.label} (shipped)"}) if name in apart else each
@@ -42,4 +45,5 @@ def among(ours: Record, board: Record, names: Collection[str]) -> Record:
         if name in names
     }
     note = "Baselines that were not run here come with the package."
-    return joined(ours, board.with_runs(scores.replace({"method": apart}), methods, note=note, made_by={}, warnings=[]))
+    scores, made_by = board.scores().replace({"method": apart}), {EMULATOR: board.made_by.get(EMULATOR, [])}
+    return joined(ours, board.with_runs(scores, methods, note=note, made_by=made_by, warnings=[]))

@@ -7,7 +7,9 @@ from pathlib import PurePath
 import pandas as pd
 
 from atari_pb.catalogue.backbones import BACKBONES
+from atari_pb.config.scale_version import own_settings
 from atari_pb.report.drawing.latex import Typeset
+from atari_pb.report.marks import marked
 from atari_pb.report.notes import study_note
 from atari_pb.report.results import CELL, Look, Results
 from atari_pb.report.stored import Stored
@@ -16,7 +18,8 @@ from atari_pb.statistics.aggregates import normalise
 from atari_pb.statistics.estimates import NO_LUCK, Luck
 from atari_pb.study.arm import Arm, Run
 from atari_pb.study.data_jobs import Task
-from atari_pb.study.study import Study
+from atari_pb.study.study import BENCHMARK, Study
+from atari_pb.user_code.references import Reference
 
 _LUCK_OF_VIEWS = 0.07  # in each game; docs/quick.md has the measurements
 
@@ -54,18 +57,28 @@ def _luck(run: Run, of_encoders: Luck) -> Luck:
     return whole, math.hypot(each, _LUCK_OF_VIEWS if shares else 0)
 
 
-def _looks(runs: list[Run], of_encoders: Luck) -> dict[str, Look]:
+def plain_looks(study: Study, runs: list[Run]) -> dict[str, Look]:
+    """The methods before they are marked."""
+    of_encoders, in_main = study.settings.report.encoder_luck, {each.name: each for each in study.main.methods}
     firsts = {(run.method.name, run.scenario): run for run in reversed(runs)}.values()
     methods = {run.method.name: run.method for run in runs}.values()
     whole, looks = {method.kept_from.name for method in methods if method.kept_from}, {}
     for method in methods:
         label = Typeset(method.label, method.latex_label) if method.latex_label else method.label
         luck = max(_luck(run, of_encoders) for run in firsts if run.method.name == method.name)
-        looks[method.name] = look = Look(label, method.data_type, luck)
+        own = own_settings(study.settings, in_main[method.name]) if method.name in in_main else {}
+        looks[method.name] = look = Look(label, method.data_type, luck, own=own)
         if method.kept_from or method.name in whole:
             epoch = min(method.training.epochs, method.training.stop_epoch or math.inf)
             looks[method.name] = replace(look, training=(method.kept_from or method).label, step=epoch)
     return looks
+
+
+def _seen(study: Study, run: Run) -> bool | None:
+    """Whether pre-training saw the run's game, here or in the encoder file that the backbone starts from."""
+    if (backbone := run.method.model.backbone) in BACKBONES or run.method.foreign:
+        return run.seen_in_pretraining
+    return run.task.game in study.main.games_seen(Reference(backbone, {}).weights) or run.seen_in_pretraining
 
 
 def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Results:
@@ -88,16 +101,17 @@ def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Resu
                 "pretrain_seed": run.pretrain_seed,
                 "episodes": record.episodes if record else None,
                 "cut_off": record.cut_off if record else None,
-                "seen_in_pretraining": run.seen_in_pretraining,
+                "seen_in_pretraining": _seen(study, run),
                 "scale": study.settings.scale,
                 "data": origins[run.task],
                 "normalized_by": source,
                 "file": "/".join(run.job.path.parts[len(study.site.results.parts) :]),
             }
         )
+    scores, looks = pd.DataFrame(rows), plain_looks(study, runs)
     return Results(
-        scores=pd.DataFrame(rows),
-        methods=_looks(runs, study.settings.report.encoder_luck),
+        scores=scores,
+        methods=marked(looks, scores) if study.name == BENCHMARK and rows else looks,
         note=study_note(study, list(tasks), layouts, runs),
         normalisers=normalisers,
         variants={name: _sizes(arm, runs) for name, arm in study.arms.items()},

@@ -11,11 +11,11 @@ from atari_pb.report.misleading import reasons
 from atari_pb.report.other_scores import as_text
 from atari_pb.report.output import MAIN_DISTRIBUTIONS
 from atari_pb.report.results import ALL_GAMES, Results
-from atari_pb.report.versus import signs
+from atari_pb.report.versus import NO_VERDICT, has_verdicts, signs
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.statistics.differences import Difference
-from atari_pb.wording import listed, with_and
+from atari_pb.wording import counted, listed, with_and
 
 RANKING_CAPTION = "The interquartile mean (IQM) of normalised scores, with its 95% interval in brackets."
 TITLES = {**DISTRIBUTIONS, ALL_GAMES: "All games"}
@@ -27,8 +27,10 @@ def _panels(results: Results) -> dict[tuple[str, str], list[Any]]:
     panels: dict[tuple[str, str], list[Any]] = {
         (scenario, distribution): [] for scenario in SCENARIOS for distribution in (*MAIN_DISTRIBUTIONS, ALL_GAMES)
     }
-    several = results.printed is None and len(results.present("distribution", MAIN_DISTRIBUTIONS)) > 1
-    for (scenario, distribution, variant, _), row in (results.and_all_games if several else results).by_cell.items():
+    several = len(results.present("distribution", MAIN_DISTRIBUTIONS)) > 1
+    few = any(not has_verdicts(cell[1], row.games) for cell, row in results.by_cell.items() if cell[1] != "mode_change")
+    shown = results.and_all_games if results.printed is None and (several or few) else results
+    for (scenario, distribution, variant, _), row in shown.by_cell.items():
         if variant == "main" and row.runs != 0 and (scenario, distribution) in panels:
             panels[scenario, distribution].append(row)
     return {key: sorted(rows, key=lambda row: -row.iqm) for key, rows in panels.items() if rows}
@@ -45,13 +47,29 @@ def _cell(row: Any, best: float) -> str:
     return Typeset(text, bold) if math.isclose(row.iqm, best) and not row.missing > 0 else text
 
 
+def _has_verdict(rows: Sequence[Any]) -> bool:
+    return has_verdicts(rows[0].distribution, min(row.games for row in rows)) or math.isnan(rows[0].games)
+
+
 def _best(rows: Sequence[Any]) -> float:
-    return max((row.iqm for row in rows if not row.missing > 0), default=math.nan)
+    return max((row.iqm for row in rows if not row.missing > 0 and _has_verdict(rows)), default=math.nan)
+
+
+def _columns(results: Results) -> dict[tuple[str, str], list[Any]]:
+    """The panels of a table. A lone distribution is all games, and so stands for both."""
+    panels = _panels(results)
+    if len({distribution for _, distribution in panels} - {ALL_GAMES}) > 1:
+        return panels
+    return {key: panels.get((key[0], ALL_GAMES), rows) for key, rows in panels.items() if key[1] != ALL_GAMES}
+
+
+def _no_verdict(results: Results) -> list[str]:
+    return [] if all(map(_has_verdict, _columns(results).values())) else [NO_VERDICT]
 
 
 def rankings(results: Results) -> dict[str, Table]:
     """A table under each scenario's label: a row for each method, in the order of its score over all games."""
-    panels, tables = _panels(results), {}
+    panels, tables = _columns(results), {}
     for scenario in dict.fromkeys(scenario for scenario, _ in panels):
         cells = {
             TITLES[distribution]: {row.method: _cell(row, _best(rows)) for row in rows}
@@ -73,7 +91,8 @@ def ranking(results: Results) -> Table:
         for scenario, table in tables.items()
         for number, row in enumerate(table.rows)
     ]
-    note = f"The best of each column is in bold. {results.footnote()}".replace(" (see `departures`)", "")
+    note = " ".join(["The best of each column is in bold.", *_no_verdict(results), results.footnote()])
+    note = note.replace(" (see `departures`)", "")
     if len(tables) == 1:
         return Table(columns, [row[1:] for row in rows], f"The scenario is {next(iter(tables))}. {note}")
     return Table(["Scenario", *columns], rows, note)
@@ -86,7 +105,7 @@ def ranking_text(results: Results) -> str:
         rows = [[scenario, *table.columns[1:]], *([str(cell or "") for cell in row] for row in table.rows)]
         widths = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)]
         lines += [*("".join(map(str.ljust, row, widths)).rstrip() for row in rows), ""]
-    ranked = ["\n".join([*lines, RANKING_CAPTION])] if lines else []
+    ranked = ["\n".join([*lines, RANKING_CAPTION, *_no_verdict(results), results.legend]).strip()] if lines else []
     return "\n\n".join([*ranked, *as_text(results)]).replace("\N{MINUS SIGN}", "-")
 
 
@@ -111,6 +130,8 @@ def _verdict(results: Results, rows: Sequence[Any]) -> str:
     label = results.methods[best.method].label
     if not others:
         return f"{label} is the only method, at {_rounded(best.iqm)}."
+    if not _has_verdict(rows):
+        return f"It has {counted(min(row.games for row in rows), 'game')}. {NO_VERDICT}"
     tied = [row for row in rows if math.isclose(row.iqm, best.iqm)]
     lead = f"{_named(results, tied)} {'tie for the lead' if tied[1:] else 'leads'}, at {_rounded(best.iqm)}."
     if any(math.isnan(row.iqm_low) for row in rows):
@@ -152,7 +173,7 @@ def doubts(results: Results, held: dict[tuple[str, str], float]) -> Iterator[str
     if results.summary["iqm_low"].notna().any() and any(
         results.methods[name].luck[0] for name in encoders.index[encoders == 1]
     ):
-        yield "Where a method has one encoder, the luck of pre-training is assumed, as it was measured at open scale."
+        yield "Where a method has one encoder, the variance between encoders is taken from the open scale."
     counts = scores[scores["distribution"].isin(MAIN_DISTRIBUTIONS)].groupby("distribution", sort=False)["game"]
     if few := [f"{DISTRIBUTIONS[str(name)]} has {n}" for name, n in counts.nunique().items() if n < _FEW_GAMES]:
         yield f"Other games may rank the methods differently, and there are few here: {', '.join(few)}."

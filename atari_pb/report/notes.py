@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from atari_pb.config.departures import departures
+from atari_pb.config.departures import Departures, departures
 from atari_pb.config.methods import Method
 from atari_pb.config.names import expand_groups
-from atari_pb.config.scale_version import changes_to_scale
+from atari_pb.config.scale_version import changes_to_scale, fixed_protocol
 from atari_pb.config.settings import Settings
-from atari_pb.report.departure_words import in_words
 from atari_pb.report.game_choice import choice_note
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
@@ -19,8 +18,9 @@ from atari_pb.study.data_jobs import Task
 from atari_pb.study.study import Study
 from atari_pb.suites import suite_of
 from atari_pb.suites.atari.games import GAMES, MISSING_MODES
-from atari_pb.wording import listed
+from atari_pb.wording import first_few, listed, settings_text
 
+_NAMED_FIRST = ("model.backbone", "games.", "seeds", "play.", "emulator.", *SCENARIOS, "pretrain.")
 _DATA = {
     "download": "DQN Replay",
     "none": "none",
@@ -158,8 +158,17 @@ def _version_note(settings: Settings) -> str:
     if settings.version is None:
         return ""
     if changed := changes_to_scale(settings):
-        return f", but not its version {settings.version}, since it differs in {listed(changed, 4, 'settings')}"
+        version = fixed_protocol(settings.scale)["version"]
+        return f", but not its version {version}, since it differs in {first_few(changed)}"
     return f", version {settings.version}"
+
+
+def _departures_note(changed: Departures) -> str:
+    if not changed:
+        return "The protocol is the paper's."
+    keys = sorted(changed, key=lambda key: [*map(key.startswith, _NAMED_FIRST), True].index(True))
+    ours = settings_text({key: changed[key][1] for key in keys})
+    return f"This departs from the paper: {ours} (see tables/departures.csv)."
 
 
 def _data_note(
@@ -191,7 +200,7 @@ def study_note(
     parts += _pretraining_note(study, groups, layouts)
     parts += filter(None, dict.fromkeys(suite_of(task.game).caveat(study.data.emulator(task)) for task in used))
     if study.departures is not None:
-        return " ".join([*parts, in_words(study.departures)])
+        return " ".join([*parts, _departures_note(study.departures)])
     parts += _limits_note(study, runs)
     if unvaried := study.unvaried:
         labels = listed([*dict.fromkeys(label for labels in unvaried.values() for label in labels)], 6, "methods")
@@ -208,5 +217,4 @@ def study_note(
         parts.append(chosen + (" Far-OOD is not covered." if not far else ""))
     if any(task.mode is not None for task in tasks):
         parts.append(f"{' and '.join(MISSING_MODES)} have no such mode as Table 17 gives, and are left out.")
-    brought = any(method.foreign for method in study.main.methods)
-    return " ".join([*parts, in_words(departures(settings), brought)])
+    return " ".join([*parts, _departures_note(departures(settings))])

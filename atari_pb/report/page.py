@@ -134,6 +134,7 @@ def page_text(results: Results, sections: Mapping[Any, Sequence[Picture | Listin
         explanation=f"{RANKING_CAPTION} {RULE}",
         citations=(shipped_workflow() / "citations.bib").read_text(),
         note=results.note,
+        legend=results.legend,
         sections={heading: items for heading, items in sections.items() if items},
         **words,
     )

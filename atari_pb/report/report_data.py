@@ -69,5 +69,5 @@ def save(output: Output, drawn: Any, folder: Path, stem: str | None = None) -> N
 
 def write_scores(results: Results, folder: Path) -> None:
     write_text(folder / "tables" / "scores.csv", table.frame_csv(results.scores))
-    write_text(folder / "tables" / "summary.csv", table.frame_csv(results.summary.assign(note=results.note)))
+    write_text(folder / "tables" / "summary.csv", table.frame_csv(results.summary.assign(note=results.whole_note)))
     write_text(folder / "tables" / "summary.tex", table.latex_text(ranking(results), RANKING_CAPTION, "summary"))

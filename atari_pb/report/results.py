@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from atari_pb.statistics.estimates import NO_LUCK, Luck, Runs
 from atari_pb.statistics.intervals import stratified_intervals
 from atari_pb.study.arm import Cell
 from atari_pb.study.data_jobs import RAW
+from atari_pb.wording import first_few
 
 CELL = ["scenario", "distribution", "variant", "method"]
 SCORE_COLUMNS = [*CELL, "game", "seed", "score", "normalized", "pretrain_seed"]
@@ -25,7 +26,7 @@ SUMMARY_COLUMNS = [
     "games", "runs", "missing",
 ]  # fmt: skip
 ALL_GAMES = "all"
-_CELLS_AT_ONCE = 256
+_CELLS_AT_ONCE, _MOST_REMARKS = 256, 8
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Look:
     training: str = ""
     step: float | None = None
     """Where it is a checkpoint: the label of its `training`, and how far that had come."""
+    own: Mapping[str, Any] = field(default_factory=dict)
+    """Its settings for scoring that the other methods do not share."""
+    remarks: Mapping[str, str] = field(default_factory=dict)
+    """What each mark on its label means."""
 
 
 @dataclass
@@ -57,6 +62,7 @@ class Results:
     printed: pd.DataFrame | None = None
     """The paper's own aggregates, which are shown in place of recomputed ones."""
     point_estimates: Callable[[np.ndarray], np.ndarray] = aggregates
+    """The aggregates of a cell whose games have equally many runs."""
 
     def __getstate__(self) -> dict[str, Any]:
         """pandas makes the class of `by_cell`'s rows anew each time, so those cannot be pickled."""
@@ -114,19 +120,24 @@ class Results:
         rows, alike = [], defaultdict(list)
         for runs in cells:
             finished = runs.scores[~np.isnan(runs.scores)]
-            iqm, gap = self.point_estimates(finished) if len(finished) else (math.nan, math.nan)
+            iqm = gap = math.nan
+            if len(finished):
+                iqm, gap = (
+                    self.point_estimates(finished) if runs.weights.is_even else aggregates(finished, runs.weights)
+                )
             counts = len(np.unique(runs.games)), len(finished), len(runs.scores) - len(finished)
             rows.append(row := [iqm, math.nan, math.nan, gap, math.nan, math.nan, *counts])
             if self.reps and runs.strata and self.bootstrap:
-                alike[runs.strata].append((row, runs.scores))
+                alike[runs.strata].append((row, runs))
             elif self.reps and runs.strata:
-                row[1:3], row[4:6] = runs.iqm.interval(), np.maximum(runs.optimality_gap.interval(), 0)
+                row[1:3], row[4:6] = runs.intervals()
         for strata, members in alike.items():
             for first in range(0, len(members), _CELLS_AT_ONCE):
-                some_rows, some_scores = zip(*members[first : first + _CELLS_AT_ONCE], strict=True)
-                found = stratified_intervals(np.stack(some_scores), *strata, self.reps)
-                for row, bounds in zip(some_rows, found, strict=True):
-                    row[1:3], row[4:6] = bounds.T
+                some = members[first : first + _CELLS_AT_ONCE]
+                found = stratified_intervals(np.stack([runs.scores for _, runs in some]), *strata, self.reps)
+                for (row, runs), bounds in zip(some, found, strict=True):
+                    tied = np.ptp(bounds, axis=0)[:, None] < 1e-10  # resamples of tied scores are all alike
+                    row[1:3], row[4:6] = np.where(tied, runs.intervals(), bounds.T) if tied.any() else bounds.T
         return rows
 
     @cached_property
@@ -153,16 +164,31 @@ class Results:
         means = both.scores.groupby([*CELL, "game"])["normalized"].mean()
         return both.summary.join(means.groupby(CELL).agg(["mean", "median"]), on=CELL)
 
+    @property
+    def legend(self) -> str:
+        """What the marks on the labels mean."""
+        labels: dict[str, list[str]] = {}
+        for name in self.scores["method"].unique():
+            for remark in self.methods[name].remarks.values():
+                labels.setdefault(remark, []).append(self.methods[name].label)
+        parts = [f"{first_few(names)}: {remark}." for remark, names in labels.items()]
+        more = [f"{len(parts) - _MOST_REMARKS:,} more are marked likewise."] if parts[_MOST_REMARKS:] else []
+        return " ".join([*parts[:_MOST_REMARKS], *more])
+
+    @property
+    def whole_note(self) -> str:
+        return f"{self.note} {self.legend}".strip()
+
     def footnote(self, intervals: bool = True) -> str:
         """The note, with which variance the intervals cover and whether any run is missing."""
-        summary, parts = self.summary if intervals else replace(self, reps=0).summary, [self.note]
+        summary, parts = self.summary if intervals else replace(self, reps=0).summary, [self.whole_note]
         encoders = self.scores["pretrain_seed"].nunique()
         if summary["iqm_low"].notna().any() and not self.bootstrap:
             assumed = any(look.luck[0] for look in self.methods.values())
             luck = (
                 "at least as report.encoder_luck assumes it" if assumed else "only where a method has several encoders"
             )
-            parts.append(f"95% t-intervals cover the fine-tuning seeds, and the luck of pre-training {luck}.")
+            parts.append(f"95% t-intervals cover the fine-tuning seeds, and the variance between encoders {luck}.")
         elif summary["iqm_low"].notna().any():
             covered = (
                 f"{encoders} pre-training seeds, resampled first, and the fine-tuning seeds"

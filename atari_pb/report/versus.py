@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from atari_pb.errors import unknown_name
+from atari_pb.report.marks import OWN_SETTINGS, SAW_OOD
 from atari_pb.report.results import ALL_GAMES, CELL, Results
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.statistics.differences import LEVEL, Difference, holm
@@ -14,23 +16,35 @@ COLUMNS = [
     *CELL, "versus", "games", "difference", "low", "high", "probability_of_improvement", "probability_low",
     "probability_high", "p_value", "p_corrected", "significant", "verdict", "seeds_needed", "pretrain_seeds_needed",
 ]  # fmt: skip
+FEWEST_GAMES = 3
+NO_VERDICT = "A distribution of under three games gets scores and no verdict, since so few cannot stand for it."
 RULE = "A difference is significant by Welch's test at 5%, with Holm's correction for the comparisons read with it."
+
+
+def has_verdicts(distribution: str, games: int) -> bool:
+    """A verdict over all games claims nothing of other games, so one game is enough for it."""
+    return distribution == ALL_GAMES or games >= FEWEST_GAMES
+
+
+def _signs(differences: Sequence[Difference], corrected: np.ndarray) -> list[float]:
+    pairs = zip(differences, corrected, strict=True)
+    return [p if math.isnan(p) else math.copysign(p < LEVEL, each.estimate.value) for each, p in pairs]
 
 
 def signs(differences: Sequence[Difference]) -> list[float]:
     """For tests that are read together: 1 where ours is significantly above, -1 below, 0 if open, NaN if untested."""
-    return [
-        p if math.isnan(p) else math.copysign(p < LEVEL, each.estimate.value)
-        for each, p in zip(differences, holm([each.p_value for each in differences]), strict=True)
-    ]
+    return _signs(differences, holm([each.p_value for each in differences]))
 
 
 def method_named(name: str, results: Results) -> str:
     """The method with that name, or else the one whose name or label it is in another case."""
     if name in results.methods:
         return name
+    wanted, marks = str(name).casefold(), OWN_SETTINGS + SAW_OOD
     found = [
-        key for key, look in results.methods.items() if str(name).casefold() in (key.casefold(), look.label.casefold())
+        key
+        for key, look in results.methods.items()
+        if wanted.rstrip(marks) in (key.casefold(), look.label.casefold().rstrip(marks))
     ]
     if len(found) != 1:
         raise unknown_name("method", name, found or results.methods)
@@ -44,11 +58,13 @@ def versus(results: Results, methods: Sequence[str], rival: str) -> pd.DataFrame
     for panel in sorted((cell[:3] for cell in runs if cell[3] == rival), key=lambda each: order.index(each[1])):
         names = [name for name in methods if name != rival and (*panel, name) in runs]
         found = [Difference(runs[*panel, name], runs[*panel, rival]) for name in names]
-        corrected = holm([each.p_value for each in found])
-        for name, each, p, sign in zip(names, found, corrected, signs(found), strict=True):
-            verdict = {1: "better", -1: "worse", 0: "undecided"}.get(sign, "too few runs")  # type: ignore[call-overload]
+        alone = [each.p_value if has_verdicts(panel[1], len(each.games)) else math.nan for each in found]
+        corrected = holm(alone)
+        for name, each, p_value, p, sign in zip(names, found, alone, corrected, _signs(found, corrected), strict=True):
+            lacking = "too few runs" if math.isnan(each.p_value) else "too few games"
+            verdict = {1.0: "better", -1.0: "worse", 0.0: "undecided"}.get(sign, lacking)
             needed = each.seeds_needed() if sign == 0 else (math.nan, math.nan)
             difference = each.estimate.value, *each.estimate.interval()
-            tested = each.p_value, p, bool(p < LEVEL), verdict
+            tested = p_value, p, bool(p < LEVEL), verdict
             rows.append([*panel, name, rival, len(each.games), *difference, *each.improvement(), *tested, *needed])
     return pd.DataFrame(rows, columns=COLUMNS).astype({"seeds_needed": "Int64", "pretrain_seeds_needed": "Int64"})

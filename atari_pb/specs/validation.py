@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
 
 from atari_pb.errors import UserError, unknown_name
 
@@ -35,6 +36,15 @@ def _keys_beside(kind: type[BaseModel], location: tuple[int | str, ...]) -> list
         if step in kind.model_fields:
             kind = next(_models_in(kind.model_fields[str(step)].annotation), kind)
     return list(kind.model_fields)
+
+
+def default_of(kind: type[BaseModel], key: str) -> Any:
+    """The default of the setting a.b.c as JSON, or None where it has none."""
+    section: type[BaseModel] | None = kind
+    for step in key.split("."):  # one that is no field is the name of an entry
+        field = section.model_fields.get(step) if section else None
+        section = next(_models_in(field.annotation), None) if field else section
+    return None if field is None or field.is_required() else to_jsonable_python(field.default)
 
 
 def validated(kind: type[ModelT], values: Any, where: str = "") -> ModelT:

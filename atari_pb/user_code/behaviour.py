@@ -1,11 +1,12 @@
 """Knowing what a user brought by what it does, since no reading of its code finds all that it depends on.
 
 Machines round differently, so a behaviour is not hashed. Each one is kept in a file, and named when it is first seen.
+Such a name holds within one results folder, so a saved result carries the behaviours themselves.
 """
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -71,6 +72,7 @@ class Behaviours:
     def __init__(self, results: Path) -> None:
         self._folder = results / "fingerprints" / "behaviours"
         self.seen: dict[str, str] = json.loads(os.environ.get(SEEN, "{}"))
+        self._met: dict[Path, Path | None] = {}
 
     def path(self, group: object, name: str) -> Path:
         return self._folder / digest(group) / f"{name}.json"
@@ -91,7 +93,14 @@ class Behaviours:
             self.seen[key] = self._name(group, code, measure, first)
             if SEEN in os.environ:
                 os.environ[SEEN] = json.dumps(json.loads(os.environ[SEEN]) | self.seen)
+        self._met[self.path(group, self.seen[key])] = file
         return self.seen[key]
+
+    def met(self) -> Iterator[tuple[str, Path | None, Behaviour]]:
+        """Each that was named here, with its code's file. Another folder may have given the same name to another."""
+        for path, file in self._met.items():
+            if path.exists():
+                yield f"{path.parent.name}/{path.stem}", file, Behaviour.load(path)
 
     def tag(
         self, group: object, code: str, measure: Callable[[], Behaviour], file: Path | None

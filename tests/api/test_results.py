@@ -63,9 +63,10 @@ def test_checkpoints_are_drawn_against_their_steps(result, tmp_path):
 def test_versus_has_a_row_for_each_distribution_and_for_all(folder):
     result = evaluate(folder, net(0))
     table, iqms = result.versus("Random"), result.ranking.set_index(["method", "distribution"])["iqm"]
+    assert table["verdict"].tolist()[:2] == ["too few games"] * 2
     assert table["distribution"].tolist() == table.index.tolist() == ["id", "near_ood", "all"]
     assert table.loc["id", "difference"] == pytest.approx(iqms["sequential", "id"] - iqms["random", "id"])
-    assert (table["significant"] == ((table["low"] > 0) | (table["high"] < 0))).all()
+    assert table["significant"]["all"] == (table["low"]["all"] > 0 or table["high"]["all"] < 0)
     with pytest.raises(UserError, match="Did you mean 'random'"):
         result.versus("randm")
 
@@ -105,10 +106,10 @@ def test_a_faulty_file_is_refused(result, tmp_path, change, words):
 
 def test_merging_counts_an_encoder_once_and_another_of_its_method_as_a_seed(folder, result):
     pd.testing.assert_frame_equal(result.merge(result).all_scores, result.all_scores)
-    both = result.merge(evaluate(folder, {"step100": net(1), "step30": net(0)}))
+    both = result.merge(evaluate(folder, {"step100": net(1), "step30": net(0)}), pool=["step100"])
     seeds = both.all_scores.groupby("method")["pretrain_seed"].nunique().to_dict()
     assert seeds == {"random": 1, "step100": 2, "step2k": 1, "step30": 1, "step30_2": 1}
-    assert len(both.warnings) - len(result.warnings) >= 2
+    assert any("The later is now step30_2" in warning for warning in both.warnings)
     with pytest.raises(UserError, match="differs in seeds"):
         result.merge(evaluate(folder, net(0), seeds=[0]))
 
@@ -177,4 +178,4 @@ def test_the_leaderboard_takes_saved_results_and_refuses_another_protocol(board,
     assert len(rows) == 5 and rows["iqm"].is_monotonic_decreasing and rows["iqm"]["<b>=mine"] == rows["iqm"]["step2k"]
     assert "&lt;b&gt;=mine" in (tmp_path / "page" / "leaderboard.html").read_text()
     with pytest.raises(SystemExit, match=r"differs in games\.finetune"):
-        main(["leaderboard", str(evaluate(folder, net(0), games=["Pong"]).save(tmp_path / "part.json"))])
+        main(["leaderboard", str(evaluate(folder, net(0), games=["Boxing"]).save(tmp_path / "other.json"))])

@@ -1,12 +1,15 @@
 """Every result in the repository is whole, and of the protocol that its folder names."""
 
+import csv
 from collections import Counter
 
 import pytest
 
 import atari_pb
+from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.cli import main
-from atari_pb.leaderboard.record import Protocol, Record
+from atari_pb.leaderboard.protocol import Protocol
+from atari_pb.leaderboard.record import Record
 from atari_pb.leaderboard.shipped import FOLDER, OPEN, made_here, shipped, shipped_files
 from atari_pb.study.imports import identity
 from tests.support.studies import ROOT, study
@@ -34,27 +37,28 @@ def test_a_shipped_result_has_every_run_of_the_protocol(benchmark, path):
 
 @pytest.mark.slow
 def test_the_baselines_are_the_encoders_that_the_scale_makes_today(tmp_path):
-    names = [name for name in study("paper", ablations=[]).settings.methods if name != "e2e_resnet"]
-    planned, board = study("open", methods=names, paths={"results": str(tmp_path)}), shipped(*OPEN)
-    assert len(names) == 14
+    board = shipped(*OPEN)
+    names = [name for name in board.methods if name in BUILT_IN]
+    planned = study("open", methods=names, paths={"results": str(tmp_path)})
     assert {run.method.name: identity(run.encoder) for run in planned.runs} == {
         name: board.methods[name].encoders[0] for name in names
     }
-    assert board.methods["atc"].luck == planned.settings.report.encoder_luck
+    assert board.methods["random"].luck == planned.settings.report.encoder_luck
 
 
 @pytest.mark.slow
 def test_the_docs_show_the_leaderboard_as_it_is(capsys):
     main(["leaderboard"])
     page = (ROOT / "docs" / "open.md").read_text()
-    for row in capsys.readouterr().out.splitlines()[1:]:
-        _, _, label, iqm, *_ = row.split(",")
-        assert f"| {label} | {float(iqm):.2f} [" in page
+    for row in csv.DictReader(capsys.readouterr().out.splitlines()):
+        assert f"| {row['label']} | {float(row['iqm']):.2f} [" in page
 
 
 @pytest.mark.slow
 def test_a_baseline_that_is_run_again_in_one_game_lands_near_its_shipped_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = atari_pb.evaluate("random", scale="open", games=["Breakout"])
-    assert result.all_scores["method"].nunique() == 15 and len(list(tmp_path.glob("results/runs/*/*/*"))) == 3
+    board = shipped(*OPEN)
+    result = atari_pb.evaluate("random", scale="open", games=board.protocol.settings["games.finetune"][:1])
+    assert set(result.all_scores["method"]) == {*board.methods, "shipped:random"}
+    assert len(list(tmp_path.glob("results/runs/*/*/*.json"))) == len(board.protocol.settings["seeds"])
     assert abs(result.versus("shipped:random").loc["all", "difference"]) < 0.2

@@ -5,16 +5,21 @@ import re
 import signal
 import subprocess
 import time
+from argparse import Namespace
 
 import pytest
 import yaml
 
-from atari_pb import evaluate
+from atari_pb import UserError, evaluate
+from atari_pb.cli.config_flags import started_settings
+from atari_pb.config.active_settings import ActiveSettings
+from atari_pb.files import write_json
 from atari_pb.scheduling.job_logs import attempt
 from atari_pb.study.jobs import log_path
+from atari_pb.study.study import report_folder
 from tests.support.jobs import command, make_here, workflow
 from tests.support.made_up import make_up
-from tests.support.studies import ONE_RUN, cli, cli_error
+from tests.support.studies import ONE_RUN, cli, cli_error, study
 
 pytestmark = pytest.mark.usefixtures("quick_starts")
 
@@ -107,6 +112,25 @@ def test_a_job_on_another_machine_runs_until_it_falls_silent(tmp_path):
     assert (attempt(log).state, attempt(log).detail) == ("running", "steps 5/9 (1.0/s, 0:00:04 left)")
     os.utime(log, (time.time() - 3600,) * 2)
     assert attempt(log).state == "failed"
+
+
+def test_a_named_report_is_read_with_the_settings_that_it_was_started_with(tmp_path):
+    def seeds(*config):
+        flags = Namespace(configfile=[], config=[f"paths={{results: {tmp_path}}}", *config], scale=None)
+        return started_settings(flags)[0].seeds
+
+    def start(name, seed):
+        settings = study(seeds=[seed], report={"name": name}, paths={"results": str(tmp_path)}).settings
+        active = ActiveSettings(settings, report_folder(settings))
+        write_json(active.path, active.content)
+
+    start("a", 7)
+    assert seeds() == (7,)
+    start("b", 8)
+    with pytest.raises(UserError, match="has the reports a, b"):
+        seeds()
+    start(None, 9)
+    assert (seeds(), seeds("report={name: a}"), seeds("report={name: b}")) == ((9,), (7,), (8,))
 
 
 def test_an_unknown_study_is_refused():

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from atari_pb import UserError
-from atari_pb.config.departures import PAPER_PROTOCOL, departures, protocol_of
+from atari_pb.config.departures import PAPER_PROTOCOL, changed, departures, protocol_of
 from atari_pb.config.loading import load_settings, read_yaml
 from atari_pb.config.settings import STUDY_SECTIONS
 from atari_pb.report.reports import Reports
@@ -120,16 +120,16 @@ def test_the_stored_protocol_is_the_shipped_config():
     shipped = {"methods": list(settings.methods), **protocol_of(settings), **atc_protocol_of(settings)}
     for name in STUDY_SECTIONS:
         shipped[name] = suite_protocol_of(STUDIES[name](settings).settings, name)
-    assert json.loads(PAPER_PROTOCOL.read_text()) == shipped
+    assert changed(json.loads(PAPER_PROTOCOL.read_text()), shipped) == {"scenarios": (None, list(settings.scenarios))}
     assert not departures(settings) and not any(plan(settings).departures for plan in STUDIES.values())
 
 
 def test_departures_are_what_differs_from_the_paper():
-    changed = {
+    other = {
         "offline_bc": {"cached_views": 4},
         "method_settings": {"curl": {"stop_epoch": None}, "mine": {"like": "bc", "lr": 1}},
     }
-    settings = load_settings(ROOT, {"scale": "paper", "methods": ["curl", "mine"], "jobs": {"threads": 1}, **changed})
+    settings = load_settings(ROOT, {"scale": "paper", "methods": ["curl", "mine"], "jobs": {"threads": 1}, **other})
     assert departures(settings) == {"offline_bc.cached_views": (0, 4), "method_settings.curl.stop_epoch": (20, None)}
 
 

@@ -132,7 +132,7 @@ def test_own_data_an_own_backbone_and_a_whole_batch_loss_reach_figure_4(shell, t
     labels, note = figure_4(study)
     assert labels == ["Random", "ATC", "VICReg"]
     assert "mine" in note
-    assert "the backbone is small_vit.py:build, not resnet50" in note
+    assert "model.backbone=small_vit.py:build" in note
     files = list(study.glob("results/encoders/*.safetensors"))
     assert sorted(sum(piece["rows"] for piece in read_tensor_header(file).get("slices", [])) for file in files) == [
         0,

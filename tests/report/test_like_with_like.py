@@ -50,7 +50,7 @@ def test_a_ready_encoder_alone_has_no_backbone_or_pretraining_of_ours():
     planned = study(
         methods=["mine"], baselines=[], scenarios=["offline_bc"], method_settings={"mine": {"encoder": "timm:x"}}
     )
-    assert "backbone" not in study_note(planned) and "pre-trains" not in study_note(planned)
+    assert "backbone" not in study_note(planned) and "games.pretrain" not in study_note(planned)
     assert not [key for key in used_settings(planned.settings) if key.startswith(("online_rl", "pretrain.lr"))]
 
 

@@ -130,8 +130,11 @@ def as_the_paper_claims(distribution, variant, name):
     )
 
 
-def verdicts(value, seeds=3, comparable=True):
-    table = observations(made_up(PAPERS, seeds=seeds, value=value, variants=VARIANTS), comparable)
+NINE = ("Boxing", "Breakout", "Krull", "Pong", "Alien", "Asterix", "Klax", "BasicMath", "Surround")
+
+
+def verdicts(value, seeds=3, comparable=True, games=NINE):
+    table = observations(made_up(PAPERS, games, seeds, value, VARIANTS), comparable)
     return {row[0]: row[2] for row in table.rows}
 
 
@@ -144,6 +147,7 @@ def test_observations_are_judged_by_the_intervals():
     for undecided in (
         verdicts(lambda *cell: 1),
         verdicts(as_the_paper_claims, seeds=2),
+        verdicts(as_the_paper_claims, games=NINE[:-1]),
         verdicts(as_the_paper_claims, comparable=False),
     ):
         assert undecided == dict.fromkeys(names, "cannot decide")

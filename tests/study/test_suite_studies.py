@@ -161,7 +161,7 @@ def test_the_target_makes_its_figures_with_a_users_objective(tmp_path, capsys, n
     assert {row["method"] for row in rows} >= {*objectives, "detached"}
     assert {row["normalized_by"] for row in rows} == {"suite"}
     note = read_csv(project.results / name / "tables" / "summary.csv")[0]["note"]
-    assert ("stand-in" if engine == "vizdoom" else "without shadows") in note and "atc_" not in note
+    assert ("stand-in" if engine == "vizdoom" else "without shadows") in note
     assert project.planned(name) == {}
 
     run = project.results / rows[0]["file"]

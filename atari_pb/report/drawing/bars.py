@@ -126,7 +126,7 @@ def by_task(results: Results) -> Figure:
         finish_axes(axes, title, range(len(rows)), [look.label for look in looks], rotation=30)
         axes.set_ylabel("Score")
     legend(figure, [random])
-    return add_note(figure, f"{RAW_CAPTION} {results.note}")
+    return add_note(figure, f"{RAW_CAPTION} {results.whole_note}")
 
 
 @styled()

@@ -12,6 +12,8 @@ from atari_pb.report.drawing.table import Table
 from atari_pb.report.output import BESIDE, Selection, TableOutput, on_atari
 from atari_pb.report.tables.correlation import scenario_correlations
 from atari_pb.report.tables.reproduction import is_comparable, paper_note
+from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.wording import with_and
 
 if TYPE_CHECKING:
     from atari_pb.report.report_data import ReportData
@@ -22,7 +24,8 @@ RULE = (
     "expected, and some have others where none is. It is supported if more than half of the first are won and at most "
     "half of the second. It is contradicted if more than half of the first are lost, or more than half of the second "
     "are won. O4 is supported if Pearson's interval lies above 0 in every distribution, and contradicted if it lies "
-    "below in any. Anything else, or a claim with a comparison missing or without intervals, cannot be decided."
+    "below in any. Anything else cannot be decided, nor can a claim with a comparison missing, without intervals or on "
+    "under three games."
 )
 
 
@@ -101,8 +104,18 @@ def _outcomes(results: Results, claim: Claim, distributions: tuple[str, ...]) ->
     return signs(differences) + unrun
 
 
+def _too_few_games(results: Results, distributions: tuple[str, ...]) -> str:
+    from atari_pb.report.versus import has_verdicts
+
+    few = {cell[1] for cell, runs in results.runs.items() if not has_verdicts(cell[1], len(runs.played))}
+    names = [DISTRIBUTIONS[name] for name in distributions if name in few]
+    return f"there are under three games in {with_and(names)}" if names else ""
+
+
 def judge(results: Results, claim: Claim) -> tuple[str, str]:
     """The verdict, and the counts behind it."""
+    if few := _too_few_games(results, claim.gains + claim.no_gains):
+        return "cannot decide", few
     gains, others = _outcomes(results, claim, claim.gains), _outcomes(results, claim, claim.no_gains)
     if any(map(math.isnan, gains + others)):
         return "cannot decide", "a distribution, a method or an interval is missing"
@@ -114,6 +127,8 @@ def judge(results: Results, claim: Claim) -> tuple[str, str]:
 
 
 def judge_correlation(results: Results) -> tuple[str, str]:
+    if few := _too_few_games(results, _ID + _NEAR + _FAR):
+        return "cannot decide", few
     found = list(scenario_correlations(results).values())
     if len(found) < 3 or any(math.isnan(low) for _, _, low, _ in found) or results.summary["iqm_low"].isna().all():
         return "cannot decide", "it needs three seeds, and four methods in both scenarios and every distribution"

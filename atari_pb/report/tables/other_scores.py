@@ -24,7 +24,7 @@ def raw_table(data: ReportData) -> Table:
     from atari_pb.report.other_scores import raw_scores
 
     table = raw_scores(results := _raw(data))
-    return Table(list(table.columns), table.to_numpy().tolist(), results.note)
+    return Table(list(table.columns), table.to_numpy().tolist(), results.whole_note)
 
 
 def raw_figure(data: ReportData) -> Figure:

@@ -20,7 +20,7 @@ _HEADINGS = {
 
 def draw(results: Results) -> Table:
     from atari_pb.report.findings import TITLES
-    from atari_pb.report.versus import RULE, versus
+    from atari_pb.report.versus import NO_VERDICT, RULE, versus
     from atari_pb.scenarios import SCENARIOS
 
     names, means = results.method_names(), results.summary.groupby("method")["iqm"].mean().fillna(-1e9)
@@ -31,7 +31,8 @@ def draw(results: Results) -> Table:
         for scenario, distribution, name, *rest in found.itertuples(index=False)
     ]
     needed = "The last two columns say how many seeds of either kind would settle an open case four times in five."
-    note = f"The rival is {results.methods[rival].label}. {RULE} {needed} {results.footnote()}"
+    rule = f"{RULE} {NO_VERDICT}" if (found["verdict"] == "too few games").any() else RULE
+    note = f"The rival is {results.methods[rival].label}. {rule} {needed} {results.footnote()}"
     return Table(list(_HEADINGS.values()), rows, note)
 
 
