@@ -212,7 +212,8 @@ def read_runs(request: ReadOptions, covered: Iterable[str]) -> pd.DataFrame:
             request.warn(
                 f"{listed(seen['method'])}: pre-trained on OOD games that are scored ({listed(seen['game'])})."
             )
-        entries = entries.drop(columns=[name for name in _OUR_OWN if name.removeprefix(OTHER) not in request.split_by])
+        measured = [name for name in (*_OUR_OWN, OTHER + "held_out_accuracy") if name in entries]
+        entries = entries.drop(columns=[name for name in measured if name.removeprefix(OTHER) not in request.split_by])
     else:
         entries = without_references(entries, wide, request)
     if "step" in entries and not entries.duplicated(_RUN).any() and not all(map(is_number, entries["step"].unique())):
