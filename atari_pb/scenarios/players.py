@@ -75,6 +75,9 @@ class UserPlayer:
                 f"{place} returned a {type(self._policy).__name__}. It must return a function from an observation to "
                 "an action, or an agent with Stable-Baselines3's `predict`."
             )
+        declared = getattr(getattr(self._policy, "action_space", None), "n", None)
+        if not action_set and isinstance(task.actions, Discrete) and declared == task.actions.most > task.actions.count:
+            raise UserError(f"The policy of {place} has {declared} actions. Give the data set `actions: full`.")
 
     def act(self, stack: np.ndarray, first: bool) -> Any:
         policy, actions = self._policy, self._task.actions

@@ -38,7 +38,7 @@ class Dataset(Section):
     rows: Maybe[Count] = None
     """The most that are used of each game."""
     actions: Maybe[Annotated[str, one_of("action set", ("minimal", "full"))]] = None
-    """Whether actions are numbered in the game's `minimal` set or in the `full` one."""
+    """Whether actions are numbered in the game's `minimal` set or in the `full` one. Files that fit both must say."""
     epsilon: Maybe[Share] = None
     """A recorded player's chance of a random action."""
     normalisers: Maybe[Annotated[str, one_of("normalisers", ("paper", "player"))]] = None

@@ -110,9 +110,14 @@ class EpisodeJobs(DatasetJobs):
         return min(filter(None, (self._folder.rows(game), self.dataset.rows)))
 
     def _job(self, game: str, rows: range) -> Job:
-        spec = self._folder.spec(game, rows)
-        path = self._site.data / "slices" / game / f"episodes-{rows.start}-{rows.stop}-{spec.suffix()}.slice"
-        return self._table.add(Job("import_episodes", path, spec, extras=self._extras))
+        def job(actions: str | None) -> Job:
+            spec = self._folder.spec(game, rows).model_copy(update={"actions": actions})
+            path = self._site.data / "slices" / game / f"episodes-{rows.start}-{rows.stop}-{spec.suffix()}.slice"
+            return Job("import_episodes", path, spec, extras=self._extras)
+
+        # Saying `minimal` changes no row, so it changes no name, unless an earlier release named a slice by it.
+        named = job(actions := self._folder.action_set(game))
+        return self._table.add(job(None) if actions == "minimal" and not named.path.exists() else named)
 
     def whole(self, game: str) -> Job:
         return self._job(game, range(self._used(game)))

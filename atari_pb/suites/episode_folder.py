@@ -1,19 +1,22 @@
 """A data set that is a folder of episodes: what it holds, and reading it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
+
+import numpy as np
 
 from atari_pb.catalogue.layouts import EPISODE_LAYOUTS
-from atari_pb.data.episodes import EpisodeLayout, Recording
+from atari_pb.data.episodes import CheckedSteps, EpisodeLayout, Recording
 from atari_pb.data.last_seen import LastSeen
 from atari_pb.data.slice_file import SliceWriter
 from atari_pb.errors import UserError
 from atari_pb.progress import Progress, log
 from atari_pb.specs.datasets import ImportSpec
 from atari_pb.specs.jobs import digest
-from atari_pb.suites import OWN_SUITES, TASKS, find_task
+from atari_pb.suites import DEFAULT_SUITE, OWN_SUITES, TASKS, find_task
 from atari_pb.suites.importing import check_recording, import_recordings
 
 _WORTH_A_LINE = 1e8
@@ -35,10 +38,10 @@ def _stat(path: Path) -> list[int]:
 
 class EpisodeFolder:
     def __init__(self, name: str, layout: str, location: str, action_set: str | None, results: Path) -> None:
-        self._layout_name, self._action_set = layout, action_set
+        self._name, self._layout_name, self._action_set = name, layout, action_set
         self._layout: EpisodeLayout = EPISODE_LAYOUTS[layout]
         self._seen = LastSeen(results, name, location, layout, action_set)
-        self.folder, self.files = self._seen.folder, cache(self._files)
+        self.folder, self.files, self.action_set = self._seen.folder, cache(self._files), cache(self._proven_set)
 
     @cached_property
     def _paths(self) -> dict[str, list[Path]]:
@@ -82,6 +85,69 @@ class EpisodeFolder:
 
     def lacks(self, game: str) -> list[str]:
         return self.files(game)[0]["lacks"]
+
+    def _recordings(self, game: str) -> Iterator[Recording]:
+        for path in self._paths[game]:
+            yield from self._layout.recordings(path)
+
+    def _possible_sets(self, game: str) -> list[str]:
+        """Both sets, unless the user or the files say which, or every action here means the same in both."""
+        table = DEFAULT_SUITE.from_full_set(game)[: getattr(TASKS[game].actions, "count", 0)]
+        differ = [action for action, meaning in enumerate(table) if meaning != (action, True)]
+        for recording in self._recordings(game):
+            steps = CheckedSteps(recording, TASKS[game], self._action_set)
+            if self._action_set or recording.action_count or not differ:
+                return ["full" if steps.full_actions else "minimal"]
+            if np.isin(steps.read(0, steps.rows).actions, differ).any():
+                return ["minimal", "full"]
+        return ["minimal"]
+
+    def _replayed(self, game: str, before: Any) -> dict[str, Any]:
+        """The sets that the game's actions may be of, and whether they are proven to be a row late."""
+        content = digest([facts["checksum"] for facts in self.files(game)])
+        if before and before["content"] == content:
+            return before
+        from atari_pb.suites.atari.action_replay import ROWS, possible_readings
+
+        sets = said = self._possible_sets(game)
+        late = False
+        with suppress(UserError):  # the import says what is wrong with the frames
+            for recording in self._recordings(game):
+                steps = CheckedSteps(recording, TASKS[game], self._action_set)
+                part = steps.read(0, min(steps.rows, ROWS))
+                rows = 1 + int(np.argmax([*part.ends[:-1], True]))
+                frames = DEFAULT_SUITE.frame_reader(recording, TASKS[game]).read(0, part.ends)
+                readings = possible_readings(game, frames[:rows], part.actions[:rows], sets)
+                sets, late = sorted({each.action_set for each in readings}), all(each.late for each in readings)
+                break
+        return {
+            "content": content,
+            "sets": sets,
+            "late": late,
+            "inferred": "full" if sets == ["full"] != said else None,
+        }
+
+    def _proven_set(self, game: str) -> str | None:
+        """What `actions` should be taken as. Atari actions that are ambiguous, or that are a row late, are refused."""
+        if game not in DEFAULT_SUITE.tasks or "actions" in self.lacks(game):
+            return self._action_set
+        try:
+            found = self._seen.look(game, "actions", lambda before: self._replayed(game, before))
+        except UserError:
+            if self.folder.is_dir():
+                raise
+            return self._action_set  # an earlier release imported it, and only its slices are left
+        if found["late"]:
+            raise UserError(
+                f"The actions of {game} in {self.folder} are a row late: the emulator draws its frames only if each "
+                "row takes the next row's action. Save with each frame the action that was taken on seeing it."
+            )
+        if found["sets"][1:]:
+            raise UserError(
+                f"The actions of {game} in {self.folder} fit both its minimal set and the full one. Give "
+                f"datasets.{self._name} `actions: minimal`, or `actions: full` for data of full_action_space=True."
+            )
+        return self._action_set or found["inferred"]
 
     def _up_to(self, game: str, stop: int) -> Iterator[FileFacts]:
         for facts in self.files(game):

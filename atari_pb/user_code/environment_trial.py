@@ -123,8 +123,9 @@ def _reading(
         black, white = 0, images.find_white(frames, space, key is None)
         if key is not None and not (entry.key or entry.axes):
             images.require_an_images_size(frames[0])
-    is_plain = images.plain_axes(seen[0].shape) and np.array_equal(
-        *(images.as_image(np.arange(seen[0].size).reshape(seen[0].shape), *way) for way in ((axes, newest), (None,)))
+    places = np.arange(seen[0].size).reshape(seen[0].shape)
+    is_plain = images.plain_axes(places.shape) and np.array_equal(
+        images.as_image(places, axes, newest), images.as_image(places, None)
     )
     return {"black": black, "white": white} | ({} if is_plain else {"axes": axes, "newest": newest})
 

@@ -40,7 +40,8 @@ def test_pretrain_dataset_changes_the_encoder_and_leaves_the_demonstrations_alon
 def test_names_follow_the_content_and_not_the_place_or_the_packing():
     first = encoder(plan()).name
     save("elsewhere/breakout/renamed.npz", GOOD, np.savez)
-    other = {"datasets": {"other": {"layout": "npz", "location": "elsewhere"}}, "pretrain": {"dataset": "other"}}
+    entry = {"layout": "npz", "location": "elsewhere", "actions": "minimal"}
+    other = {"datasets": {"other": entry}, "pretrain": {"dataset": "other"}}
     assert encoder(plan(**other)).name == first
 
     path, frames = Path("elsewhere/breakout/renamed.npz"), GOOD["observations"].copy()
@@ -203,7 +204,7 @@ def test_a_wrong_setting_is_explained(settings, message):
 def test_the_workflow_ranks_two_data_sets_and_reports_their_warnings(tmp_path):
     save("still/Breakout/0.npz", GOOD, rewards=np.zeros(40))
     config = ONE_RUN | {
-        "datasets": {name: {"layout": "npz", "location": name} for name in ("mine", "still")},
+        "datasets": {name: {"layout": "npz", "location": name, "actions": "minimal"} for name in ("mine", "still")},
         "method_settings": {"bc": {"sweep": {"dataset": ["mine", "still"]}}},
         "model": {"backbone": "tiny_cnn"},
         "emulator": {"max_steps": 30},

@@ -28,7 +28,9 @@ def save(name, arrays, save=np.savez_compressed, **changes):
 
 def plan(dataset=None, **settings):
     """Each call stands for a new start of the workflow, in the working folder."""
-    entry = dataset if dataset and "policy" in dataset else {"layout": "npz", "location": "mine"} | (dataset or {})
+    entry = dataset or {}
+    if "policy" not in entry:
+        entry = {"location": "mine"} | ({} if "layout" in entry else {"layout": "npz", "actions": "minimal"}) | entry
     own = {"datasets": {"mine": entry}, "pretrain": {"dataset": "mine"}, "model": {"backbone": "tiny_cnn"}}
     return workflow("results", **merged(own, settings))
 

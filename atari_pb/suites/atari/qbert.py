@@ -27,7 +27,7 @@ class QbertConsole(ALEInterface):
         super().restoreState(state)
         self._spare, self._over = self._read(), False
 
-    def act(self, *action: Any) -> int:  # type: ignore[override]
+    def act(self, *action: Any) -> int:
         earned = 0
         for _ in range(self._frames):
             reward, before = super().act(*action), self._spare
@@ -37,8 +37,8 @@ class QbertConsole(ALEInterface):
             earned += 0 if self._over else reward
         return earned
 
-    def game_over(self, with_truncation: bool = True) -> bool:
-        return self._over or super().game_over(with_truncation)
+    def game_over(self, *, with_truncation: bool = True) -> bool:
+        return self._over or super().game_over(with_truncation=with_truncation)
 
     def lives(self) -> int:
         return 0 if self.game_over() else self._lives

@@ -44,7 +44,7 @@ class Shrinker:
     """
 
     def __init__(self) -> None:
-        self._screen = np.zeros((0, 0), np.uint8)
+        self._screen: np.ndarray = np.zeros((0, 0), np.uint8)
         self._frame = np.zeros(FRAME_SHAPE, np.uint8)
 
     def __call__(self, screen: np.ndarray) -> np.ndarray:

@@ -4,14 +4,14 @@ Under sticky actions the previous action may have stayed on for 0 to 4 frames of
 those that give the stored picture are kept.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ale_py import ALEInterface, ALEState
+from ale_py import Action, ALEInterface, ALEState
 
 from atari_pb.data.slice_file import Slice
 from atari_pb.progress import Progress
@@ -27,7 +27,7 @@ _REWARDS_FOR_PROOF = 2
 @dataclass
 class _Guess:
     state: ALEState
-    held: int
+    held: Action
     """The action in force at the end of the step."""
     stuck: int
     """How many frames had to stick for this guess: the fewer, the likelier."""
@@ -35,6 +35,8 @@ class _Guess:
     """The rewards so far, as a chain (earlier, newest)."""
     pruned: bool = False
     """Whether other guesses had to be dropped on the way."""
+    steps: int = 0
+    """How many steps of the emulator were tried for this frame."""
 
 
 @dataclass
@@ -78,41 +80,42 @@ def _replay(piece: Slice, rows: range, roms: Path | None) -> Iterator[_Guess]:
     """Yield the likeliest guess at each stored frame, until one cannot be matched from any start of an episode."""
     mode = piece.header.get("settings", {}).get("emulator", {}).get("mode")
     ale = power_on(rom_path(ALL_GAMES[piece.game], roms), 0.0, 0, mode)
-    reached = 0
+    reached, joystick = 0, ale.getMinimalActionSet()
     for _ in episode_starts(ale, piece.game):
-        for guess in islice(_follow(ale, piece, rows), reached, None):
+        if not np.array_equal(shrink(ale.getScreenGrayscale()), piece.frames[rows.start]):
+            continue
+        frames, actions = (piece.frames[row] for row in rows), (joystick[piece.actions[row]] for row in rows)
+        for guess in islice(follow(ale, piece.game, frames, actions), reached, None):
             reached += 1
             yield guess
         if reached == len(rows):
             return
 
 
-def _follow(ale: ALEInterface, piece: Slice, rows: range) -> Iterator[_Guess]:
-    """The same, from the start that the console is at."""
-    joystick = ale.getMinimalActionSet()
-    if not np.array_equal(shrink(ale.getScreenGrayscale()), piece.frames[rows.start]):
-        return
-    guesses = [_Guess(ale.cloneState(), 0, 0, ())]
+def follow(
+    ale: ALEInterface, game: str, frames: Iterable[np.ndarray], actions: Iterable[Action], held: Action = Action.NOOP
+) -> Iterator[_Guess]:
+    """The same, from the start that the console is at. The caller has matched the first frame."""
+    guesses = [_Guess(ale.cloneState(), held, 0, ())]
     yield guesses[0]
     pruned = False
-    for row in rows[:-1]:
-        action, picture = int(piece.actions[row]), piece.frames[row + 1]
+    for picture, action in zip(islice(frames, 1, None), actions, strict=False):
         found: dict[bytes, _Guess] = {}
-        for guess in guesses:
-            for stuck in range(FRAME_SKIP + 1 if guess.held != action else 1):
-                ale.restoreState(guess.state)
-                pressed = [guess.held] * stuck + [action] * (FRAME_SKIP - stuck)
-                screen, reward = play_step(ale, piece.game, [joystick[each] for each in pressed])
-                if np.array_equal(shrink(screen), picture):
-                    state = ale.cloneState()
-                    key = ale.getRAM().tobytes() + bytes([pressed[-1]]) + _paddle(state)
-                    if key not in found or found[key].stuck > guess.stuck + stuck:
-                        found[key] = _Guess(state, pressed[-1], guess.stuck + stuck, (guess.rewards, reward))
+        tries = [(guess, stuck) for guess in guesses for stuck in range(FRAME_SKIP + 1 if guess.held != action else 1)]
+        for guess, stuck in tries:
+            ale.restoreState(guess.state)
+            pressed = [guess.held] * stuck + [action] * (FRAME_SKIP - stuck)
+            screen, reward = play_step(ale, game, pressed)
+            if np.array_equal(shrink(screen), picture):
+                state = ale.cloneState()
+                key = ale.getRAM().tobytes() + bytes([pressed[-1].value]) + _paddle(state)
+                if key not in found or found[key].stuck > guess.stuck + stuck:
+                    found[key] = _Guess(state, pressed[-1], guess.stuck + stuck, (guess.rewards, reward))
         guesses = sorted(found.values(), key=lambda guess: guess.stuck)[:_MOST_GUESSES]
         if not guesses:
             return
         pruned |= len(found) > len(guesses)
-        yield replace(guesses[0], pruned=pruned)
+        yield replace(guesses[0], pruned=pruned, steps=len(tries))
 
 
 def _paddle(state: ALEState) -> bytes:
