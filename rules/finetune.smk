@@ -12,6 +12,9 @@ for scenario in SCENARIOS.values():
         input:
             encoder=or_exit(RUN.input("encoder")),
             slices=or_exit(RUN.input("slices")) if scenario.needs_demonstrations else [],
+            held_out=or_exit(RUN.input("held_out")) if scenario.needs_demonstrations else [],
+            choice=or_exit(RUN.input("choice")) if scenario.needs_demonstrations else [],
+            starts=or_exit(RUN.input("starts")) if planner.settings.play.segments else [],
             trained_by=or_exit(RUN.input("trained_by")),  # the run whose job trains this one too
             checks=or_exit(RUN.checks),
         output:
@@ -39,9 +42,11 @@ MEASURE = planner.rule(planner.results / "references", ".json")
 
 
 rule measure:
-    """Score a random agent, a teacher, each held action or a stored agent."""
+    """Score a random agent, a teacher, each held action, the blind policies or a stored agent."""
     input:
         agent=or_exit(MEASURE.input("agent")),
+        slices=or_exit(MEASURE.input("slices")),
+        starts=or_exit(MEASURE.input("starts")),
     output:
         MEASURE.output,
     log:

@@ -64,6 +64,27 @@ rule replay_log:
         RUN_AND_LOG
 
 
+SAVE_STARTS = planner.rule(planner.data / "starts", ".gz")
+
+
+rule save_starts:
+    """Replay a log, and keep the states that evaluation segments start from."""
+    input:
+        actions=or_exit(SAVE_STARTS.input("log")),
+    output:
+        SAVE_STARTS.output,
+    log:
+        SAVE_STARTS.log,
+    conda:
+        ENVIRONMENT
+    resources:
+        **placement.resources(mem_mb=1000, minutes=10),
+    params:
+        command=SAVE_STARTS.command,
+    shell:
+        RUN_AND_LOG
+
+
 SCORE_LOGS = planner.rule(planner.results / "references", ".json")
 
 

@@ -8,6 +8,7 @@ from atari_pb.errors import UserError, os_errors_explained
 from atari_pb.files import read_tensor_header
 from atari_pb.models.encoder_file import Code, load_encoder
 from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.controls import with_control
 from atari_pb.scenarios.networks import NetworkPolicy
 from atari_pb.scenarios.policy_file import read_policy
 from atari_pb.scenarios.rainbow.agent_file import load_agent_policy
@@ -25,12 +26,14 @@ def _spec_and_encoder(path: Path, code: Code | None) -> tuple[RunSpec, nn.Module
     if len(whole.parents) < 4 or whole.parents[1].name not in SCENARIOS:
         raise UserError(f"{path} does not lie in runs/<scenario>/<game>/ of a results folder, so it has no policy.")
     spec = SCENARIOS[whole.parents[1].name].spec.model_validate(record["settings"])
+    if spec.control == "blind":
+        raise UserError(f"{path} is a run of the control blind, which has no network. Its policy: {record['policy']}.")
     register_noted(spec.emulator.game, record)
     encoder = stored_encoder(whole.parents[3], record["encoder"].get("imported_as", spec.encoder))
     backbone = load_encoder(encoder, code)
     if read_tensor_header(encoder)["sha256"] != record["encoder"]["sha256"]:
         raise UserError(f"{encoder} was made again after {path}, with other weights. Delete the run, and run it again.")
-    return spec, backbone
+    return spec, with_control(spec, backbone)
 
 
 def _kept_policy(path: Path, spec: RunSpec, encoder: nn.Module) -> NetworkPolicy:
@@ -42,7 +45,7 @@ def _kept_policy(path: Path, spec: RunSpec, encoder: nn.Module) -> NetworkPolicy
 def load_backbone(path: Path, code: Code | None = None) -> nn.Module:
     """The one that played. A frozen one needs no kept policy."""
     spec, encoder = _spec_and_encoder(path, code)
-    return _kept_policy(path, spec, encoder).backbone if spec.trains_backbone else encoder
+    return _kept_policy(path, spec, encoder).backbone if spec.trains_backbone or spec.control == "centred" else encoder
 
 
 def load_policy(run: Path | str, code: Code | None = None) -> NetworkPolicy:

@@ -1,6 +1,7 @@
-"""The paper's 15 methods, the ATC study's, and the objectives behind them."""
+"""The paper's 15 methods, the controls, the ATC study's, and the objectives behind them."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 PAPER_SCENARIOS = {"offline_bc": "Offline BC", "online_rl": "Online RL"}
 ATC_ARMS = {
@@ -33,6 +34,7 @@ class BuiltIn:
     data_type: str
     objective: str | None = None
     """`module:Class`, or None where nothing is pre-trained."""
+    control: Literal["motion", "centred", "blind"] | None = None
 
 
 PAPER_METHODS = {
@@ -53,6 +55,9 @@ PAPER_METHODS = {
     "cql_d": BuiltIn("CQL-D", "trajectory", "atari_pb.objectives.cql_d:CQLD"),
 }
 BUILT_IN = PAPER_METHODS | {
+    "blind": BuiltIn("Blind", "none", control="blind"),
+    "random_motion": BuiltIn("Random, motion", "none", control="motion"),
+    "random_centred": BuiltIn("Random, centred", "none", control="centred"),
     "atc_residual": BuiltIn("Residual ATC", "video", "atari_pb.objectives.atc_residual:ResidualATC"),
     "st_dim": BuiltIn("ST-DIM", "video", "atari_pb.objectives.st_dim:STDIM"),
     "vae_t": BuiltIn("VAE-T", "demonstration", "atari_pb.objectives.vae_t:TemporalVAE"),

@@ -96,6 +96,12 @@ class Method:
     """The options that count a transformer's heads."""
     latex_label: str = ""
     """Its label in LaTeX, which is used as it stands."""
+    control: str | None = None
+
+    @property
+    def needs_demonstrations(self) -> bool:
+        """Whether it is a control that is made from a game's demonstrations, and so runs in offline BC alone."""
+        return self.control in ("blind", "centred")
 
     @property
     def is_own(self) -> bool:
@@ -104,7 +110,7 @@ class Method:
     @property
     def follows_seed(self) -> bool:
         """Whether each of `pretrain.seeds` gives it another encoder."""
-        return bool(self.objective) or not (self.foreign or _starts_trained(self.model))
+        return bool(self.objective) or not (self.control == "blind" or self.foreign or _starts_trained(self.model))
 
     @property
     def network_code(self) -> Path | None:
@@ -210,7 +216,7 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
         signature = built_in_signature(built_in.objective)
         method = replace(method, objective=built_in.objective)
     else:
-        method = replace(method, stem="random")
+        method = replace(method, stem="random", control=built_in.control)
         if _starts_trained(method.model):
             label = "Initial weights" if name == "random" else method.label
             method = replace(method, label=entry.label or label, data_type=entry.data_type or "other")

@@ -7,7 +7,7 @@ from typing import Any
 
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.base import Cost, Footprint
-from atari_pb.scenarios.open_data import LogSpec, PlayerSpec, ReplaySpec
+from atari_pb.scenarios.open_data import LogSpec, PlayerSpec, ReplaySpec, StartsSpec
 from atari_pb.scenarios.rainbow import AgentSpec
 from atari_pb.specs.jobs import EmulatorSpec, EncoderSpec, RunSpec
 from atari_pb.specs.site import Compute
@@ -109,7 +109,7 @@ def open_data_steps(job: Job) -> float:
         return _PLAYER_STEP * spec.ppo.steps
     if isinstance(spec, LogSpec):
         return _LOGGED_STEP * spec.rows
-    return _REPLAYED_STEP * spec.rows if isinstance(spec, ReplaySpec) else 0
+    return _REPLAYED_STEP * spec.rows if isinstance(spec, ReplaySpec | StartsSpec) else 0
 
 
 def training_cost(job: Job) -> Cost | None:

@@ -76,8 +76,9 @@ def run_groups(study: Study, room: Capacity) -> Iterable[list[Job]]:
     """A group keeps to one method and one set of games, so that a figure seldom needs only a part of it."""
     kinds: dict[object, list[Job]] = {}
     for job, run in {run.job: run for run in reversed(study.runs)}.items():
-        if SCENARIOS[job.rule].steps_together and run.method.frozen:
-            kinds.setdefault((run.cell, run.encoder, suite_of(run.task.game)), []).insert(0, job)
+        if SCENARIOS[job.rule].steps_together and run.method.frozen and not job.is_blind:
+            games = run.task if run.method.control == "centred" else suite_of(run.task.game)  # centring is by game
+            kinds.setdefault((run.cell, run.encoder, games), []).insert(0, job)
     asked, most = study.settings.jobs.runs_per_job, _MOST_ON_A_GPU if room.on_gpu else _MOST_ON_A_CPU
     if room.workers:  # a CPU's jobs are left small enough to even out at the end
         most = min(most, math.ceil(sum(map(len, kinds.values())) / (room.workers * (1 if room.on_gpu else 2))))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from atari_pb.cost.counts import in_atari_steps, open_data_steps, shared_work, training_cost
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.base import Cost
-from atari_pb.scenarios.offline_bc import CloningSpec
+from atari_pb.scenarios.offline_bc import FINAL_EPISODES, HELD_FINALISTS, SCREENING_EPISODES, CloningSpec
 from atari_pb.scenarios.ppo import PPOSpec
 from atari_pb.scenarios.rainbow import FEWEST_IN_A_TURN
 from atari_pb.specs.jobs import ReferenceSpec, RunSpec, TeacherSpec
@@ -56,16 +56,20 @@ def training_work(spec: RunSpec, cost: Cost) -> Iterator[Work]:
         yield work
 
 
+def _episode_steps(spec: RunSpec | ReferenceSpec) -> int:
+    return spec.play.longest(min(spec.emulator.max_steps, EPISODE_STEPS))
+
+
 def work_of(job: Job, cost: Cost | None) -> Iterator[Work]:
     spec = job.trained
     if cost and isinstance(spec, RunSpec):
         yield from training_work(spec, cost)
-        episodes, length = spec.play.episodes, min(spec.emulator.max_steps, EPISODE_STEPS)
+        episodes, length = spec.play.episodes, _episode_steps(spec)
         played = in_atari_steps(Cost(episodes * length, 0, length, episodes * length), spec.emulator)
         yield Work(
             PLAY,
             played,
-            backbone_of(spec.model).flop,
+            0 if job.is_blind else backbone_of(spec.model).flop,
             side_by_side=episodes,
             consoles=episodes,
             takes_turns=SCENARIOS[spec.step].steps_together,
@@ -73,9 +77,10 @@ def work_of(job: Job, cost: Cost | None) -> Iterator[Work]:
     elif cost and cost.updates:
         yield Work(spec.step, cost, backbone_of(dict(spec)["model"]).flop)
     elif isinstance(spec, ReferenceSpec):
-        policies = getattr(TASKS[spec.emulator.game].actions, "count", 1) if spec.policy == "held_actions" else 1
-        steps = policies * spec.play.episodes * min(spec.emulator.max_steps, EPISODE_STEPS)
-        yield Work("", Cost(0, 0, 0, steps), consoles=spec.play.episodes)
+        actions, episodes = getattr(TASKS[spec.emulator.game].actions, "count", 1), spec.play.episodes
+        choosing = actions * min(episodes, SCREENING_EPISODES) + (2 + HELD_FINALISTS) * min(episodes, FINAL_EPISODES)
+        count = {"held_actions": actions * episodes, "blind": choosing}.get(spec.policy, episodes)
+        yield Work("", Cost(0, 0, 0, count * _episode_steps(spec)), consoles=episodes)
     elif isinstance(spec, TeacherSpec):
         yield Work("", Cost(0, 0, 0, spec.rows), consoles=1)
     elif steps := open_data_steps(job):

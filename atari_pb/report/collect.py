@@ -101,6 +101,7 @@ def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Resu
                 "pretrain_seed": run.pretrain_seed,
                 "episodes": record.episodes if record else None,
                 "cut_off": record.cut_off if record else None,
+                "held_out_accuracy": record.held_out_accuracy if record else math.nan,
                 "seen_in_pretraining": _seen(study, run),
                 "scale": study.settings.scale,
                 "data": origins[run.task],

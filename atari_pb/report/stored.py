@@ -28,6 +28,8 @@ class Record:
     score: float
     episodes: int
     cut_off: int
+    held_out_accuracy: float
+    """NaN where the run has none."""
     curve: np.ndarray
     """[steps, values]"""
     slices: list[Header]
@@ -49,6 +51,7 @@ def _record(job: Job) -> Record | None:
         score=run["score"],
         episodes=len(run["episodes"]),
         cut_off=sum(episode["cut_off"] for episode in run["episodes"]),
+        held_out_accuracy=run.get("held_out_accuracy", math.nan),
         curve=np.array(run.get("curve", []), float).reshape(-1, 2).T,
         slices=slices,
         layouts=encoder.get("layouts", {}) | {piece["game"]: piece["layout"] for piece in slices if "layout" in piece},

@@ -14,8 +14,11 @@ from atari_pb.seeding import derive_seed, stream
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Play
 from atari_pb.suites import suite_of
+from atari_pb.suites.base import Start
 from atari_pb.suites.recording import random_action
 from atari_pb.suites.vector_env import VectorEnv
+
+_FEW = 4
 
 
 class Policy(Protocol):
@@ -54,19 +57,32 @@ def episode_seeds(emulator: EmulatorSpec, run: object, episodes: int) -> list[in
 class Evaluator:
     """One run's episodes. They are played side by side, so that the policy sees a batch.
 
-    A policy that looks into `envs` needs `processes` to be 1.
+    A policy that looks into `envs` needs `processes` to be 1. With `settings.segments`, `starts` has each one's state.
     """
 
     def __init__(
-        self, emulator: EmulatorSpec, settings: Play, run: object, roms: Path | None = None, processes: int = 1
+        self,
+        emulator: EmulatorSpec,
+        settings: Play,
+        run: object,
+        roms: Path | None = None,
+        processes: int = 1,
+        starts: Sequence[Start] = (),
     ) -> None:
+        suite, self.segments = suite_of(emulator.game), settings.segments
         self.seeds, self.epsilon = episode_seeds(emulator, run, settings.episodes), settings.epsilon
-        self.envs = [suite_of(emulator.game).make_scoring_env(emulator, roms) for _ in self.seeds]
-        self.is_light = suite_of(emulator.game).survives_fork  # any other engine may hold a process or a renderer
+        if self.segments:
+            assert len(starts) == len(self.seeds)
+            self.envs = [suite.make_segment_env(emulator, start, self.segments.steps, roms) for start in starts]
+        else:
+            self.envs = [suite.make_scoring_env(emulator, roms) for _ in self.seeds]
+        self.is_light = suite.survives_fork  # any other engine may hold a process or a renderer
         self.processes = processes if self.is_light else 1
 
-    def play(self, policy: Policy, epsilon: float | None = None) -> list[Episode]:
-        ((_, outcome),) = JointPlay([self], [len(self.seeds)], epsilon).outcomes(policy)
+    def play(self, policy: Policy, epsilon: float | None = None, few_at_once: bool = False) -> list[Episode]:
+        """`few_at_once` suits a policy that gains nothing from a batch, since segments pass their consoles on."""
+        width = _FEW if few_at_once and self.segments else len(self.seeds)
+        ((_, outcome),) = JointPlay([self], [width], epsilon).outcomes(policy)
         if isinstance(outcome, Exception):
             raise outcome
         return outcome

@@ -1,10 +1,11 @@
 """Runs: from their specs and a backbone to policies and their episodes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -13,14 +14,19 @@ from atari_pb.errors import UserError
 from atari_pb.files import Header
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.controls import Centring, with_control
 from atari_pb.scenarios.evaluator import Episode, Evaluator, JointPlay, mean_score
 from atari_pb.scenarios.heads import JointPolicy
 from atari_pb.scenarios.loop import Curve, Trainer, train_together
 from atari_pb.scenarios.networks import NetworkPolicy
+from atari_pb.scenarios.offline_bc import CloningSpec
+from atari_pb.scenarios.offline_bc.demonstrations import SpreadSampler
+from atari_pb.seeding import stream
 from atari_pb.specs.jobs import RunSpec
 from atari_pb.suites import TASKS
+from atari_pb.suites.base import Start
 from atari_pb.training.devices import Hardware
-from atari_pb.training.frozen import is_separable
+from atari_pb.training.frozen import FrozenEncoder, is_separable
 from atari_pb.training.workspace import Workspace
 
 
@@ -29,6 +35,7 @@ class FineTuned:
     policy: NetworkPolicy
     curve: Curve
     episodes: list[Episode]
+    held_out_accuracy: float | None = None
 
     @property
     def score(self) -> float:
@@ -38,6 +45,8 @@ class FineTuned:
 Outcome = tuple[int, FineTuned | Exception]
 """A run's place among those given, and its result or what ended it."""
 _CPU_WIDTH, _DEVICE_WIDTH = 128, 512
+_CPU_SEGMENTS = 16  # few at once, so that later segments take over their consoles
+_HELD_OUT_STACKS = 1000
 
 
 class _Trained(NamedTuple):
@@ -45,11 +54,24 @@ class _Trained(NamedTuple):
     trainer: Trainer
     policy: NetworkPolicy
     evaluator: Evaluator
+    held_out_accuracy: float | None
 
     def outcome(self, played: list[Episode] | Exception) -> Outcome:
-        return self.number, played if isinstance(played, Exception) else FineTuned(
-            self.policy, self.trainer.curve, played
-        )
+        if isinstance(played, Exception):
+            return self.number, played
+        return self.number, FineTuned(self.policy, self.trainer.curve, played, self.held_out_accuracy)
+
+
+@torch.no_grad()
+def _accuracies(policies: Sequence[NetworkPolicy], held_out: Slice, hardware: Hardware) -> list[float | None]:
+    """How often each policy takes the demonstrator's action. They have one backbone, which sees each stack once."""
+    sampler, agreed = SpreadSampler([held_out], _HELD_OUT_STACKS), np.zeros(len(policies))
+    seed_torch("held out")  # for a user's encoder that samples
+    for images, actions in sampler.batches(hardware.device):
+        features = policies[0].encoder(images)
+        with hardware.autocast():
+            agreed += [(each.head.act(features, stream("held out")) == actions).sum() for each in policies]
+    return (agreed / len(sampler)).tolist() if len(sampler) else [None] * len(policies)
 
 
 def _play_alone(run: _Trained) -> Outcome:
@@ -71,11 +93,22 @@ def _play(runs: Sequence[_Trained], hardware: Hardware) -> Iterator[Outcome]:
         encoder, first.policy.head.together([run.policy.head for run in runs], hardware), each, hardware
     )
     # On a device, two batches take turns. On the CPU, the network and the emulators share the same cores.
-    turns, widest = (1, _CPU_WIDTH) if hardware.device.type == "cpu" else (2, _DEVICE_WIDTH)
+    cpu_width = _CPU_SEGMENTS if first.evaluator.segments else _CPU_WIDTH
+    turns, widest = (1, cpu_width) if hardware.device.type == "cpu" else (2, _DEVICE_WIDTH)
     at_once = each * len(runs) if first.evaluator.is_light else each
     play = JointPlay([run.evaluator for run in runs], [min(widest, math.ceil(at_once / turns))] * turns)
     for place, played in play.outcomes(policy, lambda: encoder.fault("play") or UserError("The features overflow.")):
         yield runs[place].outcome(played)
+
+
+def _controlled(spec: RunSpec, backbone: nn.Module, slices: Sequence[Slice], hardware: Hardware) -> nn.Module:
+    """The backbone under a control's trick, if any. Runs whose features are centred must all be in one game."""
+    network = with_control(spec, backbone)
+    if isinstance(spec, CloningSpec) and spec.control == "centred":
+        (centring,) = (layer for layer in network.children() if isinstance(layer, Centring))
+        encoder, batches = FrozenEncoder(backbone, hardware), SpreadSampler(slices, spec.training.transitions).batches
+        centring.fit(encoder(images) for images, _ in batches(hardware.device))
+    return network
 
 
 def fine_tune_together(
@@ -84,8 +117,13 @@ def fine_tune_together(
     slices: Sequence[Sequence[Slice]],
     workspaces: Sequence[Workspace],
     encoder: Header | None = None,
+    held_out: Mapping[str, Slice] | None = None,
+    starts: Mapping[str, Sequence[Start]] | None = None,
 ) -> Iterator[Outcome]:
-    """One run, or several on a frozen backbone that differ only in task and seed. Each is given once it has played."""
+    """One run, or several on a frozen backbone that differ only in task and seed. Each is given once it has played.
+
+    `held_out` has demonstrations that are not cloned, and `starts` the states of segments, both by game.
+    """
     hardware, observations = workspaces[0].hardware, TASKS[specs[0].emulator.game].observations
     resumes = []
     for spec, pieces, workspace in zip(specs, slices, workspaces, strict=True):
@@ -102,18 +140,25 @@ def fine_tune_together(
         if trainers:
             boards = [workspaces[n].tensorboard for n in trainers]
             train_together(list(trainers.values()), [resumes[n] for n in trainers], boards)
+        by_game: dict[str, dict[int, NetworkPolicy]] = {}
         for n, trainer in trainers.items():
             if trainer.error:
                 yield n, trainer.error
-                continue
-            spec, workspace = specs[n], workspaces[n]
-            policy = NetworkPolicy(*trainer.networks(), observations, hardware, trainer.seed)
-            evaluator = Evaluator(spec.emulator, spec.play, (spec.step, spec.seed), workspace.roms, workspace.cores)
-            trained.append(_Trained(n, trainer, policy, evaluator))
+            else:
+                policy = NetworkPolicy(*trainer.networks(), observations, hardware, trainer.seed)
+                by_game.setdefault(specs[n].emulator.game, {})[n] = policy
+        for game, policies in by_game.items():
+            unseen, states = (held_out or {}).get(game), (starts or {}).get(game, ())
+            accuracies = _accuracies(list(policies.values()), unseen, hardware) if unseen else [None] * len(policies)
+            for (n, policy), accuracy in zip(policies.items(), accuracies, strict=True):
+                spec, roms, cores = specs[n], workspaces[n].roms, workspaces[n].cores
+                evaluator = Evaluator(spec.emulator, spec.play, (spec.step, spec.seed), roms, cores, states)
+                trained.append(_Trained(n, trainers[n], policy, evaluator, accuracy))
         if trained:
             yield from _play(trained, hardware)
 
     with torch.random.fork_rng(devices=[]):
         together = len(specs) == 1 or is_separable(backbone, observations)
+        backbone = _controlled(specs[0], backbone, slices[0], hardware)
         for numbers in [range(len(specs))] if together else [[n] for n in range(len(specs))]:
             yield from company(numbers)

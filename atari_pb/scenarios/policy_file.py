@@ -27,7 +27,10 @@ class Sizes(TypedDict):
 
 
 def _kept(spec: RunSpec, backbone: nn.Module, head: Head) -> nn.Module:
-    return nn.ModuleDict({"head": head} | ({"backbone": backbone} if spec.trains_backbone else {}))
+    kept = nn.ModuleDict({"head": head} | ({"backbone": backbone} if spec.trains_backbone else {}))
+    if spec.control == "centred":
+        *_, kept["centring"] = backbone.children()
+    return kept
 
 
 def new_head(spec: RunSpec, backbone: nn.Module) -> Head:

@@ -14,13 +14,14 @@ from atari_pb.specs.jobs import Spec, misnamed
 
 if TYPE_CHECKING:  # reading runs needs no emulator
     from atari_pb.scenarios.evaluator import Episode
+    from atari_pb.scenarios.open_data.starts import Starts
 
 FORMAT_VERSION = 2
 _ACTION_LETTERS = string.digits + string.ascii_lowercase
 
 
-def write_run(path: Path, episodes: Sequence[Episode], **details: Any) -> None:
-    """The first episode's actions are kept as well: with its seed, they show it again."""
+def write_run(path: Path, episodes: Sequence[Episode], starts: Starts | None = None, **details: Any) -> None:
+    """The first episode's actions are kept as well: with its seed or its start, they show it again."""
     actions = episodes[0].actions
     as_letters = all(isinstance(action, int) and 0 <= action < len(_ACTION_LETTERS) for action in actions)
     played = {
@@ -28,6 +29,7 @@ def write_run(path: Path, episodes: Sequence[Episode], **details: Any) -> None:
         "episodes": [episode.summary() for episode in episodes],
         "first_episode_actions": "".join(_ACTION_LETTERS[action] for action in actions) if as_letters else actions,
     }
+    played |= {"first_start": starts.first} if starts else {}
     write_json(path, sealed(stamp("run", FORMAT_VERSION) | played | details))
 
 

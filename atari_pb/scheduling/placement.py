@@ -49,7 +49,7 @@ class Placement:
 
     def gpu_count(self, job: Job) -> int:
         uses_one = job.rule in (*TRAINING_RULES, "probe") or (job.rule == "measure" and "agent" in job.inputs)
-        if not (self._asks_for_gpus and uses_one):
+        if job.is_blind or not (self._asks_for_gpus and uses_one):
             return 0
         return self._jobs.gpus_per_pretraining if job.rule == "pretrain" else 1
 

@@ -24,7 +24,15 @@ from atari_pb.scheduling.status import CALL_FILE
 from atari_pb.specs.site import Extras, Network
 from atari_pb.specs.validation import narrowed
 from atari_pb.study.jobs import TRAINING_RULES, Job, log_path
-from atari_pb.study.sharing import Sharing, delivered_path, error_path, forget_leftovers, slices_role, waiting_path
+from atari_pb.study.sharing import (
+    DATA_ROLES,
+    Sharing,
+    companion_role,
+    delivered_path,
+    error_path,
+    forget_leftovers,
+    waiting_path,
+)
 from atari_pb.study.study import BENCHMARK, STUDIES, Study, report_folder
 from atari_pb.suites import suite_of
 
@@ -142,9 +150,8 @@ class Planner:
         """A finished file has none, so it stays finished when they are touched or purged."""
         if job in self._sharing.trained_by:
             return self.paths(self._sharing.trained_by[job]) if role == "trained_by" else []
-        if role not in job.inputs or self.finished(job):
-            return []
-        return self.paths(dict.fromkeys(parent for each in self._company(job) for parent in each.inputs[role]))
+        parents = [parent for each in self._company(job) for parent in each.inputs.get(role, ())]
+        return self.paths(dict.fromkeys(parents)) if parents and not self.finished(job) else []
 
     def checks(self, job: Job) -> list[str]:
         """What must hold before the job starts: its engine is installed, its data has a source, and there is a GPU."""
@@ -177,7 +184,9 @@ class Planner:
         if companions := self._sharing.companions.get(job):
             changes = {each.path: _changes(spec, each.spec.model_dump(mode="json")) for each in companions}
             extras = extras.model_copy(update={"companions": changes})
-            inputs |= {slices_role(each.spec): each.inputs.get("slices", ()) for each in companions}
+            inputs |= {
+                companion_role(role, each.spec): each.inputs.get(role, ()) for each in companions for role in DATA_ROLES
+            }
         elif job.rule == "pretrain":
             extras = extras.model_copy(
                 update={"processes": jobs.gpus_per_pretraining, "nodes": jobs.nodes_per_pretraining}
@@ -189,7 +198,7 @@ class Planner:
             words += ["--input", role, *self.paths(parents)] if parents else []
         if self.placement.gpus and count:
             words += ["--gpus", json.dumps({"gpus": self.placement.gpus, "per_gpu": jobs.per_gpu, "count": count})]
-        script = "fine_tune" if job.rule in SCENARIOS else job.rule
+        script = "play_blind" if job.is_blind else "fine_tune" if job.rule in SCENARIOS else job.rule
         return self.placement.launcher(job) + self.script(script, job.path, "--threads", threads, *words)
 
     def _settled(self, job: Job) -> Header:

@@ -5,6 +5,7 @@ import traceback
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from atari_pb.data.slice_file import Slice
 from atari_pb.errors import UserError
@@ -13,18 +14,23 @@ from atari_pb.models.fingerprint import save_network
 from atari_pb.progress import log
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.fine_tune import FineTuned, fine_tune_together
+from atari_pb.scenarios.open_data.starts import Starts
 from atari_pb.scenarios.policy_file import save_policy, sizes
 from atari_pb.scenarios.run_file import write_run
 from atari_pb.scripts.job import Invocation, record_cost
 from atari_pb.study.jobs import policy_path, trained_encoder_path
-from atari_pb.study.sharing import delivered_path, error_path, slices_role, waiting_path
+from atari_pb.study.sharing import DATA_ROLES, companion_role, delivered_path, error_path, waiting_path
 from atari_pb.suites import suite_of
 from atari_pb.training.workspace import Workspace
 
 
-def _write(
-    path: Path, run: Invocation, result: FineTuned, slices: list[Slice], encoder: Header, workspace: Workspace
-) -> None:
+class _Data(NamedTuple):
+    slices: list[Slice]
+    held_out: list[Slice]
+    starts: Starts | None
+
+
+def _write(path: Path, run: Invocation, result: FineTuned, data: _Data, encoder: Header, workspace: Workspace) -> None:
     scenario = SCENARIOS[run.extras.scenario]
     spec, policy = run.spec(scenario.spec), result.policy
     if scenario.leaves_encoder and spec.trains_backbone:
@@ -37,8 +43,10 @@ def _write(
     write_run(
         path,
         result.episodes,
+        data.starts,
         curve=result.curve,
-        slices=[piece.summary() for piece in slices],
+        **({"held_out_accuracy": result.held_out_accuracy} if result.held_out_accuracy is not None else {}),
+        slices=[piece.summary() for piece in data.slices],
         settings=run.settings,
         encoder={"sha256": encoder["sha256"], "layouts": encoder.get("layouts", {})} | through,
         sizes=sizes(policy.backbone, policy.head, policy.observations),
@@ -68,11 +76,15 @@ def _hand_over(job: Invocation, errors: dict[Path, Exception]) -> None:
 def main(job: Invocation) -> None:
     scenario = SCENARIOS[job.extras.scenario]
     backbone, encoder = job.encoder()
-    opened = cache(job.slices)
+
+    @cache
+    def opened(slices: str, held_out: str, starts: str) -> _Data:
+        return _Data(job.slices(slices), job.slices(held_out), job.starts(starts))
+
     hardware = job.workspace().hardware
     # Its own run waits under another name, since Snakemake deletes the output of a job that is killed.
     own = waiting_path(job.site, job.output).with_suffix(".own")
-    runs: list[tuple[Path, Invocation, list[Slice]]] = []
+    runs: list[tuple[Path, Invocation, _Data]] = []
     errors: dict[Path, Exception] = {}
     for output, changes in {job.output: {}, **job.extras.companions}.items():
         path = own if output == job.output else waiting_path(job.site, output)
@@ -80,8 +92,9 @@ def main(job: Invocation) -> None:
             held.rename(path)
         if not path.exists():
             run = replace(job, output=output, settings=job.settings | changes)
+            roles = (companion_role(role, run.spec(scenario.spec)) if changes else role for role in DATA_ROLES)
             try:
-                runs.append((path, run, opened(slices_role(run.spec(scenario.spec)) if changes else "slices")))
+                runs.append((path, run, opened(*roles)))
             except UserError as error:
                 errors[output] = error
     if runs:
@@ -89,12 +102,16 @@ def main(job: Invocation) -> None:
             [run.spec(scenario.spec) for _, run, _ in runs],
             [run.workspace(hardware) for _, run, _ in runs],
         )
-        for number, outcome in fine_tune_together(specs, backbone, [each for *_, each in runs], workspaces, encoder):
-            path, run, slices = runs[number]
+        by_game = {spec.emulator.game: data for spec, (*_, data) in zip(specs, runs, strict=True)}
+        held_out = {game: data.held_out[0] for game, data in by_game.items() if data.held_out}
+        starts = {game: data.starts.states for game, data in by_game.items() if data.starts}
+        slices = [data.slices for *_, data in runs]
+        for number, outcome in fine_tune_together(specs, backbone, slices, workspaces, encoder, held_out, starts):
+            path, run, data = runs[number]
             if isinstance(outcome, Exception):
                 errors[run.output] = outcome
                 continue
-            _write(path, run, outcome, slices, encoder, workspaces[number])
+            _write(path, run, outcome, data, encoder, workspaces[number])
             if path != own:
                 record_cost(run, 0.0)  # its time is in this job's
     _hand_over(job, errors)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from atari_pb.data.slice_file import Slice
     from atari_pb.models.encoder_file import Encoder
     from atari_pb.scenarios.open_data.action_log import ActionLog
+    from atari_pb.scenarios.open_data.starts import Starts
     from atari_pb.training.devices import Hardware
     from atari_pb.training.workspace import Workspace
 
@@ -90,6 +91,12 @@ class Invocation:
         log = read_log(path)
         check_name_fits(path, log.settings, [LogSpec])
         return log
+
+    def starts(self, role: str = "starts") -> "Starts | None":
+        """The states that its segments start from, if it plays segments."""
+        from atari_pb.scenarios.open_data.starts import Starts
+
+        return next(map(Starts.load, self.inputs.get(role, ())), None)
 
     def encoder(self, role: str = "encoder") -> "Encoder":
         from atari_pb.models.behaviour import network_behaviour

@@ -1,4 +1,4 @@
-"""Score a policy that is not trained in this job: random, a teacher, each held action, or a stored agent."""
+"""Score a policy that is not trained in this job: random, a teacher, the blind ones, or a stored agent."""
 
 from atari_pb.files import read_tensor_header
 from atari_pb.scenarios.rainbow import AgentSpec
@@ -17,5 +17,6 @@ def main(job: Invocation) -> None:
         if "start" in job.inputs:
             job.encoder("start")  # which checks the user's code
         agent = load_agent_policy(path, job.workspace().hardware, spec.emulator, job.extras.code)
-    episodes, details = measure(spec, job.site.roms, agent)
-    write_run(job.output, episodes, **details)
+    starts = job.starts()
+    episodes, details = measure(spec, job.site.roms, agent, starts.states if starts else (), job.slices())
+    write_run(job.output, episodes, starts, **details)

@@ -23,6 +23,11 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
+def omitted_if_none() -> Any:
+    """The default of an optional field that stored settings leave out while it is unset."""
+    return Field(None, exclude_if=lambda value: value is None)
+
+
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("should be a number")

@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from atari_pb.errors import UserError
-from atari_pb.specs.fields import Section
+from atari_pb.specs.fields import Section, omitted_if_none
 from atari_pb.specs.protocol import Arguments, Augmentation, Model, Play, Pretraining
 from atari_pb.specs.task import Observations
 
@@ -65,7 +65,7 @@ class EmulatorSpec(Spec):
     mode: int | None = None
     own_rom: str | None = None
     """The hash of the user's ROM, where one replaces ale-py's."""
-    environment: str | None = Field(default=None, exclude_if=lambda content: content is None)
+    environment: str | None = omitted_if_none()
     """The hash of a user's environment."""
 
 
@@ -92,7 +92,8 @@ class TeacherSpec(Spec):
 class CutSpec(Spec):
     step = "cut"
     agent: str
-    checkpoint: int
+    checkpoint: int | None
+    """Which of the agent's logs is cut. With None, the trained agent plays new episodes."""
     rows: int
 
 
@@ -108,10 +109,14 @@ class ReferenceSpec(Spec):
     """A policy that is measured and not trained here."""
 
     step = "measure"
-    policy: Literal["random", "teacher", "held_actions", "agent"]
+    policy: Literal["random", "teacher", "held_actions", "agent", "blind"]
     emulator: EmulatorSpec
     play: Play
     agent: str | None = None
+    starts: str | None = omitted_if_none()
+    """The name of the states that segments start from."""
+    data: str | None = omitted_if_none()
+    """The demonstrations that the blind policies repeat."""
 
 
 class ProbeSpec(Spec):
@@ -190,6 +195,9 @@ class RunSpec(Spec):
     play: Play
     seed: int
     training: Section
+    starts: str | None = omitted_if_none()
+    """The name of the states that segments start from."""
+    control: Literal["motion", "centred", "blind"] | None = omitted_if_none()
 
     @property
     def trains_backbone(self) -> bool:

@@ -12,6 +12,7 @@ from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.specs.fields import (
     ByName,
+    Count,
     Duration,
     Maybe,
     Natural,
@@ -22,6 +23,7 @@ from atari_pb.specs.fields import (
     Share,
     ShareBelowOne,
     Size,
+    omitted_if_none,
     one_of,
 )
 
@@ -102,8 +104,23 @@ class Pretraining(Optimisation):
     """Training stops here, without shortening the schedule."""
 
 
+class Segments(Section):
+    steps: Size
+    """How many steps are played from each state."""
+    run: Count = 5
+    """The run of open data whose log has the states. It must not be among `offline_bc.runs`."""
+    validation_run: Count = 4
+    """Another such run, in whose states the control `blind` chooses its policy."""
+
+
 class Play(Section):
     episodes: Size
     """How many episodes score a run."""
     epsilon: Share
     """The chance of a random action in them."""
+    segments: Maybe[Segments] = omitted_if_none()
+    """Makes each episode a [segment from the middle of a held-out one](open-data.md#segments). It needs open data."""
+
+    def longest(self, max_steps: int) -> int:
+        """The most steps that an episode has, where the emulator cuts whole ones off at `max_steps`."""
+        return self.segments.steps if self.segments else max_steps

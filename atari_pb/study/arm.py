@@ -72,6 +72,7 @@ class Arm:
         self.methods = resolve_methods(settings)
         self.pretraining = PretrainingData(settings, data)
         self.demonstrations, self.games_seen = cache(self._demonstrations), cache(_games_in)
+        self._run_inputs = cache(self._inputs_of_runs)
         self._encoders: dict[tuple[str, int, Observations], Job] = {}
         self._sections: dict[tuple[str, bool], dict[str, Section]] = {
             (key, frozen): {
@@ -85,6 +86,23 @@ class Arm:
     def _demonstrations(self, task: Task) -> tuple[Job, ...]:
         settings = OFFLINE_BC.settings_in(self.settings)
         return self._data.slices(task, settings.runs, ("last",), settings.rows)
+
+    def _inputs_of_runs(self, scenario: str, task: Task, blind: bool) -> dict[str, tuple[Job, ...]]:
+        """What a run reads beside its encoder, by role."""
+        starts, cloning = self._data.starts(task), OFFLINE_BC.settings_in(self.settings)
+        inputs: dict[str, tuple[Job, ...]] = {"starts": (starts,)} if starts else {}
+        if not SCENARIOS[scenario].needs_demonstrations:
+            return inputs
+        if segments := self.settings.play.segments:
+            for key in ("run", "validation_run") if blind else ("run",):
+                if (run := getattr(segments, key)) in cloning.runs:
+                    raise UserError(
+                        f"play.segments.{key} is {run}, so that run must be held out. Take it out of offline_bc.runs."
+                    )
+        inputs["slices"] = self.demonstrations(task)
+        if scenario == OFFLINE_BC.name and (held_out := self._data.held_out(task, cloning)):
+            inputs["held_out"] = (held_out,)
+        return inputs | ({"choice": (self._data.blind_choice(task, inputs["slices"]),)} if blind else {})
 
     def encoder(self, method: Method, seed: int, observations: Observations | None = None) -> Job:
         """A method's encoder job for these observations, by default those of the first game to fine-tune on."""
@@ -173,9 +191,9 @@ class Arm:
         extras = Extras(file=method.file, code=method.network_code, processes=processes)
         return self._data.table.add(Job("try_backbone", path, spec, {"start": (start,)}, extras))
 
-    def _reading(self, method: Method, encoder: Job, rule: str, path: Path, spec: Spec, slices: tuple[Job, ...]) -> Job:
+    def _reading(self, method: Method, encoder: Job, rule: str, path: Path, spec: Spec, **data: tuple[Job, ...]) -> Job:
         """A job that works with the encoder."""
-        inputs = {"encoder": (encoder,)} | ({"slices": slices} if slices else {})
+        inputs = {"encoder": (encoder,)} | data
         extras = Extras(code=encoder.extras.code, scenario=rule if rule in SCENARIOS else "")
         path = self._data.imports.path(path) if method.foreign else path
         path = corrected(path, spec.emulator) if isinstance(spec, RunSpec) else path
@@ -184,12 +202,12 @@ class Arm:
     def probe(self, method: Method, encoder: Job, slices: tuple[Job, ...]) -> Job:
         spec = ProbeSpec(encoder=identity(encoder), data=names_digest(slices), rows=self.settings.report.probe_rows)
         path = self._data.site.results / "probes" / f"{method.stem}-{spec.suffix()}.json"
-        return self._reading(method, encoder, "probe", path, spec, slices)
+        return self._reading(method, encoder, "probe", path, spec, slices=slices)
 
     def _run_spec(
         self, name: str, method: Method, task: Task, seed: int, encoder: Job, **own: Section | None
-    ) -> tuple[RunSpec, tuple[Job, ...]]:
-        """A run's spec, and its demonstrations."""
+    ) -> tuple[RunSpec, dict[str, tuple[Job, ...]]]:
+        """A run's spec, and its inputs but for the encoder."""
         scenario = SCENARIOS[name]
         if not isinstance(task.spec.actions, scenario.actions):
             kind = "a box" if isinstance(task.spec.actions, Box) else "discrete"
@@ -202,13 +220,15 @@ class Arm:
             "model": self._data.imports.model(method.model, start),
             "play": self.settings.play,
             "seed": seed,
+            "control": method.control,
             **self._sections[name, method.frozen],
             **own,
         }
-        slices = self.demonstrations(task) if scenario.needs_demonstrations else ()
-        if slices:
-            fields["data"] = names_digest(slices)
-        return scenario.spec.model_validate(fields), slices
+        inputs = self._run_inputs(name, task, method.control == "blind")
+        if "slices" in inputs:
+            fields["data"] = names_digest(inputs["slices"])
+        fields |= {role: inputs[role][0].name for role in ("starts", "choice") if role in inputs}
+        return scenario.spec.model_validate(fields), inputs
 
     def recording(self, name: str, method: Method, task: Task, rows: int) -> Job:
         """A slice from an agent that the scenario `name` trains for that."""
@@ -216,15 +236,16 @@ class Arm:
         run, _ = self._run_spec(name, method, task, 0, encoder, play=Play(episodes=1, epsilon=0))
         spec = RecordSpec(scenario=name, run=run.model_dump(mode="json", exclude_defaults=True), rows=rows)
         path = self._data.site.data / "slices" / task.name / f"recorded-{rows}-{spec.suffix()}.slice"
-        return self._reading(method, encoder, "record_agent", path, spec, ())
+        return self._reading(method, encoder, "record_agent", path, spec)
 
     def run(self, name: str, method: Method, task: Task, seed: int, pretrain_seed: int, **own: Section | None) -> Run:
         """A run of the scenario `name`. `own` replaces fields of the run's spec."""
         encoder = self.encoder(method, pretrain_seed, task.spec.observations)
-        spec, slices = self._run_spec(name, method, task, seed, encoder, **own)
-        file = f"{method.stem}{'' if method.frozen else '-unfrozen'}-seed{seed}-{spec.suffix()}.json"
+        spec, inputs = self._run_spec(name, method, task, seed, encoder, **own)
+        stem = "_".join(filter(None, (method.stem, method.control))).replace("random_blind", "blind")
+        file = f"{stem}{'' if method.frozen else '-unfrozen'}-seed{seed}-{spec.suffix()}.json"
         path = self._data.site.results.joinpath("runs", name, task.name, file)
-        job = self._reading(method, encoder, name, path, spec, slices)
+        job = self._reading(method, encoder, name, path, spec, **inputs)
         seen = task.game in self.pretraining.games_of(method) if method.objective else None
         if method.foreign and (games := self.games_seen(method.foreign.reference.weights)):
             seen = task.game in games
@@ -238,6 +259,7 @@ class Arm:
             self.run(scenario, method, task, seed, pretrain_seed)
             for scenario, method in product(scenarios, self.methods)
             if scenario in self.settings.scenarios and (named is None or method.entry in named)
+            if scenario == OFFLINE_BC.name or not method.needs_demonstrations
             for task, pretrain_seed, seed in product(
                 tasks, seeds if method.follows_seed else seeds[:1], self.settings.seeds
             )

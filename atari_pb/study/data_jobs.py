@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import count
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal, cast
 
@@ -12,7 +13,7 @@ from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
 from atari_pb.progress import Progress
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.scenarios.offline_bc import OFFLINE_BC
+from atari_pb.scenarios.offline_bc import HELD_OUT_ROWS, OFFLINE_BC
 from atari_pb.scenarios.rainbow import RAINBOW, AgentSpec, Rainbow
 from atari_pb.specs.jobs import (
     Checkpoint,
@@ -29,14 +30,15 @@ from atari_pb.specs.validation import narrowed, overridden
 from atari_pb.study.corrections import corrected
 from atari_pb.study.environments import plan_environments
 from atari_pb.study.imports import Imports, identity
-from atari_pb.study.jobs import Job, JobTable, slice_stem
+from atari_pb.study.jobs import Job, JobTable, names_digest, slice_stem
 from atari_pb.study.open_jobs import OpenJobs
 from atari_pb.suites import DEFAULT_SUITE, TASKS, suite_of
 from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, REDRAWN_GAMES, human_scores
 from atari_pb.user_code.behaviour import Behaviours
 
 if TYPE_CHECKING:
-    from atari_pb.study.dataset_jobs import DatasetJobs
+    from atari_pb.scenarios.offline_bc import CloningSection
+    from atari_pb.study.dataset_jobs import DatasetJobs, EpisodeJobs
     from atari_pb.study.player_jobs import PlayerJobs
 
 # Imported on use: they load NumPy, which planning otherwise does without.
@@ -115,6 +117,7 @@ class DataJobs:
         self.slice = cache(self._slice)
         self.normaliser = cache(self._normaliser)
         self.dataset = cache(self._dataset)
+        self.starts, self.blind_choice = cache(self._starts), cache(self._blind_choice)
 
     @cached_property
     def _open(self) -> OpenJobs:
@@ -247,6 +250,47 @@ class DataJobs:
         path = self.site.data / "slices" / task.name / f"{_SLICE_KINDS[rule]}-{stem}-{spec.suffix(rule)}.slice"
         return self.table.add(Job(rule, path, spec, inputs))
 
+    def held_out(self, task: Task, cloning: "CloningSection") -> Job | None:
+        """A slice of demonstrations that are not cloned, where the data has some that cost no download or new agent."""
+        origin, rows, emulator = self.origin(task), min(cloning.rows, HELD_OUT_ROWS), self.emulator(task, "dopamine")
+        dataset, cloned = self._settings.datasets.get(origin), self.slices(task, cloning.runs, ("last",), cloning.rows)
+        if dataset and dataset.kind == "episodes":
+            return cast("EpisodeJobs", self.dataset(origin)).beyond(task.game, rows, len(cloning.runs) * cloning.rows)
+        if origin in ("expert", "record"):
+            (agent,) = cloned[0].inputs["agent"]
+            spec = CutSpec(agent=agent.name, checkpoint=None, rows=rows)
+            path = cloned[0].path.with_stem(f"agent-held-out-{rows}-{spec.suffix()}")
+            return self.table.add(Job("cut", path, spec, {"agent": (agent,)}, Extras(code=agent.extras.code)))
+        if (run := cloning.held_out_run) in cloning.runs:
+            raise UserError(f"offline_bc.held_out_run is {run}, which offline_bc.runs clones. Choose another run.")
+        if run is None:
+            run = next(number for number in count(1) if number not in cloning.runs)
+            if origin == "open":  # a player that is trained here is another agent than the shipped logs'
+                shipped = (self._open.is_shipped(task.name, emulator, each, cloning.rows) for each in cloning.runs)
+                available = self._open.is_shipped(task.name, emulator, run, rows) or not all(shipped)
+            else:
+                available = origin == "teacher" or bool(dataset and dataset.kind == "policy")
+            if not available:
+                return None
+        return None if self.has_one_recording(task) else self.slice(task, run, "last", rows)
+
+    def _starts(self, task: Task, validation: bool = False) -> Job | None:
+        """The states that the task's segments start from, or None where whole episodes are played."""
+        if not (segments := (play := self._settings.play).segments):
+            return None
+        if (origin := self.origin(task)) != "open":
+            raise UserError(
+                f"play.segments starts from logs of open data, and the origin of {task.name} is {origin}. "
+                "Set data.origin to open, or leave play.segments empty."
+            )
+        if validation and segments.validation_run == segments.run:
+            raise UserError("blind chooses its policy in play.segments.validation_run, which cannot be its `run`.")
+        run = segments.validation_run if validation else segments.run
+        return self._open.starts(task.name, self.emulator(task, "dopamine"), run, play.episodes)
+
+    def _blind_choice(self, task: Task, demonstrations: tuple[Job, ...]) -> Job:
+        return self.reference(task, "blind", demonstrations=demonstrations)
+
     def agent(self, task: Task, role: Literal["expert", "record"], run: int) -> Job:
         settings, rainbow = self._settings, self._expert_rainbow
         if role == "expert":
@@ -275,18 +319,23 @@ class DataJobs:
     def reference(
         self,
         task: Task,
-        policy: Literal["random", "teacher", "held_actions", "agent"],
+        policy: Literal["random", "teacher", "held_actions", "agent", "blind"],
         agent: Job | None = None,
         play: Play | None = None,
+        demonstrations: tuple[Job, ...] = (),
     ) -> Job:
+        starts = self.starts(task, validation=policy == "blind")
         spec = ReferenceSpec(
             policy=policy,
             emulator=self.emulator(task),
             play=play or self._settings.play,
             agent=agent.name if agent else None,
+            starts=starts.name if starts else None,
+            data=names_digest(demonstrations) if demonstrations else None,
         )
         path = self.site.results / "references" / task.name / f"{policy}-{spec.suffix()}.json"
         inputs = {"agent": (agent,), **agent.inputs} if agent else {}
+        inputs |= ({"starts": (starts,)} if starts else {}) | ({"slices": demonstrations} if demonstrations else {})
         return self.table.add(Job("measure", corrected(path, spec.emulator), spec, inputs, _code_of(agent)))
 
     def prove_sources(self) -> bool:
@@ -310,12 +359,17 @@ class DataJobs:
         return is_replay and task.game in REDRAWN_GAMES and not self.emulator(task).own_rom
 
     def held_actions(self, task: Task) -> Job | None:
-        episodes = self._settings.report.held_action_episodes
-        return self.reference(task, "held_actions", play=Play(episodes=episodes, epsilon=0)) if episodes else None
+        if not (episodes := self._settings.report.held_action_episodes):
+            return None
+        play = self._settings.play  # segments differ, so a score needs all of them
+        changes = {"epsilon": 0.0, "episodes": play.episodes if play.segments else episodes}
+        return self.reference(task, "held_actions", play=play.model_copy(update=changes))
 
     def _normaliser(self, task: Task) -> Normaliser:
         origin = self.origin(task)
         dataset = self._settings.datasets.get(origin)
+        if self._settings.report.normalisers == "human" and self.starts(task):
+            raise UserError("Human scores are of whole episodes, so report.normalisers cannot be human with segments.")
         if self._settings.report.normalisers == "human" and task.mode is None and task.game in human_scores():
             return Normaliser("human", scores=human_scores()[task.game])
         if (own := self._settings.environments.get(task.game)) and own.normalisers:
@@ -325,7 +379,7 @@ class DataJobs:
         elif origin == "open":
             cloning = OFFLINE_BC.settings_in(self._settings)
             emulator, played = self.emulator(task, "dopamine"), self.runs(task, cloning.runs) or cloning.runs
-            references = (self._open.reference(task.name, emulator, played, cloning.rows),)
+            references = (self._open.reference(task.name, emulator, played, cloning.rows, self._settings.play),)
         elif dataset and (dataset.normalised_by_player or task.mode is not None):  # the paper has none for the modes
             player, wanted = cast("PlayerJobs", self.dataset(origin)), OFFLINE_BC.settings_in(self._settings).runs
             runs = player.reference_runs(self.runs(task, wanted) or wanted)

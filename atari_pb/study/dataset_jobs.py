@@ -122,9 +122,9 @@ class EpisodeJobs(DatasetJobs):
     def whole(self, game: str) -> Job:
         return self._job(game, range(self._used(game)))
 
-    def beyond(self, game: str, rows: int) -> Job | None:
-        """The job for up to this many of the rows that the data set's own `rows` leaves over."""
-        left = range(self._used(game), self._folder.rows(game))[:rows]
+    def beyond(self, game: str, rows: int, taken: int | None = None) -> Job | None:
+        """The job for up to this many of the rows after the first `taken`, or after the data set's own `rows`."""
+        left = range(min(filter(None, (self._used(game), taken))), self._folder.rows(game))[:rows]
         return self._job(game, left) if left else None
 
     def slice(self, folder: Path, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int) -> Job:

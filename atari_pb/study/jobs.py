@@ -24,6 +24,11 @@ class Job:
     def name(self) -> str:
         return self.path.stem
 
+    @property
+    def is_blind(self) -> bool:
+        """Whether it is a run of the control `blind`, which has no network."""
+        return "choice" in self.inputs
+
     @cached_property
     def trained(self) -> Spec:
         """The spec of what it trains: its own, or that of the agent which records its slice."""

@@ -6,8 +6,9 @@ from functools import cache
 from atari_pb.config.settings import Settings
 from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
-from atari_pb.scenarios.open_data import SHIPPED, LogFile, LoggedScoreSpec, LogSpec, PlayerSpec, ReplaySpec
+from atari_pb.scenarios.open_data import SHIPPED, LogFile, LoggedScoreSpec, LogSpec, PlayerSpec, ReplaySpec, StartsSpec
 from atari_pb.specs.jobs import Checkpoint, EmulatorSpec
+from atari_pb.specs.protocol import Play
 from atari_pb.specs.site import Site
 from atari_pb.specs.validation import overridden
 from atari_pb.study.jobs import Job, JobTable, slice_stem
@@ -32,10 +33,10 @@ class OpenJobs:
         spec = PlayerSpec(emulator=whole, ppo=ppo, width=settings.width, seed=settings.seed)
         return Job("train_player", self._site.results / "players" / task / f"ppo-{spec.suffix()}.safetensors", spec)
 
-    def _plan_log(
+    def _log_spec(
         self, task: str, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int
-    ) -> tuple[LogFile, tuple[Job, ...]]:
-        """A log's file, and the job that makes it, unless it is shipped."""
+    ) -> tuple[LogSpec, str]:
+        """A log's spec, and its path inside a folder of logs."""
         player, rows = self._player(task, emulator), max(rows, self._settings.rows)
         spec = LogSpec(
             emulator=dict(player.spec)["emulator"],
@@ -45,10 +46,16 @@ class OpenJobs:
             rows=rows,
             temperature=self._settings.temperature,
         )
-        name = f"{task}/{slice_stem(run, checkpoint, rows)}-{spec.suffix()}.gz"
+        return spec, f"{task}/{slice_stem(run, checkpoint, rows)}-{spec.suffix()}.gz"
+
+    def _plan_log(
+        self, task: str, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int
+    ) -> tuple[LogFile, tuple[Job, ...]]:
+        """A log's file, and the job that makes it, unless it is shipped."""
+        spec, name = self._log_spec(task, emulator, run, checkpoint, rows)
         if (SHIPPED / name).exists():
             return LogFile(name=name, shipped=sha256_of(SHIPPED / name)), ()
-        file, inputs = LogFile(name=name), {"player": (self._table.add(player),)}
+        file, inputs = LogFile(name=name), {"player": (self._table.add(self._player(task, emulator)),)}
         return file, (self._table.add(Job("log_actions", file.path(self._site.data), spec, inputs)),)
 
     def slice(self, task: str, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int) -> Job:
@@ -57,9 +64,20 @@ class OpenJobs:
         path = self._site.data / "slices" / task / f"open-{slice_stem(run, checkpoint, rows)}-{spec.suffix()}.slice"
         return self._table.add(Job("replay_log", path, spec, {"log": jobs}))
 
-    def reference(self, task: str, emulator: EmulatorSpec, runs: Iterable[int], rows: int) -> Job:
-        """The player's score in the logs that these demonstrations come from."""
+    def is_shipped(self, task: str, emulator: EmulatorSpec, run: int, rows: int) -> bool:
+        return (SHIPPED / self._log_spec(task, emulator, run, "last", rows)[1]).exists()
+
+    def starts(self, task: str, emulator: EmulatorSpec, run: int, count: int) -> Job:
+        file, jobs = self._log(task, emulator, run, "last", 0)
+        spec = StartsSpec(log=file, rows=self._settings.rows, count=count)
+        path = self._site.data / "starts" / task / f"run{run}-{count}-{spec.suffix()}.gz"
+        return self._table.add(Job("save_starts", path, spec, {"log": jobs}))
+
+    def reference(self, task: str, emulator: EmulatorSpec, runs: Iterable[int], rows: int, play: Play) -> Job:
+        """The player's score in the segments that are played, or else in the logs of these demonstrations."""
+        segments = (play.episodes, play.segments.steps) if play.segments else None
+        runs, rows = ([play.segments.run], 0) if play.segments else (runs, rows)
         logs = [self._log(task, emulator, run, "last", rows) for run in runs]
-        spec = LoggedScoreSpec(emulator=emulator, logs=tuple(file for file, _ in logs))
+        spec = LoggedScoreSpec(emulator=emulator, logs=tuple(file for file, _ in logs), segments=segments)
         path = self._site.results / "references" / task / f"open-{spec.suffix()}.json"
         return self._table.add(Job("score_logs", path, spec, {"logs": tuple(job for _, jobs in logs for job in jobs)}))

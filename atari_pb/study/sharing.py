@@ -11,6 +11,9 @@ from atari_pb.specs.jobs import Spec
 from atari_pb.specs.site import Site
 from atari_pb.study.jobs import Job, side_path
 
+DATA_ROLES = ("slices", "held_out", "starts")
+"""The inputs in which the runs of one job may differ."""
+
 
 def waiting_path(site: Site, run: Path) -> Path:
     return Path(f"{side_path(site, run, 'resume')}.json")
@@ -25,9 +28,9 @@ def delivered_path(site: Site, run: Path) -> Path:
     return Path(f"{side_path(site, run, 'resume')}.delivered")
 
 
-def slices_role(spec: Spec) -> str:
-    """Under which name a companion's demonstrations are among the job's inputs."""
-    return f"slices-{dict(spec)['emulator'].game}-{dict(spec).get('data')}"
+def companion_role(role: str, spec: Spec) -> str:
+    """The name under which a companion's inputs of one of `DATA_ROLES` are among the job's."""
+    return f"{role}-{dict(spec)['emulator'].game}-{dict(spec).get('data')}"
 
 
 def forget_leftovers(site: Site, is_forced: Callable[[Path], bool]) -> None:

@@ -11,6 +11,7 @@ from atari_pb.config.settings import Settings, chosen_games
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.registry import Registry
 from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.specs.jobs import SampleSpec
 from atari_pb.specs.site import Site
 from atari_pb.specs.validation import leaves, overridden
@@ -50,6 +51,10 @@ def _benchmark_runs(study: "Study") -> list[Run]:
     runs = study.main.runs(settings.scenarios, None, study.tasks)
     runs += study.main.runs(settings.scenarios, settings.mode_change.methods, study.mode_tasks)
     runs += [run for name in settings.ablations for run in _variant_runs(study, name)]
+    if OFFLINE_BC.name not in settings.scenarios:
+        for method in study.main.methods:
+            if method.needs_demonstrations:
+                raise UserError(f"{method.name} is made from demonstrations. Add offline_bc to `scenarios` for it.")
     if not runs:
         raise UserError("limits leave no run of these methods, games and seeds. Change them, or empty `limits`.")
     return runs
@@ -176,7 +181,9 @@ class Study:
     def frozen_encoders(self) -> list[tuple[Method, Job]]:
         main = self.main
         return [
-            (method, main.encoder(method, main.settings.pretrain.seeds[0])) for method in main.methods if method.frozen
+            (method, main.encoder(method, main.settings.pretrain.seeds[0]))
+            for method in main.methods
+            if method.frozen and not method.control  # whose encoder file is Random's
         ]
 
     @cached_property

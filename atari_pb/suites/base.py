@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from atari_pb.errors import UserError
 from atari_pb.specs.jobs import EmulatorSpec
@@ -29,6 +29,16 @@ class Restorable(Protocol):
 
     def restore(self, state: dict[str, np.ndarray]) -> np.ndarray:
         """Returns the observation."""
+
+
+class Start(NamedTuple):
+    """A state in the middle of an episode, from which a segment is played."""
+
+    state: bytes
+    stack: np.ndarray
+    time: int
+    """How many steps the episode has had."""
+    last_action: int
 
 
 class Suite(ABC):
@@ -91,6 +101,14 @@ class Suite(ABC):
     def read_ram(self, env: Any) -> np.ndarray:
         """The memory of the console in one of `make_env`'s environments."""
         raise UserError(f"{self.label} has no console whose memory a player could read.")
+
+    def save_state(self, env: Any) -> bytes:
+        """The state of the console in one of `make_env`'s environments."""
+        raise UserError(f"{self.label} cannot save a state, which play.segments needs.")
+
+    def make_segment_env(self, spec: EmulatorSpec, start: Start, steps: int, roms: Path | None = None) -> Env:
+        """An environment whose episodes begin at `start`, and last at most `steps`."""
+        raise UserError(f"{self.label} cannot restore a state, which play.segments needs.")
 
     def frame_reader(self, recording: Recording, task: TaskSpec) -> FrameReader:
         """A reader that takes a user's observations in any shape that the suite knows, and refuses the others."""

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from atari_pb.files import Header
+from atari_pb.scenarios.open_data.starts import first_start
 from atari_pb.scenarios.run_file import first_episode_actions, read_run
 from atari_pb.seeding import stream
 from atari_pb.specs.jobs import EmulatorSpec
@@ -52,9 +53,13 @@ class Moment(NamedTuple):
 
 
 def first_episode(run: Header, roms: Path | None) -> Iterator[Moment]:
-    """A run's first episode, played again from the seed and the actions that the run kept."""
+    """A run's first episode, played again from the seed or start and the actions that the run kept."""
     emulator = EmulatorSpec.model_validate(run["settings"]["emulator"])
-    env, score = suite_of(emulator.game).make_scoring_env(emulator, roms), 0.0
+    suite, score = suite_of(emulator.game), 0.0
+    if segments := run["settings"].get("play", {}).get("segments"):
+        env = suite.make_segment_env(emulator, first_start(run["first_start"], roms), segments["steps"], roms)
+    else:
+        env = suite.make_scoring_env(emulator, roms)
     env.reset(seed=run["episodes"][0]["seed"])
     for step, action in enumerate(first_episode_actions(run), 1):
         stack, reward, *_ = env.step(np.array(action, env.action_space.dtype) if isinstance(action, list) else action)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from atari_pb.scenarios.base import CachingScenario, Cost, Footprint
-from atari_pb.specs.fields import AtLeastOne, ByName, Count, Duration, Few
+from atari_pb.specs.fields import AtLeastOne, ByName, Count, Duration, Few, Maybe, omitted_if_none
 from atari_pb.specs.jobs import RunSpec
 from atari_pb.specs.protocol import Optimisation
 from atari_pb.specs.sizes import cache_bytes
@@ -21,6 +21,11 @@ if TYPE_CHECKING:
     from atari_pb.scenarios.networks import Head
     from atari_pb.training.workspace import Workspace
 
+HELD_OUT_ROWS = 2500
+"""The most rows on which held-out accuracy is measured."""
+SCREENING_EPISODES, HELD_FINALISTS, FINAL_EPISODES = 4, 2, 32
+"""How `blind` chooses: every held action plays a few episodes, and the best of them then meet the two tapes."""
+
 
 class Cloning(Optimisation):
     cached_views: Few
@@ -29,6 +34,11 @@ class Cloning(Optimisation):
     """How many epochs one view serves before it is [encoded afresh](quick.md#what-reusing-views-costs)."""
     shared_views: bool = False
     """Whether the seeds of one frozen encoder and game share their views."""
+    transitions: Maybe[Count] = omitted_if_none()
+    """How many of the rows are cloned, spread evenly over them. Empty means all."""
+
+    def cloned(self, rows: int) -> int:
+        return min(rows, self.transitions or rows)
 
     @property
     def kept_views(self) -> int:
@@ -46,6 +56,8 @@ class CloningSection(Cloning):
     """The runs of the data whose last checkpoints are imitated."""
     rows: Count
     """How many rows are taken from the start of each."""
+    held_out_run: Maybe[Count] = omitted_if_none()
+    """The run on which [`held_out_accuracy`](reports.md#held-out-accuracy) is measured. Empty finds one, if it can."""
     augmentation: ByName[Any]
     """Where its augmentation differs from `augmentation`."""
 
@@ -54,6 +66,8 @@ class CloningSpec(RunSpec):
     step = "offline_bc"
     training: Cloning
     data: str
+    choice: str | None = omitted_if_none()
+    """For the control `blind`, the name of the file that says which policy plays."""
 
 
 class OfflineBC(CachingScenario[CloningSection, CloningSpec]):
@@ -66,12 +80,14 @@ class OfflineBC(CachingScenario[CloningSection, CloningSpec]):
         return spec.training.shared_views
 
     def cost(self, spec: CloningSpec, rows: int) -> Cost:
+        rows = 0 if spec.control == "blind" else spec.training.cloned(rows)
         stacks = rows * spec.training.encoded_views
         updates = rows * spec.training.epochs / spec.training.batch_size
         return Cost(stacks * spec.frozen, stacks * (not spec.frozen), updates)
 
     def footprint(self, spec: CloningSpec, rows: int) -> Footprint:
-        return replace(super().footprint(spec, rows), cache=cache_bytes(spec.model, rows * spec.training.kept_views))
+        views = spec.training.cloned(rows) * spec.training.kept_views
+        return replace(super().footprint(spec, rows), cache=cache_bytes(spec.model, views))
 
     def head(self, spec: CloningSpec, shape: tuple[int, int, int], actions: Any) -> "Head":
         from atari_pb.scenarios.networks import ActionHead

@@ -1,16 +1,41 @@
 """One task's stacks and actions, with the frames as near to the device as they fit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from atari_pb.data.augmentation import to_device
+from atari_pb.data.augmentation import as_images, to_device
 from atari_pb.data.slice_file import Slice
-from atari_pb.data.windows import WindowSampler
+from atari_pb.data.windows import Window, WindowSampler
 from atari_pb.scenarios.feature_cache import Room
+from atari_pb.suites import TASKS
+
+_BATCH = 128
+
+
+class SpreadSampler(WindowSampler):
+    """At most `most` of one game's transitions, spread evenly over all of them."""
+
+    def __init__(self, slices: Sequence[Slice], most: int | None = None) -> None:
+        super().__init__(slices, Window(actions=1), TASKS[slices[0].game])
+        total = super().__len__()
+        count = min(total, most or total)
+        self._numbers = np.arange(count) * total // max(count, 1)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def _locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        return super()._locate(self._numbers[numbers])
+
+    def batches(self, device: torch.device) -> Iterator[tuple[Tensor, np.ndarray]]:
+        """The images and the actions of all its transitions, in order and without augmentation."""
+        for first in range(0, len(self), _BATCH):
+            batch = self.gather(np.arange(first, min(first + _BATCH, len(self))))
+            yield as_images(to_device(batch.frames, device).flatten(1, -3)), batch.actions[:, 0]
 
 
 class Demonstrations:

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from atari_pb.data.augmentation import draw_views, in_views, to_device
 from atari_pb.data.order import batch_numbers
 from atari_pb.data.slice_file import Slice
-from atari_pb.data.windows import Window, WindowSampler
 from atari_pb.errors import UserError
 from atari_pb.models.backbones import feature_shape
 from atari_pb.models.torch_seed import seed_torch
@@ -22,7 +21,7 @@ from atari_pb.scenarios.heads import Heads
 from atari_pb.scenarios.loop import JointTrainer, Step, released
 from atari_pb.scenarios.networks import ActionHead, Head
 from atari_pb.scenarios.offline_bc import CloningSpec
-from atari_pb.scenarios.offline_bc.demonstrations import Demonstrations
+from atari_pb.scenarios.offline_bc.demonstrations import Demonstrations, SpreadSampler
 from atari_pb.scenarios.offline_bc.views import Views
 from atari_pb.seeding import derive_seed, stream
 from atari_pb.suites import TASKS, make_env
@@ -48,7 +47,7 @@ class CloningTrainer(JointTrainer):
     def __init__(self, spec: CloningSpec, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> None:
         self.spec, self.slices, self.workspace = spec, slices, workspace
         settings, hardware, task = spec.training, workspace.hardware, TASKS[spec.emulator.game]
-        self.sampler = WindowSampler(slices, Window(actions=1), task)
+        self.sampler = SpreadSampler(slices, settings.transitions)
         if not len(self.sampler):
             raise UserError(f"{slices[0].path} holds no whole stack of frames. Use more rows.")
         steps = math.ceil(settings.epochs * len(self.sampler) / settings.batch_size)

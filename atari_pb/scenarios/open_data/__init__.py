@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from atari_pb.scenarios.ppo import PPO
-from atari_pb.specs.fields import Section
+from atari_pb.specs.fields import Section, omitted_if_none
 from atari_pb.specs.jobs import Checkpoint, EmulatorSpec, Spec
 
 SHIPPED = Path(__file__).parent / "logs"
@@ -46,9 +46,19 @@ class ReplaySpec(Spec):
     rows: int
 
 
+class StartsSpec(Spec):
+    step = "save_starts"
+    log: LogFile
+    rows: int
+    """How many rows the log has."""
+    count: int
+
+
 class LoggedScoreSpec(Spec):
-    """The player's score: that of the logs' episodes, each cut off as `emulator` says."""
+    """The player's score: that of the logs' episodes, each cut off as `emulator` says, or of their segments."""
 
     step = "score_logs"
     emulator: EmulatorSpec
     logs: tuple[LogFile, ...]
+    segments: tuple[int, int] | None = omitted_if_none()
+    """How many segments a log has, and their steps."""

@@ -76,8 +76,7 @@ class ActionLog:
     versions: dict[str, str]
 
     def save(self, path: Path) -> None:
-        content = sealed(stamp(*FORMAT) | vars(self) | {"settings": self.settings.model_dump(mode="json")})
-        write_bytes(path, gzip.compress(json.dumps(content, separators=(",", ":")).encode(), mtime=0))
+        write_packed(path, FORMAT, vars(self) | {"settings": self.settings.model_dump(mode="json")})
 
     def episodes(self, max_steps: int) -> list[Episode]:
         """The episodes as they would be if cut off at `max_steps`. All have the console's one seed."""
@@ -99,9 +98,7 @@ class ActionLog:
 
     def _replay(self, rows: int, roms: Path | None, portable: bool) -> SliceWriter:
         spec, task, actions = self.settings, TASKS[self.settings.emulator.game], iter(self.actions)
-        engine = suite_of(task.name).provenance(task.name, roms)
-        if engine["rom_sha256"] != self.rom_sha256:
-            raise self._mismatch("this ROM is not the one that it was played on")
+        engine = self.check_rom(roms)
         played = _play(spec.emulator, self.seed, lambda *_: next(actions), roms, portable)
         writer, progress = SliceWriter(task.name), Progress("rows", rows)
         writer.origin = {"kind": "open", "checkpoint": spec.checkpoint, **engine}
@@ -109,14 +106,21 @@ class ActionLog:
             stop = min(start + HASHED_ROWS, spec.rows)
             block, found = _block(list(islice(played, stop - start)), task)
             if found != expected:
-                raise self._mismatch(f"rows {start:,} to {stop - 1:,} are not those that were played")
+                raise self.mismatch(f"rows {start:,} to {stop - 1:,} are not those that were played")
             writer.add(Transitions(*(field[: rows - start] for field in vars(block).values())))
             progress.update(writer.rows)
         end = next(end for end in accumulate(self.lengths) if end >= rows)
         writer.tail_return = float(task.learnt_rewards(np.array(self.points[rows:end])).sum())
         return writer
 
-    def _mismatch(self, what: str) -> UserError:
+    def check_rom(self, roms: Path | None) -> dict[str, str]:
+        """Refuse another ROM than the log's. Returns the engine's provenance."""
+        game = self.settings.emulator.game
+        if (engine := suite_of(game).provenance(game, roms))["rom_sha256"] != self.rom_sha256:
+            raise self.mismatch("this ROM is not the one that it was played on")
+        return engine
+
+    def mismatch(self, what: str) -> UserError:
         then, now = self.versions.get("ale-py"), package_versions().get("ale-py")
         return UserError(
             f"The log of {self.settings.emulator.game} does not replay: {what}, so no data was made. "
@@ -148,15 +152,26 @@ def log_actions(spec: LogSpec, act: Act, roms: Path | None = None) -> ActionLog:
     return ActionLog(spec, rom, seed, actions, points, lengths, hashes, package_versions())
 
 
-def read_log(path: Path) -> ActionLog:
+def write_packed(path: Path, kind: tuple[str, int], content: Header) -> None:
+    """Write stamped JSON in gzip."""
+    text = json.dumps(sealed(stamp(*kind) | content), separators=(",", ":"))
+    write_bytes(path, gzip.compress(text.encode(), mtime=0))
+
+
+def read_packed(path: Path, kind: tuple[str, int]) -> Header:
     try:
         content: Header = json.loads(gzip.decompress(path.read_bytes()))
-        check_stamp(path, content, *FORMAT)
+        check_stamp(path, content, *kind)
     except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, UserError) as error:
         if path.is_relative_to(SHIPPED):
             raise UserError(f"{path} has changed since it was shipped. Install atari-pb again.") from None
         if isinstance(error, UserError):
             raise
         raise UserError(f"{path} is damaged ({error}). Delete it, and it will be made again.") from None
+    return content
+
+
+def read_log(path: Path) -> ActionLog:
+    content = read_packed(path, FORMAT)
     content["settings"] = LogSpec.model_validate(content["settings"])
     return ActionLog(**{name: content[name] for name in ActionLog.__annotations__})

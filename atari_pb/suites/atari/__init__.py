@@ -10,7 +10,7 @@ from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.task import TaskSpec
 from atari_pb.suites.atari.games import ALL_GAMES, find_game
 from atari_pb.suites.atari.presets import PRESETS
-from atari_pb.suites.base import Env, Suite
+from atari_pb.suites.base import Env, Start, Suite
 
 if TYPE_CHECKING:
     import numpy as np
@@ -34,6 +34,16 @@ class Atari(Suite):
 
     def read_ram(self, env: Any) -> "np.ndarray":
         return env.ale.getRAM()
+
+    def save_state(self, env: Any) -> bytes:
+        from atari_pb.suites.atari.segments import save_state
+
+        return save_state(env)
+
+    def make_segment_env(self, spec: EmulatorSpec, start: Start, steps: int, roms: Path | None = None) -> Env:
+        from atari_pb.suites.atari.segments import SegmentEnv
+
+        return SegmentEnv(spec, start, steps, roms)
 
     def find(self, spelling: str) -> TaskSpec | None:
         with suppress(UserError):

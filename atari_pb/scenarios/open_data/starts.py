@@ -1,0 +1,106 @@
+"""The states that evaluation segments start from. They are spread over a log that is not cloned."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from atari_pb.errors import UserError
+from atari_pb.files import Header, package_versions
+from atari_pb.scenarios.evaluator import Episode
+from atari_pb.scenarios.open_data import StartsSpec
+from atari_pb.scenarios.open_data.action_log import ActionLog, read_packed, write_packed
+from atari_pb.specs.jobs import EmulatorSpec, check_name_fits
+from atari_pb.suites import TASKS, make_env, suite_of
+from atari_pb.suites.base import Start
+
+FORMAT = ("start states", 2)
+_OPENING = 0.1
+"""The share of each episode in which no segment starts, since all episodes open alike."""
+
+
+def start_rows(log: ActionLog, count: int) -> list[int]:
+    """Evenly spaced rows of the log, outside its episodes' openings."""
+    spans = zip(accumulate(log.lengths), log.lengths, strict=True)
+    rows = np.concatenate([np.arange(end - length + max(1, int(_OPENING * length)), end) for end, length in spans])
+    if len(rows := rows[rows < log.settings.rows]) < count:
+        raise UserError(
+            f"The log of {log.settings.emulator.game} has {len(rows):,} states to start a segment from, "
+            f"and play.episodes asks for {count:,}. Lower that, or raise open_data.rows."
+        )
+    return rows[(2 * np.arange(count) + 1) * len(rows) // (2 * count)].tolist()
+
+
+def logged_segments(log: ActionLog, count: int, steps: int) -> list[Episode]:
+    """What the demonstrator went on to do, and to earn, from each start."""
+    segments = []
+    for row in start_rows(log, count):
+        kept = slice(row, min(row + steps, next(end for end in accumulate(log.lengths) if end > row)))
+        segments.append(Episode(log.seed, float(sum(log.points[kept])), actions=log.actions[kept]))
+    return segments
+
+
+def replay_to(
+    emulator: EmulatorSpec, seed: int, actions: Sequence[int], rows: Sequence[int], roms: Path | None
+) -> tuple[list[Start], list[float]]:
+    """Replay a log's actions. Returns the state before each of these rows, and the points of every step."""
+    env, suite, wanted = make_env(emulator, roms), suite_of(emulator.game), set(rows)
+    env.reset(seed=seed)
+    starts, points, time = [], [], 0
+    for row, action in enumerate(actions[: max(rows)], 1):
+        stack, reward, terminated, truncated, _ = env.step(action)
+        points.append(float(reward))
+        time += 1
+        if terminated or truncated:
+            (stack, _), time = env.reset(), 0
+        if row in wanted:
+            starts.append(Start(suite.save_state(env), stack, time, action))
+    return starts, points
+
+
+@dataclass(frozen=True)
+class Starts:
+    states: list[Start]
+    first: Header
+    """The emulator, seed and actions that lead to the first state. A run keeps them, so that it can be shown again."""
+
+    @classmethod
+    def of(cls, log: ActionLog, count: int, roms: Path | None = None) -> "Starts":
+        emulator, rows = log.settings.emulator, start_rows(log, count)
+        log.check_rom(roms)
+        states, points = replay_to(emulator, log.seed, log.actions, rows, roms)
+        if points != log.points[: len(points)]:
+            raise log.mismatch("its rewards are not those that were played")
+        actions = bytes(log.actions[: rows[0]]).hex()
+        return cls(states, {"emulator": emulator.model_dump(mode="json"), "seed": log.seed, "actions": actions})
+
+    def save(self, path: Path, settings: Header) -> None:
+        states = [[_text(each.state), _text(each.stack.tobytes()), each.time, each.last_action] for each in self.states]
+        write_packed(path, FORMAT, {"settings": settings, "first": self.first, "states": states})
+
+    @classmethod
+    def load(cls, path: Path) -> "Starts":
+        content = read_packed(path, FORMAT)
+        check_name_fits(path, content["settings"], [StartsSpec])
+        if (then := content["versions"].get("ale-py")) != package_versions().get("ale-py"):
+            raise UserError(f"{path} holds states of ale-py {then}. Delete it, and it will be made again.")
+        shape = TASKS[content["first"]["emulator"]["game"]].observations.shape
+        states = [
+            Start(base64.b64decode(state), np.frombuffer(base64.b64decode(stack), np.uint8).reshape(shape), *others)
+            for state, stack, *others in content["states"]
+        ]
+        return cls(states, content["first"])
+
+
+def _text(content: Any) -> str:
+    return base64.b64encode(content).decode()
+
+
+def first_start(first: Header, roms: Path | None) -> Start:
+    """The state that `Starts.first` leads to."""
+    actions = list(bytes.fromhex(first["actions"]))
+    return replay_to(EmulatorSpec.model_validate(first["emulator"]), first["seed"], actions, [len(actions)], roms)[0][0]
