@@ -228,7 +228,7 @@ class Arm:
         if "slices" in inputs:
             fields["data"] = names_digest(inputs["slices"])
         fields |= {role: inputs[role][0].name for role in ("starts", "choice") if role in inputs}
-        return scenario.spec.model_validate(fields), inputs
+        return self._data.imports.run_spec(scenario.spec.model_validate(fields), start), inputs
 
     def recording(self, name: str, method: Method, task: Task, rows: int) -> Job:
         """A slice from an agent that the scenario `name` trains for that."""

@@ -307,7 +307,7 @@ class DataJobs:
             emulator=emulator,
             run=run,
             model=self.imports.model(self._expert_model, start),
-            start=identity(start) if start else None,
+            start=self.imports.trained_from(identity(start), start) if start else None,
             augmentation=settings.augmentation,
             rainbow=rainbow,
             log_from=log_from,

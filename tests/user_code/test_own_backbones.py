@@ -17,6 +17,7 @@ from atari_pb.models.backbones import local_and_final
 from atari_pb.report.drawing.frames import feature_maps
 from atari_pb.scripts.job import Invocation
 from atari_pb.specs.sizes import backbone_of
+from atari_pb.study.imports import identity
 from atari_pb.study.sharing import waiting_path
 from atari_pb.training.resume import Resume
 from tests.support.jobs import make_here, workflow
@@ -253,6 +254,24 @@ def test_names_follow_code_arguments_and_loaded_files_and_not_paths(plan):
     encoder_of(planner).inputs["start"][0].path.unlink()
     with pytest.raises(UserError, match="or something that it loads, has changed"):
         make_here(planner, encoder_of(planner))
+
+
+@pytest.mark.slow
+def test_only_runs_that_once_trained_frozen_weights_have_new_names(plan, monkeypatch):
+    Path("lora.py").write_text(
+        f"{NETWORKS}\ndef build():\n    net = patches(14)\n    net.bias.requires_grad_(False)\n    return net"
+    )
+    monkeypatch.setenv("ATARI_PB_SEEN", "{}")  # so that the second plan measures nothing, as in a workflow's jobs
+    model = {"backbone": "lora.py:build"}
+    methods = {"tuned": {"like": "bc", "frozen": False, "model": model}, "kept": {"like": "bc", "model": model}}
+    methods["whole"] = {"encoder": "nets.py:pooled", "frozen": False}
+    for _ in range(2):
+        planner = plan(methods=list(methods), method_settings=methods, scenarios=["offline_bc", "online_ppo"])
+        (renamed,) = (run for run in planner.study.runs if run.job.spec.encoder != identity(run.encoder))
+        assert (renamed.scenario, renamed.method.name) == ("offline_bc", "tuned")
+    after = load_policy(make_here(planner, renamed.job), "lora.py").backbone.network
+    before = load_encoder(renamed.encoder.inputs["start"][0].path, "lora.py").network
+    assert torch.equal(after.bias, before.bias) and not torch.equal(after.weight, before.weight)
 
 
 def test_each_pretraining_seed_starts_from_other_weights(plan):
