@@ -177,7 +177,7 @@ pretrain:
   lr_floor: 0.1 # the first and the last rate, as a share of lr
 
 method_settings: # docs/objectives.md explains each; docs/extending.md adds your own
-  random: {}
+  random: {} # `methods` may also list the controls blind, random_motion and random_centred
   e2e_resnet: {frozen: false}
   e2e_cnn: {frozen: false, model: {backbone: nature_cnn, neck: flat}}
   curl: {lr: 3.0e-6, stop_epoch: 20, keep_rates: [0.99, 0.999]}
@@ -242,6 +242,8 @@ method_settings: # docs/objectives.md explains each; docs/extending.md adds your
 offline_bc:
   runs: [1, 2, 3, 4, 5]
   rows: 10000 # from the start of each run's last checkpoint
+  transitions: # clone only this many of those rows, spread evenly; empty for all
+  held_out_run: # for held_out_accuracy; empty finds one, unless that would cost a download
   epochs: 100
   batch_size: 512
   lr: 1.0e-3
@@ -331,6 +333,7 @@ online_sac: # Table 1 of the ATC study; for continuous actions
 play:
   episodes: 100
   epsilon: 0.001
+  segments: # on open data, {steps: 400} starts each episode in the middle of a held-out one (docs/open-data.md)
 
 report:
   name: # a named report goes into results/reports/NAME/, and leaves the main one alone

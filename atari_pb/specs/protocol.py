@@ -106,11 +106,11 @@ class Pretraining(Optimisation):
 
 class Segments(Section):
     steps: Size
-    """How many steps are played from each state."""
+    """If set, each episode is a [segment](open-data.md#segments) of this many steps. It needs open data."""
     run: Count = 5
-    """The run of open data whose log has the states. It must not be among `offline_bc.runs`."""
+    """The run whose log has the states, by default 5. It must not be among `offline_bc.runs`."""
     validation_run: Count = 4
-    """Another such run, in whose states the control `blind` chooses its policy."""
+    """Another such run, by default 4, in whose states the control `blind` chooses its policy."""
 
 
 class Play(Section):
@@ -119,7 +119,6 @@ class Play(Section):
     epsilon: Share
     """The chance of a random action in them."""
     segments: Maybe[Segments] = omitted_if_none()
-    """Makes each episode a [segment from the middle of a held-out one](open-data.md#segments). It needs open data."""
 
     def longest(self, max_steps: int) -> int:
         """The most steps that an episode has, where the emulator cuts whole ones off at `max_steps`."""

@@ -79,7 +79,8 @@ def _runs(study: Study) -> list[Run]:
 
 def atc_protocol_of(settings: Settings) -> dict[str, Any]:
     values = settings.model_dump(mode="json")
-    rivals = {name: values["method_settings"].get(name) for name in BUILT_IN if name not in (*PAPER_METHODS, "cpc")}
+    objectives = (name for name, method in BUILT_IN.items() if method.objective)
+    rivals = {name: values["method_settings"].get(name) for name in objectives if name not in (*PAPER_METHODS, "cpc")}
     sections = {section: values[section] for section in ("seeds", "online_ppo", "play", "atc_study")}
     return leaves(sections | {"method_settings": rivals})
 
