@@ -72,7 +72,7 @@ data:
   timeout_seconds: 60
 
 datasets: {} # data of your own, by name (docs/datasets.md), such as:
-#  mine: {layout: npz, location: data/mine} # or minari, dqn_replay, rl_unplugged, atari_pb, atari_agents
+#  mine: {layout: npz, location: data/mine, actions: minimal} # or minari, dqn_replay, rl_unplugged, atari_pb, atari_agents
 #  my_agent: {policy: "examples/sb3_policy.py:policy"}
 
 environments: {} # tasks of your own, by name (docs/environments.md), such as:

@@ -155,7 +155,7 @@ def test_figure_4_pulls_in_no_ablation(paper):
         "pretrain": 12,
         "initialise": 2,
         "train_agent": 5,
-        "cut": 5,
+        "cut": 2 * 5,  # each expert's demonstrations, and those that are held out
         **dict.fromkeys(("download", "slice"), 50 * 2 * 10 + 50 + 60 * 5),
     }
     assert max(job.spec.rows for job in jobs if job.rule == "download") == 10_000

@@ -51,15 +51,15 @@ def starts(log):
 
 
 @given(
-    lengths=st.lists(st.integers(30, 400), min_size=1, max_size=6), count=st.integers(1, 20), steps=st.integers(1, 99)
+    lengths=st.lists(st.integers(40, 400), min_size=1, max_size=6), count=st.integers(1, 20), steps=st.integers(1, 99)
 )
-def test_starts_are_spread_evenly_past_the_openings_and_segments_end_with_their_episode(log, lengths, count, steps):
+def test_starts_are_spread_evenly_over_the_middles_and_segments_end_with_their_episode(log, lengths, count, steps):
     total = sum(lengths)
     made_up = replace(log, lengths=lengths, points=list(range(total)), actions=[0] * total)
     places = [
         (end, time, length) for end, length in zip(accumulate(lengths), lengths, strict=True) for time in range(length)
     ]
-    allowed = [row for row, (_, time, length) in enumerate(places[:700]) if time >= length // 10]
+    allowed = [row for row, (_, time, length) in enumerate(places[:700]) if length // 10 < time < int(0.7 * length)]
     rows = start_rows(made_up, count)
     gaps = np.diff([allowed.index(row) for row in rows])
     assert len(set(rows)) == count

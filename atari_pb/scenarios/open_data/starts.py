@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -19,14 +18,15 @@ from atari_pb.suites import TASKS, make_env, suite_of
 from atari_pb.suites.base import Start
 
 FORMAT = ("start states", 2)
-_OPENING = 0.1
-"""The share of each episode in which no segment starts, since all episodes open alike."""
+_MIDDLE = (0.1, 0.7)
+"""The part of an episode in which segments start. All episodes open alike, and near its end little is left to earn."""
 
 
 def start_rows(log: ActionLog, count: int) -> list[int]:
-    """Evenly spaced rows of the log, outside its episodes' openings."""
-    spans = zip(accumulate(log.lengths), log.lengths, strict=True)
-    rows = np.concatenate([np.arange(end - length + max(1, int(_OPENING * length)), end) for end, length in spans])
+    """Evenly spaced rows of the log, in the middle of its episodes."""
+    firsts, (low, high) = accumulate(log.lengths, initial=0), _MIDDLE
+    spans = zip(firsts, log.lengths, strict=False)
+    rows = np.concatenate([first + np.arange(1 + int(low * length), int(high * length)) for first, length in spans])
     if len(rows := rows[rows < log.settings.rows]) < count:
         raise UserError(
             f"The log of {log.settings.emulator.game} has {len(rows):,} states to start a segment from, "
@@ -96,7 +96,7 @@ class Starts:
         return cls(states, content["first"])
 
 
-def _text(content: Any) -> str:
+def _text(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
 
