@@ -245,6 +245,7 @@ offline_bc:
   transitions: # clone only this many of those rows, spread evenly; empty for all
   held_out_run: # for held_out_accuracy; empty finds one, unless that would cost a download
   epochs: 100
+  updates: # in place of epochs, to train as long on few demonstrations as on many
   batch_size: 512
   lr: 1.0e-3
   weight_decay: 1.0e-4

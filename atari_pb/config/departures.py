@@ -46,10 +46,16 @@ def changed(before: Mapping[str, Any], now: Mapping[str, Any]) -> Departures:
 
 def scoring_settings(settings: Settings, method: Method) -> dict[str, Any]:
     """A method's settings that are not the study's, but for its network and its pre-training, which are its own."""
-    own = {key: getattr(method, key) for key in Entry.model_fields if key not in (*_A_METHODS_OWN, "model")}
+    own = {key: getattr(method, key) for key in Entry.model_fields if key not in (*_A_METHODS_OWN, *SCENARIOS, "model")}
     usual = dict(Entry(dataset=settings.pretrain.dataset)) | {f"model.{key}": value for key, value in settings.model}
     own |= {"dataset": method.dataset or usual["dataset"]} | {f"model.{key}": value for key, value in method.model}
-    return to_jsonable_python({key: own[key] for key in own if key not in _A_METHODS_OWN and own[key] != usual[key]})
+    demonstrations = any(SCENARIOS[name].needs_demonstrations for name in settings.scenarios)
+    for name in (*settings.scenarios, *(["offline_bc"] if demonstrations else [])):
+        if section := method.sections.get(name):
+            own |= leaves(dict(section), f"{name}.")
+            usual |= leaves(dict(SCENARIOS[name].settings_in(settings)), f"{name}.")
+    differing = [key for key in own if key not in _A_METHODS_OWN and own[key] != usual.get(key)]
+    return to_jsonable_python({key: own[key] for key in differing})
 
 
 def _shared_settings(settings: Settings, methods: list[Method]) -> dict[str, Any]:

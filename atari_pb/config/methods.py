@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, create_model
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.catalogue.methods import BUILT_IN, DATA_TYPES
 from atari_pb.config.settings import Settings
 from atari_pb.config.sweeps import Point, described, flat_sweep, nested, points
 from atari_pb.errors import UserError, unknown_name
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.fields import (
     DIVIDES_LATENT,
     AtLeastOne,
@@ -27,7 +28,7 @@ from atari_pb.specs.fields import (
 )
 from atari_pb.specs.jobs import EncoderSpec, ForeignSpec
 from atari_pb.specs.protocol import Arguments, Augmentation, Model, Pretraining
-from atari_pb.specs.validation import SettingError, merged, narrowed, overridden, validated
+from atari_pb.specs.validation import SettingError, leaves, merged, narrowed, overridden, validated
 from atari_pb.user_code.hashing import code_hash, split_reference
 from atari_pb.user_code.references import Reference
 from atari_pb.user_code.signatures import built_in_signature, objective_signature
@@ -38,8 +39,8 @@ MOST_METHODS, _LONGEST_CHAIN = 2000, 100
 _NOT_INHERITED = ("label", "latex_label", "keep_epochs", "sweep")
 
 
-class Entry(Section):
-    """The keys of a method's settings that are neither the loop's nor the objective's."""
+class SharedEntry(Section):
+    """The keys of a method's settings that are neither the loop's nor the objective's. `Entry` adds the scenarios."""
 
     like: Maybe[Name] = None
     objective: Maybe[str] = None
@@ -52,6 +53,12 @@ class Entry(Section):
     model: ByName[Any] = {}  # noqa: RUF012
     keep_epochs: Several[Duration] = ()
     sweep: Annotated[ByName[AtLeastOne[Any]], BeforeValidator(flat_sweep)] = {}  # noqa: RUF012
+
+
+if TYPE_CHECKING:
+    Entry = SharedEntry
+else:
+    Entry = create_model("Entry", __base__=SharedEntry, **dict.fromkeys(SCENARIOS, (ByName[Any], {})))
 
 
 class EncoderEntry(Section):
@@ -97,6 +104,11 @@ class Method:
     latex_label: str = ""
     """Its label in LaTeX, which is used as it stands."""
     control: str | None = None
+    sections: dict[str, Section] = field(default_factory=dict)
+    """The whole settings of each scenario for which it has values of its own."""
+    family: str = ""
+    swept: Point = field(default_factory=dict)
+    """Where a sweep or kept epochs made it: the label of that `family` of methods, and its own values in it."""
 
     @property
     def needs_demonstrations(self) -> bool:
@@ -192,6 +204,11 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
         options={},
         dataset=entry.dataset,
         latex_label=entry.latex_label or "",
+        sections={
+            key: overridden(scenario.settings_in(settings), own, f"{where}.{key}")
+            for key, scenario in SCENARIOS.items()
+            if (own := getattr(entry, key))
+        },
     )
     signature = None
     if entry.objective and entry.encoder:
@@ -290,14 +307,17 @@ def _instances(settings: Settings, name: str) -> Iterator[Method]:
     entry = _entry(name, values)
     for point in points(entry.sweep):
         method = _method(settings, name, root, _swept(values, point))
+        sections = leaves({key: section.model_dump() for key, section in method.sections.items()})
+        resolved = method.training.model_dump() | method.options | sections
+        swept = leaves({key: resolved.get(key, value) for key, value in point.items()})
+        last = min(method.training.epochs, method.training.stop_epoch or method.training.epochs)
+        method = replace(method, family=method.label, swept=swept | ({"epoch": last} if entry.keep_epochs else {}))
         if point:
-            resolved = method.training.model_dump() | method.options
-            ending, remark = described({key: resolved.get(key, value) for key, value in point.items()})
+            ending, remark = described(swept)
             method = replace(method, name=check_name(name + ending), label=f"{method.label} ({remark})", latex_label="")
         if method.foreign:
             method = replace(method, stem=method.name)
         yield method
-        last = min(method.training.epochs, method.training.stop_epoch or method.training.epochs)
         for epoch in entry.keep_epochs:
             if epoch >= last:
                 raise UserError(f"{name} stops at epoch {last:g}, so keep_epochs must be below that, not {epoch:g}.")
@@ -307,6 +327,7 @@ def _instances(settings: Settings, name: str) -> Iterator[Method]:
                 label=f"{method.label} (epoch {epoch:g})",
                 training=method.training.model_copy(update={"stop_epoch": epoch}),
                 kept_from=method,
+                swept=swept | {"epoch": epoch},
                 latex_label="",
             )
 

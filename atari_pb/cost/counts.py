@@ -129,4 +129,4 @@ def shared_work(job: Job) -> object:
     """What the runs that share this one's passes and cache have in common, or None if it shares none."""
     if not (isinstance(spec := job.spec, RunSpec) and SCENARIOS[job.rule].shares_work(spec)):
         return None
-    return spec.encoder, spec.emulator, job.inputs["slices"]
+    return spec.encoder, spec.emulator, job.inputs["slices"], repr(dict(spec)["training"])

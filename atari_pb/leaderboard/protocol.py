@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from atari_pb.config.departures import changed, protocol_of
 from atari_pb.config.scale_version import changes_to_scale
 from atari_pb.specs.jobs import digest
+from atari_pb.study.jobs import names_digest
 from atari_pb.study.study import Study
 from atari_pb.user_code.behaviour import Behaviour
 
@@ -34,7 +35,11 @@ class Protocol(BaseModel):
     @classmethod
     def of(cls, study: Study) -> Self:
         settings = study.settings
-        tasks = {f"{run.scenario} in {run.task.game}": dict(run.job.spec) for run in study.runs}
+        tasks = {}
+        for key, run in {f"{run.scenario} in {run.task.game}": run for run in study.runs}.items():
+            # The study's demonstrations, since a method may have others.
+            data = names_digest(study.main.demonstrations(run.task)) if "slices" in run.job.inputs else None
+            tasks[key] = digest([study.data.emulator(run.task).model_dump(), data])
         shared = [job for _, method, _, job in study.encoders if method.objective and not method.dataset]
         environments = f"the environment {' or '.join(settings.environments)}"
         return cls(
@@ -42,7 +47,7 @@ class Protocol(BaseModel):
             version=settings.version,
             changes=changes_to_scale(settings),
             settings={key: value for key, value in protocol_of(settings).items() if not key.startswith(_NO_PART)},
-            tasks={key: digest([spec["emulator"].model_dump(), spec.get("data")]) for key, spec in tasks.items()},
+            tasks=tasks,
             contents={"the data of pre-training": dict(shared[0].spec)["data"]} if shared else {},
             behaviours={
                 key: (file.name if file else environments, behaviour)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.catalogue.methods import NEED_DISCRETE_ACTIONS
@@ -74,22 +75,40 @@ class Arm:
         self.demonstrations, self.games_seen = cache(self._demonstrations), cache(_games_in)
         self._run_inputs = cache(self._inputs_of_runs)
         self._encoders: dict[tuple[str, int, Observations], Job] = {}
-        self._sections: dict[tuple[str, bool], dict[str, Section]] = {
-            (key, frozen): {
-                "training": scenario.training(scenario.settings_in(settings), frozen),
-                "augmentation": scenario.augmentation(scenario.settings_in(settings), settings.augmentation),
-            }
-            for key, scenario in SCENARIOS.items()
-            for frozen in (True, False)
-        }
+        self._own_sections = {method.name: method.sections for method in self.methods if method.sections}
+        self._sections = cache(self._sections_of_runs)
+        for key in SCENARIOS:  # a mistake is refused even in a scenario that does not run
+            self._sections(key, True, None)
 
-    def _demonstrations(self, task: Task) -> tuple[Job, ...]:
-        settings = OFFLINE_BC.settings_in(self.settings)
-        return self._data.slices(task, settings.runs, ("last",), settings.rows)
+    def _section(self, scenario: str, owner: str | None) -> Any:
+        """A scenario's settings. Here and below, `owner` names a method with settings of its own, or is None."""
+        return self._own_sections.get(owner or "", {}).get(scenario) or SCENARIOS[scenario].settings_in(self.settings)
 
-    def _inputs_of_runs(self, scenario: str, task: Task, blind: bool) -> dict[str, tuple[Job, ...]]:
+    def _sections_of_runs(self, name: str, frozen: bool, owner: str | None) -> dict[str, Section]:
+        scenario, section = SCENARIOS[name], self._section(name, owner)
+        augmentation = scenario.augmentation(section, self.settings.augmentation)
+        return {"training": scenario.training(section, frozen), "augmentation": augmentation}
+
+    def _demonstrations(self, task: Task, owner: str | None = None) -> tuple[Job, ...]:
+        own, shared = self._section(OFFLINE_BC.name, owner), OFFLINE_BC.settings_in(self.settings)
+        slices = self._data.slices(task, own.runs, ("last",), own.rows)
+        # Otherwise the method would be labelled with demonstrations that it did not have.
+        if (own.runs, own.rows) != (shared.runs, shared.rows) and self._data.has_one_recording(task):
+            raise UserError(
+                f"{task.game} has one recording, so the offline_bc.runs and rows of {owner} would change nothing. "
+                "Set its offline_bc.transitions instead."
+            )
+        rows = sum(dict(job.spec)["rows"] for job in slices) if own.transitions != shared.transitions else None
+        if rows and rows < (own.transitions or 0):
+            raise UserError(
+                f"{owner} would clone {own.transitions:,} transitions, and {task.game} has {rows:,}. "
+                "Raise its offline_bc.rows too."
+            )
+        return slices
+
+    def _inputs_of_runs(self, scenario: str, task: Task, blind: bool, owner: str | None) -> dict[str, tuple[Job, ...]]:
         """What a run reads beside its encoder, by role."""
-        starts, cloning = self._data.starts(task), OFFLINE_BC.settings_in(self.settings)
+        starts, cloning = self._data.starts(task), self._section(OFFLINE_BC.name, owner)
         inputs: dict[str, tuple[Job, ...]] = {"starts": (starts,)} if starts else {}
         if not SCENARIOS[scenario].needs_demonstrations:
             return inputs
@@ -97,9 +116,10 @@ class Arm:
             for key in ("run", "validation_run") if blind else ("run",):
                 if (run := getattr(segments, key)) in cloning.runs:
                     raise UserError(
-                        f"play.segments.{key} is {run}, so that run must be held out. Take it out of offline_bc.runs."
+                        f"play.segments.{key} is {run}, so that run must be held out. "
+                        f"Take it out of offline_bc.runs{f' of {owner}' if owner else ''}."
                     )
-        inputs["slices"] = self.demonstrations(task)
+        inputs["slices"] = self.demonstrations(task, owner)
         if scenario == OFFLINE_BC.name and (held_out := self._data.held_out(task, cloning)):
             inputs["held_out"] = (held_out,)
         return inputs | ({"choice": (self._data.blind_choice(task, inputs["slices"]),)} if blind else {})
@@ -213,6 +233,7 @@ class Arm:
             kind = "a box" if isinstance(task.spec.actions, Box) else "discrete"
             raise UserError(f"{name} cannot learn {task.game}, whose actions are {kind}. Choose another scenario.")
         start = encoder if encoder.rule == "import_encoder" else encoder.inputs.get("start", [None])[0]
+        owner = method.name if method.sections else None
         fields = {
             "emulator": self._data.emulator(task),
             "encoder": identity(encoder),
@@ -221,10 +242,10 @@ class Arm:
             "play": self.settings.play,
             "seed": seed,
             "control": method.control,
-            **self._sections[name, method.frozen],
+            **self._sections(name, method.frozen, owner),
             **own,
         }
-        inputs = self._run_inputs(name, task, method.control == "blind")
+        inputs = self._run_inputs(name, task, method.control == "blind", owner)
         if "slices" in inputs:
             fields["data"] = names_digest(inputs["slices"])
         fields |= {role: inputs[role][0].name for role in ("starts", "choice") if role in inputs}

@@ -252,10 +252,12 @@ class DataJobs:
 
     def held_out(self, task: Task, cloning: "CloningSection") -> Job | None:
         """A slice of demonstrations that are not cloned, where the data has some that cost no download or new agent."""
-        origin, rows, emulator = self.origin(task), min(cloning.rows, HELD_OUT_ROWS), self.emulator(task, "dopamine")
+        shared = OFFLINE_BC.settings_in(self._settings)  # so that methods with other demonstrations meet the same ones
+        origin, rows, emulator = self.origin(task), min(shared.rows, HELD_OUT_ROWS), self.emulator(task, "dopamine")
         dataset, cloned = self._settings.datasets.get(origin), self.slices(task, cloning.runs, ("last",), cloning.rows)
         if dataset and dataset.kind == "episodes":
-            return cast("EpisodeJobs", self.dataset(origin)).beyond(task.game, rows, len(cloning.runs) * cloning.rows)
+            used = max(len(each.runs) * each.rows for each in (cloning, shared))
+            return cast("EpisodeJobs", self.dataset(origin)).beyond(task.game, rows, used)
         if origin in ("expert", "record"):
             (agent,) = cloned[0].inputs["agent"]
             spec = CutSpec(agent=agent.name, checkpoint=None, rows=rows)
@@ -264,7 +266,7 @@ class DataJobs:
         if (run := cloning.held_out_run) in cloning.runs:
             raise UserError(f"offline_bc.held_out_run is {run}, which offline_bc.runs clones. Choose another run.")
         if run is None:
-            run = next(number for number in count(1) if number not in cloning.runs)
+            run = next(number for number in count(1) if number not in (*cloning.runs, *shared.runs))
             if origin == "open":  # a player that is trained here is another agent than the shipped logs'
                 shipped = (self._open.is_shipped(task.name, emulator, each, cloning.rows) for each in cloning.runs)
                 available = self._open.is_shipped(task.name, emulator, run, rows) or not all(shipped)

@@ -36,6 +36,8 @@ class Cloning(Optimisation):
     """Whether the seeds of one frozen encoder and game share their views."""
     transitions: Maybe[Count] = omitted_if_none()
     """How many of the rows are cloned, spread evenly over them. Empty means all."""
+    updates: Maybe[Count] = omitted_if_none()
+    """The number of updates, in place of `epochs`. It stays the same however many demonstrations there are."""
 
     def cloned(self, rows: int) -> int:
         return min(rows, self.transitions or rows)
@@ -45,10 +47,13 @@ class Cloning(Optimisation):
         """How many views of each stack are held as features at a time."""
         return self.cached_views or int(self.shared_views or self.view_epochs > 1)
 
-    @property
-    def encoded_views(self) -> float:
+    def updates_on(self, transitions: int) -> float:
+        return self.updates or self.epochs * transitions / self.batch_size
+
+    def encoded_views(self, transitions: int) -> float:
         """How often each stack goes through the backbone."""
-        return self.cached_views or (math.ceil(self.epochs / self.view_epochs) if self.kept_views else self.epochs)
+        epochs = self.updates * self.batch_size / max(transitions, 1) if self.updates else self.epochs
+        return self.cached_views or (math.ceil(epochs / self.view_epochs) if self.kept_views else epochs)
 
 
 class CloningSection(Cloning):
@@ -81,8 +86,8 @@ class OfflineBC(CachingScenario[CloningSection, CloningSpec]):
 
     def cost(self, spec: CloningSpec, rows: int) -> Cost:
         rows = 0 if spec.control == "blind" else spec.training.cloned(rows)
-        stacks = rows * spec.training.encoded_views
-        updates = rows * spec.training.epochs / spec.training.batch_size
+        stacks = rows * spec.training.encoded_views(rows)
+        updates = spec.training.updates_on(rows) if rows else 0
         return Cost(stacks * spec.frozen, stacks * (not spec.frozen), updates)
 
     def footprint(self, spec: CloningSpec, rows: int) -> Footprint:

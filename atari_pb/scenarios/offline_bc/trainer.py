@@ -50,7 +50,7 @@ class CloningTrainer(JointTrainer):
         self.sampler = SpreadSampler(slices, settings.transitions)
         if not len(self.sampler):
             raise UserError(f"{slices[0].path} holds no whole stack of frames. Use more rows.")
-        steps = math.ceil(settings.epochs * len(self.sampler) / settings.batch_size)
+        steps = math.ceil(settings.updates_on(len(self.sampler)))
         super().__init__(settings, steps, derive_seed("cloning", task.name, spec.seed))
         self.views_seed = derive_seed("cloning", task.name, "shared") if settings.shared_views else self.seed
         self.backbone, self.shape = backbone, feature_shape(backbone, task.observations)
@@ -105,7 +105,7 @@ class Cloners:
                 run.slices,
                 run.sampler,
                 hardware.device,
-                None if stores and settings.encoded_views <= settings.kept_views else room,
+                None if stores and settings.encoded_views(len(run.sampler)) <= settings.kept_views else room,
             )
             for key, run in by_data.items()
         }
