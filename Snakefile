@@ -19,7 +19,7 @@ rule all:
     default_target: True
     input:
         page=rules.report.output,
-        runs=lambda wildcards: planner.paths(job for job in planner.study.everything if not planner.finished(job)),
+        runs=lambda wildcards: planner.outputs(job for job in planner.study.everything if not planner.finished(job)),
 
 
 rule slices:

@@ -14,6 +14,7 @@ from atari_pb.config.loading import load_settings
 from atari_pb.config.settings import Settings
 from atari_pb.errors import UserError, exit_on_user_error
 from atari_pb.forking import start_fork_server
+from atari_pb.migrations import move_waiting_runs, refuse_old_rules
 from atari_pb.report.output import PAGE, RANKING, SCORES
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scheduling.announcements import ProgressLine, what_will_run
@@ -45,6 +46,7 @@ __all__ = [
     "start_fork_server",
     "what_will_run",
 ]  # fmt: skip
+_TARGETS, _LONGEST_VARIABLE = "ATARI_PB_TARGETS", 100_000
 
 
 def load_planner(
@@ -55,6 +57,7 @@ def load_planner(
     cluster: bool,
     remote: bool,
     only_looks: bool = True,
+    targets: Sequence[str] = (),
     **options: Any,
 ) -> Planner:
     """`config` is Snakemake's, read from `files` and the command line. The rest are the `Planner`'s.
@@ -65,15 +68,23 @@ def load_planner(
     # A cluster job may start days later. It takes the main process's settings, and not today's config files.
     if (caller or remote) and (given := os.environ.get("ATARI_PB_SETTINGS")):
         settings = Settings.model_validate(json.loads(given))
+        targets = json.loads(os.environ.get(_TARGETS, "[]")) if remote else targets
     else:
+        refuse_old_rules(root)
         refuse_dropped_flags(sys.argv)
         settings = load_settings(root, config, "paper" if cluster else "demo", files)
     os.environ.setdefault(SEEN, "{}")
+    if cluster and len(json.dumps(targets)) > _LONGEST_VARIABLE:  # its jobs then train whole groups
+        targets = ()
+    options["targets"] = targets
     with chdir(caller or "."):
+        if not (only_looks or remote):
+            move_waiting_runs(settings.paths.results.expanduser())
         planner = Planner(settings, cluster=cluster, remote=remote, folder=caller, **options)
         if not (only_looks or remote) and planner.study.data.prove_sources():
             planner = Planner(settings, cluster=cluster, remote=remote, folder=caller, **options)
     if cluster and not remote:
         os.environ["ATARI_PB_SETTINGS"] = settings.model_dump_json()
+        os.environ[_TARGETS] = json.dumps(targets)
         show_all_jobs()
     return planner

@@ -3,10 +3,10 @@
 
 # One rule for each scenario, under its name: offline_bc, online_rl, online_ppo and online_sac.
 for scenario in SCENARIOS.values():
-    RUN = planner.rule(planner.results / "runs" / scenario.name, ".json")
+    RUN = RUN_RULES[scenario.name]
 
     rule:
-        """Learn a policy for one game on one encoder, and play. A kept policy goes into policies/."""
+        """Learn a group of policies on one encoder, and play. Each run goes into runs/, and a kept policy into policies/."""
         name:
             scenario.name
         input:
@@ -15,10 +15,9 @@ for scenario in SCENARIOS.values():
             held_out=or_exit(RUN.input("held_out")) if scenario.needs_demonstrations else [],
             choice=or_exit(RUN.input("choice")) if scenario.needs_demonstrations else [],
             starts=or_exit(RUN.input("starts")) if planner.settings.play.segments else [],
-            trained_by=or_exit(RUN.input("trained_by")),  # the run whose job trains this one too
             checks=or_exit(RUN.checks),
         output:
-            RUN.output,
+            touch(RUN.marker),
         log:
             RUN.log,
         retries: placement.retries(scenario.name)

@@ -77,6 +77,9 @@ with exit_on_user_error():
         in_conda=any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method),
     )
 placement, reporting = planner.placement, ReportJobs(planner)
+RUN_RULES = {name: planner.run_rule(name) for name in SCENARIOS}
+let_markers_stand_for_runs()
+start_groups_without_lost_data()
 
 if workflow.is_main_process:
     print(banner(planner.settings, config), file=sys.stderr)
@@ -99,7 +102,7 @@ onstart:
     gc.set_threshold(500_000)
     with exit_on_user_error():
         reporting.claim()
-    planner.forget_errors()
+    planner.start_workflow()
     drop_default_rate_limit()
     if planner.forks and "ATARI_PB_FORK_SERVER" not in os.environ:  # or the caller's serves
         start_fork_server()

@@ -14,11 +14,12 @@ import snakemake.common
 import snakemake.rules
 from snakemake.cli import parse_args
 from snakemake.dag import DAG
-from snakemake.io import _IOFile
+from snakemake.io import IOFile, _IOFile
 from snakemake.iocontainers import InputFiles
 from snakemake.jobs import Job
 from snakemake.logging import logger
 from snakemake.rules import Rule
+from snakemake.scheduling.job_scheduler import JobScheduler
 from snakemake_interface_logger_plugins.common import LogEvent
 
 
@@ -71,6 +72,64 @@ def replace_job_notices(show):
     for handler in logger.handlers:
         if handler.name == "DefaultStreamHandler":
             handler.addFilter(keep)
+
+
+def let_markers_stand_for_runs():
+    """No rule declares a run's file. Yet it can be a target or an input, and is forced and deleted as an output is."""
+    init, file2jobs, register_running, output_for = (
+        DAG.init,
+        DAG.file2jobs,
+        DAG.register_running,
+        or_exit(planner.output_for),
+    )
+
+    def runs_of(job):
+        return RUN_RULES[job.name].unfinished_files(job.wildcards) if job.name in RUN_RULES else []
+
+    async def with_markers(dag, **options):
+        dag.targetfiles = set(filter(None, map(output_for, dag.targetfiles)))
+        for files in (dag.forcefiles, dag.priorityfiles, dag.untilfiles, dag.omitfiles):
+            files.update(list(filter(None, map(output_for, files))))
+        # Only a group with runs left is in the DAG, so a marker from an earlier workflow must not count.
+        dag.forcerules.update(map(workflow.get_rule, RUN_RULES))
+        await init(dag, **options)
+        for job in dag.jobs if ARGUMENTS.delete_all_output else ():
+            job.output.extend(IOFile(str(path), job.rule) for path in runs_of(job))
+
+    def starting(dag, jobs):
+        register_running(dag, jobs)
+        if workflow.is_main_process and not (ARGUMENTS.dryrun or ARGUMENTS.touch):
+            for job in (each for job in jobs for each in (job if job.is_group() else [job]) if each.attempt == 1):
+                for path in runs_of(job):  # those that are forced; a retry keeps what the first attempt made
+                    path.unlink(missing_ok=True)
+
+    DAG.init, DAG.register_running = with_markers, starting
+    DAG.file2jobs = lambda dag, file, **options: file2jobs(dag, output_for(file) or file, **options)
+
+
+def start_groups_without_lost_data():
+    """When some data cannot be made, Snakemake gives up every job that reads it. A group's other runs need not be."""
+    handle_error, lost_jobs, lost = JobScheduler._handle_error, set(), set()
+
+    def give_up(dag, job):
+        for each in set(dag.get_job_group(job) or [job]) - lost_jobs:  # the jobs of one submission fail together
+            lost_jobs.add(each)
+            lost.update(map(str, each.output))
+            for reader, files in list(dag.depending[each].items()):
+                if reader.name in RUN_RULES and RUN_RULES[reader.name].can_start_without(reader.wildcards, lost):
+                    del dag.depending[each][reader], dag._dependencies[reader][each]
+                    reader.input = InputFiles(toclone=[file for file in reader.input if file not in files])
+                    dag._n_until_ready[reader] -= 1
+                    dag.update_ready([reader])
+                else:
+                    give_up(dag, reader)
+
+    def handled(scheduler, job, **options):
+        handle_error(scheduler, job, **options)
+        if job in scheduler.failed:
+            give_up(scheduler.workflow.dag, next(iter(job)) if job.is_group() else job)
+
+    JobScheduler._handle_error = handled
 
 
 class PlainFile(_IOFile):

@@ -16,7 +16,7 @@ from packaging.requirements import Requirement
 from atari_pb.cli.config_flags import settings_from
 from atari_pb.config.settings import Settings
 from atari_pb.cost.disk import Disk, size
-from atari_pb.cost.groups import capacity, run_groups
+from atari_pb.cost.groups import as_scheduled, capacity
 from atari_pb.cost.plan import jobs_left
 from atari_pb.cost.speeds import speeds_path, write_speeds
 from atari_pb.data.sources import Sources, place_of
@@ -28,7 +28,6 @@ from atari_pb.scheduling.placement import Placement
 from atari_pb.scheduling.preflight import downloads_among
 from atari_pb.specs.site import Compute
 from atari_pb.study.jobs import TRAINING_RULES, side_path, unfinished
-from atari_pb.study.sharing import Sharing
 from atari_pb.study.study import Study, jobs_of_all_studies
 from atari_pb.suites import DEFAULT_SUITE, SUITES
 from atari_pb.suites.atari.games import GAMES, REDRAWN_GAMES
@@ -229,14 +228,12 @@ def slurm(study: Study) -> Iterator[Finding]:
         lost = f"squeue may forget a job between two checks, which are up to {_LONGEST_POLL} s apart"
         yield "note", f"MinJobAge is {partitions.min_job_age} s, so {lost}, and Snakemake would wait for ever. {advice}"
     most = 1e6 * partitions.limits(cluster.gpu_partition or cluster.partition, gpu=True).mem_mb
-    left = dict.fromkeys(job for job in jobs_left(study, ()) if job.rule in TRAINING_RULES)
-    groups = run_groups(study, capacity(study.settings, cluster=True))
-    sharing = Sharing(groups, study.site, left.__contains__, lambda job: False, remote=False)
-    placement = Placement(study.settings, True, sharing.company)
-    needs = {job: placement.memory_bytes(job) for job in left if sharing.company(job)}
+    left = (job for job in jobs_left(study, ()) if job.rule in TRAINING_RULES)
+    groups = {group[0]: group for group in as_scheduled(left, study, capacity(study.settings, cluster=True))}
+    needs = {job: Placement(study.settings, True, groups.__getitem__).memory_bytes(job) for job in groups}
     if large := [job for job in needs if needs[job] > most]:
         largest = max(large, key=needs.__getitem__)
-        example, others = f"{size(needs[largest])} for {largest.name}", len(sharing.company(largest)) - 1
+        example, others = f"{size(needs[largest])} for {largest.name}", len(groups[largest]) - 1
         example += f" and {counted(others, 'other run')} in its job. Lower jobs.runs_per_job." if others else ""
         yield "note", f"{len(large):,} jobs may need more memory than the partition's {size(most)}, such as {example}"
 

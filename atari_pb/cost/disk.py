@@ -4,13 +4,12 @@ import heapq
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.config.loading import read_yaml, workflow_here
 from atari_pb.cost.counts import cache_of, footprint, slice_bytes
-from atari_pb.cost.groups import capacity, run_groups
+from atari_pb.cost.groups import as_scheduled, capacity
 from atari_pb.machine import visible_gpus
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.open_data import CHECKPOINTS, PlayerSpec
@@ -89,8 +88,7 @@ class Disk:
         else:
             at_once = len(gpus) * jobs.per_gpu or max(1, (os.cpu_count() or 1) // jobs.threads)
         room, left = capacity(self._settings, cluster), self._footprints
-        groups = [[job for job in group if job in left] for group in run_groups(self._study, room)]
-        groups += [[job] for job in left.keys() - set(chain(*groups))]
+        groups = as_scheduled(left, self._study, room)
         held = 1e9 * (compute.cache_memory_gb + room.on_gpu * room.gb)
         states = heapq.nlargest(2 * at_once, (sum(left[job].state for job in group) for group in groups))
         spills = heapq.nlargest(at_once, (max(0, cache_of(group) - held) for group in groups))

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from atari_pb.config.settings import Settings
@@ -13,7 +14,7 @@ from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.protocol import Model
 from atari_pb.specs.site import CACHE_SHARE
 from atari_pb.specs.validation import narrowed
-from atari_pb.study.jobs import Job
+from atari_pb.study.jobs import DATA_ROLES, Job
 from atari_pb.study.study import Study
 from atari_pb.suites import suite_of
 
@@ -73,13 +74,30 @@ def _packed(jobs: Sequence[Job], most: int, room: Capacity | None) -> Iterator[l
 
 
 def run_groups(study: Study, room: Capacity) -> Iterable[list[Job]]:
-    """A group keeps to one method and one set of games, so that a figure seldom needs only a part of it."""
+    """A group keeps to one method and one set of games, so that a figure seldom needs only a part of it.
+
+    No run joins one whose data comes from another agent, since that agent's training may take days.
+    """
+
+    @cache
+    def agents(*jobs: Job) -> frozenset[Job]:
+        own = (job for job in jobs if job.rule in ("train_agent", "train_player"))
+        return frozenset(own).union(*(agents(*job.parents()) for job in jobs))
+
     kinds: dict[object, list[Job]] = {}
     for job, run in {run.job: run for run in reversed(study.runs)}.items():
         if SCENARIOS[job.rule].steps_together and run.method.frozen and not job.is_blind:
             games = run.task if run.method.control == "centred" else suite_of(run.task.game)  # centring is by game
-            kinds.setdefault((run.cell, run.encoder, games), []).insert(0, job)
+            awaited = tuple(agents(*job.inputs.get(role, ())) for role in DATA_ROLES)
+            kinds.setdefault((run.cell, run.encoder, games, awaited), []).insert(0, job)
     asked, most = study.settings.jobs.runs_per_job, _MOST_ON_A_GPU if room.on_gpu else _MOST_ON_A_CPU
     if room.workers:  # a CPU's jobs are left small enough to even out at the end
         most = min(most, math.ceil(sum(map(len, kinds.values())) / (room.workers * (1 if room.on_gpu else 2))))
     return [group for jobs in kinds.values() for group in _packed(jobs, asked or most, None if asked else room)]
+
+
+def as_scheduled(jobs: Iterable[Job], study: Study, room: Capacity) -> list[list[Job]]:
+    """These jobs as Snakemake runs them: one list for each group of runs, and one for every other job."""
+    left = dict.fromkeys(jobs, True)
+    groups = [[job for job in group if left.pop(job, False)] for group in run_groups(study, room)]
+    return [*filter(None, groups), *([job] for job in left)]

@@ -9,7 +9,7 @@ from atari_pb.cost.work import Work
 UPDATE_SECONDS = 0.005
 """An allowance for each update, and each step of play: the head, the optimiser and launching kernels."""
 OWN_SHARE = 0.2
-"""The share of that which each run pays for itself in company. The rest is paid once."""
+"""The share of that which each run pays for itself in a group. The rest is paid once."""
 EMULATOR_STEPS_A_SECOND, _CONSOLE_SECONDS = 1100, 0.1
 
 
@@ -48,7 +48,7 @@ class Pace:
         return max(0.0, self.emulator.seconds(work) - hidden)
 
     def seconds(self, job: Sequence[Work]) -> float:
-        """A job's time, or a run's share of that of its company."""
+        """A job's time, or a run's share of that of its group."""
         start = next((self.start_seconds / work.together for work in job if work.kind), 1.0)
         return start + sum(self.network_seconds(work) + self.emulator_seconds(work) for work in job)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from atari_pb.config.settings import Settings
 from atari_pb.cost.by_method import by_method, flop_by_stage
 from atari_pb.cost.disk import UNPLUGGED_BYTES, Disk, downloaded_rows, size
-from atari_pb.cost.groups import capacity, run_groups
+from atari_pb.cost.groups import as_scheduled, capacity
 from atari_pb.cost.pace import Pace
 from atari_pb.cost.speeds import measured_pace, speeds_path
 from atari_pb.cost.work import Work, counted_work
@@ -100,11 +100,11 @@ def describe(study: Study, targets: Sequence[str] = (), timing: bool = True, car
     settings = study.settings
     wanted, runs = wanted_by(study, targets)
     jobs = unfinished(wanted)
-    by_rule: dict[str, list[Job]] = defaultdict(list)
-    for job in jobs:
-        by_rule[job.rule].append(job)
-    groups = run_groups(study, capacity(settings, cluster=card is not None))
-    work, hours, footer = counted_work(jobs, study.site, groups), dict[Job, float](), []
+    groups = as_scheduled(jobs, study, capacity(settings, cluster=card is not None))
+    by_rule: dict[str, list[list[Job]]] = defaultdict(list)
+    for group in groups:
+        by_rule[group[0].rule].append(group)
+    work, hours, footer = counted_work(groups), dict[Job, float](), []
     if timing and jobs:
         pace, ignored = (card, []) if card else _pace_here(settings)
         hours = {job: pace.seconds(work[job]) / 3600 for job in jobs}
@@ -122,8 +122,8 @@ def describe(study: Study, targets: Sequence[str] = (), timing: bool = True, car
             f"Scale {settings.scale}: what is left to do for {', '.join(targets) or 'all'}, figures and tables aside.",
             f"{'stage':<16}{'jobs':>8}" + (f"{'hours':>14}" if hours else ""),
             *(
-                f"{rule:<16}{len(group):>8,}" + (f"{sum(hours[job] for job in group):>14,.2f}" if hours else "")
-                for rule, group in [*sorted(by_rule.items()), ("total", jobs)]
+                f"{rule:<16}{len(stage):>8,}" + (f"{sum(hours[job] for job in chain(*stage)):>14,.2f}" if hours else "")
+                for rule, stage in [*sorted(by_rule.items()), ("total", groups)]
             ),
             *(["", *methods, ""] if methods else []),
             *_arithmetic(work),

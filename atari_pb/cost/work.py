@@ -10,10 +10,8 @@ from atari_pb.scenarios.offline_bc import FINAL_EPISODES, HELD_FINALISTS, SCREEN
 from atari_pb.scenarios.ppo import PPOSpec
 from atari_pb.scenarios.rainbow import FEWEST_IN_A_TURN
 from atari_pb.specs.jobs import ReferenceSpec, RunSpec, TeacherSpec
-from atari_pb.specs.site import Site
 from atari_pb.specs.sizes import backbone_of
 from atari_pb.study.jobs import Job
-from atari_pb.study.sharing import waiting_path
 from atari_pb.suites import TASKS
 
 EPISODE_STEPS = 2000
@@ -87,7 +85,7 @@ def work_of(job: Job, cost: Cost | None) -> Iterator[Work]:
         yield Work("", Cost(0, 0, 0, steps), consoles=1)
 
 
-def work_in_company(group: Sequence[Job]) -> dict[Job, list[Work]]:
+def work_in_group(group: Sequence[Job]) -> dict[Job, list[Work]]:
     """The work of runs that step together. Passes that seeds share count for the first."""
     work, shared = {}, set()
     for job in group:
@@ -101,11 +99,5 @@ def work_in_company(group: Sequence[Job]) -> dict[Job, list[Work]]:
     return work
 
 
-def counted_work(jobs: Sequence[Job], site: Site, groups: Iterable[Sequence[Job]] = ()) -> dict[Job, list[Work]]:
-    """A run that a companion has already trained has nothing left to do."""
-    work = {job: list(work_of(job, training_cost(job))) for job in jobs}
-    for group in groups:
-        left = [job for job in group if job in work]
-        trained = {job: list[Work]() for job in left if waiting_path(site, job.path).exists()}
-        work |= trained | work_in_company([job for job in left if job not in trained])
-    return work
+def counted_work(groups: Iterable[Sequence[Job]]) -> dict[Job, list[Work]]:
+    return {job: work for group in groups for job, work in work_in_group(group).items()}

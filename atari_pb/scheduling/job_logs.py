@@ -6,6 +6,7 @@ import socket
 import stat
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, takewhile
@@ -33,6 +34,16 @@ def hold_log() -> None:
     with suppress(OSError):  # some cluster file systems have no locks
         if stat.S_ISREG(os.fstat(sys.stderr.fileno()).st_mode) and lock_descriptor(sys.stderr.fileno(), blocking=False):
             print(f"{_HELD_ON}{socket.gethostname()}", file=sys.stderr, flush=True)
+
+
+def share_log(log: Path, others: Iterable[Path]) -> None:
+    """Make the logs of a group's runs links to that of their job, if it has one."""
+    for other in others:
+        if other != log and log.exists() and not log.is_symlink():
+            with suppress(OSError):  # without its link, a run only shows as waiting
+                other.parent.mkdir(parents=True, exist_ok=True)
+                other.unlink(missing_ok=True)
+                other.symlink_to(os.path.relpath(log, other.parent))
 
 
 def _tail(log: Path) -> str:
@@ -80,7 +91,9 @@ def attempt(log: Path, over: bool = False) -> Attempt:
 
 def failures(results: Path, since: float) -> dict[Path, str]:
     """The cause in each log that a workflow wrote since that time."""
-    logs = sorted(log for log in (results / "logs").rglob("*.log") if log.stat().st_mtime >= since)
+    logs = sorted(
+        log for log in (results / "logs").rglob("*.log") if not log.is_symlink() and log.stat().st_mtime >= since
+    )
     return {log: found.detail for log in logs if (found := attempt(log, over=True)).state != "done"}
 
 

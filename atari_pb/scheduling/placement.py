@@ -7,7 +7,7 @@ from typing import Any
 from atari_pb.config.settings import Settings
 from atari_pb.cost.counts import memory_bytes
 from atari_pb.cost.pace import assumed_pace
-from atari_pb.cost.work import work_in_company
+from atari_pb.cost.work import work_in_group
 from atari_pb.errors import UserError
 from atari_pb.machine import has_apple_gpu, visible_gpus
 from atari_pb.scheduling.partitions import Limits, Partitions
@@ -18,12 +18,12 @@ _FLOP_TO_COMPILE = 3e16  # some minutes on an H100; compiling is assumed to take
 
 
 class Placement:
-    """`company` gives the runs that a job trains, itself among them, or none if it only moves one."""
+    """What jobs ask for. `group` gives the runs that share a run's job, and any other job alone."""
 
     def __init__(
-        self, settings: Settings, cluster: bool, company: Callable[[Job], Sequence[Job]] = lambda job: [job]
+        self, settings: Settings, cluster: bool, group: Callable[[Job], Sequence[Job]] = lambda job: [job]
     ) -> None:
-        self._company = company
+        self._group = group
         self._settings, self._jobs, self.cluster = settings, settings.jobs, cluster
         wants_gpu = settings.compute.device in ("auto", "cuda")
         self.gpus = visible_gpus() if wants_gpu and not cluster else []
@@ -67,7 +67,7 @@ class Placement:
         if cluster.ask_for_limits:
             partitions = Partitions()
             self._most = {gpu: most & partitions.limits(self._partition(gpu), gpu) for gpu, most in self._most.items()}
-        for job in jobs:
+        for job in dict.fromkeys(self._group(job)[0] for job in jobs):
             allocations = math.ceil(self._minutes(job) / self._most[bool(self.gpu_count(job))].minutes)
             self._allocations[job.rule] = max(self._allocations.get(job.rule, 1), allocations)
 
@@ -85,14 +85,14 @@ class Placement:
         return (each, each * nodes) if job.rule == "pretrain" else (1, 1)
 
     def memory_bytes(self, job: Job) -> float:
-        return memory_bytes(self._company(job), self._settings.compute, self._processes(job)[0])
+        return memory_bytes(self._group(job), self._settings.compute, self._processes(job)[0])
 
     def _minutes(self, job: Job) -> float:
         pace = assumed_pace(self._settings.cluster.tflops * self._processes(job)[1], self._jobs.threads)
-        return sum(map(pace.seconds, work_in_company(self._company(job)).values())) / 60
+        return sum(map(pace.seconds, work_in_group(self._group(job)).values())) / 60
 
     def repays_compiling(self, job: Job) -> bool:
-        work = work_in_company(self._company(job)).values()
+        work = work_in_group(self._group(job)).values()
         return bool(self.gpu_count(job)) and sum(part.flop for parts in work for part in parts) >= _FLOP_TO_COMPILE
 
     def resources(

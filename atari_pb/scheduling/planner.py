@@ -1,6 +1,7 @@
 """What the Snakefile asks of a study: each job's inputs and command line."""
 
 import json
+import os
 import shlex
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -21,18 +22,9 @@ from atari_pb.scenarios import SCENARIOS
 from atari_pb.scheduling.placement import Placement
 from atari_pb.scheduling.preflight import Preflight
 from atari_pb.scheduling.status import CALL_FILE
-from atari_pb.specs.site import Extras, Network
+from atari_pb.specs.site import Extras, Network, Site
 from atari_pb.specs.validation import narrowed
-from atari_pb.study.jobs import TRAINING_RULES, Job, log_path
-from atari_pb.study.sharing import (
-    DATA_ROLES,
-    Sharing,
-    companion_role,
-    delivered_path,
-    error_path,
-    forget_leftovers,
-    waiting_path,
-)
+from atari_pb.study.jobs import DATA_ROLES, TRAINING_RULES, Job, log_path, role_in_group
 from atari_pb.study.study import BENCHMARK, STUDIES, Study, report_folder
 from atari_pb.suites import suite_of
 
@@ -49,6 +41,11 @@ def refuse_dropped_flags(arguments: Sequence[str]) -> None:
 
 def _changes(spec: Header, other: Header) -> Header:
     return {key: value for key, value in other.items() if spec[key] != value}
+
+
+def _marker(site: Site, run: Path) -> str:
+    """The empty file that a job of runs declares. Snakemake would delete the runs themselves if the job failed."""
+    return str(log_path(site, run).with_suffix(".done"))
 
 
 class Planner:
@@ -70,13 +67,14 @@ class Planner:
         in_conda: bool = False,
         folder: str | None = None,
     ) -> None:
-        self.settings, self.remote, self.forced = settings, remote, forced
+        self.settings, self.remote, self.forced = settings, remote, set(map(os.path.normpath, forced))
         self._redone, self._preflight = cache(self._is_redone), cache(self._make_preflight)
         self._require_engine = cache(lambda task: suite_of(task).require_engine(task, here=not cluster))
         self._folder, self.reports_of = folder, cache(self._plan)
         self.reports = self.reports_of(BENCHMARK)
         self.study = self.reports.study
         self.results, self.data = self.study.site.results, self.study.site.data
+        self._runs_folder = f"{self.results / 'runs'}{os.sep}"
         self._start = f"cd {shlex.quote(folder)} && " if folder else ""
         for root in (self.results, self.data):
             if set(str(root)) & set("{}") or root.is_file():
@@ -85,9 +83,9 @@ class Planner:
         self._network = narrowed(Network, settings.data)
         self.active, self.placement = (
             ActiveSettings(settings, report_folder(settings)),
-            Placement(settings, cluster, self._company),
+            Placement(settings, cluster, self.group),
         )
-        self._targets, self._room = targets, capacity(settings, cluster)
+        self._targets, self._room, self._outputs = targets, capacity(settings, cluster), cache(self._output)
         # Only on Linux is it safe to fork after importing torch.
         self.forks = settings.jobs.fork_server and sys.platform == "linux" and not (cluster or in_conda)
 
@@ -121,44 +119,62 @@ class Planner:
     def finished(self, job: Job) -> bool:
         return job.path.exists() and not self._is_forced(job)
 
-    @cached_property
-    def _sharing(self) -> Sharing:
-        """A cluster's job does not know the targets, so there a run brings its whole group."""
-        wanted: Collection[Job] = self.study.jobs.values()
-        if self._targets and not self.placement.cluster:
-            with suppress(UserError):  # a target that has no runs of its own
-                wanted = wanted_by(self.study, self._targets)[0]
-        groups, wanted = run_groups(self.study, self._room), set(wanted)
-        return Sharing(
-            groups, self.study.site, lambda job: job in wanted and not self.finished(job), self._is_forced, self.remote
-        )
-
-    def _company(self, job: Job) -> list[Job]:
-        return self._sharing.company(job)
-
-    def forget_errors(self) -> None:
-        """Call as a workflow starts."""
+    def start_workflow(self) -> None:
         if not self._folder:  # it is no call's
             (self.results / CALL_FILE).unlink(missing_ok=True)
-        jobs = self.study.jobs
-        forget_leftovers(self.study.site, lambda run: run in jobs and self._is_forced(jobs[run]))
 
-    def gpu_count(self, job: Job) -> int:
-        return 0 if job in self._sharing.trained_by else self.placement.gpu_count(job)
+    # ---- groups of runs
+
+    @cached_property
+    def _groups(self) -> dict[Job, list[Job]]:
+        """For each run that the targets need, the unfinished runs of its group."""
+        wanted = set(self.study.jobs.values())
+        with suppress(UserError):  # a target that has no runs of its own
+            wanted = set(wanted_by(self.study, self._targets)[0]) if self._targets else wanted
+        groups: dict[Job, list[Job]] = {}
+        for group in run_groups(self.study, self._room):
+            asked = [job for job in group if job in wanted]
+            left = [job for job in asked if not self.finished(job)]
+            groups |= dict.fromkeys(asked, left)
+        return groups
+
+    def group(self, job: Job) -> list[Job]:
+        """The runs that share this one's job. A cluster's job may be named after a run that its last attempt made."""
+        left = self._groups.get(job) if job.rule in SCENARIOS else None
+        return left if left and (self.remote or job in left) else [job]
+
+    def _output(self, job: Job) -> str:
+        return _marker(self.study.site, self.group(job)[0].path) if job.rule in SCENARIOS else str(job.path)
+
+    def outputs(self, jobs: Iterable[Job]) -> list[str]:
+        """The files to ask Snakemake for, so that it runs these unfinished jobs."""
+        return list(dict.fromkeys(map(self._outputs, jobs)))
+
+    def output_for(self, file: str) -> str | None:
+        """The declared output that stands for a file: a group's for a run, and none for a run that is finished."""
+        if not (file.startswith(self._runs_folder) and file.endswith(".json")):
+            return file
+        job = self.job(Path(file))
+        return None if self.finished(job) else self._outputs(job)
+
+    # ---- inputs and commands
 
     def inputs(self, job: Job, role: str) -> list[str]:
-        """A finished file has none, so it stays finished when they are touched or purged."""
-        if job in self._sharing.trained_by:
-            return self.paths(self._sharing.trained_by[job]) if role == "trained_by" else []
-        parents = [parent for each in self._company(job) for parent in each.inputs.get(role, ())]
-        return self.paths(dict.fromkeys(parents)) if parents and not self.finished(job) else []
+        """A finished file has none, so it stays finished when they are touched or purged.
+
+        Nor has a run inside a cluster's job: the main process waited for them, as far as they could be made.
+        """
+        parents = dict.fromkeys(parent for each in self.group(job) for parent in each.inputs.get(role, ()))
+        skipped = not parents or self.finished(job) or (self.remote and job.rule in SCENARIOS)
+        return [] if skipped else self.paths(parents)
 
     def checks(self, job: Job) -> list[str]:
         """What must hold before the job starts: its engine is installed, its data has a source, and there is a GPU."""
-        if self.finished(job) or job in self._sharing.trained_by:
+        if self.finished(job):
             return []
-        if emulator := getattr(job.trained, "emulator", None):
-            self._require_engine(emulator.game)
+        for each in self.group(job):
+            if emulator := getattr(each.trained, "emulator", None):
+                self._require_engine(emulator.game)
         target = self._study_with(job.path).name
         checks = self.source_checks(target) if job.rule == "download" and not job.extras.dataset else []
         # A run that waits for its encoder is behind the checks already, and the paper has thousands of runs.
@@ -175,17 +191,12 @@ class Planner:
 
     def command(self, job: Job, threads: int = 1) -> str:
         jobs, extras, count = self.settings.jobs, job.extras, self.placement.gpu_count(job)
-        if job in self._sharing.trained_by:
-            paths = (path(self.study.site, job.path) for path in (waiting_path, delivered_path, error_path))
-            waiting, delivered, error, output = (shlex.quote(str(path)) for path in (*paths, job.path))
-            move = f"[ -e {waiting} ] || mv {delivered} {waiting}; touch -c {waiting} && mv {waiting} {output}"
-            return f"{self._start}if [ -e {error} ]; then cat {error}; false; else {move}; fi"
         spec, inputs = job.spec.model_dump(mode="json"), dict(job.inputs)
-        if companions := self._sharing.companions.get(job):
-            changes = {each.path: _changes(spec, each.spec.model_dump(mode="json")) for each in companions}
-            extras = extras.model_copy(update={"companions": changes})
+        if others := [each for each in self.group(job) if each is not job]:
+            changes = {each.path: _changes(spec, each.spec.model_dump(mode="json")) for each in others}
+            extras = extras.model_copy(update={"group": changes})
             inputs |= {
-                companion_role(role, each.spec): each.inputs.get(role, ()) for each in companions for role in DATA_ROLES
+                role_in_group(role, each.spec): each.inputs.get(role, ()) for each in others for role in DATA_ROLES
             }
         elif job.rule == "pretrain":
             extras = extras.model_copy(
@@ -227,6 +238,9 @@ class Planner:
 
     def rule(self, folder: Path, suffix: str) -> "Rule":
         return Rule(self, folder, suffix)
+
+    def run_rule(self, scenario: str) -> "RunRule":
+        return RunRule(self, self.results / "runs" / scenario, ".json")
 
     # ---- checks that come before any costly job
 
@@ -277,4 +291,23 @@ class Rule:
         return self._job(wildcards.name)
 
     def gpus(self, wildcards: Any) -> int:
-        return self._planner.gpu_count(self._job(wildcards.name))
+        return self._planner.placement.gpu_count(self._job(wildcards.name))
+
+
+class RunRule(Rule):
+    """A scenario's rule. Its job trains a group of runs, and is named after the first."""
+
+    @property
+    def marker(self) -> str:
+        return _marker(self._planner.study.site, Path(self.output))
+
+    def runs(self, wildcards: Any) -> list[Job]:
+        return self._planner.group(self.job(wildcards))
+
+    def unfinished_files(self, wildcards: Any) -> list[Path]:
+        return [run.path for run in self.runs(wildcards) if not self._planner.finished(run)]
+
+    def can_start_without(self, wildcards: Any, lost: set[str]) -> bool:
+        """Whether some run needs none of these files."""
+        needs = (self._planner.paths(run.parents()) + self._planner.checks(run) for run in self.runs(wildcards))
+        return any(map(lost.isdisjoint, needs))

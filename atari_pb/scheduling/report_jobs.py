@@ -93,7 +93,7 @@ class ReportJobs:
             self.ranks.add(part)
         if part == PAGE:
             return self._page_inputs()
-        return Inputs([str(self._active.path)], self._planner.paths(self._left(study, part)))
+        return Inputs([str(self._active.path)], self._planner.outputs(self._left(study, part)))
 
     def _page_inputs(self) -> Inputs:
         """The page's inputs. While runs are left, each part is a job that starts when it can. Then the page's job draws
@@ -103,7 +103,7 @@ class ReportJobs:
         apart = [part for part in stale if waiting or self._forced(BENCHMARK, part)]
         jobs = dict.fromkeys(job for part in stale if part not in apart for job in self._left(BENCHMARK, part))
         parts = self.files(BENCHMARK, apart) + self._published_left()
-        return Inputs([str(self._active.path)], self._planner.paths(jobs), parts)
+        return Inputs([str(self._active.path)], self._planner.outputs(jobs), parts)
 
     def command(self, study: str, part: str) -> str:
         return self._planner.study_script("report", part, study=study, warnings=self._warnings if part == PAGE else ())

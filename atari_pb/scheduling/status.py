@@ -73,4 +73,9 @@ class Status:
         return cls(call["scale"], rules, left, results / "logs", results / CALL_FILE)
 
     def details(self, state: str) -> dict[Path, str]:
-        return {log: found.detail for log, found in self.attempts.items() if found.state == state}
+        """The progress or the cause of each job in this state, by its log, which a group's runs link to."""
+        return {
+            Path(os.path.normpath(log.parent / log.readlink())) if log.is_symlink() else log: found.detail
+            for log, found in self.attempts.items()
+            if found.state == state
+        }

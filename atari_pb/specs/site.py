@@ -96,7 +96,7 @@ class Extras(Section):
     code: Path | None = None
     """The file with the user's function that builds the backbone."""
     scenario: str = ""
-    companions: dict[Path, dict[str, Any]] = {}  # noqa: RUF012
+    group: dict[Path, dict[str, Any]] = {}  # noqa: RUF012
     """For each other run that this job trains, where its spec differs from this one's."""
     checks: int = 1
     keep: dict[str, float] = {}  # noqa: RUF012

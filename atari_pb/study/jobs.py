@@ -10,6 +10,8 @@ from atari_pb.specs.jobs import Checkpoint, RecordSpec, Spec, digest
 from atari_pb.specs.site import Extras, Site
 
 TRAINING_RULES = ("pretrain", "train_agent", "record_agent", *SCENARIOS)
+DATA_ROLES = ("slices", "held_out", "starts")
+"""The inputs in which the runs of one job may differ."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,11 @@ def side_path(site: Site, output: Path, folder: str) -> Path:
 
 def log_path(site: Site, output: Path) -> Path:
     return Path(f"{side_path(site, output, 'logs')}.log")
+
+
+def role_in_group(role: str, spec: Spec) -> str:
+    """The name under which a job is given one run's inputs of one of `DATA_ROLES`."""
+    return f"{role}-{dict(spec)['emulator'].game}-{dict(spec).get('data')}"
 
 
 def slice_stem(run: int, checkpoint: Checkpoint, rows: int) -> str:

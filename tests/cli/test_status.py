@@ -102,7 +102,7 @@ def test_during_a_call_it_describes_that_call_until_a_workflow_starts(tmp_path, 
         evaluate("random", scale="test", games=["Pong"], seeds=[0, 1, 2], baselines=[])
     assert "call of evaluate or pretrain at scale test has 0 of" in seen[0]
     assert re.search(r"offline_bc +0 +0 +0 +3\n", seen[0]) and ask() == seen[0]
-    workflow("results").forget_errors()
+    workflow("results").start_workflow()
     assert "The study at scale demo" in ask()
 
 

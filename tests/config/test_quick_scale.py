@@ -4,7 +4,7 @@ import pytest
 import scipy.stats
 
 from atari_pb.api.call import calling
-from atari_pb.cost.work import PLAY, work_in_company
+from atari_pb.cost.work import PLAY, work_in_group
 from atari_pb.report.game_choice import chosen_games, held_out_agreement
 from atari_pb.report.notes import study_note
 from atari_pb.report.published import published_results
@@ -29,7 +29,7 @@ def test_it_is_the_papers_protocol_in_the_chosen_games_with_nothing_else_to_trai
     assert not [task for task in quick.tasks if f"- {task.game}\n" in lacking]
 
     def passes(each):
-        work = work_in_company([run.job for run in each.runs if not run.task.mode]).values()
+        work = work_in_group([run.job for run in each.runs if not run.task.mode]).values()
         return sum(part.cost.forward for parts in work for part in parts if part.kind != PLAY)
 
     assert passes(quick) == 16 * 25 * 50_000

@@ -13,7 +13,6 @@ from atari_pb.cost.by_method import flop_by_stage
 from atari_pb.cost.cards import PEAK_TFLOPS, card_named
 from atari_pb.cost.plan import describe, jobs_left
 from atari_pb.cost.work import counted_work
-from atari_pb.study.sharing import waiting_path
 from atari_pb.training.optimiser import Optimiser
 from tests.support.jobs import make_here, workflow
 from tests.support.studies import cli, cli_error, study
@@ -38,7 +37,7 @@ def method_table(output):
 def test_the_papers_arithmetic_is_that_of_an_independent_count():
     """Which had 4.93 GFLOP an image, and 723e18 in all."""
     paper = study("paper")
-    flop = flop_by_stage(counted_work(jobs_left(paper, ()), paper.site))
+    flop = flop_by_stage(counted_work([job] for job in jobs_left(paper, ())))
     total = sum(flop.values())
     assert BACKBONES["resnet50"].flop == pytest.approx(4.93e9, rel=0.01)
     assert total == pytest.approx(723e18, rel=0.01)
@@ -66,7 +65,7 @@ def test_the_counted_work_is_what_a_real_run_does(monkeypatch, scenario):
     counting(Optimiser, "step", lambda *_: {"updates": 1})
     counting(nn.Conv2d, "forward", lambda layer, images: {"stacks": len(images) * (images.shape[-1] == 84)})
     make_here(planner, job)
-    *training, play = (work.cost for work in counted_work([job], planner.study.site)[job])
+    *training, play = (work.cost for work in counted_work([[job]])[job])
     assert sum(cost.env_steps for cost in (*training, play)) == real["env_steps"]
     assert sum(cost.updates for cost in training) == pytest.approx(real["updates"], rel=0.1)
     at_random = getattr(job.spec.training, "learning_starts", 0)  # those steps are counted, and need no network
@@ -93,18 +92,10 @@ def test_a_cards_hours_are_those_worked_out_on_paper(capsys, flags, hours, emula
     assert ("The emulator is the larger part" in output) == emulator_leads
 
 
-def test_seeds_share_their_passes_and_a_trained_run_is_not_counted_again():
-    quick = study("quick", games={"finetune": ["Pong"]})
-    jobs = [run.job for run in quick.runs]
-
-    def stacks():
-        work = counted_work(jobs, quick.site, [jobs])
-        return sum(part.cost.forward for job in jobs for part in work[job])
-
-    assert stacks() == pytest.approx(25 * 50_000 + 3 * 200_000, abs=1)
-    (waiting := waiting_path(quick.site, jobs[0].path)).parent.mkdir(parents=True)
-    waiting.touch()
-    assert stacks() == pytest.approx(25 * 50_000 + 2 * 200_000, abs=1)
+def test_seeds_share_their_passes():
+    jobs = [run.job for run in study("quick", games={"finetune": ["Pong"]}).runs]
+    stacks = sum(part.cost.forward for work in counted_work([jobs]).values() for part in work)
+    assert stacks == pytest.approx(25 * 50_000 + 3 * 200_000, abs=1)
 
 
 def test_each_method_and_scenario_has_its_cost_and_dropping_one_saves_that():

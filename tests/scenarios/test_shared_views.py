@@ -17,9 +17,8 @@ from atari_pb.scenarios.offline_bc.trainer import Cloners, CloningTrainer
 from atari_pb.scenarios.rainbow.agent import RainbowAgent
 from atari_pb.scenarios.rainbow.learner import RainbowLearner
 from atari_pb.scripts import fine_tune as fine_tune_script
-from atari_pb.study.sharing import waiting_path
 from atari_pb.training.resume import Resume
-from tests.support.jobs import make_here, workflow
+from tests.support.jobs import make_here, run_here, workflow
 from tests.support.studies import ONE_RUN, Project, cpu, on_cpu, study, teacher_slice
 
 pytestmark = pytest.mark.usefixtures("quick_starts")
@@ -104,12 +103,12 @@ def test_the_workflow_trains_the_seeds_in_one_job_to_the_files_that_they_have_al
     project = Project(without_runs.parent, ONE_RUN | THREE_SEEDS | {"compute": {"device": "cpu"}})
     project.run("results/tables/scores.csv")
     assert run_files(without_runs) == run_files(alone)
-    assert sum("frames encoded" in log.read_text() for log in without_runs.glob("logs/runs/*/*/*")) == 1
+    assert len({log.resolve() for log in without_runs.glob("logs/runs/*/*/*.log")}) == 1
     assert not [path for path in without_runs.glob("resume/**/*") if path.is_file()]
 
 
 @pytest.mark.slow
-def test_after_two_stops_and_with_other_companions_the_files_are_the_same(alone, without_runs, monkeypatch):
+def test_after_two_stops_and_in_another_group_the_files_are_the_same(alone, without_runs, monkeypatch):
     save_if_due, write, written = Resume.save_if_due, fine_tune_script._write, []
 
     def stopping(resume, step, state):
@@ -117,7 +116,7 @@ def test_after_two_stops_and_with_other_companions_the_files_are_the_same(alone,
         save_if_due(resume, step, state)
 
     def killed_at_the_third(*given):
-        written.append(given[0])
+        written.append(given[0].output)
         if len(written) == 3:
             raise KeyboardInterrupt
         write(*given)
@@ -130,13 +129,11 @@ def test_after_two_stops_and_with_other_companions_the_files_are_the_same(alone,
 
     monkeypatch.setattr(fine_tune_script, "_write", killed_at_the_third)
     flow = workflow(without_runs, **THREE_SEEDS)
-    first, second, third = (run.job for run in flow.study.runs)
+    first = flow.study.runs[0].job
     with pytest.raises(KeyboardInterrupt):
         make_here(flow, first)
-    make_here(flow, first)
+    run_here(flow.command(first))
     assert written[3:] == [written[2]]  # the seeds that had played do not again
-    for job in (second, third):
-        waiting_path(flow.study.site, job.path).rename(job.path)
     assert run_files(without_runs) == run_files(alone)
 
 

@@ -8,9 +8,9 @@ import time
 
 import pytest
 import torch
+from atari_pb.study.jobs import side_path
 
 from atari_pb import load_encoder
-from atari_pb.study.sharing import waiting_path
 from tests.support.studies import ONE_RUN, ROOT, Project, read_csv, study
 
 pytestmark = pytest.mark.skipif(not os.environ.get("INSIDE_TEST_CLUSTER"), reason="run it with `make test-slurm`")
@@ -70,13 +70,20 @@ def test_one_job_holds_the_runs_that_step_together_and_one_of_them_fails_alone(t
     project = Project(tmp_path, config)
     planned = study(**config, paths={"results": str(project.results)})
     runs = [run.job.path for run in planned.runs]
-    (damaged := waiting_path(planned.site, runs[1]).with_suffix("") / "state.safetensors").parent.mkdir(parents=True)
+    (damaged := side_path(planned.site, runs[0], "resume") / "state.safetensors").parent.mkdir(parents=True)
     damaged.write_text("damaged")
-    result = project.attempt(*(str(path.relative_to(tmp_path)) for path in runs), *PROFILE, "--retries", "0")
+    targets = [str(path.relative_to(tmp_path)) for path in runs[:3]]
+    result = project.attempt(*targets, *PROFILE, "--retries", "1")
     assert result.returncode and "is not a whole resume state" in result.stdout, result.stdout[-5000:]
-    assert [path.exists() for path in runs] == [True, False, True, True]
-    asked = [job.get("TresPerJob") for job in of_rule(submissions(tmp_path), "online_rl")]
-    assert asked == ["gres:gpu:1", None, None, None]
+    assert [path.exists() for path in runs] == [False, True, True, False]
+    assert [job["TresPerJob"] for job in of_rule(submissions(tmp_path), "online_rl")] == ["gres:gpu:1"] * 2
+
+    damaged.unlink()
+    before = [path.stat().st_mtime_ns for path in runs[1:3]]
+    project.run(*targets, "--forcerun", targets[2], *PROFILE)
+    assert runs[0].exists()
+    assert [path.stat().st_mtime_ns > then for path, then in zip(runs[1:3], before, strict=True)] == [False, True]
+    assert len(of_rule(submissions(tmp_path), "online_rl")) == 3
 
 
 def test_two_nodes_with_two_gpus_each_give_the_encoder_of_one_process(tmp_path):

@@ -18,7 +18,6 @@ from atari_pb.report.drawing.frames import feature_maps
 from atari_pb.scripts.job import Invocation
 from atari_pb.specs.sizes import backbone_of
 from atari_pb.study.imports import identity
-from atari_pb.study.sharing import waiting_path
 from atari_pb.training.resume import Resume
 from tests.support.jobs import make_here, workflow
 from tests.support.studies import ROOT, study
@@ -167,7 +166,6 @@ def test_it_is_pretrained_on_ones_own_data_and_its_seeds_share_views_in_eval_mod
     assert modes_in(planner, first.job) == {(False, False)}
     assert [piece["rows"] for piece in read_tensor_header(first.encoder.path)["slices"]] == [23]
     trained = load_encoder(first.encoder.path, "nets.py")(IMAGES)
-    waiting_path(planner.study.site, second.job.path).rename(second.job.path)
     for run in (first, second):
         torch.testing.assert_close(load_policy(run.job.path, "nets.py").backbone(IMAGES), trained)
 
@@ -385,13 +383,13 @@ def test_requests_and_estimates_follow_the_backbone_once_it_is_imported(plan):
     settings = {"methods": ["atc"], "model": {"backbone": "nets.py:patches", "arguments": {"size": 14}}}
     planner = plan(**settings)
     guess, resnet = encoder_of(planner), encoder_of(plan(methods=["atc"], model={"backbone": "resnet50"}))
-    assert len({str(work) for work in counted_work([guess, resnet], planner.study.site).values()}) == 1
+    assert len({str(work) for work in counted_work([[guess], [resnet]]).values()}) == 1
     make_here(planner, guess.inputs["start"][0])
     (run,) = plan(**settings).study.runs
     assert run.encoder.path == guess.path
     for job in (run.encoder, run.job):
         assert backbone_of(job.spec.model)[1:] == (2 * (784 + 1), (2, 6, 6), 2 * 784 * 2 * 36)
-    (work,) = counted_work([run.encoder], planner.study.site)[run.encoder]
+    (work,) = counted_work([[run.encoder]])[run.encoder]
     assert work.flop == 30 * (1 + 3) * 2 * 784 * 2 * 36  # of each row, one stack without gradients and one with
 
 
