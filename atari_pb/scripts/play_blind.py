@@ -10,7 +10,8 @@ from atari_pb.suites import suite_of
 def main(job: Invocation) -> None:
     spec, slices, starts, job.device = job.spec(CloningSpec), job.slices(), job.starts(), "cpu"
     blind, policy = Blind(spec.emulator, slices, job.site.roms), read_run(job.inputs["choice"][0])["best_policy"]
-    accuracy = {"held_out_accuracy": blind.accuracy(policy, piece, spec.seed) for piece in job.slices("held_out")}
+    held_out = job.slices("held_out")
+    accuracy = {"held_out_accuracy": blind.accuracy(policy, held_out[0], spec.seed)} if held_out else {}
     write_run(
         job.output,
         blind.play(policy, spec.play, (spec.step, spec.seed), starts.states if starts else ()),

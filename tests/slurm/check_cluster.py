@@ -8,9 +8,9 @@ import time
 
 import pytest
 import torch
-from atari_pb.study.jobs import side_path
 
 from atari_pb import load_encoder
+from atari_pb.study.jobs import side_path
 from tests.support.studies import ONE_RUN, ROOT, Project, read_csv, study
 
 pytestmark = pytest.mark.skipif(not os.environ.get("INSIDE_TEST_CLUSTER"), reason="run it with `make test-slurm`")
