@@ -28,5 +28,12 @@ def with_and(names: Iterable[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def short_count(count: float) -> str:
+    for size, letter in ((1e6, "M"), (1e3, "k")):
+        if count >= size:
+            return f"{count / size:.3g}{letter}"
+    return f"{count:g}"
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:,.10g} {noun}" if count == 1 else f"{count:,.10g} {noun}s"

@@ -17,16 +17,16 @@ from atari_pb.files import write_text
 from atari_pb.leaderboard.merging import all_merged
 from atari_pb.leaderboard.record import SIZES, Record
 from atari_pb.report.beside_paper import beside_paper
-from atari_pb.report.collect import short_count
+from atari_pb.report.diagnostics import diagnostics
 from atari_pb.report.drawing.table import latex_text
-from atari_pb.report.findings import RANKING_CAPTION
+from atari_pb.report.figures import checkpoints
+from atari_pb.report.findings import RANKING_CAPTION, TITLES
 from atari_pb.report.findings import ranking as ranking_table
 from atari_pb.report.other_scores import as_text, human_normalised, raw_scores
 from atari_pb.report.results import ALL_GAMES, Results
 from atari_pb.report.versus import NO_VERDICT, has_verdicts, method_named, versus
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.specs.task import DISTRIBUTIONS
-from atari_pb.wording import counted, listed
+from atari_pb.wording import counted, listed, short_count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,6 +59,7 @@ def _shown(row: Any) -> dict[str, str]:
         "input": row.input if known else "",
         "features": row.features if known else "",
         "head": short_count(row.head_parameters) if known else "",
+        "backbone": "not frozen" if row.frozen is False else "",
     }
 
 
@@ -71,6 +72,7 @@ class Evaluation:
     `warnings` lists what was found wrong with the encoder or the data, and `versions` the packages that made the runs.
     `raw_scores` has the tasks without normalisers, and `human_normalised` the aggregates over all games that humans'
     scores normalise. `all_scores` has the runs of every method, and `protocol` the scale's name, version and changes.
+    `diagnostics` has each method's accuracies, what its features are like, and its held-out loss in pre-training.
     """
 
     def __init__(self, record: Record) -> None:
@@ -85,16 +87,22 @@ class Evaluation:
         self.summary = table[table["method"].isin(yours)].assign(note=results.whole_note).reset_index(drop=True)
         self.note, self._ours = self._results.footnote(), results
         self.raw_scores, self.human_normalised = raw_scores(results), human_normalised(results)
+        self.ranking, self.diagnostics = self._ranked(table), diagnostics(results)
 
+    def _ranked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A summary's rows, best first, with who the methods are."""
         sizes = pd.DataFrame(
             [
                 [*key.split("/"), name, *sizes]
-                for name, each in record.methods.items()
+                for name, each in self._record.methods.items()
                 for key, sizes in each.sizes.items()
             ],
             columns=[*_GROUP, "method", *SIZES],
         )
-        ranking = table.merge(sizes, how="left").astype({"parameters": "Int64", "head_parameters": "Int64"})
+        overall = sizes.drop_duplicates(["scenario", "method"]).assign(distribution=ALL_GAMES)
+        ranking = table.merge(pd.concat([sizes, overall]), how="left").astype(
+            {"parameters": "Int64", "head_parameters": "Int64"}
+        )
         methods = ranking["method"]
         # A method of the paper's that lacks one of these games is shown, and takes no rank.
         ranks = (
@@ -105,13 +113,11 @@ class Evaluation:
         )
         ranking.insert(2, "rank", ranks.astype("Int64"))
         ranking.insert(5, "label", [self._results.methods[name].label for name in methods])
-        ranking.insert(
-            6,
-            "source",
-            ["yours" if name in yours else "baseline" if name in results.methods else "paper" for name in methods],
-        )
-        order = {name: place for place, name in enumerate([*SCENARIOS, *DISTRIBUTIONS])}
-        self.ranking = ranking.drop(columns="variant").sort_values(
+        sources = dict.fromkeys(self._ours.methods, "baseline") | dict.fromkeys(self._yours, "yours")
+        ranking.insert(6, "source", [sources.get(name, "paper") for name in methods])
+        ranking["frozen"] = [self._results.methods[name].frozen for name in methods]
+        order = {name: place for place, name in enumerate([*SCENARIOS, *TITLES])}
+        return ranking.drop(columns="variant").sort_values(
             [*_GROUP, "rank"],
             key=lambda column: column.map(order) if column.name in _GROUP else column,
             ignore_index=True,
@@ -164,10 +170,13 @@ class Evaluation:
             yield f"Over all games in {SCENARIOS[str(scenario)].label}, {looks[name].label} is {'; '.join(parts)}."
 
     def __repr__(self) -> str:
-        blocks, no_verdict = [], ""
-        for (scenario, distribution), rows in self.ranking.groupby(_GROUP, sort=False):
+        blocks, no_verdict, panels = [], "", list(self.ranking.groupby(_GROUP, sort=False))
+        if self.ranking["distribution"].nunique() > 1:  # a lone distribution is all games already
+            overall = self._ours.and_all_games.summary.query(f"distribution == '{ALL_GAMES}'")
+            panels += self._ranked(overall).groupby(_GROUP, sort=False)
+        for (scenario, distribution), rows in panels:
             games = rows["games"].max()
-            title = f"{SCENARIOS[str(scenario)].label}, {DISTRIBUTIONS[str(distribution)]}, {counted(games, 'game')}"
+            title = f"{SCENARIOS[str(scenario)].label}, {TITLES[str(distribution)]}, {counted(games, 'game')}"
             no_verdict = no_verdict if has_verdicts(str(distribution), games) else f"{NO_VERDICT} "
             table = pd.DataFrame(map(_shown, rows.itertuples()))
             blocks.append(f"{title}\n{table.loc[:, (table != '').any()].to_string(index=False)}")
@@ -184,19 +193,23 @@ class Evaluation:
         draw = partial(bars.by_method, self._results) if len(self.ranking) else partial(bars.by_task, self._ours)
         return _drawn(draw, "Every method after fine-tuning.", path)
 
-    def plot_checkpoints(self, path: Path | str | None = None, steps: Mapping[str, float] | None = None) -> "Figure":
-        """Your encoders' scores against their steps, which are by default the one number that their names differ in."""
-        from atari_pb.report.figures import checkpoints
+    def plot_sweep(self, path: Path | str | None = None) -> "Figure":
+        """The score against each swept setting, with the other methods beside it. It is saved as by `plot`."""
+        if not any(self._ours.methods[name].swept for name in self._ours.method_names()):
+            raise UserError(
+                "No method here has a `sweep` or `keep_epochs`. For separate encoders, use plot_checkpoints."
+            )
+        return _drawn(partial(checkpoints.draw, self._ours), checkpoints.CAPTION, path)
 
-        looks, draw = dict(self._ours.methods), checkpoints.draw
-        if steps or all(looks[name].step is None for name in self._yours):
-            steps = steps or _steps_in({name: looks[name].label for name in self._yours})
-            looks = {name: replace(look, step=None) for name, look in looks.items()}
-            for given, step in steps.items():
-                name = method_named(str(given), self._ours)
-                looks[name] = replace(looks[name], training="Yours", step=step)
-            draw = partial(draw, unit="Step of training")
-        return _drawn(partial(draw, replace(self._ours, methods=looks)), checkpoints.CAPTION, path)
+    def plot_checkpoints(self, path: Path | str | None = None, steps: Mapping[str, float] | None = None) -> "Figure":
+        """As `plot_sweep`, also for separate encoders. A step is by default the number that their names differ in."""
+        if not steps and any(self._ours.methods[name].swept for name in self._yours):
+            return self.plot_sweep(path)
+        looks = {name: replace(look, swept={}) for name, look in self._ours.methods.items()}
+        for given, step in (steps or _steps_in({name: looks[name].label for name in self._yours})).items():
+            name = method_named(str(given), self._ours)
+            looks[name] = replace(looks[name], family="Yours", swept={"step": float(step)})
+        return _drawn(partial(checkpoints.draw, replace(self._ours, methods=looks)), checkpoints.CAPTION, path)
 
 
 def _steps_in(labels: Mapping[str, str]) -> dict[str, float]:

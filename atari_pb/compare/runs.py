@@ -13,6 +13,7 @@ from atari_pb.compare.numbers import MISSING, NO_RUN, is_number, read_numbers
 from atari_pb.compare.request import ReadOptions, listed
 from atari_pb.compare.sheet import read_sheet
 from atari_pb.errors import UserError, unknown_name
+from atari_pb.report.results import DIAGNOSTICS
 from atari_pb.scenarios import SCENARIOS
 
 _METHOD = ["scenario", "variant", "method"]
@@ -212,7 +213,7 @@ def read_runs(request: ReadOptions, covered: Iterable[str]) -> pd.DataFrame:
             request.warn(
                 f"{listed(seen['method'])}: pre-trained on OOD games that are scored ({listed(seen['game'])})."
             )
-        measured = [name for name in (*_OUR_OWN, OTHER + "held_out_accuracy") if name in entries]
+        measured = [name for name in (*_OUR_OWN, *(OTHER + key for key in DIAGNOSTICS)) if name in entries]
         entries = entries.drop(columns=[name for name in measured if name.removeprefix(OTHER) not in request.split_by])
     else:
         entries = without_references(entries, wide, request)

@@ -26,9 +26,9 @@ def nested(point: Point) -> dict[str, Any]:
     return reduce(merged, branches, {})
 
 
-def _show(value: Any) -> str:
+def as_text(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return "-".join(map(_show, value))
+        return "-".join(map(as_text, value))
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
@@ -36,7 +36,7 @@ def described(point: Point) -> tuple[str, str]:
     """What the point adds to a method's name, and to its label. A key keeps its last word, and a path its file."""
     flat = leaves(point)
     words = [key.rpartition(".")[2] for key in flat]
-    shown = {word if words.count(word) == 1 else key: _show(flat[key]) for word, key in zip(words, flat, strict=True)}
+    shown = {word if words.count(word) == 1 else key: as_text(flat[key]) for word, key in zip(words, flat, strict=True)}
     shown = {key: PurePath(text).name if key in ("backbone", "encoder") else text for key, text in shown.items()}
     name = re.sub(r"[^\w.+-]", "-", "".join(f"_{key}{text}" for key, text in shown.items()), flags=re.ASCII)
     return name, ", ".join(f"{key} {text}" for key, text in shown.items())

@@ -57,7 +57,8 @@ def joined(ours: Record, theirs: Record, pool: Collection[str] = ()) -> Record:
             if new not in methods or name in pool or _one_method(methods[new], entrant, our_runs, their_runs):
                 break
         if new not in methods:
-            label = {"label": f"{entrant.label} ({number})", "latex_label": ""} if number > 1 else {}
+            numbered = {key: f"{getattr(entrant, key)} ({number})" for key in ("label", "family")}
+            label = numbered | {"latex_label": ""} if number > 1 else {}
             methods[new] = entrant.model_copy(update={"encoders": {}, **label})
             if label:
                 warnings.append(

@@ -14,6 +14,9 @@ def _own_settings(recipe: Header, shared: Header) -> Header:
 
 
 def upgraded(result: Header) -> Header:
+    for each in result["methods"].values():
+        if each.get("step") is not None:  # kept epochs, from before they were a sweep like any other
+            each.update(family=each["training"], swept={"epoch": each["step"]})
     if result["format_version"] >= 3:
         return result
     shared = result["protocol"]["settings"]

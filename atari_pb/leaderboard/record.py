@@ -3,11 +3,13 @@
 import json
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
 
 from atari_pb.catalogue.methods import DATA_TYPES
 from atari_pb.config.departures import departures
@@ -19,7 +21,7 @@ from atari_pb.leaderboard.protocol import Protocol
 from atari_pb.report.collect import collect, plain_looks
 from atari_pb.report.drawing.latex import Typeset
 from atari_pb.report.marks import marked
-from atari_pb.report.results import SCORE_COLUMNS, Look, Results
+from atari_pb.report.results import DIAGNOSTICS, SCORE_COLUMNS, Look, Results
 from atari_pb.report.stored import Stored
 from atari_pb.report.warnings import study_warnings
 from atari_pb.scenarios import SCENARIOS
@@ -49,8 +51,8 @@ class Entrant(BaseModel):
     data_type: Annotated[str, one_of("data type", DATA_TYPES)]
     source: Literal["yours", "baseline", "shipped"]
     luck: tuple[float, float]
-    training: str = ""
-    step: float | None = None
+    family: str = ""
+    swept: dict[str, Any] = {}
     recipe: dict[str, Any]
     """What made it, but for the seed. For a ready encoder, that says only whether it stayed frozen."""
     origin: str | None = None
@@ -67,7 +69,9 @@ class Entrant(BaseModel):
     @property
     def look(self) -> Look:
         label = Typeset(self.label, self.latex_label) if self.latex_label else self.label
-        return Look(label, self.data_type, self.luck, self.training, self.step, self.own)
+        look = Look(label, self.data_type, self.luck, self.family, self.swept, self.own, yours=self.source == "yours")
+        parameters = next((sizes[0] for sizes in self.sizes.values()), None)
+        return replace(look, parameters=parameters, frozen=bool(self.recipe.get("frozen")))
 
     @property
     def is_built_in(self) -> bool:
@@ -127,8 +131,8 @@ def _entrant(study: Study, runs: list[Run], look: Look, yours: bool) -> Entrant:
         data_type=look.data_type,
         source="yours" if yours else "baseline",
         luck=look.luck,
-        training=look.training,
-        step=look.step,
+        family=look.family,
+        swept=to_jsonable_python(look.swept),
         recipe=_recipe(method, runs[0]),
         origin=_origin(study, runs),
         own=dict(look.own),
@@ -183,7 +187,8 @@ class Record(BaseModel):
         )
 
     def scores(self) -> pd.DataFrame:
-        return pd.DataFrame(self.runs, columns=self.columns).astype({"score": float, "normalized": float})
+        numbers = [name for name in ("score", "normalized", *DIAGNOSTICS) if name in self.columns]
+        return pd.DataFrame(self.runs, columns=self.columns).astype(dict.fromkeys(numbers, float))
 
     def results(self) -> Results:
         normalisers = {

@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 from pathlib import PurePath
 
 import pandas as pd
 
 from atari_pb.catalogue.backbones import BACKBONES
+from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.config.scale_version import own_settings
 from atari_pb.report.drawing.latex import Typeset
 from atari_pb.report.marks import marked
 from atari_pb.report.notes import study_note
-from atari_pb.report.results import CELL, Look, Results
+from atari_pb.report.results import CELL, DIAGNOSTICS, Look, Results
 from atari_pb.report.stored import Stored
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.statistics.aggregates import normalise
@@ -20,15 +22,9 @@ from atari_pb.study.arm import Arm, Run
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.study import BENCHMARK, Study
 from atari_pb.user_code.references import Reference
+from atari_pb.wording import short_count
 
 _LUCK_OF_VIEWS = 0.07  # in each game; docs/quick.md has the measurements
-
-
-def short_count(count: float) -> str:
-    for size, letter in ((1e6, "M"), (1e3, "k")):
-        if count >= size:
-            return f"{count / size:.3g}{letter}"
-    return f"{count:g}"
 
 
 def _normaliser(study: Study, task: Task, stored: Stored) -> tuple[float, float, str]:
@@ -62,15 +58,15 @@ def plain_looks(study: Study, runs: list[Run]) -> dict[str, Look]:
     of_encoders, in_main = study.settings.report.encoder_luck, {each.name: each for each in study.main.methods}
     firsts = {(run.method.name, run.scenario): run for run in reversed(runs)}.values()
     methods = {run.method.name: run.method for run in runs}.values()
-    whole, looks = {method.kept_from.name for method in methods if method.kept_from}, {}
+    looks = {}
     for method in methods:
         label = Typeset(method.label, method.latex_label) if method.latex_label else method.label
         luck = max(_luck(run, of_encoders) for run in firsts if run.method.name == method.name)
         own = own_settings(study.settings, in_main[method.name]) if method.name in in_main else {}
-        looks[method.name] = look = Look(label, method.data_type, luck, own=own)
-        if method.kept_from or method.name in whole:
-            epoch = min(method.training.epochs, method.training.stop_epoch or math.inf)
-            looks[method.name] = replace(look, training=(method.kept_from or method).label, step=epoch)
+        yours = study.name == BENCHMARK and method.entry not in BUILT_IN
+        looks[method.name] = Look(
+            label, method.data_type, luck, method.family, method.swept, own, yours=yours, frozen=method.frozen
+        )
     return looks
 
 
@@ -87,7 +83,10 @@ def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Resu
     normalisers = {(task.distribution, task.game): _normaliser(study, task, stored) for task in tasks}
     origins = {task: study.data.origin(task) for task in tasks}
     rows, layouts = list[dict[str, object]](), dict[str, str]()
+    looks, loss = plain_looks(study, runs), cache(stored.pretraining_loss)
     for run, record in zip(runs, stored.runs(runs), strict=True):
+        if record and run.variant == "main" and looks[run.method.name].parameters is None:
+            looks[run.method.name] = replace(looks[run.method.name], parameters=record.parameters)
         score = record.score if record else math.nan
         random, reference, source = normalisers[run.task.distribution, run.task.game]
         layouts |= record.layouts if record else {}
@@ -101,7 +100,9 @@ def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Resu
                 "pretrain_seed": run.pretrain_seed,
                 "episodes": record.episodes if record else None,
                 "cut_off": record.cut_off if record else None,
-                "held_out_accuracy": record.held_out_accuracy if record else math.nan,
+                **dict.fromkeys(DIAGNOSTICS, math.nan),
+                **(record.diagnostics if record else {}),
+                "pretraining_loss": loss(run.encoder),
                 "seen_in_pretraining": _seen(study, run),
                 "scale": study.settings.scale,
                 "data": origins[run.task],
@@ -109,7 +110,7 @@ def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Resu
                 "file": "/".join(run.job.path.parts[len(study.site.results.parts) :]),
             }
         )
-    scores, looks = pd.DataFrame(rows), plain_looks(study, runs)
+    scores = pd.DataFrame(rows)
     return Results(
         scores=scores,
         methods=marked(looks, scores) if study.name == BENCHMARK and rows else looks,

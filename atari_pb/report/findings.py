@@ -10,12 +10,12 @@ from atari_pb.report.drawing.table import Table
 from atari_pb.report.misleading import reasons
 from atari_pb.report.other_scores import as_text
 from atari_pb.report.output import MAIN_DISTRIBUTIONS
-from atari_pb.report.results import ALL_GAMES, Results
+from atari_pb.report.results import ALL_GAMES, YOURS_KEY, Look, Results
 from atari_pb.report.versus import NO_VERDICT, has_verdicts, signs
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.statistics.differences import Difference
-from atari_pb.wording import counted, listed, with_and
+from atari_pb.wording import counted, listed, short_count, with_and
 
 RANKING_CAPTION = "The interquartile mean (IQM) of normalised scores, with its 95% interval in brackets."
 TITLES = {**DISTRIBUTIONS, ALL_GAMES: "All games"}
@@ -44,7 +44,7 @@ def _cell(row: Any, best: float) -> str:
     interval = "" if math.isnan(row.iqm_low) else f" [{_rounded(row.iqm_low)}, {_rounded(row.iqm_high)}]"
     text = _rounded(row.iqm) + interval + (" (partial)" if row.missing > 0 else "")
     bold = rf"\textbf{{{latex_escape(_rounded(row.iqm))}}} {latex_escape(text.partition(' ')[2])}".strip()
-    return Typeset(text, bold) if math.isclose(row.iqm, best) and not row.missing > 0 else text
+    return Typeset(text, bold) if interval and math.isclose(row.iqm, best) else text
 
 
 def _has_verdict(rows: Sequence[Any]) -> bool:
@@ -67,7 +67,17 @@ def _no_verdict(results: Results) -> list[str]:
     return [] if all(map(_has_verdict, _columns(results).values())) else [NO_VERDICT]
 
 
-def rankings(results: Results) -> dict[str, Table]:
+def _described(table: Table, looks: Sequence[Look]) -> Table:
+    """A ranking with the user's methods marked, and with each encoder's size and whether it is frozen, if known."""
+    rows = [[look.starred, *row[1:]] for look, row in zip(looks, table.rows, strict=True)]
+    if all(look.parameters is None for look in looks):
+        return Table(table.columns, rows, "")
+    for look, row in zip(looks, rows, strict=True):
+        row[1:1] = [short_count(look.parameters), "yes" if look.frozen else "no"] if look.parameters else [None, None]
+    return Table(["Method", "Parameters", "Frozen", *table.columns[1:]], rows, "")
+
+
+def rankings(results: Results, described: bool = True) -> dict[str, Table]:
     """A table under each scenario's label: a row for each method, in the order of its score over all games."""
     panels, tables = _columns(results), {}
     for scenario in dict.fromkeys(scenario for scenario, _ in panels):
@@ -78,8 +88,16 @@ def rankings(results: Results) -> dict[str, Table]:
         }
         methods = dict.fromkeys(name for column in reversed(cells.values()) for name in column)
         rows = [[results.methods[name].label, *(column.get(name) for column in cells.values())] for name in methods]
-        tables[SCENARIOS[scenario].label] = Table(["Method", *cells], rows, "")
+        table, looks = Table(["Method", *cells], rows, ""), [results.methods[name] for name in methods]
+        tables[SCENARIOS[scenario].label] = _described(table, looks) if described else table
     return tables
+
+
+def table_key(results: Results) -> list[str]:
+    """What `rankings` shows beside the scores."""
+    looks = [results.methods[name] for name in results.method_names()]
+    sized = ["Parameters are the encoder's, which fine-tuning trains unless it is frozen."]
+    return [YOURS_KEY] * any(look.yours for look in looks) + sized * any(look.parameters for look in looks)
 
 
 def ranking(results: Results) -> Table:
@@ -91,7 +109,9 @@ def ranking(results: Results) -> Table:
         for scenario, table in tables.items()
         for number, row in enumerate(table.rows)
     ]
-    note = " ".join(["The best of each column is in bold.", *_no_verdict(results), results.footnote()])
+    bold = any(isinstance(cell, Typeset) for row in rows for cell in row[2:])
+    parts = ["The best of a column is in bold, if it has an interval."] * bold + table_key(results)
+    note = " ".join([*parts, *_no_verdict(results), results.footnote()])
     note = note.replace(" (see `departures`)", "")
     if len(tables) == 1:
         return Table(columns, [row[1:] for row in rows], f"The scenario is {next(iter(tables))}. {note}")
@@ -101,7 +121,7 @@ def ranking(results: Results) -> Table:
 def ranking_text(results: Results) -> str:
     """The rankings as text for a terminal."""
     lines = []
-    for scenario, table in rankings(results).items():
+    for scenario, table in rankings(results, described=False).items():
         rows = [[scenario, *table.columns[1:]], *([str(cell or "") for cell in row] for row in table.rows)]
         widths = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)]
         lines += [*("".join(map(str.ljust, row, widths)).rstrip() for row in rows), ""]

@@ -11,9 +11,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from atari_pb import __version__
 from atari_pb.config.loading import shipped_workflow
 from atari_pb.files import write_text
+from atari_pb.report import diagnostics
 from atari_pb.report.drawing.screens import clip
 from atari_pb.report.drawing.table import Table, readable
-from atari_pb.report.findings import RANKING_CAPTION, doubts, rankings, verdicts
+from atari_pb.report.findings import RANKING_CAPTION, doubts, rankings, table_key, verdicts
 from atari_pb.report.misleading import reasons
 from atari_pb.report.notes import pretrained_on
 from atari_pb.report.output import BESIDE, MAIN, SECTIONS, FigureOutput, Output
@@ -134,7 +135,8 @@ def page_text(results: Results, sections: Mapping[Any, Sequence[Picture | Listin
         explanation=f"{RANKING_CAPTION} {RULE}",
         citations=(shipped_workflow() / "citations.bib").read_text(),
         note=results.note,
-        legend=results.legend,
+        legend=" ".join([*table_key(results), results.legend]).strip(),
+        diagnostics=listing(diagnostics.CAPTION, diagnostics.diagnostics_table(results)),
         sections={heading: items for heading, items in sections.items() if items},
         **words,
     )

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from atari_pb.catalogue.methods import DATA_TYPES
+from atari_pb.report.drawing.latex import Typeset, latex_escape
 from atari_pb.report.output import Selection
 from atari_pb.statistics.aggregates import aggregates
 from atari_pb.statistics.estimates import NO_LUCK, Luck, Runs
@@ -26,6 +27,16 @@ SUMMARY_COLUMNS = [
     "games", "runs", "missing",
 ]  # fmt: skip
 ALL_GAMES = "all"
+DIAGNOSTICS = {
+    "training_accuracy": "Training accuracy",
+    "held_out_accuracy": "Held-out accuracy",
+    "effective_rank": "Effective rank",
+    "varying_share": "Varying share",
+    "pretraining_loss": "Pre-training's held-out loss",
+}
+"""The columns of the scores that help to explain them, with their headings."""
+YOURS, NOT_FROZEN = "*", "\N{SECTION SIGN}"
+YOURS_KEY = f"{YOURS} marks a method under test."
 _CELLS_AT_ONCE, _MOST_REMARKS = 256, 8
 
 
@@ -35,13 +46,22 @@ class Look:
     data_type: str
     luck: Luck = NO_LUCK
     """What is assumed of the spread between its encoders."""
-    training: str = ""
-    step: float | None = None
-    """Where it is a checkpoint: the label of its `training`, and how far that had come."""
+    family: str = ""
+    swept: Mapping[str, Any] = field(default_factory=dict)
+    """Where it is a point of a sweep or a checkpoint: the label of that `family`, and its own values in it."""
     own: Mapping[str, Any] = field(default_factory=dict)
     """Its settings for scoring that the other methods do not share."""
     remarks: Mapping[str, str] = field(default_factory=dict)
     """What each mark on its label means."""
+    yours: bool = False
+    parameters: int | None = None
+    frozen: bool | None = None
+    """The size of its encoder, and whether that stayed frozen. None means unknown."""
+
+    @property
+    def starred(self) -> str:
+        """Its label for a table, with the mark of a user's method."""
+        return Typeset(YOURS + self.label, "{*}" + latex_escape(self.label)) if self.yours else self.label
 
 
 @dataclass
@@ -174,6 +194,17 @@ class Results:
         parts = [f"{first_few(names)}: {remark}." for remark, names in labels.items()]
         more = [f"{len(parts) - _MOST_REMARKS:,} more are marked likewise."] if parts[_MOST_REMARKS:] else []
         return " ".join([*parts[:_MOST_REMARKS], *more])
+
+    @property
+    def key(self) -> str:
+        """What a figure's names have beside the labels."""
+        looks = [self.methods[name] for name in self.scores["method"].unique()]
+        parts = {
+            YOURS_KEY: any(look.yours for look in looks),
+            f"{NOT_FROZEN} marks an encoder that is not frozen.": any(look.frozen is False for look in looks),
+            "The number after a name is its encoder's parameters.": any(look.parameters for look in looks),
+        }
+        return " ".join(filter(parts.get, parts))
 
     @property
     def whole_note(self) -> str:

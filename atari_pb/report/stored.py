@@ -11,6 +11,8 @@ import numpy as np
 
 from atari_pb.errors import UserError
 from atari_pb.files import Header, check_stamp, read_json, read_tensor_header
+from atari_pb.report.results import DIAGNOSTICS
+from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.jobs import misnamed
 from atari_pb.study.arm import Run
@@ -28,8 +30,9 @@ class Record:
     score: float
     episodes: int
     cut_off: int
-    held_out_accuracy: float
-    """NaN where the run has none."""
+    diagnostics: dict[str, float]
+    """Those that the run recorded."""
+    parameters: int | None
     curve: np.ndarray
     """[steps, values]"""
     slices: list[Header]
@@ -47,11 +50,13 @@ def _record(job: Job) -> Record | None:
         return None
     run = read_run(job.path, job.spec)
     encoder, slices = run.get("encoder", {}), run.get("slices", [])
+    fitted = {"training_accuracy": run["curve"][-1][1]} if job.rule == OFFLINE_BC.name and run.get("curve") else {}
     return Record(
         score=run["score"],
         episodes=len(run["episodes"]),
         cut_off=sum(episode["cut_off"] for episode in run["episodes"]),
-        held_out_accuracy=run.get("held_out_accuracy", math.nan),
+        diagnostics={key: run[key] for key in DIAGNOSTICS if key in run} | fitted,
+        parameters=run.get("sizes", {}).get("parameters"),
         curve=np.array(run.get("curve", []), float).reshape(-1, 2).T,
         slices=slices,
         layouts=encoder.get("layouts", {}) | {piece["game"]: piece["layout"] for piece in slices if "layout" in piece},
@@ -72,6 +77,13 @@ def _encoder(job: Job) -> Header | None:
     return _checked(job, read_tensor_header(job.path), "encoder", 2) if job.path.exists() else None
 
 
+def has_other_held_out(job: Job, header: Header) -> bool:
+    """Whether the encoder was measured on other data than its job's. Its name leaves that out, as its weights do."""
+    return "held_out" in header and [each["name"] for each in header["held_out"]] != [
+        each.name for each in job.inputs["held_out"]
+    ]
+
+
 class Stored:
     """A reader of results. It reads each file once, so it serves one command. An unfinished file gives None."""
 
@@ -83,6 +95,12 @@ class Stored:
     def score(self, job: Job) -> float:
         record = self.run(job)
         return record.score if record else math.nan
+
+    def pretraining_loss(self, job: Job) -> float:
+        header = self.encoder(job) if job.rule == "pretrain" else None
+        if not header or has_other_held_out(job, header):
+            return math.nan
+        return header["history"][-1].get("held_out_loss", math.nan)
 
     def probe(self, job: Job) -> Header:
         return _checked(job, read_json(job.path), "probe", 2)

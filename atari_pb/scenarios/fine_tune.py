@@ -27,6 +27,7 @@ from atari_pb.suites import TASKS
 from atari_pb.suites.base import Start
 from atari_pb.training.devices import Hardware
 from atari_pb.training.frozen import FrozenEncoder, is_separable
+from atari_pb.training.probes import feature_diagnostics
 from atari_pb.training.workspace import Workspace
 
 
@@ -35,7 +36,7 @@ class FineTuned:
     policy: NetworkPolicy
     curve: Curve
     episodes: list[Episode]
-    held_out_accuracy: float | None = None
+    diagnostics: dict[str, float]
 
     @property
     def score(self) -> float:
@@ -54,12 +55,12 @@ class _Trained(NamedTuple):
     trainer: Trainer
     policy: NetworkPolicy
     evaluator: Evaluator
-    held_out_accuracy: float | None
+    diagnostics: dict[str, float]
 
     def outcome(self, played: list[Episode] | Exception) -> Outcome:
         if isinstance(played, Exception):
             return self.number, played
-        return self.number, FineTuned(self.policy, self.trainer.curve, played, self.held_out_accuracy)
+        return self.number, FineTuned(self.policy, self.trainer.curve, played, self.diagnostics)
 
 
 @torch.no_grad()
@@ -150,10 +151,13 @@ def fine_tune_together(
         for game, policies in by_game.items():
             unseen, states = (held_out or {}).get(game), (starts or {}).get(game, ())
             accuracies = _accuracies(list(policies.values()), unseen, hardware) if unseen else [None] * len(policies)
+            first = next(iter(policies))
+            features = feature_diagnostics(policies[first].backbone, slices[first], hardware) if slices[first] else {}
             for (n, policy), accuracy in zip(policies.items(), accuracies, strict=True):
                 spec, roms, cores = specs[n], workspaces[n].roms, workspaces[n].cores
                 evaluator = Evaluator(spec.emulator, spec.play, (spec.step, spec.seed), roms, cores, states)
-                trained.append(_Trained(n, trainers[n], policy, evaluator, accuracy))
+                diagnostics = features | ({} if accuracy is None else {"held_out_accuracy": accuracy})
+                trained.append(_Trained(n, trainers[n], policy, evaluator, diagnostics))
         if trained:
             yield from _play(trained, hardware)
 

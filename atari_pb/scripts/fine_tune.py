@@ -44,7 +44,7 @@ def _write(run: Invocation, result: FineTuned, data: _Data, encoder: Header, wor
         result.episodes,
         data.starts,
         curve=result.curve,
-        **({"held_out_accuracy": result.held_out_accuracy} if result.held_out_accuracy is not None else {}),
+        **result.diagnostics,
         slices=[piece.summary() for piece in data.slices],
         settings=run.settings,
         encoder={"sha256": encoder["sha256"], "layouts": encoder.get("layouts", {})} | through,

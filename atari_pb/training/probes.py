@@ -1,6 +1,6 @@
-"""Linear probes on a frozen backbone: a quick look that needs no playing."""
+"""Linear probes on a frozen backbone, and diagnostics of its features: a quick look that needs no rollouts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -8,8 +8,10 @@ from torch import Tensor, nn
 
 from atari_pb.data.augmentation import as_images, to_device
 from atari_pb.data.slice_file import Slice
-from atari_pb.data.windows import Window, WindowSampler
+from atari_pb.data.windows import Window, Windows, WindowSampler
 from atari_pb.errors import UserError
+from atari_pb.models.torch_seed import seed_torch
+from atari_pb.seeding import stream
 from atari_pb.specs.task import Discrete
 from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
@@ -18,6 +20,7 @@ from atari_pb.training.monitor import MOST_RANKED, effective_rank
 
 REWARD_HORIZON = 4
 _PENALTIES = (1e-3, 1e-1, 10.0)
+_DIAGNOSED_STACKS, _DIAGNOSED_FEATURES = 256, 2**15
 
 
 def ridge_predictions(features: Tensor, targets: Tensor, trained: int) -> Tensor:
@@ -47,6 +50,31 @@ def area_under_curve(scores: np.ndarray, labels: np.ndarray) -> float | None:
     return float((np.sign(scores[labels][:, None] - scores[~labels]).mean() + 1) / 2)
 
 
+def _spread(sampler: WindowSampler, most: int) -> Windows:
+    return sampler.gather(np.linspace(0, len(sampler) - 1, min(most, len(sampler))).astype(np.int64))
+
+
+def _features(encoder: FrozenEncoder, windows: Windows, hardware: Hardware) -> Iterator[Tensor]:
+    stacks = to_device(windows.frames, hardware.device).flatten(1, -3)
+    return (encoder(as_images(part)).flatten(1).float() for part in stacks.split(128))
+
+
+def feature_diagnostics(backbone: nn.Module, slices: Sequence[Slice], hardware: Hardware) -> dict[str, float]:
+    """The effective rank of the features in one game, and the share of their mean square that varies between frames."""
+    windows = _spread(WindowSampler(slices, Window(), TASKS[slices[0].game]), _DIAGNOSED_STACKS)
+    seed_torch("diagnostics")  # for a user's encoder that samples
+    parts = (part.cpu() for part in _features(FrozenEncoder(backbone, hardware), windows, hardware))
+    # A large map is sampled, since all of it would take gigabytes.
+    features = torch.cat(
+        [part[:, stream("features").permutation(part.shape[1])[:_DIAGNOSED_FEATURES]] for part in parts]
+    )
+    if not (total := features.square().mean()).isfinite():  # evaluation reports that
+        return {}
+    share = float(features.var(0, correction=0).mean() / total) if total else 0.0
+    # Rounded, so that the number of threads does not show in a run's file.
+    return {"effective_rank": round(effective_rank(features), 1), "varying_share": float(f"{share:.3g}")}
+
+
 @torch.no_grad()
 def probe(backbone: nn.Module, slices: Sequence[Slice], rows: int, hardware: Hardware) -> dict[str, float | None]:
     """The last fifth of the data is held out whole: neighbouring frames on both sides of a split would leak."""
@@ -56,9 +84,8 @@ def probe(backbone: nn.Module, slices: Sequence[Slice], rows: int, hardware: Har
     sampler = WindowSampler(slices, Window(actions=1, rewards=REWARD_HORIZON), task)
     if len(sampler) < 20:
         raise UserError(f"{slices[0].game} has too few demonstrations for a probe. Raise offline_bc.rows.")
-    windows = sampler.gather(np.linspace(0, len(sampler) - 1, min(rows, len(sampler))).astype(np.int64))
-    encoder, stacks = FrozenEncoder(backbone, hardware), to_device(windows.frames, hardware.device).flatten(1, -3)
-    features = torch.cat([encoder(as_images(part)).flatten(1).float() for part in stacks.split(128)])
+    windows, encoder = _spread(sampler, rows), FrozenEncoder(backbone, hardware)
+    features = torch.cat(list(_features(encoder, windows, hardware)))
     if fault := encoder.fault("a probe"):
         raise fault
     trained = len(features) * 4 // 5

@@ -22,6 +22,7 @@ from atari_pb.files import read_tensor_header
 from atari_pb.scheduling.planner import Planner
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.suites import make_env
+from atari_pb.wording import short_count
 from tests.support.jobs import make_here
 from tests.support.made_up import make_up_run
 from tests.support.studies import ROOT, cli, cli_error, read_csv
@@ -140,9 +141,10 @@ def test_one_changed_weight_runs_again_and_the_caller_is_left_as_it_was(there, t
     result = atari_pb.evaluate(net, **SMALL)
     figure = result.plot(tmp_path / "ranking.png")
     assert process_state(net) == state
+    random_size = short_count(result.ranking.set_index("method")["parameters"]["random"])
     assert runs_in(there).items() > before.items()
     assert set(runs_in(there)) - set(before) == {there / "results" / result.scores["file"][0]}
-    assert [label.get_text() for label in figure.axes[0].get_xticklabels()] == ["Random", "Net"]
+    assert [label.get_text() for label in figure.axes[0].get_xticklabels()] == [f"Random {random_size}", "*Net 3.46k"]
     assert (tmp_path / "ranking.png").read_bytes().startswith(b"\x89PNG")
 
 

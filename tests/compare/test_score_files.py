@@ -224,9 +224,9 @@ def test_iris_gets_the_numbers_of_its_paper(capsys):
 
 def test_the_reports_scores_are_read_back_without_a_warning(tmp_path, capsys):
     header = "scenario,distribution,variant,method,game,seed,score,normalized,pretrain_seed,episodes,cut_off,"
-    header += "seen_in_pretraining,scale,data,normalized_by,file,held_out_accuracy"
+    header += "seen_in_pretraining,scale,data,normalized_by,file,held_out_accuracy,effective_rank"
     lines = [
-        f"online_rl,near_ood,main,random,Pong,{n},-20.7,0,,10,{n},False,paper,dqn_replay,paper,{n}.json,0.{n}"
+        f"online_rl,near_ood,main,random,Pong,{n},-20.7,0,,10,{n},False,paper,dqn_replay,paper,{n}.json,0.{n},{n}"
         for n in (0, 1)
     ]
     rows, messages = compare(capsys, saved(tmp_path, "\n".join([header, *lines])))

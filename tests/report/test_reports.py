@@ -14,6 +14,7 @@ from atari_pb.catalogue.methods import PAPER_METHODS, PAPER_SCENARIOS
 from atari_pb.report import report_data
 from atari_pb.report.contents import OUTPUTS
 from atari_pb.report.drawing import bars, style
+from atari_pb.report.drawing.game_curves import band
 from atari_pb.report.notes import study_note
 from atari_pb.report.output import Selection
 from atari_pb.report.published import paper_normalisers, published_results
@@ -199,3 +200,20 @@ def test_only_the_papers_figures_keep_its_narrower_intervals():
     widths = [np.ptp(figure.axes[0].lines[0].get_ydata()) for figure in (papers, ours)]
     assert 1.2 * widths[0] < widths[1] and "bootstrap" in papers.get_label() and "t-intervals" in ours.get_label()
     assert not any("A note" in text.get_text() for text in papers.findobj(Text))
+
+
+def test_figure_4_leaves_out_what_a_scenario_did_not_run_and_has_one_scale():
+    results = made_up({name: PAPERS[name] for name in ("atc", "bc")}, ["Boxing"], value=lambda *cell: 0.01)
+    scores = results.scores.query("scenario == 'offline_bc' or method == 'bc'")
+    for top, expected in ((0.01, 0.25), (2, pytest.approx(2, rel=0.1))):
+        shown = scores.assign(normalized=scores["normalized"].mask(scores["method"] == "atc", top))
+        offline, online = draw("fig4", replace(results, scores=shown)).axes
+        assert [label.get_text() for label in online.get_xticklabels()] == ["BC"] and not online.texts
+        assert offline.get_ylim() == online.get_ylim() and online.get_ylim()[1] == expected
+
+
+def test_a_curves_band_has_width_where_runs_tie():
+    wilson = 1.96**2 / (3 + 1.96**2)  # the upper end for none in three
+    assert band(np.array([[5.0, 5, 5]])).ravel() == pytest.approx([5 - wilson, 5 + wilson], abs=1e-3)
+    found = band(np.array([[0.0, 0, 0], [1, 2, 11]]))
+    assert found.T.ravel() == pytest.approx([-10 * wilson, 10 * wilson, 1, 11], abs=1e-3)

@@ -18,9 +18,9 @@ from atari_pb.report.drawing.style import (
     data_type_patches,
     legend,
     panels,
-    short,
     spelt,
     styled,
+    titled,
     typeset,
 )
 from atari_pb.report.findings import TITLES
@@ -30,6 +30,7 @@ from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 
 Y_LABEL = "IQM of normalised score"
+_LEAST_TOP = 0.25
 
 
 def tint(colour: str, strength: float) -> tuple[float, float, float]:
@@ -79,7 +80,7 @@ def bar_panels(results: Results, bars: int, labels: Sequence[str]) -> tuple[Figu
     rows = len(scenarios) if len(distributions) > 1 < len(scenarios) else len(pairs)  # a single row goes down a column
     columns = len(pairs) // rows
     width = max(PAGE_WIDTH if columns > 1 else COLUMN_WIDTH, columns * (0.45 + 0.118 * bars))
-    height = (1.6 if columns > 1 or rows == 1 else 1.25) + 0.055 * max(len(short(label)) for label in labels)
+    height = (1.6 if columns > 1 or rows == 1 else 1.25) + 0.055 * max(len(spelt(label)) for label in labels)
     figure, grid = panels(rows, columns, height, width)
     for axes in grid[:, 0]:
         axes.set_ylabel(Y_LABEL if columns > 1 or rows == 1 else "IQM")
@@ -96,16 +97,21 @@ def bar_panels(results: Results, bars: int, labels: Sequence[str]) -> tuple[Figu
 def by_method(results: Results) -> Figure:
     """A bar for each method, in a panel for each scenario and distribution."""
     names = results.method_names()
-    types = [results.methods[name].data_type for name in names]
-    labels = [results.methods[name].label for name in names]
-    places = np.arange(len(names)) + 0.4 * np.cumsum([0, *(a != b for a, b in pairwise(types))])
-    figure, grid = bar_panels(results, len(names) + 1, labels)
+    labels = {name: titled(results.methods[name]) for name in names}
+    figure, grid = bar_panels(results, len(names) + 1, list(labels.values()))
     for axes, scenario, distribution, title in grid:
-        for place, name, data_type in zip(places, names, types, strict=True):
-            bar(axes, place, results.by_cell.get((scenario, distribution, "main", name)), COLOURS[data_type])
-        finish_axes(axes, title, places, labels)
-    legend(figure, data_type_patches(types))
-    return add_note(figure, results.footnote())
+        rows = {name: row for name in names if (row := results.by_cell.get((scenario, distribution, "main", name)))}
+        types = [results.methods[name].data_type for name in rows]
+        places = np.arange(len(rows)) + 0.4 * np.cumsum([0, *(a != b for a, b in pairwise(types))])
+        for place, row, data_type in zip(places, rows.values(), types, strict=True):
+            bar(axes, place, row, COLOURS[data_type])
+        finish_axes(axes, title, places, [labels[name] for name in rows])
+    # One scale for all panels, and never a tiny one, so that noise does not look like a difference.
+    limits = [0, _LEAST_TOP, *(limit for axes, *_ in grid for limit in axes.get_ylim())]
+    for axes, *_ in grid:
+        axes.set_ylim(min(limits), max(limits))
+    legend(figure, data_type_patches(results.methods[name].data_type for name in names))
+    return add_note(figure, f"{results.key} {results.footnote()}")
 
 
 @styled()
@@ -123,10 +129,10 @@ def by_task(results: Results) -> Figure:
             bar(axes, place, row, COLOURS[look.data_type])
         random = axes.axhline(rows["random_agent"].iloc[0], color="black", linestyle="--", label="A random agent")
         title = f"{SCENARIOS[str(scenario)].label}, {game}"
-        finish_axes(axes, title, range(len(rows)), [look.label for look in looks], rotation=30)
+        finish_axes(axes, title, range(len(rows)), list(map(titled, looks)), rotation=30)
         axes.set_ylabel("Score")
     legend(figure, [random])
-    return add_note(figure, f"{RAW_CAPTION} {results.whole_note}")
+    return add_note(figure, f"{RAW_CAPTION} {results.key} {results.whole_note}")
 
 
 @styled()
@@ -150,7 +156,7 @@ def ranked(results: Results) -> Figure:
         axes.locator_params(axis="x", nbins=3)
         axes.grid(axis="x")
         axes.tick_params(axis="y", length=0)
-    row[0].set_yticks(range(len(names)), [spelt(look.label) for look in looks])
-    typeset(row[0].get_yticklabels(), [look.label for look in looks])
+    row[0].set_yticks(range(len(names)), [spelt(titled(look)) for look in looks])
+    typeset(row[0].get_yticklabels(), map(titled, looks))
     legend(figure, data_type_patches(look.data_type for look in looks))
-    return add_note(figure, results.footnote())
+    return add_note(figure, f"{results.key} {results.footnote()}")

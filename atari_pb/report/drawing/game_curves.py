@@ -11,6 +11,7 @@ from matplotlib.ticker import EngFormatter
 
 from atari_pb.report.drawing.lines import sampled_curves
 from atari_pb.report.drawing.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH, add_note, legend, panels, short
+from atari_pb.statistics.estimates import mean_of
 from atari_pb.statistics.intervals import FEWEST_SEEDS, mean_interval
 
 _PALETTE = (
@@ -18,6 +19,17 @@ _PALETTE = (
     *(COLOURS[name] for name in ("demonstration", "image", "video", "trajectory", "other")),
     "#56B4E9",
 )
+
+
+def band(scores: np.ndarray) -> np.ndarray:
+    """[lows, highs] of the mean, from (steps, runs). Tied runs resample alike, and so get Wilson's interval."""
+    bounds, spreads = mean_interval(scores), np.ptp(scores, axis=1)
+    tied = np.isclose(spreads, 0)
+    for step in np.flatnonzero(tied):
+        bounds[:, step] = mean_of(
+            np.full_like(scores[step], scores[step, 0]), 1.0 if tied.all() else spreads.max()
+        ).interval()
+    return bounds
 
 
 def game_curves(
@@ -42,7 +54,7 @@ def game_curves(
                     steps, scores.mean(1), color=colour, linestyle=dashes, marker=("." if len(steps) == 1 else "")
                 )
                 if len(seeds) >= FEWEST_SEEDS:
-                    axes.fill_between(steps, *mean_interval(scores), color=colour, alpha=0.2, linewidth=0)
+                    axes.fill_between(steps, *band(scores), color=colour, alpha=0.2, linewidth=0)
         if not axes.lines:
             axes.text(0.5, 0.5, "no episode finished", transform=axes.transAxes, ha="center", color="#666666")
         axes.set(title=game, xlabel="Steps", xlim=(0, None))

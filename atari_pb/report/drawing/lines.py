@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from atari_pb.report.drawing.style import COLOURS, legend, panels, short
+from atari_pb.report.drawing.style import COLOURS, legend, panels, titled
 from atari_pb.report.results import Results
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
@@ -68,5 +68,5 @@ def method_lines(results: Results, line: Line, axis_labels: Callable[[str], tupl
             axes.locator_params(nbins=5)
             axes.grid()
         row[0].set_ylabel(axis_labels(scenario)[1])
-    legend(figure, [Line2D([], [], label=short(results.methods[name].label), **looks[name]) for name in names])
+    legend(figure, [Line2D([], [], label=titled(results.methods[name]), **looks[name]) for name in names])
     return figure

@@ -16,6 +16,8 @@ from matplotlib.text import Text
 from atari_pb.catalogue.methods import DATA_TYPES
 from atari_pb.files import atomic_path, write_text
 from atari_pb.report.drawing.latex import Typeset, definitions, label_key, latex_escape
+from atari_pb.report.results import NOT_FROZEN, YOURS, Look
+from atari_pb.wording import short_count
 
 COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75
 """In inches, of a paper with two columns."""
@@ -66,6 +68,14 @@ def short(label: str, most: int = 30) -> str:
     return label if len(label) <= most else f"{label[: most // 2 - 1]}…{label[-(most // 2) :]}"
 
 
+def titled(look: Look, most: int = 30) -> str:
+    """A method's name in a figure, with the marks and the size that `Results.key` explains."""
+    before = YOURS * look.yours
+    after = NOT_FROZEN * (look.frozen is False) + (f" {short_count(look.parameters)}" if look.parameters else "")
+    plain, shown = before + short(look.label, most) + after, spelt(look.label)
+    return Typeset(plain, before + shown + after if shown == getattr(look.label, "latex", None) else "")
+
+
 def typeset(texts: Iterable[Text], labels: Iterable[str]) -> None:
     """Show the labels that bring their own LaTeX by it, as far as Matplotlib can read it."""
     for text, label in zip(texts, labels, strict=True):
@@ -75,6 +85,8 @@ def typeset(texts: Iterable[Text], labels: Iterable[str]) -> None:
 
 def spelt(label: str) -> str:
     """A label as a figure shows it."""
+    if isinstance(label, Typeset) and not label.latex:  # as from `titled`, which has shortened it
+        return label
     if isinstance(label, Typeset) and "\\" not in re.sub(r"\$.*?\$", "", label.latex):
         with suppress(ValueError):
             MathTextParser("path").parse(label.latex)

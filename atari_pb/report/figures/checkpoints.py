@@ -1,54 +1,120 @@
-"""The score against the step of training, for the checkpoints of each training."""
+"""The score against each swept setting, with the other methods beside it. Kept epochs are such a sweep."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
+from atari_pb.config.sweeps import as_text
 from atari_pb.report.output import MAIN, FigureOutput, Selection
 from atari_pb.scenarios import SCENARIOS
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from atari_pb.report.results import Results
+    from atari_pb.report.results import Look, Results
+
+_AXES = {
+    "epoch": "Epochs of pre-training",
+    "step": "Step of training",
+    "offline_bc.transitions": "Transitions of demonstrations",
+}
+_MOST_TICKS = 6
 
 
-def draw(results: Results, unit: str = "Epochs of pre-training") -> Figure:
+def _lines(looks: dict[str, Look], setting: str) -> dict[str, list[str]]:
+    """The methods on each line, by its title. They differ in this setting alone, or in those that move with it."""
+    from atari_pb.report.drawing.style import titled
+
+    families: dict[str, dict[str, list[str]]] = {}
+    for name, look in looks.items():
+        if setting in look.swept:
+            others = "".join(f", {key} {as_text(value)}" for key, value in look.swept.items() if key != setting)
+            families.setdefault(look.family, {}).setdefault(others, []).append(name)
+    lines = {}
+    for family, by_others in families.items():
+        if all(len(names) == 1 for names in by_others.values()):
+            by_others = {"": [name for (name,) in by_others.values()]}
+        for others, names in by_others.items():
+            points = [looks[name] for name in names]
+            marks = "".join(dict.fromkeys(mark for look in points for mark in look.remarks))
+            size = points[0].parameters if len({look.parameters for look in points}) == 1 else None
+            frozen = any(look.frozen is not False for look in points)
+            lines[titled(replace(points[0], label=family + others + marks, parameters=size, frozen=frozen), 60)] = names
+    return lines
+
+
+def _places(axes: Axes, values: dict[str, Any]) -> dict[str, float]:
+    """Set up the x axis for each method's value, and return where each lies on it."""
     from matplotlib.ticker import EngFormatter
 
-    from atari_pb.report.drawing.style import COLOURS, COLUMN_WIDTH, add_note, legend, panels, short
+    if not all(type(value) in (int, float) for value in values.values()):
+        texts = list(dict.fromkeys(map(as_text, values.values())))
+        axes.set_xticks(range(len(texts)), texts, rotation=30, ha="right")
+        return {name: texts.index(as_text(value)) for name, value in values.items()}
+    ticks = sorted(set(values.values()))
+    if logarithmic := 0 < 10 * ticks[0] <= ticks[-1]:
+        axes.set_xscale("log")
+    if logarithmic and len(ticks) <= _MOST_TICKS:
+        axes.set_xticks(ticks)
+        axes.minorticks_off()
+    axes.xaxis.set_major_formatter(EngFormatter(sep="") if ticks[-1] >= 1e4 else "{x:,g}")
+    return values
+
+
+def _points(axes: Axes, places: list[float], rows: list[Any], colour: str, **style: Any) -> Any:
+    """IQMs with their intervals. A cross marks one that lacks some runs."""
+    (line,) = axes.plot(places, [row.iqm for row in rows], marker="o", markersize=3, color=colour, **style)
+    axes.vlines(places, [row.iqm_low for row in rows], [row.iqm_high for row in rows], colour, alpha=0.4, linewidth=2.5)
+    axes.plot(places, [row.iqm if row.missing else float("nan") for row in rows], "kx")
+    return line
+
+
+def draw(results: Results) -> Figure:
+    from atari_pb.report.drawing import style
     from atari_pb.report.results import ALL_GAMES
 
-    cells, scenarios = results.and_all_games.by_cell, results.present("scenario", SCENARIOS)
-    trainings: dict[str, list[tuple[float, str]]] = {}
-    for name, look in results.methods.items():
-        if look.step is not None:
-            trainings.setdefault(look.training, []).append((look.step, name))
-    figure, grid = panels(len(scenarios), 1, 1.9, COLUMN_WIDTH)
-    colours, handles = list(COLOURS.values())[:0:-1], {}
-    for (axes,), scenario in zip(grid, scenarios, strict=True):
-        for number, (training, points) in enumerate(trainings.items()):
-            rows = [
-                (step, row) for step, name in sorted(points) if (row := cells.get((scenario, ALL_GAMES, "main", name)))
-            ]
-            steps, colour = [step for step, _ in rows], colours[number % len(colours)]
-            iqms, lows, highs = ([getattr(row, key) for _, row in rows] for key in ("iqm", "iqm_low", "iqm_high"))
-            (handles[training],) = axes.plot(steps, iqms, "o-", color=colour, markersize=3, label=short(training))
-            axes.fill_between(steps, lows, highs, color=colour, alpha=0.2, linewidth=0)
-        if untrained := cells.get((scenario, ALL_GAMES, "main", "random")):
-            handles[""] = axes.axhline(
-                untrained.iqm, color="#555555", linestyle="--", label=results.methods["random"].label
-            )
-        axes.set(title=SCENARIOS[scenario].label, xlabel=unit, ylabel="IQM over all games")
-        axes.locator_params(nbins=5)
-        if axes.get_xlim()[1] > 1e4:
-            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.grid()
-    legend(figure, list(handles.values()))
-    return add_note(figure, results.footnote())
+    scenarios = results.present("scenario", SCENARIOS)
+    looks = {name: results.methods[name] for name in results.method_names()}
+    values = {
+        key: {name: look.swept[key] for name, look in looks.items() if key in look.swept}
+        for each in looks.values()
+        for key in each.swept
+    }
+    settings = [key for key in values if len(set(map(as_text, values[key].values()))) > 1] or list(values)
+    baselines = [name for name, look in looks.items() if not look.swept.keys() & settings]
+    widths = [2.4] * len(settings) + [0.2 + 0.14 * len(baselines)] * bool(baselines)
+    size = 2.6 if baselines else 1.9, max(style.COLUMN_WIDTH, 0.5 + sum(widths))
+    figure, grid = style.panels(len(scenarios), len(widths), *size, sharey="row", width_ratios=widths)
+    palette, handles = cycle(list(style.COLOURS.values())[:0:-1]), dict[str, Any]()
+    for panels, scenario in zip(grid, scenarios, strict=True):
+        cells = results.and_all_games.by_cell
+        rows = {name: row for name in looks if (row := cells.get((scenario, ALL_GAMES, "main", name)))}
+        for axes, setting in zip(panels, settings, strict=False):
+            places = _places(axes, values[setting])
+            for title, names in _lines(looks, setting).items():
+                names = sorted(rows.keys() & names, key=places.__getitem__)
+                colour = handles[title].get_color() if title in handles else next(palette)
+                handles[title] = _points(axes, [*map(places.get, names)], [*map(rows.get, names)], colour, label=title)
+            axes.set(title=SCENARIOS[scenario].label, xlabel=_AXES.get(setting, setting))
+        if beside := sorted(rows.keys() & baselines, key=lambda name: (-rows[name].iqm, name)):
+            for place, name in enumerate(beside):
+                _points(panels[-1], [place], [rows[name]], style.COLOURS[looks[name].data_type])
+            panels[-1].set_xticks(range(len(beside)), [style.titled(looks[name]) for name in beside], rotation=90)
+            panels[-1].set(title="Others", xlim=(-0.7, len(beside) - 0.3))
+        for axes in panels:
+            axes.grid(axis="y")
+            if "random" in beside:
+                axes.axhline(rows["random"].iqm, color="#555555", linewidth=0.6, linestyle="--")
+        panels[0].set_ylabel("IQM over all games")
+    style.legend(figure, list(handles.values()))
+    dashes = " The dashed line is the untrained encoder." * ("random" in baselines)
+    return style.add_note(figure, f"{dashes} {results.key} {results.footnote()}")
 
 
-CAPTION = "The score of each checkpoint of a training."
+CAPTION = "The score against each swept setting or checkpoint, with its 95% interval."
 OUTPUTS = [
     FigureOutput(
         "checkpoints",
@@ -56,6 +122,6 @@ OUTPUTS = [
         draw,
         CAPTION,
         Selection(),
-        when=lambda study: any(each.kept_from for each in study.main.methods),
+        when=lambda study: any(run.method.swept for run in Selection().runs_in(study)),
     )
 ]

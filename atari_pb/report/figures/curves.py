@@ -38,7 +38,7 @@ def draw(data: ReportData) -> Figure:
         return grid, aggregates(sampled, Weights.of(runs["game"].factorize()[0]))[0]
 
     figure = method_lines(results, line, lambda scenario: SCENARIOS[scenario].curve_axes)
-    return add_note(figure, f"Lines are IQMs over games and seeds. {results.footnote(intervals=False)}")
+    return add_note(figure, f"Lines are IQMs over games and seeds. {results.key} {results.footnote(intervals=False)}")
 
 
 OUTPUTS = [FigureOutput("curves", BEYOND, draw, "Learning curves of fine-tuning.", Selection(), reads_files=True)]

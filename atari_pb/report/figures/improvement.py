@@ -40,17 +40,19 @@ def _improvement_panel(axes: Axes, runs: pd.DataFrame, names: list[str], labels:
 
 
 def draw(results: Results) -> Figure:
-    from atari_pb.report.drawing.style import PAGE_WIDTH, add_note, panels, short
+    from atari_pb.report.drawing.style import PAGE_WIDTH, add_note, panels, titled
 
     names, scenarios = results.method_names(), results.present("scenario", SCENARIOS)
-    labels = [short(results.methods[name].label) for name in names]
+    labels = [titled(results.methods[name]) for name in names]
     side = max(1.5, 0.17 * len(names)) + 0.055 * max(map(len, labels))
     figure, grid = panels(1, len(scenarios), side, max(PAGE_WIDTH, len(scenarios) * side + 0.7))
     for axes, scenario in zip(grid[0], scenarios, strict=True):
         image = _improvement_panel(axes, results.scores[results.scores["scenario"] == scenario], names, labels)
         axes.set_title(SCENARIOS[scenario].label)
     figure.colorbar(image, ax=grid[0], label="Row beats column (%)", aspect=30)
-    return add_note(figure, f"Over all games together; a tie counts half. {results.footnote(intervals=False)}")
+    return add_note(
+        figure, f"Over all games together; a tie counts half. {results.key} {results.footnote(intervals=False)}"
+    )
 
 
 _CAPTION = "Probability of improvement: how often one method's run beats another's in the same game."

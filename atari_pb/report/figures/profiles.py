@@ -30,7 +30,7 @@ def draw(results: Results) -> Figure:
         return thresholds, (runs["normalized"].to_numpy() > thresholds[:, None]) @ shares
 
     figure = method_lines(results, line, lambda scenario: ("Normalised score τ", "Share of runs above τ"))
-    return add_note(figure, results.footnote(intervals=False))
+    return add_note(figure, f"{results.key} {results.footnote(intervals=False)}")
 
 
 _CAPTION = "Performance profiles: the share of runs above each normalised score."

@@ -23,11 +23,9 @@ _REMEDIES = {
 
 
 def _held_out_remark(job: Job, header: Header) -> str:
-    """An encoder's name leaves the held-out data out, as its weights do not depend on that."""
-    if "held_out" not in header:
-        return _UNRECORDED
-    same = [piece["name"] for piece in header["held_out"]] == [piece.name for piece in job.inputs["held_out"]]
-    return "" if same else _OTHER_DATA
+    from atari_pb.report.stored import has_other_held_out
+
+    return _UNRECORDED if "held_out" not in header else _OTHER_DATA if has_other_held_out(job, header) else ""
 
 
 def draw(data: ReportData) -> Table:
