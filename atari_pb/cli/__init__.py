@@ -68,7 +68,9 @@ def _parser() -> argparse.ArgumentParser:
 
     doctor = command("doctor", "check this machine's packages, ROMs, GPU, disk and SLURM")
     doctor.add_argument(
-        "--gpu", action="store_true", help="instead, check each kind of job against the CPU and time it, for `plan`"
+        "--gpu",
+        action="store_true",
+        help="instead, check the GPU against the CPU, and time each kind of job for `plan`",
     )
     doctor.add_argument("--seconds", type=float, help="how long --gpu spends on timing (default: 90)")
     _add_config_flags(doctor)

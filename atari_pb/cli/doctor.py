@@ -18,7 +18,6 @@ from atari_pb.config.settings import Settings
 from atari_pb.cost.disk import Disk, size
 from atari_pb.cost.groups import as_scheduled, capacity
 from atari_pb.cost.plan import jobs_left
-from atari_pb.cost.speeds import speeds_path, write_speeds
 from atari_pb.data.sources import Sources, place_of
 from atari_pb.data.transports import find_gsutil
 from atari_pb.errors import UserError
@@ -238,7 +237,7 @@ def slurm(study: Study) -> Iterator[Finding]:
         yield "note", f"{len(large):,} jobs may need more memory than the partition's {size(most)}, such as {example}"
 
 
-def _gpu_to_try(settings: Settings) -> Compute:
+def _require_gpu(settings: Settings) -> None:
     import torch
 
     if settings.compute.device == "cpu":
@@ -247,38 +246,16 @@ def _gpu_to_try(settings: Settings) -> Compute:
         if visible_gpus():
             raise UserError(f"torch {torch.__version__} cannot use this machine's GPU. `atari-pb doctor` says why.")
         raise UserError("There is no GPU on this machine. `atari-pb plan --gpu NAME` estimates hours without one.")
-    return settings.compute
-
-
-def try_gpu(settings: Settings, seconds: float) -> bool:
-    """Whether every kind of job passed. Only then are the speeds written."""
-    compute, path = _gpu_to_try(settings), speeds_path(settings)
-
-    from atari_pb.cost.device_check import DeviceCheck
-    from atari_pb.cost.trial_jobs import KINDS
-
-    path.parent.mkdir(parents=True, exist_ok=True)  # fails now, and not after two minutes
-    device = DeviceCheck(settings, compute)
-    where = "on {device} in {precision}".format_map(device.hardware.describe())
-    print(f"Each kind of job {where}, with {device.backbone} and the sizes of scale {settings.scale}:", flush=True)
-    for kind in KINDS.values():
-        state, text = device.check(kind, seconds / len(KINDS))
-        print(f"{state:<5} {kind.label + ':':<26}{text}", flush=True)
-    if len(device.timings) < len(KINDS):
-        print("No speeds were written. Mend what failed, and run this again.")
-        return False
-    if crowding := device.crowding():
-        print(f"note  {crowding}")
-    write_speeds(path, device.speeds())
-    print(f"Wrote {path}, which `atari-pb plan` now uses.")
-    return True
 
 
 def main(options: Namespace) -> None:
     if options.seconds is not None and not (options.gpu and 0 < options.seconds <= 3600):
         raise UserError("--seconds goes with --gpu, and must be above 0 and at most 3600.")
     if options.gpu:  # the demo's small network would leave a GPU idle
-        sys.exit(0 if try_gpu(settings_from(options, default_scale="paper"), options.seconds or 90) else 1)
+        _require_gpu(settings := settings_from(options, default_scale="paper"))
+        from atari_pb.cli.gpu_trial import try_gpu
+
+        sys.exit(0 if try_gpu(settings, options.seconds or 90) else 1)
     study = Study(settings_from(options))
     print(f"For scale {study.settings.scale}:")
     failed = False

@@ -190,6 +190,10 @@ class Planner:
         return checks
 
     def command(self, job: Job, threads: int = 1) -> str:
+        return self.placement.launcher(job) + self.script(*self.arguments(job, threads))
+
+    def arguments(self, job: Job, threads: int) -> list[str]:
+        """The job's script, and what that is given."""
         jobs, extras, count = self.settings.jobs, job.extras, self.placement.gpu_count(job)
         spec, inputs = job.spec.model_dump(mode="json"), dict(job.inputs)
         if others := [each for each in self.group(job) if each is not job]:
@@ -210,7 +214,7 @@ class Planner:
         if self.placement.gpus and count:
             words += ["--gpus", json.dumps({"gpus": self.placement.gpus, "per_gpu": jobs.per_gpu, "count": count})]
         script = "play_blind" if job.is_blind else "fine_tune" if job.rule in SCENARIOS else job.rule
-        return self.placement.launcher(job) + self.script(script, job.path, "--threads", threads, *words)
+        return [script, str(job.path), "--threads", str(threads), *words]
 
     def _settled(self, job: Job) -> Header:
         """What `auto` means for a job on a GPU. One that needs it is told so, and stops if it finds none."""

@@ -7,8 +7,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from atari_pb.cli import doctor
-from atari_pb.cost import trial_jobs
+from atari_pb.cli import doctor, gpu_trial
 from atari_pb.cost.pace import EmulatorSpeed
 from atari_pb.cost.speeds import Speeds, Timing, measured_pace, read_speeds, write_speeds
 from atari_pb.cost.work import Work
@@ -31,23 +30,25 @@ def file(tmp_path, monkeypatch):
 @pytest.fixture
 def try_gpu(file, monkeypatch, capsys):
     """Gives the exit status and each kind's line. `fault` changes what backbones give on the "card" alone."""
-    monkeypatch.setattr(doctor, "_gpu_to_try", lambda settings: settings.compute.model_copy(update={"device": "cpu"}))
+    monkeypatch.setattr(doctor, "_require_gpu", lambda settings: None)
+    monkeypatch.setattr(gpu_trial, "_LENGTHS", (1, 1, 4))
     monkeypatch.setattr("gc.collect", lambda: None)  # it frees a card's memory, and is slow in a long test process
 
-    def run(*config, kinds=None, fault=None):
+    def run(*config, kinds=gpu_trial.KINDS, fault=None):
         def to_device(hardware, module):
             for layer in module.modules():
-                if fault and isinstance(layer, Layers) and hardware.compute.micro_batch:  # the reference has none
+                if fault and isinstance(layer, Layers) and hardware.compute.keep_policies:  # the reference does not
                     layer.register_forward_hook(lambda _, __, features: fault(features))
             return module
 
         monkeypatch.setattr(Hardware, "to_device", to_device)
-        monkeypatch.setattr(trial_jobs, "KINDS", {name: trial_jobs.KINDS[name] for name in kinds or trial_jobs.KINDS})
+        monkeypatch.setattr(gpu_trial, "KINDS", {name: gpu_trial.KINDS[name] for name in kinds})
         with pytest.raises(SystemExit) as stopped:
             cli("doctor", "--gpu", "--seconds", 0.1, *SMALL, *config)
         return stopped.value.code, re.findall(r"^(ok|FAIL) +[^:]+: +(.*)$", capsys.readouterr().out, re.MULTILINE)
 
-    return run
+    yield run
+    torch.set_flush_denormal(False)
 
 
 def test_without_a_gpu_it_says_so_in_one_line(file, monkeypatch, capsys):
@@ -63,28 +64,22 @@ def test_without_a_gpu_it_says_so_in_one_line(file, monkeypatch, capsys):
 
 
 @pytest.mark.slow
-def test_every_kind_agrees_and_is_timed_and_plan_uses_the_file(try_gpu, file, capsys):
-    status, lines = try_gpu("compute={precision: bf16}")
-    assert (status, [state for state, _ in lines]) == (0, ["ok"] * 7)
-    assert all(re.search(r"0\.00% in fp32 \(5% allowed\) and (?!0\.00)[\d.]+% in bf16", text) for _, text in lines)
+def test_the_backbone_agrees_and_every_kind_is_timed_and_plan_uses_the_file(try_gpu, file, capsys):
+    status, lines = try_gpu("compute={precision: bf16, device: cpu}")
+    assert (status, [state for state, _ in lines]) == (0, ["ok"] * 8), lines
+    assert re.search(r"0\.00% in fp32 \(5% allowed\) and (?!0\.00)[\d.]+% in bf16", lines[0][1])
     timings = read_speeds(file).timings
-    passes = {each.work.kind: each.work.flop / 7.83e6 for each in timings}
+    passes = {each.work.kind: each.work.flop / 7.83e6 / each.work.cost.updates for each in timings}
     assert passes == pytest.approx(
         {"pretrain": 4 * 32, "offline_bc": 32, "offline_bc_stored": 0, "offline_bc_unfrozen": 3 * 32}
-        | {"online_rl": 1 + 0.5 * 2 * 8, "online_ppo": 8 + 3 * 8, "play": 1},
+        | {"online_rl": 2 + 2 * 8, "online_ppo": (8 + 3 * 8) / 2, "play": 1},
         rel=1e-4,
     )
     assert all(each.peak_bytes > 1e8 for each in timings)
-    cli("plan", *SMALL)
+    cli("plan", *SMALL, "compute={device: cpu}")
     output = capsys.readouterr().out
     assert "They come from results/speeds.json" in output
     assert "Changed since then: compute.precision." in output
-
-
-def test_a_card_that_computes_wrongly_fails_every_kind(try_gpu, file):
-    status, lines = try_gpu(fault=lambda features: features.roll(1, 1))
-    assert (status, len(lines), file.exists()) == (1, 7, False)
-    assert all(state == "FAIL" and "in fp32 (5% allowed). Do not train" in text for state, text in lines)
 
 
 def _wrong_backwards(features):
@@ -103,9 +98,9 @@ def _broken(features):
     raise RuntimeError("CUDA error: an illegal memory access was encountered\nmore")
 
 
-def _holds(most):
+def _holds(most, learning):
     def fault(features):
-        if len(features) > most:
+        if len(features) > most and features.requires_grad == learning:
             raise torch.OutOfMemoryError
         return features
 
@@ -115,18 +110,20 @@ def _holds(most):
 @pytest.mark.parametrize(
     ("kind", "fault", "message"),
     [
-        ("offline_bc_unfrozen", _wrong_backwards, "by 20.00% in fp32"),
-        ("play", _nan_in_half, "by nan% in bf16 (30% allowed). Do not train like this: try compute.precision: fp32."),
-        ("offline_bc", _nan_when_large, "not finite at full size"),
-        ("play", _broken, "a kernel failed: CUDA error: an illegal memory access was encountered Check"),
-        ("offline_bc_unfrozen", _holds(20), "out of memory. It fits with 'compute={micro_batch: 16}'"),
-        ("online_rl", _holds(9), "lower online_rl.batch_size"),
-        ("play", _holds(1), "out of memory even with a few stacks"),
+        (None, lambda features: features.roll(1, 1), "in fp32 (5% allowed). Do not train"),
+        (None, _wrong_backwards, "by 20.00% in fp32"),
+        (None, _nan_in_half, "by nan% in bf16 (70% allowed). Do not train like this: try compute.precision: fp32."),
+        ("offline_bc", _nan_when_large, "NaN or infinite features in training"),
+        (None, _broken, "a kernel failed: CUDA error: an illegal memory access was encountered Check"),
+        ("offline_bc_unfrozen", _holds(20, True), "out of memory. It fits with 'compute={micro_batch: 16}'"),
+        ("online_rl", _holds(9, False), "lower online_rl.batch_size"),
     ],
 )
 @pytest.mark.slow
-def test_a_fault_is_a_finding_with_a_cure(try_gpu, file, kind, fault, message):
-    status, ((state, text),) = try_gpu("compute={precision: bf16}", kinds=[kind], fault=fault)
+def test_a_fault_is_a_finding_with_a_hint(try_gpu, file, kind, fault, message):
+    status, (*_, (state, text)) = try_gpu(
+        "compute={precision: bf16, device: cpu}", kinds=[kind] * bool(kind), fault=fault
+    )
     assert (status, state, file.exists()) == (1, "FAIL", False)
     assert message in text
 
