@@ -16,8 +16,8 @@ from atari_pb.config.departures import departures
 from atari_pb.config.methods import Method
 from atari_pb.errors import UserError, os_errors_explained
 from atari_pb.files import check_stamp, sealed, stamp, write_json
-from atari_pb.leaderboard.migration import upgraded
 from atari_pb.leaderboard.protocol import Protocol
+from atari_pb.migrations import upgraded
 from atari_pb.report.collect import collect, plain_looks
 from atari_pb.report.drawing.latex import Typeset
 from atari_pb.report.marks import marked

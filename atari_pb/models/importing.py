@@ -10,10 +10,15 @@ from torch import nn
 from atari_pb.errors import UserError
 from atari_pb.files import Header
 from atari_pb.models.backbones import feature_shape
-from atari_pb.models.behaviour import apart_from_the_caller, network_behaviour
+from atari_pb.models.behaviour import (
+    apart_from_the_caller,
+    check_fingerprint,
+    checked_network,
+    network_behaviour,
+    seed_import,
+)
 from atari_pb.models.encoder_file import Encoder, new_network, observations_of, read_encoder, recipe_in, with_weights
 from atari_pb.models.examination import examine
-from atari_pb.models.fingerprint import check_fingerprint, checked_network, seed_import
 from atari_pb.models.timm_network import TimmNetwork, import_timm, settled
 from atari_pb.specs.jobs import ForeignSpec
 from atari_pb.specs.task import Observations

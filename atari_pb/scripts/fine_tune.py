@@ -8,7 +8,7 @@ from typing import NamedTuple
 from atari_pb.data.slice_file import Slice
 from atari_pb.errors import UserError
 from atari_pb.files import Header
-from atari_pb.models.fingerprint import save_network
+from atari_pb.models.behaviour import save_network
 from atari_pb.progress import log
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.fine_tune import FineTuned, fine_tune_together

@@ -1,9 +1,8 @@
 """Turn a user's weights, function or timm model into an encoder file."""
 
 from atari_pb.files import Header, sha256_of
-from atari_pb.models.behaviour import network_behaviour
+from atari_pb.models.behaviour import network_behaviour, save_network
 from atari_pb.models.encoder_file import observations_of
-from atari_pb.models.fingerprint import save_network
 from atari_pb.models.importing import examined, imported, measured
 from atari_pb.progress import log
 from atari_pb.scripts.job import Invocation

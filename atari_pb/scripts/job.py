@@ -99,9 +99,8 @@ class Invocation:
         return next(map(Starts.load, self.inputs.get(role, ())), None)
 
     def encoder(self, role: str = "encoder") -> "Encoder":
-        from atari_pb.models.behaviour import network_behaviour
+        from atari_pb.models.behaviour import checked_network, network_behaviour
         from atari_pb.models.encoder_file import Encoder, observations_of, read_encoder
-        from atari_pb.models.fingerprint import checked_network
 
         (path,) = self.inputs[role]
         weights, header = read_encoder(path)

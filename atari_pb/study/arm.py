@@ -14,6 +14,7 @@ from atari_pb.config.names import expand_groups
 from atari_pb.config.settings import Settings, chosen_games
 from atari_pb.errors import UserError
 from atari_pb.files import read_tensor_header
+from atari_pb.migrations import changed_files, corrected
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.specs.fields import Section
@@ -21,14 +22,12 @@ from atari_pb.specs.jobs import EncoderSpec, ProbeSpec, RecordSpec, RunSpec, Spe
 from atari_pb.specs.protocol import OWN_BACKBONE, Play
 from atari_pb.specs.site import Extras
 from atari_pb.specs.task import Box, Observations
-from atari_pb.study.corrections import corrected
 from atari_pb.study.data_jobs import DataJobs, Task
 from atari_pb.study.imports import identity
 from atari_pb.study.jobs import Job, names_digest
 from atari_pb.study.pretraining_data import PretrainingData
 from atari_pb.suites import DEFAULT_OBSERVATIONS, TASKS
 from atari_pb.user_code.asking import ask
-from atari_pb.user_code.behaviour import changed_files
 
 _BEHAVIOUR = "atari_pb.training.guards:objective_behaviour"
 Cell = tuple[str, str, str, str]

@@ -11,6 +11,7 @@ from atari_pb.config.names import ORIGINS, expand_groups
 from atari_pb.config.settings import Settings
 from atari_pb.errors import UserError
 from atari_pb.files import sha256_of
+from atari_pb.migrations import corrected
 from atari_pb.progress import Progress
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.offline_bc import HELD_OUT_ROWS, OFFLINE_BC
@@ -27,7 +28,6 @@ from atari_pb.specs.protocol import Play
 from atari_pb.specs.site import Extras, Network, Site
 from atari_pb.specs.task import TaskSpec
 from atari_pb.specs.validation import narrowed, overridden
-from atari_pb.study.corrections import corrected
 from atari_pb.study.environments import plan_environments
 from atari_pb.study.imports import Imports, identity
 from atari_pb.study.jobs import Job, JobTable, names_digest, slice_stem

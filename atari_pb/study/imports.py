@@ -5,7 +5,6 @@ made under another method's name, or as `foreign-…` by release 0.1, is found a
 """
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,12 +12,12 @@ from pathlib import Path
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError
 from atari_pb.files import Header, read_json, read_tensor_header, write_json
-from atari_pb.specs.jobs import ForeignSpec, RunSpec, digest
+from atari_pb.migrations import earlier_imports, rechecked
+from atari_pb.specs.jobs import ForeignSpec, RunSpec
 from atari_pb.specs.protocol import OWN_BACKBONE, Model
 from atari_pb.specs.site import Extras, Site
 from atari_pb.specs.sizes import MeasuredModel, backbone_of
 from atari_pb.specs.task import Observations
-from atari_pb.specs.timm_arguments import may_change_layers
 from atari_pb.study.jobs import Job, JobTable, side_path
 from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.user_code.asking import ask
@@ -84,25 +83,11 @@ class Imports:
                 content = spec.content if reference.weights else ""
                 spec = spec.model_copy(update={"behaviour": record.stem, "content": content, "code": None})
         elif spec.kind == "timm":
-            spec = self._rechecked(spec, self.path(folder / f"{stem}-imported-{spec.suffix()}.safetensors"))
+            spec = rechecked(spec, self.path(folder / f"{stem}-imported-{spec.suffix()}.safetensors"), self._behaviours)
         job = Job(
             "import_encoder", self.path(folder / f"{stem}-imported-{spec.suffix()}.safetensors"), spec, {}, extras
         )
         return self._table.add(job if trained else self._frozen.setdefault(identity(job), job))
-
-    def _rechecked(self, spec: ForeignSpec, stored: Path) -> ForeignSpec:
-        """The spec, or one with a new name if release 0.3 stored another network than its checkpoint's."""
-        if not (spec.content or (spec.arguments.get("pretrained", True) and may_change_layers(spec.arguments))):
-            return spec
-        verdict, is_right = self._behaviours.path("timm", spec.suffix()), True
-        if verdict.exists():
-            is_right = read_json(verdict)
-        else:
-            with suppress(UserError, OSError):  # results can be reported on without timm, and without writing
-                if stored.exists() and "all_tensors_checked" not in read_tensor_header(stored):
-                    is_right = ask(f"{_IMPORTING}:loads_as_stored", stored, spec)
-                    write_json(verdict, is_right)
-        return spec if is_right else spec.model_copy(update={"content": digest([spec.content, "all tensors"])})
 
     def trained_from(self, name: str, start: Job | None) -> str:
         """An encoder's `identity` in the spec of a job that fine-tunes it. `start` imported its network.
@@ -127,9 +112,8 @@ class Imports:
             return self._behaviours.path(group, read_json(known))
 
         def first(now: Behaviour) -> str | None:
-            paths = [
-                path for path, name in self._earlier(spec, trained) if not self._behaviours.path(group, name).exists()
-            ]
+            earlier = earlier_imports(self._site.results, spec, trained)
+            paths = [path for path, name in earlier if not self._behaviours.path(group, name).exists()]
             if paths and (found := ask(f"{_IMPORTING}:imported_before", reference.code, paths, now, trained)):
                 path, now.warnings = found
                 return path.stem.rpartition("-")[2]
@@ -151,19 +135,6 @@ class Imports:
             with suppress(OSError):
                 write_json(known, name)
         return self._behaviours.path(group, name)
-
-    def _earlier(self, spec: ForeignSpec, trained: bool) -> Iterator[tuple[Path, str]]:
-        """The files that a release up to 0.2 may have made of this network, and their hashes.
-
-        Other code may give the same outputs, but those releases kept nothing by which to tell that it trains alike.
-        """
-        for path in sorted((self._site.results / "encoders").glob("[!.]*.safetensors")):
-            if "-imported-" in path.name or path.name.startswith("foreign-"):
-                header = read_tensor_header(path)
-                comparable = spec.kind == "function" and "fingerprint" in header and not trained
-                kept = {"content": spec.content} if comparable else {}
-                if spec.made({**header.get("settings", {}), "loaded": None, **kept}):
-                    yield path, path.stem.rpartition("-")[2]
 
     def backbone(self, model: Model, seed: int, observations: Observations, where: str) -> Job | None:
         """The job that writes a user's backbone as it starts. None for a built-in one. `where` is the model's key."""

@@ -12,6 +12,7 @@ from atari_pb.data.last_seen import LastSeen
 from atari_pb.data.transports import open_transport
 from atari_pb.errors import UserError
 from atari_pb.files import read_json, read_tensor_header
+from atari_pb.migrations import changed_files
 from atari_pb.specs.datasets import OBSERVATION_NAMES, AgentDownloadSpec, Player, PlayerReferenceSpec, PolicySpec
 from atari_pb.specs.jobs import Checkpoint, EmulatorSpec, Spec, digest
 from atari_pb.specs.site import Extras, Network, Site, is_folder
@@ -19,7 +20,7 @@ from atari_pb.specs.validation import narrowed
 from atari_pb.study.dataset_jobs import DatasetJobs
 from atari_pb.study.jobs import Job, JobTable, slice_stem
 from atari_pb.user_code.asking import ask
-from atari_pb.user_code.behaviour import Behaviour, Behaviours, changed_files
+from atari_pb.user_code.behaviour import Behaviour, Behaviours
 from atari_pb.user_code.hashing import code_hash
 from atari_pb.user_code.signatures import function_signature
 

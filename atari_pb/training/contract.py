@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from atari_pb.models.behaviour import save_network
 from atari_pb.models.encoder_file import Encoder, load_encoder
-from atari_pb.models.fingerprint import save_network
 from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.specs.site import Compute
 from atari_pb.suites.atari.trial import trial_slices

@@ -12,8 +12,8 @@ from torch import nn
 from atari_pb.data.slice_file import Slice
 from atari_pb.errors import UserError
 from atari_pb.files import Header
+from atari_pb.models.behaviour import save_network
 from atari_pb.models.encoder_file import Encoder
-from atari_pb.models.fingerprint import save_network
 from atari_pb.progress import Progress, log
 from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.training.guards import NO_GRADIENT, guard

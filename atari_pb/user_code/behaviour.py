@@ -6,7 +6,7 @@ Such a name holds within one results folder, so a saved result carries the behav
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -14,7 +14,7 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 
 from atari_pb.errors import UserError
-from atari_pb.files import sha256_of, write_text
+from atari_pb.files import write_text
 from atari_pb.specs.jobs import digest
 
 SEEN = "ATARI_PB_SEEN"
@@ -124,9 +124,3 @@ class Behaviours:
         with suppress(OSError):  # someone else's results can still be reported on
             write_text(self.path(group, name), now.model_dump_json())
         return name
-
-
-def changed_files(loaded: Mapping[str, str]) -> str | None:
-    """Release 0.2 noted the files that an objective or a policy read. The hash of what they are now, if not that."""
-    now = {name: sha256_of(Path(name)) if Path(name).is_file() else "" for name in loaded}
-    return None if now == loaded else digest(now)
