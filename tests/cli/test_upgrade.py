@@ -29,18 +29,13 @@ def edit(path, old, new):
 
 @pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.slow
-def test_an_older_folder_says_how_to_upgrade_and_then_reruns_nothing(tmp_path, release):
+def test_an_older_folder_is_upgraded_and_then_reruns_nothing(tmp_path, release):
     folder = unpack(tmp_path / "old study", release)
     edit(folder / "config.yaml", "  bootstrap_reps: 5000", "  bootstrap_reps: 77 # mine")
     edit(folder / "rules" / "pretrain.smk", "mem_mb=2000, minutes=10", "mem_mb=2345, minutes=10")
     (folder / "Snakefile").write_text((folder / "Snakefile").read_text() + OWN_RULE)
     (folder / "scales" / "mine.yaml").write_text("seeds: [7]\n")
     project = Project(folder, read_yaml(folder / "study.yaml"), root=folder)
-    refused = project.attempt("-n")
-    assert refused.returncode != 0
-    assert refused.stdout.splitlines()[-1].endswith("Run `atari-pb init --upgrade .`.")
-    assert "Traceback" not in refused.stdout
-
     cli("init", "--upgrade", folder)
     assert "bootstrap_reps: 77 # mine" in (folder / "config.yaml").read_text()
     assert "keep_policies" in (folder / "config.yaml").read_text()
@@ -65,7 +60,7 @@ def test_an_older_folder_says_how_to_upgrade_and_then_reruns_nothing(tmp_path, r
     assert (project.results / "my flow.txt").read_text() == "made\n"
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", [*RELEASES, "d1dd3c1"])
 def test_an_unedited_folder_becomes_a_new_one_and_a_second_upgrade_changes_nothing(tmp_path, capsys, release):
     old = unpack(tmp_path / "old", release)
     cli("init", tmp_path / "new")

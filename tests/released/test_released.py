@@ -20,6 +20,7 @@ from atari_pb.study.imports import imported_as
 from tests.released.canary import canary
 from tests.released.unpack import RELEASES, planned, stored_jobs, unpack
 from tests.support.jobs import make_here, state_path
+from tests.support.studies import Project, cli
 
 pytestmark = pytest.mark.usefixtures("quick_starts")
 
@@ -177,3 +178,29 @@ def test_jobs_of_today_take_the_old_files_as_inputs(old, here):
             job.path.unlink()
             assert_same(old, make_here(planner, job))
     skip_unless_bits_were_compared(old)
+
+
+@pytest.mark.parametrize("old", ["d1dd3c1"], indirect=True)
+@pytest.mark.slow
+def test_groups_that_were_stopped_half_way_go_on_after_an_upgrade(old, here, tmp_path):
+    project = Project(tmp_path, read_yaml(Path("study.yaml")) | {"jobs": {"runs_per_job": 4}}, root=tmp_path)
+    refused = project.attempt("-n")
+    assert refused.returncode and refused.stdout.endswith("Run `atari-pb init --upgrade .`.\n")
+    waiting = {path.stem: path.read_bytes() for path in project.results.glob("resume/runs/*/*/*.*")}
+    assert len(waiting) == 2
+    cli("init", "--upgrade", ".")
+    project.run("results/tables/scores.csv")
+
+    runs = {path.relative_to(project.results / "runs"): path for path in project.results.glob("runs/*/*/*")}
+    assert runs.keys() == {path.relative_to("finished") for path in Path("finished").glob("*/*/*")}
+    assert waiting.items() <= {(path.stem, path.read_bytes()) for path in runs.values()}
+    logs = [log.read_text() for log in sorted(project.results.glob("logs/runs/*/*/*.log")) if not log.is_symlink()]
+    assert [text.count("going on from step") for text in logs] == [2, 4]
+    assert not [path for path in project.results.glob("resume/**/*") if path.is_file()]
+    skip_unless_bits_were_compared(old)
+    for name, path in runs.items():
+        ours, theirs = read_run(path), read_run("finished" / name)
+        assert (ours["episodes"], ours["first_episode_actions"]) == (
+            theirs["episodes"],
+            theirs["first_episode_actions"],
+        )
