@@ -35,24 +35,26 @@ def first_line(error: Exception) -> str:
 
 
 @contextmanager
-def trying(place: str, observations: Observations) -> Iterator[Tensor]:
-    """Yields two stacks to try a network on."""
+def trying(place: str, observations: Observations, single_frames: bool = False) -> Iterator[Tensor]:
+    """Yields two stacks, or two frames, to try a network on."""
+    channels, height, width = observations.shape
+    channels //= observations.stack if single_frames else 1
     try:
         with torch.no_grad():
-            yield torch.zeros(2, *observations.shape)
+            yield torch.zeros(2, channels, height, width)
     except (RuntimeError, ValueError, AssertionError, TypeError) as error:
+        what = "one frame, as `single_frames` asks" if single_frames else f"{observations.stack} frames as channels"
         raise UserError(
-            f"{place} cannot take N x {observations}, which is {observations.stack} frames as channels: "
-            f"{first_line(error)}"
+            f"{place} cannot take N x {channels} x {height} x {width}, which is {what}: {first_line(error)}"
         ) from None
 
 
-def check_network(network: object, observations: Observations, place: str) -> None:
+def check_network(network: object, observations: Observations, place: str, single_frames: bool = False) -> None:
     """Check that the network is a module with a usable output. This puts it in eval mode."""
     if not isinstance(network, nn.Module):
         raise UserError(f"{place} returned {type(network).__name__}, and should return a torch.nn.Module.")
     try:
-        with trying(place, observations) as images:
+        with trying(place, observations, single_frames) as images:
             output = network.eval()(images)
     except UserError as error:
         if others := {each.dtype for each in network.parameters() if each.is_floating_point()} - {torch.float32}:
@@ -65,12 +67,31 @@ def check_network(network: object, observations: Observations, place: str) -> No
         raise UserError(f"{place} gives {found} for 2 stacks; it should give (N, C, H, W), (N, T, C) or (N, C).")
 
 
-class OwnNetwork(nn.Module):
+class ForeignNetwork(nn.Module):
+    """A network that is not built in. One that sees each frame apart has their maps joined along the channels."""
+
+    apart = 0
+    """How many frames a stack is taken apart into, or 0 where the network takes the stack whole."""
+
+    def maps(self, images: Tensor) -> Tensor:
+        """The feature map of each frame, or of each stack that is taken whole."""
+        raise NotImplementedError
+
+    def inputs(self, images: Tensor) -> Tensor:
+        return images.unflatten(1, (self.apart, -1)).flatten(0, 1) if self.apart else images
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = self.maps(self.inputs(images))
+        return maps.unflatten(0, (-1, self.apart)).flatten(1, 2) if self.apart else maps
+
+
+class OwnNetwork(ForeignNetwork):
     """Whatever a user's function returns."""
 
     def __init__(self, network: Any, observations: Observations, place: str) -> None:
         super().__init__()
-        check_network(network, observations, place)
+        self.apart = observations.stack if getattr(network, "single_frames", False) is True else 0
+        check_network(network, observations, place, bool(self.apart))
         self.network = network
         self.eval()
 
@@ -99,5 +120,5 @@ class OwnNetwork(nn.Module):
             raise UserError(f"{place} cannot be called with the arguments {dict(arguments)}: {error}.") from None
         return cls(build(*shape, **arguments), observations, place)
 
-    def forward(self, images: Tensor) -> Tensor:
+    def maps(self, images: Tensor) -> Tensor:
         return as_feature_map(self.network(images))

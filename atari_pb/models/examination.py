@@ -50,11 +50,11 @@ def examine(network: nn.Module, images: Tensor, stack: int, to_train: bool = Fal
 
     `images` are a few stacks of `stack` frames each. A backbone that is yet `to_train` may start out insensitive.
     """
-    output = (network.network if isinstance(network, OwnNetwork) else network)(images)
-    features = as_feature_map(output)
+    output = network.network(network.inputs(images)) if isinstance(network, OwnNetwork) else network(images)
+    features = as_feature_map(output) if len(output) == len(images) else network(images)
     if not features.isfinite().all():
         raise UserError("This encoder gives NaN or infinite features for real frames. Check its weights.")
-    warnings = list(_how_it_is_read(output, features))
+    warnings = list(_how_it_is_read(output, as_feature_map(output)))
     if _change(features, network(images)) > _ROUNDING:  # which would hide all that follows
         return [*warnings, "it gives the same frames other features each time, as if it sampled or shuffled its tokens"]
     if _change(features[:1], network(images[:1])) > 100 * _ROUNDING:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from atari_pb.errors import UserError
-from atari_pb.models.adapters import Arguments, as_feature_map, first_line, trying
+from atari_pb.models.adapters import Arguments, ForeignNetwork, as_feature_map, first_line, trying
 from atari_pb.models.checkpoint import Checkpoint, parts_of, unused_note
 from atari_pb.models.timm_weights import COUNTER, Loading
 from atari_pb.specs.task import Observations
@@ -150,7 +150,7 @@ def settled(name: str, observations: Observations, arguments: Arguments) -> Argu
     return {**arguments, "img_size": size} if apart else arguments
 
 
-class TimmNetwork(nn.Module):
+class TimmNetwork(ForeignNetwork):
     """A timm model, which gets frames resized and normalised as it was trained.
 
     With `frames="apart"` it sees each as an RGB image, and their maps are joined. Otherwise they are its channels.
@@ -158,8 +158,8 @@ class TimmNetwork(nn.Module):
 
     def __init__(self, name: str, observations: Observations, /, frames: str = "channels", **arguments: Any) -> None:
         super().__init__()
-        self._apart = observations.stack if frames == "apart" else 0
-        channels = _RGB if self._apart else observations.shape[0]
+        self.apart = observations.stack if frames == "apart" else 0
+        channels = _RGB if self.apart else observations.shape[0]
         self.weights_taken, unused = None, list[str]()
         if file := _weights_file(arguments):
             self.network, self.weights_taken, unused = _model_from(Path(file), name, channels, arguments)
@@ -171,7 +171,7 @@ class TimmNetwork(nn.Module):
         self._size = tuple(trained["input_size"][1:])
         self._mean, self._std = (
             nn.Buffer(torch.tensor(trained[key]).float().view(-1, 1, 1), persistent=False)
-            if self._apart
+            if self.apart
             else sum(trained[key]) / len(trained[key])
             for key in ("mean", "std")
         )
@@ -185,7 +185,7 @@ class TimmNetwork(nn.Module):
         self._stages, self._intermediate = bool(arguments.get("features_only")), False
         self.eval()
         with trying(f"timm:{name}", observations) as images:
-            features = None if self._stages else self.network.forward_features(self._prepared(images))
+            features = None if self._stages else self.network.forward_features(self._prepared(self.inputs(images)))
             oblong = isinstance(features, Tensor) and features.dim() == 3 and self._size[0] != self._size[1]
             # Some families end in several branches, or in their class token alone.
             if not self._stages and (oblong or not self._is_spatial(features)):
@@ -200,15 +200,11 @@ class TimmNetwork(nn.Module):
         return isinstance(features, Tensor) and as_feature_map(features).shape[2:] != (1, 1)
 
     def _prepared(self, images: Tensor) -> Tensor:
-        if self._apart:
-            images = images.unflatten(1, (self._apart, -1)).flatten(0, 1).expand(-1, _RGB, -1, -1)
+        images = images.expand(-1, _RGB, -1, -1) if self.apart else images
         return F.interpolate((images - self._mean) / self._std, self._size, mode="bilinear")
 
-    def forward(self, images: Tensor) -> Tensor:
-        maps = self._maps(self._prepared(images))
-        return maps.unflatten(0, (-1, self._apart)).flatten(1, 2) if self._apart else maps
-
-    def _maps(self, images: Tensor) -> Tensor:
+    def maps(self, images: Tensor) -> Tensor:
+        images = self._prepared(images)
         if self._intermediate:
             return self.network.forward_intermediates(images, indices=1, norm=True, intermediates_only=True)[-1]
         features = self.network(images)[-1] if self._stages else self.network.forward_features(images)

@@ -6,6 +6,7 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,8 +14,7 @@ from torch import Tensor, nn
 
 from atari_pb.data.augmentation import to_device
 from atari_pb.errors import UserError
-from atari_pb.models.adapters import OwnNetwork
-from atari_pb.models.timm_network import TimmNetwork
+from atari_pb.models.adapters import ForeignNetwork
 from atari_pb.progress import log
 from atari_pb.specs.site import Compute
 from atari_pb.training.devices import Hardware
@@ -79,7 +79,7 @@ class _OnDisk:
 def check_cache_size(backbone: nn.Module, rows: int, shape: tuple[int, ...], compute: Compute) -> None:
     """The scales were sized for the built-in backbones, and another's map may be many times larger."""
     gb = 2 * rows * math.prod(shape) / 1e9
-    if isinstance(backbone, OwnNetwork | TimmNetwork) and gb > compute.cache_limit_gb:
+    if isinstance(backbone, ForeignNetwork) and gb > compute.cache_limit_gb:
         raise UserError(
             f"This encoder's map of {' x '.join(map(str, shape))} would fill a cache of {gb:,.1f} GB in each game. "
             "Make the map smaller, as with timm's img_size, or raise compute.cache_limit_gb."
@@ -151,3 +151,18 @@ class FeatureCache:
             index = to_device(numbers, self._device)
         features = halves.float().mul_(self._scales.index_select(0, index)) if self._scaled else halves.float()
         return features.unflatten(0, rows.shape)
+
+
+class FrameCache(FeatureCache):
+    """The features of stacks that share frames, kept once for each frame. `frames` numbers those of each row."""
+
+    def __init__(self, frames: np.ndarray, shape: tuple[int, ...], *where: Any) -> None:
+        super().__init__(frames.max() + 1, (shape[0] // frames.shape[1], *shape[1:]), *where)
+        self._frames, self._table = frames, to_device(frames, self._device if self.on_device else torch.device("cpu"))
+
+    def put(self, rows: np.ndarray, features: Tensor) -> None:
+        own, places = np.unique(self._frames[rows], return_index=True)
+        super().put(own, features.reshape(-1, *self._shape).index_select(0, to_device(places, self._device)))
+
+    def get(self, rows: Tensor) -> Tensor:
+        return super().get(self._table[rows]).flatten(-4, -3)

@@ -68,8 +68,9 @@ def _accuracies(policies: Sequence[NetworkPolicy], held_out: Slice, hardware: Ha
     """How often each policy takes the demonstrator's action. They have one backbone, which sees each stack once."""
     sampler, agreed = SpreadSampler([held_out], _HELD_OUT_STACKS), np.zeros(len(policies))
     seed_torch("held out")  # for a user's encoder that samples
-    for images, actions in sampler.batches(hardware.device):
-        features = policies[0].encoder(images)
+    encoder = FrozenEncoder(policies[0].backbone, hardware)
+    for stacks, actions in sampler.batches():
+        features = encoder.of_stacks(stacks)
         with hardware.autocast():
             agreed += [(each.head.act(features, stream("held out")) == actions).sum() for each in policies]
     return (agreed / len(sampler)).tolist() if len(sampler) else [None] * len(policies)
@@ -108,7 +109,7 @@ def _controlled(spec: RunSpec, backbone: nn.Module, slices: Sequence[Slice], har
     if isinstance(spec, CloningSpec) and spec.control == "centred":
         (centring,) = (layer for layer in network.children() if isinstance(layer, Centring))
         encoder, batches = FrozenEncoder(backbone, hardware), SpreadSampler(slices, spec.training.transitions).batches
-        centring.fit(encoder(images) for images, _ in batches(hardware.device))
+        centring.fit(encoder.of_stacks(stacks) for stacks, _ in batches())
     return network
 
 

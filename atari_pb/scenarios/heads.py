@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from atari_pb.data.augmentation import as_images, to_device
+from atari_pb.data.augmentation import to_device
 from atari_pb.models.precision import full_precision
-from atari_pb.training.devices import Arriving, Hardware, PaddedBatches
+from atari_pb.training.devices import Arriving, Hardware
 from atari_pb.training.frozen import FrozenEncoder
 from atari_pb.training.optimiser import stacked
 
@@ -74,10 +74,9 @@ class JointPolicy:
 
     def __init__(self, encoder: FrozenEncoder, heads: Heads, episodes: int, hardware: Hardware) -> None:
         self._encoder, self._heads, self._episodes, self._device = encoder, heads, episodes, hardware.device
-        self._send = PaddedBatches(hardware.device)
 
     def __call__(self, stacks: np.ndarray, episodes: np.ndarray, *_: object) -> Arriving:
-        features = self._encoder(as_images(self._send(stacks)))[: len(stacks)].float()
+        features = self._encoder.of_stacks(stacks).float()
         # The episodes come in order. They are laid out with a row for each run, which is as long as the longest.
         runs, firsts, counts = np.unique(episodes // self._episodes, return_index=True, return_counts=True)
         shape, grid = (len(runs), int(counts.max())), features

@@ -8,7 +8,6 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from atari_pb.data.augmentation import as_images
 from atari_pb.errors import UserError
 from atari_pb.models.necks import build_neck
 from atari_pb.models.per_game import PerGameLinear
@@ -16,7 +15,7 @@ from atari_pb.scenarios.heads import Heads
 from atari_pb.seeding import stream
 from atari_pb.specs.protocol import Model
 from atari_pb.specs.task import Observations
-from atari_pb.training.devices import Hardware, PaddedBatches
+from atari_pb.training.devices import Hardware
 from atari_pb.training.frozen import FrozenEncoder
 
 
@@ -81,7 +80,6 @@ class NetworkPolicy:
         self.backbone, self.head = backbone, hardware.to_device(head).eval()
         self.observations, self.seed = observations, seed
         self._hardware, self._rng = hardware, stream("play", seed)
-        self._send = PaddedBatches(hardware.device)
 
     @torch.no_grad()
     def __call__(
@@ -97,7 +95,7 @@ class NetworkPolicy:
         if stacks.ndim == 3:
             told = (None if each is None else np.atleast_1d(each) for each in (episodes, last_actions, last_rewards))
             return self(stacks[None], *told)[0]
-        features = self.encoder(as_images(self._send(stacks)))[: len(stacks)]
+        features = self.encoder.of_stacks(stacks)
         with self._hardware.autocast():
             if episodes is None:
                 return self.head.act(features, self._rng)

@@ -10,10 +10,11 @@ from torch import Tensor, distributed, nn
 from atari_pb.data.augmentation import to_device
 from atari_pb.errors import UserError
 from atari_pb.models.batch_norm import batch_norms
+from atari_pb.models.timm_network import TimmNetwork
 from atari_pb.specs.site import CACHE_SHARE, Compute
 from atari_pb.specs.task import Observations
 from atari_pb.training.compiling import compile_checked
-from atari_pb.training.memory_format import channels_last_is_faster, lay_out
+from atari_pb.training.memory_format import bf16_pays, channels_last_is_faster, cpu_has_bf16, lay_out
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -67,7 +68,7 @@ class Hardware:
         elif self.precision == "auto":
             self.precision = "fp32"
         self.channels_last = None if compute.channels_last == "auto" else compute.channels_last
-        """Whether maps have channels last; None until chosen. It counts on CUDA alone, being slower on the CPU."""
+        """Whether maps have channels last; None until chosen. It counts on CUDA alone."""
 
         self.encoders: dict[nn.Module, Any] = {}
         """The `FrozenEncoder` of each backbone, which the runs of a job share."""
@@ -97,6 +98,13 @@ class Hardware:
         if distributed.is_available() and distributed.is_initialized():
             distributed.broadcast_object_list(choice)  # DistributedDataParallel wants the same strides everywhere
         self.channels_last = choice[0]
+
+    def suit_cpu(self, frozen: nn.Module, observations: Observations) -> None:
+        """Settles a CPU's `auto` settings for a user's frozen network. Built-in ones gain nothing from either."""
+        if isinstance(frozen, TimmNetwork) and self.compute.channels_last is not False:  # a user's `view` might fail
+            lay_out(frozen, True)
+        if self.compute.precision == "auto" and cpu_has_bf16() and bf16_pays(frozen, observations):
+            self.precision = "bf16"
 
     def micro_batch(self, trained: nn.Module) -> int | None:
         """The size of a micro-batch, or None where batch statistics need the batch whole."""

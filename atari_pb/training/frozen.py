@@ -1,14 +1,22 @@
 """The one owner of a frozen encoder on its device: its layout, its precision, its passes and their finiteness."""
 
+from collections import OrderedDict
+from collections.abc import Callable
+from hashlib import sha256
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from atari_pb.data.augmentation import as_images
 from atari_pb.errors import UserError
+from atari_pb.models.adapters import ForeignNetwork
 from atari_pb.models.backbones import Layers, device_of, evaluating
 from atari_pb.specs.task import Observations
-from atari_pb.training.devices import Hardware
+from atari_pb.training.devices import Hardware, PaddedBatches
 
 _CPU_PASS = 128  # larger ones leave its caches
+_RECENT_BYTES = 2**27  # for frames that come again in a later episode
 _WITHOUT_GRADIENTS = 4  # how many micro-batches fit in the memory of one with gradients
 
 
@@ -17,14 +25,35 @@ class FrozenEncoder:
 
     def __init__(self, backbone: nn.Module, hardware: Hardware) -> None:
         self.backbone, self._hardware = hardware.to_device(backbone).eval(), hardware
-        micro_batch = hardware.compute.micro_batch
-        self._most = _CPU_PASS if hardware.device.type == "cpu" else micro_batch and _WITHOUT_GRADIENTS * micro_batch
+        self.apart = backbone.apart if isinstance(backbone, ForeignNetwork) else 0
+        micro_batch, on_cpu = hardware.compute.micro_batch, hardware.device.type == "cpu"
+        self._most = _CPU_PASS // (self.apart or 1) if on_cpu else micro_batch and _WITHOUT_GRADIENTS * micro_batch
         self._finite = torch.ones((), dtype=torch.bool, device=hardware.device)
+        self._send, self._recent = PaddedBatches(hardware.device), OrderedDict[bytes, Tensor]()
+
+    def __call__(self, images: Tensor) -> Tensor:
+        return self._passes(self.backbone, images)
+
+    def of_stacks(self, stacks: np.ndarray) -> Tensor:
+        """The features of stacks of bytes. A network that sees frames apart is spared those that it saw lately."""
+        if not (self.apart and isinstance(self.backbone, ForeignNetwork)):
+            return self(as_images(self._send(stacks)))[: len(stacks)]
+        frames = np.ascontiguousarray(stacks).reshape(len(stacks) * self.apart, -1, *stacks.shape[-2:])
+        keys, recent = [sha256(frame).digest() for frame in frames], self._recent
+        if new := {key: place for place, key in enumerate(keys) if key not in recent}:
+            maps = self._passes(self.backbone.maps, as_images(self._send(frames[[*new.values()]])))
+            recent.update(zip(new, map(torch.clone, maps.contiguous()), strict=False))  # less a device's padding
+        for key in keys:
+            recent.move_to_end(key)
+        features = torch.stack([recent[key] for key in keys])
+        while len(recent) > max(3 * len(keys), _RECENT_BYTES // features[0].nbytes):  # two batches may take turns
+            recent.popitem(last=False)
+        return features.unflatten(0, (len(stacks), -1)).flatten(1, 2)
 
     @torch.no_grad()
-    def __call__(self, images: Tensor) -> Tensor:
+    def _passes(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         with self._hardware.autocast():
-            parts = list(map(self.backbone, images.tensor_split(-(-len(images) // (self._most or len(images))))))
+            parts = list(map(network, images.tensor_split(-(-len(images) // (self._most or len(images))))))
         features = torch.cat(parts) if parts[1:] else parts[0]
         self._finite.logical_and_(features.sum(dtype=torch.float32).isfinite())
         return features
@@ -41,6 +70,8 @@ def freeze(backbone: nn.Module, observations: Observations, hardware: Hardware, 
     """The backbone's owner on this hardware, made ready for passes of about this many stacks."""
     if backbone not in hardware.encoders:
         hardware.choose_memory_format(backbone, observations, rows, learning=False)
+        if hardware.device.type == "cpu" and isinstance(backbone, ForeignNetwork):
+            hardware.suit_cpu(backbone, observations)
         hardware.encoders[backbone] = FrozenEncoder(backbone.requires_grad_(False), hardware)
         hardware.compile(backbone)
     return hardware.encoders[backbone]

@@ -1,6 +1,7 @@
-"""Whether a backbone is faster with its channels last, which depends on its layers and on the card."""
+"""Whether a backbone is faster with its channels last or in bf16, which depends on its layers and on the device."""
 
 import copy
+import math
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -9,11 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from atari_pb.models.backbones import Layers
+from atari_pb.models.backbones import Layers, evaluating
 from atari_pb.progress import log
+from atari_pb.specs.task import Observations
+from atari_pb.suites.atari.trial import trial_images
 
 _ROUNDS, _PASSES = 4, 3
-_CLEAR_GAIN = 1.03
+_CLEAR_GAIN, _BF16_GAIN = 1.03, 1.3
+_BF16_ERROR = 0.1  # as a share of how much the features differ between stacks
 
 
 def lay_out(module: nn.Module, channels_last: bool) -> None:
@@ -67,3 +71,27 @@ def channels_last_is_faster(
         f"with it, and {1000 * min(with_first):.1f} ms without"
     )
     return faster
+
+
+def cpu_has_bf16() -> bool:
+    """Without such instructions, bf16 is emulated and several times slower."""
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
+@torch.no_grad()
+def bf16_pays(backbone: nn.Module, observations: Observations) -> bool:
+    """Whether a CPU is clearly faster in bf16, and gives nearly the same features for real frames."""
+    images, seconds, features = torch.from_numpy(trial_images(observations)), [math.inf] * 2, {}
+    for half in (False, True) * 3:
+        started = time.process_time()
+        try:
+            with torch.autocast("cpu", enabled=half), evaluating(backbone):
+                features[half] = backbone(images).float()
+        except RuntimeError:  # as from a layer that has no such kernel
+            return False
+        seconds[half] = min(seconds[half], time.process_time() - started)
+    error = (features[True] - features[False]).norm() / (features[False] - features[False].mean(0)).norm()
+    pays = bool(seconds[False] > _BF16_GAIN * seconds[True] and error < _BF16_ERROR)
+    log(f"bf16 is {'on' if pays else 'off'}: it takes {seconds[1] / seconds[0]:.0%} as long, and errs by {error:.1%}")
+    return pays

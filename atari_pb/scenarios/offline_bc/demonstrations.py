@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from atari_pb.data.augmentation import as_images, to_device
+from atari_pb.data.augmentation import to_device
 from atari_pb.data.slice_file import Slice
 from atari_pb.data.windows import Window, WindowSampler
 from atari_pb.scenarios.feature_cache import Room
@@ -31,11 +31,11 @@ class SpreadSampler(WindowSampler):
     def _locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         return super()._locate(self._numbers[numbers])
 
-    def batches(self, device: torch.device) -> Iterator[tuple[Tensor, np.ndarray]]:
-        """The images and the actions of all its transitions, in order and without augmentation."""
+    def batches(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The stacks and the actions of all its transitions, in order and without augmentation."""
         for first in range(0, len(self), _BATCH):
             batch = self.gather(np.arange(first, min(first + _BATCH, len(self))))
-            yield as_images(to_device(batch.frames, device).flatten(1, -3)), batch.actions[:, 0]
+            yield batch.frames.reshape(len(batch.frames), *self._task.observations.shape), batch.actions[:, 0]
 
 
 class Demonstrations:
@@ -44,7 +44,7 @@ class Demonstrations:
     def __init__(
         self, slices: Sequence[Slice], sampler: WindowSampler, device: torch.device, room: Room | None
     ) -> None:
-        self._sampler, self._device, self._rows = sampler, device, sampler.stack_rows()
+        self.sampler, self._device, self._rows = sampler, device, sampler.stack_rows()
         self.actions = np.concatenate([piece.actions for piece in slices])[self._rows[:, -1]].astype(np.int64)
         self._frames: Tensor | None = None
         shape = (sum(map(len, slices)) + 1, *slices[0].frames.shape[1:])
@@ -63,7 +63,7 @@ class Demonstrations:
     def read(self, numbers: np.ndarray) -> np.ndarray:
         """The host's part of fetching these stacks, which any thread may do."""
         if self._frames is None:
-            return self._sampler.gather(numbers).frames
+            return self.sampler.gather(numbers).frames
         return self._frames.numpy()[self._rows[numbers]] if self._frames.is_cpu else self._rows[numbers]
 
     def stacks(self, read: np.ndarray) -> Tensor:
