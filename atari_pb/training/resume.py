@@ -1,10 +1,12 @@
 """Saving a training loop's state on a timer and on a signal, and going on from it."""
 
+import os
 import signal
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import FrameType
 from typing import NamedTuple, NoReturn
@@ -21,7 +23,7 @@ from atari_pb.training.devices import Hardware
 
 FORMAT_VERSION = 2
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
-_GRACE_SECONDS = 15.0
+_GRACE_SECONDS, _UNWINDING_SECONDS = 5.0, 2.0
 _CATCHING: list["Resume"] = []
 
 
@@ -74,7 +76,6 @@ class Resume:
         self._path, self._spec, self._inputs, self._interval = path, spec, inputs, every_minutes * 60
         self._saved_at = time.monotonic()
         self.stop_signal = 0
-        self._deadline: threading.Timer | None = None
         self._overdue = self._saving = False
         self._choices = hardware.choices if hardware else dict
         if path and hardware and hardware.channels_last is None:
@@ -84,31 +85,41 @@ class Resume:
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
         """Inside the block, SIGTERM and Ctrl-C ask for a save. A step that then goes on for long is given up."""
-        catching = self._path is not None and threading.current_thread() is threading.main_thread()
-        before = {number: signal.signal(number, self._request_stop) for number in _STOP_SIGNALS if catching}
-        _CATCHING.append(self)
-        try:
+        with ExitStack() as undo:
+            if self._path is not None and threading.current_thread() is threading.main_thread():
+                for number in _STOP_SIGNALS:
+                    undo.callback(signal.signal, number, signal.signal(number, self._request_stop))
+                signals, sender = map(undo.enter_context, socket.socketpair())
+                sender.setblocking(False)
+                undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(sender.fileno()))
+                (watcher := threading.Thread(target=self._watch, args=(signals, ended := threading.Event()))).start()
+                undo.callback(watcher.join)
+                undo.callback(sender.shutdown, socket.SHUT_WR)
+                undo.callback(ended.set)
+                _CATCHING.append(self)
+                undo.callback(_CATCHING.remove, self)
             yield
-        finally:
-            _CATCHING.remove(self)
-            if self._deadline:
-                self._deadline.cancel()
-                self._deadline.join()
-            for number, handler in before.items():
-                signal.signal(number, handler)
 
     def _request_stop(self, number: int, frame: FrameType | None) -> None:
         self.stop_signal = number
         if self._overdue and not self._saving:
-            log(f"stopped inside a step; run again to go on from {self._path if self.exists() else 'the start'}")
+            self._give_up()
             raise Interrupted(number)
-        if self._deadline is None:
-            self._deadline = threading.Timer(_GRACE_SECONDS, self._give_up, [threading.get_ident()])
-            self._deadline.start()
 
-    def _give_up(self, thread: int) -> None:
-        self._overdue = True
-        signal.pthread_kill(thread, self.stop_signal)
+    def _watch(self, signals: socket.socket, ended: threading.Event) -> None:
+        """Keeps the time in a thread, since Python runs no handler during a backward pass, which may take minutes."""
+        while (number := signals.recv(1)) and number[0] not in _STOP_SIGNALS:
+            pass
+        if not ended.wait(_GRACE_SECONDS):
+            self._overdue = True
+            signal.pthread_kill(threading.main_thread().ident or 0, number[0])
+        while not ended.wait(_UNWINDING_SECONDS):
+            if not self._saving:
+                self._give_up()
+                os._exit(128 + number[0])
+
+    def _give_up(self) -> None:
+        log(f"stopped inside a step; run again to go on from {self._path if self.exists() else 'the start'}")
 
     @contextmanager
     def saving(self) -> Iterator[None]:

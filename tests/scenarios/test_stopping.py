@@ -2,6 +2,8 @@
 
 import gc
 import signal
+import subprocess
+import sys
 import time
 import weakref
 
@@ -43,7 +45,9 @@ def test_a_step_that_goes_on_after_a_signal_is_given_up_and_a_save_is_not(tmp_pa
 
     def save():
         signal.raise_signal(signal.SIGTERM)
-        resume._deadline.join()
+        while not resume._overdue:
+            time.sleep(0.01)
+        time.sleep(0.05)
         saved.append(True)
 
     resume = Resume(tmp_path / "state", every_minutes=0)
@@ -53,6 +57,24 @@ def test_a_step_that_goes_on_after_a_signal_is_given_up_and_a_save_is_not(tmp_pa
     with pytest.raises(Interrupted), Resume(tmp_path / "state").catching_signals():
         signal.raise_signal(signal.SIGTERM)
         time.sleep(60)
+
+
+_NEVER_BACK_IN_PYTHON = """
+import hashlib, os, pathlib, signal, threading
+from atari_pb.training import resume
+resume._GRACE_SECONDS = resume._UNWINDING_SECONDS = 0.01
+with resume.Resume(pathlib.Path("state")).catching_signals():
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+"""
+
+
+@pytest.mark.slow
+def test_a_job_ends_even_inside_one_long_native_call_such_as_a_backward_pass(tmp_path):
+    ended = subprocess.run(
+        [sys.executable, "-c", _NEVER_BACK_IN_PYTHON], cwd=tmp_path, capture_output=True, text=True, timeout=120
+    )
+    assert ended.returncode == 130 and "run again to go on from the start" in ended.stderr
 
 
 @pytest.mark.parametrize(
