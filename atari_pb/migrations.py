@@ -3,7 +3,7 @@
 import os
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -76,18 +76,34 @@ def earlier_imports(results: Path, spec: ForeignSpec, trained: bool) -> Iterator
                 yield path, path.stem.rpartition("-")[2]
 
 
-def rechecked(spec: ForeignSpec, stored: Path, behaviours: Behaviours) -> ForeignSpec:
+def stored_timm_spec(spec: ForeignSpec, path: Callable[[ForeignSpec], Path], behaviours: Behaviours) -> ForeignSpec:
+    """The spec, or the one without a size under which a release up to 0.3 stored the same network."""
+    earlier = spec.model_copy(update={"arguments": {k: v for k, v in spec.arguments.items() if k != "img_size"}})
+    spec = _rechecked(spec, path(spec), behaviours)
+    if "frames" not in spec.arguments or path(spec).exists():
+        return spec
+    earlier = _rechecked(earlier, path(earlier), behaviours)
+    verdict = behaviours.path("timm size", spec.suffix())
+    return earlier if _verdict(verdict, "has_stored_size", path(earlier), spec) else spec
+
+
+def _verdict(kept: Path, question: str, stored: Path, spec: ForeignSpec, unless: str = "") -> bool | None:
+    """What a child process finds of a stored timm model, `unless` its header has that key. The answer is kept."""
+    if kept.exists():
+        return read_json(kept)
+    answer = None
+    with suppress(UserError, OSError):  # results can be reported on without timm, and without writing
+        if stored.exists() and unless not in read_tensor_header(stored):
+            write_json(kept, answer := ask(f"atari_pb.models.importing:{question}", stored, spec))
+    return answer
+
+
+def _rechecked(spec: ForeignSpec, stored: Path, behaviours: Behaviours) -> ForeignSpec:
     """The spec, or one with a new name if release 0.3 stored another network than its checkpoint's."""
     if not (spec.content or (spec.arguments.get("pretrained", True) and may_change_layers(spec.arguments))):
         return spec
-    verdict, is_right = behaviours.path("timm", spec.suffix()), True
-    if verdict.exists():
-        is_right = read_json(verdict)
-    else:
-        with suppress(UserError, OSError):  # results can be reported on without timm, and without writing
-            if stored.exists() and "all_tensors_checked" not in read_tensor_header(stored):
-                is_right = ask("atari_pb.models.importing:loads_as_stored", stored, spec)
-                write_json(verdict, is_right)
+    verdict = behaviours.path("timm", spec.suffix())
+    is_right = _verdict(verdict, "loads_as_stored", stored, spec, unless="all_tensors_checked") is not False
     return spec if is_right else spec.model_copy(update={"content": digest([spec.content, "all tensors"])})
 
 

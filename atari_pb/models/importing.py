@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from atari_pb.errors import UserError
-from atari_pb.files import Header
+from atari_pb.files import Header, read_tensor_header
 from atari_pb.models.backbones import feature_shape
 from atari_pb.models.behaviour import (
     apart_from_the_caller,
@@ -65,6 +65,14 @@ def loads_as_stored(path: Path, spec: ForeignSpec) -> bool:
     except (UserError, AssertionError):
         return False
     return True
+
+
+def has_stored_size(path: Path, spec: ForeignSpec) -> bool:
+    """Whether a timm model resizes frames as the one in this encoder file does."""
+    header = read_tensor_header(path)
+    arguments = settled(spec.name, observations_of(header), spec.arguments)
+    stored, now = (new_network(path, each, None) for each in (header, header | {"arguments": arguments}))
+    return stored.size == now.size
 
 
 def examined(network: nn.Module, observations: Observations, to_train: bool) -> list[str]:

@@ -25,6 +25,7 @@ TIMM_WEIGHTS = ("pretrained", "checkpoint_path")
 """The arguments with which timm loads weights."""
 _STAGES = ("features_only", "out_indices", "feature_cls")
 _RGB, _PAPERS_SIDE, _SMALLEST_PATCH = 3, 6, 8
+_USUAL_SIZE = 96  # benchmarks/image_sizes.py measures what other sizes give
 
 
 def import_timm() -> Any:
@@ -125,8 +126,17 @@ def _has_weights_for(file: Path, model: nn.Module) -> bool:
     return any(first in state and state[first].shape[1:2] == shapes[first][1:2] for state in states)
 
 
+def _takes_a_small_size(model: Any, arguments: Arguments) -> bool:
+    trained = model.pretrained_cfg
+    if trained.get("fixed_input_size") or "input_size" in arguments.get("pretrained_cfg_overlay", {}):
+        return False
+    return trained.get("min_input_size", (0,))[-1] <= _USUAL_SIZE < trained["input_size"][-1]
+
+
 def settled(name: str, observations: Observations, arguments: Arguments) -> Arguments:
     """The arguments with the way of taking frames, and a size, that suit the model and its weights."""
+    if auto := arguments.get("img_size") == "auto":
+        arguments = {key: arguments[key] for key in arguments if key != "img_size"}
     plain = {key: arguments[key] for key in arguments if key not in (*TIMM_WEIGHTS, "frames")}
     model, given = _timm_model(name, observations.shape[0], plain), arguments.get("img_size")
     file, apart = _weights_file(arguments), "frames" in arguments
@@ -136,7 +146,8 @@ def settled(name: str, observations: Observations, arguments: Arguments) -> Argu
         arguments = {"zero_init_last": False, **arguments}  # or only its shortcuts would work, which skip most pixels
     patch = getattr(getattr(model, "patch_embed", None), "patch_size", None)
     if not isinstance(patch, tuple):
-        return arguments
+        small = auto and apart and _takes_a_small_size(model, arguments)
+        return {**arguments, "img_size": _USUAL_SIZE} if small else arguments
     if given is not None:
         sides = (given, given) if isinstance(given, int) else given
     elif apart and hasattr(model, "set_input_size") and min(patch) >= _SMALLEST_PATCH:
@@ -168,7 +179,7 @@ class TimmNetwork(ForeignNetwork):
         else:
             self.network = _timm_model(name, channels, arguments)
         trained = self.network.pretrained_cfg
-        self._size = tuple(trained["input_size"][1:])
+        self.size = tuple(trained["input_size"][1:])
         self._mean, self._std = (
             nn.Buffer(torch.tensor(trained[key]).float().view(-1, 1, 1), persistent=False)
             if self.apart
@@ -186,7 +197,7 @@ class TimmNetwork(ForeignNetwork):
         self.eval()
         with trying(f"timm:{name}", observations) as images:
             features = None if self._stages else self.network.forward_features(self._prepared(self.inputs(images)))
-            oblong = isinstance(features, Tensor) and features.dim() == 3 and self._size[0] != self._size[1]
+            oblong = isinstance(features, Tensor) and features.dim() == 3 and self.size[0] != self.size[1]
             # Some families end in several branches, or in their class token alone.
             if not self._stages and (oblong or not self._is_spatial(features)):
                 self._intermediate = hasattr(self.network, "forward_intermediates")
@@ -201,7 +212,7 @@ class TimmNetwork(ForeignNetwork):
 
     def _prepared(self, images: Tensor) -> Tensor:
         images = images.expand(-1, _RGB, -1, -1) if self.apart else images
-        return F.interpolate((images - self._mean) / self._std, self._size, mode="bilinear")
+        return F.interpolate((images - self._mean) / self._std, self.size, mode="bilinear")
 
     def maps(self, images: Tensor) -> Tensor:
         images = self._prepared(images)

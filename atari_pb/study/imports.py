@@ -12,7 +12,7 @@ from pathlib import Path
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError
 from atari_pb.files import Header, read_json, read_tensor_header, write_json
-from atari_pb.migrations import earlier_imports, rechecked
+from atari_pb.migrations import earlier_imports, stored_timm_spec
 from atari_pb.specs.jobs import ForeignSpec, RunSpec
 from atari_pb.specs.protocol import OWN_BACKBONE, Model
 from atari_pb.specs.site import Extras, Site
@@ -71,6 +71,10 @@ class Imports:
         self, reference: Reference, spec: ForeignSpec, name: str, observations: Observations, trained: bool = True
     ) -> Job:
         folder, stem = self._site.results / "encoders", re.sub(r"[^\w.+-]", "_", name, flags=re.ASCII)[:64].lstrip(".")
+
+        def path(spec: ForeignSpec) -> Path:
+            return self.path(folder / f"{stem}-imported-{spec.suffix()}.safetensors")
+
         if reference.weights and (made_for := reference.observations()) not in (None, observations):
             raise UserError(f"{reference.weights} was made for observations of {made_for}, not of {observations}.")
         spec = spec.model_copy(update={"observations": None if observations == DEFAULT_OBSERVATIONS else observations})
@@ -83,10 +87,8 @@ class Imports:
                 content = spec.content if reference.weights else ""
                 spec = spec.model_copy(update={"behaviour": record.stem, "content": content, "code": None})
         elif spec.kind == "timm":
-            spec = rechecked(spec, self.path(folder / f"{stem}-imported-{spec.suffix()}.safetensors"), self._behaviours)
-        job = Job(
-            "import_encoder", self.path(folder / f"{stem}-imported-{spec.suffix()}.safetensors"), spec, {}, extras
-        )
+            spec = stored_timm_spec(spec, path, self._behaviours)
+        job = Job("import_encoder", path(spec), spec, {}, extras)
         return self._table.add(job if trained else self._frozen.setdefault(identity(job), job))
 
     def trained_from(self, name: str, start: Job | None) -> str:

@@ -85,7 +85,8 @@ class Reference:
         frames = arguments.pop("frames", "channels" if as_backbone and not self.starts_trained else "apart")
         if frames not in ("apart", "channels"):
             raise UserError(f"In {where}: {unknown_name('value of frames', str(frames), ['apart', 'channels'])}")
-        arguments |= {"frames": frames} if frames == "apart" else {}
+        if frames == "apart":  # up to release 0.3, the size was not named, and was the model's own unless it was a ViT
+            arguments |= {"frames": frames, "img_size": arguments.get("img_size") or "auto"}
         # The spec's default is an encoder's: with timm's weights, unless others are given.
         usual = "checkpoint_path" not in arguments and (_names_weights(name) or not as_backbone)
         if not arguments.pop("pretrained", usual):

@@ -21,6 +21,7 @@ from atari_pb.models.backbones import build_backbone
 from atari_pb.models.checkpoint import Checkpoint
 from atari_pb.models.encoder_file import read_encoder, save_encoder
 from atari_pb.models.timm_network import TimmNetwork
+from atari_pb.specs.jobs import ForeignSpec
 from atari_pb.suites import DEFAULT_OBSERVATIONS as ATARI
 from tests.support.jobs import workflow
 
@@ -172,3 +173,22 @@ def test_an_earlier_import_keeps_its_name_only_if_it_holds_the_checkpoints_netwo
     assert (run().job.path == first.job.path) == was_right
     first.encoder.path.unlink()
     assert (run().job.path == first.job.path) == was_right
+
+
+@pytest.mark.parametrize(
+    ("name", "stored", "given", "found"),
+    [
+        ("resnet18", {}, {}, False),
+        ("resnet18", {}, {"img_size": 224}, True),
+        ("test_vit", {"img_size": [96, 96]}, {}, True),
+    ],
+)
+@pytest.mark.usefixtures("quick_starts")
+@pytest.mark.slow
+def test_an_import_of_release_0_3_is_found_only_at_the_size_that_it_had(timm, name, stored, given, found):
+    earlier = ForeignSpec(kind="timm", name=name, content="", arguments={"frames": "apart"})
+    (path := Path(f"results/encoders/mine-imported-{earlier.suffix()}.safetensors")).parent.mkdir(parents=True)
+    save_encoder(path, {}, f"timm:{name}", ATARI, arguments={"pretrained": True, "frames": "apart", **stored})
+    methods = {"mine": {"encoder": f"timm:{name}", "arguments": given}}
+    run = workflow("results", methods=["mine"], baselines=[], method_settings=methods).study.runs[0]
+    assert (run.job.spec.encoder == f"foreign-{earlier.suffix()}") == found == run.encoder.path.exists()

@@ -175,7 +175,8 @@ def test_an_rgb_model_sees_each_frame_apart_with_its_own_normalisation(timm):
 @pytest.mark.parametrize(
     ("name", "arguments", "side"),
     [
-        ("resnet18", {}, 7),
+        ("resnet18", {}, 3),
+        ("resnet18", {"img_size": 224}, 7),
         ("vit_base_patch16_224", {"depth": 1}, 6),
         ("vit_small_patch14_dinov2", {"depth": 1, "init_values": 1.0}, 6),
         ("vit_small_patch32_224", {"depth": 1, "img_size": 84}, 3),
