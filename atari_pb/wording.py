@@ -35,5 +35,11 @@ def short_count(count: float) -> str:
     return f"{count:g}"
 
 
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return "under a minute"
+    return f"about {counted(round(seconds / 60), 'minute') if seconds < 7200 else f'{seconds / 3600:,.1f} hours'}"
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:,.10g} {noun}" if count == 1 else f"{count:,.10g} {noun}s"

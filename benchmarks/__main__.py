@@ -17,6 +17,7 @@ STAGES = (
     "finetuning",
     "views",
     "together",
+    "encoders",
     "playing",
     "open_data",
     "ppo",

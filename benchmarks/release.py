@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-ROOT, _COMMITS = Path(__file__).parents[1], {"0.1": "0706de2", "0.2": "fcb1b18"}
+ROOT, _COMMITS = Path(__file__).parents[1], {"0.1": "0706de2", "0.2": "fcb1b18", "0.3": "d1dd3c1"}
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from atari_pb.config.loading import shipped_workflow
+from atari_pb.cost.plan import estimate
 from atari_pb.errors import UserError
 from atari_pb.progress import log
 from atari_pb.scheduling.job_logs import attempt, failures, listed
@@ -21,8 +22,10 @@ from atari_pb.study.jobs import Job, log_path, unfinished
 from atari_pb.study.study import Study
 from atari_pb.user_code.behaviour import SEEN
 from atari_pb.user_code.hashing import is_local
+from atari_pb.wording import counted, duration
 
 _SECONDS_BETWEEN_LINES = 5
+_TRUSTED = 0.2  # the estimate weighs as much as this share of the work would once it is done
 # A process that was started in the background ignores Ctrl-C, and so would all its children.
 _SNAKEMAKE = """import runpy, signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -43,15 +46,30 @@ def _environment(study: Study) -> dict[str, str]:
     }
 
 
-def _progress(study: Study, jobs: Sequence[Job], since: float) -> str:
-    left = [job for job in jobs if not job.path.exists()]
-    line = f"{len(jobs) - len(left):,} of {len(jobs):,} jobs are done"
-    for job in left:
-        with suppress(OSError):
-            path = log_path(study.site, job.path)
-            if path.stat().st_mtime >= since and (latest := attempt(path)).state == "running":
-                return f"{line}; {job.rule} {job.path.parent.name}/{job.name}: {latest.detail}"
-    return line
+def _progress(study: Study, jobs: Sequence[Job], since: float) -> Iterator[str]:
+    """Lines that say how far the jobs are. The estimate comes first, and then yields to the pace that they keep."""
+    seconds = dict[Job, float]()
+    try:
+        seconds = estimate(study, jobs)
+        yield f"estimate: {duration(sum(seconds.values()))} for {counted(len(jobs), 'job')}, downloads aside"
+    except UserError as error:  # of which a job will say more
+        yield f"there is no estimate. {error}"
+    started, total, left = time.time(), sum(seconds.values()), list(jobs)
+    end = started + total
+    while True:
+        before, left, now = left, [job for job in left if not job.path.exists()], time.time()
+        if seconds and left != before:
+            rest = sum(seconds[job] for job in left)
+            end = now + rest * (now - started + _TRUSTED * total) / (total - rest + _TRUSTED * total)
+        line = f"{len(jobs) - len(left):,} of {len(jobs):,} jobs are done"
+        line += f", {duration(end - now)} left" if end > now else ""
+        for job in left:
+            with suppress(OSError):
+                path = log_path(study.site, job.path)
+                if path.stat().st_mtime >= since and (latest := attempt(path)).state == "running":
+                    line += f"; {job.rule} {job.path.parent.name}/{job.name}: {latest.detail}"
+                    break
+        yield line
 
 
 @contextmanager
@@ -79,7 +97,8 @@ def make(study: Study, targets: Sequence[Job], first: Sequence[Job], scratch: Pa
             "--prioritize",
             *(str(job.path) for job in first),
         ]
-        started = time.time()
+        lines = _progress(study, jobs, started := time.time())
+        log(next(lines))
         child = subprocess.Popen(
             command,
             cwd=scratch,
@@ -95,7 +114,7 @@ def make(study: Study, targets: Sequence[Job], first: Sequence[Job], scratch: Pa
         try:
             shown = ""
             while child.returncode is None:
-                if (line := _progress(study, jobs, started)) != shown:
+                if (line := next(lines)) != shown:
                     log(shown := line)
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(_SECONDS_BETWEEN_LINES)

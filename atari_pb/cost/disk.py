@@ -99,8 +99,8 @@ class Disk:
         lines = [f"Disk: about {size(self.kept)}{policies}."]
         if any(job.rule == "import_encoder" for job in self._footprints):
             lines.append(
-                "Until it is imported, an encoder of your own counts here as the study's backbone, and a backbone as "
-                "ResNet-50. `snakemake imports` measures them."
+                "For the disk, an encoder of your own counts as the study's backbone until it is imported, and a "
+                "backbone as ResNet-50. `snakemake imports` measures them."
             )
         for where, cluster in (("on this machine", False), ("under the SLURM profile", True)):
             at_once, state, spilled = self.working(cluster)

@@ -38,7 +38,7 @@ class Pace:
     on_device: bool = True
 
     def network_seconds(self, work: Work) -> float:
-        arithmetic = work.flop / self.flop_a_second(work) if work.flop else 0
+        arithmetic = work.flop / (work.flop_a_second or self.flop_a_second(work)) if work.flop else 0
         updates = work.cost.updates * UPDATE_SECONDS * (OWN_SHARE + (1 - OWN_SHARE) / work.together)
         return self.factors.get(work.kind, 1) * (arithmetic + updates)
 

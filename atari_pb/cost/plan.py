@@ -1,6 +1,7 @@
 """What is left to do for some targets: jobs, downloads, disk and hours."""
 
-from collections import defaultdict
+import os
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -9,6 +10,7 @@ from atari_pb.config.settings import Settings
 from atari_pb.cost.by_method import by_method, flop_by_stage
 from atari_pb.cost.disk import UNPLUGGED_BYTES, Disk, downloaded_rows, size
 from atari_pb.cost.groups import as_scheduled, capacity
+from atari_pb.cost.own_networks import with_own_networks
 from atari_pb.cost.pace import Pace
 from atari_pb.cost.speeds import measured_pace, speeds_path
 from atari_pb.cost.work import Work, counted_work
@@ -71,12 +73,21 @@ def _pace_here(settings: Settings) -> tuple[Pace, list[str]]:
             return measured_pace(path, settings), []
         except UserError as error:
             ignored = [f"{error} It is ignored; `atari-pb doctor --gpu` writes it afresh."]
-    import torch
-
     from atari_pb.cost.timing import timed_pace
 
-    torch.set_num_threads(min(settings.jobs.threads, torch.get_num_threads()))
     return timed_pace(settings.compute, settings.jobs.threads), ignored
+
+
+def estimate(study: Study, jobs: Sequence[Job]) -> dict[Job, float]:
+    """The seconds that each job adds to the wait for all of them, on this machine with all its cores."""
+    settings, room = study.settings, capacity(study.settings, cluster=False)
+    groups, pace = as_scheduled(jobs, study, room), _pace_here(settings)[0]
+    work = with_own_networks(counted_work(groups), settings, timed=True)
+    # Jobs that share a GPU share its speed, and a stage with few jobs leaves cores idle.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = max(1, room.workers // settings.jobs.per_gpu if room.on_gpu else cores // settings.jobs.threads)
+    in_stage = Counter(group[0].rule for group in groups)
+    return {job: pace.seconds(work[job]) / min(workers, in_stage[job.rule]) for job in jobs}
 
 
 def _where_hours_go(work: Sequence[Work], pace: Pace, hours: float) -> str:
@@ -105,6 +116,10 @@ def describe(study: Study, targets: Sequence[str] = (), timing: bool = True, car
     for group in groups:
         by_rule[group[0].rule].append(group)
     work, hours, footer = counted_work(groups), dict[Job, float](), []
+    try:
+        work = with_own_networks(work, settings, timed=timing and card is None)
+    except UserError as error:
+        work, timing, footer = {job: [] for job in jobs}, False, [f"No hours are given. {error}"]
     if timing and jobs:
         pace, ignored = (card, []) if card else _pace_here(settings)
         hours = {job: pace.seconds(work[job]) / 3600 for job in jobs}

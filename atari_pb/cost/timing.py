@@ -1,10 +1,13 @@
 """This machine's pace, from a few seconds of measuring."""
 
+import io
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr
 from functools import cache
+from pathlib import Path
 
 import torch
 
@@ -12,38 +15,77 @@ from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.cost.pace import EmulatorSpeed, Pace
 from atari_pb.cost.work import Work
 from atari_pb.models.backbones import build_backbone
+from atari_pb.models.behaviour import apart_from_the_caller
+from atari_pb.models.encoder_file import observations_of
+from atari_pb.models.importing import imported, measured
+from atari_pb.specs.jobs import ForeignSpec
 from atari_pb.specs.site import Compute
 from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.suites.atari.environment import AtariEnv
 from atari_pb.training.devices import Hardware
+from atari_pb.training.frozen import freeze
+
+_BATCH = 64
 
 
-def _seconds_per_call(work: Callable[[], object]) -> float:
+def _seconds_per_call(work: Callable[[], object], on_cpu: bool = True) -> float:
+    """On a CPU, other programs' turns are left out: so short a sample of them would say nothing."""
     work()
-    calls, started = 0, time.perf_counter()
-    while not calls or time.perf_counter() - started < 0.4:
+    clock = time.thread_time if on_cpu else time.perf_counter
+    calls, started = 0, clock()
+    while not calls or clock() - started < 0.2:
         work()
         calls += 1
-    return (time.perf_counter() - started) / calls
+    return (clock() - started) / calls
+
+
+@contextmanager
+def _as_in_a_job(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(threads, os.cpu_count() or 1))
+    try:
+        with apart_from_the_caller(), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def measured_network(
+    code: Path | None, weights: Path | None, spec: ForeignSpec, compute: Compute | None, threads: int
+) -> tuple[int, int, float]:
+    """A user's network's FLOP for a stack, its `apart`, and with `compute` its FLOP a second."""
+    if spec.kind == "timm":  # whose weights need not be fetched for this
+        spec = spec.model_copy(update={"arguments": {**spec.arguments, "pretrained": False}})
+    with _as_in_a_job(threads):
+        network, recipe = imported(spec, weights, code)
+        observations, apart = observations_of(recipe), getattr(network, "apart", 0)
+        flop = max(1, measured(network, observations, flop=True)["flop"])
+        if compute is None:
+            return flop, apart, 0.0
+        encoder = freeze(network, observations, hardware := Hardware(compute), _BATCH)
+        on_cpu = hardware.device.type == "cpu"
+        images = torch.rand(4 if on_cpu and flop > 1e8 else _BATCH, *observations.shape, device=hardware.device)
+        return flop, apart, len(images) * flop / _seconds_per_call(lambda: encoder(images).sum().item(), on_cpu)
 
 
 def timed_emulator(threads: int) -> EmulatorSpeed:
-    started = time.perf_counter()
+    started = time.thread_time()
     env = AtariEnv("MsPacman")
     env.reset(seed=0)
-    start_seconds = time.perf_counter() - started
+    start_seconds = time.thread_time() - started
     step_seconds = _seconds_per_call(lambda: env.step(0)[2] and env.reset())
     return EmulatorSpeed(step_seconds, start_seconds, min(threads, os.cpu_count() or 1))
 
 
 def timed_pace(compute: Compute, threads: int) -> Pace:
-    """This machine's pace. Each backbone goes at the rate of the built-in one that is nearest to it in FLOP."""
+    """This machine's pace. Each built-in backbone is timed when it is first asked about."""
     hardware = Hardware(compute)
 
     @cache
+    @_as_in_a_job(threads)
     def rate(name: str, learning: bool) -> float:
         network = hardware.to_device(build_backbone(name, DEFAULT_OBSERVATIONS)).requires_grad_(learning)
-        count = 4 if hardware.device.type == "cpu" and name.startswith("resnet") else 64
+        count = 4 if hardware.device.type == "cpu" and name.startswith("resnet") else _BATCH
         images = torch.rand(count, *DEFAULT_OBSERVATIONS.shape, device=hardware.device)
 
         def one_pass() -> float:
@@ -53,14 +95,14 @@ def timed_pace(compute: Compute, threads: int) -> Pace:
                 total.backward()
             return total.item()
 
-        return count * BACKBONES[name].flop * (3 if learning else 1) / _seconds_per_call(one_pass)
+        return count * BACKBONES[name].flop * (3 if learning else 1) / _seconds_per_call(one_pass, images.is_cpu)
 
     def flop_a_second(work: Work) -> float:
         nearest = min(BACKBONES, key=lambda name: abs(math.log(BACKBONES[name].flop / work.pass_flop)))
         return rate(nearest, work.kind == "pretrain" or work.cost.backward > 0)
 
     basis = (
-        f"Hours are for one job at a time on {hardware.describe()['device']} with {torch.get_num_threads()} "
+        f"Hours are for one job at a time on {hardware.describe()['device']} with {min(threads, os.cpu_count() or 1)} "
         "threads, downloads aside. They come from a short measurement: expect a factor of two."
     )
     return Pace(

@@ -34,6 +34,8 @@ class Work:
     """How many runs share its job, its launches and its cores."""
     takes_turns: bool = False
     """Whether its emulators step while a device works on other stacks."""
+    flop_a_second: float = 0.0
+    """The speed of its own network, where that was timed."""
 
     @property
     def flop(self) -> float:

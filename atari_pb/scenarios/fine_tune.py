@@ -19,7 +19,7 @@ from atari_pb.scenarios.evaluator import Episode, Evaluator, JointPlay, mean_sco
 from atari_pb.scenarios.heads import JointPolicy
 from atari_pb.scenarios.loop import Curve, Trainer, train_together
 from atari_pb.scenarios.networks import NetworkPolicy
-from atari_pb.scenarios.offline_bc import CloningSpec
+from atari_pb.scenarios.offline_bc import HELD_OUT_STACKS, CloningSpec
 from atari_pb.scenarios.offline_bc.demonstrations import SpreadSampler
 from atari_pb.seeding import stream
 from atari_pb.specs.jobs import RunSpec
@@ -47,7 +47,6 @@ Outcome = tuple[int, FineTuned | Exception]
 """A run's place among those given, and its result or what ended it."""
 _CPU_WIDTH, _DEVICE_WIDTH = 128, 512
 _CPU_SEGMENTS = 16  # few at once, so that later segments take over their consoles
-_HELD_OUT_STACKS = 1000
 
 
 class _Trained(NamedTuple):
@@ -66,7 +65,7 @@ class _Trained(NamedTuple):
 @torch.no_grad()
 def _accuracies(policies: Sequence[NetworkPolicy], held_out: Slice, hardware: Hardware) -> list[float | None]:
     """How often each policy takes the demonstrator's action. They have one backbone, which sees each stack once."""
-    sampler, agreed = SpreadSampler([held_out], _HELD_OUT_STACKS), np.zeros(len(policies))
+    sampler, agreed = SpreadSampler([held_out], HELD_OUT_STACKS), np.zeros(len(policies))
     seed_torch("held out")  # for a user's encoder that samples
     encoder = FrozenEncoder(policies[0].backbone, hardware)
     for stacks, actions in sampler.batches():

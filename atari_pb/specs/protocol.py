@@ -77,6 +77,10 @@ class Augmentation(Section):
     intensity: Annotated[NonNegative, Field(lt=0.5)]
     """The spread of the random factor on brightness."""
 
+    @property
+    def is_off(self) -> bool:
+        return not (self.shift or self.intensity)
+
 
 class Optimisation(Section):
     epochs: Duration

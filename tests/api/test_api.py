@@ -93,7 +93,7 @@ def nothing_starts(monkeypatch):
 def test_a_script_scores_its_own_class_in_an_empty_folder(scored):
     folder, result = scored
     assert sorted(path.name for path in folder.iterdir()) == ["results", "score.py"]
-    assert "jobs are done" in result.stderr
+    assert 0 < result.stderr.index("estimate: ") < result.stderr.index("jobs are done, ")
     (row,) = (line.split() for line in result.stdout.splitlines() if " Net " in line)
     # 6 x (4 x 12 x 12 + 1) weights, and 84 / 12 places.
     assert (row[0][0], row[3:6]) == ("*", ["3.46k", "4x84x84", "6x7x7"])

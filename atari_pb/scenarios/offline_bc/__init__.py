@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from atari_pb.scenarios.networks import Head
     from atari_pb.training.workspace import Workspace
 
-HELD_OUT_ROWS = 2500
-"""The most rows on which held-out accuracy is measured."""
+HELD_OUT_ROWS, HELD_OUT_STACKS = 2500, 1000
+"""The most rows on which held-out accuracy is measured, and the most stacks that are taken from them."""
 SCREENING_EPISODES, HELD_FINALISTS, FINAL_EPISODES = 4, 2, 32
 """How `blind` chooses: every held action plays a few episodes, and the best of them then meet the two tapes."""
 

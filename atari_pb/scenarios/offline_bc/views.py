@@ -37,7 +37,7 @@ class Views:
         room: Room,
     ) -> None:
         self._spec, self._encoder, self._device = spec, encoder, workspace.hardware.device
-        self._by_frame = encoder.apart and not (spec.augmentation.shift or spec.augmentation.intensity)
+        self._by_frame = encoder.apart and spec.augmentation.is_off
         sources = [(demonstrations, 0 if self._by_frame else seed) for demonstrations, seed in sources]
         self._kept, self._firsts, rows = spec.training.kept_views, dict[tuple[Demonstrations, int], int](), 0
         for source in dict.fromkeys(sources):

@@ -1,0 +1,68 @@
+"""The cost of a user's network is that network's own, and is said before the work starts."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from atari_pb.api import child
+from atari_pb.cost.own_networks import with_own_networks
+from atari_pb.cost.plan import describe
+from atari_pb.cost.work import counted_work
+from atari_pb.study.jobs import Job
+from tests.support.studies import study
+
+NETWORK = """
+from torch import nn
+
+def build(single: bool):
+    network = nn.Conv2d(1 if single else 4, 8, 12, 12)
+    network.single_frames = single
+    return network
+"""
+FLOP = 2 * 4 * 8 * 84 * 84  # of a stack, either way
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def in_pong(**entry):
+    return study("open", methods=["mine"], baselines=[], games={"finetune": ["Pong"]}, method_settings={"mine": entry})
+
+
+@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.usefixtures("quick_starts")
+@pytest.mark.slow
+def test_a_network_is_counted_and_timed_before_it_is_imported(single):
+    Path("net.py").write_text(NETWORK)
+    planned = in_pong(encoder="net.py:build", arguments={"single": single})
+    work = with_own_networks(counted_work([[run.job for run in planned.runs]]), planned.settings, timed=True)
+    parts = [part for parts in work.values() for part in parts if part.flop]
+    stacks = 2500 + 3 * 5 * 1000
+    assert sum(part.flop for part in parts) == FLOP * stacks / (4 if single else 1)
+    assert all(part.flop_a_second > 0 for part in parts)
+
+
+@pytest.mark.usefixtures("quick_starts")
+@pytest.mark.slow
+def test_no_hours_are_given_for_a_network_that_cannot_be_built():
+    text = describe(in_pong(encoder="timm:no_such_model"))
+    assert "No hours are given. The cost of mine-imported-" in text
+    assert "Of the hours" not in text and "PFLOP" not in text
+
+
+def test_the_time_left_starts_as_the_estimate_and_follows_the_real_pace(monkeypatch):
+    planned, clock = study("open", methods=["random"], games={"finetune": ["Pong"]}), SimpleNamespace(now=0.0)
+    jobs = [Job("offline_bc", Path(name), planned.runs[0].job.spec) for name in "abcde"]
+    monkeypatch.setattr(child, "estimate", lambda *_: dict.fromkeys(jobs, 600.0))
+    monkeypatch.setattr(child, "time", SimpleNamespace(time=lambda: clock.now))
+    lines = child._progress(planned, jobs, 0)
+    assert next(lines).startswith("estimate: about 50 minutes for 5 jobs")
+    assert next(lines) == "0 of 5 jobs are done, about 50 minutes left"
+    clock.now = 300
+    assert next(lines) == "0 of 5 jobs are done, about 45 minutes left"
+    clock.now = 1800  # three times the estimate, which still weighs as much as this one job
+    jobs[0].path.touch()
+    assert next(lines) == "1 of 5 jobs are done, about 80 minutes left"
