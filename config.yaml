@@ -470,8 +470,8 @@ paths:
 
 compute:
   device: auto # or cuda, mps, cpu
-  precision: auto # bf16 on a GPU that has it, fp16 on an older one, and otherwise fp32; fp32 turns TF32 off
-  channels_last: auto # on CUDA; auto times the backbone both ways as a job starts; or true, false
+  precision: auto # bf16 on a GPU that has it, fp16 on an older one, and mostly fp32 on a CPU; fp32 turns TF32 off
+  channels_last: auto # on CUDA, auto times the backbone both ways as a job starts; or true, false
   fused_optimiser: true
   compile: auto # torch.compile on the backbone, in long jobs on a GPU; or true, false
   cuda_graphs: true # launch an update of the heads as one graph, for as long as that agrees with the eager update

@@ -15,9 +15,12 @@ class Progress:
     def __init__(self, what: str, total: int, done: int = 0, interval: float = 10.0) -> None:
         self._what, self._total, self._first, self._interval = what, total, done, interval
         self._started = self._printed = time.monotonic()
+        self._is_new = True
 
     def update(self, done: int, **metrics: float) -> None:
         now = time.monotonic()
+        if self._is_new and done < self._total:  # the first step may fill a cache, and says little of the others
+            self._is_new, self._first, self._started = False, done, now
         if done < self._total and now - self._printed < self._interval:
             return
         self._printed = now

@@ -61,9 +61,9 @@ class Compute(Section):
     device: Annotated[str, one_of("device", ("auto", "cpu", "cuda", "mps"))] = "auto"
     """`auto`, `cuda`, `mps` or `cpu`."""
     precision: Annotated[str, one_of("precision", ("auto", "fp32", "bf16", "fp16"))] = "auto"
-    """`bf16`, `fp16` or `fp32`. `auto` is half precision on CUDA, and `fp32` elsewhere."""
+    """`bf16`, `fp16` or `fp32`. `auto` is half on CUDA, and [mostly](machines.md#settings) `fp32` elsewhere."""
     channels_last: Annotated[bool | Literal["auto"], BeforeValidator(_switch_or_auto)] = "auto"
-    """The memory format of convolutions on CUDA. `auto` times both as a job starts."""
+    """The memory format of convolutions. `auto` times both on CUDA, and is on for a frozen timm model on a CPU."""
     fused_optimiser: bool = True
     """Whether AdamW runs as one kernel."""
     compile: Annotated[bool | Literal["auto"], BeforeValidator(_switch_or_auto)] = "auto"
