@@ -26,7 +26,7 @@ from atari_pb.study.study import Study
 if TYPE_CHECKING:
     from atari_pb.user_code.live import Live
 
-_ROLES = ("encoder", "objective")
+_ROLES = ("encoder", "objective", "finetuner")
 _LONGEST_NAME = 64
 
 
@@ -112,6 +112,8 @@ class Call:
         for key in _ROLES:
             if not isinstance(entry.get(key), str | os.PathLike | None):
                 live = self._sent(entry.pop(key))
+                if key == "finetuner" != live.role:
+                    raise UserError(f"A finetuner is a file or a subclass of FineTuner, and {live.name} is neither.")
                 entry[live.role] = live.reference
         return entry
 
@@ -135,7 +137,7 @@ class Call:
         if subject is None:
             raise UserError(f"The {role} is None.")
         entry = self._with_files(subject if isinstance(subject, Mapping) else {role: subject})
-        label = given or _name_in(str(entry.get("encoder") or entry.get("objective") or entry.get("like")))
+        label = given or _name_in(str(next(filter(None, map(entry.get, ("finetuner", *_ROLES, "like"))), None)))
         name = re.sub(r"[^A-Za-z0-9_.+-]", "_", label if given else label.lower()).lstrip(".+-") or "yours"
         name = name[: _LONGEST_NAME if given else _LONGEST_NAME - 12]  # one that is made here leaves room for a sweep
         if name in self._own:  # as two modules of one class are

@@ -24,7 +24,7 @@ from atari_pb.report.findings import RANKING_CAPTION, TITLES
 from atari_pb.report.findings import ranking as ranking_table
 from atari_pb.report.other_scores import as_text, human_normalised, raw_scores
 from atari_pb.report.results import ALL_GAMES, Results
-from atari_pb.report.versus import NO_VERDICT, has_verdicts, method_named, versus
+from atari_pb.report.versus import NO_VERDICT, against_cloning, has_verdicts, method_named, versus
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.wording import counted, listed, short_count
 
@@ -184,6 +184,7 @@ class Evaluation:
         warnings = (textwrap.fill(f"warning: {each}", 110) for each in self.warnings)
         note = textwrap.fill(f"{'* marks yours. ' if blocks else ''}{no_verdict}{warning}{self.note}", 110)
         standings = [textwrap.fill(line, 110) for name in self._yours[:_MOST_JUDGED] for line in self._standing(name)]
+        standings += [textwrap.fill(line, 110) for line in against_cloning(self._ours)]
         return "\n\n".join([*warnings, *blocks, *standings, *as_text(self._ours), note])
 
     def plot(self, path: Path | str | None = None) -> "Figure":

@@ -1,6 +1,7 @@
 """`load_policy`"""
 
 from pathlib import Path
+from typing import cast
 
 from torch import nn
 
@@ -19,6 +20,7 @@ from atari_pb.study.imports import stored_encoder
 from atari_pb.study.jobs import policy_path
 from atari_pb.training.devices import Hardware
 from atari_pb.user_code.environments import register_noted
+from atari_pb.user_code.hashing import split_reference
 
 
 def _spec_and_encoder(path: Path, code: Code | None) -> tuple[RunSpec, nn.Module]:
@@ -36,26 +38,30 @@ def _spec_and_encoder(path: Path, code: Code | None) -> tuple[RunSpec, nn.Module
     return spec, with_control(spec, backbone)
 
 
-def _kept_policy(path: Path, spec: RunSpec, encoder: nn.Module) -> NetworkPolicy:
+def _kept_policy(path: Path, spec: RunSpec, encoder: nn.Module, finetuner: Code | None) -> NetworkPolicy:
+    if spec.finetuner and finetuner is None:  # opening a file never runs code
+        raise UserError(f"{path} was trained by {spec.finetuner.objective} in your own code. Pass code=FILE.")
+    code = split_reference(str(finetuner))[0] if isinstance(finetuner, str | Path) else cast(type, finetuner)
     if not (kept := policy_path(path.absolute())).exists():
         raise UserError(f"{path} kept no policy. Delete it, and run it again with compute={{keep_policies: true}}.")
-    return read_policy(kept, spec, encoder, Hardware(Compute(device="cpu")))
+    return read_policy(kept, spec, encoder, Hardware(Compute(device="cpu")), code)
 
 
-def load_backbone(path: Path, code: Code | None = None) -> nn.Module:
+def load_backbone(path: Path, code: Code | None = None, finetuner: Code | None = None) -> nn.Module:
     """The one that played. A frozen one needs no kept policy."""
     spec, encoder = _spec_and_encoder(path, code)
-    return _kept_policy(path, spec, encoder).backbone if spec.trains_backbone or spec.control == "centred" else encoder
+    changed = spec.trains_backbone or spec.control == "centred"
+    return _kept_policy(path, spec, encoder, finetuner or code).backbone if changed else encoder
 
 
-def load_policy(run: Path | str, code: Code | None = None) -> NetworkPolicy:
+def load_policy(run: Path | str, code: Code | None = None, finetuner: Code | None = None) -> NetworkPolicy:
     """The policy of a run, or a trained agent's, on the CPU: a function from stacks of bytes to actions.
 
     `run` is its file, or the `file` column of `scores` where the results are in `results/`. `code` is as
-    `load_encoder` takes it.
+    `load_encoder` takes it. `finetuner` is the file or the class of the run's fine-tuning method, by default `code`.
     """
     path = find_run(run)
     with os_errors_explained():
         if path.suffix == ".safetensors":
             return load_agent_policy(path, Hardware(Compute(device="cpu")), code=code)
-        return _kept_policy(path, *_spec_and_encoder(path, code))
+        return _kept_policy(path, *_spec_and_encoder(path, code), finetuner or code)

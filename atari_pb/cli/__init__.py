@@ -89,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     watch.add_argument("--steps", type=int, help="at most this many; by default 900, or all of them in a video")
     watch.add_argument("--eigencam", action="store_true", help="also show where the backbone's features stand out")
     watch.add_argument("--code", metavar="FILE.py", help="for --eigencam, the file that builds a backbone of your own")
+    watch.add_argument("--finetuner", metavar="FILE.py", help="the same for a fine-tuning method (default: --code)")
     watch.add_argument("--roms", **roms)  # type: ignore[arg-type]
 
     cut = command("slice", "store the first transitions of one checkpoint as a slice file")
@@ -108,7 +109,7 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("--steps", type=int, default=3000, help="at most this many (default: %(default)s)")
     verify.add_argument("--roms", **roms)  # type: ignore[arg-type]
 
-    check = command("check", "try an objective or an environment of your own")
+    check = command("check", "try an objective, a fine-tuning method or an environment of your own")
     check.add_argument(
         "file",
         metavar="FILE",

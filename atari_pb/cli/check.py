@@ -16,7 +16,9 @@ from atari_pb.errors import UserError
 from atari_pb.machine import peak_memory_bytes
 from atari_pb.specs.validation import merged
 from atari_pb.suites import DEFAULT_OBSERVATIONS
+from atari_pb.user_code.hashing import split_reference
 from atari_pb.user_code.references import Reference
+from atari_pb.user_code.signatures import objective_signature
 from atari_pb.wording import with_and
 
 
@@ -27,11 +29,14 @@ def _entry(subject: str, settings: Settings) -> dict[str, Any]:
     names = [
         name
         for name, entry in settings.method_settings.items()
-        if (objective := dict(entry).get("objective")) and Path(objective).resolve() == Path(subject).resolve()
+        for key in ("objective", "finetuner")
+        if (given := dict(entry).get(key)) and Path(given).resolve() == Path(subject).resolve()
     ]
     if names[1:]:
         raise UserError(f"{with_and(names)} have the objective {subject}. Name one of them in its place.")
-    return {"like": names[0]} if names else {"objective": subject}
+    if names:
+        return {"like": names[0]}
+    return {"objective" if objective_signature(*split_reference(subject)).frozen is None else "finetuner": subject}
 
 
 def _settings(options: Namespace) -> Settings:
@@ -50,15 +55,20 @@ def _settings(options: Namespace) -> Settings:
 def main(options: Namespace) -> None:
     check_if_an_environment(options)
     method = resolve_methods(settings := _settings(options))[0]
-    if not method.objective:
+    if not (method.objective or method.finetuner):
         raise UserError(f"{options.file} has no objective to check. Try atc.")
     own = None if method.model.backbone in BACKBONES else Reference(method.model.backbone, method.model.arguments)
     spec = own and own.spec("model.arguments", as_backbone=True).model_copy(update={"seed": 0})
+    own, spec = method.foreign or (own, spec)
+    tried, file = method.encoder_spec(settings.augmentation), method.file
+    if method.finetuner:
+        tried, file = method.finetuner.as_objective(method, settings.augmentation), method.finetuner_file
 
     from atari_pb.models.importing import examined, imported, measured
     from atari_pb.training.contract import BATCH_SIZE, check_objective
 
-    print(f"{method.objective.rpartition(':')[2]} on {method.model.backbone}, in batches of {BATCH_SIZE}, on the CPU")
+    network = own.text if own else method.model.backbone
+    print(f"{tried.objective.rpartition(':')[2]} on {network}, in batches of {BATCH_SIZE}, on the CPU")
     if start := imported(spec, own.weights, own.code) if own and spec else None:
         sizes = measured(start.network, DEFAULT_OBSERVATIONS, flop=False)
         shape = " x ".join(map(str, sizes["features"]))
@@ -66,9 +76,7 @@ def main(options: Namespace) -> None:
         for warning in (*examined(start.network, DEFAULT_OBSERVATIONS, True), *start.header.get("notes", ())):
             print(f"warning: {warning}")
     broken = 0
-    for finding in check_objective(
-        method.encoder_spec(settings.augmentation), method.file, start=start, code=method.network_code
-    ):
+    for finding in check_objective(tried, file, start=start, code=method.network_code):
         broken += not finding.kept
         print(
             f"{'ok  ' if finding.kept else 'FAIL'}  {finding.promise}"

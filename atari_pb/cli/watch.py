@@ -22,12 +22,12 @@ from atari_pb.user_code.environments import register_noted
 _USUAL_STEPS, _MOST_STEPS = 900, 2000
 
 
-def _attention(run: Path, code: str | None) -> Attention:
+def _attention(run: Path, options: Namespace) -> Attention:
     import torch
 
     from atari_pb.api.policy import load_backbone
 
-    backbone = load_backbone(run, code)
+    backbone = load_backbone(run, options.code, options.finetuner)
 
     @torch.no_grad()
     def attention(stack: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ def main(options: Namespace) -> None:
     suite_of(game).require_engine(game)
     if (rom := suite_of(game).provenance(game, options.roms).get("rom_sha256")) != run.get("rom_sha256", rom):
         raise UserError(f"The run was played with another ROM of {game}. Give its folder with --roms.")
-    attention = _attention(path, options.code) if options.eigencam else None
+    attention = _attention(path, options) if options.eigencam else None
     progress = Progress("steps drawn", steps)
 
     def pictures() -> Iterator[Image.Image]:

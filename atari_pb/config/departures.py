@@ -49,6 +49,8 @@ def scoring_settings(settings: Settings, method: Method) -> dict[str, Any]:
     own = {key: getattr(method, key) for key in Entry.model_fields if key not in (*_A_METHODS_OWN, *SCENARIOS, "model")}
     usual = dict(Entry(dataset=settings.pretrain.dataset)) | {f"model.{key}": value for key, value in settings.model}
     own |= {"dataset": method.dataset or usual["dataset"]} | {f"model.{key}": value for key, value in method.model}
+    if method.finetuner:
+        own |= {"finetuner": method.finetuner.objective} | method.finetuner.options
     demonstrations = any(SCENARIOS[name].needs_demonstrations for name in settings.scenarios)
     for name in (*settings.scenarios, *(["offline_bc"] if demonstrations else [])):
         if section := method.sections.get(name):

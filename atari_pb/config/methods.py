@@ -1,8 +1,9 @@
 """From the names in `methods` and the map of their settings, to what each method is."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -26,12 +27,12 @@ from atari_pb.specs.fields import (
     check_name,
     one_of,
 )
-from atari_pb.specs.jobs import EncoderSpec, ForeignSpec
-from atari_pb.specs.protocol import Arguments, Augmentation, Model, Pretraining
+from atari_pb.specs.jobs import EncoderSpec, FineTunerSpec, ForeignSpec
+from atari_pb.specs.protocol import Arguments, Augmentation, Model, Optimisation, Pretraining
 from atari_pb.specs.validation import SettingError, leaves, merged, narrowed, overridden, validated
 from atari_pb.user_code.hashing import code_hash, split_reference
 from atari_pb.user_code.references import Reference
-from atari_pb.user_code.signatures import built_in_signature, objective_signature
+from atari_pb.user_code.signatures import Signature, built_in_signature, objective_signature
 
 MOST_METHODS, _LONGEST_CHAIN = 2000, 100
 
@@ -45,6 +46,7 @@ class SharedEntry(Section):
     like: Maybe[Name] = None
     objective: Maybe[str] = None
     encoder: Maybe[str] = None
+    finetuner: Maybe[str] = None
     label: Maybe[str] = None
     latex_label: Maybe[str] = None
     data_type: Maybe[Annotated[str, one_of("data type", DATA_TYPES)]] = None
@@ -109,11 +111,15 @@ class Method:
     family: str = ""
     swept: Point = field(default_factory=dict)
     """Where a sweep or kept epochs made it: the label of that `family` of methods, and its own values in it."""
+    finetuner: FineTunerSpec | None = None
+    finetuner_file: Path | None = None
+    is_rival: bool = False
+    """Whether it was added as behavioural cloning on the encoder of a fine-tuning method."""
 
     @property
     def needs_demonstrations(self) -> bool:
-        """Whether it is a control that is made from a game's demonstrations, and so runs in offline BC alone."""
-        return self.control in ("blind", "centred")
+        """Whether it is made from a game's demonstrations, and so runs in offline BC alone."""
+        return self.control in ("blind", "centred") or bool(self.finetuner) or self.is_rival
 
     @property
     def is_own(self) -> bool:
@@ -191,7 +197,8 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
     entry = _entry(name, values)
     loop = {key: values[key] for key in values if key in Pretraining.model_fields}
     options = {key: values[key] for key in values if key not in Entry.model_fields and key not in loop}
-    built_in = BUILT_IN.get(root) if not (entry.objective or entry.encoder) else None
+    built_in = BUILT_IN.get(root, BUILT_IN["random"] if entry.finetuner else None)
+    built_in = None if entry.objective or entry.encoder else built_in
     method = Method(
         name=name,
         label=entry.label or (BUILT_IN[name].label if name in BUILT_IN else name),
@@ -224,6 +231,8 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
             raise UserError(f"{where}: `objective` takes a Python file. Write `like: {entry.objective}` instead.")
         file, class_name = split_reference(entry.objective)
         signature = objective_signature(file, class_name)
+        if signature.frozen is not None:
+            raise UserError(f"{signature.name} is a FineTuner, so give it as {where}.finetuner, and not as objective.")
         stem = check_name(f"own_{signature.name.lower()}")
         method = replace(method, objective=signature.name, file=file, code=code_hash(file), stem=stem)
     elif built_in is None:
@@ -239,24 +248,53 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
             method = replace(method, label=entry.label or label, data_type=entry.data_type or "other")
 
     known = list(signature.options.model_fields) if signature else []
+    method, tuned = _with_finetuner(method, entry, options, known) if entry.finetuner else (method, [])
+    options = {key: options[key] for key in options if key not in tuned}
     if stray := [key for key in options if key not in known]:
-        hint = unknown_name("setting", stray[0], [*known, *Entry.model_fields, *Pretraining.model_fields])
+        hint = unknown_name("setting", stray[0], [*known, *tuned, *Entry.model_fields, *Pretraining.model_fields])
         cure = "Put a space after the colon." if ":" in stray[0] else hint
         if stray[0] == "arguments":
             cure = "`arguments` go beside `encoder`, or under `model` beside `backbone`."
         raise SettingError(f"{where}.{stray[0]}", f"In {where}: {cure}")
     if signature is None:
         if loop or entry.keep_epochs:
-            raise UserError(f"{name} is not pre-trained here, so {where} cannot set {next(iter(loop), 'keep_epochs')}.")
+            key = next(iter(loop), "keep_epochs")
+            hint = f" For fine-tuning, write offline_bc: {{{key}: ...}}." if key in Optimisation.model_fields else ""
+            raise UserError(f"{name} is not pre-trained here, so {where} cannot set {key}.{hint}")
         return method
-    if taken := [key for key in known if key in Entry.model_fields or key in Pretraining.model_fields]:
-        raise UserError(f"{signature.name} cannot call a setting '{taken[0]}': the workflow uses that name.")
-    checked = validated(signature.options, options, where)
+    checked = _checked(signature, options, where)
     fields = signature.options.model_fields
     heads = tuple((key, value) for key, value in checked if DIVIDES_LATENT in fields[key].metadata and key in options)
     options = checked.model_dump(exclude_defaults=True)
     defaults = tuple((key, value) for key, value in checked if key not in options and value is not NotImplemented)
     return replace(method, options=options, defaults=defaults, heads=heads)
+
+
+def _checked(signature: Signature, options: dict[str, Any], where: str) -> Section:
+    if taken := sorted(signature.options.model_fields.keys() & {*Entry.model_fields, *Pretraining.model_fields}):
+        raise UserError(f"{signature.name} cannot call a setting '{taken[0]}': the workflow uses that name.")
+    return validated(signature.options, options, where)
+
+
+def _with_finetuner(
+    method: Method, entry: Entry, options: dict[str, Any], known: list[str]
+) -> tuple[Method, list[str]]:
+    """The method with its fine-tuner, and the names of that one's settings. `known` are the objective's."""
+    where, (file, name) = f"method_settings.{method.name}", split_reference(str(entry.finetuner))
+    if method.control == "blind":
+        raise UserError(f"{where} is like blind, which has no network to fine-tune. Give it an encoder.")
+    if (signature := objective_signature(file, name)).frozen is None:
+        raise UserError(f"{where}.finetuner: {signature.name} must be a subclass of atari_pb.objectives.FineTuner.")
+    own = {key: options[key] for key in options if key in signature.options.model_fields}
+    if both := [key for key in own if key in known]:
+        raise UserError(
+            f"In {where}, {both[0]} is a setting of both {signature.name} and the objective. "
+            f"Rename {signature.name}'s, or pre-train first and give the file as `encoder`."
+        )
+    own = _checked(signature, own, where).model_dump(exclude_defaults=True)
+    finetuner = FineTunerSpec(objective=signature.name, code=code_hash(file), options=own)
+    frozen = entry.frozen if "frozen" in entry.model_fields_set else bool(signature.frozen)
+    return replace(method, finetuner=finetuner, finetuner_file=file, frozen=frozen), [*signature.options.model_fields]
 
 
 def _entry(name: str, values: dict[str, Any]) -> Entry:
@@ -271,8 +309,8 @@ def method_count(settings: Settings, name: str) -> int:
 
 
 def _swept(values: dict[str, Any], point: Point) -> dict[str, Any]:
-    """An encoder has no settings but its arguments, so those need no prefix."""
-    if values.get("encoder") or "encoder" in point:
+    """An encoder without a fine-tuner has no settings but its arguments, so those need no prefix."""
+    if (values.get("encoder") or "encoder" in point) and not (values.get("finetuner") or "finetuner" in point):
         known = (*Entry.model_fields, *EncoderEntry.model_fields, *Pretraining.model_fields)
         point = {key if key.partition(".")[0] in known else f"arguments.{key}": point[key] for key in point}
     overlay = nested(point)
@@ -309,6 +347,7 @@ def _instances(settings: Settings, name: str) -> Iterator[Method]:
         method = _method(settings, name, root, _swept(values, point))
         sections = leaves({key: section.model_dump() for key, section in method.sections.items()})
         resolved = method.training.model_dump() | method.options | sections
+        resolved |= method.finetuner.options if method.finetuner else {}
         swept = leaves({key: resolved.get(key, value) for key, value in point.items()})
         last = min(method.training.epochs, method.training.stop_epoch or method.training.epochs)
         method = replace(method, family=method.label, swept=swept | ({"epoch": last} if entry.keep_epochs else {}))
@@ -341,7 +380,7 @@ def spelt_right(settings: Settings, name: str) -> str:
 
 def _is_own(settings: Settings, name: str) -> bool:
     values = _inherited(settings, entry_of(settings, name))[1]
-    return bool({"objective", "encoder"} & {*values, *_entry(name, values).sweep})
+    return bool({"objective", "encoder", "finetuner"} & {*values, *_entry(name, values).sweep})
 
 
 def _has_own_backbone(settings: Settings, name: str) -> bool:
@@ -372,11 +411,36 @@ def check_methods(settings: Settings, but: Collection[str] = ()) -> None:
             list(_instances(settings, name))
 
 
+def _cloning(settings: Settings, method: Method) -> Method:
+    """The study's behavioural cloning on the method's frozen encoder, with the method's demonstrations and updates."""
+    shared, same = SCENARIOS["offline_bc"].settings_in(settings), ("runs", "rows", "transitions", "updates")
+    own = shared.model_copy(update={key: getattr(method.sections.get("offline_bc", shared), key) for key in same})
+    swept = {key: value for key, value in method.swept.items() if key.removeprefix("offline_bc.") in same}
+    name, family = (
+        f"{method.name}_bc",
+        f"BC on {method.foreign.reference.short_name if method.foreign else method.stem}",
+    )
+    label = f"{family} ({described(swept)[1]})" if swept else family
+    named = replace(method, name=name, entry=name, label=label, latex_label="", family=family, swept=swept)
+    return replace(named, sections={} if own == shared else {"offline_bc": own}, finetuner=None, frozen=True)
+
+
+def rival_among(settings: Settings, method: Method, methods: Iterable[Method]) -> Method | None:
+    """The one that is behavioural cloning on the encoder of this fine-tuning method."""
+    encoder = attrgetter("objective", "code", "options", "training", "model", "dataset", "foreign", "control")
+    runs, wanted = attrgetter("frozen", "sections", "finetuner"), _cloning(settings, method)
+    return next((each for each in methods if (encoder(each), runs(each)) == (encoder(wanted), runs(wanted))), None)
+
+
 def resolve_methods(settings: Settings) -> list[Method]:
-    """The listed methods. The settings of the others are checked too."""
+    """The listed methods, and the rivals of those with a fine-tuner. The settings of the others are checked too."""
     listed = listed_methods(settings)
     check_methods(settings, but=listed)
     methods = [method for name in listed for method in _instances(settings, name)]
+    for method in [each for each in methods if each.finetuner]:
+        known = [*methods, *(_instances(settings, method.stem) if method.stem in BUILT_IN else ())]
+        if (rival := rival_among(settings, method, known) or _cloning(settings, method)) not in methods:
+            methods.append(replace(rival, is_rival=True))
     names = [method.name for method in methods]
     if twice := [name for name in names if names.count(name) > 1]:
         raise UserError(f"Two methods are called {twice[0]}. Rename one.")

@@ -37,6 +37,6 @@ def described(point: Point) -> tuple[str, str]:
     flat = leaves(point)
     words = [key.rpartition(".")[2] for key in flat]
     shown = {word if words.count(word) == 1 else key: as_text(flat[key]) for word, key in zip(words, flat, strict=True)}
-    shown = {key: PurePath(text).name if key in ("backbone", "encoder") else text for key, text in shown.items()}
+    shown |= {key: PurePath(shown[key]).name for key in ("backbone", "encoder", "finetuner") if key in shown}
     name = re.sub(r"[^\w.+-]", "-", "".join(f"_{key}{text}" for key, text in shown.items()), flags=re.ASCII)
     return name, ", ".join(f"{key} {text}" for key, text in shown.items())

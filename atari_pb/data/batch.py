@@ -1,5 +1,7 @@
 """A batch of windows on the device, as an objective sees it."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -28,6 +30,9 @@ class GameIndex:
 class Batch:
     """Some rows of one step's batch. Their fields are those that the objective's `Window` asks for."""
 
+    frozen = False
+    """Whether the backbone is, so that passes with and without gradients may share its features."""
+
     def __init__(
         self,
         windows: Windows,
@@ -38,6 +43,7 @@ class Batch:
         batch_size: int,
         progress: float,
         device: torch.device,
+        backbone: Callable[[Tensor], Tensor],
     ) -> None:
         self.games = GameIndex(windows.games, device)
         self.frames = to_device(windows.frames, device)
@@ -52,6 +58,7 @@ class Batch:
         """The share of the schedule that is done."""
         self.random = Draws(key, rows, batch_size, device)
         self._augmentation, self._stack = augmentation, windows.stack
+        self._backbone, self._features = backbone, dict[tuple[int, bool], Tensor]()
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -72,6 +79,15 @@ class Batch:
     def shifted(self, step: int | Tensor = 0, draw: object = None) -> Tensor:
         """The same view without its intensity jitter: a target for reconstruction."""
         return shift(self.stack(step), self._augmentation.shift, self.random, _draw_name(step, draw))
+
+    def features(self, step: int = 0) -> Tensor:
+        """The backbone's map of the view at `step`. Asking again costs no second pass."""
+        if (key := (step, self.frozen or torch.is_grad_enabled())) not in self._features:
+            self._features[key] = self._encoded(step)
+        return self._features[key]
+
+    def _encoded(self, step: int) -> Tensor:
+        return self._backbone(self.view(step))
 
 
 def _draw_name(step: int | Tensor, draw: object) -> object:

@@ -62,7 +62,7 @@ class Windows:
     n_step_return: np.ndarray
     discount: np.ndarray
 
-    def __getitem__(self, rows: slice) -> "Windows":
+    def __getitem__(self, rows: slice | np.ndarray) -> "Windows":
         return Windows(self.stack, *(field[rows] for field in vars(self).values() if isinstance(field, np.ndarray)))
 
 
@@ -121,7 +121,7 @@ class WindowSampler:
         placed = np.maximum(rows, starts) + np.cumsum([0, *map(len, self._slices)])[slice_numbers]
         return np.where(rows < starts, -1, placed) if self._task.observations.padding == "black" else placed
 
-    def gather(self, numbers: np.ndarray) -> Windows:
+    def gather(self, numbers: np.ndarray, frames: bool = True) -> Windows:
         window, size, learnt = self.window, len(numbers), self._task.learnt_rewards
         stack, actions = self._task.observations.stack, self._task.actions
         slice_numbers, starts, steps, stops = self._locate(numbers)
@@ -129,7 +129,7 @@ class WindowSampler:
         batch = Windows(
             stack=stack,
             games=self._game_numbers[slice_numbers],
-            frames=np.empty((size, stack + ahead, *self._task.observations.frame_shape), np.uint8),
+            frames=np.empty((size, frames * (stack + ahead), *self._task.observations.frame_shape), np.uint8),
             actions=np.empty((size, window.actions, actions.size), np.float32)
             if isinstance(actions, Box)
             else np.empty((size, window.actions), np.int64),
@@ -142,7 +142,8 @@ class WindowSampler:
         places = zip(slice_numbers.tolist(), starts.tolist(), steps.tolist(), stops.tolist(), strict=True)
         for row, (number, start, t, stop) in enumerate(places):
             piece = self._slices[number]
-            self._read_frames(batch.frames[row], number, t - stack + 1, start, stop)
+            if frames:
+                self._read_frames(batch.frames[row], number, t - stack + 1, start, stop)
             if window.actions:
                 batch.actions[row] = piece.actions[t : t + window.actions]
             if window.rewards:

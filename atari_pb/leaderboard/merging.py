@@ -49,17 +49,19 @@ def joined(ours: Record, theirs: Record, pool: Collection[str] = ()) -> Record:
     A method that only shares its name with one of ours gets a number, unless `pool` declares them one recipe.
     """
     methods, scores, their_scores, warnings = dict(ours.methods), ours.scores(), theirs.scores(), list[str]()
-    for name, entrant in theirs.methods.items():
+    renamed = {"": ""}
+    for name, entrant in sorted(theirs.methods.items(), key=lambda item: bool(item[1].rival)):  # rivals first
         their_runs = _runs(their_scores, name, entrant)
         for number in count(1):
             new = f"{name}_{number}" if number > 1 else name
             our_runs = _runs(scores, new, methods[new]) if new in methods else {}
             if new not in methods or name in pool or _one_method(methods[new], entrant, our_runs, their_runs):
                 break
+        renamed[name] = new
         if new not in methods:
             numbered = {key: f"{getattr(entrant, key)} ({number})" for key in ("label", "family")}
             label = numbered | {"latex_label": ""} if number > 1 else {}
-            methods[new] = entrant.model_copy(update={"encoders": {}, **label})
+            methods[new] = entrant.model_copy(update={"encoders": {}, "rival": renamed.get(entrant.rival, ""), **label})
             if label:
                 warnings.append(
                     f"Two methods are called {name}, and are not known to be one recipe. The later is now {new}. "

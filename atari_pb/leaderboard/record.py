@@ -53,6 +53,7 @@ class Entrant(BaseModel):
     luck: tuple[float, float]
     family: str = ""
     swept: dict[str, Any] = {}
+    rival: str = ""
     recipe: dict[str, Any]
     """What made it, but for the seed. For a ready encoder, that says only whether it stayed frozen."""
     origin: str | None = None
@@ -71,7 +72,7 @@ class Entrant(BaseModel):
         label = Typeset(self.label, self.latex_label) if self.latex_label else self.label
         look = Look(label, self.data_type, self.luck, self.family, self.swept, self.own, yours=self.source == "yours")
         parameters = next((sizes[0] for sizes in self.sizes.values()), None)
-        return replace(look, parameters=parameters, frozen=bool(self.recipe.get("frozen")))
+        return replace(look, parameters=parameters, frozen=bool(self.recipe.get("frozen")), rival=self.rival)
 
     @property
     def is_built_in(self) -> bool:
@@ -133,6 +134,7 @@ def _entrant(study: Study, runs: list[Run], look: Look, yours: bool) -> Entrant:
         luck=look.luck,
         family=look.family,
         swept=to_jsonable_python(look.swept),
+        rival=look.rival,
         recipe=_recipe(method, runs[0]),
         origin=_origin(study, runs),
         own=dict(look.own),

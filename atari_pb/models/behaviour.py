@@ -106,7 +106,7 @@ def seed_import(seed: int | None) -> None:
     seed_torch(*(["foreign encoder"] if seed is None else ["initial weights", seed]))
 
 
-def check_fingerprint(network: nn.Module, header: Header, path: Path, code: Path | None) -> None:
+def check_fingerprint(network: nn.Module, header: Header, path: Path, code: Path | type | None) -> None:
     known = header.get("fingerprint")
     if known and not np.allclose(fingerprint(network, observations_of(header)), known, 0, 1e-3 * np.abs(known).max()):
         raise UserError(

@@ -41,18 +41,19 @@ class Encoder(nn.Module):
 
 
 class Parts:
-    """The benchmark's standard parts, sized for this study. `backbone` is what pre-training is for."""
+    """The benchmark's standard parts, sized for this study. `backbone` is what is pre-trained or fine-tuned."""
 
-    def __init__(self, backbone: nn.Module, games: Sequence[str], model: Model) -> None:
-        self.backbone, self.games, self.model = backbone, tuple(games), model
+    def __init__(self, backbone: nn.Module, games: Sequence[str], model: Model, fine_tuning: bool = False) -> None:
+        self.backbone, self.games, self.model, self._fine_tuning = backbone, tuple(games), model, fine_tuning
         self.observations = TASKS[games[0]].observations
         self.feature_shape = feature_shape(backbone, self.observations)
         self.latent = model.latent
 
     @property
     def actions(self) -> int:
-        """How many actions a head needs, to serve every game of the suite."""
-        return self._discrete(self.games[0]).most
+        """How many actions a head needs: in fine-tuning the game's, and otherwise the most in the suite."""
+        actions = self._discrete(self.games[0])
+        return actions.count if self._fine_tuning else actions.most
 
     def action_encoder(self) -> tuple[int, Callable[[Tensor], Tensor]]:
         """A width, and a function from (N, T) actions to (N, T, width): one-hot, or continuous ones as they are."""
@@ -77,8 +78,12 @@ class Parts:
         with evaluating(self.backbone):
             return tuple(local_and_final(self.backbone, torch.zeros(1, *self.observations.shape))[0].shape[1:])
 
+    def neck(self) -> nn.Module:
+        """A new neck, from the backbone's map to the latent vector."""
+        return build_neck(len(self.games), self.feature_shape, self.model)
+
     def encoder(self) -> Encoder:
-        return Encoder(self.backbone, build_neck(len(self.games), self.feature_shape, self.model))
+        return Encoder(self.backbone, self.neck())
 
     def head(self, outputs: int, inputs: int | None = None) -> PerGameLinear:
         """A linear layer per game, by default on the latent vector."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.catalogue.methods import BUILT_IN
+from atari_pb.config.methods import rival_among
 from atari_pb.config.scale_version import own_settings
 from atari_pb.report.drawing.latex import Typeset
 from atari_pb.report.marks import marked
@@ -63,10 +64,12 @@ def plain_looks(study: Study, runs: list[Run]) -> dict[str, Look]:
         label = Typeset(method.label, method.latex_label) if method.latex_label else method.label
         luck = max(_luck(run, of_encoders) for run in firsts if run.method.name == method.name)
         own = own_settings(study.settings, in_main[method.name]) if method.name in in_main else {}
-        yours = study.name == BENCHMARK and method.entry not in BUILT_IN
+        yours = study.name == BENCHMARK and method.entry not in BUILT_IN and not method.is_rival
         looks[method.name] = Look(
             label, method.data_type, luck, method.family, method.swept, own, yours=yours, frozen=method.frozen
         )
+        if method.finetuner and (rival := rival_among(study.settings, method, methods)):
+            looks[method.name] = replace(looks[method.name], rival=rival.name)
     return looks
 
 

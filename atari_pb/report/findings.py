@@ -11,7 +11,7 @@ from atari_pb.report.misleading import reasons
 from atari_pb.report.other_scores import as_text
 from atari_pb.report.output import MAIN_DISTRIBUTIONS
 from atari_pb.report.results import ALL_GAMES, YOURS_KEY, Look, Results
-from atari_pb.report.versus import NO_VERDICT, has_verdicts, signs
+from atari_pb.report.versus import NO_VERDICT, against_cloning, has_verdicts, signs
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.statistics.differences import Difference
@@ -126,7 +126,7 @@ def ranking_text(results: Results) -> str:
         widths = [max(map(len, column)) + 3 for column in zip(*rows, strict=True)]
         lines += [*("".join(map(str.ljust, row, widths)).rstrip() for row in rows), ""]
     ranked = ["\n".join([*lines, RANKING_CAPTION, *_no_verdict(results), results.legend]).strip()] if lines else []
-    return "\n\n".join([*ranked, *as_text(results)]).replace("\N{MINUS SIGN}", "-")
+    return "\n\n".join([*ranked, *against_cloning(results), *as_text(results)]).replace("\N{MINUS SIGN}", "-")
 
 
 def _named(results: Results, rows: Sequence[Any]) -> str:
@@ -181,6 +181,8 @@ def verdicts(results: Results) -> dict[str, dict[str, str]]:
     found: dict[str, dict[str, str]] = {}
     for (scenario, distribution), rows in _panels(results).items():
         found.setdefault(SCENARIOS[scenario].label, {})[TITLES[distribution]] = _verdict(results, rows)
+    if lines := " ".join(against_cloning(results)):
+        found.setdefault(SCENARIOS["offline_bc"].label, {})["Fine-tuning methods"] = lines
     return found
 
 

@@ -57,6 +57,8 @@ class Look:
     parameters: int | None = None
     frozen: bool | None = None
     """The size of its encoder, and whether that stayed frozen. None means unknown."""
+    rival: str = ""
+    """For a fine-tuning method, the name of behavioural cloning on the same encoder."""
 
     @property
     def starred(self) -> str:

@@ -1,7 +1,8 @@
 """Methods against a rival: the differences, and the verdicts on them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from atari_pb.report.marks import OWN_SETTINGS, SAW_OOD
 from atari_pb.report.results import ALL_GAMES, CELL, Results
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.statistics.differences import LEVEL, Difference, holm
+from atari_pb.statistics.estimates import NO_LUCK, Runs
 
 COLUMNS = [
     *CELL, "versus", "games", "difference", "low", "high", "probability_of_improvement", "probability_low",
@@ -51,13 +53,19 @@ def method_named(name: str, results: Results) -> str:
     return found[0]
 
 
+def _difference(results: Results, ours: Runs, theirs: Runs, names: set[str]) -> Difference:
+    """A fine-tuning method has its rival's very encoders, so no variance between encoders is assumed of the two."""
+    same = any(results.methods[name].rival in names for name in names)
+    return Difference(*(replace(each, luck=NO_LUCK) if same else each for each in (ours, theirs)))
+
+
 def versus(results: Results, methods: Sequence[str], rival: str) -> pd.DataFrame:
     """A row for each of these methods in each distribution and in `all`. A distribution's are read together."""
     runs, rows = results.and_all_games.runs, []
     order = [*DISTRIBUTIONS, ALL_GAMES]
     for panel in sorted((cell[:3] for cell in runs if cell[3] == rival), key=lambda each: order.index(each[1])):
         names = [name for name in methods if name != rival and (*panel, name) in runs]
-        found = [Difference(runs[*panel, name], runs[*panel, rival]) for name in names]
+        found = [_difference(results, runs[*panel, name], runs[*panel, rival], {name, rival}) for name in names]
         alone = [each.p_value if has_verdicts(panel[1], len(each.games)) else math.nan for each in found]
         corrected = holm(alone)
         for name, each, p_value, p, sign in zip(names, found, alone, corrected, _signs(found, corrected), strict=True):
@@ -68,3 +76,15 @@ def versus(results: Results, methods: Sequence[str], rival: str) -> pd.DataFrame
             tested = p_value, p, bool(p < LEVEL), verdict
             rows.append([*panel, name, rival, len(each.games), *difference, *each.improvement(), *tested, *needed])
     return pd.DataFrame(rows, columns=COLUMNS).astype({"seeds_needed": "Int64", "pretrain_seeds_needed": "Int64"})
+
+
+def against_cloning(results: Results) -> Iterator[str]:
+    """Each fine-tuning method's verdict against behavioural cloning on its encoder, over all games."""
+    for rival, look in results.methods.items():
+        if names := [name for name, each in results.methods.items() if each.rival == rival]:
+            for row in versus(results, names, rival).query(f"distribution == '{ALL_GAMES}'").itertuples():
+                interval = f" (95% interval {row.low:+.3f} to {row.high:+.3f})" if pd.notna(row.low) else ""
+                yield (
+                    f"{results.methods[str(row.method)].label} against behavioural cloning on the same encoder "
+                    f"({look.label}): {row.verdict}, with a difference of {row.difference:+.3f}{interval}."
+                )

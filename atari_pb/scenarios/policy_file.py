@@ -1,5 +1,6 @@
 """The policy that a run keeps: its head, and its backbone if the run trained that."""
 
+import copy
 from pathlib import Path
 from typing import TypedDict
 
@@ -7,9 +8,12 @@ import torch
 from torch import nn
 
 from atari_pb.models.backbones import feature_shape
+from atari_pb.models.behaviour import check_fingerprint, fingerprint
+from atari_pb.models.encoder_file import with_weights
 from atari_pb.models.tensor_file import load_tensors, save_tensors
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.networks import Head, NetworkPolicy
+from atari_pb.scenarios.offline_bc.finetuner import FineTunerHead
 from atari_pb.specs.jobs import RunSpec, misnamed
 from atari_pb.specs.task import Observations
 from atari_pb.suites import TASKS, make_env
@@ -41,17 +45,27 @@ def new_head(spec: RunSpec, backbone: nn.Module) -> Head:
 
 def save_policy(path: Path, spec: RunSpec, policy: NetworkPolicy) -> None:
     header = {"settings": spec.model_dump(mode="json"), "seed": policy.seed}
+    if spec.finetuner:
+        with torch.random.fork_rng(devices=[]):
+            whole = copy.deepcopy(nn.Sequential(policy.backbone, policy.head)).cpu()
+            header["fingerprint"] = fingerprint(whole, policy.observations)
     save_tensors(path, "policy", FORMAT_VERSION, _kept(spec, policy.backbone, policy.head).state_dict(), header)
 
 
-def read_policy(path: Path, spec: RunSpec, backbone: nn.Module, hardware: Hardware) -> NetworkPolicy:
-    """`backbone` is the run's encoder."""
+def read_policy(
+    path: Path, spec: RunSpec, backbone: nn.Module, hardware: Hardware, finetuner: Path | type | None = None
+) -> NetworkPolicy:
+    """`backbone` is the run's encoder, and `finetuner` the file or the class of its fine-tuning method, if any."""
     weights, header = load_tensors(path, "policy", FORMAT_VERSION)
     if not spec.made(header["settings"]):
         raise misnamed(path)
-    head = new_head(spec, backbone)
-    _kept(spec, backbone, head).load_state_dict(weights)
-    return NetworkPolicy(backbone, head, TASKS[spec.emulator.game].observations, hardware, header["seed"])
+    observations = TASKS[spec.emulator.game].observations
+    with torch.random.fork_rng(devices=[]):
+        head = FineTunerHead(spec, backbone, finetuner) if spec.finetuner else new_head(spec, backbone)
+        backbone = head.without_backbone() if isinstance(head, FineTunerHead) else backbone
+        with_weights(_kept(spec, backbone, head), weights, path)
+        check_fingerprint(nn.Sequential(backbone, head), header | {"observations": dict(observations)}, path, finetuner)
+    return NetworkPolicy(backbone, head, observations, hardware, header["seed"])
 
 
 def sizes(backbone: nn.Module, head: Head, observations: Observations) -> Sizes:
@@ -64,7 +78,8 @@ def sizes(backbone: nn.Module, head: Head, observations: Observations) -> Sizes:
     features = feature_shape(backbone, observations)
     for hook in hooks:
         hook.remove()
-    backbone_count, head_count = (sum(weight.numel() for weight in part.parameters()) for part in (backbone, head))
+    parts = set(backbone.parameters()), set(head.parameters()) - set(backbone.parameters())
+    backbone_count, head_count = (sum(weight.numel() for weight in part) for part in parts)
     return Sizes(
         parameters=backbone_count,
         input=[*taken, list(observations.shape)][0],

@@ -1,5 +1,6 @@
 """Learn policies on one encoder, in any scenario, and play: a group of runs, each saved as soon as it ends."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -19,7 +20,10 @@ from atari_pb.scheduling.job_logs import share_log
 from atari_pb.scripts.job import Invocation, record_cost
 from atari_pb.study.jobs import DATA_ROLES, log_path, policy_path, role_in_group, trained_encoder_path
 from atari_pb.suites import suite_of
+from atari_pb.training.guards import objective_behaviour, try_backbone
 from atari_pb.training.workspace import Workspace
+from atari_pb.user_code.asking import errors_explained
+from atari_pb.user_code.loading import neighbours_importable
 from atari_pb.wording import first_few
 
 
@@ -68,10 +72,21 @@ def _fail(errors: dict[Path, Exception], runs: int) -> None:
 
 
 def main(job: Invocation) -> None:
+    with errors_explained(file) if (file := job.extras.file) else nullcontext(), neighbours_importable(file):
+        _make_runs(job)
+
+
+def _make_runs(job: Invocation) -> None:
     scenario = SCENARIOS[job.extras.scenario]
     left = {output: own for output, own in {job.output: {}, **job.extras.group}.items() if not output.exists()}
     share_log(log_path(job.site, job.output), [log_path(job.site, output) for output in left])
     backbone, encoder = job.encoder()
+    if (file := job.extras.file) and (first := job.spec(scenario.spec)).finetuner:
+        tried, game = first.finetuner_spec(), first.emulator.game
+        job.unchanged_source(first.finetuner.code, file)
+        if job.extras.behaviour:
+            job.check_behaviour(objective_behaviour(file, tried, min(suite_of(game).tasks)), file)
+        try_backbone(tried, [game], file, backbone, job.site.compute, processes=1)
 
     @cache
     def opened(slices: str, held_out: str, starts: str) -> _Data:

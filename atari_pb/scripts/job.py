@@ -122,6 +122,7 @@ class Invocation:
             state_file=self.side_path("resume") / "state.safetensors",
             tensorboard_folder=self.side_path("logs/tensorboard"),
             spill_folder=self.site.data / "resume",
+            finetuner=self.extras.file,
         )
         workspace.hardware = hardware or workspace.hardware
         workspace.hardware.configure_process()

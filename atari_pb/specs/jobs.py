@@ -11,8 +11,9 @@ from pydantic import ValidationError
 
 from atari_pb.errors import UserError
 from atari_pb.specs.fields import Section, omitted_if_none
-from atari_pb.specs.protocol import Arguments, Augmentation, Model, Play, Pretraining
+from atari_pb.specs.protocol import Arguments, Augmentation, Model, Optimisation, Play, Pretraining
 from atari_pb.specs.task import Observations
+from atari_pb.specs.validation import narrowed
 
 # Raise a number when a fix changes what a step or an objective produces. Whatever is absent is at revision 1.
 REVISIONS: dict[str, int] = {"cpc": 2}
@@ -176,6 +177,23 @@ class EncoderSpec(Spec):
     """The imported encoder that it starts from, where the backbone is a user's own."""
     updates: int | None = None
     """The number of updates, in place of `training.epochs`."""
+    frozen: bool | None = omitted_if_none()
+    """Whether the backbone is frozen, where the objective is a fine-tuning method. Only trials have such specs."""
+
+
+class FineTunerSpec(Section):
+    """A user's fine-tuning method. Its fields mean what `EncoderSpec`'s do."""
+
+    objective: str
+    code: str
+    options: dict[str, Any]
+    loaded: str | None = omitted_if_none()
+
+    def as_objective(self, of: Any, augmentation: Augmentation) -> EncoderSpec:
+        """The spec by which it is built and tried. `of` is a method or a run's spec."""
+        training = Pretraining(**dict(narrowed(Optimisation, of.training)), stop_epoch=None)
+        shared = {"model": of.model, "frozen": of.frozen, "augmentation": augmentation, "training": training}
+        return EncoderSpec(**dict(self), **shared, seed=0, data="")
 
 
 class TrialSpec(Spec):
@@ -198,10 +216,15 @@ class RunSpec(Spec):
     starts: str | None = omitted_if_none()
     """The name of the states that segments start from."""
     control: Literal["motion", "centred", "blind"] | None = omitted_if_none()
+    finetuner: FineTunerSpec | None = omitted_if_none()
 
     @property
     def trains_backbone(self) -> bool:
         return not self.frozen
+
+    def finetuner_spec(self) -> EncoderSpec:
+        assert self.finetuner
+        return self.finetuner.as_objective(self, self.augmentation)
 
 
 SLICE_SPECS = (DownloadSpec, TeacherSpec, CutSpec, RecordSpec)

@@ -92,7 +92,7 @@ class Extras(Section):
     """What some scripts need beyond their spec, and their result does not depend on."""
 
     file: Path | None = None
-    """The user's objective or weights."""
+    """The user's objective, fine-tuning method or weights."""
     code: Path | None = None
     """The file with the user's function that builds the backbone."""
     scenario: str = ""

@@ -26,10 +26,11 @@ from atari_pb.study.data_jobs import DataJobs, Task
 from atari_pb.study.imports import identity
 from atari_pb.study.jobs import Job, names_digest
 from atari_pb.study.pretraining_data import PretrainingData
-from atari_pb.suites import DEFAULT_OBSERVATIONS, TASKS
+from atari_pb.suites import DEFAULT_OBSERVATIONS, TASKS, suite_of
 from atari_pb.user_code.asking import ask
 
 _BEHAVIOUR = "atari_pb.training.guards:objective_behaviour"
+Inputs = dict[str, tuple[Job, ...]]
 Cell = tuple[str, str, str, str]
 """(scenario, distribution, variant, method)"""
 
@@ -74,6 +75,7 @@ class Arm:
         self.demonstrations, self.games_seen = cache(self._demonstrations), cache(_games_in)
         self._run_inputs = cache(self._inputs_of_runs)
         self._encoders: dict[tuple[str, int, Observations], Job] = {}
+        self._untried = set[str]()
         self._own_sections = {method.name: method.sections for method in self.methods if method.sections}
         self._sections = cache(self._sections_of_runs)
         for key in SCENARIOS:  # a mistake is refused even in a scenario that does not run
@@ -153,7 +155,7 @@ class Arm:
         if method.objective in NEED_DISCRETE_ACTIONS and isinstance(TASKS[games[0]].actions, Box):
             raise UserError(f"{method.name} needs discrete actions, and those of {games[0]} are continuous.")
 
-        tag, record = self._behaviour(method, min(games))
+        tag, record = self._behaviour(method, method.encoder_spec(self.settings.augmentation), min(games))
 
         def path_of(spec: EncoderSpec) -> Path:
             return folder / f"{method.stem}-{spec.suffix(method.stem)}.safetensors"
@@ -183,22 +185,26 @@ class Arm:
             inputs["trial"] = () if method.kept_from else (self._trial(method, spec, start),)
         return Job("pretrain", path, spec, inputs, extras)
 
-    def _behaviour(self, method: Method, game: str) -> tuple[str | None, Path | None]:
-        """What the behaviour of a user's objective adds to its encoder's name, and the record of that."""
-        if not (file := method.file):
+    def _behaviour(self, method: Method, spec: EncoderSpec, game: str) -> tuple[str | None, Path | None]:
+        """What the behaviour of a user's objective or fine-tuning method adds to names, and the record of that."""
+        if not (file := method.file if spec.frozen is None else method.finetuner_file):
             return None, None
-        spec, behaviours, code = (
-            method.encoder_spec(self.settings.augmentation),
-            self._data.behaviours,
-            str(method.code),
-        )
+        behaviours, code = self._data.behaviours, str(spec.code)
         model = method.model.model_copy(update={"backbone": OWN_BACKBONE, "arguments": {}})
         spec = spec if method.model.backbone in BACKBONES else spec.model_copy(update={"model": model})
-        group = [spec.model_dump(mode="json", include={"objective", "options", "model", "augmentation"}), game]
+        group = [
+            spec.model_dump(mode="json", include={"objective", "options", "model", "augmentation", "frozen"}),
+            game,
+        ]
+        if (key := repr([group, code])) in self._untried:
+            return None, None
         try:
             return behaviours.tag(group, code, lambda: ask(_BEHAVIOUR, file, spec, game), file)
         except UserError:
-            if behaviours.is_new([group, code]):  # it may need a GPU or its own backbone, and its job will tell
+            # An objective may need a GPU, and either kind a backbone of the user's. Its job will then tell.
+            is_excused = spec.frozen is None or method.foreign or method.model.backbone not in BACKBONES
+            if is_excused and behaviours.is_new([group, code]):
+                self._untried.add(key)
                 return None, None
             raise
 
@@ -210,10 +216,12 @@ class Arm:
         extras = Extras(file=method.file, code=method.network_code, processes=processes)
         return self._data.table.add(Job("try_backbone", path, spec, {"start": (start,)}, extras))
 
-    def _reading(self, method: Method, encoder: Job, rule: str, path: Path, spec: Spec, **data: tuple[Job, ...]) -> Job:
-        """A job that works with the encoder."""
+    def _reading(
+        self, method: Method, encoder: Job, rule: str, path: Path, spec: Spec, data: Inputs, **own: Any
+    ) -> Job:
+        """A job that works with the encoder. `own` are more of its extras."""
         inputs = {"encoder": (encoder,)} | data
-        extras = Extras(code=encoder.extras.code, scenario=rule if rule in SCENARIOS else "")
+        extras = Extras(code=encoder.extras.code, scenario=rule if rule in SCENARIOS else "", **own)
         path = self._data.imports.path(path) if method.foreign else path
         path = corrected(path, spec.emulator) if isinstance(spec, RunSpec) else path
         return self._data.table.add(Job(rule, path, spec, inputs, extras))
@@ -221,7 +229,7 @@ class Arm:
     def probe(self, method: Method, encoder: Job, slices: tuple[Job, ...]) -> Job:
         spec = ProbeSpec(encoder=identity(encoder), data=names_digest(slices), rows=self.settings.report.probe_rows)
         path = self._data.site.results / "probes" / f"{method.stem}-{spec.suffix()}.json"
-        return self._reading(method, encoder, "probe", path, spec, slices=slices)
+        return self._reading(method, encoder, "probe", path, spec, {"slices": slices})
 
     def _run_spec(
         self, name: str, method: Method, task: Task, seed: int, encoder: Job, **own: Section | None
@@ -256,16 +264,21 @@ class Arm:
         run, _ = self._run_spec(name, method, task, 0, encoder, play=Play(episodes=1, epsilon=0))
         spec = RecordSpec(scenario=name, run=run.model_dump(mode="json", exclude_defaults=True), rows=rows)
         path = self._data.site.data / "slices" / task.name / f"recorded-{rows}-{spec.suffix()}.slice"
-        return self._reading(method, encoder, "record_agent", path, spec)
+        return self._reading(method, encoder, "record_agent", path, spec, {})
 
     def run(self, name: str, method: Method, task: Task, seed: int, pretrain_seed: int, **own: Section | None) -> Run:
         """A run of the scenario `name`. `own` replaces fields of the run's spec."""
         encoder = self.encoder(method, pretrain_seed, task.spec.observations)
         spec, inputs = self._run_spec(name, method, task, seed, encoder, **own)
-        stem = "_".join(filter(None, (method.stem, method.control))).replace("random_blind", "blind")
+        stem, extras = "_".join(filter(None, (method.stem, method.control))).replace("random_blind", "blind"), {}
+        if tuner := method.finetuner:  # one game stands for its suite, so that all its runs have one record
+            tried, game = tuner.as_objective(spec, spec.augmentation), min(suite_of(task.game).tasks)
+            tag, record = self._behaviour(method, tried, game)
+            spec = spec.model_copy(update={"finetuner": tuner.model_copy(update={"loaded": tag})})
+            stem, extras = f"{stem}_{tuner.objective.lower()}", {"file": method.finetuner_file, "behaviour": record}
         file = f"{stem}{'' if method.frozen else '-unfrozen'}-seed{seed}-{spec.suffix()}.json"
         path = self._data.site.results.joinpath("runs", name, task.name, file)
-        job = self._reading(method, encoder, name, path, spec, **inputs)
+        job = self._reading(method, encoder, name, path, spec, inputs, **extras)
         seen = task.game in self.pretraining.games_of(method) if method.objective else None
         if method.foreign and (games := self.games_seen(method.foreign.reference.weights)):
             seen = task.game in games

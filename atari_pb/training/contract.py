@@ -2,13 +2,14 @@
 
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import nn
 
+from atari_pb.data.slice_file import Slice
 from atari_pb.models.behaviour import save_network
 from atari_pb.models.encoder_file import Encoder, load_encoder
 from atari_pb.specs.jobs import EncoderSpec
@@ -69,13 +70,13 @@ def check_objective(
         return list(_findings(trial_spec(spec), file, compute, start, code))
 
 
-def _splitting(learner: Learner, file: Path | None, network: nn.Module | None) -> Finding:
+def _splitting(learner: Learner, slices: Sequence[Slice], file: Path | None, network: nn.Module | None) -> Finding:
     promise = "splitting the batch changes nothing"
-    if Trial(learner.spec, trial_slices(), file, network).mixes_rows():
+    if Trial(learner.spec, slices, file, network).mixes_rows():
         return Finding(promise, False, f"a row's loss depends on the others; {SPLIT_ADVICE}")
 
     def split_in(rows: int) -> dict[str, torch.Tensor]:
-        fresh = Learner(learner.spec, trial_slices(), learner.hardware, file=file, start=network)
+        fresh = Learner(learner.spec, slices, learner.hardware, file=file, start=network)
         use_running_statistics(fresh.objective)
         fresh.objective.backbone.eval()  # its dropout draws other numbers for each split
         fresh.micro_batch = rows * len(fresh.objective.window.stacks)
@@ -89,20 +90,25 @@ def _splitting(learner: Learner, file: Path | None, network: nn.Module | None) -
 def _findings(
     spec: EncoderSpec, file: Path | None, compute: Compute, start: Encoder | None, code: Path | None
 ) -> Iterator[Finding]:
-    network = start.network if start else None
-    learner = Learner(spec, trial_slices(), Hardware(compute), file=file, start=network)
+    network, fine_tunes = start.network if start else None, spec.frozen is not None
+    slices = trial_slices()[-1:] if fine_tunes else trial_slices()
+    if fine_tunes:
+        Trial(spec, slices, file, network)  # which refuses a policy that cannot work
+    learner = Learner(spec, slices, Hardware(compute), file=file, start=network)
     objective = learner.objective
     names = {weight: name for name, weight in objective.named_parameters()}
 
     whole, backbone = gradients(learner), [names[weight] for weight in objective.backbone.parameters()]
     dead = [name for name in backbone if not whole.get(name, torch.zeros(1)).any()]
     # A user's backbone may have weights that are frozen, unused, or behind a scale that starts at zero.
-    excused = dead if start and dead != backbone else []
+    excused = dead if (start or fine_tunes) and dead != backbone else []
     reached = bool(backbone) and dead == excused
-    yield Finding("gradients reach the backbone", reached, "" if reached else f"none reaches {[*dead, 'it'][0]}")
+    if not spec.frozen:
+        yield Finding("gradients reach the backbone", reached, "" if reached else f"none reaches {[*dead, 'it'][0]}")
     unused = [name for weight, name in names.items() if weight.requires_grad and name not in (*whole, *excused)]
     yield Finding("every trainable weight is used", not unused, f"{unused[0]} is not" if unused else "")
-    yield _splitting(learner, file, network)
+    if not spec.frozen:
+        yield _splitting(learner, slices, file, network)
 
     averages = [weight for _, average in objective.moving_averages for weight in average.parameters()]
     before, first_loss = [weight.clone() for weight in averages], _loss_on_first_batches(learner)
@@ -112,10 +118,13 @@ def _findings(
     rate = STEPS * BATCH_SIZE / (time.perf_counter() - started)
     if averages:
         yield Finding("moving averages get no gradient", not any(names[weight] in whole for weight in averages))
-        yield Finding("moving averages move", not (all if start else any)(map(torch.equal, before, averages)))
+        stayed = (all if start or fine_tunes else any)(map(torch.equal, before, averages))
+        yield Finding("moving averages move", not stayed)
     last_loss = _loss_on_first_batches(learner)
     detail = f"from {first_loss:.4g} to {last_loss:.4g} in {STEPS} steps, at {rate:,.0f} windows/s"
     yield Finding("the loss falls on real frames", last_loss < first_loss, detail)
+    if fine_tunes:  # which leaves no encoder
+        return
 
     images = torch.rand(2, *learner.task.observations.shape)
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():

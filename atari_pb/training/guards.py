@@ -1,4 +1,4 @@
-"""What every pre-training job checks of its objective before it trains: a few rows through a copy of it."""
+"""What every job checks of its objective or fine-tuning method before it trains: a few rows through a copy of it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,10 +17,11 @@ from atari_pb.models.batch_norm import batch_norms
 from atari_pb.models.behaviour import OUTPUTS, WEIGHTS, apart_from_the_caller, gradient_sketch, sketch, tensors_of
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.objectives.base import Objective, Targets, WholeBatchObjective
+from atari_pb.objectives.finetuner import FineTuner
 from atari_pb.seeding import stream
 from atari_pb.specs.jobs import EncoderSpec, digest
 from atari_pb.specs.site import Compute
-from atari_pb.specs.task import Box
+from atari_pb.specs.task import Box, Discrete
 from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
 from atari_pb.training.learner import Learner, build_objective
@@ -31,6 +32,10 @@ from atari_pb.user_code.loading import neighbours_importable
 NO_GRADIENT = (
     "gives parts.backbone no gradient, so the untrained backbone would be scored under its name. "
     "Compute the loss from parts.backbone or parts.encoder(), without detaching it, and keep it in parameter_groups()."
+)
+NOT_FINE_TUNED = (
+    "gives the backbone no gradient, though it is not frozen. Compute the loss from batch.features() without "
+    "detaching them, and keep the backbone's weights in parameter_groups(); or leave it frozen."
 )
 SPLIT_ADVICE = (
     "subclass WholeBatchObjective and put whatever spans rows into its batch_loss, as examples/vicreg.py does; "
@@ -56,6 +61,30 @@ class Trial:
         self._learner = learner = Learner(spec, slices, hardware, file=file, start=start)
         self._windows = learner.sampler.gather(np.linspace(0, len(learner.sampler) - 1, len(_ROWS)).astype(np.int64))
         self._start = {name: buffer.clone() for name, buffer in learner.objective.named_buffers()}
+        self._logits = list[Tensor]()
+        if isinstance(learner.objective, FineTuner) and isinstance(actions := learner.task.actions, Discrete):
+            self._logits.append(self._checked_logits(learner.objective, actions.count))
+
+    def _checked_logits(self, finetuner: FineTuner, actions: int) -> Tensor:
+        name, window, (batch,) = type(finetuner).__name__, finetuner.window, self._batches(self._windows)
+        if not window.actions or 0 not in window.stacks:
+            raise UserError(f"{name}'s window lacks the first stack or action. Give it 0 in `stacks`, and actions=1.")
+        logits, shape = finetuner.logits(batch.features().detach()), (len(batch), actions)
+        if (found := tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__) != shape:
+            raise UserError(f"{name}.logits() must give a tensor of (rows, parts.actions), here {shape}, not {found}.")
+        trained = self._reached(self._learner.mean_loss(self._batches(self._windows, _ROWS, 0.999)))
+        if logits.requires_grad and not self._reached(logits.sum()) & trained:
+            raise UserError(
+                f"{name} trains no weight that logits() uses, so an untrained policy would be scored. "
+                "Compute a part of the loss from those weights, and keep them in parameter_groups()."
+            )
+        return logits
+
+    def _reached(self, total: Tensor) -> set[Tensor]:
+        """The optimiser's weights that get a gradient from this value."""
+        weights = self._learner.optimiser.weights
+        found = torch.autograd.grad(total, weights, allow_unused=True) if weights and total.requires_grad else ()
+        return {weight for weight, gradient in zip(weights, found, strict=False) if gradient is not None}
 
     def _rewind(self) -> None:
         seed_torch("trial")
@@ -81,15 +110,8 @@ class Trial:
 
     def reaches_the_backbone(self) -> bool:
         """Whether a gradient reaches the backbone at some point of the schedule."""
-        trained = set(self._learner.optimiser.weights)
-        weights = [weight for weight in self._learner.objective.backbone.parameters() if weight in trained]
-        for progress in (0.5, 0.0, 0.999) if weights else ():
-            total = self._learner.mean_loss(self._batches(self._windows, _ROWS, progress))
-            if total.requires_grad and any(
-                each is not None for each in torch.autograd.grad(total, weights, allow_unused=True)
-            ):
-                return True
-        return False
+        losses = (self._learner.mean_loss(self._batches(self._windows, _ROWS, at)) for at in (0.5, 0.0, 0.999))
+        return any(self._reached(loss) & set(self._learner.objective.backbone.parameters()) for loss in losses)
 
     def behaviour(self) -> Behaviour:
         """The objective's tensors, its loss at both ends of the schedule, and its gradients."""
@@ -101,6 +123,7 @@ class Trial:
                 [OUTPUTS * max(1, abs(value := loss.nan_to_num().item())), value],
                 gradient_sketch(loss, weights),
             ]
+        sketches += [sketch(each, OUTPUTS) for each in self._logits]
         exact = [repr(objective.window), *(weight.requires_grad for weight in weights)]
         return Behaviour(exact=digest(exact), sketches=[*sketches])
 
@@ -135,8 +158,10 @@ def guard(
     spec, name = learner.spec, learner.spec.objective.rpartition(":")[2]
     parts = list(learner.micro_batches(range(spec.training.batch_size), len(learner.objective.window.stacks)))
     trial = Trial(spec, slices, file, start)
+    if spec.frozen:  # a head alone sees the batch whole
+        return
     if not trial.reaches_the_backbone():
-        raise UserError(f"{name} {NO_GRADIENT}")
+        raise UserError(f"{name} {NO_GRADIENT if spec.frozen is None else NOT_FINE_TUNED}")
     if len(parts) * processes > 1 and trial.mixes_rows():
         raise UserError(
             f"{name}'s loss depends on how the batch is split, and compute.micro_batch or several processes "

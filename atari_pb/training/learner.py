@@ -16,8 +16,10 @@ from atari_pb.data.slice_file import Slice
 from atari_pb.data.windows import WindowSampler
 from atari_pb.errors import UserError
 from atari_pb.models.backbones import seeded_backbone
+from atari_pb.models.behaviour import fingerprint
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.objectives.base import Objective, Parts, Targets, WholeBatchObjective
+from atari_pb.objectives.finetuner import FineTuner
 from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
@@ -25,27 +27,40 @@ from atari_pb.training.optimiser import learning_rate
 from atari_pb.training.processes import Processes
 from atari_pb.training.resume import flatten
 from atari_pb.training.updater import Pieces, Updater, joined
-from atari_pb.training.whole_batch import accumulate_whole, batch_loss, embedded
+from atari_pb.training.whole_batch import accumulate, batch_loss, embedded
 from atari_pb.user_code.loading import load_from_file, neighbours_importable
+
+
+def built_on(backbone: nn.Module, spec: EncoderSpec, games: Sequence[str], code: Path | type | None) -> Objective:
+    """The spec's objective or fine-tuning method, on this very backbone. `code` is a user's file, or the class."""
+    file, base = code if isinstance(code, Path) else None, Objective if spec.frozen is None else FineTuner
+    kind = load_from_file(file, spec.objective) if file else code or resolve_name(spec.objective)
+    if not (isinstance(kind, type) and issubclass(kind, base)):
+        raise UserError(f"{spec.objective} in {code} must be a subclass of atari_pb.objectives.{base.__name__}.")
+    backbone = backbone.requires_grad_(False).eval() if spec.frozen else backbone.train()
+    with neighbours_importable(file):
+        return kind(Parts(backbone, games, spec.model, fine_tuning=base is FineTuner), **spec.options)
 
 
 def build_objective(
     spec: EncoderSpec, games: Sequence[str], file: Path | None = None, start: nn.Module | None = None
 ) -> Objective:
     """`file` has a user's objective. `start` is a user's backbone, of which it trains a copy."""
-    kind = resolve_name(spec.objective) if file is None else load_from_file(file, spec.objective)
-    if not (isinstance(kind, type) and issubclass(kind, Objective)):
-        raise UserError(f"{spec.objective} in {file} must be a subclass of atari_pb.objectives.Objective.")
+    observations = TASKS[games[0]].observations
     if start is None:
-        backbone = seeded_backbone(spec.model.backbone, TASKS[games[0]].observations, spec.seed)
+        backbone = seeded_backbone(spec.model.backbone, observations, spec.seed)
     else:
-        backbone = copy.deepcopy(start).train()
+        backbone = copy.deepcopy(start)
         seed_torch("initial weights beside the backbone", spec.seed)
-    with neighbours_importable(file):
-        objective = kind(Parts(backbone, games, spec.model), **spec.options)
-    if _shapes(objective.backbone) != _shapes(backbone):
+    before = spec.frozen and fingerprint(backbone, observations)
+    objective = built_on(backbone, spec, games, file)
+    name, own = type(objective).__name__, objective.backbone
+    if spec.frozen is None and _shapes(own) != _shapes(backbone):
+        raise UserError(f"{name} replaces self.backbone, and only parts.backbone is kept and scored. Train that one.")
+    if before and (own(torch.zeros(1, *observations.shape)).requires_grad or fingerprint(own, observations) != before):
         raise UserError(
-            f"{kind.__name__} replaces self.backbone, and only parts.backbone is kept and scored. Train that one."
+            f"{name} changes or trains the backbone, which is frozen. "
+            "Write `frozen = False` in the class, or `frozen: false` in the method's settings."
         )
     return objective
 
@@ -120,10 +135,7 @@ class Learner(Updater):
         # An objective that draws from torch's own generator still resumes to the same bits.
         seed_torch("step", self.spec.seed, step, self.processes.rank)
         batches = self.batches(pieces, step, batch_size, step / self.scheduled_steps)
-        if isinstance(self.objective, WholeBatchObjective):
-            accumulate_whole(self, self.objective, batches, batch_size, (self.spec.seed, step))
-        else:
-            self.accumulate(batches, batch_size)
+        accumulate(self, batches, batch_size, (self.spec.seed, step))
 
     def mean_loss(self, batches: Sequence[Batch]) -> Tensor:
         """The mean loss of a batch that this process has all of."""

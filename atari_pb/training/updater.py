@@ -68,13 +68,9 @@ class Updater:
         return (rows[start : start + size] for start in range(0, len(rows), size))
 
     def to_batches(self, pieces: Pieces, key: tuple[object, ...], batch_size: int, progress: float) -> list[Batch]:
-        device = self.hardware.device
-        return [
-            Batch(
-                windows, self._augmentation, key=key, rows=rows, batch_size=batch_size, progress=progress, device=device
-            )
-            for rows, windows in pieces
-        ]
+        shared: dict[str, Any] = {"key": key, "batch_size": batch_size, "progress": progress}
+        shared |= {"device": self.hardware.device, "backbone": self.objective.backbone}
+        return [Batch(windows, self._augmentation, rows=rows, **shared) for rows, windows in pieces]
 
     def _statistics(self) -> AbstractContextManager[Any]:
         return SharedStatistics() if self._shares_statistics and self.objective.training else nullcontext()

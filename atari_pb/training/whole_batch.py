@@ -64,10 +64,13 @@ def _differentiate(optimiser: Optimiser, loss: Tensor, embeddings: Mapping[str, 
     }
 
 
-def accumulate_whole(
-    updater: Updater, objective: WholeBatchObjective, batches: Sequence[Batch], batch_size: int, key: object
-) -> None:
-    """`key` names the step. Every process works out the same loss, so its own weights need no averaging."""
+def accumulate(updater: Updater, batches: Sequence[Batch], batch_size: int, key: object) -> None:
+    """Add the gradients of the step named `key`, for either kind of objective.
+
+    Every process works out the same loss over the whole batch, so that loss's own weights need no averaging.
+    """
+    if not isinstance(objective := updater.objective, WholeBatchObjective):
+        return updater.accumulate(batches, batch_size)
     processes, targets = updater.processes, updater.whole_targets(batches, batch_size)
 
     def embed(number: int) -> dict[str, Tensor]:

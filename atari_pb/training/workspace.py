@@ -1,4 +1,4 @@
-"""Where a run does its work. Nothing here changes its result."""
+"""Where a run does its work. Nothing here changes its result, which its spec settles."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -25,6 +25,8 @@ class Workspace:
     tensorboard_folder: Path | None = None
     spill_folder: Path | None = None
     """The folder for cached features that memory cannot hold."""
+    finetuner: Path | type | None = None
+    """The file or the class of the fine-tuning method that the run's spec names."""
 
     @cached_property
     def hardware(self) -> Hardware:

@@ -6,6 +6,8 @@ import pickle
 import subprocess
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -22,9 +24,11 @@ from atari_pb.user_code.loading import IN_MEMORY
 _ASKED, _SERVER, _BEFORE_A_SERVER = itertools.count(), dict[str, str](), 2
 
 
-def _called(function: str, file: Path | None, *arguments: object) -> Any:
+@contextmanager
+def errors_explained(file: Path | None) -> Iterator[None]:
+    """Turn an exception from the code of a user's file into one line, which says where it was raised."""
     try:
-        return resolve_name(function)(file, *arguments)
+        yield
     except UserError:
         raise
     except Exception as error:
@@ -32,6 +36,11 @@ def _called(function: str, file: Path | None, *arguments: object) -> Any:
         where = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
         subject = "Your code" if file in IN_MEMORY else file
         raise UserError(f"{subject} cannot be run: {type(error).__name__}: {error}{where}") from error
+
+
+def _called(function: str, file: Path | None, *arguments: object) -> Any:
+    with errors_explained(file):
+        return resolve_name(function)(file, *arguments)
 
 
 def ask(function: str, file: Path | None, *arguments: object) -> Any:

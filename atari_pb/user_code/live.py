@@ -34,7 +34,7 @@ def load():
 """
 _MODULE = "def {name}():\n    return load().float()\n"
 _FUNCTION = "build = load()\n"
-_OBJECTIVE = "class {name}(Objective):\n    def __init__({arguments}): ...\n{name} = load()\n"
+_OBJECTIVE = "class {name}(Objective):\n    def __init__({arguments}): ...\n{frozen}{name} = load()\n"
 
 
 def _argument(parameter: inspect.Parameter) -> str:
@@ -83,12 +83,14 @@ class Live:
 
     def __init__(self, thing: object, folder: Path, as_backbone: bool = False) -> None:
         self._thing = thing = _uncompiled(thing)
-        kind = thing if isinstance(thing, type) else type(thing)
+        kind: Any = thing if isinstance(thing, type) else type(thing)
         self.name = thing.original_name if isinstance(thing, torch.jit.ScriptModule) else kind.__name__
         if as_backbone and callable(thing) and not isinstance(thing, nn.Module):
             self.role, self.name, body = "encoder", "build", _FUNCTION
         elif is_objective(thing):
-            self.role, body = "objective", _OBJECTIVE.format(name=self.name, arguments=_arguments(kind))
+            frozen = f"    frozen = {bool(kind.frozen)}\n" if is_objective(kind, "FineTuner") else ""
+            self.role = "finetuner" if frozen else "objective"
+            body = _OBJECTIVE.format(name=self.name, arguments=_arguments(kind), frozen=frozen)
         elif isinstance(thing, nn.Module) and not is_objective(kind):
             self.role, body = "encoder", _MODULE.format(name=self.name)
         else:

@@ -7,12 +7,12 @@ import sys
 import typing
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from inspect import Parameter
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from pydantic import Field, create_model
 
@@ -45,6 +45,8 @@ class Signature:
     arguments: dict[str, Argument]
     takes_any: bool
     """Whether it has `**kwargs`."""
+    frozen: bool | None = None
+    """That attribute of a `FineTuner`. Anything else has None."""
 
     @cached_property
     def options(self) -> type[Section]:
@@ -84,9 +86,9 @@ def _signature(name: str, function: Any, typed_by_default: bool, source: str = "
     return Signature(name, arguments, any(each.kind is each.VAR_KEYWORD for each in parameters))
 
 
-def is_objective(kind: object) -> bool:
-    """Whether it is a subclass of `Objective`, which lies in a layer above this one."""
-    return isinstance(kind, type) and any(base.__name__ == "Objective" for base in kind.__mro__)
+def is_objective(kind: object, base: str = "Objective") -> bool:
+    """Whether it is a subclass of the class `base`, which lies in a layer above this one."""
+    return isinstance(kind, type) and any(each.__name__ == base for each in kind.__mro__)
 
 
 def _only_objective(module: ModuleType) -> str:
@@ -98,7 +100,7 @@ def _only_objective(module: ModuleType) -> str:
     names = [name for name in own if not any(own[name] in other.__bases__ for other in own.values())]
     if len(names) != 1:
         found = f"{len(names)} ({', '.join(names)}): name one, as {module.__file__}:{names[0]}" if names else "none"
-        raise UserError(f"{module.__file__} should define one subclass of Objective, and has {found}.")
+        raise UserError(f"{module.__file__} should define one subclass of Objective or FineTuner, and has {found}.")
     return names[0]
 
 
@@ -108,11 +110,11 @@ def imported_objective(path: Path, name: str) -> Signature:
     if not isinstance(kind := getattr(module, name := name or _only_objective(module), None), type):
         raise UserError(f"{path} has no class {name}.")
     if not is_objective(kind):
-        raise UserError(f"{name} in {path} must be a subclass of atari_pb.objectives.Objective.")
+        raise UserError(f"{name} in {path} must be a subclass of atari_pb.objectives.Objective or FineTuner.")
     signature = _signature(name, kind.__init__, typed_by_default=True)  # type: ignore[misc]
     if sum(each.positional for each in signature.arguments.values()) != 2:
         raise UserError(f"In {path}, {name} must start as __init__(self, parts, *, ...), with settings after the *.")
-    return signature
+    return replace(signature, frozen=bool(vars(module)[name].frozen) if is_objective(kind, "FineTuner") else None)
 
 
 def imported_function(path: Path, name: str) -> Signature | None:
@@ -151,7 +153,8 @@ def _our_signature(path: Path, name: str, scope: dict[str, Any]) -> Signature:
     (kind,) = (node for node in parse(path).body if getattr(node, "name", "") == name)
     start = next(node for node in ast.walk(kind) if isinstance(node, ast.FunctionDef) and node.name == "__init__")
     exec(source := f"from __future__ import annotations\ndef __init__({ast.unparse(start.args)}): ...", scope)
-    return _signature(name, scope["__init__"], typed_by_default=True, source=source)
+    frozen = {"frozen = True": True, "frozen = False": False}.get(ast.unparse(cast(ast.ClassDef, kind).body[-1]))
+    return replace(_signature(name, scope["__init__"], typed_by_default=True, source=source), frozen=frozen)
 
 
 @cache

@@ -102,9 +102,10 @@ class OfflineBC(CachingScenario[CloningSection, CloningSpec]):
     def trainer(
         self, spec: CloningSpec, backbone: "nn.Module", slices: Sequence["Slice"], workspace: "Workspace"
     ) -> "Trainer":
+        from atari_pb.scenarios.offline_bc.finetuner import FineTunerTrainer
         from atari_pb.scenarios.offline_bc.trainer import CloningTrainer
 
-        return CloningTrainer(spec, backbone, slices, workspace)
+        return (FineTunerTrainer if spec.finetuner else CloningTrainer)(spec, backbone, slices, workspace)
 
 
 OFFLINE_BC = OfflineBC()

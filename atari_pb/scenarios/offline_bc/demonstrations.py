@@ -17,10 +17,10 @@ _BATCH = 128
 
 
 class SpreadSampler(WindowSampler):
-    """At most `most` of one game's transitions, spread evenly over all of them."""
+    """At most `most` of one game's transitions, or of its longer windows, spread evenly over all of them."""
 
-    def __init__(self, slices: Sequence[Slice], most: int | None = None) -> None:
-        super().__init__(slices, Window(actions=1), TASKS[slices[0].game])
+    def __init__(self, slices: Sequence[Slice], most: int | None = None, window: Window | None = None) -> None:
+        super().__init__(slices, window or Window(actions=1), TASKS[slices[0].game])
         total = super().__len__()
         count = min(total, most or total)
         self._numbers = np.arange(count) * total // max(count, 1)
@@ -30,6 +30,16 @@ class SpreadSampler(WindowSampler):
 
     def _locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         return super()._locate(self._numbers[numbers])
+
+    def distinct_stacks(self) -> tuple["SpreadSampler", np.ndarray]:
+        """A sampler that has each stack of these windows once, and their numbers in it, as (windows, stacks).
+
+        An episode's last stack stands in for one past its end, whose discount is 0.
+        """
+        stacks, (_, _, steps, stops) = SpreadSampler(self._slices), self._locate(np.arange(len(self)))
+        rows = self.stack_rows()[:, -1:] + np.minimum(self.window.stacks, (stops - 1 - steps)[:, None])
+        stacks._numbers, places = np.unique(np.searchsorted(stacks.stack_rows()[:, -1], rows), return_inverse=True)
+        return stacks, places.reshape(rows.shape)
 
     def batches(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The stacks and the actions of all its transitions, in order and without augmentation."""

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from atari_pb.data.augmentation import draw_views, in_views, to_device
 from atari_pb.data.order import batch_numbers
 from atari_pb.data.slice_file import Slice
+from atari_pb.data.windows import Window
 from atari_pb.errors import UserError
 from atari_pb.models.backbones import feature_shape
 from atari_pb.models.torch_seed import seed_torch
@@ -38,43 +39,57 @@ _FIGURES = ("loss", "accuracy")
 _MICRO_BATCHES_OF_HEADS = 16  # how many fit in the memory of one through the backbone
 
 
-class CloningTrainer(JointTrainer):
-    """A fresh neck and head on a backbone, trained to take the demonstrator's actions.
+class OfflineTrainer(JointTrainer):
+    """A head on a backbone, trained on one game's demonstrations.
 
     Its curve has the accuracy on the training batches since the point before.
     """
 
-    def __init__(self, spec: CloningSpec, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> None:
-        self.spec, self.slices, self.workspace = spec, slices, workspace
-        settings, hardware, task = spec.training, workspace.hardware, TASKS[spec.emulator.game]
-        self.sampler = SpreadSampler(slices, settings.transitions)
-        if not len(self.sampler):
-            raise UserError(f"{slices[0].path} holds no whole stack of frames. Use more rows.")
-        steps = math.ceil(settings.updates_on(len(self.sampler)))
-        super().__init__(settings, steps, derive_seed("cloning", task.name, spec.seed))
-        self.views_seed = derive_seed("cloning", task.name, "shared") if settings.shared_views else self.seed
-        self.backbone, self.shape = backbone, feature_shape(backbone, task.observations)
-        if spec.frozen:
-            check_cache_size(backbone, len(self.sampler) * settings.kept_views, self.shape, hardware.compute)
-            self.encoder = freeze(backbone, task.observations, hardware, settings.batch_size)
-        else:
-            hardware.compile(to_train(backbone, task.observations, hardware, settings.batch_size).train())
-        actions: Any = make_env(spec.emulator, workspace.roms).action_space
-        seed_torch(self.seed)
-        self.head = hardware.to_device(ActionHead(self.shape, spec.model, actions))
-        self.trained = nn.ModuleList([self.head] if spec.frozen else [self.head, backbone])
-        self.optimiser = Optimiser([{"params": self.trained.parameters()}], settings, hardware)
-        self.sums, self.counted = torch.zeros(len(_FIGURES), device=hardware.device), 0
+    head: Head
+    optimiser: Optimiser
+
+    def __init__(self, spec: CloningSpec, slices: Sequence[Slice], workspace: Workspace) -> None:
+        self.spec, self.slices, self.workspace, self.task = spec, slices, workspace, TASKS[spec.emulator.game]
+        super().__init__(spec.training, 0, derive_seed("cloning", self.task.name, spec.seed))
+        self.views_seed = derive_seed("cloning", self.task.name, "shared") if spec.training.shared_views else self.seed
+        self.sums, self.counted = torch.zeros(len(_FIGURES), device=workspace.hardware.device), 0
         """The sums of the figures since the last report, and the rows that they are of."""
+
+    def prepare(self, backbone: nn.Module, head: Head, window: Window) -> None:
+        """Find the windows that it learns from, and move the networks to the device."""
+        settings, hardware, observations = self.spec.training, self.workspace.hardware, self.task.observations
+        self.sampler = SpreadSampler(self.slices, settings.transitions, window)
+        if not len(self.sampler):
+            raise UserError(f"{self.slices[0].path} holds no whole stack of frames for {window}. Use more rows.")
+        self.stacks, self.places = self.sampler.distinct_stacks()
+        self.steps = math.ceil(settings.updates_on(len(self.sampler)))
+        self.backbone, self.shape = backbone, feature_shape(backbone, observations)
+        if self.spec.frozen:
+            check_cache_size(backbone, len(self.stacks) * settings.kept_views, self.shape, hardware.compute)
+            self.encoder = freeze(backbone, observations, hardware, settings.batch_size)
+        else:
+            hardware.compile(to_train(backbone, observations, hardware, settings.batch_size))
+        self.head = hardware.to_device(head)
+        self.trained = nn.ModuleList([head] if self.spec.frozen else [head, backbone])
 
     def networks(self) -> tuple[nn.Module, Head]:
         return self.backbone, self.head
 
-    @classmethod
-    @contextmanager
-    def stepping(cls, trainers: Sequence["CloningTrainer"]) -> Iterator[Step]:
-        with released(Cloners(trainers)) as cloners:
-            yield cloners.step
+    def view_numbers(self, step: int) -> np.ndarray:
+        """Which of the kept views each sample of this step gets."""
+        size, kept = self.spec.training.batch_size, self.spec.training.kept_views
+        return stream("view", self.seed, step).integers(kept, size=size) if kept > 1 else np.zeros(size, int)
+
+    @property
+    def is_due_to_report(self) -> bool:
+        return self.done % max(1, self.steps // _REPORTS) == 0 or self.done == self.steps
+
+    def report(self, sums: Sequence[float]) -> Metrics:
+        """The means of the figures, from their sums. The accuracy becomes a point of the curve."""
+        metrics = {name: total / self.counted for name, total in zip(_FIGURES, sums, strict=True)}
+        self.curve.append((self.done, metrics["accuracy"]))
+        self.counted = 0
+        return metrics
 
     def _weights(self) -> dict[str, Tensor]:
         return flatten(trained=self.trained.state_dict(), optimiser=self.optimiser.state_dict())
@@ -89,31 +104,45 @@ class CloningTrainer(JointTrainer):
             self.sums[place], self.counted = state.values["figures"].get(name, (0.0, 0))
 
 
+def stacks_and_views(runs: Sequence[OfflineTrainer]) -> tuple[list[Demonstrations], Views | None]:
+    """Each run's stacks, and the one cache of their features if views are kept. Runs on the same data share both."""
+    first, by_data = runs[0], {(run.task.name, run.spec.data): run for run in runs}
+    settings, hardware, room = first.spec.training, first.workspace.hardware, Room(first.workspace.hardware)
+    encoder, frames = first.encoder if settings.kept_views else None, {}
+    for key, run in by_data.items():  # those that are encoded just once are not worth any room
+        once = encoder and settings.encoded_views(len(run.sampler)) <= settings.kept_views
+        frames[key] = Demonstrations(run.slices, run.stacks, hardware.device, None if once else room)
+    stacks = [frames[run.task.name, run.spec.data] for run in runs]
+    sources = [(each, run.views_seed) for each, run in zip(stacks, runs, strict=True)]
+    return stacks, Views(first.spec, sources, encoder, first.shape, first.workspace, room) if encoder else None
+
+
+class CloningTrainer(OfflineTrainer):
+    """A fresh neck and head, trained to take the demonstrator's actions."""
+
+    def __init__(self, spec: CloningSpec, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> None:
+        super().__init__(spec, slices, workspace)
+        actions: Any = make_env(spec.emulator, workspace.roms).action_space
+        shape = feature_shape(backbone, self.task.observations)
+        seed_torch(self.seed)
+        self.prepare(backbone.train(not spec.frozen), ActionHead(shape, spec.model, actions), Window(actions=1))
+        self.optimiser = Optimiser([{"params": self.trained.parameters()}], spec.training, workspace.hardware)
+
+    @classmethod
+    @contextmanager
+    def stepping(cls, trainers: Sequence["CloningTrainer"]) -> Iterator[Step]:
+        with released(Cloners(trainers)) as cloners:
+            yield cloners.step
+
+
 class Cloners:
     """Runs that step together: their stacks share a pass or a cache, and their heads take one batched step."""
 
     def __init__(self, runs: Sequence[CloningTrainer]) -> None:
         self._runs, first = runs, runs[0]
         self._spec, self._hardware, self._encoder = first.spec, first.workspace.hardware, first.encoder
-        settings, hardware, room = self._spec.training, self._hardware, Room(self._hardware)
-        stores, by_data = (
-            self._encoder and settings.kept_views,
-            {(run.spec.emulator.game, run.spec.data): run for run in runs},
-        )
-        frames = {  # those that are encoded just once are not worth any room
-            key: Demonstrations(
-                run.slices,
-                run.sampler,
-                hardware.device,
-                None if stores and settings.encoded_views(len(run.sampler)) <= settings.kept_views else room,
-            )
-            for key, run in by_data.items()
-        }
-        self._demonstrations = [frames[run.spec.emulator.game, run.spec.data] for run in runs]
-        self.views = None
-        if self._encoder and stores:
-            sources = [(each, run.views_seed) for each, run in zip(self._demonstrations, runs, strict=True)]
-            self.views = Views(self._spec, sources, self._encoder, first.shape, first.workspace, room)
+        settings, hardware = self._spec.training, self._hardware
+        self._demonstrations, self.views = stacks_and_views(runs)
         self._heads, self._sums = Heads([run.head for run in runs], hardware), stacked([run.sums for run in runs])
         self._optimiser = Optimiser.joined([run.optimiser for run in runs], list(self._heads.weights))
         most = hardware.micro_batch(first.trained) or settings.batch_size
@@ -125,15 +154,11 @@ class Cloners:
 
     def _read(self, step: int) -> dict[str, Any]:
         """The host's part of a step, with a first axis of runs."""
-        size, kept, seeds = (
-            self._spec.training.batch_size,
-            self._spec.training.kept_views,
-            [run.seed for run in self._runs],
-        )
+        size, seeds = self._spec.training.batch_size, [run.seed for run in self._runs]
         numbers = np.stack([batch_numbers(step, size, len(run.sampler), run.seed) for run in self._runs])
         actions = np.stack([each.actions[own] for each, own in zip(self._demonstrations, numbers, strict=True)])
         if self.views:
-            views = [stream("view", seed, step).integers(kept, size=size) for seed in seeds] if kept > 1 else 0
+            views = [run.view_numbers(step) for run in self._runs]
             return {"actions": actions, "rows": self.views.rows(numbers, np.array(views))}
         views = [draw_views(self._spec.augmentation, ("clone", seed, step), 0, size) for seed in seeds]
         stacks = [each.read(own) for each, own in zip(self._demonstrations, numbers, strict=True)]
@@ -181,15 +206,8 @@ class Cloners:
         self._sums += (self.graph or self._learn)(inputs)
         for run in self._runs:
             run.done, run.counted = step + 1, run.counted + self._spec.training.batch_size
-        return (
-            [None] * len(self._runs) if (step + 1) % max(1, steps // _REPORTS) and step + 1 < steps else self._report()
-        )
-
-    def _report(self) -> list[Metrics | None]:
-        reports: list[Metrics | None] = []
-        for run, sums in zip(self._runs, self._sums.tolist(), strict=True):
-            reports.append(metrics := {name: total / run.counted for name, total in zip(_FIGURES, sums, strict=True)})
-            run.curve.append((run.done, metrics["accuracy"]))
-            run.counted = 0
+        if not self._runs[0].is_due_to_report:
+            return [None] * len(self._runs)
+        sums = self._sums.tolist()
         self._sums.zero_()
-        return reports
+        return [run.report(own) for run, own in zip(self._runs, sums, strict=True)]
