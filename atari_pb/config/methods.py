@@ -259,8 +259,8 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
     if signature is None:
         if loop or entry.keep_epochs:
             key = next(iter(loop), "keep_epochs")
-            hint = f" For fine-tuning, write offline_bc: {{{key}: ...}}." if key in Optimisation.model_fields else ""
-            raise UserError(f"{name} is not pre-trained here, so {where} cannot set {key}.{hint}")
+            advice = f" For fine-tuning, write offline_bc: {{{key}: ...}}." if key in Optimisation.model_fields else ""
+            raise UserError(f"{name} is not pre-trained here, so {where} cannot set {key}.{advice}")
         return method
     checked = _checked(signature, options, where)
     fields = signature.options.model_fields

@@ -86,5 +86,5 @@ def against_cloning(results: Results) -> Iterator[str]:
                 interval = f" (95% interval {row.low:+.3f} to {row.high:+.3f})" if pd.notna(row.low) else ""
                 yield (
                     f"{results.methods[str(row.method)].label} against behavioural cloning on the same encoder "
-                    f"({look.label}): {row.verdict}, with a difference of {row.difference:+.3f}{interval}."
+                    f"({look.label}): {row.verdict!s}, with a difference of {row.difference:+.3f}{interval}."
                 )
