@@ -64,9 +64,11 @@ def plain_looks(study: Study, runs: list[Run]) -> dict[str, Look]:
         label = Typeset(method.label, method.latex_label) if method.latex_label else method.label
         luck = max(_luck(run, of_encoders) for run in firsts if run.method.name == method.name)
         own = own_settings(study.settings, in_main[method.name]) if method.name in in_main else {}
+        # A folder may be private.
+        swept = {key: PurePath(value).name if isinstance(value, str) else value for key, value in method.swept.items()}
         yours = study.name == BENCHMARK and method.entry not in BUILT_IN and not method.is_rival
         looks[method.name] = Look(
-            label, method.data_type, luck, method.family, method.swept, own, yours=yours, frozen=method.frozen
+            label, method.data_type, luck, method.family, swept, own, yours=yours, frozen=method.frozen
         )
         if method.finetuner and (rival := rival_among(study.settings, method, methods)):
             looks[method.name] = replace(looks[method.name], rival=rival.name)

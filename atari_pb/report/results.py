@@ -204,7 +204,7 @@ class Results:
         parts = {
             YOURS_KEY: any(look.yours for look in looks),
             f"{NOT_FROZEN} marks an encoder that is not frozen.": any(look.frozen is False for look in looks),
-            "The number after a name is its encoder's parameters.": any(look.parameters for look in looks),
+            "Each name ends with its encoder's parameters.": any(look.parameters for look in looks),
         }
         return " ".join(filter(parts.get, parts))
 

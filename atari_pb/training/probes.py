@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from atari_pb.data.augmentation import as_images, to_device
 from atari_pb.data.slice_file import Slice
 from atari_pb.data.windows import Window, Windows, WindowSampler
 from atari_pb.errors import UserError
@@ -54,16 +53,16 @@ def _spread(sampler: WindowSampler, most: int) -> Windows:
     return sampler.gather(np.linspace(0, len(sampler) - 1, min(most, len(sampler))).astype(np.int64))
 
 
-def _features(encoder: FrozenEncoder, windows: Windows, hardware: Hardware) -> Iterator[Tensor]:
-    stacks = to_device(windows.frames, hardware.device).flatten(1, -3)
-    return (encoder(as_images(part)).flatten(1).float() for part in stacks.split(128))
+def _features(encoder: FrozenEncoder, windows: Windows) -> Iterator[Tensor]:
+    stacks = windows.frames.reshape(len(windows.frames), -1, *windows.frames.shape[-2:])
+    return (encoder.of_stacks(stacks[at : at + 128]).flatten(1).float() for at in range(0, len(stacks), 128))
 
 
 def feature_diagnostics(backbone: nn.Module, slices: Sequence[Slice], hardware: Hardware) -> dict[str, float]:
     """The effective rank of the features in one game, and the share of their mean square that varies between frames."""
     windows = _spread(WindowSampler(slices, Window(), TASKS[slices[0].game]), _DIAGNOSED_STACKS)
     seed_torch("diagnostics")  # for a user's encoder that samples
-    parts = (part.cpu() for part in _features(FrozenEncoder(backbone, hardware), windows, hardware))
+    parts = (part.cpu() for part in _features(FrozenEncoder(backbone, hardware), windows))
     # A large map is sampled, since all of it would take gigabytes.
     features = torch.cat(
         [part[:, stream("features").permutation(part.shape[1])[:_DIAGNOSED_FEATURES]] for part in parts]
@@ -85,7 +84,7 @@ def probe(backbone: nn.Module, slices: Sequence[Slice], rows: int, hardware: Har
     if len(sampler) < 20:
         raise UserError(f"{slices[0].game} has too few demonstrations for a probe. Raise offline_bc.rows.")
     windows, encoder = _spread(sampler, rows), FrozenEncoder(backbone, hardware)
-    features = torch.cat(list(_features(encoder, windows, hardware)))
+    features = torch.cat(list(_features(encoder, windows)))
     if fault := encoder.fault("a probe"):
         raise fault
     trained = len(features) * 4 // 5

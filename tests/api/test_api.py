@@ -144,7 +144,10 @@ def test_one_changed_weight_runs_again_and_the_caller_is_left_as_it_was(there, t
     random_size = short_count(result.ranking.set_index("method")["parameters"]["random"])
     assert runs_in(there).items() > before.items()
     assert set(runs_in(there)) - set(before) == {there / "results" / result.scores["file"][0]}
-    assert [label.get_text() for label in figure.axes[0].get_xticklabels()] == [f"Random {random_size}", "*Net 3.46k"]
+    assert [label.get_text() for label in figure.axes[0].get_xticklabels()] == [
+        f"Random ({random_size})",
+        "*Net (3.46k)",
+    ]
     assert (tmp_path / "ranking.png").read_bytes().startswith(b"\x89PNG")
 
 

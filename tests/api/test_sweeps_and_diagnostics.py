@@ -56,11 +56,21 @@ def test_kept_epochs_are_a_sweep_also_in_a_file_of_release_0_3(evaluate, tmp_pat
         ]
 
 
+def test_a_swept_file_is_saved_without_its_folder(evaluate, tmp_path):
+    for width in (2, 3):
+        (tmp_path / f"net{width}.py").write_text(
+            f"import torch\ndef build(): return torch.nn.Conv2d(4, {width}, 21, 21)"
+        )
+    sweep = {"encoder": [f"{tmp_path}/net{width}.py:build" for width in (2, 3)]}
+    result = evaluate("mine", method_settings={"mine": {"like": "random", "sweep": sweep}}, seeds=[0])
+    assert "net3.py" in (text := result.save(tmp_path / "saved.json").read_text()) and str(tmp_path) not in text
+
+
 def test_tables_and_figures_say_whose_a_method_is_how_large_and_whether_frozen(evaluate):
     result = evaluate({"mine": {"like": "random", "frozen": False}}, baselines=["random"])
     latex, figure = result.to_latex(), result.plot()
     assert r"{*}mine{\textdagger} & 1 & no &" in latex and "\nRandom & 1 & yes &" in latex
-    assert [label.get_text() for label in figure.axes[0].get_xticklabels()] == ["Random 1", "*mine†§ 1"]
+    assert [label.get_text() for label in figure.axes[0].get_xticklabels()] == ["Random (1)", "*mine†§ (1)"]
     assert "§ marks an encoder that is not frozen" in figure.get_label()
     whole = str(result).split("Offline BC, All games, 2 games\n")[1].split("\n\n")[0]
     (row,) = (line for line in whole.splitlines() if "mine" in line)

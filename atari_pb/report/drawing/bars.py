@@ -109,7 +109,7 @@ def by_method(results: Results) -> Figure:
     # One scale for all panels, and never a tiny one, so that noise does not look like a difference.
     limits = [0, _LEAST_TOP, *(limit for axes, *_ in grid for limit in axes.get_ylim())]
     for axes, *_ in grid:
-        axes.set_ylim(min(limits), max(limits))
+        axes.set_ylim(min(limits) - 0.03 * np.ptp(limits), max(limits))
     legend(figure, data_type_patches(results.methods[name].data_type for name in names))
     return add_note(figure, f"{results.key} {results.footnote()}")
 

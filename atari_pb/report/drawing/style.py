@@ -71,7 +71,7 @@ def short(label: str, most: int = 30) -> str:
 def titled(look: Look, most: int = 30) -> str:
     """A method's name in a figure, with the marks and the size that `Results.key` explains."""
     before = YOURS * look.yours
-    after = NOT_FROZEN * (look.frozen is False) + (f" {short_count(look.parameters)}" if look.parameters else "")
+    after = NOT_FROZEN * (look.frozen is False) + (f" ({short_count(look.parameters)})" if look.parameters else "")
     plain, shown = before + short(look.label, most) + after, spelt(look.label)
     return Typeset(plain, before + shown + after if shown == getattr(look.label, "latex", None) else "")
 

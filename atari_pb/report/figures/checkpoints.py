@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from atari_pb.config.sweeps import as_text
 from atari_pb.report.output import MAIN, FigureOutput, Selection
@@ -64,11 +64,15 @@ def _places(axes: Axes, values: dict[str, Any]) -> dict[str, float]:
     return values
 
 
-def _points(axes: Axes, places: list[float], rows: list[Any], colour: str, **style: Any) -> Any:
-    """IQMs with their intervals. A cross marks one that lacks some runs."""
+def _points(axes: Axes, places: list[float], rows: list[Any], colour: str, shift: float = 0, **style: Any) -> Any:
+    """IQMs with their intervals, `shift` inches to the right. A cross marks one that lacks some runs."""
+    from matplotlib.transforms import offset_copy
+
     (line,) = axes.plot(places, [row.iqm for row in rows], marker="o", markersize=3, color=colour, **style)
-    axes.vlines(places, [row.iqm_low for row in rows], [row.iqm_high for row in rows], colour, alpha=0.4, linewidth=2.5)
-    axes.plot(places, [row.iqm if row.missing else float("nan") for row in rows], "kx")
+    bars = axes.vlines(places, [row.iqm_low for row in rows], [row.iqm_high for row in rows], colour, linewidth=0.6)
+    (crosses,) = axes.plot(places, [row.iqm if row.missing else float("nan") for row in rows], "kx")
+    for artist in (line, bars, crosses):
+        artist.set_transform(offset_copy(axes.transData, cast("Figure", axes.figure), shift, units="inches"))
     return line
 
 
@@ -93,11 +97,13 @@ def draw(results: Results) -> Figure:
         cells = results.and_all_games.by_cell
         rows = {name: row for name in looks if (row := cells.get((scenario, ALL_GAMES, "main", name)))}
         for axes, setting in zip(panels, settings, strict=False):
-            places = _places(axes, values[setting])
-            for title, names in _lines(looks, setting).items():
+            places, lines = _places(axes, values[setting]), _lines(looks, setting)
+            for number, (title, names) in enumerate(lines.items()):
+                shift = 0.08 * ((number + 0.5) / len(lines) - 0.5)  # so that intervals do not hide each other
                 names = sorted(rows.keys() & names, key=places.__getitem__)
                 colour = handles[title].get_color() if title in handles else next(palette)
-                handles[title] = _points(axes, [*map(places.get, names)], [*map(rows.get, names)], colour, label=title)
+                xs, ys = [places[name] for name in names], [rows[name] for name in names]
+                handles[title] = _points(axes, xs, ys, colour, shift, label=title)
             axes.set(title=SCENARIOS[scenario].label, xlabel=_AXES.get(setting, setting))
         if beside := sorted(rows.keys() & baselines, key=lambda name: (-rows[name].iqm, name)):
             for place, name in enumerate(beside):
