@@ -31,7 +31,7 @@ def accuracy(size: int, study: Study, game: str) -> float:
     network = TimmNetwork("resnet18.a1_in1k", DEFAULT_OBSERVATIONS, "apart", pretrained=True, img_size=size)
     workspaces = [Workspace(Compute(device="cpu")) for _ in jobs]
     outcomes = fine_tune_together(specs, network, [slices] * len(jobs), workspaces, held_out={game: held_out[0]})
-    return float(np.mean([run.held_out_accuracy for _, run in outcomes if isinstance(run, FineTuned)]))
+    return float(np.mean([run.diagnostics["held_out_accuracy"] for _, run in outcomes if isinstance(run, FineTuned)]))
 
 
 def main(folder: Path) -> None:
