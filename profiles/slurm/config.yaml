@@ -9,9 +9,9 @@ latency-wait: 60
 slurm-status-command: squeue # sacct hangs where accounting is off
 default-resources: {mem_mb: 2000, runtime: 30}
 
-# Jobs of seconds share a submission.
-groups: [slice=slices, record_teacher=recordings, replay_log=replays, cut=cuts, table=tables]
-group-components: [slices=8, recordings=8, replays=8, cuts=8, tables=8]
+# Jobs of seconds share a submission. Tables do not: Snakemake's checks of a group grow with the square of its inputs.
+groups: [slice=slices, record_teacher=recordings, replay_log=replays, cut=cuts]
+group-components: [slices=8, recordings=8, replays=8, cuts=8]
 
 # As in profiles/default, which --workflow-profile would replace with this one.
 rerun-triggers: [mtime]
