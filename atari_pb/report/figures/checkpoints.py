@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, product
 from typing import TYPE_CHECKING, Any, cast
 
 from atari_pb.config.sweeps import as_text
@@ -92,7 +93,8 @@ def draw(results: Results) -> Figure:
     widths = [2.4] * len(settings) + [0.2 + 0.14 * len(baselines)] * bool(baselines)
     size = 2.6 if baselines else 1.9, max(style.COLUMN_WIDTH, 0.5 + sum(widths))
     figure, grid = style.panels(len(scenarios), len(widths), *size, sharey="row", width_ratios=widths)
-    palette, handles = cycle(list(style.COLOURS.values())[:0:-1]), dict[str, Any]()
+    palette = cycle(product(("-", "--", ":", "-."), list(style.COLOURS.values())[:0:-1]))
+    pens, handles = defaultdict[str, tuple[str, str]](palette.__next__), dict[str, Any]()
     for panels, scenario in zip(grid, scenarios, strict=True):
         cells = results.and_all_games.by_cell
         rows = {name: row for name in looks if (row := cells.get((scenario, ALL_GAMES, "main", name)))}
@@ -101,9 +103,9 @@ def draw(results: Results) -> Figure:
             for number, (title, names) in enumerate(lines.items()):
                 shift = 0.08 * ((number + 0.5) / len(lines) - 0.5)  # so that intervals do not hide each other
                 names = sorted(rows.keys() & names, key=places.__getitem__)
-                colour = handles[title].get_color() if title in handles else next(palette)
+                dashes, colour = pens[title]
                 xs, ys = [places[name] for name in names], [rows[name] for name in names]
-                handles[title] = _points(axes, xs, ys, colour, shift, label=title)
+                handles[title] = _points(axes, xs, ys, colour, shift, label=title, linestyle=dashes)
             axes.set(title=SCENARIOS[scenario].label, xlabel=_AXES.get(setting, setting))
         if beside := sorted(rows.keys() & baselines, key=lambda name: (-rows[name].iqm, name)):
             for place, name in enumerate(beside):
@@ -116,8 +118,8 @@ def draw(results: Results) -> Figure:
                 axes.axhline(rows["random"].iqm, color="#555555", linewidth=0.6, linestyle="--")
         panels[0].set_ylabel("IQM over all games")
     style.legend(figure, list(handles.values()))
-    dashes = " The dashed line is the untrained encoder." * ("random" in baselines)
-    return style.add_note(figure, f"{dashes} {results.key} {results.footnote()}")
+    untrained = " The grey dashed line is the untrained encoder." * ("random" in baselines)
+    return style.add_note(figure, f"{untrained} {results.key} {results.footnote()}")
 
 
 CAPTION = "The score against each swept setting or checkpoint, with its 95% interval."
