@@ -15,6 +15,7 @@ STAGES = (
     "datasets",
     "heads",
     "finetuning",
+    "finetuner",
     "views",
     "together",
     "encoders",
