@@ -11,6 +11,7 @@ from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.networks import Head, NetworkPolicy
 from atari_pb.scenarios.sac import SACContrast
+from atari_pb.specs.jobs import FineTunerSpec
 from atari_pb.specs.site import Compute
 from atari_pb.specs.validation import merged
 from atari_pb.suites import TASKS
@@ -20,6 +21,8 @@ from atari_pb.training import memory_format
 from atari_pb.training.devices import Hardware
 from atari_pb.training.pretrain import pretrain
 from atari_pb.training.workspace import Workspace
+from examples.iql import IQL
+from examples.lora import LoRA
 from tests.fake_cuda.tensors import SETTING_UP
 from tests.scenarios.test_ppo import arm_spec
 from tests.scenarios.test_sac import CONTRAST
@@ -61,7 +64,7 @@ def sharing_views():
 
 
 # Each of five updates of offline BC reports. Rainbow acts 14 times and reads its last loss. Play has three steps.
-CLONING = {"Cloners._report": 5, "Arriving.__array__": 3}
+CLONING = {"Cloners.step": 5, "Arriving.__array__": 3}
 RAINBOW = {"Arriving.__array__": 14 + 1 + 3}
 PPO = {"PPOAgent.act": 8, "PPOAgent.values": 3, "Averages.read": 6, "ActorCritic.act": 3}
 SAC = {"SACAgent.choose": 8, "Averages.read": 4, "Actor.act": 10}
@@ -118,8 +121,8 @@ JOBS = {
 }
 
 
-def run(specs, compute, state_file=None):
-    workspaces = [Workspace(Compute(device="cuda", **compute), state_file=state_file) for _ in specs]
+def run(specs, compute, state_file=None, **more):
+    workspaces = [Workspace(Compute(device="cuda", **compute), state_file=state_file, **more) for _ in specs]
     backbone = seeded_backbone("tiny_cnn", TASKS[specs[0].emulator.game].observations, 0)
     return fine_tune_all(specs, backbone, trial_slices(20)[1:], workspaces)
 
@@ -134,6 +137,15 @@ def test_a_job_stays_on_the_card_waits_only_where_it_must_and_keeps_no_more(card
     assert all(each.episodes for each in run(specs(), {"channels_last": True, **compute}))
     assert {place: count for place, count in card.waits.items() if place not in SETTING_UP} == waits
     assert card.most_kept / 1e3 <= 1.02 * kept
+
+
+@pytest.mark.parametrize(("kind", "cached_views"), [(IQL, 0), (IQL, 1), (LoRA, 0)])
+def test_a_finetuner_stays_on_the_card_and_waits_only_to_report_and_to_act(card, kind, cached_views):
+    finetuner = FineTunerSpec(objective=kind.__name__, code="", options={})
+    spec = run_spec("offline_bc", kind.frozen, cached_views=cached_views).model_copy(update={"finetuner": finetuner})
+    specs = [spec.model_copy(update={"seed": seed}) for seed in range(1 + kind.frozen)]
+    assert all(each.episodes for each in run(specs, {"channels_last": True}, finetuner=kind))
+    assert set(card.waits) - SETTING_UP == {"Averages.read", "FineTunerTrainer._update", "FineTunerHead.act"}
 
 
 class Brightness(Head):

@@ -97,6 +97,7 @@ class FineTunerTrainer(OfflineTrainer):
     @contextmanager
     def stepping(cls, trainers: Sequence["FineTunerTrainer"]) -> Iterator[Step]:
         (stacks, views), first = stacks_and_views(trainers), trainers[0]
+        first.workspace.hardware.to_device(first.backbone)  # a run that failed as it was built left it on the CPU
 
         def step() -> list[Metrics | None]:
             if views:  # which counts epochs in stacks
