@@ -72,6 +72,8 @@ class Call:
     def __init__(self, subject: object, role: str, settings: Mapping[str, Any], ending: ExitStack) -> None:
         self._scratch = Path(ending.enter_context(tempfile.TemporaryDirectory(prefix="atari-pb-"))).resolve()
         self._ending, self._live = ending, list["Live"]()
+        if "finetuner" in settings:
+            raise UserError('`finetuner` is a key of a method. Write evaluate({"encoder": ..., "finetuner": ...}).')
         given = settings.get("method_settings") or {}
         if not (isinstance(given, Mapping) and all(isinstance(each, Mapping) for each in given.values())):
             raise UserError("method_settings should map each method's name to a dict of its settings.")

@@ -94,6 +94,8 @@ class Updater:
             raise UserError("loss() must return a pair: one loss per row, and a dict of metrics to log.")
         if result[0].shape != (len(batch),):
             raise UserError(f"loss() must give one value per row, not the shape {tuple(result[0].shape)}.")
+        if not all(isinstance(each, Tensor) for each in result[1].values()):
+            raise UserError("The metrics of loss() must be tensors. Leave out .item() and float().")
         return result[0], result[1]
 
     def averaging(self, last: bool) -> AbstractContextManager[Any]:

@@ -145,7 +145,7 @@ def test_a_finetuner_stays_on_the_card_and_waits_only_to_report_and_to_act(card,
     spec = run_spec("offline_bc", kind.frozen, cached_views=cached_views).model_copy(update={"finetuner": finetuner})
     specs = [spec.model_copy(update={"seed": seed}) for seed in range(1 + kind.frozen)]
     assert all(each.episodes for each in run(specs, {"channels_last": True}, finetuner=kind))
-    assert set(card.waits) - SETTING_UP == {"Averages.read", "FineTunerTrainer._update", "FineTunerHead.act"}
+    assert set(card.waits) - SETTING_UP == {"Averages.read", "FineTunerTrainer._update", "Arriving.__array__"}
 
 
 class Brightness(Head):

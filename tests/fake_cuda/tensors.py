@@ -16,12 +16,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 aten, _TENSOR = torch.ops.aten, torch.tensor
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 SETTING_UP = {
+    "FineTunerTrainer.__init__",
     "FrozenEncoder.fault",
     "Hardware._launch_a_kernel",
     "Hardware.to_device",
     "Optimiser.__init__",
     "Replays.__init__",
     "SACAgent.__init__",
+    "feature_diagnostics",
 }
 """These wait once, as a run starts or ends."""
 _INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)

@@ -213,6 +213,7 @@ def _with_a_critic(self, parts):
         ({"__init__": _hooked}, "frozen = False"),
         ({"__init__": _shortened}, "changes or trains the backbone"),
         ({"loss": lambda self, batch, _: (self.logits(batch.features()).sum(), {})}, "one value per row"),
+        ({"loss": lambda self, batch, _: (self.logits(batch.features()).sum(1), {"a": 0.5})}, "Leave out .item"),
         (
             {"__init__": _with_a_critic, "loss": lambda self, batch, _: (self.critic(batch.features()).sum(1), {})},
             "an untrained policy would be scored",

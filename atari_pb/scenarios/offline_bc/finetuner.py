@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -26,6 +26,7 @@ from atari_pb.scenarios.offline_bc.trainer import OfflineTrainer, stacks_and_vie
 from atari_pb.scenarios.offline_bc.views import Views
 from atari_pb.specs.jobs import RunSpec
 from atari_pb.suites import make_env
+from atari_pb.training.devices import Hardware
 from atari_pb.training.learner import built_on
 from atari_pb.training.metrics import Metrics
 from atari_pb.training.optimiser import learning_rate
@@ -34,8 +35,22 @@ from atari_pb.training.whole_batch import accumulate
 from atari_pb.training.workspace import Workspace
 
 
+class _HeadsInTurn(NamedTuple):
+    """Several runs' heads, which act one after another on the features of one pass. It stands in for `Heads`."""
+
+    heads: Sequence["FineTunerHead"]
+    hardware: Hardware
+
+    def greedy(self, features: Tensor, runs: tuple[int, ...]) -> Tensor:
+        with torch.no_grad(), self.hardware.autocast():
+            pairs = zip((self.heads[run] for run in runs), features, strict=True)
+            return torch.stack([best_actions(head(own), head.allowed) for head, own in pairs])
+
+
 class FineTunerHead(Head):
     """The run's fine-tuning method, built on this backbone from its file or its class."""
+
+    together = cast(Any, _HeadsInTurn)
 
     def __init__(self, spec: RunSpec, backbone: nn.Module, code: Path | type | None, roms: Path | None = None) -> None:
         super().__init__()
