@@ -421,7 +421,8 @@ def _cloning(settings: Settings, method: Method) -> Method:
         f"BC on {method.foreign.reference.short_name if method.foreign else method.stem}",
     )
     label = f"{family} ({described(swept)[1]})" if swept else family
-    named = replace(method, name=name, entry=name, label=label, latex_label="", family=family, swept=swept)
+    stem = name if method.foreign else method.stem
+    named = replace(method, name=name, entry=name, stem=stem, label=label, latex_label="", family=family, swept=swept)
     return replace(named, sections={} if own == shared else {"offline_bc": own}, finetuner=None, frozen=True)
 
 

@@ -275,7 +275,8 @@ class Arm:
             tried, game = tuner.as_objective(spec, spec.augmentation), min(suite_of(task.game).tasks)
             tag, record = self._behaviour(method, tried, game)
             spec = spec.model_copy(update={"finetuner": tuner.model_copy(update={"loaded": tag})})
-            stem, extras = f"{stem}_{tuner.objective.lower()}", {"file": method.finetuner_file, "behaviour": record}
+            stem += "" if method.foreign else f"_{tuner.objective.lower()}"  # that stem is the method's name already
+            extras = {"file": method.finetuner_file, "behaviour": record}
         file = f"{stem}{'' if method.frozen else '-unfrozen'}-seed{seed}-{spec.suffix()}.json"
         path = self._data.site.results.joinpath("runs", name, task.name, file)
         job = self._reading(method, encoder, name, path, spec, inputs, **extras)
