@@ -26,5 +26,7 @@ class Progress:
         self._printed = now
         rate = (done - self._first) / max(now - self._started, 1e-9)
         left = timedelta(seconds=round((self._total - done) / rate)) if rate else "?"
-        details = "".join(f", {name} {value:.4g}" for name, value in metrics.items())
+        details = "".join(
+            f", {name} {value:{',' if isinstance(value, int) else '.4g'}}" for name, value in metrics.items()
+        )
         log(f"{self._what} {done:,}/{self._total:,} ({rate:.1f}/s, {left} left){details}")

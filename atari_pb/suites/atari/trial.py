@@ -1,5 +1,7 @@
 """A little real data, for trying an objective or timing a machine."""
 
+import io
+from contextlib import redirect_stderr
 from functools import cache
 
 import numpy as np
@@ -14,10 +16,9 @@ from atari_pb.suites.recording import record_teacher
 def trial_slices(rows: int = 200) -> tuple[Slice, ...]:
     """Two games, with 18 actions and with 4."""
     emulators = (EmulatorSpec(game=game, preset="dopamine", max_steps=rows) for game in ("Boxing", "Breakout"))
-    return tuple(
-        record_teacher(TeacherSpec(emulator=emulator, run=1, checkpoint="last", rows=rows, epsilon=0.1)).opened()
-        for emulator in emulators
-    )
+    specs = (TeacherSpec(emulator=each, run=1, checkpoint="last", rows=rows, epsilon=0.1) for each in emulators)
+    with redirect_stderr(io.StringIO()):  # its progress would mean nothing to the user
+        return tuple(record_teacher(spec).opened() for spec in specs)
 
 
 def trial_images(observations: Observations) -> np.ndarray:
