@@ -76,13 +76,8 @@ def beside_release(folder: Path) -> Row:
 def _emulator_alone(folder: Path, game: str) -> tuple[float, int]:
     """The seconds of as many plain steps as the results took, and how many of those the runs played."""
     runs, references = (
-        sum(
-            episode["length"]
-            for path in folder.glob(f"results/{kind}/{game}/*.json")
-            if (run := json.loads(path.read_text()))["settings"].get("policy", "random") == "random"
-            for episode in run["episodes"]
-        )
-        for kind in ("runs/*", "references")
+        sum(episode["length"] for path in folder.glob(files) for episode in json.loads(path.read_text())["episodes"])
+        for files in (f"results/runs/*/{game}/*.json", f"results/references/{game}/random-*.json")
     )
     slices = [open_slice(path) for path in folder.glob(f"results/slices/{game}/*.slice")]
     env, actions = AtariEnv(game), np.concatenate([piece.actions for piece in slices])[:1000].tolist()
