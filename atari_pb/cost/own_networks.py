@@ -31,8 +31,10 @@ def _passes(job: Job, work: Work, apart: int) -> float:
     return forward
 
 
-def with_own_networks(work: Mapping[Job, Sequence[Work]], settings: Settings, timed: bool) -> dict[Job, list[Work]]:
-    """Each network is built once and counted. If `timed`, it is also timed on this machine."""
+def with_own_networks(
+    work: Mapping[Job, Sequence[Work]], settings: Settings, timed: bool, counted: bool = True
+) -> dict[Job, list[Work]]:
+    """Each network is built once, to be `timed` on this machine and to have its FLOP `counted`."""
     found, corrected = dict[str, tuple[int, int, float]](), {job: list(parts) for job, parts in work.items()}
     for job, parts in corrected.items():
         for place, part in enumerate(parts):
@@ -41,7 +43,7 @@ def with_own_networks(work: Mapping[Job, Sequence[Work]], settings: Settings, ti
                 if (key := spec.model_dump_json(exclude={"seed"})) not in found:
                     given = extras.code, extras.file, spec, settings.compute if timed else None, settings.jobs.threads
                     try:
-                        found[key] = ask("atari_pb.cost.timing:measured_network", *given)
+                        found[key] = ask("atari_pb.cost.timing:measured_network", *given, counted)
                     except UserError as error:
                         raise UserError(f"The cost of {start.name} is unknown: {error}") from None
                 flop, apart, rate = found[key]

@@ -82,7 +82,7 @@ def estimate(study: Study, jobs: Sequence[Job]) -> dict[Job, float]:
     """The seconds that each job adds to the wait for all of them, on this machine with all its cores."""
     settings, room = study.settings, capacity(study.settings, cluster=False)
     groups, pace = as_scheduled(jobs, study, room), _pace_here(settings)[0]
-    work = with_own_networks(counted_work(groups), settings, timed=True)
+    work = with_own_networks(counted_work(groups), settings, timed=True, counted=False)
     # Jobs that share a GPU share its speed, and a stage with few jobs leaves cores idle.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = max(1, room.workers // settings.jobs.per_gpu if room.on_gpu else cores // settings.jobs.threads)

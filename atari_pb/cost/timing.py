@@ -51,21 +51,26 @@ def _as_in_a_job(threads: int) -> Iterator[None]:
 
 
 def measured_network(
-    code: Path | None, weights: Path | None, spec: ForeignSpec, compute: Compute | None, threads: int
+    code: Path | None, weights: Path | None, spec: ForeignSpec, compute: Compute | None, threads: int, count: bool
 ) -> tuple[int, int, float]:
-    """A user's network's FLOP for a stack, its `apart`, and with `compute` its FLOP a second."""
+    """A user's network's FLOP for a stack, its `apart`, and with `compute` its FLOP a second.
+
+    Without `count`, which takes seconds, a stack counts as one FLOP.
+    """
     if spec.kind == "timm":  # whose weights need not be fetched for this
         spec = spec.model_copy(update={"arguments": {**spec.arguments, "pretrained": False}})
     with _as_in_a_job(threads):
         network, recipe = imported(spec, weights, code)
         observations, apart = observations_of(recipe), getattr(network, "apart", 0)
-        flop = max(1, measured(network, observations, flop=True)["flop"])
+        sizes = measured(network, observations, count)
+        flop = max(1, sizes.get("flop", 1))
         if compute is None:
             return flop, apart, 0.0
         encoder = freeze(network, observations, hardware := Hardware(compute), _BATCH)
         on_cpu = hardware.device.type == "cpu"
-        images = torch.rand(4 if on_cpu and flop > 1e8 else _BATCH, *observations.shape, device=hardware.device)
-        return flop, apart, len(images) * flop / _seconds_per_call(lambda: encoder(images).sum().item(), on_cpu)
+        stacks = (4 if apart or sizes["parameters"] > 1e6 else 16) if on_cpu else _BATCH
+        images = torch.rand(stacks, *observations.shape, device=hardware.device)
+        return flop, apart, stacks * flop / _seconds_per_call(lambda: encoder(images).sum().item(), on_cpu)
 
 
 def timed_emulator(threads: int) -> EmulatorSpeed:
