@@ -38,9 +38,10 @@ class Pace:
     on_device: bool = True
 
     def network_seconds(self, work: Work) -> float:
-        arithmetic = work.flop / (work.flop_a_second or self.flop_a_second(work)) if work.flop else 0
+        factor = self.factors.get(work.kind, 1)
+        each = work.flop and (1 / work.flop_a_second if work.flop_a_second else factor / self.flop_a_second(work))
         updates = work.cost.updates * UPDATE_SECONDS * (OWN_SHARE + (1 - OWN_SHARE) / work.together)
-        return self.factors.get(work.kind, 1) * (arithmetic + updates)
+        return work.flop * each + factor * updates
 
     def emulator_seconds(self, work: Work) -> float:
         """The emulators' time, less what they hide behind a device's."""

@@ -116,12 +116,12 @@ def describe(study: Study, targets: Sequence[str] = (), timing: bool = True, car
     for group in groups:
         by_rule[group[0].rule].append(group)
     work, hours, footer = counted_work(groups), dict[Job, float](), []
-    try:
-        work = with_own_networks(work, settings, timed=timing and card is None)
+    pace, ignored = _pace_here(settings) if timing and jobs and not card else (card, [])
+    try:  # speeds from `doctor --gpu`, which have factors, may be another node's
+        work = with_own_networks(work, settings, timed=bool(pace and not card and not pace.factors))
     except UserError as error:
-        work, timing, footer = {job: [] for job in jobs}, False, [f"No hours are given. {error}"]
-    if timing and jobs:
-        pace, ignored = (card, []) if card else _pace_here(settings)
+        work, pace, footer = {job: [] for job in jobs}, None, [f"No hours are given. {error}"]
+    if pace and timing and jobs:
         hours = {job: pace.seconds(work[job]) / 3600 for job in jobs}
         footer = [_where_hours_go([*chain(*work.values())], pace, sum(hours.values())), *ignored, *pace.basis]
         footer += filter(None, dict.fromkeys(suite_of(run.task.game).unplanned_time(run.task.game) for run in runs))
