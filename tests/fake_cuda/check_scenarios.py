@@ -7,11 +7,14 @@ import pytest
 import torch
 from torch import nn
 
+from atari_pb.models.adapters import OwnNetwork
 from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios import SCENARIOS
+from atari_pb.scenarios.loop import train
 from atari_pb.scenarios.networks import Head, NetworkPolicy
 from atari_pb.scenarios.sac import SACContrast
 from atari_pb.specs.jobs import FineTunerSpec
+from atari_pb.specs.protocol import Augmentation
 from atari_pb.specs.site import Compute
 from atari_pb.specs.validation import merged
 from atari_pb.suites import TASKS
@@ -161,6 +164,19 @@ def test_play_gives_cudnn_few_sizes_and_acts_as_on_the_bare_batch(card):
     for left in range(20, 0, -1):
         assert policy(stacks[-left:].copy()).tolist() == list(range(21 - left, 21))
     assert card.convolved == {20, 16, 8, 4, 2, 1}
+
+
+@pytest.mark.parametrize("compute", [{}, SPILLING])
+def test_single_frames_are_kept_on_the_card_with_no_more_waiting(card, compute):
+    spec = run_spec("offline_bc", cached_views=1).model_copy(
+        update={"augmentation": Augmentation(shift=0, intensity=0)}
+    )
+    network = nn.Conv2d(1, 2, 28, 28)
+    network.single_frames = True
+    place = Workspace(Compute(device="cuda", channels_last=False, **compute))
+    trainer = SCENARIOS["offline_bc"].trainer(spec, OwnNetwork(network, OBSERVATIONS, ""), trial_slices(20)[1:], place)
+    assert train(trainer) and trainer.encoder.of_stacks(trial_slices(20)[0].frames[:4][None]).is_cuda
+    assert compute or not any("of_stacks" in place or "FrameCache" in place for place in card.waits)
 
 
 def is_channels_last(backbone):
