@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -69,8 +70,8 @@ def beside_release(folder: Path) -> Row:
         outputs = [usage(command, folder, code).output for code in (ROOT, release)]
     (ours, steps), (theirs, their_steps) = (re.findall(r"seconds (\S+) steps (\d+)", each)[0] for each in outputs)
     assert steps == their_steps
-    times = float(ours), float(theirs)
-    return Row("ImageNet ResNet-18, a part of `open`", *(f"{each:.1f} s" for each in times), times[1] / times[0], 10)
+    now, before = float(ours), float(theirs)
+    return Row("ImageNet ResNet-18, a part of `open`", f"{now:.1f} s", f"{before:.1f} s", before / now, 10)
 
 
 def _emulator_alone(folder: Path, game: str) -> tuple[float, int]:
@@ -90,7 +91,7 @@ def _arithmetic_alone(folder: Path) -> tuple[float, float]:
     """The seconds of one game's training, and those of a played step's share of a pass."""
     jobs, place = [run.job for run in _study(folder, _A_THIRD[:1]).runs], Workspace(Compute(device="cpu"))
     slices, network = [open_slice(each.path) for each in jobs[0].inputs["slices"]], _small_network()
-    runs = [CloningTrainer(job.spec, network, slices, place) for job in jobs]
+    runs = [CloningTrainer(cast("Any", job.spec), network, slices, place) for job in jobs]
     training = _seconds(lambda: train_together(runs, [Resume()] * 3, [place.tensorboard] * 3))
     assert runs[0].encoder
     policy = JointPolicy(runs[0].encoder, Heads([run.head for run in runs], place.hardware), 5, place.hardware)

@@ -4,6 +4,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ SIZES, GAMES = (64, 96, 128, 224), ("Breakout", "KungFuMaster", "MsPacman")
 
 def accuracy(size: int, study: Study, game: str) -> float:
     """The mean over the seeds. Their episodes are cut to one step."""
-    jobs = [run.job for run in study.runs if run.task.game == game]
+    jobs: list[Any] = [run.job for run in study.runs if run.task.game == game]
     short = jobs[0].spec.emulator.model_copy(update={"max_steps": 1})
     specs = [job.spec.model_copy(update={"emulator": short}) for job in jobs]
     slices, held_out = (

@@ -75,7 +75,7 @@ def channels_last_is_faster(
 
 def cpu_has_bf16() -> bool:
     """Without such instructions, bf16 is emulated and several times slower."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
