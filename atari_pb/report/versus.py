@@ -82,9 +82,9 @@ def against_cloning(results: Results) -> Iterator[str]:
     """Each fine-tuning method's verdict against behavioural cloning on its encoder, over all games."""
     for rival, look in results.methods.items():
         if names := [name for name, each in results.methods.items() if each.rival == rival]:
-            for row in versus(results, names, rival).query(f"distribution == '{ALL_GAMES}'").itertuples():
-                interval = f" (95% interval {row.low:+.3f} to {row.high:+.3f})" if pd.notna(row.low) else ""
+            for row in versus(results, names, rival).query(f"distribution == '{ALL_GAMES}'").to_dict("records"):
+                interval = f" (95% interval {row['low']:+.3f} to {row['high']:+.3f})" if pd.notna(row["low"]) else ""
                 yield (
-                    f"{results.methods[str(row.method)].label} against behavioural cloning on the same encoder "
-                    f"({look.label}): {row.verdict!s}, with a difference of {row.difference:+.3f}{interval}."
+                    f"{results.methods[row['method']].label} against behavioural cloning on the same encoder "
+                    f"({look.label}): {row['verdict']}, with a difference of {row['difference']:+.3f}{interval}."
                 )
