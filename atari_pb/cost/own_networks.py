@@ -13,6 +13,8 @@ from atari_pb.specs.jobs import ForeignSpec
 from atari_pb.study.jobs import Job
 from atari_pb.user_code.asking import ask
 
+_NEW_FRAMES = 0.75  # the share of the counted steps that show a new frame: episodes end early, and frames come again
+
 
 def _import_of(job: Job) -> Job | None:
     parent = next((job.inputs[role][0] for role in ("encoder", "start") if job.inputs.get(role)), None)
@@ -23,7 +25,7 @@ def _passes(job: Job, work: Work, apart: int) -> float:
     """Forward passes, counted in stacks. Frames that are seen `apart` and not augmented are each encoded once."""
     spec, forward = job.trained, work.cost.forward
     if apart and work.kind == PLAY:
-        return forward / apart
+        return _NEW_FRAMES * forward / apart
     stored = isinstance(spec, CloningSpec) and spec.training.kept_views and spec.augmentation.is_off
     if apart and forward and stored:
         rows, cloning = rows_of(job), cast("CloningSpec", spec).training
