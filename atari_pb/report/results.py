@@ -47,11 +47,11 @@ class Look:
     luck: Luck = NO_LUCK
     """What is assumed of the spread between its encoders."""
     family: str = ""
-    swept: Mapping[str, Any] = field(default_factory=dict)
+    swept: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """Where it is a point of a sweep or a checkpoint: the label of that `family`, and its own values in it."""
-    own: Mapping[str, Any] = field(default_factory=dict)
+    own: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """Its settings for scoring that the other methods do not share."""
-    remarks: Mapping[str, str] = field(default_factory=dict)
+    remarks: Mapping[str, str] = field(default_factory=dict, hash=False)
     """What each mark on its label means."""
     yours: bool = False
     parameters: int | None = None

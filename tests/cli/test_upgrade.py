@@ -56,7 +56,8 @@ def test_an_older_folder_is_upgraded_and_then_reruns_nothing(tmp_path, release):
     (project.results / "tables" / "scores.csv").unlink()
     project.run("mine", "results/tables/scores.csv")
     assert [path.stat().st_mtime_ns for path in costly] == before
-    assert read_csv(project.results / "tables" / "scores.csv") == scores
+    now = read_csv(project.results / "tables" / "scores.csv")
+    assert [{key: row[key] for key in scores[0]} for row in now] == scores  # it has gained columns
     assert (project.results / "my flow.txt").read_text() == "made\n"
 
 
