@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 
 class UserError(Exception):
-    """A mistake in the input or the settings. The message names the cause and the cure."""
+    """A mistake in the input or the settings. The message names the cause and the fix."""
 
 
 class Interrupted(BaseException):
@@ -25,8 +25,8 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> UserError:
     nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5)
     choices = list(by_lower.values())
     listed = ", ".join(choices) if len(choices) <= 20 else f"{', '.join(choices[:5])} and {len(choices) - 5} more"
-    cure = f"Did you mean '{by_lower[nearest[0]]}'?" if nearest else f"Choose from: {listed}."
-    return UserError(f"Unknown {kind} {str(name)!r}. {cure}")
+    hint = f"Did you mean '{by_lower[nearest[0]]}'?" if nearest else f"Choose from: {listed}."
+    return UserError(f"Unknown {kind} {str(name)!r}. {hint}")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import pandas as pd
 
 from atari_pb.statistics.aggregates import aggregates
 from atari_pb.statistics.differences import LEVEL, Difference
-from atari_pb.statistics.estimates import NO_LUCK, Luck, Runs
+from atari_pb.statistics.estimates import NO_ENCODER_STD, EncoderStd, Runs
 from atari_pb.statistics.intervals import intervals
 
 NOISE, MOST_WRONG = 0.15, 0.07
@@ -27,7 +27,7 @@ KINDS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 class World:
     """Games of unequal level and noise. The noise is skewed, as scores are, and `luck` lies between encoders."""
 
-    def __init__(self, games: int, luck: Luck = NO_LUCK, seed: int = 0, kind: str = "smooth") -> None:
+    def __init__(self, games: int, luck: EncoderStd = NO_ENCODER_STD, seed: int = 0, kind: str = "smooth") -> None:
         self._rng, self._luck, self._kind = np.random.default_rng(seed), luck, KINDS[kind]
         self._levels = self._rng.uniform(0.1, 0.9, (games, 1))
         self._noises = NOISE * self._rng.uniform(0.4, 1.6, (games, 1))
@@ -38,7 +38,9 @@ class World:
         smooth = self._levels + gain + luck + self._noises * (rng.gamma(9, size=shape) - 9) / 3
         return self._kind(smooth, rng.random(shape))
 
-    def runs(self, seeds: int, encoders: int = 1, gain: float = 0.0, assumed: Luck = NO_LUCK, more: int = 1) -> Runs:
+    def runs(
+        self, seeds: int, encoders: int = 1, gain: float = 0.0, assumed: EncoderStd = NO_ENCODER_STD, more: int = 1
+    ) -> Runs:
         """The easier half of the games has `more` times the seeds."""
         scores = self.scores(seeds * more, encoders, gain)
         by_encoder, by_game, by_seed = np.meshgrid(*map(np.arange, scores.shape), indexing="ij")
@@ -49,7 +51,7 @@ class World:
         return float(aggregates(self.scores(2, 2000).ravel())[0])
 
 
-def _worlds(games: int, trials: int, luck: Luck = NO_LUCK, kind: str = "smooth") -> Iterator[World]:
+def _worlds(games: int, trials: int, luck: EncoderStd = NO_ENCODER_STD, kind: str = "smooth") -> Iterator[World]:
     return (World(games, luck, number, kind) for number in range(trials // _TRIALS_A_WORLD))
 
 
@@ -59,8 +61,8 @@ def called_different(
     trials: int,
     gain: float = 0.0,
     encoders: int = 1,
-    luck: Luck = NO_LUCK,
-    assumed: Luck = NO_LUCK,
+    luck: EncoderStd = NO_ENCODER_STD,
+    assumed: EncoderStd = NO_ENCODER_STD,
     kind: str = "smooth",
     more: int = 1,
 ) -> float:
@@ -86,7 +88,7 @@ def coverage(games: int, seeds: int, trials: int) -> tuple[float, float, float]:
     return tuple(np.mean(covered, 0))
 
 
-def equal_methods(luck: Luck, trials: int) -> pd.DataFrame:
+def equal_methods(luck: EncoderStd, trials: int) -> pd.DataFrame:
     """How often equal methods are called different, for each kind of score."""
     cases: dict[str, dict[str, Any]] = {kind: {"kind": kind} for kind in KINDS}
     cases |= {f"uneven, {kind}": {"kind": kind, "more": 3} for kind in ("smooth", "0 or 1")}
@@ -98,7 +100,7 @@ def equal_methods(luck: Luck, trials: int) -> pd.DataFrame:
     ).set_index(["games", "seeds"])
 
 
-def coverage_and_power(luck: Luck, trials: int) -> pd.DataFrame:
+def coverage_and_power(luck: EncoderStd, trials: int) -> pd.DataFrame:
     return pd.DataFrame(
         {"games": games, "seeds": seeds}
         | dict(zip(("t covers", "bootstrap covers", "P covers"), coverage(games, seeds, trials), strict=True))

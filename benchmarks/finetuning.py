@@ -10,9 +10,9 @@ from torch import Tensor
 
 from atari_pb.data.augmentation import in_views
 from atari_pb.models.backbones import seeded_backbone
-from atari_pb.scenarios.feature_cache import Room
+from atari_pb.scenarios.feature_cache import MemoryBudget
 from atari_pb.scenarios.offline_bc import OFFLINE_BC
-from atari_pb.scenarios.offline_bc.trainer import Cloners, CloningTrainer
+from atari_pb.scenarios.offline_bc.trainer import BatchedCloning, CloningTrainer
 from atari_pb.scenarios.offline_bc.views import Views
 from atari_pb.scenarios.rainbow import RainbowSpec
 from atari_pb.scenarios.rainbow.agent import RainbowAgent
@@ -45,7 +45,7 @@ class Rainbow:
         self.agent = RainbowAgent(
             spec, seeded_backbone(spec.model.backbone, OBSERVATIONS, 0), Discrete(18), 0, workspace
         )
-        self.learner, self.losses = kind([self.agent], Room(workspace.hardware)), list[float]()
+        self.learner, self.losses = kind([self.agent], MemoryBudget(workspace.hardware)), list[float]()
         for frame in random_play(GAME, FEW).opened().frames[:]:
             self.observe(frame)
 
@@ -96,9 +96,9 @@ def online_rows() -> Iterator[Row]:
 
 
 def offline_row() -> Row:
-    def cloner(**settings: Any) -> Cloners:
+    def cloner(**settings: Any) -> BatchedCloning:
         backbone, spec = seeded_backbone("resnet50", OBSERVATIONS, 0), spec_of("offline_bc", epochs=1000, **settings)
-        return Cloners([CloningTrainer(spec, backbone, [random_play(GAME, FEW).opened()], CPU)])
+        return BatchedCloning([CloningTrainer(spec, backbone, [random_play(GAME, FEW).opened()], CPU)])
 
     settings = OFFLINE_BC.settings_in(paper_settings())
     rows, cached, fresh = len(settings.runs) * settings.rows, cloner(cached_views=VIEWS), cloner(batch_size=FEW)

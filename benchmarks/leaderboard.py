@@ -19,7 +19,7 @@ from atari_pb.seeding import stream
 from atari_pb.statistics.aggregates import aggregates
 from atari_pb.statistics.correlation import rank_correlation
 from atari_pb.statistics.differences import LEVEL, Difference
-from atari_pb.statistics.estimates import NO_LUCK, Luck, Runs, winsorised
+from atari_pb.statistics.estimates import NO_ENCODER_STD, EncoderStd, Runs, winsorised
 from benchmarks.inputs import paper_settings
 
 REPEATED, SEEDS, SCENARIO = ("random", "atc"), [0, 1, 2], "offline_bc"
@@ -32,7 +32,7 @@ def make(results: Path) -> None:
         result.save(FOLDER / "{}-v{}".format(*OPEN) / f"{name}.json")
 
 
-def measured_luck(methods: list[Runs]) -> Luck:
+def measured_encoder_std(methods: list[Runs]) -> EncoderStd:
     """The components of variance for encoders, and for encoders by games, in the units of the IQM."""
     components = []
     for runs in methods:
@@ -46,7 +46,7 @@ def measured_luck(methods: list[Runs]) -> Luck:
     return float(whole), float(each)
 
 
-def called_different(results: Results, name: str, luck: Luck, games_alone: bool = False) -> list[bool]:
+def called_different(results: Results, name: str, luck: EncoderStd, games_alone: bool = False) -> list[bool]:
     """Each pair of one method's encoders, in each distribution and over all games, or else in each game."""
     cells = [runs for cell, runs in results.and_all_games.runs.items() if cell[3] == name]
     if games_alone:
@@ -72,7 +72,11 @@ def _agreement(ours: Any, theirs: Any) -> str:
 def describe(results: Results, probes: Path) -> None:
     cells, scores = results.and_all_games.runs, results.scores
     whole = {name: cells[SCENARIO, ALL_GAMES, "main", name] for name in REPEATED}
-    print("luck", measured_luck(list(whole.values())), {name: measured_luck([runs]) for name, runs in whole.items()})
+    print(
+        "luck",
+        measured_encoder_std(list(whole.values())),
+        {name: measured_encoder_std([runs]) for name, runs in whole.items()},
+    )
     for name, other in (REPEATED, REPEATED[::-1]):
         print(
             name,
@@ -80,9 +84,9 @@ def describe(results: Results, probes: Path) -> None:
             [_iqms(runs).item() for _, runs in scores[scores["method"] == name].groupby("pretrain_seed")],
         )
         lucks = {
-            "none": NO_LUCK,
+            "none": NO_ENCODER_STD,
             "the default": results.methods[name].luck,
-            f"{other}'s": measured_luck([whole[other]]),
+            f"{other}'s": measured_encoder_std([whole[other]]),
         }
         for words, luck in lucks.items():
             counts = (called_different(results, name, luck, games_alone) for games_alone in (False, True))

@@ -182,8 +182,8 @@ def gpu(study: Study) -> Iterator[Finding]:
     elif torch.backends.mps.is_available():
         yield "ok", "Apple's GPU, through MPS"
     elif visible_gpus():
-        cure = "Check it with nvidia-smi." if torch.version.cuda else "Install a CUDA build."
-        yield "FAIL", f"there is one, but torch {torch.__version__} cannot use it. {cure}"
+        hint = "Check it with nvidia-smi." if torch.version.cuda else "Install a CUDA build."
+        yield "FAIL", f"there is one, but torch {torch.__version__} cannot use it. {hint}"
     elif study.settings.jobs.needs_gpu and not shutil.which("sbatch"):
         yield "FAIL", f"none, and scale {study.settings.scale} needs one"
     else:

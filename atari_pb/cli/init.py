@@ -56,8 +56,8 @@ def _write_new(folder: Path) -> None:
         if (path.exists() or path.is_symlink()) and not (path.is_file() and path.read_bytes() == content)
     ]
     if taken := blocked + different:
-        cure = "add --upgrade" if (folder / "rules" / "setup.smk").exists() else "choose another folder"
-        raise UserError(f"{taken[0]} is already there, and differs. Nothing was written; {cure}.")
+        hint = "add --upgrade" if (folder / "rules" / "setup.smk").exists() else "choose another folder"
+        raise UserError(f"{taken[0]} is already there, and differs. Nothing was written; {hint}.")
     for path, content in files.items():
         if not path.exists():
             write_bytes(path, content)

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from atari_pb.cli.config_flags import settings_from
-from atari_pb.cost.cards import card_pace
+from atari_pb.cost.gpus import card_pace
 from atari_pb.cost.plan import describe
 from atari_pb.errors import UserError
 from atari_pb.study.study import Study

@@ -15,7 +15,7 @@ from atari_pb.compare.runs import read_runs
 from atari_pb.compare.sheet import read_sheet
 from atari_pb.errors import UserError
 from atari_pb.report.misleading import reasons
-from atari_pb.report.results import SCORE_COLUMNS, Look, Results
+from atari_pb.report.results import SCORE_COLUMNS, PlotStyle, Results
 from atari_pb.statistics.aggregates import normalise
 from atari_pb.suites.atari.games import GAMES, human_scores
 
@@ -106,7 +106,9 @@ def read_scores(request: ReadOptions, normalisers: Normalisers) -> Results:
         normalized=[normalise(score, *used[game]) for game, score in zip(runs["game"], runs["score"], strict=True)],
     )
     looks = {
-        name: Look(BUILT_IN[name].label, BUILT_IN[name].data_type) if name in BUILT_IN else Look(name, "other")
+        name: PlotStyle(BUILT_IN[name].label, BUILT_IN[name].data_type)
+        if name in BUILT_IN
+        else PlotStyle(name, "other")
         for name in scores["method"].unique()
     }
     request.understood.append(f"runs: {len(runs):,}, games: {len(used)}, methods: {listed(looks, 20)}")

@@ -64,8 +64,8 @@ def is_number(text: str) -> bool:
 
 def _value(text: str, readings: Mapping[str, float], decimal: str | None, what: str) -> float:
     if not readings:
-        cure = "Fill it in, or remove the row" if text.casefold() in MISSING else "Write it as in 1234.5"
-        raise ValueError(f"the {what} {f'{text[:50]!r} is not a number' if text else 'is empty'}. {cure}")
+        hint = "Fill it in, or remove the row" if text.casefold() in MISSING else "Write it as in 1234.5"
+        raise ValueError(f"the {what} {f'{text[:50]!r} is not a number' if text else 'is empty'}. {hint}")
     if decimal is None:
         if len(set(readings.values())) > 1:
             values = " or ".join(f"{value:g}" for value in readings.values())

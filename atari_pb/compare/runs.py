@@ -132,11 +132,11 @@ def _refuse_duplicates(entries: pd.DataFrame, key: list[str], request: ReadOptio
             for name in entries.columns
             if name.startswith(OTHER) and first[name] != second[name]
         ]
-        cure = "Remove one, or give each run a `seed` of its own"
+        hint = "Remove one, or give each run a `seed` of its own"
         if apart:
-            cure = f"They differ in {listed(apart)}: name it with --split-by, --seed-column or --step-column"
+            hint = f"They differ in {listed(apart)}: name it with --split-by, --seed-column or --step-column"
         run = f"{second['method']} in {second['game']}, seed {second['seed']}"
-        raise request.refusal(second.name, f"a duplicate of {request.unit} {first.name}: {run}. {cure}")
+        raise request.refusal(second.name, f"a duplicate of {request.unit} {first.name}: {run}. {hint}")
 
 
 def _split_budgets(runs: pd.DataFrame, request: ReadOptions) -> pd.DataFrame:

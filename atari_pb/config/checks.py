@@ -74,13 +74,13 @@ def check_settings(settings: Settings) -> None:
     if settings.pretrain.dataset:
         origin_named(settings, settings.pretrain.dataset, "pretrain.dataset")
     runs, slices = map(sum, zip(*_counts(settings), strict=True))
-    for count, kind, cure in (
+    for count, kind, hint in (
         (runs, "runs", "seeds, pretrain.seeds, methods, games or ablations"),
         (slices, "slices", "pretrain.runs, pretrain.checkpoints or offline_bc.runs"),
     ):
         if count > MOST_JOBS:
             raise UserError(
-                f"These settings make up to {count:,} {kind}, and the limit is {MOST_JOBS:,}. Shorten {cure}."
+                f"These settings make up to {count:,} {kind}, and the limit is {MOST_JOBS:,}. Shorten {hint}."
             )
 
 

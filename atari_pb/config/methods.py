@@ -236,8 +236,8 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
         stem = check_name(f"own_{signature.name.lower()}")
         method = replace(method, objective=signature.name, file=file, code=code_hash(file), stem=stem)
     elif built_in is None:
-        hint = unknown_name("method", name, BUILT_IN)
-        raise UserError(f"{hint} A method of your own needs `like`, `objective` or `encoder` in {where}.")
+        unknown = unknown_name("method", name, BUILT_IN)
+        raise UserError(f"{unknown} A method of your own needs `like`, `objective` or `encoder` in {where}.")
     elif built_in.objective:
         signature = built_in_signature(built_in.objective)
         method = replace(method, objective=built_in.objective)
@@ -251,11 +251,11 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
     method, tuned = _with_finetuner(method, entry, options, known) if entry.finetuner else (method, [])
     options = {key: options[key] for key in options if key not in tuned}
     if stray := [key for key in options if key not in known]:
-        hint = unknown_name("setting", stray[0], [*known, *tuned, *Entry.model_fields, *Pretraining.model_fields])
-        cure = "Put a space after the colon." if ":" in stray[0] else hint
+        unknown = unknown_name("setting", stray[0], [*known, *tuned, *Entry.model_fields, *Pretraining.model_fields])
+        hint = "Put a space after the colon." if ":" in stray[0] else str(unknown)
         if stray[0] == "arguments":
-            cure = "`arguments` go beside `encoder`, or under `model` beside `backbone`."
-        raise SettingError(f"{where}.{stray[0]}", f"In {where}: {cure}")
+            hint = "`arguments` go beside `encoder`, or under `model` beside `backbone`."
+        raise SettingError(f"{where}.{stray[0]}", f"In {where}: {hint}")
     if signature is None:
         if loop or entry.keep_epochs:
             key = next(iter(loop), "keep_epochs")

@@ -96,8 +96,8 @@ class CheckedSteps:
         self._recording, self._task, arrays = recording, task, recording.arrays
         for key, array in arrays.items():
             if array.dtype.kind not in "biuf":
-                cure = "Nothing is unpickled: save" if array.dtype.hasobject else "Save"
-                raise recording.mistake(key, f"has the type {array.dtype}. {cure} it as one array of numbers.")
+                hint = "Nothing is unpickled: save" if array.dtype.hasobject else "Save"
+                raise recording.mistake(key, f"has the type {array.dtype}. {hint} it as one array of numbers.")
             if not array.shape or not 0 < array.shape[0] <= MOST_ROWS:
                 raise recording.mistake(key, f"has the shape {array.shape}, and must have 1 to {MOST_ROWS:,} rows.")
         self.rows = self._count_rows()

@@ -18,10 +18,10 @@ from atari_pb.errors import UserError, os_errors_explained
 from atari_pb.files import check_stamp, sealed, stamp, write_json
 from atari_pb.leaderboard.protocol import Protocol
 from atari_pb.migrations import upgraded
-from atari_pb.report.collect import collect, plain_looks
+from atari_pb.report.collect import collect, plain_styles
 from atari_pb.report.drawing.latex import Typeset
 from atari_pb.report.marks import marked
-from atari_pb.report.results import DIAGNOSTICS, SCORE_COLUMNS, Look, Results
+from atari_pb.report.results import DIAGNOSTICS, SCORE_COLUMNS, PlotStyle, Results
 from atari_pb.report.stored import Stored
 from atari_pb.report.warnings import study_warnings
 from atari_pb.scenarios import SCENARIOS
@@ -68,9 +68,11 @@ class Entrant(BaseModel):
     """The `SIZES`, by scenario and distribution."""
 
     @property
-    def look(self) -> Look:
+    def look(self) -> PlotStyle:
         label = Typeset(self.label, self.latex_label) if self.latex_label else self.label
-        look = Look(label, self.data_type, self.luck, self.family, self.swept, self.own, yours=self.source == "yours")
+        look = PlotStyle(
+            label, self.data_type, self.luck, self.family, self.swept, self.own, yours=self.source == "yours"
+        )
         parameters = next((sizes[0] for sizes in self.sizes.values()), None)
         return replace(look, parameters=parameters, frozen=bool(self.recipe.get("frozen")), rival=self.rival)
 
@@ -119,7 +121,7 @@ def _contents(study: Study, stored: Stored) -> dict[str, str]:
     }
 
 
-def _entrant(study: Study, runs: list[Run], look: Look, yours: bool) -> Entrant:
+def _entrant(study: Study, runs: list[Run], look: PlotStyle, yours: bool) -> Entrant:
     method, main = runs[0].method, study.main
     if method.foreign:
         games = sorted(main.games_seen(method.foreign.reference.weights)) or None
@@ -168,7 +170,7 @@ class Record(BaseModel):
         by_method: dict[str, list[Run]] = {}
         for run in study.runs:
             by_method.setdefault(run.method.name, []).append(run)
-        protocol, looks = Protocol.of(study), plain_looks(study, study.runs)
+        protocol, looks = Protocol.of(study), plain_styles(study, study.runs)
         protocol.contents |= _contents(study, stored)
         return cls(
             protocol=protocol,

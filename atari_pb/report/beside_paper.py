@@ -8,7 +8,7 @@ import pandas as pd
 from atari_pb.catalogue.methods import PAPER_SCENARIOS
 from atari_pb.report.output import Selection
 from atari_pb.report.published import published_results
-from atari_pb.report.results import Look, Results
+from atari_pb.report.results import PlotStyle, Results
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.statistics.correlation import rank_correlation
@@ -28,7 +28,7 @@ def beside_paper(ours: Results) -> Results:
     whole = ours.scores[["scenario", "distribution", "variant", "game"]].drop_duplicates()
     whole = whole.merge(theirs[["method"]].drop_duplicates(), how="cross")
     theirs = whole.merge(theirs, how="left").assign(method=lambda rows: _PAPERS + rows["method"], seed=0)
-    looks = {_PAPERS + name: Look(f"{look.label} (paper)", look.data_type) for name, look in paper.methods.items()}
+    looks = {_PAPERS + name: PlotStyle(f"{look.label} (paper)", look.data_type) for name, look in paper.methods.items()}
     combined = replace(
         ours, scores=pd.concat([ours.scores, theirs.dropna(axis=1, how="all")]), methods=ours.methods | looks
     )

@@ -14,18 +14,18 @@ from atari_pb.config.scale_version import own_settings
 from atari_pb.report.drawing.latex import Typeset
 from atari_pb.report.marks import marked
 from atari_pb.report.notes import study_note
-from atari_pb.report.results import CELL, DIAGNOSTICS, Look, Results
+from atari_pb.report.results import CELL, DIAGNOSTICS, PlotStyle, Results
 from atari_pb.report.stored import Stored
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.statistics.aggregates import normalise
-from atari_pb.statistics.estimates import NO_LUCK, Luck
+from atari_pb.statistics.estimates import NO_ENCODER_STD, EncoderStd
 from atari_pb.study.arm import Arm, Run
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.study import BENCHMARK, Study
 from atari_pb.user_code.references import Reference
 from atari_pb.wording import short_count
 
-_LUCK_OF_VIEWS = 0.07  # in each game; docs/quick.md has the measurements
+_AUGMENTATION_STD = 0.07  # in each game; docs/quick.md has the measurements
 
 
 def _normaliser(study: Study, task: Task, stored: Stored) -> tuple[float, float, str]:
@@ -47,14 +47,14 @@ def _sizes(arm: Arm, runs: list[Run]) -> dict[str, str]:
     return sizes
 
 
-def _luck(run: Run, of_encoders: Luck) -> Luck:
+def _luck(run: Run, of_encoders: EncoderStd) -> EncoderStd:
     """A ready encoder is judged as it is. Seeds that share their shifted views cannot show the luck of those."""
-    whole, each = of_encoders if run.method.follows_seed else NO_LUCK
+    whole, each = of_encoders if run.method.follows_seed else NO_ENCODER_STD
     shares = SCENARIOS[run.scenario].shares_work(run.job.spec) and dict(run.job.spec)["augmentation"].shift
-    return whole, math.hypot(each, _LUCK_OF_VIEWS if shares else 0)
+    return whole, math.hypot(each, _AUGMENTATION_STD if shares else 0)
 
 
-def plain_looks(study: Study, runs: list[Run]) -> dict[str, Look]:
+def plain_styles(study: Study, runs: list[Run]) -> dict[str, PlotStyle]:
     """The methods before they are marked."""
     of_encoders, in_main = study.settings.report.encoder_luck, {each.name: each for each in study.main.methods}
     firsts = {(run.method.name, run.scenario): run for run in reversed(runs)}.values()
@@ -67,7 +67,7 @@ def plain_looks(study: Study, runs: list[Run]) -> dict[str, Look]:
         # A folder may be private.
         swept = {key: PurePath(value).name if isinstance(value, str) else value for key, value in method.swept.items()}
         yours = study.name == BENCHMARK and method.entry not in BUILT_IN and not method.is_rival
-        looks[method.name] = Look(
+        looks[method.name] = PlotStyle(
             label, method.data_type, luck, method.family, swept, own, yours=yours, frozen=method.frozen
         )
         if method.finetuner and (rival := rival_among(study.settings, method, methods)):
@@ -88,7 +88,7 @@ def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Resu
     normalisers = {(task.distribution, task.game): _normaliser(study, task, stored) for task in tasks}
     origins = {task: study.data.origin(task) for task in tasks}
     rows, layouts = list[dict[str, object]](), dict[str, str]()
-    looks, loss = plain_looks(study, runs), cache(stored.pretraining_loss)
+    looks, loss = plain_styles(study, runs), cache(stored.pretraining_loss)
     for run, record in zip(runs, stored.runs(runs), strict=True):
         if record and run.variant == "main" and looks[run.method.name].parameters is None:
             looks[run.method.name] = replace(looks[run.method.name], parameters=record.parameters)

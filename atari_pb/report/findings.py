@@ -10,7 +10,7 @@ from atari_pb.report.drawing.table import Table
 from atari_pb.report.misleading import reasons
 from atari_pb.report.other_scores import as_text
 from atari_pb.report.output import MAIN_DISTRIBUTIONS
-from atari_pb.report.results import ALL_GAMES, YOURS_KEY, Look, Results
+from atari_pb.report.results import ALL_GAMES, YOURS_KEY, PlotStyle, Results
 from atari_pb.report.versus import NO_VERDICT, against_cloning, has_verdicts, signs
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
@@ -67,7 +67,7 @@ def _no_verdict(results: Results) -> list[str]:
     return [] if all(map(_has_verdict, _columns(results).values())) else [NO_VERDICT]
 
 
-def _described(table: Table, looks: Sequence[Look]) -> Table:
+def _described(table: Table, looks: Sequence[PlotStyle]) -> Table:
     """A ranking with the user's methods marked, and with each encoder's size and whether it is frozen, if known."""
     rows = [[look.starred, *row[1:]] for look, row in zip(looks, table.rows, strict=True)]
     if all(look.parameters is None for look in looks):

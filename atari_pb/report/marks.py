@@ -8,7 +8,7 @@ import pandas as pd
 
 from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.report.drawing.latex import Typeset, latex_escape
-from atari_pb.report.results import Look
+from atari_pb.report.results import PlotStyle
 from atari_pb.wording import listed, settings_text
 
 OWN_SETTINGS, SAW_OOD = "\N{DAGGER}", "\N{DOUBLE DAGGER}"
@@ -22,7 +22,7 @@ def _extended(label: str, ending: str) -> str:
     )
 
 
-def _distinct(looks: Mapping[str, Look]) -> dict[str, str]:
+def _distinct(looks: Mapping[str, PlotStyle]) -> dict[str, str]:
     """A built-in method keeps its label. Any other that shares one gets its name too."""
     counts, labels = Counter(look.label for look in looks.values()), dict[str, str]()
     for name, look in looks.items():
@@ -33,7 +33,7 @@ def _distinct(looks: Mapping[str, Look]) -> dict[str, str]:
     return labels
 
 
-def marked(looks: Mapping[str, Look], scores: pd.DataFrame) -> dict[str, Look]:
+def marked(looks: Mapping[str, PlotStyle], scores: pd.DataFrame) -> dict[str, PlotStyle]:
     """The methods as they are shown beside these scores."""
     ood = scores[scores["distribution"].str.endswith("ood") & (scores["variant"] == "main")]
     seen = {

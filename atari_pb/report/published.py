@@ -4,7 +4,7 @@ import pandas as pd
 
 from atari_pb.catalogue import PUBLISHED
 from atari_pb.catalogue.methods import PAPER_METHODS
-from atari_pb.report.results import CELL, SCORE_COLUMNS, Look, Results
+from atari_pb.report.results import CELL, SCORE_COLUMNS, PlotStyle, Results
 from atari_pb.statistics.aggregates import normalise
 from atari_pb.suites.atari.games import GAMES
 
@@ -30,7 +30,7 @@ def published_results() -> Results:
     ]
     return Results(
         scores=scores.reindex(columns=SCORE_COLUMNS),
-        methods={name: Look(method.label, method.data_type) for name, method in PAPER_METHODS.items()},
+        methods={name: PlotStyle(method.label, method.data_type) for name, method in PAPER_METHODS.items()},
         note=(
             "The paper's numbers (Kim et al., ICML 2024), not a run of this code. It prints means over three seeds "
             "and no single seeds, so there are no intervals."

@@ -14,7 +14,7 @@ from atari_pb.catalogue.methods import DATA_TYPES
 from atari_pb.report.drawing.latex import Typeset, latex_escape
 from atari_pb.report.output import Selection
 from atari_pb.statistics.aggregates import aggregates
-from atari_pb.statistics.estimates import NO_LUCK, Luck, Runs
+from atari_pb.statistics.estimates import NO_ENCODER_STD, EncoderStd, Runs
 from atari_pb.statistics.intervals import stratified_intervals
 from atari_pb.study.arm import Cell
 from atari_pb.study.data_jobs import RAW
@@ -41,10 +41,10 @@ _CELLS_AT_ONCE, _MOST_REMARKS = 256, 8
 
 
 @dataclass(frozen=True)
-class Look:
+class PlotStyle:
     label: str
     data_type: str
-    luck: Luck = NO_LUCK
+    luck: EncoderStd = NO_ENCODER_STD
     """What is assumed of the spread between its encoders."""
     family: str = ""
     swept: Mapping[str, Any] = field(default_factory=dict, hash=False)
@@ -70,7 +70,7 @@ class Look:
 class Results:
     scores: pd.DataFrame
     """One row per run, with SCORE_COLUMNS. A run that is not finished has NaN."""
-    methods: dict[str, Look]
+    methods: dict[str, PlotStyle]
     note: str
     """The scale, the data and the departures, which every figure and table repeats."""
     normalisers: dict[tuple[str, str], tuple[float, float, str]] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from atari_pb.report.marks import OWN_SETTINGS, SAW_OOD
 from atari_pb.report.results import ALL_GAMES, CELL, Results
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.statistics.differences import LEVEL, Difference, holm
-from atari_pb.statistics.estimates import NO_LUCK, Runs
+from atari_pb.statistics.estimates import NO_ENCODER_STD, Runs
 
 COLUMNS = [
     *CELL, "versus", "games", "difference", "low", "high", "probability_of_improvement", "probability_low",
@@ -56,7 +56,7 @@ def method_named(name: str, results: Results) -> str:
 def _difference(results: Results, ours: Runs, theirs: Runs, names: set[str]) -> Difference:
     """A fine-tuning method has its rival's very encoders, so no variance between encoders is assumed of the two."""
     same = any(results.methods[name].rival in names for name in names)
-    return Difference(*(replace(each, luck=NO_LUCK) if same else each for each in (ours, theirs)))
+    return Difference(*(replace(each, luck=NO_ENCODER_STD) if same else each for each in (ours, theirs)))
 
 
 def versus(results: Results, methods: Sequence[str], rival: str) -> pd.DataFrame:

@@ -22,7 +22,7 @@ from atari_pb.training.devices import Hardware
 _SMALLEST, _LARGEST = 2**-10, torch.finfo(torch.float16).max
 
 
-class Room:
+class MemoryBudget:
     """The bytes that are left for what a job keeps at hand, on its device and in memory."""
 
     def __init__(self, hardware: Hardware) -> None:
@@ -93,7 +93,12 @@ class FeatureCache:
     """
 
     def __init__(
-        self, rows: int, shape: tuple[int, ...], hardware: Hardware, room: Room, spill_folder: Path | None = None
+        self,
+        rows: int,
+        shape: tuple[int, ...],
+        hardware: Hardware,
+        room: MemoryBudget,
+        spill_folder: Path | None = None,
     ) -> None:
         self._device, self._shape, row_bytes = hardware.device, shape, 2 * math.prod(shape)
         on_device = range(min(rows, int(room.on_device // row_bytes)))

@@ -1,4 +1,4 @@
-"""Checking settings against their types, with messages that name the key and the cure."""
+"""Checking settings against their types, with messages that name the key and the fix."""
 
 import re
 import reprlib

@@ -11,10 +11,10 @@ import numpy as np
 from atari_pb.statistics.aggregates import Weights, aggregates
 from atari_pb.statistics.intervals import FEWEST_SEEDS
 
-Luck = tuple[float, float]
+EncoderStd = tuple[float, float]
 """The standard deviations between the encoders of one method: in all games at once, and in each game apart."""
-NO_LUCK: Luck = (0.0, 0.0)
-_LUCK_FREEDOM = (4, 68)  # it was measured on two methods, with three encoders each, in 18 games
+NO_ENCODER_STD: EncoderStd = (0.0, 0.0)
+_ENCODER_STD_FREEDOM = (4, 68)  # it was measured on two methods, with three encoders each, in 18 games
 NORMAL = 1.959964  # the quantile of 97.5%
 _ROUNDING = 1e-10
 
@@ -92,7 +92,7 @@ class Runs:
     scores: np.ndarray
     encoders: np.ndarray
     games: np.ndarray
-    luck: Luck = NO_LUCK
+    luck: EncoderStd = NO_ENCODER_STD
 
     @cached_property
     def played(self) -> set[int]:
@@ -139,11 +139,11 @@ class Runs:
         if max(of_seeds, of_encoders) < _ROUNDING**2:
             variance, freedom = _variance_of_ties(self.weights.runs)
             parts = [(of_seeds := variance * count, freedom)]
-        parts += zip((self.luck[0] ** 2, self.luck[1] ** 2 / games), _LUCK_FREEDOM, strict=True)
+        parts += zip((self.luck[0] ** 2, self.luck[1] ** 2 / games), _ENCODER_STD_FREEDOM, strict=True)
         variance, freedom = sum(part for part, _ in parts), satterthwaite(parts)
         if count > 1:  # the encoders show their own variance, and what was assumed of it is only a floor
             variance = max(variance, of_encoders)
-            freedom = min(freedom, count - 1 + _LUCK_FREEDOM[0] * any(self.luck))
+            freedom = min(freedom, count - 1 + _ENCODER_STD_FREEDOM[0] * any(self.luck))
         return Estimate(value, variance / count, of_seeds / count, freedom)
 
     @cached_property

@@ -52,8 +52,8 @@ class PretrainingData:
             return self.games
         if games := tuple(game for game in self.games if game in held):
             return games
-        cure = f"Set games.pretrain to [{', '.join(held)}]." if held else "Give each game a folder of its name."
-        raise UserError(f"The data set {dataset} has none of the games in games.pretrain. {cure}")
+        hint = f"Set games.pretrain to [{', '.join(held)}]." if held else "Give each game a folder of its name."
+        raise UserError(f"The data set {dataset} has none of the games in games.pretrain. {hint}")
 
     def _own(self, game: str, dataset: str | None) -> "DatasetJobs | None":
         return self._data.dataset(self._data.origin(Task(game), dataset))

@@ -62,8 +62,8 @@ class FrozenEncoder:
         """The error, if any feature so far was not finite. Asking makes the host wait."""
         if self._finite:
             return None
-        cure = "Try compute.precision: bf16 or fp32." if self._hardware.precision == "fp16" else "Check the encoder."
-        return UserError(f"The backbone gave NaN or infinite features in {during}, so there is no score. {cure}")
+        hint = "Try compute.precision: bf16 or fp32." if self._hardware.precision == "fp16" else "Check the encoder."
+        return UserError(f"The backbone gave NaN or infinite features in {during}, so there is no score. {hint}")
 
 
 def freeze(backbone: nn.Module, observations: Observations, hardware: Hardware, rows: int) -> FrozenEncoder:

@@ -27,10 +27,10 @@ def program(folder, name, text):
 @pytest.mark.parametrize(
     ("capability", "driver", "fault", "state", "message"),
     [
-        ((8, 6), "13.0", None, "ok", "Card (24 GB) runs a kernel"),
+        ((8, 6), "13.0", None, "ok", "Gpu (24 GB) runs a kernel"),
         ((12, 1), "13.0", None, "ok", "runs a kernel"),
-        ((7, 0), "13.0", "no kernel image", "FAIL", "Card is sm_70, and torch"),
-        ((10, 0), "13.0", "no kernel image", "FAIL", "Card is sm_100"),
+        ((7, 0), "13.0", "no kernel image", "FAIL", "Gpu is sm_70, and torch"),
+        ((10, 0), "13.0", "no kernel image", "FAIL", "Gpu is sm_100"),
         ((8, 0), "12.4", "driver too old", "FAIL", "the driver goes up to CUDA 12.4, and this torch is built for 13.1"),
         (None, "12.4", None, "FAIL", "Update the driver"),
         ((8, 0), "13.0", "CUDA error: device is busy", "FAIL", "cannot run a kernel: CUDA error: device is busy"),
@@ -49,7 +49,7 @@ def test_doctor_tries_the_gpu(tmp_path, monkeypatch, capability, driver, fault, 
     major, minor = capability or (0, 0)
     answers = {"is_available": bool(capability), "device_count": 1, "set_device": None, "is_bf16_supported": True}
     answers["get_arch_list"] = ["sm_75", "sm_80", "sm_90a", "compute_120"]
-    answers["get_device_properties"] = SimpleNamespace(name="Card", major=major, minor=minor, total_memory=24e9)
+    answers["get_device_properties"] = SimpleNamespace(name="Gpu", major=major, minor=minor, total_memory=24e9)
     for name, answer in answers.items():
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
     ((found, text),) = doctor.gpu(None)

@@ -1,4 +1,4 @@
-"""Files of scores as people write them. Each gives its right number, or a message that names the cure."""
+"""Files of scores as people write them. Each gives its right number, or a message that names the fix."""
 
 import csv
 import gzip

@@ -10,7 +10,7 @@ from torch import nn
 from atari_pb import AtariEnv
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.cost.by_method import flop_by_stage
-from atari_pb.cost.cards import PEAK_TFLOPS, card_named
+from atari_pb.cost.gpus import PEAK_TFLOPS, card_named
 from atari_pb.cost.plan import describe, jobs_left
 from atari_pb.cost.work import counted_work
 from atari_pb.training.optimiser import Optimiser

@@ -137,7 +137,7 @@ def made_up(pass_flop=4.91e9):
         Timing(work=replace(RAINBOW, pass_flop=pass_flop), seconds=0.031, peak_bytes=1e9),
     ]
     emulator = EmulatorSpeed(step_seconds=0.001, start_seconds=0.1, cores=2)
-    return Speeds(device="Card", device_type="cuda", precision="bf16", date="2025-01-01", backbone="net", compute={},
+    return Speeds(device="Gpu", device_type="cuda", precision="bf16", date="2025-01-01", backbone="net", compute={},
                   emulator=emulator, timings=timings)  # fmt: skip
 
 
@@ -146,7 +146,7 @@ def test_a_job_like_the_measured_one_takes_as_long_a_step(file, capsys):
     cli("plan", "encoders", "--scale", "paper", "--config", "methods=[atc]", "ablations=[]", "games={finetune: [Pong]}")
     output = capsys.readouterr().out
     assert re.search(rf"^pretrain +1 +{(10 + 1e9 / 512 * 0.2) / 3600:.2f}$", output, re.MULTILINE)
-    assert "one job at a time on Card" in output
+    assert "one job at a time on Gpu" in output
     assert "up to 7.0 GB" in output
     measured = measured_pace(file, study(jobs={"threads": 8}).settings)
     assert measured.seconds([replace(RAINBOW, cost=Cost(1290, 0, 20, 10))]) == pytest.approx(10 + 0.3 + 0.01)
@@ -164,7 +164,7 @@ def _edited(change):
         (_edited(lambda content: content | {"device": "Cart"}), [], "is damaged: it fails its checksum."),
         (_edited(lambda content: sealed(content | {"timings": []})), [], "is damaged."),
         (_edited(lambda content: sealed(content | {"format_version": 3})), [], "has speeds format 3"),
-        (lambda file: None, ["compute={device: cpu}"], "is from Card, and compute.device is cpu."),
+        (lambda file: None, ["compute={device: cpu}"], "is from Gpu, and compute.device is cpu."),
         (lambda file: write_speeds(file, made_up(1e5)), [], "was measured with net, which is far smaller"),
     ],
 )

@@ -89,7 +89,7 @@ def pooling():
 def test_offline_bc_waits_only_when_it_reports(card):
     spec = run_spec("offline_bc", epochs=400, shared_views=True, view_epochs=1)
     _, waits, _ = counted(card, trainers_of(spec, 3, pooling(), cuda_graphs=True), 17, 14)
-    assert waits == {"Cloners.step": 1}
+    assert waits == {"BatchedCloning.step": 1}
 
 
 def test_one_halfs_work_is_launched_before_the_others_emulators_step(card, monkeypatch):

@@ -67,7 +67,7 @@ def sharing_views():
 
 
 # Each of five updates of offline BC reports. Rainbow acts 14 times and reads its last loss. Play has three steps.
-CLONING = {"Cloners.step": 5, "Arriving.__array__": 3}
+CLONING = {"BatchedCloning.step": 5, "Arriving.__array__": 3}
 RAINBOW = {"Arriving.__array__": 14 + 1 + 3}
 PPO = {"PPOAgent.act": 8, "PPOAgent.values": 3, "Averages.read": 6, "ActorCritic.act": 3}
 SAC = {"SACAgent.choose": 8, "Averages.read": 4, "Actor.act": 10}

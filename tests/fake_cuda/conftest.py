@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from tests.fake_cuda.tensors import Card, Graph
+from tests.fake_cuda.tensors import Gpu, Graph
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +25,7 @@ def device_in_cpp(tmp_path_factory):
 
 @pytest.fixture
 def card(device_in_cpp, monkeypatch):
-    card = Card()
+    card = Gpu()
 
     def pin(tensor):
         pinned = tensor.clone()

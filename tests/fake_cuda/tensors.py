@@ -1,6 +1,6 @@
 """Tensors that torch takes to be on CUDA, and whose values the CPU works out.
 
-torch then applies CUDA's autocast rules and runs real backward passes. `Card` adds what a GPU would: it refuses tensors
+torch then applies CUDA's autocast rules and runs real backward passes. `Gpu` adds what a GPU would: it refuses tensors
 from the wrong device, notes each time that the host would wait, and records and replays graphs.
 """
 
@@ -43,7 +43,7 @@ class OnCard(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
-        raise RuntimeError(f"{func} was called outside `with Card()`")
+        raise RuntimeError(f"{func} was called outside `with Gpu()`")
 
     @property
     def data(self):
@@ -129,7 +129,7 @@ def _caller():
     return code.co_qualname.partition(".<locals>")[0]
 
 
-class Card(TorchDispatchMode):
+class Gpu(TorchDispatchMode):
     def __init__(self):
         super().__init__()
         self.waits = Counter()

@@ -15,7 +15,7 @@ from atari_pb.models.backbones import seeded_backbone
 from atari_pb.models.examination import examine
 from atari_pb.models.importing import imported
 from atari_pb.models.timm_network import TimmNetwork
-from atari_pb.scenarios.feature_cache import FeatureCache, Room
+from atari_pb.scenarios.feature_cache import FeatureCache, MemoryBudget
 from atari_pb.suites import DEFAULT_OBSERVATIONS as ATARI
 from atari_pb.suites.atari.trial import trial_images
 from atari_pb.user_code.references import Reference
@@ -108,7 +108,7 @@ def test_the_cache_holds_any_finite_feature_and_ordinary_ones_as_half_precision_
     sizes = torch.tensor([1, 1e7, 1e-8, 0, 1e38, 6e4])
     features, cache = (
         sizes.view(6, 1, 1, 1) * torch.linspace(0.5, 1, 8).view(2, 2, 2),
-        FeatureCache(6, (2, 2, 2), cpu(), Room(cpu())),
+        FeatureCache(6, (2, 2, 2), cpu(), MemoryBudget(cpu())),
     )
     cache.put(np.arange(6), features)
     kept = cache.get(torch.arange(6))

@@ -8,7 +8,7 @@ import pytest
 from atari_pb.report.drawing.table import csv_text, latex_text, readable
 from atari_pb.report.findings import doubts, ranking, ranking_text, verdicts
 from atari_pb.report.notes import study_note
-from atari_pb.report.results import Look, Results
+from atari_pb.report.results import PlotStyle, Results
 from atari_pb.report.versus import versus
 from tests.support.studies import study
 
@@ -20,7 +20,7 @@ def results(cut_off=0, **by_method):
         for name, scores in by_method.items()
         for seed, score in enumerate(scores)
     ]
-    looks = {name: Look(name.title(), "other") for name in by_method}
+    looks = {name: PlotStyle(name.title(), "other") for name in by_method}
     return Results(pd.DataFrame(rows), looks, "A note.", {("id", "Boxing"): (0, 100, "teacher")}, reps=2000)
 
 

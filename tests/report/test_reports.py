@@ -18,14 +18,16 @@ from atari_pb.report.drawing.game_curves import band
 from atari_pb.report.notes import study_note
 from atari_pb.report.output import Selection
 from atari_pb.report.published import paper_normalisers, published_results
-from atari_pb.report.results import SCORE_COLUMNS, Look, Results
+from atari_pb.report.results import SCORE_COLUMNS, PlotStyle, Results
 from atari_pb.report.tables.observations import observations
 from atari_pb.report.tables.reproduction import reproduction
 from atari_pb.suites.atari.games import GAMES
 from tests.support.studies import study
 
-PAPERS = {name: Look(method.label, method.data_type) for name, method in PAPER_METHODS.items()}
-TWENTY = PAPERS | {f"own{n}": Look(f"A rather long name of a method $x_{n}$ (lr 0.000{n})", "other") for n in range(5)}
+PAPERS = {name: PlotStyle(method.label, method.data_type) for name, method in PAPER_METHODS.items()}
+TWENTY = PAPERS | {
+    f"own{n}": PlotStyle(f"A rather long name of a method $x_{n}$ (lr 0.000{n})", "other") for n in range(5)
+}
 VARIANTS = ("main", "suboptimal", "expert", "1m", "100m", "resnet18")
 
 

@@ -12,7 +12,7 @@ from torch import nn
 from atari_pb import AtariEnv, open_slice
 from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios.evaluator import Evaluator
-from atari_pb.scenarios.feature_cache import FeatureCache, Room
+from atari_pb.scenarios.feature_cache import FeatureCache, MemoryBudget
 from atari_pb.scenarios.loop import train
 from atari_pb.scenarios.networks import ActionHead, NetworkPolicy
 from atari_pb.scenarios.offline_bc.trainer import CloningTrainer
@@ -47,7 +47,7 @@ def rainbow(backbone, actions, **settings):
 
 
 def on_device(*replays):
-    return Replays(replays, torch.device("cpu"), Room(cpu()))
+    return Replays(replays, torch.device("cpu"), MemoryBudget(cpu()))
 
 
 def evenly(size):
@@ -225,7 +225,7 @@ def test_an_agents_log_is_what_the_emulator_did(tmp_path):
 
 def test_the_cache_spills_to_disk_and_gives_back_the_same(tmp_path):
     features, hardware = torch.randn(30, 2, 5).half().float(), cpu(cache_memory_gb=250e-9)
-    cache = FeatureCache(30, (2, 5), hardware, Room(hardware), tmp_path / "spill")
+    cache = FeatureCache(30, (2, 5), hardware, MemoryBudget(hardware), tmp_path / "spill")
     for rows in (np.arange(0, 30, 2), np.arange(29, 0, -2)):
         cache.put(rows, features[rows])
     rows = torch.tensor([[29, 0, 11], [12, 13, 13]])

@@ -11,9 +11,9 @@ from torch import nn
 
 from atari_pb.errors import Interrupted
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.scenarios.feature_cache import Room
+from atari_pb.scenarios.feature_cache import MemoryBudget
 from atari_pb.scenarios.loop import train_together
-from atari_pb.scenarios.offline_bc.trainer import Cloners, CloningTrainer
+from atari_pb.scenarios.offline_bc.trainer import BatchedCloning, CloningTrainer
 from atari_pb.scenarios.rainbow.agent import RainbowAgent
 from atari_pb.scenarios.rainbow.learner import RainbowLearner
 from atari_pb.scripts import fine_tune as fine_tune_script
@@ -62,7 +62,7 @@ def test_views_change_when_they_are_due_and_are_shared_only_if_asked():
     piece, rows = teacher_slice("Breakout", 64).opened(), np.arange(64)
 
     def features(spec, step):
-        views = Cloners([CloningTrainer(spec, Counting(), [piece], on_cpu())]).views
+        views = BatchedCloning([CloningTrainer(spec, Counting(), [piece], on_cpu())]).views
         views.encode_for(step)
         return views.cache.get(torch.from_numpy(rows))
 
@@ -140,7 +140,7 @@ def test_after_two_stops_and_in_another_group_the_files_are_the_same(alone, with
 def test_a_replay_refreshes_its_views_and_has_the_same_ones_after_a_stop():
     (spec,) = specs("online_rl", seeds=[0], online_rl={"refreshed_views": 3, "replay_size": 60, "cached_views": 4})
     agent, restored = (RainbowAgent(spec, Counting(), Discrete(4), 0, on_cpu()) for _ in range(2))
-    learner, slots, held = RainbowLearner([agent], Room(cpu())), torch.arange(64), []
+    learner, slots, held = RainbowLearner([agent], MemoryBudget(cpu())), torch.arange(64), []
     for step, frame in enumerate(teacher_slice("Breakout", 150).opened().frames[:]):
         agent.replay.observe(frame, stack_cleared=not step)
         agent.replay.act(0, 0.0, terminal=False)
@@ -153,7 +153,7 @@ def test_a_replay_refreshes_its_views_and_has_the_same_ones_after_a_stop():
     assert len(agent.backbone.seen) == 150
 
     restored.restore(agent.state())
-    (again := RainbowLearner([restored], Room(cpu()))).advance(range(0), acts=False)
+    (again := RainbowLearner([restored], MemoryBudget(cpu()))).advance(range(0), acts=False)
     drawable = slots[agent.replay.state()["priorities"] > 0]
     assert len(drawable) > 45
     assert torch.equal(again.cache.get(drawable), held[-1][drawable])

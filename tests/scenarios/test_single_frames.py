@@ -10,7 +10,7 @@ from torch import nn
 from atari_pb import UserError
 from atari_pb.models.adapters import OwnNetwork
 from atari_pb.models.importing import examined
-from atari_pb.scenarios.offline_bc.trainer import Cloners, CloningTrainer
+from atari_pb.scenarios.offline_bc.trainer import BatchedCloning, CloningTrainer
 from atari_pb.specs.protocol import Augmentation
 from atari_pb.specs.site import Compute
 from atari_pb.suites.atari.games import OBSERVATIONS
@@ -77,7 +77,7 @@ def test_the_cache_holds_each_frame_once_and_gives_whole_stacks(training):
     slices = {game: teacher_slice(game, 24).opened() for game in GAMES}
     specs = [spec.model_copy(update={"augmentation": PLAIN}) for spec in specs_of("offline_bc", **training)]
     runs = [CloningTrainer(spec, network, [slices[spec.emulator.game]], place) for spec in specs]
-    views, numbers = Cloners(runs).views, np.arange(len(runs[0].sampler))
+    views, numbers = BatchedCloning(runs).views, np.arange(len(runs[0].sampler))
     views.encode_for(0)
     views.encode_for(50)
     assert len(network.network.seen) == len(set(network.network.seen))

@@ -17,7 +17,7 @@ from atari_pb.models.backbones import seeded_backbone
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.evaluator import Evaluator, JointPlay
 from atari_pb.scenarios.networks import ActionHead
-from atari_pb.scenarios.offline_bc.trainer import Cloners, CloningTrainer
+from atari_pb.scenarios.offline_bc.trainer import BatchedCloning, CloningTrainer
 from atari_pb.scenarios.rainbow.head import ReturnHead
 from atari_pb.specs.jobs import EmulatorSpec
 from atari_pb.specs.protocol import Augmentation, Play
@@ -241,7 +241,7 @@ def test_ten_times_the_runs_keep_no_more_views_in_memory(slices, tmp_path):
         trainers = [
             CloningTrainer(spec.model_copy(update={"seed": seed}), network, slices[:1], place) for seed in range(runs)
         ]
-        tiers = Cloners(trainers).views.cache._tiers.values()
+        tiers = BatchedCloning(trainers).views.cache._tiers.values()
         return sum(tier.features.nbytes for tier in tiers if hasattr(tier, "features"))
 
     assert 4e5 < held(2) == held(20) <= 5e5

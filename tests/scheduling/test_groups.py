@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from atari_pb.config.loading import load_settings
-from atari_pb.cost.cards import card_pace
+from atari_pb.cost.gpus import card_pace
 from atari_pb.cost.groups import Capacity, run_groups
 from atari_pb.cost.plan import describe
 from atari_pb.migrations import move_waiting_runs

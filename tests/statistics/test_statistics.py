@@ -13,7 +13,7 @@ from atari_pb.models.backbones import seeded_backbone
 from atari_pb.report.drawing.eigencam import eigencam
 from atari_pb.report.misleading import reasons
 from atari_pb.report.published import published_results
-from atari_pb.report.results import CELL, Look, Results
+from atari_pb.report.results import CELL, PlotStyle, Results
 from atari_pb.statistics import intervals as statistics
 from atari_pb.statistics.aggregates import aggregates, improvement, normalise
 from atari_pb.statistics.correlation import pearson, rank_correlation
@@ -74,7 +74,7 @@ def summarise(runs, reps):
 
 
 def bootstrapped(runs, reps):
-    return Results(runs, {name: Look(name, "other") for name in runs["method"]}, "", reps=reps, bootstrap=True)
+    return Results(runs, {name: PlotStyle(name, "other") for name in runs["method"]}, "", reps=reps, bootstrap=True)
 
 
 def runs_of(scores, method="a", encoder=0):

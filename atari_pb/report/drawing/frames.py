@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from atari_pb.report.drawing.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH, add_note, panels, short
-from atari_pb.report.results import Look
+from atari_pb.report.results import PlotStyle
 
 _MOST_COLUMNS = 8
 
 
 def heat_maps(
-    screens: Mapping[str, np.ndarray], maps: Sequence[tuple[Look, Mapping[str, np.ndarray]]], note: str
+    screens: Mapping[str, np.ndarray], maps: Sequence[tuple[PlotStyle, Mapping[str, np.ndarray]]], note: str
 ) -> Figure:
     """A figure with each title's screen, and then each method's map over it."""
     bands = -(-len(maps) // (_MOST_COLUMNS - 1))

@@ -16,7 +16,7 @@ from matplotlib.text import Text
 from atari_pb.catalogue.methods import DATA_TYPES
 from atari_pb.files import atomic_path, write_text
 from atari_pb.report.drawing.latex import Typeset, definitions, label_key, latex_escape
-from atari_pb.report.results import NOT_FROZEN, YOURS, Look
+from atari_pb.report.results import NOT_FROZEN, YOURS, PlotStyle
 from atari_pb.wording import short_count
 
 COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75
@@ -68,7 +68,7 @@ def short(label: str, most: int = 30) -> str:
     return label if len(label) <= most else f"{label[: most // 2 - 1]}…{label[-(most // 2) :]}"
 
 
-def titled(look: Look, most: int = 30) -> str:
+def titled(look: PlotStyle, most: int = 30) -> str:
     """A method's name in a figure, with the marks and the size that `Results.key` explains."""
     before = YOURS * look.yours
     after = NOT_FROZEN * (look.frozen is False) + (f" ({short_count(look.parameters)})" if look.parameters else "")

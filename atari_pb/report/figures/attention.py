@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from atari_pb.report.report_data import ReportData
-    from atari_pb.report.results import Look
+    from atari_pb.report.results import PlotStyle
 
 _TITLE_WIDTH = 15
 
@@ -40,7 +40,7 @@ def _title(game: str, scene: int | None) -> str:
 def draw(data: ReportData, scenes: int) -> Figure:
     from atari_pb.report.drawing.frames import feature_maps, heat_maps
     from atari_pb.report.drawing.screens import scene
-    from atari_pb.report.results import Look
+    from atari_pb.report.results import PlotStyle
 
     study, runs = data.study, list(data.study.shown["attention"].values())
     layouts = data.stored.layouts(run.encoder for run in runs if run.variant != ONLINE)
@@ -48,12 +48,12 @@ def draw(data: ReportData, scenes: int) -> Figure:
         game: {_title(game, number + 1 if scenes > 1 else None): scene(game, study, number) for number in range(scenes)}
         for game in dict.fromkeys(run.task.game for run in runs)
     }
-    maps: dict[Look, dict[str, np.ndarray]] = {}
+    maps: dict[PlotStyle, dict[str, np.ndarray]] = {}
     for run in runs:
         online, own = run.variant == ONLINE, seen[run.task.game]
         path = trained_encoder_path(run.job.path) if online else run.encoder.path
         features = feature_maps(path, run.encoder.extras.code, [stack for stack, _ in own.values()])
-        look = Look(run.method.label, "other" if online else run.method.data_type)
+        look = PlotStyle(run.method.label, "other" if online else run.method.data_type)
         maps.setdefault(look, {}).update(zip(own, map(attention, features), strict=True))
     lead = "Spatial attention of the last feature map: the arms' encoders after PPO, then the frozen ones."
     screens = {title: screen for own in seen.values() for title, (_, screen) in own.items()}

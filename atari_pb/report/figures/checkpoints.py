@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from atari_pb.report.results import Look, Results
+    from atari_pb.report.results import PlotStyle, Results
 
 _AXES = {
     "epoch": "Epochs of pre-training",
@@ -25,7 +25,7 @@ _AXES = {
 _MOST_TICKS = 6
 
 
-def _lines(looks: dict[str, Look], setting: str) -> dict[str, list[str]]:
+def _lines(looks: dict[str, PlotStyle], setting: str) -> dict[str, list[str]]:
     """The methods on each line, by its title. They differ in this setting alone, or in those that move with it."""
     from atari_pb.report.drawing.style import titled
 

@@ -35,7 +35,7 @@ def draw(data: ReportData, number: int) -> Figure:
     from atari_pb.report.drawing.eigencam import eigencam
     from atari_pb.report.drawing.frames import feature_maps, heat_maps
     from atari_pb.report.drawing.screens import scene
-    from atari_pb.report.results import Look
+    from atari_pb.report.results import PlotStyle
 
     study, kept = data.study, data.stored.eigencams
     scenes = {game: scene(game, study) for game in dict.fromkeys(chain(*_GAMES.values()))}
@@ -47,7 +47,7 @@ def draw(data: ReportData, number: int) -> Figure:
             kept[job] = dict(zip(scenes, map(eigencam, features), strict=True))
     titles = {f"{game}\n({DISTRIBUTIONS[TASKS[game].distribution]})": game for game in _GAMES[number]}
     maps = [
-        (Look(method.label, method.data_type), {title: kept[job][game] for title, game in titles.items()})
+        (PlotStyle(method.label, method.data_type), {title: kept[job][game] for title, game in titles.items()})
         for method, job in encoders
     ]
     return heat_maps({title: scenes[game][1] for title, game in titles.items()}, maps, data.note(layouts))

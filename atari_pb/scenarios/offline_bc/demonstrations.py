@@ -10,7 +10,7 @@ from torch import Tensor
 from atari_pb.data.augmentation import to_device
 from atari_pb.data.slice_file import Slice
 from atari_pb.data.windows import Window, WindowSampler
-from atari_pb.scenarios.feature_cache import Room
+from atari_pb.scenarios.feature_cache import MemoryBudget
 from atari_pb.suites import TASKS
 
 _BATCH = 128
@@ -52,7 +52,7 @@ class Demonstrations:
     """With no `room`, or too little, frames are unpacked from their slices for each batch."""
 
     def __init__(
-        self, slices: Sequence[Slice], sampler: WindowSampler, device: torch.device, room: Room | None
+        self, slices: Sequence[Slice], sampler: WindowSampler, device: torch.device, room: MemoryBudget | None
     ) -> None:
         self.sampler, self._device, self._rows = sampler, device, sampler.stack_rows()
         self.actions = np.concatenate([piece.actions for piece in slices])[self._rows[:, -1]].astype(np.int64)

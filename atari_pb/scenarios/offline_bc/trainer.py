@@ -17,7 +17,7 @@ from atari_pb.errors import UserError
 from atari_pb.models.backbones import feature_shape
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.objectives.losses import classify
-from atari_pb.scenarios.feature_cache import Room, check_cache_size
+from atari_pb.scenarios.feature_cache import MemoryBudget, check_cache_size
 from atari_pb.scenarios.heads import Heads
 from atari_pb.scenarios.loop import JointTrainer, Step, released
 from atari_pb.scenarios.networks import ActionHead, Head
@@ -107,7 +107,7 @@ class OfflineTrainer(JointTrainer):
 def stacks_and_views(runs: Sequence[OfflineTrainer]) -> tuple[list[Demonstrations], Views | None]:
     """Each run's stacks, and the one cache of their features if views are kept. Runs on the same data share both."""
     first, by_data = runs[0], {(run.task.name, run.spec.data): run for run in runs}
-    settings, hardware, room = first.spec.training, first.workspace.hardware, Room(first.workspace.hardware)
+    settings, hardware, room = first.spec.training, first.workspace.hardware, MemoryBudget(first.workspace.hardware)
     encoder, frames = first.encoder if settings.kept_views else None, {}
     for key, run in by_data.items():  # those that are encoded just once are not worth any room
         once = encoder and settings.encoded_views(len(run.sampler)) <= settings.kept_views
@@ -131,11 +131,11 @@ class CloningTrainer(OfflineTrainer):
     @classmethod
     @contextmanager
     def stepping(cls, trainers: Sequence["CloningTrainer"]) -> Iterator[Step]:
-        with released(Cloners(trainers)) as cloners:
-            yield cloners.step
+        with released(BatchedCloning(trainers)) as cloning:
+            yield cloning.step
 
 
-class Cloners:
+class BatchedCloning:
     """Runs that step together: their stacks share a pass or a cache, and their heads take one batched step."""
 
     def __init__(self, runs: Sequence[CloningTrainer]) -> None:

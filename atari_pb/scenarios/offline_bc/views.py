@@ -9,7 +9,7 @@ from torch import Tensor
 from atari_pb.data.augmentation import draw_views, in_views, to_device
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.progress import Progress
-from atari_pb.scenarios.feature_cache import FeatureCache, FrameCache, Room
+from atari_pb.scenarios.feature_cache import FeatureCache, FrameCache, MemoryBudget
 from atari_pb.scenarios.offline_bc import CloningSpec
 from atari_pb.scenarios.offline_bc.demonstrations import Demonstrations
 from atari_pb.training.frozen import FrozenEncoder
@@ -34,7 +34,7 @@ class Views:
         encoder: FrozenEncoder,
         shape: tuple[int, int, int],
         workspace: Workspace,
-        room: Room,
+        room: MemoryBudget,
     ) -> None:
         self._spec, self._encoder, self._device = spec, encoder, workspace.hardware.device
         self._by_frame = encoder.apart and spec.augmentation.is_off

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from atari_pb.data.augmentation import as_images, draw_views, in_views, to_device
 from atari_pb.models.distributional import of_actions, project
 from atari_pb.models.torch_seed import seed_torch
-from atari_pb.scenarios.feature_cache import FeatureCache, Room
+from atari_pb.scenarios.feature_cache import FeatureCache, MemoryBudget
 from atari_pb.scenarios.rainbow.agent import RainbowAgent
 from atari_pb.scenarios.rainbow.head import ReturnHeads
 from atari_pb.scenarios.rainbow.replay import Replays, Sample
@@ -27,7 +27,7 @@ class RainbowLearner:
     The target network acts, as in the released code. The newest stacks join a pass that is made anyway.
     """
 
-    def __init__(self, agents: Sequence[RainbowAgent], room: Room) -> None:
+    def __init__(self, agents: Sequence[RainbowAgent], room: MemoryBudget) -> None:
         self._agents, first = agents, agents[0]
         self._settings, self._augmentation = first.spec.training, first.spec.augmentation
         self._hardware = hardware = first.workspace.hardware

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from atari_pb.data.augmentation import to_device
-from atari_pb.scenarios.feature_cache import Room
+from atari_pb.scenarios.feature_cache import MemoryBudget
 from atari_pb.specs.task import Observations
 
 _LEVELS = 2**32
@@ -111,7 +111,7 @@ class Sample(NamedTuple):
 class Replays:
     """Several runs' replays on the device, where nothing but `flush` needs the host, unless the frames do not fit."""
 
-    def __init__(self, runs: Sequence[Replay], device: torch.device, room: Room) -> None:
+    def __init__(self, runs: Sequence[Replay], device: torch.device, room: MemoryBudget) -> None:
         self._runs, self._device = runs, device
         self.capacity, self._observations = runs[0].capacity, runs[0].observations
         shape = (len(runs), self.capacity, *self._observations.frame_shape)

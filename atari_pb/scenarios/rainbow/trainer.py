@@ -10,7 +10,7 @@ from torch import nn
 
 from atari_pb.errors import UserError
 from atari_pb.scenarios.evaluator import Episode
-from atari_pb.scenarios.feature_cache import Room
+from atari_pb.scenarios.feature_cache import MemoryBudget
 from atari_pb.scenarios.loop import JointTrainer, Step, released
 from atari_pb.scenarios.networks import Head
 from atari_pb.scenarios.rainbow import FEWEST_IN_A_TURN, RainbowSpec
@@ -59,8 +59,8 @@ class RainbowTrainer(JointTrainer):
         hardware = trainers[0].agent.workspace.hardware
         middle = len(trainers) // 2 if hardware.device.type != "cpu" and len(trainers) >= 2 * FEWEST_IN_A_TURN else 0
         with ExitStack() as stack:
-            room = Room(hardware)
-            teams = [Team(half, room, stack) for half in (trainers[:middle], trainers[middle:]) if half]
+            room = MemoryBudget(hardware)
+            teams = [RunGroup(half, room, stack) for half in (trainers[:middle], trainers[middle:]) if half]
             yield lambda: [metrics for team in teams for metrics in team.step()]
             for trainer in trainers:
                 if trainer._recorder is not None:
@@ -107,10 +107,10 @@ class RainbowTrainer(JointTrainer):
             self._recorder.restore(self.done, state.values["logs"])
 
 
-class Team:
+class RunGroup:
     """Runs whose emulators step together, and that share a learner. The host waits for it at most once a step."""
 
-    def __init__(self, runs: Sequence[RainbowTrainer], room: Room, closing: ExitStack) -> None:
+    def __init__(self, runs: Sequence[RainbowTrainer], room: MemoryBudget, closing: ExitStack) -> None:
         closing.enter_context(released(self))
         self._runs, self._done, first = runs, runs[0].done, runs[0].agent
         self._settings, cores = first.spec.training, first.workspace.cores
