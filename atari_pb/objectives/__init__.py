@@ -1,4 +1,8 @@
-"""One file per pre-training objective. These names are all that your own objective or fine-tuning method needs."""
+"""Pre-training objectives, one per file, and the names needed to write a new objective or fine-tuning method.
+
+In the objectives' formulas, o is a stack of frames, f the backbone, g the neck and h a head. A prime marks a moving
+average. A "row" is one sample of a batch.
+"""
 
 from atari_pb.data.batch import Batch
 from atari_pb.data.windows import Window

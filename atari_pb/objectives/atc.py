@@ -8,7 +8,7 @@ from atari_pb.specs.fields import Few, Pair, Share
 
 
 class ATC(CURL):
-    """CURL whose second view is the stack k = `future` steps later.
+    """Augmented Temporal Contrast: CURL whose positive is the stack k = `future` steps later.
 
     With y = h(g(f(o_t))) and q = g'(f'(o_{t+k})):
     L_b = -log( exp(y_b . q_b) / sum_c exp(y_b . q_c) )

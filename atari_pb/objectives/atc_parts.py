@@ -1,4 +1,4 @@
-"""What ATC's own head and its rivals share."""
+"""Layers and augmentation shared by the ATC study's objectives."""
 
 import math
 
@@ -27,7 +27,7 @@ class Contraster(nn.Module):
 
 
 def sometimes_shifted(batch: Batch, step: int, chance: float, role: str) -> Tensor:
-    """The stack at `step`, augmented with this chance."""
+    """Return the stack at `step`, augmented with probability `chance`."""
     if chance == 1:
         return batch.view(step, draw=(role, step))
     chosen = batch.random.uniform((role, step, "augmented"), 1, 1, 1) < chance

@@ -7,7 +7,7 @@ from atari_pb.specs.fields import Few, Length, Maybe, Share, Size
 
 
 class ResidualATC(Objective):
-    """ATC with its authors' head. A row is `sequence` consecutive anchors, so neighbours in time are negatives.
+    """ATC with its authors' head. A sample is `sequence` consecutive anchors, so neighbours in time are negatives.
 
     With the code c = g(f(o_t)), its moving average k = g'(f'(o_{t+future})), and l_ij = W (c_i + h(c_i)) . k_j:
     L_i = -log( exp(l_ii) / sum_j exp(l_ij) )

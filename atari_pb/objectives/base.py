@@ -1,4 +1,4 @@
-"""What an objective is, and what the loop gives it."""
+"""The base classes of objectives, and the parts and targets that the training loop passes to them."""
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ from atari_pb.suites import TASKS
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 Loss = tuple[Tensor, dict[str, Tensor]]
-"""One loss per row, and metrics to log."""
+"""One loss per sample, and metrics to log."""
 
 
 class ParameterGroup(TypedDict):
@@ -41,7 +41,7 @@ class Encoder(nn.Module):
 
 
 class Parts:
-    """The benchmark's standard parts, sized for this study. `backbone` is what is pre-trained or fine-tuned."""
+    """A factory for the standard networks, sized for this study. `backbone` is the one to pre-train or fine-tune."""
 
     def __init__(self, backbone: nn.Module, games: Sequence[str], model: Model, fine_tuning: bool = False) -> None:
         self.backbone, self.games, self.model, self._fine_tuning = backbone, tuple(games), model, fine_tuning
@@ -51,12 +51,12 @@ class Parts:
 
     @property
     def actions(self) -> int:
-        """How many actions a head needs: in fine-tuning the game's, and otherwise the most in the suite."""
+        """The number of actions that a head needs: the game's in fine-tuning, otherwise the suite's maximum."""
         actions = self._discrete(self.games[0])
         return actions.count if self._fine_tuning else actions.most
 
     def action_encoder(self) -> tuple[int, Callable[[Tensor], Tensor]]:
-        """A width, and a function from (N, T) actions to (N, T, width): one-hot, or continuous ones as they are."""
+        """Return a width and a function from (N, T) actions to (N, T, width). Discrete actions become one-hot."""
         kinds = {TASKS[game].actions for game in self.games}
         if not isinstance(box := next(iter(kinds)), Box):
             return self.actions, lambda actions: (
@@ -79,7 +79,7 @@ class Parts:
             return tuple(local_and_final(self.backbone, torch.zeros(1, *self.observations.shape))[0].shape[1:])
 
     def neck(self) -> nn.Module:
-        """A new neck, from the backbone's map to the latent vector."""
+        """Build a neck, which maps the backbone's feature map to the latent vector."""
         return build_neck(len(self.games), self.feature_shape, self.model)
 
     def encoder(self) -> Encoder:
@@ -94,7 +94,7 @@ class Parts:
 
 
 class ActionMask(nn.Module):
-    """Sets to minus infinity those of (N, ..., actions) scores that belong to actions which a row's game lacks."""
+    """A mask for (N, ..., actions) scores, which sets actions that a sample's game lacks to minus infinity."""
 
     lacking: Tensor
 
@@ -109,10 +109,10 @@ class ActionMask(nn.Module):
 
 @dataclass
 class Targets:
-    """What `Objective.targets` returned. `targets[name]` has this batch's rows."""
+    """The output of `Objective.targets`. `targets[name]` selects the samples of the current micro-batch."""
 
     whole_batch: Mapping[str, Tensor]
-    """The rows of the whole step, from every process and micro-batch: the negatives. Index it with `batch.rows`."""
+    """The targets of all processes and micro-batches, for use as negatives. Index them with `batch.rows`."""
     rows: Tensor
 
     def __getitem__(self, name: str) -> Tensor:
@@ -124,7 +124,7 @@ class Objective(nn.Module):
 
     window = Window()
     keep_rates: Sequence[float] = (0.99, 0.999)
-    """The share of a moving average that is kept at each step: at the schedule's start, and at its end."""
+    """The decay of the moving averages (the share kept at each step), at the start and end of the schedule."""
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
@@ -132,7 +132,7 @@ class Objective(nn.Module):
         self.moving_averages: list[tuple[nn.Module, nn.Module]] = []
 
     def moving_average_of(self, module: ModuleT) -> ModuleT:
-        """A copy without gradients and in eval mode, which the loop moves towards `module` after each step."""
+        """Return a frozen copy of `module` in eval mode, which the loop moves towards it after each step."""
         average = copy.deepcopy(module).requires_grad_(False).eval()
         self.moving_averages.append((module, average))
         return average
@@ -144,14 +144,14 @@ class Objective(nn.Module):
         return self
 
     def targets(self, batch: Batch) -> dict[str, Tensor]:
-        """Whatever needs no gradient, with one entry per row. Runs before `loss`, in a pass of its own."""
+        """Compute targets that need no gradient, one entry per sample. This runs in its own pass before `loss`."""
         return {}
 
     def loss(self, batch: Batch, targets: Targets) -> Loss:
         raise TypeError(f"{type(self).__name__} must define loss(self, batch, targets)")
 
     def parameter_groups(self) -> list[ParameterGroup]:
-        """Each group is `{"params": ...}`, and may add `lr_scale` or `weight_decay`."""
+        """Return the optimiser's groups. Each is `{"params": ...}`, with optional `lr_scale` and `weight_decay`."""
         return [{"params": self.parameters()}]
 
     def forward(self, batch: Batch, targets: Targets) -> Loss | dict[str, Tensor]:
@@ -159,14 +159,14 @@ class Objective(nn.Module):
 
 
 class WholeBatchObjective(Objective):
-    """One whose gradient passes through every row of the batch. It has `embed` and `batch_loss` in place of `loss`."""
+    """An objective whose gradient couples all samples of a batch. Define `embed` and `batch_loss`, not `loss`."""
 
     def embed(self, batch: Batch) -> dict[str, Tensor]:
-        """What the loss needs of each row. A row's entries must not depend on the other rows."""
+        """Compute each sample's embeddings for `batch_loss`. They must not depend on the other samples."""
         raise UserError(f"{type(self).__name__} must define embed(self, batch).")
 
     def batch_loss(self, embeddings: dict[str, Tensor], targets: Targets) -> Loss:
-        """The loss of the whole step, from what `embed` and `targets` gave for all its rows, and metrics to log."""
+        """Return the whole batch's loss and metrics, from the outputs of `embed` and `targets` for all samples."""
         raise UserError(f"{type(self).__name__} must define batch_loss(self, embeddings, targets).")
 
     def forward(self, batch: Batch, targets: Targets) -> dict[str, Tensor]:

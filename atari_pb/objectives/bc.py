@@ -5,7 +5,7 @@ from atari_pb.objectives.losses import classify
 
 
 class BC(Objective):
-    """Predict the action taken, among those that the game has.
+    """Behavioural cloning: predict the demonstrator's action among the game's valid actions.
 
     L = -log softmax(h(g(f(o_t))))[a_t]
     """

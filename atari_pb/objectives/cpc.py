@@ -8,7 +8,7 @@ from atari_pb.specs.fields import Few, Length, Positive, Size
 
 
 class CPC(WholeBatchObjective):
-    """Contrastive predictive coding. An LSTM reads codes z, and a linear map for each gap predicts later ones.
+    """Contrastive predictive coding: an LSTM reads codes z, and one linear map per time gap predicts later codes.
 
     After `warm_up` steps, with h_t = LSTM(z_t, a_{t-1}, r_{t-1}) and all codes z_j of the batch's scored steps:
     L = mean over t and k of -log( exp(W_k h_t . z_{t+k}) / sum_j exp(W_k h_t . z_j) )
@@ -17,7 +17,7 @@ class CPC(WholeBatchObjective):
     def __init__(self, parts: Parts, *, warm_up: Few, gaps: Length, code: Size, reward_scale: Positive = 1.0) -> None:
         super().__init__(parts)
         self.gaps, self.actions, self.reward_scale = gaps, parts.actions, reward_scale
-        # It starts a step early, for the first action and reward.
+        # The window starts one step early, to include the action and reward before the first stack.
         self.window = Window(
             stacks=tuple(range(1, warm_up + gaps + 2)), actions=warm_up + gaps + 1, rewards=warm_up + gaps + 1
         )
@@ -28,9 +28,9 @@ class CPC(WholeBatchObjective):
     def embed(self, batch: Batch) -> dict[str, Tensor]:
         images = as_images(torch.stack([batch.stack(step) for step in self.window.stacks], 1).flatten(0, 1))
         codes = self.encoder(images).float().unflatten(0, (len(batch), -1))
-        pressed = batch.actions[..., None] == torch.arange(self.actions, device=codes.device)
+        one_hot = batch.actions[..., None] == torch.arange(self.actions, device=codes.device)
         with full_precision(codes):
-            contexts, _ = self.lstm(torch.cat([codes, pressed, self.reward_scale * batch.rewards[..., None]], 2))
+            contexts, _ = self.lstm(torch.cat([codes, one_hot, self.reward_scale * batch.rewards[..., None]], 2))
         scored = contexts[:, -self.gaps - 1 :]
         predictions = [layer(scored[:, :-gap]) for gap, layer in enumerate(self.maps, 1)]
         return {"codes": codes[:, -self.gaps - 1 :], "predictions": torch.cat(predictions, 1)}

@@ -7,7 +7,7 @@ from atari_pb.specs.fields import Pair, Share
 
 
 class CURL(Objective):
-    """Two augmented views of one stack should agree.
+    """CURL: contrastive learning between two augmented views of the same stack.
 
     With y = h(g(f(view 1))) and q = g'(f'(view 2)), where ' is the moving average:
     L_b = -log( exp(y_b . q_b) / sum_c exp(y_b . q_c) )

@@ -10,7 +10,7 @@ from atari_pb.specs.fields import Few, Heads, Length, NonNegative
 
 
 class DT(Objective):
-    """A causal transformer reads (return-to-go, stack, action) for K = `steps` steps, and predicts each action.
+    """Decision Transformer: predict each action from K = `steps` steps of (return-to-go, stack, action).
 
     L = -1/K sum_k log p(a_k | R_1, o_1, a_1, ..., R_k, o_k)
     """
@@ -32,7 +32,7 @@ class DT(Objective):
         self.mask = parts.action_mask()
 
     def logits(self, batch: Batch) -> Tensor:
-        # All steps are inputs, so they share one shift: otherwise the picture would seem to shake.
+        # All steps share one random shift. Separate shifts would look like camera shake.
         states = [self.encoder(batch.view(step, draw="sequence"), batch.games) for step in self.window.stacks]
         returns = self.return_code(batch.returns_to_go[..., None] * self.reward_scale)
         tokens = torch.stack([returns, torch.stack(states, 1), self.action_codes(batch.actions)], 2).flatten(1, 2)

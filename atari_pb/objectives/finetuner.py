@@ -1,4 +1,4 @@
-"""What an offline fine-tuning method is."""
+"""The base class of offline fine-tuning methods."""
 
 from torch import Tensor
 
@@ -10,14 +10,14 @@ from atari_pb.objectives.losses import classify
 
 
 class FineTuner(Objective):
-    """An objective that learns from one game's demonstrations, and then acts. Its default loss is cloning's."""
+    """An objective that trains a policy on one game's demonstrations. The default loss is behavioural cloning."""
 
     window = Window(actions=1)
     frozen = True
-    """The default of its method's `frozen`. Set it to False to train the backbone, or adapters in it."""
+    """The default for the method's `frozen` setting. Set it to False to train the backbone, or adapters in it."""
 
     def logits(self, features: Tensor) -> Tensor:
-        """A score for each of `parts.actions` actions, from the backbone's maps. The policy takes the highest."""
+        """Score each of `parts.actions` actions from the backbone's feature maps. The policy takes the highest."""
         raise UserError(f"{type(self).__name__} must define logits(self, features), which scores each action.")
 
     def loss(self, batch: Batch, targets: Targets) -> Loss:

@@ -7,7 +7,7 @@ from atari_pb.objectives.losses import classify
 
 
 class IDM(Objective):
-    """Predict the action between two consecutive stacks. Gradients reach both.
+    """Inverse dynamics: predict the action between two consecutive stacks. Gradients flow through both.
 
     With q = g(f(o)):
     L = -log softmax(h(q_t, q_{t+1}))[a_t]

@@ -1,4 +1,4 @@
-"""Losses that several objectives share. Each gives one value per row."""
+"""Losses shared by several objectives. Each returns one value per sample."""
 
 from torch import Tensor
 from torch.nn import functional as F
@@ -9,7 +9,7 @@ from atari_pb.objectives.base import Loss
 
 
 def classify(logits: Tensor, labels: Tensor) -> Loss:
-    """Cross-entropy over the last dimension, averaged over any between the first and the last."""
+    """Return cross-entropy and accuracy. Classes are the last dimension, and middle dimensions are averaged."""
     losses = F.cross_entropy(logits.float().flatten(0, -2), labels.flatten(), reduction="none")
     return losses.view(len(logits), -1).mean(1), {"accuracy": (logits.argmax(-1) == labels).float()}
 
@@ -20,7 +20,7 @@ def similarities(predictions: Tensor, candidates: Tensor) -> Tensor:
 
 
 def info_nce(predictions: Tensor, candidates: Tensor, positives: Tensor) -> Loss:
-    """Tell, by dot product, the candidate numbered in `positives` from all others."""
+    """InfoNCE on dot products. `positives` has the index of each prediction's positive among `candidates`."""
     return classify(similarities(predictions, candidates), positives)
 
 

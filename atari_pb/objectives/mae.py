@@ -5,7 +5,7 @@ from atari_pb.specs.fields import Few, Heads, ShareBelowOne
 
 
 class MAE(Objective):
-    """Paint the whole stack from a few positions of its feature map.
+    """Masked autoencoder: reconstruct the whole stack from a few positions of its feature map.
 
     L = mean over all pixels of (h(decode(encode(mask(f(o_t))))) - o_t)^2, with o_t shifted as the input is.
     """

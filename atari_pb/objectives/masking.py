@@ -14,14 +14,14 @@ from atari_pb.objectives.base import Parts
 
 
 def patches(images: Tensor, rows: int, columns: int) -> Tensor:
-    """(N, rows * columns, pixels): the patch under each position of the feature map, in row-major order."""
+    """Cut images into one patch per feature-map position, in row-major order: (N, rows * columns, pixels)."""
     count, frames, height, width = images.shape
     grid = images.reshape(count, frames, rows, height // rows, columns, width // columns)
     return grid.permute(0, 2, 4, 1, 3, 5).reshape(count, rows * columns, -1)
 
 
 class MaskedAutoencoder(nn.Module):
-    """Each position of the feature map is a token. A class token stands before them."""
+    """A transformer autoencoder with one token per feature-map position, preceded by a class token."""
 
     positions: Tensor
 
@@ -52,7 +52,7 @@ class MaskedAutoencoder(nn.Module):
         nn.init.zeros_(self.painter.bias)
 
     def encode(self, features: Tensor, batch: Batch, masked: bool) -> Tensor:
-        """The decoder's input: the encoded tokens in their places, and the mask token in the gaps."""
+        """Return the decoder's input: encoded tokens at the visible positions, and the mask token elsewhere."""
         tokens = self.embedding(features, batch.games).flatten(2).transpose(1, 2)
         count, length, _ = tokens.shape
         rows = torch.arange(count, device=tokens.device)[:, None]
@@ -68,5 +68,5 @@ class MaskedAutoencoder(nn.Module):
     def decode(self, tokens: Tensor, batch: Batch, context: Tensor | None = None) -> Tensor:
         return self.painter(self.decoder(tokens, context)[:, 1:], batch.games).float()
 
-    def error(self, painted: Tensor, images: Tensor) -> Tensor:
-        return (painted - patches(images, *self.grid)).square().mean((1, 2))
+    def error(self, reconstruction: Tensor, images: Tensor) -> Tensor:
+        return (reconstruction - patches(images, *self.grid)).square().mean((1, 2))

@@ -13,7 +13,7 @@ from atari_pb.specs.fields import Few, Length, Share, Size
 class PixelControl(Objective):
     """Predict how much each cell of a frame will change, with dueling Q maps and no bootstrapping.
 
-    With r_t the mean absolute change from frame t to t + 1 in a 4 x 4 cell, less a `border` of pixels:
+    With r_t the mean absolute change from frame t to t + 1 in a 4 x 4 cell, after cropping `border` pixels:
     L = 1/2 sum over cells of ( Q(o_t, a_t) - sum_{i < horizon} gamma^i r_{t+i} )^2
     """
 
@@ -50,7 +50,7 @@ class PixelControl(Objective):
         maps = self.network(batch.stack(0) / 255).float()
         maps = maps[..., : targets["returns"].shape[1], : targets["returns"].shape[2]]
         value, advantages = maps[:, 0], maps[:, 1:]
-        evenly = self.mask(maps.new_zeros(len(batch), self.actions), batch.games).softmax(1)
+        uniform = self.mask(maps.new_zeros(len(batch), self.actions), batch.games).softmax(1)
         taken = batch.actions == torch.arange(self.actions, device=maps.device)
-        predicted = value + (advantages * (taken.float() - evenly)[..., None, None]).sum(1)
+        predicted = value + (advantages * (taken.float() - uniform)[..., None, None]).sum(1)
         return 0.5 * (predicted - targets["returns"]).square().sum((1, 2)), {"return": targets["returns"]}

@@ -12,7 +12,7 @@ from atari_pb.specs.fields import Few, Length, Pair, Share, above
 
 
 class R3M(ATC):
-    """ATC with one hard negative: the row's own stack k' = `far_future` steps later.
+    """ATC with one hard negative: the same trajectory's stack k' = `far_future` steps later.
 
     With r = g'(f'(o_{t+k'})):
     L_b = -log( exp(y_b . q_b) / (sum_c exp(y_b . q_c) + exp(y_b . r_b)) )

@@ -6,7 +6,7 @@ from atari_pb.specs.fields import Few, Heads, ShareBelowOne, Span
 
 
 class SiamMAE(Objective):
-    """Paint a later stack, nearly all masked, while attending to the whole present one. k is uniform on `future`.
+    """Siamese MAE: reconstruct a heavily masked later stack from the current one. The gap k is uniform on `future`.
 
     L = mean over all pixels of (sigmoid h(decode(encode(mask(f(o_{t+k}))) | encode(f(o_t)))) - o_{t+k})^2
     """
@@ -33,5 +33,5 @@ class SiamMAE(Objective):
         gaps = self.gaps.start + batch.random.integers("gap", len(self.gaps))
         present = self.autoencoder.encode(self.backbone(batch.view(0)), batch, masked=False)
         future = self.autoencoder.encode(self.backbone(batch.view(gaps)), batch, masked=True)
-        painted = self.autoencoder.decode(future, batch, context=present).sigmoid()
-        return self.autoencoder.error(painted, batch.shifted(gaps)), {}
+        reconstruction = self.autoencoder.decode(future, batch, context=present).sigmoid()
+        return self.autoencoder.error(reconstruction, batch.shifted(gaps)), {}

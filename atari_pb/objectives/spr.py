@@ -9,7 +9,7 @@ from atari_pb.specs.fields import Length, Pair, Share
 
 
 class SPR(Objective):
-    """From one stack and the next K = `steps` actions, a recurrent network predicts the next K latent vectors.
+    """Self-predictive representations: an RNN predicts the next K = `steps` latents from a stack and K actions.
 
     With s_0 = g(f(o_t)), s_k = RNN(s_{k-1}, a_{t+k-1}), y_k = h(s_k) and q_k = g'(f'(o_{t+k})):
     L_b = -1/K sum_k log( exp(y_bk . q_bk) / sum_c sum_j exp(y_bk . q_cj) )

@@ -20,9 +20,9 @@ from atari_pb.specs.fields import Few, Natural, Share, Size
 
 
 class STDIM(Objective):
-    """Spatio-temporal DeepInfoMax: tell each place's features `future` steps later from other rows' at that place.
+    """Spatio-temporal DeepInfoMax: contrast local features `future` steps later with those of other samples.
 
-    With u_p the local features at place p, k_p their moving average's at t + future, and c the code of the final map:
+    With u_p the local features at position p, k_p the moving average's at t + future, and c the final map's code:
     L = mean_p InfoNCE(W (c + h(c)), k_p) + mean_p InfoNCE(V (u_p + j(u_p)), k_p)
     """
 
@@ -55,7 +55,5 @@ class STDIM(Objective):
         with full_precision(candidates):
             overall, overall_metrics = classify(torch.einsum("nc,bpc->npb", from_code.float(), candidates), labels)
             by_place, place_metrics = classify(torch.einsum("npc,bpc->npb", from_places.float(), candidates), labels)
-        return overall + by_place, {
-            "accuracy": overall_metrics["accuracy"],
-            "local_accuracy": place_metrics["accuracy"],
-        }
+        metrics = {"accuracy": overall_metrics["accuracy"], "local_accuracy": place_metrics["accuracy"]}
+        return overall + by_place, metrics

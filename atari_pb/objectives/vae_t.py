@@ -11,7 +11,7 @@ from atari_pb.specs.fields import Few, NonNegative, Size
 
 
 def _decoder(code: int, channels: int, *sides: int) -> nn.Module:
-    rows, columns = (max(1, math.ceil((side - 28) / 8)) for side in sides)  # each is drawn as 8 pixels, and 28 more
+    rows, columns = (max(1, math.ceil((side - 28) / 8)) for side in sides)  # an input of n gives 8 n + 28 pixels
     return nn.Sequential(
         nn.Linear(code, 64 * rows * columns), nn.ReLU(), nn.Unflatten(1, (64, rows, columns)),
         nn.ConvTranspose2d(64, 64, 3), nn.ReLU(),
@@ -21,7 +21,7 @@ def _decoder(code: int, channels: int, *sides: int) -> nn.Module:
 
 
 def _deep_decoder(code: int, channels: int, *sides: int) -> nn.Module:
-    """The study's for DMControl."""
+    """Build the decoder that the ATC study uses for DMControl."""
     rows, columns = (max(1, math.ceil((side - 12) / 8)) for side in sides)
     return nn.Sequential(
         nn.Linear(code, 32 * rows * columns), nn.ReLU(), nn.Unflatten(1, (32, rows, columns)),
@@ -33,7 +33,7 @@ def _deep_decoder(code: int, channels: int, *sides: int) -> nn.Module:
 
 
 class TemporalVAE(Objective):
-    """Draw the stack `future` steps later from this one and the actions between. With 0 it is a plain VAE.
+    """A VAE that predicts the stack `future` steps later from a stack and the actions between. 0 gives a plain VAE.
 
     With z ~ N(m, v), where m and log v come from f(o_t) and a_t ... a_{t+future-1}:
     L = mean over frames of sum over pixels of BCE(d(z), o_{t+future}) + kl_weight KL(N(m, v) || N(0, 1))

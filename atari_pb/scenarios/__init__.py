@@ -1,4 +1,4 @@
-"""Ways of learning a policy. A new one is a file or folder with a `Scenario`, and a line here."""
+"""The registry of downstream scenarios. To add one, write a `Scenario` in a file or folder and list it here."""
 
 from typing import Any
 

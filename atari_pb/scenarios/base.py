@@ -1,4 +1,4 @@
-"""What a scenario is."""
+"""The base class of scenarios, and their estimates of compute and storage."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ SpecT = TypeVar("SpecT", bound=RunSpec)
 
 @dataclass(frozen=True)
 class Cost:
-    """The work of training, counted."""
+    """The amount of work in one run's training."""
 
     forward: float
     """Stacks through the backbone without gradients."""
@@ -41,7 +41,7 @@ class Cost:
 
 @dataclass(frozen=True)
 class Footprint:
-    """The bytes that a job holds or leaves."""
+    """The bytes that a job needs for its resume state, its feature cache and its saved policy."""
 
     state: int = 0
     """The job's resume state, at its largest."""
@@ -50,14 +50,14 @@ class Footprint:
 
 
 def policy_parameters(model: Model, game: str, trains_backbone: bool, outputs_per_action: int = 1) -> int:
-    """How many weights a run trains and keeps. A head may have one output more than the actions, for a value."""
+    """Count the weights that a run trains and saves, allowing one extra output for a value."""
     actions = TASKS[game].actions
     outputs = (1 + (actions.count if isinstance(actions, Discrete) else actions.size)) * outputs_per_action
     return head_parameters(model, outputs) + trains_backbone * backbone_of(model).parameters
 
 
 class Scenario(ABC, Generic[SectionT, SpecT]):
-    """Planning imports its module, so torch is imported inside `head` and `trainer`."""
+    """A way to train a policy on an encoder. Import torch only inside methods, since planning imports the module."""
 
     label: str
     section: type[SectionT]
@@ -65,14 +65,14 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
     spec: type[SpecT]
     """The class of the scenario's run specs, whose `step` is the scenario's name."""
     actions: tuple[type[Discrete | Box], ...] = (Discrete,)
-    """The kinds that it can learn."""
+    """The kinds of action space that the scenario supports."""
     needs_demonstrations = False
     steps_together = False
-    """Whether its trainer is a `JointTrainer`, so that one job may hold many runs on a frozen encoder."""
+    """Whether the trainer is a `JointTrainer`, so that one job can train a group of runs on a frozen encoder."""
     leaves_encoder = False
-    """Whether a run that trains the backbone leaves it as an encoder file."""
+    """Whether a run that trains the backbone saves it as an encoder file."""
     memory_mb, minutes = 8000, 240
-    """The least that a run asks of a cluster. It asks for more where its `footprint` or its `cost` needs more."""
+    """The minimum resources that a run requests from a cluster. A larger `footprint` or `cost` raises them."""
     curve_axes = ("Steps", "Normalised training score")
     curve_is_score = True
 
@@ -84,44 +84,44 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
         return getattr(settings, self.name)
 
     def training(self, section: SectionT, frozen: bool) -> Section:
-        """The part of its settings that goes into a run's spec."""
+        """Return the part of the scenario's settings that goes into a run's spec."""
         return section
 
     def augmentation(self, section: SectionT, shared: Augmentation) -> Augmentation:
         return shared
 
     def recording(self, section: SectionT, rows: int) -> SectionT:
-        """The scenario's settings for an agent that is trained to record this many rows."""
+        """Return the settings for an agent that is trained to record `rows` transitions."""
         return section
 
     def footprint(self, spec: SpecT, rows: int) -> Footprint:
-        """A run's footprint, by default that of one policy under Adam. `rows` counts the demonstrations."""
+        """Estimate a run's storage, by default for one policy under Adam. `rows` counts demonstrated transitions."""
         weights = policy_parameters(spec.model, spec.emulator.game, spec.trains_backbone)
         return Footprint(state=TRAINED_BYTES * weights, policy=WEIGHT_BYTES * weights)
 
     def shares_work(self, spec: SpecT) -> bool:
-        """Whether runs of one job that differ only in their seed share their passes and their cache."""
+        """Whether runs of one job that differ only in their seed share their encoder passes and feature cache."""
         return False
 
     @abstractmethod
     def cost(self, spec: SpecT, rows: int) -> Cost:
-        """`rows` counts the demonstrations."""
+        """Estimate a run's work. `rows` counts demonstrated transitions."""
 
     @abstractmethod
     def head(self, spec: SpecT, shape: tuple[int, int, int], actions: Any) -> Head:
-        """An untrained one, for feature maps of this shape and the environment's action space."""
+        """Build an untrained head for feature maps of this shape and the environment's action space."""
 
     @abstractmethod
     def trainer(self, spec: SpecT, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> Trainer:
-        """`backbone` is on the CPU, `slices` are the demonstrations, and `workspace.hardware` has the device."""
+        """Build the trainer. `backbone` is on the CPU, `slices` are demonstrations, and `workspace` has the device."""
 
 
 class CachingScenario(Scenario[SectionT, SpecT]):
-    """One whose section has `cached_views`, and an `augmentation` of its own."""
+    """A scenario that can cache frozen features. Its settings have `cached_views` and their own `augmentation`."""
 
     memory_mb, steps_together = 6000, True
     reuse_keys: tuple[str, ...]
-    """The scenario's other settings for using features again. The first, where it is set, replaces `cached_views`."""
+    """The scenario's other settings for reusing features. If the first is set, it overrides `cached_views`."""
 
     def training(self, section: Any, frozen: bool) -> Section:
         training = narrowed(cast(type[Section], self.spec.model_fields["training"].annotation), section)

@@ -1,4 +1,4 @@
-"""The two cheap tricks that the controls `random_motion` and `random_centred` apply to a backbone."""
+"""Frame differencing and feature centring, which the controls `random_motion` and `random_centred` add."""
 
 from collections.abc import Iterable
 
@@ -30,7 +30,7 @@ class Centring(nn.Module):
 
 
 def with_control(spec: RunSpec, backbone: nn.Module) -> nn.Module:
-    """The network that the run's head reads. A `Centring` at its end is still to be fitted."""
+    """Wrap the backbone as the run's control requires. The caller must fit any `Centring` that this appends."""
     observations = TASKS[spec.emulator.game].observations
     if spec.control == "centred":
         return nn.Sequential(backbone, Centring(feature_shape(backbone, observations)))

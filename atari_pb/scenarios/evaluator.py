@@ -1,4 +1,4 @@
-"""Playing episodes and keeping their scores."""
+"""Evaluation: rolling out policies and recording the episodes' scores."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ from atari_pb.suites.base import Start
 from atari_pb.suites.recording import random_action
 from atari_pb.suites.vector_env import VectorEnv
 
-_FEW = 4
+_FEW_AT_ONCE = 4
 
 
 class Policy(Protocol):
@@ -30,10 +30,10 @@ class Policy(Protocol):
         last_rewards: np.ndarray | None,
         /,
     ) -> ArrayLike:
-        """An action for each unfinished episode.
+        """Return an action for each unfinished episode.
 
-        `episodes` has their numbers, so that a recurrent policy can keep a state for each. `last_actions` are those
-        that were executed, which exploration may have changed. Both of the last are None at the first step.
+        `episodes` has their indices, so that a recurrent policy can keep a state for each. `last_actions` are the
+        executed ones, which exploration may have changed. They and `last_rewards` are None at the first step.
         """
 
 
@@ -42,7 +42,7 @@ class Episode:
     seed: int
     score: float = 0.0
     cut_off: bool = False
-    """Whether it was truncated. Runs and resume state store it under this name."""
+    """Whether the episode was truncated. Run files and resume state store the flag under this name."""
     actions: list[Any] = field(default_factory=list)
 
     def summary(self) -> dict[str, float]:
@@ -50,14 +50,14 @@ class Episode:
 
 
 def episode_seeds(emulator: EmulatorSpec, run: object, episodes: int) -> list[int]:
-    """Seeds of one run's own. Methods share them, so that they meet the same luck."""
+    """Return one run's evaluation seeds. All methods get the same ones, so that their scores are paired."""
     return [derive_seed("play", emulator.game, emulator.mode, run, number) for number in range(episodes)]
 
 
 class Evaluator:
-    """One run's episodes. They are played side by side, so that the policy sees a batch.
+    """The evaluation episodes of one run, stepped in parallel so that the policy sees a batch.
 
-    A policy that looks into `envs` needs `processes` to be 1. With `settings.segments`, `starts` has each one's state.
+    A policy that reads `envs` needs `processes=1`. With `settings.segments`, `starts` has each segment's start state.
     """
 
     def __init__(
@@ -80,8 +80,8 @@ class Evaluator:
         self.processes = processes if self.is_light else 1
 
     def play(self, policy: Policy, epsilon: float | None = None, few_at_once: bool = False) -> list[Episode]:
-        """`few_at_once` suits a policy that gains nothing from a batch, since segments pass their consoles on."""
-        width = _FEW if few_at_once and self.segments else len(self.seeds)
+        """Roll out `policy`. Use `few_at_once` if it gains nothing from batching: segments then reuse emulators."""
+        width = _FEW_AT_ONCE if few_at_once and self.segments else len(self.seeds)
         ((_, outcome),) = JointPlay([self], [width], epsilon).outcomes(policy)
         if isinstance(outcome, Exception):
             raise outcome
@@ -89,10 +89,10 @@ class Evaluator:
 
 
 class JointPlay:
-    """Several runs' episodes, numbered one run after another. All runs have as many.
+    """The evaluation of several runs with equally many episodes, which are numbered run by run.
 
-    They are played in batches of these `widths`, and when one ends, the next that waits takes its place. The batches
-    take turns, so one's emulators step while a device works on another's stacks.
+    Episodes are stepped in batches of sizes `widths`, and a waiting episode replaces each one that ends. The batches
+    alternate, so that one batch's emulators step while the GPU processes another's observations.
     """
 
     def __init__(self, runs: Sequence[Evaluator], widths: Sequence[int], epsilon: float | None = None) -> None:
@@ -109,13 +109,13 @@ class JointPlay:
         if self._left[run := number // self._each]:
             self._outcomes[run], self._left[run] = error, 0
 
-    def _goes_on(self, number: int) -> bool:
+    def _is_active(self, number: int) -> bool:
         return self._left[number // self._each] > 0
 
-    def _refilled(self, batch: list[int], width: int, envs: VectorEnv) -> list[int]:
-        while len(batch := [*filter(self._goes_on, batch)]) < width and self._waiting:
+    def _refill(self, batch: list[int], width: int, envs: VectorEnv) -> list[int]:
+        while len(batch := [*filter(self._is_active, batch)]) < width and self._waiting:
             new = [self._waiting.popleft() for _ in range(min(width - len(batch), len(self._waiting)))]
-            envs.reset({number: self._episodes[number].seed for number in filter(self._goes_on, new)})
+            envs.reset({number: self._episodes[number].seed for number in filter(self._is_active, new)})
             batch += new
         return batch
 
@@ -125,32 +125,32 @@ class JointPlay:
         actions, rewards = zip(*(self._last[number] for number in batch), strict=True)
         return policy(envs.stacks[batch], np.array(batch), np.array(actions), np.array(rewards, np.float32))
 
-    def _stepped(self, chosen: Mapping[int, Any], envs: VectorEnv) -> list[int]:
-        """Take these actions, or explore. Returns the episodes that go on."""
+    def _step(self, chosen: Mapping[int, Any], envs: VectorEnv) -> list[int]:
+        """Step with these actions under epsilon-greedy exploration, and return the unfinished episodes."""
         actions = {
             number: random_action(self._envs[number].action_space, rng) if rng.random() < self._epsilon else action
             for number, action in chosen.items()
-            if self._goes_on(number) and (rng := self._rngs[number])
+            if self._is_active(number) and (rng := self._rngs[number])
         }
-        going, ended = list[int](), list[int]()
+        unfinished, ended = list[int](), list[int]()
         for number, outcome in envs.step(actions).items():
             episode, self._last[number] = self._episodes[number], (actions[number], outcome.reward)
             episode.score, episode.cut_off = episode.score + outcome.reward, outcome.truncated
             episode.actions.append(np.asarray(actions[number]).tolist())
-            (ended if outcome.terminated or outcome.truncated else going).append(number)
-        for run in (number // self._each for number in ended if self._goes_on(number)):
+            (ended if outcome.terminated or outcome.truncated else unfinished).append(number)
+        for run in (number // self._each for number in ended if self._is_active(number)):
             self._left[run] -= 1
             if not self._left[run]:
                 self._outcomes[run] = episodes = self._episodes[run * self._each : (run + 1) * self._each]
                 log(f"mean score {mean_score(episodes):.2f} over {len(episodes)} episodes")
         if ended and self._waiting:
             envs.close(ended)
-        return going
+        return unfinished
 
     def outcomes(
         self, policy: Policy, refusal: Callable[[], Exception] | None = None
     ) -> Iterator[tuple[int, list[Episode] | Exception]]:
-        """Each run's episodes or error, as soon as it has them. An action of -1 stands for `refusal`, if given."""
+        """Yield each run's episodes or error when ready. An action of -1 fails its run with `refusal()`, if given."""
         turns = deque[tuple[int, list[int], ArrayLike]]((width, [], []) for width in self._widths)
         progress, steps = Progress("episodes played", len(self._envs)), 0
         with VectorEnv(self._envs, min(run.processes for run in self._runs), self._fail) as envs:
@@ -161,7 +161,7 @@ class JointPlay:
                 if refusal:
                     for place in np.flatnonzero(actions < 0):
                         self._fail(batch[place], refusal())
-                batch = self._refilled(self._stepped(chosen, envs), width, envs)
+                batch = self._refill(self._step(chosen, envs), width, envs)
                 turns.append((width, batch, self._ask(policy, batch, envs) if batch else []))
                 progress.update(len(self._envs) - sum(self._left), steps=(steps := steps + len(chosen)))
                 while self._outcomes:

@@ -23,7 +23,7 @@ _SMALLEST, _LARGEST = 2**-10, torch.finfo(torch.float16).max
 
 
 class MemoryBudget:
-    """The bytes that are left for what a job keeps at hand, on its device and in memory."""
+    """The bytes that a job may still use for caches and frames, on its device and in host memory."""
 
     def __init__(self, hardware: Hardware) -> None:
         compute, self._device = hardware.compute, hardware.device
@@ -31,7 +31,7 @@ class MemoryBudget:
         self.unpacked = 1e9 * compute.unpack_gb
 
     def device_for(self, size: int) -> torch.device:
-        """The device if this many bytes fit there, which are then taken, and otherwise the CPU."""
+        """Reserve `size` bytes on the device and return it, or return the CPU if they do not fit."""
         if size > self.on_device:
             return torch.device("cpu")
         self.on_device -= size
@@ -50,7 +50,7 @@ class _InMemory:
 
 
 class _OnDisk:
-    """The file has no name, so not even a kill leaves it behind. It is not mapped, or it would count as memory."""
+    """Features in an unnamed file, which even a kill cannot leave behind. Mapping it would count as memory use."""
 
     def __init__(self, rows: int, shape: tuple[int, ...], folder: Path | None) -> None:
         self._shape, self._row_bytes = shape, 2 * math.prod(shape)
@@ -77,7 +77,7 @@ class _OnDisk:
 
 
 def check_cache_size(backbone: nn.Module, rows: int, shape: tuple[int, ...], compute: Compute) -> None:
-    """The scales were sized for the built-in backbones, and another's map may be many times larger."""
+    """Refuse an oversized cache. The scales assume built-in backbones, and a user's map may be far larger."""
     gb = 2 * rows * math.prod(shape) / 1e9
     if isinstance(backbone, ForeignNetwork) and gb > compute.cache_limit_gb:
         raise UserError(
@@ -87,9 +87,9 @@ def check_cache_size(backbone: nn.Module, rows: int, shape: tuple[int, ...], com
 
 
 class FeatureCache:
-    """Half-precision features. They fill the device's budget, then memory's, and then a file in `spill_folder`.
+    """A cache of half-precision features, which fills the device, then host memory, then a file in `spill_folder`.
 
-    A map that is too large or too small for half precision is kept scaled by a power of two.
+    A feature map whose values are too large or too small for half precision is stored scaled by a power of two.
     """
 
     def __init__(
@@ -97,17 +97,17 @@ class FeatureCache:
         rows: int,
         shape: tuple[int, ...],
         hardware: Hardware,
-        room: MemoryBudget,
+        budget: MemoryBudget,
         spill_folder: Path | None = None,
     ) -> None:
         self._device, self._shape, row_bytes = hardware.device, shape, 2 * math.prod(shape)
-        on_device = range(min(rows, int(room.on_device // row_bytes)))
-        in_memory = range(on_device.stop, rows)[: int(room.in_memory // row_bytes)]
+        on_device = range(min(rows, int(budget.on_device // row_bytes)))
+        in_memory = range(on_device.stop, rows)[: int(budget.in_memory // row_bytes)]
         on_disk = range(on_device.stop + len(in_memory), rows)
-        room.on_device -= len(on_device) * row_bytes
-        room.in_memory -= len(in_memory) * row_bytes
+        budget.on_device -= len(on_device) * row_bytes
+        budget.in_memory -= len(in_memory) * row_bytes
         self._scales = torch.ones(rows, *[1] * len(shape), device=self._device)
-        self._scaled = self._device.type != "cpu"  # a device is not asked whether any map needed it
+        self._scaled = self._device.type != "cpu"  # always scale on a GPU, since checking would synchronise
         in_tensors = {
             span: _InMemory(len(span), shape, device)
             for span, device in ((on_device, self._device), (in_memory, torch.device("cpu")))
@@ -121,17 +121,17 @@ class FeatureCache:
 
     @property
     def on_device(self) -> bool:
-        """Whether all of it is. Otherwise `get` should be given rows that are on the host."""
+        """Whether the whole cache is on the device. If not, pass `get` indices that are on the CPU."""
         return self._whole is not None
 
     def _parts(self, rows: np.ndarray) -> Iterator[tuple[_InMemory | _OnDisk, np.ndarray, Tensor]]:
-        """Each tier that has some of these rows, its numbers for them, and their places."""
+        """Yield each tier that holds some of `rows`, their indices in that tier, and their positions in `rows`."""
         for span, tier in self._tiers.items():
             if len(places := np.flatnonzero((span.start <= rows) & (rows < span.stop))):
                 yield tier, rows[places] - span.start, to_device(places, self._device)
 
     def put(self, rows: np.ndarray, features: Tensor) -> None:
-        """No row may come twice."""
+        """Store the features at `rows`, which must be distinct."""
         largest = features.abs().amax(tuple(range(1, features.dim())), keepdim=True).float()
         fits = (largest == 0) | ((largest > _SMALLEST) & (largest <= _LARGEST))
         scales, index = torch.where(fits, 1, largest.log2().floor().exp2()), to_device(rows, self._device)
@@ -159,7 +159,7 @@ class FeatureCache:
 
 
 class FrameCache(FeatureCache):
-    """The features of stacks that share frames, kept once for each frame. `frames` numbers those of each row."""
+    """A cache that stores features once per frame. `frames` has the frame indices of each stack."""
 
     def __init__(self, frames: np.ndarray, shape: tuple[int, ...], *where: Any) -> None:
         super().__init__(frames.max() + 1, (shape[0] // frames.shape[1], *shape[1:]), *where)

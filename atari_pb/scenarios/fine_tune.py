@@ -1,4 +1,4 @@
-"""Runs: from their specs and a backbone to policies and their episodes."""
+"""Fine-tuning and evaluation: from run specs and a backbone to trained policies and their episodes."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -44,9 +44,9 @@ class FineTuned:
 
 
 Outcome = tuple[int, FineTuned | Exception]
-"""A run's place among those given, and its result or what ended it."""
+"""A run's index in the given list, and its result or the error that ended it."""
 _CPU_WIDTH, _DEVICE_WIDTH = 128, 512
-_CPU_SEGMENTS = 16  # few at once, so that later segments take over their consoles
+_CPU_SEGMENTS = 16  # a small batch, so that later segments reuse the emulators of earlier ones
 
 
 class _Trained(NamedTuple):
@@ -64,7 +64,7 @@ class _Trained(NamedTuple):
 
 @torch.no_grad()
 def _accuracies(policies: Sequence[NetworkPolicy], held_out: Slice, hardware: Hardware) -> list[float | None]:
-    """How often each policy takes the demonstrator's action. They have one backbone, which sees each stack once."""
+    """Return each policy's accuracy on held-out actions. Their shared backbone encodes each stack once."""
     sampler, agreed = SpreadSampler([held_out], HELD_OUT_STACKS), np.zeros(len(policies))
     seed_torch("held out")  # for a user's encoder that samples
     encoder = FrozenEncoder(policies[0].backbone, hardware)
@@ -85,7 +85,7 @@ def _play_alone(run: _Trained) -> Outcome:
 
 def _play(runs: Sequence[_Trained], hardware: Hardware) -> Iterator[Outcome]:
     first = runs[0]
-    seed_torch("play", first.trainer.seed)  # for a user's encoder that samples, whose runs go alone
+    seed_torch("play", first.trainer.seed)  # for a user's stochastic encoder, whose runs are never grouped
     if first.policy.head.together is None:
         yield from map(_play_alone, runs)
         return
@@ -93,7 +93,7 @@ def _play(runs: Sequence[_Trained], hardware: Hardware) -> Iterator[Outcome]:
     policy = JointPolicy(
         encoder, first.policy.head.together([run.policy.head for run in runs], hardware), each, hardware
     )
-    # On a device, two batches take turns. On the CPU, the network and the emulators share the same cores.
+    # On a GPU, two batches alternate. On the CPU that gains nothing, since network and emulators share the cores.
     cpu_width = _CPU_SEGMENTS if first.evaluator.segments else _CPU_WIDTH
     turns, widest = (1, cpu_width) if hardware.device.type == "cpu" else (2, _DEVICE_WIDTH)
     at_once = each * len(runs) if first.evaluator.is_light else each
@@ -103,7 +103,7 @@ def _play(runs: Sequence[_Trained], hardware: Hardware) -> Iterator[Outcome]:
 
 
 def _controlled(spec: RunSpec, backbone: nn.Module, slices: Sequence[Slice], hardware: Hardware) -> nn.Module:
-    """The backbone under a control's trick, if any. Runs whose features are centred must all be in one game."""
+    """Wrap the backbone for the run's control, and fit any centring. Centred runs must all be in one game."""
     network = with_control(spec, backbone)
     if isinstance(spec, CloningSpec) and spec.control == "centred":
         (centring,) = (layer for layer in network.children() if isinstance(layer, Centring))
@@ -121,17 +121,17 @@ def fine_tune_together(
     held_out: Mapping[str, Slice] | None = None,
     starts: Mapping[str, Sequence[Start]] | None = None,
 ) -> Iterator[Outcome]:
-    """One run, or several on a frozen backbone that differ only in task and seed. Each is given once it has played.
+    """Train and evaluate one run, or several on a frozen backbone that differ only in task and seed.
 
-    `held_out` has demonstrations that are not cloned, and `starts` the states of segments, both by game.
+    Each outcome is yielded when ready. `held_out` (demonstrations) and `starts` (segment states) are keyed by game.
     """
     hardware, observations = workspaces[0].hardware, TASKS[specs[0].emulator.game].observations
     resumes = []
     for spec, pieces, workspace in zip(specs, slices, workspaces, strict=True):
-        workspace.hardware = hardware  # their one backbone has one memory format
+        workspace.hardware = hardware  # the runs share a backbone, and so its memory format
         resumes.append(workspace.resume(spec, [*filter(None, [encoder]), *(piece.header for piece in pieces)]))
 
-    def company(numbers: Sequence[int]) -> Iterator[Outcome]:
+    def run_group(numbers: Sequence[int]) -> Iterator[Outcome]:
         trainers, trained = dict[int, Trainer](), list[_Trained]()
         for n in numbers:
             try:
@@ -165,4 +165,4 @@ def fine_tune_together(
         together = len(specs) == 1 or is_separable(backbone, observations)
         backbone = _controlled(specs[0], backbone, slices[0], hardware)
         for numbers in [range(len(specs))] if together else [[n] for n in range(len(specs))]:
-            yield from company(numbers)
+            yield from run_group(numbers)

@@ -1,4 +1,4 @@
-"""The heads of several runs as one batched network, and their play through one encoder."""
+"""The heads of several runs as one batched network, and their joint policy on a shared encoder."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,24 +15,24 @@ from atari_pb.training.optimiser import stacked
 
 
 def neck_and_layer_of_runs(weights: Sequence[Tensor], features: Tensor) -> Tensor:
-    """What `neck_and_layer` gives each run, from its stacked weights and features of shape (runs, N, C, H, W)."""
+    """Apply each run's `neck_and_layer`, given stacked weights and features of shape (runs, N, C, H, W)."""
     *neck, weight, bias = weights
     if neck[0].dim() == features.dim():
         embedding, gain, offset, *neck = neck
-        # `mean` would write out its gradient in full, which takes half of a step on a CPU.
+        # The backward pass of `mean` materialises the full gradient, which takes half of a step on a CPU.
         pooled = (features * embedding).sum((3, 4)) / features.shape[3:].numel()
         hidden = torch.addcmul(offset[:, None], nn.functional.layer_norm(pooled, pooled.shape[2:]), gain[:, None]).mT
     else:
         hidden = features.flatten(2).mT
-    for matrix, shift in zip(neck[::2], neck[1::2], strict=True):  # in columns, so that no gradient is transposed
+    for matrix, shift in zip(neck[::2], neck[1::2], strict=True):  # samples are columns: no gradient is transposed
         hidden = torch.baddbmm(shift[..., None], matrix, hidden).relu()
     return torch.baddbmm(bias[:, 0], hidden.mT, weight[:, 0])
 
 
 class Heads(nn.Module):
-    """Each head's weights become a view of these, so a run is saved, and acts alone, as it would without company.
+    """Several runs' heads with stacked weights. Each head keeps views of them, so it still saves and acts alone.
 
-    Runs with few actions are padded to the most. Here, `values` are a logit for each action.
+    Runs with fewer actions are padded to the largest count. In this class, `values` returns a logit per action.
     """
 
     def __init__(self, heads: Sequence[Any], hardware: Hardware) -> None:
@@ -47,7 +47,7 @@ class Heads(nn.Module):
         self._chosen: tuple[tuple[int, ...], list[Tensor]] = (), []
 
     def values(self, features: Tensor, weights: Sequence[Tensor], padding: Tensor) -> Tensor:
-        full = self._hardware.precision == "fp16"  # which would need a scale of the loss for each run
+        full = self._hardware.precision == "fp16"  # fp16 would need a separate loss scale for each run
         with full_precision(features) if full else self._hardware.autocast():
             logits = neck_and_layer_of_runs(weights, features.float() if full else features)
         return logits.masked_fill(padding, -torch.inf)
@@ -57,7 +57,7 @@ class Heads(nn.Module):
 
     @torch.no_grad()
     def greedy(self, features: Tensor, runs: tuple[int, ...] = ()) -> Tensor:
-        """The best allowed action for each map. `runs` are those of the first axis, if not all, once none learns."""
+        """Return the best allowed action per feature map. `runs` selects a subset, and only once training is over."""
         of_runs = [*self.weights, self.padding, self._barred]
         if runs and runs != self._chosen[0]:
             places = to_device(np.array(runs), features.device)
@@ -67,7 +67,7 @@ class Heads(nn.Module):
 
 
 class JointPolicy:
-    """The policies of runs that have `episodes` each, numbered one run after another. Its actions come in time.
+    """The batched policy of runs with `episodes` episodes each, numbered run by run. Actions arrive asynchronously.
 
     An episode whose features are not finite gets the action -1.
     """
@@ -77,7 +77,7 @@ class JointPolicy:
 
     def __call__(self, stacks: np.ndarray, episodes: np.ndarray, *_: object) -> Arriving:
         features = self._encoder.of_stacks(stacks).float()
-        # The episodes come in order. They are laid out with a row for each run, which is as long as the longest.
+        # The episodes are sorted. Arrange them in a grid with one row per run, padded to the longest row.
         runs, firsts, counts = np.unique(episodes // self._episodes, return_index=True, return_counts=True)
         shape, grid = (len(runs), int(counts.max())), features
         places = np.arange(len(episodes)) + (np.arange(len(runs)) * shape[1] - firsts).repeat(counts)

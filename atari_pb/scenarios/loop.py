@@ -1,4 +1,4 @@
-"""The one loop that drives every scenario."""
+"""The training loop that all scenarios share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 @contextmanager
 def released(owner: T) -> Iterator[T]:
-    """Drop the object's attributes after the block. Cycles and tracebacks would keep its caches and graphs on a GPU."""
+    """Clear the object's attributes on exit, or cycles and tracebacks would keep its caches and graphs on the GPU."""
     try:
         yield owner
     finally:
@@ -31,44 +31,44 @@ def released(owner: T) -> Iterator[T]:
 
 
 class Trainer(ABC):
-    """Every draw follows from `seed` and a counter, so that there is no random state to save."""
+    """The training of one run. Random draws depend only on `seed` and a counter, so no random state is saved."""
 
     def __init__(self, settings: Section, steps: int, seed: int) -> None:
         self.settings, self.steps, self.seed = settings, steps, seed
         self.done = 0
         self.curve: Curve = []
         self.encoder: FrozenEncoder | None = None
-        """The owner of its backbone, if that never changes."""
+        """The wrapper of the backbone, if the backbone is frozen."""
         self.error: Exception | None = None
-        """What ended it. Its companions go on."""
+        """The error that ended this run. The other runs of its group continue."""
 
     @abstractmethod
     def step(self) -> Metrics | None:
-        """Go on a little, add that to `done`, and now and then return metrics to log."""
+        """Train for one or more steps, add them to `done`, and return metrics when some are due to be logged."""
 
     @abstractmethod
     def state(self) -> State:
-        """All that is needed to go on, besides `done` and `curve`."""
+        """Return everything needed to resume, apart from `done` and `curve`."""
 
     @abstractmethod
     def restore(self, state: State) -> None: ...
 
     @abstractmethod
     def networks(self) -> tuple[nn.Module, Head]:
-        """The backbone and the head that act."""
+        """Return the policy's backbone and head."""
 
     def experience(self) -> SliceWriter | None:
-        """What it met while it learnt, if it keeps all of that."""
+        """Return the transitions collected in training, or None if the trainer does not keep them all."""
         return None
 
     def running(self) -> AbstractContextManager[object]:
-        """A context that is entered after any `restore`, around all steps: the place for environments and caches."""
+        """Return the context that holds environments and caches during training. It is entered after `restore`."""
         return nullcontext()
 
     @classmethod
     @contextmanager
     def stepping(cls, trainers: Sequence[Any]) -> Iterator[Step]:
-        """Gives the function that steps these trainers, which are at the same step of the same settings."""
+        """Yield a function that steps all these trainers, which must have the same settings and step count."""
         with ExitStack() as stack:
             for trainer in trainers:
                 stack.enter_context(trainer.running())
@@ -78,16 +78,16 @@ class Trainer(ABC):
         try:
             return self.step()
         except UserError as error:
-            self.error = self.blamed(error)
+            self.error = self.root_cause(error)
             return None
 
-    def blamed(self, error: UserError) -> UserError:
-        """No rate or environment can be blamed for what a frozen backbone gives."""
+    def root_cause(self, error: UserError) -> UserError:
+        """Return the frozen backbone's own fault, if any, since no learning rate causes that. Otherwise `error`."""
         return (self.encoder and self.encoder.fault("training")) or error
 
 
 class JointTrainer(Trainer):
-    """One whose `stepping` does the work of all at once. Alone, it is a company of one."""
+    """A trainer whose `stepping` trains a group of runs at once. A single run is a group of one."""
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -115,7 +115,7 @@ def train(trainer: Trainer, resume: Resume | None = None, tensorboard: TensorBoa
 
 
 class _Run:
-    """A trainer, and where its state and metrics go."""
+    """A trainer with its resume state and its TensorBoard log."""
 
     def __init__(self, trainer: Trainer, resume: Resume, board: TensorBoardLog) -> None:
         self.trainer, self.resume, self._board = trainer, resume, board
@@ -132,22 +132,22 @@ class _Run:
         try:
             require_finite(sum(metrics.values()), self._checked + 1, trainer.done, trainer.settings)
         except UserError as error:
-            trainer.error = trainer.blamed(error)
+            trainer.error = trainer.root_cause(error)
         else:
             self._board.write(trainer.done, metrics)
             self._checked = trainer.done
 
 
 def train_together(trainers: Sequence[Trainer], resumes: Sequence[Resume], boards: Sequence[TensorBoardLog]) -> None:
-    """Trainers with the same steps left go in step. Each has its own state, and all are saved at once.
+    """Train several runs, grouping those at the same step. Each has its own state, and all are saved at once.
 
-    One that fails has its `error` set, and the others go on.
+    A trainer that fails has its `error` set, and the others continue.
     """
     runs, timer = list(map(_Run, trainers, resumes, boards)), resumes[0]
-    companies: dict[tuple[int, int], list[_Run]] = {}
+    groups: dict[tuple[int, int], list[_Run]] = {}
     for run in runs:
         if not run.trainer.error and run.trainer.done < run.trainer.steps:
-            companies.setdefault((run.trainer.done, run.trainer.steps), []).append(run)
+            groups.setdefault((run.trainer.done, run.trainer.steps), []).append(run)
     progress = Progress("steps", sum(each.steps for each in trainers), sum(each.done for each in trainers))
     latest, unsaved = Metrics(), list[_Run]()
 
@@ -156,21 +156,21 @@ def train_together(trainers: Sequence[Trainer], resumes: Sequence[Resume], board
             if not run.trainer.error:
                 run.resume.save(state_of(run.trainer))
 
-    for company in companies.values():
-        unsaved += company
+    for group in groups.values():
+        unsaved += group
         # Filling caches and replaying episodes leaves nothing to save, so signals are caught only after that.
-        with company[0].trainer.stepping([run.trainer for run in company]) as step, timer.catching_signals():
-            while any(not run.trainer.error and run.trainer.done < run.trainer.steps for run in company):
+        with group[0].trainer.stepping([run.trainer for run in group]) as step, timer.catching_signals():
+            while any(not run.trainer.error and run.trainer.done < run.trainer.steps for run in group):
                 with suppress(StepNotBegun):
-                    for run, metrics in zip(company, step(), strict=True):
+                    for run, metrics in zip(group, step(), strict=True):
                         if metrics and not run.trainer.error:
                             run.report(metrics)
                             latest |= metrics
                 progress.update(sum(each.done for each in trainers), **latest)
-                timer.save_if_due(done := max(run.trainer.done for run in company), save)
-            # Play follows, and a training that was long enough to be saved should not be repeated.
+                timer.save_if_due(done := max(run.trainer.done for run in group), save)
+            # Evaluation comes next. Save any training long enough to have been saved before, so it is not repeated.
             if any(run.resume.exists() for run in runs):
                 with timer.saving():
                     save()
                 unsaved.clear()
-                timer.save_if_due(done, save)  # for a signal that came meanwhile
+                timer.save_if_due(done, save)  # handles a signal that arrived during the save

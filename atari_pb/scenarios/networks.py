@@ -1,4 +1,4 @@
-"""The networks that fine-tuning puts on a backbone, and acting with them."""
+"""The heads that fine-tuning puts on a backbone, and the policy that combines the two."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar
@@ -20,14 +20,14 @@ from atari_pb.training.frozen import FrozenEncoder
 
 
 class Head(nn.Module, ABC):
-    """All of a policy that follows the backbone."""
+    """The part of a policy that follows the backbone."""
 
     together: ClassVar[type[Heads] | None] = None
-    """The network that does the work of several such heads at once, if there is one."""
+    """The class that batches several heads of this kind, if there is one."""
 
     @abstractmethod
     def act(self, features: Tensor, rng: np.random.Generator) -> np.ndarray:
-        """The environment's action for each feature map."""
+        """Return an environment action for each feature map."""
 
     def act_in(
         self,
@@ -37,7 +37,7 @@ class Head(nn.Module, ABC):
         last_actions: np.ndarray | None,
         last_rewards: np.ndarray | None,
     ) -> np.ndarray:
-        """The actions, as from `act`, given also what a `Policy` is told. A head with a memory needs that."""
+        """Like `act`, with the further arguments of a `Policy`. A recurrent head overrides this."""
         return self.act(features, rng)
 
 
@@ -71,7 +71,7 @@ class ActionHead(nn.Sequential, Head):
 
 
 class NetworkPolicy:
-    """A policy that gives an action for each of a batch of stacks of bytes, or one action for one stack."""
+    """A backbone and head as a policy, which maps one uint8 stack to an action, or a batch to a batch of actions."""
 
     def __init__(
         self, backbone: nn.Module, head: Head, observations: Observations, hardware: Hardware, seed: int
@@ -93,8 +93,8 @@ class NetworkPolicy:
         if stacks.dtype != np.uint8 or stacks.shape[-3:] != self.observations.shape:
             raise UserError(f"The policy takes uint8 stacks of {self.observations}, not {stacks.dtype} {stacks.shape}.")
         if stacks.ndim == 3:
-            told = (None if each is None else np.atleast_1d(each) for each in (episodes, last_actions, last_rewards))
-            return self(stacks[None], *told)[0]
+            extras = (None if each is None else np.atleast_1d(each) for each in (episodes, last_actions, last_rewards))
+            return self(stacks[None], *extras)[0]
         features = self.encoder.of_stacks(stacks)
         with self._hardware.autocast():
             if episodes is None:

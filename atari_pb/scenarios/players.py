@@ -1,4 +1,4 @@
-"""What plays for a data set: a user's policy, or a DQN checkpoint."""
+"""Demonstrators that generate a data set: a user's policy, or a DQN checkpoint."""
 
 import inspect
 import random
@@ -24,7 +24,7 @@ _TRIAL_STEPS = 256
 
 
 class DqnPlayer:
-    """A greedy DQN player. It can play many episodes side by side."""
+    """A greedy DQN policy, which can act in a batch of episodes."""
 
     def __init__(self, content: bytes, place: str, task: TaskSpec, device: object = "cpu") -> None:
         import torch
@@ -47,7 +47,7 @@ class DqnPlayer:
 
 
 class UserPlayer:
-    """The function is given those of `offered` that it names. If it names an observation, it is the policy itself."""
+    """A user's policy or policy factory, which is passed the entries of `offered` that its signature names."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class UserPlayer:
         self.minimal = MinimalActions(task) if action_set == "full" else None
         signature = inspect.signature(function)
         given = {name: value for name, value in offered.items() if name in signature.parameters} | dict(arguments)
-        is_policy = next(iter(signature.parameters), None) in OBSERVATION_NAMES
+        is_policy = next(iter(signature.parameters), None) in OBSERVATION_NAMES  # otherwise it is a factory
         try:
             signature.bind(*([None] if is_policy else []), **given)
         except TypeError as error:
@@ -84,7 +84,7 @@ class UserPlayer:
         if first and hasattr(policy, "reset"):
             policy.reset()
         answer = policy.predict(stack.copy()) if hasattr(policy, "predict") else policy(stack.copy())
-        answer = answer[0] if isinstance(answer, tuple) else answer  # beside it is a recurrent agent's state
+        answer = answer[0] if isinstance(answer, tuple) else answer  # `predict` returns (action, recurrent state)
         action = np.ravel(answer.tolist() if hasattr(answer, "tolist") else answer)
         is_numbers = action.dtype.kind in "iuf"
         if isinstance(actions, Discrete):
@@ -103,7 +103,7 @@ class UserPlayer:
 
 
 def seed_libraries(*name: object) -> None:
-    """A user's policy draws from their generators."""
+    """Seed the global generators of Python, NumPy and torch, which a user's policy may draw from."""
     seed = derive_seed(*name) % 2**32
     random.seed(seed)
     np.random.seed(seed)
@@ -122,16 +122,16 @@ def load_player(
         function = load_from_file(file, str(player.function))
         seed_libraries("policy")  # the file may have imported torch
         built = UserPlayer(function, f"{file}:{player.function}", task, offered, player.arguments, player.actions)
-        built.act(make_env(emulator, roms).reset(seed=0)[0], True)  # not in `env`, which is not the one played
+        built.act(make_env(emulator, roms).reset(seed=0)[0], True)  # a trial call, which leaves `env` untouched
     return built
 
 
 def policy_behaviour(
     file: Path, player: Player, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, roms: Path | None
 ) -> Behaviour:
-    """What a user's policy would do at each step of a fixed spell of random play."""
+    """Fingerprint a user's policy by its actions along a fixed random trajectory."""
     emulator = emulator.model_copy(update={"preset": "dopamine", "max_steps": _TRIAL_STEPS})
-    # So that a generator which is given no seed repeats too.
+    # The patch makes NumPy generators deterministic even if the policy creates them without a seed.
     with patch("numpy.random.bit_generator.randbits", int), neighbours_importable(file):
         built = load_player(file, player, emulator, run, checkpoint, roms)
         env, over, actions = make_env(emulator, roms), True, []

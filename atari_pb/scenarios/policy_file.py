@@ -1,4 +1,4 @@
-"""The policy that a run keeps: its head, and its backbone if the run trained that."""
+"""The file of a run's policy: its head, and its backbone if the run trained it."""
 
 import copy
 from pathlib import Path
@@ -25,7 +25,7 @@ FORMAT_VERSION = 2
 class Sizes(TypedDict):
     parameters: int
     input: list[int]
-    """What the backbone's first convolution takes, after any resizing of its own."""
+    """The input shape of the backbone's first convolution, after any resizing inside the backbone."""
     features: list[int]
     head_parameters: int
 
@@ -55,7 +55,7 @@ def save_policy(path: Path, spec: RunSpec, policy: NetworkPolicy) -> None:
 def read_policy(
     path: Path, spec: RunSpec, backbone: nn.Module, hardware: Hardware, finetuner: Path | type | None = None
 ) -> NetworkPolicy:
-    """`backbone` is the run's encoder, and `finetuner` the file or the class of its fine-tuning method, if any."""
+    """Load a policy onto the run's encoder, `backbone`. `finetuner` is its fine-tuning method's file or class."""
     weights, header = load_tensors(path, "policy", FORMAT_VERSION)
     if not spec.made(header["settings"]):
         raise misnamed(path)
@@ -71,18 +71,11 @@ def read_policy(
 def sizes(backbone: nn.Module, head: Head, observations: Observations) -> Sizes:
     taken: list[list[int]] = []
     convolutions = (layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d))
-    hooks = [
-        layer.register_forward_pre_hook(lambda _, inputs: taken.append(list(inputs[0].shape[1:])))
-        for layer in convolutions
-    ]
+    hooks = [each.register_forward_pre_hook(lambda _, x: taken.append(list(x[0].shape[1:]))) for each in convolutions]
     features = feature_shape(backbone, observations)
     for hook in hooks:
         hook.remove()
     parts = set(backbone.parameters()), set(head.parameters()) - set(backbone.parameters())
     backbone_count, head_count = (sum(weight.numel() for weight in part) for part in parts)
-    return Sizes(
-        parameters=backbone_count,
-        input=[*taken, list(observations.shape)][0],
-        features=list(features),
-        head_parameters=head_count,
-    )
+    input_shape = taken[0] if taken else list(observations.shape)
+    return Sizes(parameters=backbone_count, input=input_shape, features=list(features), head_parameters=head_count)

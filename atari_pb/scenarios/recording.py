@@ -1,4 +1,4 @@
-"""Data for pre-training, from an agent that is trained to record it."""
+"""Training an agent in order to record pre-training data."""
 
 import torch
 from torch import nn
@@ -15,7 +15,7 @@ from atari_pb.training.workspace import Workspace
 
 
 def record_agent(spec: RecordSpec, backbone: nn.Module, workspace: Workspace, encoder: Header) -> SliceWriter:
-    """What the agent met while it learnt, where its scenario keeps that. Otherwise what it plays once it has."""
+    """Train an agent. Return its training transitions if the scenario keeps them, or else its final rollouts."""
     scenario = SCENARIOS[spec.scenario]
     run, resume = scenario.spec.model_validate(spec.run), workspace.resume(spec, [encoder])
     emulator = run.emulator

@@ -1,4 +1,4 @@
-"""The run file: every episode that a policy played, and what made the policy."""
+"""The run file: a policy's evaluation episodes, and the settings that produced the policy."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _ACTION_LETTERS = string.digits + string.ascii_lowercase
 
 
 def write_run(path: Path, episodes: Sequence[Episode], starts: Starts | None = None, **details: Any) -> None:
-    """The first episode's actions are kept as well: with its seed or its start, they show it again."""
+    """Write a run file. It includes the first episode's actions, to replay from that episode's seed or start state."""
     actions = episodes[0].actions
     as_letters = all(isinstance(action, int) and 0 <= action < len(_ACTION_LETTERS) for action in actions)
     played = {
@@ -34,7 +34,7 @@ def write_run(path: Path, episodes: Sequence[Episode], starts: Starts | None = N
 
 
 def find_run(run: Path | str) -> Path:
-    """`run` is its file, or the `file` column of `scores.csv` where the results are in `results/`."""
+    """Find a run file from its path, or from the `file` column of `scores.csv` if the results are in `results/`."""
     path = next((each for each in (Path(run), "results" / Path(run)) if each.is_file()), None)
     if path is None:
         raise UserError(f"There is no run at {run}. The file column of scores.csv names each one.")
@@ -42,16 +42,15 @@ def find_run(run: Path | str) -> Path:
 
 
 def read_run(path: Path, spec: Spec | None = None) -> Header:
-    """`spec` is the one that its name stands for."""
+    """Read and validate a run file. If `spec` is given, the file's settings must match it."""
     run = read_json(path)
     check_stamp(path, run, "run", FORMAT_VERSION)
-    try:  # version 1 has no checksum, but it has the score twice
-        whole = math.isclose(
-            run["score"], math.fsum(each["score"] for each in run["episodes"]) / len(run["episodes"]), abs_tol=1e-9
-        )
+    try:  # version 1 has no checksum, so compare the score with the episodes' mean
+        mean = math.fsum(each["score"] for each in run["episodes"]) / len(run["episodes"])
+        intact = math.isclose(run["score"], mean, abs_tol=1e-9)
     except (LookupError, TypeError, ZeroDivisionError):
-        whole = False
-    if not whole:
+        intact = False
+    if not intact:
         raise UserError(
             f"{path} is damaged: its score is not its episodes' mean. Delete it, and it will be made again."
         )

@@ -118,7 +118,7 @@ def test_the_shipped_logs_replay_from_the_wheel_and_a_changed_action_is_caught(s
     installed = Path(shell("python -c 'from atari_pb.scenarios.open_data import *; print(SHIPPED)'", tmp_path).strip())
     replace(log, actions=[*log.actions[:700], log.actions[700] ^ 1, *log.actions[701:]]).save(installed / name)
     failed = shell(f"! snakemake slices --cores 1 --config {config} 2>&1", tmp_path / "study")
-    assert "rows 500 to 999 are not those that were played" in failed
+    assert "transitions 500 to 999 differ from those that were logged" in failed
     assert list(tmp_path.glob("study/results/slices/Pong/*.slice")) == [made.path]
 
 

@@ -130,7 +130,7 @@ def test_one_changed_action_is_caught_even_if_the_game_ignores_it(log, row):
 
 def test_an_emulator_that_draws_otherwise_is_named_and_gives_no_data(log, monkeypatch):
     monkeypatch.setattr(action_log, "make_env", lambda spec, _: AtariEnv.from_spec(spec.model_copy(update={"mode": 1})))
-    with pytest.raises(UserError, match=r"rows 0 to 499 .*pip install ale-py==0\.10\.1"):
+    with pytest.raises(UserError, match=r"transitions 0 to 499 .*pip install ale-py==0\.10\.1"):
         replace(log, versions={"ale-py": "0.10.1"}).replay(10)
 
 

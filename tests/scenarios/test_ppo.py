@@ -265,7 +265,7 @@ def test_the_replay_gives_every_whole_window_and_no_other(clearings, capacity):
     kept = range(max(0, len(stacks) - capacity + 3), len(stacks) - 2)
     expected = {(*stacks[t], t + 2, t + 3) for t in kept if ages[t + 2] >= 2}
     if not expected:
-        with pytest.raises(UserError, match="too few runs of 3 steps of one episode"):
+        with pytest.raises(UserError, match="too few sequences of 3 steps within one episode"):
             replay.sample(1, 2, np.random.default_rng(0))
     else:
         assert set(map(tuple, replay.sample(500, 2, np.random.default_rng(0)).frames[..., 0, 0].tolist())) == expected

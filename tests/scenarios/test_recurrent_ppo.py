@@ -78,7 +78,7 @@ def test_only_the_lstm_recalls_the_cue(lstm):
     result = fine_tune(spec_of(lstm=lstm, steps=9000, epochs=2, lr=0.01, ratio_clip=0.2), colours(), (), on_cpu())
     assert result.score > 0.95 if lstm else 0.3 < result.score < 0.7
     if lstm:
-        with pytest.raises(UserError, match="has a memory"):
+        with pytest.raises(UserError, match="is recurrent"):
             result.policy(np.zeros(OBSERVATIONS.shape, np.uint8))
 
 

@@ -107,7 +107,7 @@ def test_the_first_state_can_be_made_again_from_what_a_run_keeps(starts):
 
 
 def test_a_log_that_earns_other_rewards_gives_no_states(log):
-    with pytest.raises(UserError, match="its rewards are not those that were played"):
+    with pytest.raises(UserError, match="its rewards differ from those that were logged"):
         Starts.of(replace(log, actions=[0] * len(log.actions)), 2)
 
 

@@ -22,20 +22,20 @@ if TYPE_CHECKING:
     from atari_pb.training.workspace import Workspace
 
 HELD_OUT_ROWS, HELD_OUT_STACKS = 2500, 1000
-"""The most rows on which held-out accuracy is measured, and the most stacks that are taken from them."""
+"""The limits for held-out accuracy: transitions read, and stacks sampled from them."""
 SCREENING_EPISODES, HELD_FINALISTS, FINAL_EPISODES = 4, 2, 32
-"""How `blind` chooses: every held action plays a few episodes, and the best of them then meet the two tapes."""
+"""The control `blind` screens every constant action, and compares the best with two replays of demonstrated actions."""
 
 
 class Cloning(Optimisation):
     cached_views: Few
-    """How many views of each stack are encoded once and kept. With 0, each epoch makes its own."""
+    """How many augmented views of each stack are encoded once and cached. With 0, every epoch draws new views."""
     view_epochs: Annotated[Duration, Field(ge=1)] = 1.0
-    """How many epochs one view serves before it is [encoded afresh](quick.md#what-reusing-views-costs)."""
+    """How many epochs a view is reused for before it is [encoded again](quick.md#what-reusing-views-costs)."""
     shared_views: bool = False
     """Whether the seeds of one frozen encoder and game share their views."""
     transitions: Maybe[Count] = omitted_if_none()
-    """How many of the rows are cloned, spread evenly over them. Empty means all."""
+    """How many transitions are cloned, spread evenly over the demonstrations. Empty means all."""
     updates: Maybe[Count] = omitted_if_none()
     """The number of updates, in place of `epochs`. It stays the same however many demonstrations there are."""
 
@@ -44,27 +44,27 @@ class Cloning(Optimisation):
 
     @property
     def kept_views(self) -> int:
-        """How many views of each stack are held as features at a time."""
+        """The number of views of each stack whose features are cached at a time."""
         return self.cached_views or int(self.shared_views or self.view_epochs > 1)
 
     def updates_on(self, transitions: int) -> float:
         return self.updates or self.epochs * transitions / self.batch_size
 
     def encoded_views(self, transitions: int) -> float:
-        """How often each stack goes through the backbone."""
+        """Return how many times each stack passes through the backbone."""
         epochs = self.updates * self.batch_size / max(transitions, 1) if self.updates else self.epochs
         return self.cached_views or (math.ceil(epochs / self.view_epochs) if self.kept_views else epochs)
 
 
 class CloningSection(Cloning):
     runs: AtLeastOne[Count]
-    """The runs of the data whose last checkpoints are imitated."""
+    """The data set's runs whose last checkpoints are cloned."""
     rows: Count
-    """How many rows are taken from the start of each."""
+    """How many transitions are taken from the start of each of those checkpoints."""
     held_out_run: Maybe[Count] = omitted_if_none()
-    """The run on which [`held_out_accuracy`](reports.md#held-out-accuracy) is measured. Empty finds one, if it can."""
+    """The run on which [`held_out_accuracy`](reports.md#held-out-accuracy) is measured. Empty picks one if possible."""
     augmentation: ByName[Any]
-    """Where its augmentation differs from `augmentation`."""
+    """Overrides of the top-level `augmentation` for this scenario."""
 
 
 class CloningSpec(RunSpec):
@@ -72,7 +72,7 @@ class CloningSpec(RunSpec):
     training: Cloning
     data: str
     choice: str | None = omitted_if_none()
-    """For the control `blind`, the name of the file that says which policy plays."""
+    """For the control `blind`, the name of the file that records which blind policy was chosen."""
 
 
 class OfflineBC(CachingScenario[CloningSection, CloningSpec]):

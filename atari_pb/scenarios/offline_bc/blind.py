@@ -1,4 +1,4 @@
-"""The control `blind`: policies that see nothing, and the choice of the best among them."""
+"""The control `blind`: policies that ignore their observations, and the selection of the best one."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +21,7 @@ _HOLD = "hold action "
 
 
 def _episodes(slices: Sequence[Slice]) -> list[tuple[np.ndarray, bool]]:
-    """Each episode's actions, and whether they are known from its first step on."""
+    """Return each episode's actions, and whether the slice includes the episode's first step."""
     return [
         (piece.actions[rows.start : rows.stop], bool(rows.start or piece.starts_episode))
         for piece in slices
@@ -30,7 +30,7 @@ def _episodes(slices: Sequence[Slice]) -> list[tuple[np.ndarray, bool]]:
 
 
 class Blind:
-    """A game's blind policies. A tape repeats the demonstrations' actions in order, and a held action never changes."""
+    """A game's blind policies. Each repeats one action, or replays the demonstrated actions in order (a "tape")."""
 
     def __init__(self, emulator: EmulatorSpec, slices: Sequence[Slice], roms: Path | None = None) -> None:
         self._emulator, self._roms, episodes = emulator, roms, _episodes(slices)
@@ -40,7 +40,7 @@ class Blind:
         self._firsts = np.cumsum([0, *(len(actions) for actions, _ in episodes)])
 
     def tape(self, policy: str, time: int, steps: int, rng: np.random.Generator) -> np.ndarray:
-        """The policy's next actions from this step of an episode on. A tape runs on into the next demonstration."""
+        """Return the policy's next `steps` actions from step `time`. A tape continues into the next episode."""
         if policy.startswith(_HOLD):
             return np.full(steps, int(policy.removeprefix(_HOLD)))
         long_enough = np.flatnonzero(self._lengths > time)
@@ -58,13 +58,13 @@ class Blind:
         return evaluator.play(lambda _, numbers, *__: [next(tapes[number]) for number in numbers], few_at_once=True)
 
     def accuracy(self, policy: str, held_out: Slice, seed: int) -> float:
-        """How often the policy agrees with the slice's actions."""
+        """Return the share of the held-out actions that the policy matches."""
         rng = stream("tape", self._emulator.game, seed)
         agreed = [actions == self.tape(policy, 0, len(actions), rng) for actions, _ in _episodes([held_out])]
         return float(np.concatenate(agreed).mean())
 
     def choose(self, spec: ReferenceSpec, starts: Sequence[Start] = ()) -> tuple[list[Episode], Header]:
-        """The best policy's episodes, with its name and its rivals' scores."""
+        """Select the best blind policy. Return its episodes, its name and the finalists' scores."""
 
         def played(policy: str, most: int) -> list[Episode]:
             count = min(most, spec.play.episodes)
@@ -73,9 +73,8 @@ class Blind:
 
         held = [f"{_HOLD}{action}" for action in range(self._space.start, self._space.start + self._space.n)]
         held.sort(key=lambda policy: -mean_score(played(policy, SCREENING_EPISODES)))
-        finals = {
-            policy: played(policy, FINAL_EPISODES) for policy in (RANDOM_TAPE, TIMED_TAPE, *held[:HELD_FINALISTS])
-        }
+        finalists = (RANDOM_TAPE, TIMED_TAPE, *held[:HELD_FINALISTS])
+        finals = {policy: played(policy, FINAL_EPISODES) for policy in finalists}
         scores = {policy: mean_score(episodes) for policy, episodes in finals.items()}
         best = max(scores, key=scores.__getitem__)
         return finals[best], {"best_policy": best, "score_by_policy": scores}

@@ -1,4 +1,4 @@
-"""One task's stacks and actions, with the frames as near to the device as they fit."""
+"""Sampling and storage of one task's demonstrations."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ _BATCH = 128
 
 
 class SpreadSampler(WindowSampler):
-    """At most `most` of one game's transitions, or of its longer windows, spread evenly over all of them."""
+    """A sampler of up to `most` evenly spaced transitions, or longer windows, of one game."""
 
     def __init__(self, slices: Sequence[Slice], most: int | None = None, window: Window | None = None) -> None:
         super().__init__(slices, window or Window(actions=1), TASKS[slices[0].game])
@@ -32,9 +32,9 @@ class SpreadSampler(WindowSampler):
         return super()._locate(self._numbers[numbers])
 
     def distinct_stacks(self) -> tuple["SpreadSampler", np.ndarray]:
-        """A sampler that has each stack of these windows once, and their numbers in it, as (windows, stacks).
+        """Return a sampler of these windows' distinct stacks, and the (windows, stacks) indices into it.
 
-        An episode's last stack stands in for one past its end, whose discount is 0.
+        A stack past the end of an episode, whose discount is 0, is replaced by the episode's last stack.
         """
         stacks, (_, _, steps, stops) = SpreadSampler(self._slices), self._locate(np.arange(len(self)))
         rows = self.stack_rows()[:, -1:] + np.minimum(self.window.stacks, (stops - 1 - steps)[:, None])
@@ -42,36 +42,36 @@ class SpreadSampler(WindowSampler):
         return stacks, places.reshape(rows.shape)
 
     def batches(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The stacks and the actions of all its transitions, in order and without augmentation."""
+        """Yield the stacks and actions of all transitions, in order and without augmentation."""
         for first in range(0, len(self), _BATCH):
             batch = self.gather(np.arange(first, min(first + _BATCH, len(self))))
             yield batch.frames.reshape(len(batch.frames), *self._task.observations.shape), batch.actions[:, 0]
 
 
 class Demonstrations:
-    """With no `room`, or too little, frames are unpacked from their slices for each batch."""
+    """One task's stacks and actions. Frames are kept unpacked if `budget` allows, or else unpacked per batch."""
 
     def __init__(
-        self, slices: Sequence[Slice], sampler: WindowSampler, device: torch.device, room: MemoryBudget | None
+        self, slices: Sequence[Slice], sampler: WindowSampler, device: torch.device, budget: MemoryBudget | None
     ) -> None:
         self.sampler, self._device, self._rows = sampler, device, sampler.stack_rows()
         self.actions = np.concatenate([piece.actions for piece in slices])[self._rows[:, -1]].astype(np.int64)
         self._frames: Tensor | None = None
         shape = (sum(map(len, slices)) + 1, *slices[0].frames.shape[1:])
-        if room is None:
+        if budget is None:
             return
-        place = room.device_for(size := math.prod(shape))
+        place = budget.device_for(size := math.prod(shape))
         if place.type == "cpu":
-            if size > room.unpacked:
+            if size > budget.unpacked:
                 return
-            room.unpacked -= size
+            budget.unpacked -= size
         self._frames = torch.zeros(shape, dtype=torch.uint8, device=place)
         self._rows %= len(self._frames)  # the last frame stays black
         for piece, into in zip(slices, self._frames.split([*map(len, slices), 1]), strict=False):
             into.copy_(to_device(piece.frames[:], place))
 
     def read(self, numbers: np.ndarray) -> np.ndarray:
-        """The host's part of fetching these stacks, which any thread may do."""
+        """Do the CPU's part of fetching these stacks. Any thread may call this."""
         if self._frames is None:
             return self.sampler.gather(numbers).frames
         return self._frames.numpy()[self._rows[numbers]] if self._frames.is_cpu else self._rows[numbers]

@@ -1,4 +1,4 @@
-"""Training and playing a user's `FineTuner`."""
+"""Training and evaluation of a user's `FineTuner`."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ from atari_pb.training.workspace import Workspace
 
 
 class _HeadsInTurn(NamedTuple):
-    """Several runs' heads, which act one after another on the features of one pass. It stands in for `Heads`."""
+    """A substitute for `Heads` that applies several runs' heads one by one to the features of a shared pass."""
 
     heads: Sequence["FineTunerHead"]
     hardware: Hardware
@@ -58,7 +58,7 @@ class FineTunerHead(Head):
         self.allowed = allowed_actions(cast(Any, make_env(spec.emulator, roms).action_space))
 
     def without_backbone(self) -> nn.Module:
-        """Return the backbone, and keep it out of this head's state from now on. Its weights are saved apart."""
+        """Return the backbone and remove it from this head's state, since its weights are saved separately."""
         vars(self.finetuner)["backbone"] = self.finetuner._modules.pop("backbone")
         return self.finetuner.backbone
 
@@ -70,12 +70,12 @@ class FineTunerHead(Head):
 
 
 class _LazyBatch(Batch):
-    """A batch that reads a stack, or its cached features, only when asked to."""
+    """A batch that reads a stack, or its cached features, only on demand."""
 
     stacks: Demonstrations
     views: Views | None
     numbers: dict[int, np.ndarray]
-    """For each step of the window, the numbers of its stacks, and below them their rows in the cache."""
+    """For each step of the window, two rows of indices: into the stacks, and into the feature cache."""
 
     def _numbers(self, step: Any) -> np.ndarray:
         if step not in self.numbers:
@@ -93,14 +93,14 @@ class _LazyBatch(Batch):
 
 
 class FineTunerTrainer(OfflineTrainer):
-    """It has the seeds, batches, views and schedule of behavioural cloning, and pre-training's passes."""
+    """The trainer of a `FineTuner`: cloning's seeds, batches, views and schedule, with pre-training's updater."""
 
     head: FineTunerHead
 
     def __init__(self, spec: CloningSpec, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> None:
         super().__init__(spec, slices, workspace)
         seed_torch(self.seed)
-        head = FineTunerHead(spec, backbone.cpu(), workspace.finetuner, workspace.roms)  # as it was built for its trial
+        head = FineTunerHead(spec, backbone.cpu(), workspace.finetuner, workspace.roms)  # on the CPU, as in its trial
         self.prepare(head.finetuner.backbone, head, head.finetuner.window)
         self._updater = Updater(head.finetuner, spec.training, spec.augmentation, workspace.hardware)
         self._updater.micro_batch = None if spec.frozen else self._updater.micro_batch
@@ -112,10 +112,10 @@ class FineTunerTrainer(OfflineTrainer):
     @contextmanager
     def stepping(cls, trainers: Sequence["FineTunerTrainer"]) -> Iterator[Step]:
         (stacks, views), first = stacks_and_views(trainers), trainers[0]
-        first.workspace.hardware.to_device(first.backbone)  # a run that failed as it was built left it on the CPU
+        first.workspace.hardware.to_device(first.backbone)  # a run whose construction failed left it on the CPU
 
         def step() -> list[Metrics | None]:
-            if views:  # which counts epochs in stacks
+            if views:  # `Views` counts epochs in stacks, not windows
                 views.encode_for(max(run.done for run in trainers) * len(first.stacks) // len(first.sampler))
             batches = ([*run._batches(stacks[place], views, place)] for place, run in enumerate(trainers))
             return [None if run.error else run._update(own) for run, own in zip(trainers, batches, strict=True)]
@@ -123,7 +123,7 @@ class FineTunerTrainer(OfflineTrainer):
         yield step
 
     def _batches(self, stacks: Demonstrations, views: Views | None, place: int) -> Iterator[Batch]:
-        """This step's micro-batches. `place` is the run's among those that share the views."""
+        """Yield this step's micro-batches. `place` is the run's index among those that share `views`."""
         size, steps = self.spec.training.batch_size, self.sampler.window.stacks
         windows = batch_numbers(self.done, size, len(self.sampler), self.seed)
         numbers = {
@@ -151,7 +151,7 @@ class FineTunerTrainer(OfflineTrainer):
         self.done, self.counted = self.done + 1, self.counted + settings.batch_size
         if not self.is_due_to_report:
             return None
-        # Only a loss that is not finite ends the run: half precision now and then overflows a gradient.
+        # Only a non-finite loss ends the run, since half precision occasionally overflows a gradient.
         logged = {name: mean for name, mean in updater.metrics.read().items() if name == "loss" or math.isfinite(mean)}
         accuracy = self.report(self.sums.tolist())["accuracy"]
         self.sums.zero_()

@@ -1,4 +1,4 @@
-"""The training of offline behavioural cloning."""
+"""The trainers of offline behavioural cloning."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -35,14 +35,14 @@ from atari_pb.training.resume import State, copy_into, flatten
 from atari_pb.training.workspace import Workspace
 
 _REPORTS = 50
-_FIGURES = ("loss", "accuracy")
-_MICRO_BATCHES_OF_HEADS = 16  # how many fit in the memory of one through the backbone
+_METRICS = ("loss", "accuracy")
+_MICRO_BATCHES_OF_HEADS = 16  # how many micro-batches of heads fit in the memory of one of the backbone
 
 
 class OfflineTrainer(JointTrainer):
-    """A head on a backbone, trained on one game's demonstrations.
+    """The base class of trainers that fit a head on a backbone to one game's demonstrations.
 
-    Its curve has the accuracy on the training batches since the point before.
+    Each point of the learning curve is the accuracy on the training batches since the previous point.
     """
 
     head: Head
@@ -52,11 +52,11 @@ class OfflineTrainer(JointTrainer):
         self.spec, self.slices, self.workspace, self.task = spec, slices, workspace, TASKS[spec.emulator.game]
         super().__init__(spec.training, 0, derive_seed("cloning", self.task.name, spec.seed))
         self.views_seed = derive_seed("cloning", self.task.name, "shared") if spec.training.shared_views else self.seed
-        self.sums, self.counted = torch.zeros(len(_FIGURES), device=workspace.hardware.device), 0
-        """The sums of the figures since the last report, and the rows that they are of."""
+        self.sums, self.counted = torch.zeros(len(_METRICS), device=workspace.hardware.device), 0
+        """The metrics' sums since the last report, and the number of samples in them."""
 
     def prepare(self, backbone: nn.Module, head: Head, window: Window) -> None:
-        """Find the windows that it learns from, and move the networks to the device."""
+        """Select the training windows, and move the networks to the device."""
         settings, hardware, observations = self.spec.training, self.workspace.hardware, self.task.observations
         self.sampler = SpreadSampler(self.slices, settings.transitions, window)
         if not len(self.sampler):
@@ -76,7 +76,7 @@ class OfflineTrainer(JointTrainer):
         return self.backbone, self.head
 
     def view_numbers(self, step: int) -> np.ndarray:
-        """Which of the kept views each sample of this step gets."""
+        """Choose a cached view for each sample of this step."""
         size, kept = self.spec.training.batch_size, self.spec.training.kept_views
         return stream("view", self.seed, step).integers(kept, size=size) if kept > 1 else np.zeros(size, int)
 
@@ -85,8 +85,8 @@ class OfflineTrainer(JointTrainer):
         return self.done % max(1, self.steps // _REPORTS) == 0 or self.done == self.steps
 
     def report(self, sums: Sequence[float]) -> Metrics:
-        """The means of the figures, from their sums. The accuracy becomes a point of the curve."""
-        metrics = {name: total / self.counted for name, total in zip(_FIGURES, sums, strict=True)}
+        """Turn the metrics' sums into means, and add the accuracy to the learning curve."""
+        metrics = {name: total / self.counted for name, total in zip(_METRICS, sums, strict=True)}
         self.curve.append((self.done, metrics["accuracy"]))
         self.counted = 0
         return metrics
@@ -95,26 +95,26 @@ class OfflineTrainer(JointTrainer):
         return flatten(trained=self.trained.state_dict(), optimiser=self.optimiser.state_dict())
 
     def state(self) -> State:
-        figures = {name: (total, self.counted) for name, total in zip(_FIGURES, self.sums.tolist(), strict=True)}
+        figures = {name: (total, self.counted) for name, total in zip(_METRICS, self.sums.tolist(), strict=True)}
         return State(self._weights(), {"figures": figures})
 
     def restore(self, state: State) -> None:
         copy_into(self._weights(), state.tensors)
-        for place, name in enumerate(_FIGURES):
+        for place, name in enumerate(_METRICS):
             self.sums[place], self.counted = state.values["figures"].get(name, (0.0, 0))
 
 
 def stacks_and_views(runs: Sequence[OfflineTrainer]) -> tuple[list[Demonstrations], Views | None]:
-    """Each run's stacks, and the one cache of their features if views are kept. Runs on the same data share both."""
+    """Return each run's stacks, and the feature cache if views are cached. Runs on the same data share both."""
     first, by_data = runs[0], {(run.task.name, run.spec.data): run for run in runs}
-    settings, hardware, room = first.spec.training, first.workspace.hardware, MemoryBudget(first.workspace.hardware)
+    settings, hardware, budget = first.spec.training, first.workspace.hardware, MemoryBudget(first.workspace.hardware)
     encoder, frames = first.encoder if settings.kept_views else None, {}
-    for key, run in by_data.items():  # those that are encoded just once are not worth any room
+    for key, run in by_data.items():  # frames that are encoded only once are not worth keeping unpacked
         once = encoder and settings.encoded_views(len(run.sampler)) <= settings.kept_views
-        frames[key] = Demonstrations(run.slices, run.stacks, hardware.device, None if once else room)
+        frames[key] = Demonstrations(run.slices, run.stacks, hardware.device, None if once else budget)
     stacks = [frames[run.task.name, run.spec.data] for run in runs]
     sources = [(each, run.views_seed) for each, run in zip(stacks, runs, strict=True)]
-    return stacks, Views(first.spec, sources, encoder, first.shape, first.workspace, room) if encoder else None
+    return stacks, Views(first.spec, sources, encoder, first.shape, first.workspace, budget) if encoder else None
 
 
 class CloningTrainer(OfflineTrainer):
@@ -136,7 +136,7 @@ class CloningTrainer(OfflineTrainer):
 
 
 class BatchedCloning:
-    """Runs that step together: their stacks share a pass or a cache, and their heads take one batched step."""
+    """Behavioural cloning for a group of runs, which share an encoder pass or cache and one batched update."""
 
     def __init__(self, runs: Sequence[CloningTrainer]) -> None:
         self._runs, first = runs, runs[0]
@@ -153,7 +153,7 @@ class BatchedCloning:
         self._batches = prefetched(self._read, range(first.done, first.steps), hardware)
 
     def _read(self, step: int) -> dict[str, Any]:
-        """The host's part of a step, with a first axis of runs."""
+        """Prepare a step's inputs on the CPU, with runs on the first axis."""
         size, seeds = self._spec.training.batch_size, [run.seed for run in self._runs]
         numbers = np.stack([batch_numbers(step, size, len(run.sampler), run.seed) for run in self._runs])
         actions = np.stack([each.actions[own] for each, own in zip(self._demonstrations, numbers, strict=True)])
@@ -184,7 +184,7 @@ class BatchedCloning:
         return features.unflatten(0, (len(self._runs), -1))
 
     def _learn(self, inputs: Tensors) -> Tensor:
-        """Returns each run's sums of the figures. A CUDA graph records this, so nothing in it may wait."""
+        """Update, and return each run's metric sums. A CUDA graph records this, so it must not synchronise."""
         size, sums = self._spec.training.batch_size, []
         for start in range(0, size, self._micro_batch):
             part = slice(start, start + self._micro_batch)
@@ -202,7 +202,7 @@ class BatchedCloning:
         (step, read), steps = next(self._batches), self._runs[0].steps
         self._lr = learning_rate(self._spec.training, step / steps)
         inputs = self._inputs(step, read)
-        seed_torch(self._runs[0].seed, step)  # for a foreign backbone that samples, whose runs go alone
+        seed_torch(self._runs[0].seed, step)  # for a user's stochastic backbone, whose runs are never grouped
         self._sums += (self.graph or self._learn)(inputs)
         for run in self._runs:
             run.done, run.counted = step + 1, run.counted + self._spec.training.batch_size

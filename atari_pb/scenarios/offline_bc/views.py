@@ -16,15 +16,15 @@ from atari_pb.training.frozen import FrozenEncoder
 from atari_pb.training.resume import stop_if_asked
 from atari_pb.training.workspace import Workspace
 
-_DRAWN_AT_ONCE = 128  # draws are named by such blocks, whatever a pass holds
+_DRAWN_AT_ONCE = 128  # random draws are keyed by blocks of this size, whatever the size of a pass
 _BLOCKS_ON_A_DEVICE = 8
 
 
 class Views:
-    """The views of several runs in one cache, encoded over the last ones when first needed.
+    """One cache of several runs' encoded views. New views are encoded on demand, and overwrite the old ones.
 
-    `sources` has each run's demonstrations and the seed of its views. Runs with the same two share theirs.
-    Where nothing is augmented and the encoder sees frames apart, each frame is encoded and kept once.
+    `sources` has each run's demonstrations and augmentation seed. Runs for which both match share their views.
+    If augmentation is off and the encoder processes frames separately, each frame is encoded and stored once.
     """
 
     def __init__(
@@ -34,7 +34,7 @@ class Views:
         encoder: FrozenEncoder,
         shape: tuple[int, int, int],
         workspace: Workspace,
-        room: MemoryBudget,
+        budget: MemoryBudget,
     ) -> None:
         self._spec, self._encoder, self._device = spec, encoder, workspace.hardware.device
         self._by_frame = encoder.apart and spec.augmentation.is_off
@@ -43,12 +43,12 @@ class Views:
         for source in dict.fromkeys(sources):
             self._firsts[source], rows = rows, rows + len(source[0].actions) * self._kept
         self._offsets = np.array([self._firsts[source] for source in sources])[:, None]
-        where = shape, workspace.hardware, room, workspace.spill_folder
+        where = shape, workspace.hardware, budget, workspace.spill_folder
         self.cache = FrameCache(self._frames(), *where) if self._by_frame else FeatureCache(rows, *where)
         self._first_views = dict.fromkeys(self._firsts, -1)
 
     def _frames(self) -> np.ndarray:
-        """The frames of each of the cache's rows, numbered from 0 without gaps."""
+        """Return the frame indices of each cached stack, numbered from 0 without gaps."""
         tables = list[np.ndarray]()
         for demonstrations, _ in self._firsts:
             rows, first = demonstrations.sampler.stack_rows(), tables[-1].max() + 1 if tables else 0
@@ -56,17 +56,16 @@ class Views:
         return np.concatenate(tables).repeat(self._kept, 0)
 
     def rows(self, numbers: np.ndarray, views: np.ndarray) -> np.ndarray:
-        """The cache's rows for each run's samples."""
+        """Return the cache indices of each run's samples."""
         return self._offsets + numbers * self._kept + views
 
     def encode_for(self, step: int) -> None:
-        """A batch that spans two epochs takes the views of the first."""
+        """Encode any views that are due at `step`. A batch that spans two epochs uses the first epoch's views."""
         settings = self._spec.training
         for source, held in self._first_views.items():
             epochs = step * settings.batch_size / len(source[0].actions)
-            if (
-                due := 0 if settings.cached_views or self._by_frame else math.floor(epochs / settings.view_epochs)
-            ) != held:
+            due = 0 if settings.cached_views or self._by_frame else math.floor(epochs / settings.view_epochs)
+            if due != held:
                 self._encode(*source, range(due, due + self._kept))
                 self._first_views[source] = due
 

@@ -1,4 +1,4 @@
-"""Open data: a cheap player learns a game, logs keep its actions, and the emulator draws their frames again."""
+"""Open data: a cheap PPO demonstrator learns a game, its actions are logged, and replaying them gives the frames."""
 
 from pathlib import Path
 
@@ -7,9 +7,9 @@ from atari_pb.specs.fields import Section, omitted_if_none
 from atari_pb.specs.jobs import Checkpoint, EmulatorSpec, Spec
 
 SHIPPED = Path(__file__).parent / "logs"
-"""Logs that come with the package, under the names that their jobs give them."""
+"""The folder of action logs shipped with the package, under the same names that jobs would give them."""
 CHECKPOINTS = 10
-"""Checkpoint n is the player after n tenths of its training."""
+"""Checkpoint n is the demonstrator after n tenths of its training."""
 
 
 class PlayerSpec(Spec):
@@ -34,7 +34,7 @@ class LogFile(Section):
     name: str
     """The log's path inside a folder of logs."""
     shipped: str | None = None
-    """The hash of the package's file, or None for one that is made here."""
+    """The hash of the shipped file, or None for a log that is generated locally."""
 
     def path(self, data: Path) -> Path:
         return (SHIPPED if self.shipped else data / "action_logs") / self.name
@@ -50,15 +50,15 @@ class StartsSpec(Spec):
     step = "save_starts"
     log: LogFile
     rows: int
-    """How many rows the log has."""
+    """The number of transitions in the log."""
     count: int
 
 
 class LoggedScoreSpec(Spec):
-    """The player's score: that of the logs' episodes, each cut off as `emulator` says, or of their segments."""
+    """The demonstrator's score, from the logs' episodes (truncated as `emulator` specifies) or their segments."""
 
     step = "score_logs"
     emulator: EmulatorSpec
     logs: tuple[LogFile, ...]
     segments: tuple[int, int] | None = omitted_if_none()
-    """How many segments a log has, and their steps."""
+    """The number of segments per log, and their length in steps."""

@@ -1,4 +1,4 @@
-"""The action log: a seed, the actions that followed it, and hashes of what the emulator then showed."""
+"""The action log: a seed, the actions taken from it, and hashes of the resulting transitions."""
 
 import gzip
 import hashlib
@@ -27,9 +27,9 @@ from atari_pb.suites.base import Env
 
 FORMAT = ("action log", 2)
 HASHED_ROWS = 500
-"""How many rows one hash covers."""
+"""The number of transitions that one hash covers."""
 Act = Callable[[Env, bool], int]
-"""A function that chooses an action, and is told whether this is an episode's first step."""
+"""A function that chooses an action, given the environment and whether this is an episode's first step."""
 
 
 class _Row(NamedTuple):
@@ -41,7 +41,7 @@ class _Row(NamedTuple):
 
 
 def _play(emulator: EmulatorSpec, seed: int, act: Act, roms: Path | None, portable: bool = True) -> Iterator[_Row]:
-    """One episode after another, on one console."""
+    """Yield the transitions of consecutive episodes on one emulator."""
     env, observations = make_env(emulator, roms), TASKS[emulator.game].observations
     env.set_wrapper_attr("portable", portable)
     (stack, _), first = env.reset(seed=seed), True
@@ -54,7 +54,7 @@ def _play(emulator: EmulatorSpec, seed: int, act: Act, roms: Path | None, portab
 
 
 def _block(rows: Sequence[_Row], task: TaskSpec) -> tuple[Transitions, str]:
-    """The rows as transitions, and a hash that covers the actions too: one that the game ignores changes no frame."""
+    """Return the transitions and their hash. The hash includes actions, since an ignored action changes no frame."""
     frames, actions, points, terminals, truncations = map(np.array, zip(*rows, strict=True))
     digest = hashlib.sha256(frames.data)
     digest.update(json.dumps([row[1:] for row in rows]).encode())
@@ -63,7 +63,7 @@ def _block(rows: Sequence[_Row], task: TaskSpec) -> tuple[Transitions, str]:
 
 @dataclass(frozen=True)
 class ActionLog:
-    """A player's actions, past `settings.rows` to the end of that episode, so that each episode has its whole score."""
+    """A demonstrator's actions. They run past `settings.rows` to the episode's end, so that every score is complete."""
 
     settings: LogSpec
     rom_sha256: str
@@ -79,7 +79,7 @@ class ActionLog:
         write_packed(path, FORMAT, vars(self) | {"settings": self.settings.model_dump(mode="json")})
 
     def episodes(self, max_steps: int) -> list[Episode]:
-        """The episodes as they would be if cut off at `max_steps`. All have the console's one seed."""
+        """Return the episodes, truncated at `max_steps`. All of them have the log's seed."""
         episodes = []
         for end, length in zip(accumulate(self.lengths), self.lengths, strict=True):
             kept = slice(end - length, end - max(0, length - max_steps))
@@ -88,7 +88,7 @@ class ActionLog:
         return episodes
 
     def replay(self, rows: int, roms: Path | None = None) -> SliceWriter:
-        """The log's first rows, each checked against what was played."""
+        """Regenerate the first `rows` transitions, and check them against the log's hashes."""
         try:
             return self._replay(rows, roms, portable=True)
         except UserError:
@@ -106,7 +106,7 @@ class ActionLog:
             stop = min(start + HASHED_ROWS, spec.rows)
             block, found = _block(list(islice(played, stop - start)), task)
             if found != expected:
-                raise self.mismatch(f"rows {start:,} to {stop - 1:,} are not those that were played")
+                raise self.mismatch(f"transitions {start:,} to {stop - 1:,} differ from those that were logged")
             writer.add(Transitions(*(field[: rows - start] for field in vars(block).values())))
             progress.update(writer.rows)
         end = next(end for end in accumulate(self.lengths) if end >= rows)
@@ -114,10 +114,10 @@ class ActionLog:
         return writer
 
     def check_rom(self, roms: Path | None) -> dict[str, str]:
-        """Refuse another ROM than the log's. Returns the engine's provenance."""
+        """Raise an error unless the ROM is the log's, and return the emulator's provenance."""
         game = self.settings.emulator.game
         if (engine := suite_of(game).provenance(game, roms))["rom_sha256"] != self.rom_sha256:
-            raise self.mismatch("this ROM is not the one that it was played on")
+            raise self.mismatch("this ROM is not the one that it was recorded with")
         return engine
 
     def mismatch(self, what: str) -> UserError:
@@ -125,7 +125,7 @@ class ActionLog:
         return UserError(
             f"The log of {self.settings.emulator.game} does not replay: {what}, so no data was made. "
             + (
-                f"It was played on ale-py {then}, and this is {now}: pip install ale-py=={then}"
+                f"It was recorded with ale-py {then}, and this is {now}: pip install ale-py=={then}"
                 if then != now
                 else f"Both use ale-py {now}. If an earlier release made the log on ARM, it replays only there: "
                 "delete it to have it made again. Otherwise the log or the emulator has been altered."
@@ -153,7 +153,7 @@ def log_actions(spec: LogSpec, act: Act, roms: Path | None = None) -> ActionLog:
 
 
 def write_packed(path: Path, kind: tuple[str, int], content: Header) -> None:
-    """Write stamped JSON in gzip."""
+    """Write gzipped JSON with a format stamp and a checksum."""
     text = json.dumps(sealed(stamp(*kind) | content), separators=(",", ":"))
     write_bytes(path, gzip.compress(text.encode(), mtime=0))
 

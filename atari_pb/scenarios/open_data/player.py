@@ -1,4 +1,4 @@
-"""The player: PPO on the console's memory, with its weights kept at each checkpoint."""
+"""The demonstrator of open data: PPO on the console's RAM, with its weights saved at each checkpoint."""
 
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ _LARGEST_CHANGE, _LEAST_VARIANCE, _MOST_DEVIATIONS = 16, 0.05, 5
 
 
 class RamNetwork(nn.Module):
-    """One layer on each byte and its change in the last step, both standardised by all that was added so far."""
+    """One layer on the RAM's bytes and their changes in the last step, standardised by running statistics."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -65,11 +65,11 @@ class RamAgent(PPOAgent):
 
     def update(self, rollout: Rollout, step: int) -> None:
         super().update(rollout, step)
-        self.backbone.add(rollout.inputs)  # only now, so that the next rollout's ratios start at 1
+        self.backbone.add(rollout.inputs)  # after the update, so that the next rollout's ratios start at 1
 
 
 def _model(spec: PlayerSpec) -> Model:
-    """The player's model, of which only the head is built."""
+    """Return the demonstrator's model settings, which are used only to build the head."""
     return Model(backbone="own:ram", arguments={}, neck="flat", hidden=spec.width, latent=spec.width, head_std=1)
 
 
@@ -94,7 +94,7 @@ class PlayerTrainer(PPOTrainer):
         seed_torch("player", spec.seed)
         super().__init__(run, RamNetwork(spec.width), workspace)
         *_, last_weight, _ = self.agent.head.parameters()
-        last_weight.data *= 0.01  # it starts as a random agent
+        last_weight.data *= 0.01  # start close to a uniform random policy
         self._live = nn.Sequential(*self.networks()).state_dict()
         self.checkpoints = {name: torch.stack([each] * (CHECKPOINTS + 1)) for name, each in self._live.items()}
 
@@ -125,7 +125,7 @@ def train_player(spec: PlayerSpec, path: Path, workspace: Workspace) -> None:
 
 
 class Player:
-    """One checkpoint, as a log's `Act`."""
+    """One checkpoint of the demonstrator, as the `Act` function that `log_actions` takes."""
 
     def __init__(self, path: Path, log: LogSpec) -> None:
         weights, header = load_tensors(path, "player", FORMAT_VERSION)

@@ -1,4 +1,4 @@
-"""The states that evaluation segments start from. They are spread over a log that is not cloned."""
+"""The start states of evaluation segments, spread over an action log that is held out from cloning."""
 
 import base64
 from collections.abc import Sequence
@@ -19,11 +19,11 @@ from atari_pb.suites.base import Start
 
 FORMAT = ("start states", 2)
 _MIDDLE = (0.1, 0.7)
-"""The part of an episode in which segments start. All episodes open alike, and near its end little is left to earn."""
+"""The part of an episode in which segments start. Episodes all begin alike, and little reward is left near the end."""
 
 
 def start_rows(log: ActionLog, count: int) -> list[int]:
-    """Evenly spaced rows of the log, in the middle of its episodes."""
+    """Return `count` evenly spaced steps of the log, from the middle of its episodes."""
     firsts, (low, high) = accumulate(log.lengths, initial=0), _MIDDLE
     spans = zip(firsts, log.lengths, strict=False)
     rows = np.concatenate([first + np.arange(1 + int(low * length), int(high * length)) for first, length in spans])
@@ -36,7 +36,7 @@ def start_rows(log: ActionLog, count: int) -> list[int]:
 
 
 def logged_segments(log: ActionLog, count: int, steps: int) -> list[Episode]:
-    """What the demonstrator went on to do, and to earn, from each start."""
+    """Return the demonstrator's own actions and score from each start state."""
     segments = []
     for row in start_rows(log, count):
         kept = slice(row, min(row + steps, next(end for end in accumulate(log.lengths) if end > row)))
@@ -47,7 +47,7 @@ def logged_segments(log: ActionLog, count: int, steps: int) -> list[Episode]:
 def replay_to(
     emulator: EmulatorSpec, seed: int, actions: Sequence[int], rows: Sequence[int], roms: Path | None
 ) -> tuple[list[Start], list[float]]:
-    """Replay a log's actions. Returns the state before each of these rows, and the points of every step."""
+    """Replay a log's actions. Return the state before each step in `rows`, and the reward of every step."""
     env, suite, wanted = make_env(emulator, roms), suite_of(emulator.game), set(rows)
     env.reset(seed=seed)
     starts, points, time = [], [], 0
@@ -66,7 +66,7 @@ def replay_to(
 class Starts:
     states: list[Start]
     first: Header
-    """The emulator, seed and actions that lead to the first state. A run keeps them, so that it can be shown again."""
+    """The emulator, seed and actions that lead to the first state. A run file stores them for replay."""
 
     @classmethod
     def of(cls, log: ActionLog, count: int, roms: Path | None = None) -> "Starts":
@@ -74,7 +74,7 @@ class Starts:
         log.check_rom(roms)
         states, points = replay_to(emulator, log.seed, log.actions, rows, roms)
         if points != log.points[: len(points)]:
-            raise log.mismatch("its rewards are not those that were played")
+            raise log.mismatch("its rewards differ from those that were logged")
         actions = bytes(log.actions[: rows[0]]).hex()
         return cls(states, {"emulator": emulator.model_dump(mode="json"), "seed": log.seed, "actions": actions})
 
@@ -101,6 +101,6 @@ def _text(content: bytes) -> str:
 
 
 def first_start(first: Header, roms: Path | None) -> Start:
-    """The state that `Starts.first` leads to."""
+    """Recreate the state that `Starts.first` describes."""
     actions = list(bytes.fromhex(first["actions"]))
     return replay_to(EmulatorSpec.model_validate(first["emulator"]), first["seed"], actions, [len(actions)], roms)[0][0]

@@ -32,25 +32,25 @@ class PPO(Section):
     steps: Count
     """How many steps the agent takes, rounded up to whole iterations."""
     environments: Length
-    """How many games are played side by side."""
+    """How many environments are stepped in parallel."""
     rollout: Size
-    """The steps of each in one iteration."""
+    """The steps of each environment in one iteration."""
     epochs: Length
     """How many passes are made over an iteration's steps."""
     minibatches: Count
-    """How many updates one pass has."""
+    """How many minibatch updates one epoch has."""
     lr: Positive
-    """The first learning rate."""
+    """The initial learning rate."""
     anneal_lr: bool = True
-    """Whether it falls in a line to 0."""
+    """Whether the learning rate decays linearly to 0."""
     anneal_steps: Maybe[Count] = Field(None, exclude_if=lambda steps: steps is None)
-    """The step at which it would reach 0, if that is later than `steps`."""
+    """The step at which the learning rate would reach 0, if that is later than `steps`."""
     betas: Pair[Beta]
-    """Adam's two rates of decay."""
+    """Adam's betas."""
     eps: Positive
     """Adam's epsilon."""
     clip: Maybe[Positive]
-    """The gradient is scaled down to this norm. Empty means never."""
+    """The maximum gradient norm. Empty means no clipping."""
     weight_decay: ClassVar[float] = 0.0
     ratio_clip: Positive
     """How far the probability ratio may move from 1."""
@@ -63,19 +63,19 @@ class PPO(Section):
     entropy_weight: NonNegative
     """The weight of the entropy bonus."""
     lstm: bool = False
-    """Whether the head has an LSTM. A minibatch then holds some environments' whole rollouts."""
+    """Whether the head has an LSTM. A minibatch then consists of whole rollouts."""
     clip_rewards: bool = Field(True, exclude_if=lambda clipped: clipped)
-    """Whether an Atari game's rewards are learnt from by their signs alone."""
+    """Whether an Atari game's rewards are clipped to their signs in training."""
     reward_scale: Positive = 1.0
-    """The factor on the rewards that are learnt from."""
+    """The factor that multiplies rewards in training."""
     stagger: Natural = 0
     """Each environment first takes up to this many random steps, so that their episodes end at different times."""
     centre_features: bool = Field(False, exclude_if=lambda centred: not centred)
-    """Whether the mean so far is subtracted from the features of a backbone that never trains."""
+    """Whether a running mean is subtracted from the features of a backbone that is never trained."""
     normalise_advantages: bool = Field(False, exclude_if=lambda normalised: not normalised)
-    """Whether a rollout's advantages are brought to mean 0 and spread 1."""
+    """Whether a rollout's advantages are normalised to mean 0 and standard deviation 1."""
     episodic_life: bool = Field(False, exclude_if=lambda episodic: not episodic)
-    """Whether a lost life ends the return, while the episode goes on."""
+    """Whether a lost life ends the return, although the episode continues."""
 
     @property
     def iteration_steps(self) -> int:
@@ -107,17 +107,17 @@ class Contrast(Section):
     updates: Natural
     """The encoder's updates in an iteration."""
     anneal_updates: bool = True
-    """Whether they fall quadratically to 0."""
+    """Whether the number of updates decays quadratically to 0."""
     prioritised: bool = False
-    """Whether an anchor is drawn the more often, the more reward follows it."""
+    """Whether anchors that are followed by more reward are sampled more often."""
     initial_updates: Natural
-    """The updates that the arm `initialised` makes instead, all at `policy_from`."""
+    """The number of encoder updates in the arm `initialised`, which makes them all at `policy_from`."""
     replay_size: Count
-    """How many steps the encoder's replay holds."""
+    """How many steps the encoder's replay buffer holds."""
     batch_size: Size
-    """The sequences of one update."""
+    """The number of sequences in one update."""
     sequence: Length
-    """The anchors of one sequence."""
+    """The number of anchors in one sequence."""
     future: Few
     """How many steps after its anchor a positive lies."""
     code: Size
@@ -125,41 +125,38 @@ class Contrast(Section):
     hidden: Size
     """The width of the predictor's hidden layer."""
     shift_chance: Share
-    """The chance that a stack is shifted."""
+    """The probability that a stack is randomly shifted."""
     keep_rate: Share
     """How much of the moving average is kept at each update."""
     lr: Positive
-    """The first learning rate. It falls on a half cosine to 0."""
+    """The initial learning rate, which follows a cosine decay to 0."""
     clip: Maybe[Positive]
-    """The gradient is scaled down to this norm. Empty means never."""
+    """The maximum gradient norm. Empty means no clipping."""
 
 
 def update_counts(contrast: Contrast, ppo: PPO) -> list[int]:
-    """How many updates follow each iteration: round(updates r^2), where r falls from 1 at `contrast_from` to 0.
+    """Count the ATC updates after each iteration: round(updates r^2), as r falls from 1 at `contrast_from` to 0.
 
-    The initial ones follow the last iteration of the warm-up.
+    The `initial_updates` follow the last iteration of the warm-up.
     """
     counts = []
     for start in range(0, ppo.steps, ppo.iteration_steps):
         step = start + ppo.iteration_steps
         left = max(0.0, (ppo.steps - step) / (ppo.steps - contrast.contrast_from))
-        annealed = (
-            round(contrast.updates * (left**2 if contrast.anneal_updates else 1))
-            if step >= contrast.contrast_from
-            else 0
-        )
+        share = left**2 if contrast.anneal_updates else 1
+        annealed = round(contrast.updates * share) if step >= contrast.contrast_from else 0
         counts.append(annealed + contrast.initial_updates * (start < contrast.policy_from <= step))
     return counts
 
 
 def check_schedule(contrast: Contrast, ppo: PPO, stack: int, where: str, arm: str) -> None:
-    """`where` is the setting that holds `contrast`."""
+    """Check that the ATC schedule fits the PPO run. `where` names the setting that holds `contrast`."""
     if max(contrast.contrast_from, contrast.policy_from) >= ppo.steps:
         raise UserError(f"{where}'s contrast_from and policy_from must be below online_ppo.steps.")
     if not contrast.updates + contrast.initial_updates:
         raise UserError(f"{where} gives the arm {arm} no ATC update.")
     needed = ppo.environments * (contrast.sequence + contrast.future + stack)
-    if contrast.prioritised:  # it draws no anchor twice, and none whose priority may still grow
+    if contrast.prioritised:  # sampling is without replacement, and skips anchors whose priority may still grow
         needed += ppo.environments * PRIORITY_STEPS + 2 * contrast.batch_size
     first = "contrast_from" if contrast.updates else "policy_from"
     steps = -(-max(1, getattr(contrast, first)) // ppo.iteration_steps) * ppo.iteration_steps
@@ -201,9 +198,8 @@ class OnlinePPO(Scenario[PPO, PPOSpec]):
             return policy
 
         encoder = backbone.parameters + math.prod(backbone.features) * contrast.code
-        atc = (TRAINED_BYTES + WEIGHT_BYTES) * encoder + TRAINED_BYTES * contrast.code * (
-            2 * contrast.hidden + contrast.code
-        )
+        contraster = contrast.code * (2 * contrast.hidden + contrast.code)
+        atc = (TRAINED_BYTES + WEIGHT_BYTES) * encoder + TRAINED_BYTES * contraster
         frame = math.prod(TASKS[spec.emulator.game].observations.frame_shape)
         replay = min(contrast.replay_size, spec.training.steps) * frame
         return replace(policy, state=policy.state + atc + replay)

@@ -30,7 +30,7 @@ from atari_pb.training.resume import flatten
 
 
 def advantages(rewards: np.ndarray, values: np.ndarray, over: np.ndarray, gamma: float, decay: float) -> np.ndarray:
-    """Time is the first axis, and `values` has one step more. `over` marks an episode's last step."""
+    """Compute GAE. Time is the first axis, `values` has one extra step, and `over` marks an episode's last step."""
     errors = rewards + gamma * ~over * values[1:] - values[:-1]
     for time in reversed(range(len(errors) - 1)):
         errors[time] += gamma * decay * ~over[time] * errors[time + 1]
@@ -39,10 +39,10 @@ def advantages(rewards: np.ndarray, values: np.ndarray, over: np.ndarray, gamma:
 
 @dataclass
 class Rollout:
-    """One row per step, by time and then by environment. Choices count from 0."""
+    """One iteration's transitions, ordered by time and then environment. A choice is an action indexed from 0."""
 
     inputs: Tensor
-    """A frozen backbone's features, and otherwise stacks."""
+    """Features if the backbone is frozen, and otherwise stacks."""
     choices: Tensor
     log_probs: Tensor
     advantages: Tensor
@@ -51,7 +51,7 @@ class Rollout:
 
 
 class ActorCritic(nn.Sequential, Head):
-    """A head from a feature map to each choice's log-probability, and the value. Choices count from 0."""
+    """A head that maps a feature map to action log-probabilities, indexed from 0, and a value."""
 
     def __init__(self, shape: tuple[int, int, int], model: Model, actions: Discrete, centred: bool = False) -> None:
         super().__init__(policy_neck(shape, model, centred), nn.Linear(model.latent, int(actions.n) + 1))
@@ -80,7 +80,7 @@ class PPOAgent:
     """
 
     observations: Observations | None = None
-    """What it sees, if not its task's frames."""
+    """The agent's observations, if they are not the task's frames."""
 
     def __init__(self, spec: PPOSpec, backbone: nn.Module, actions: Discrete, seed: int, hardware: Hardware) -> None:
         self.settings, self.seed, self.hardware, self._frozen = spec.training, seed, hardware, spec.frozen
@@ -95,7 +95,7 @@ class PPOAgent:
         self.backbone = backbone.eval()
         self.head = hardware.to_device(actor_critic(shape, spec, actions))
         self.memory = None
-        """The LSTM's memory of the training environments, for their next step."""
+        """The LSTM's state and inputs for the next step of the training environments."""
         if spec.training.lstm:
             self.memory = Memory.blank(spec.training.environments, spec.model.latent, hardware.device)
         self._channels_last = takes_channels_last(backbone)
@@ -115,13 +115,13 @@ class PPOAgent:
         return self._encode(images) if self._frozen else images
 
     def evaluate_actions(self, inputs: Tensor, memory: Memory | None = None) -> tuple[Tensor, ...]:
-        """Each choice's log-probability, the value, and with an LSTM its last state."""
+        """Return the actions' log-probabilities, the value and, with an LSTM, its last state."""
         features = inputs if self._frozen else self._encode(inputs)
         return self.head(features, memory) if memory else self.head(features)
 
     @torch.no_grad()
     def act(self, stacks: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, np.ndarray, np.ndarray, np.ndarray]:
-        """The inputs, a choice drawn for each, its log-probability, and the value."""
+        """Return the inputs, a sampled action for each, its log-probability, and the value."""
         inputs = self.inputs(stacks)
         outputs = self.evaluate_actions(inputs, self.memory)
         self.memory = self.memory and replace(self.memory, state=outputs[2])
@@ -131,7 +131,7 @@ class PPOAgent:
 
     @torch.no_grad()
     def values(self, stacks: np.ndarray, environments: np.ndarray | None = None) -> np.ndarray:
-        """`environments` are those of the stacks, by default all."""
+        """Estimate the stacks' values. `environments` has the indices of their environments, by default all."""
         memory = self.memory if environments is None else self.memory and self.memory.of(environments)
         return self.evaluate_actions(self.inputs(stacks), memory)[1].cpu().numpy()
 
@@ -140,15 +140,14 @@ class PPOAgent:
         log_probs, values, *_ = self.evaluate_actions(rollout.inputs.index_select(0, rows), memory)
         ratio = (of_actions(log_probs, rollout.choices[rows]) - rollout.log_probs[rows]).exp()
         advantage = rollout.advantages[rows]
-        surrogate = torch.minimum(
-            ratio * advantage, ratio.clamp(1 - settings.ratio_clip, 1 + settings.ratio_clip) * advantage
-        )
+        clipped = ratio.clamp(1 - settings.ratio_clip, 1 + settings.ratio_clip)
+        surrogate = torch.minimum(ratio * advantage, clipped * advantage)
         error, entropy = 0.5 * (values - rollout.returns[rows]) ** 2, -(log_probs.exp() * log_probs).sum(1)
         loss = -surrogate + settings.value_weight * error - settings.entropy_weight * entropy
         return {"loss": loss, "value_error": error, "entropy": entropy}
 
     def passes(self, rollout: Rollout, drawn: np.ndarray) -> Iterator[tuple[Tensor, Memory | None]]:
-        """A minibatch's rows in micro-batches. `drawn` are rows or, with an LSTM, environments."""
+        """Split a minibatch into micro-batches. `drawn` indexes transitions or, with an LSTM, environments."""
         times = np.arange(self.settings.rollout if rollout.memory else 1)[:, None]
         stacks = None if self._frozen else self.hardware.compute.micro_batch
         size = max(1, stacks // len(times)) if stacks else len(drawn)
@@ -169,10 +168,10 @@ class PPOAgent:
                 zero_at = max(settings.steps, settings.anneal_steps or 0)
                 self._optimiser.step(settings.lr * (1 - settings.anneal_lr * step / zero_at))
         for module in self.head.modules():
-            if isinstance(module, Centre):  # only now, so that the next rollout's ratios start at 1
+            if isinstance(module, Centre):  # after the update, so that the next rollout's ratios start at 1
                 module.add(rollout.inputs)
 
     def state(self) -> dict[str, Tensor]:
-        """The live tensors: copy into them to restore the state."""
+        """Return the state's tensors, not copies. Copy into them to restore a saved state."""
         memory = {name: torch.as_tensor(each) for name, each in vars(self.memory).items()} if self.memory else {}
         return flatten(trained=self._trained.state_dict(), optimiser=self._optimiser.state_dict(), memory=memory)

@@ -1,6 +1,6 @@
-"""Taking the mean out of a fixed backbone's features.
+"""Mean subtraction for a frozen backbone's features.
 
-Most of a game's frame never changes, and that part of the features can drown what a short run has to learn from.
+Most of a game's frame never changes, and in a short run that constant part of the features can swamp the signal.
 """
 
 import torch
@@ -11,7 +11,7 @@ from atari_pb.specs.protocol import Model
 
 
 class Centre(nn.Module):
-    """Subtracts the mean of all the feature maps that were added."""
+    """A layer that subtracts the running mean of the feature maps passed to `add`."""
 
     def __init__(self, shape: tuple[int, int, int]) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""A replay of the latest observations of several environments, from which runs of consecutive ones are drawn."""
+"""A replay buffer of several environments' latest observations, which samples sequences of consecutive ones."""
 
 import numpy as np
 
@@ -11,9 +11,9 @@ _PRIORITY_DISCOUNT = 0.99
 
 
 class ObservationReplay:
-    """A ring over time that stores each frame once. No window spans two episodes.
+    """A ring buffer that stores each frame once. No sampled window spans two episodes.
 
-    If it is `prioritised`, an anchor's weight is 1 + sum_{i < 100} 0.99^i |r_{t+i}|, over its own episode.
+    With `prioritised`, an anchor's weight is 1 + sum_{i < 100} 0.99^i |r_{t+i}|, summed within its episode.
     """
 
     def __init__(self, capacity: int, environments: int, observations: Observations, prioritised: bool = False) -> None:
@@ -24,7 +24,7 @@ class ObservationReplay:
         self._added = 0
 
     def add(self, stacks: np.ndarray, ages: np.ndarray) -> None:
-        """`ages` are the steps since each stack was cleared."""
+        """Add each environment's newest frame. `ages` counts the steps since each stack was cleared."""
         slot = self._added % self._times
         self._frames[slot], self._ages[slot] = self._observations.newest_frames(stacks), ages
         if self.priorities is not None:
@@ -32,7 +32,7 @@ class ObservationReplay:
         self._added += 1
 
     def reward(self, rewards: np.ndarray) -> None:
-        """What the actions at the latest observations earned."""
+        """Add the latest step's rewards to the priorities of the anchors that led to them."""
         if self.priorities is not None:
             back = np.arange(min(PRIORITY_STEPS, self._added, self._times))
             slots = (self._added - 1 - back) % self._times
@@ -40,7 +40,7 @@ class ObservationReplay:
             self.priorities[slots] += _PRIORITY_DISCOUNT ** back[:, None] * np.abs(rewards) * same_episode
 
     def sample(self, size: int, ahead: int, rng: np.random.Generator) -> Windows:
-        """Windows with the stacks from t to t + `ahead`."""
+        """Sample `size` windows, each with the stacks from t to t + `ahead`."""
         stack = self._observations.stack
         oldest = max(0, self._added - self._times + stack - 1)
         unfinished = 0 if self.priorities is None else max(0, PRIORITY_STEPS - ahead)  # their weights still grow
@@ -48,7 +48,7 @@ class ObservationReplay:
         places, environments = np.nonzero(self._ages[ends % self._times] >= ahead)
         if len(places) < (1 if self.priorities is None else size):
             raise UserError(
-                f"The replay holds too few runs of {ahead + 1} steps of one episode. "
+                f"The replay holds too few sequences of {ahead + 1} steps within one episode. "
                 "Raise the study's online contrast_from or replay_size, or shorten its sequence."
             )
         if self.priorities is None:

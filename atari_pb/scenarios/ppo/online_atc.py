@@ -1,4 +1,4 @@
-"""Algorithm 1's encoder updates: ATC on a replay of the observations that PPO meets."""
+"""The encoder updates of the ATC paper's Algorithm 1: ATC on a replay buffer of PPO's observations."""
 
 import math
 from itertools import accumulate
@@ -16,20 +16,20 @@ from atari_pb.training.devices import Hardware
 from atari_pb.training.resume import copy_into, flatten
 from atari_pb.training.updater import Updater
 
+_OBJECTIVE_SETTINGS = {"future", "sequence", "code", "hidden", "shift_chance", "keep_rate"}
+
 
 class OnlineATC(Updater):
-    """ATC beside PPO, with an optimiser of its own, whose rate falls on a half cosine over all its updates.
+    """ATC trained alongside PPO, with its own optimiser and a cosine decay of the learning rate.
 
-    The backbone is in train mode for these updates alone.
+    The backbone is in train mode only during these updates.
     """
 
     def __init__(self, spec: PPOSpec, backbone: nn.Module, seed: int, hardware: Hardware) -> None:
         assert spec.contrast is not None
         self.settings, self._seed, ppo = spec.contrast, seed, spec.training
         seed_torch("online atc", seed)
-        options = self.settings.model_dump(
-            include={"future", "sequence", "code", "hidden", "shift_chance", "keep_rate"}
-        )
+        options = self.settings.model_dump(include=_OBJECTIVE_SETTINGS)
         parts = Parts(backbone.train(), [spec.emulator.game], spec.model)
         adam = ppo.model_copy(update={"clip": self.settings.clip})
         super().__init__(ResidualATC(parts, **options), adam, spec.augmentation, hardware)

@@ -20,17 +20,17 @@ from atari_pb.scenarios.ppo.centring import policy_neck
 from atari_pb.suites import TASKS
 
 NO_CHOICE = -1
-"""The last choice at an episode's first step. There the LSTM starts from zeros."""
+"""The previous action at an episode's first step, where the LSTM's state is reset to zeros."""
 
 
 @dataclass(frozen=True)
 class Memory:
-    """What the LSTM needs for T steps of B environments, beside their features."""
+    """The LSTM's inputs, other than features, for T steps of B environments."""
 
     state: Tensor
-    """(2, B, width): the output and the cell, before the first of those steps."""
+    """The hidden and cell states before the first step, of shape (2, B, width)."""
     last_choices: np.ndarray
-    """The choice before each step, of shape (T, B), as are `last_rewards`."""
+    """The action before each step, indexed from 0. This and `last_rewards` have shape (T, B)."""
     last_rewards: np.ndarray
 
     @classmethod
@@ -51,12 +51,12 @@ class Memory:
         return replace(self, last_choices=choices[None].copy(), last_rewards=rewards[None].astype(np.float32))
 
     def without(self, over: np.ndarray) -> Self:
-        """The memory with the episodes that are `over` forgotten."""
+        """Return the memory, reset for the episodes that are `over`."""
         return replace(self, last_choices=np.where(over, NO_CHOICE, self.last_choices))
 
 
 class RecurrentActorCritic(Head):
-    """The LSTM reads the neck's output with the last choice and reward, and its own output is added to the neck's."""
+    """A head whose LSTM reads the neck's output and the last action and reward, with a skip connection around it."""
 
     def __init__(self, shape: tuple[int, int, int], spec: PPOSpec, actions: Discrete) -> None:
         super().__init__()
@@ -69,17 +69,17 @@ class RecurrentActorCritic(Head):
         self._states: dict[int, Tensor] = {}
 
     def forward(self, features: Tensor, memory: Memory) -> tuple[Tensor, Tensor, Tensor]:
-        """Rows are in order of time, then of environment. Returns log-probabilities, values and the last state."""
-        going_on = memory.last_choices != NO_CHOICE
-        pressed = memory.last_choices[..., None] == np.arange(len(self.allowed))
-        told = np.dstack([pressed, memory.last_rewards * going_on]).astype(np.float32)
-        kept = to_device(going_on[..., None], features.device)
+        """Return log-probabilities, values and the last state. `features` are ordered by time, then environment."""
+        continuing = memory.last_choices != NO_CHOICE
+        one_hot = memory.last_choices[..., None] == np.arange(len(self.allowed))
+        previous = np.dstack([one_hot, memory.last_rewards * continuing]).astype(np.float32)
+        kept = to_device(continuing[..., None], features.device)
         with full_precision(features):
             latents = self.neck(features.float())
-            inputs = torch.cat([latents.unflatten(0, going_on.shape), to_device(told, features.device)], 2)
+            inputs = torch.cat([latents.unflatten(0, continuing.shape), to_device(previous, features.device)], 2)
             state, outputs = memory.state, []
             # One call for each stretch of time in which no episode starts.
-            for start, stop in pairwise([0, *(np.flatnonzero(~going_on[1:].all(1)) + 1), len(inputs)]):
+            for start, stop in pairwise([0, *(np.flatnonzero(~continuing[1:].all(1)) + 1), len(inputs)]):
                 output, last = self.lstm(inputs[start:stop], (state * kept[start]).split(1))
                 state = torch.cat(last)
                 outputs.append(output)
@@ -88,7 +88,7 @@ class RecurrentActorCritic(Head):
 
     def act(self, features: Tensor, rng: np.random.Generator) -> np.ndarray:
         raise UserError(
-            "This policy has a memory. Call it as policy(stacks, episodes, last_actions, last_rewards), "
+            "This policy is recurrent. Call it as policy(stacks, episodes, last_actions, last_rewards), "
             "with the episodes' numbers, and with None for the last two at the first step."
         )
 

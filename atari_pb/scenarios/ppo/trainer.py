@@ -1,4 +1,4 @@
-"""A PPO agent meets a task, an iteration at a time: a rollout, the policy's updates, and then the encoder's."""
+"""PPO's training loop. An iteration is a rollout, the policy's updates, and then any ATC updates."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,7 +29,7 @@ _CURVE_POINTS = 100
 
 
 def warm_up(agent: PPOAgent, envs: TrainingEnvs, step: int, atc: OnlineATC) -> list[float]:
-    """An iteration of random actions. Returns the scores of the episodes that finished."""
+    """Take random actions for one iteration, and return the scores of the episodes that finished."""
     rng, scores = stream("actions", agent.seed, step), []
     for _ in range(agent.settings.rollout):
         atc.observations.add(envs.stacks, envs.ages)
@@ -42,7 +42,7 @@ def warm_up(agent: PPOAgent, envs: TrainingEnvs, step: int, atc: OnlineATC) -> l
 def roll_out(
     agent: PPOAgent, envs: TrainingEnvs, step: int, atc: OnlineATC | None = None
 ) -> tuple[Rollout, list[float]]:
-    """An episode that is cut off is owed the value of where it stood."""
+    """Collect a rollout and its finished episodes' scores. A truncated episode bootstraps from its last value."""
     settings, rng = agent.settings, stream("actions", agent.seed, step)
     inputs, rows, scores, memories = [], [], [], []
     for _ in range(settings.rollout):
@@ -75,7 +75,7 @@ def roll_out(
 
 
 class PPOTrainer(Trainer):
-    """PPO's trainer. Its curve has the mean score of the episodes that finished since the point before."""
+    """PPO's trainer. Each point of its curve is the mean score of the episodes finished since the previous point."""
 
     make_env, agent_class = staticmethod(make_env), PPOAgent
 

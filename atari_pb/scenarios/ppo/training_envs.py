@@ -1,4 +1,4 @@
-"""Environments that play one episode after another, and can be brought back to where they were."""
+"""PPO's training environments, which reset automatically and can be restored from a saved state."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,18 +9,18 @@ from atari_pb.files import Header
 from atari_pb.seeding import derive_seed, stream
 from atari_pb.suites.vector_env import Outcome, VectorEnv
 
-# A seed reloads the ROM, which costs as much as 200 steps. Resuming plays again all steps since the last seed.
+# Seeding reloads the ROM, which costs as much as 200 steps. Resuming replays all steps since the last seeding.
 STEPS_PER_SEED = 10_000
 
 
 @dataclass
 class Step:
-    """One step's results, by environment. `last_stacks` has the final observation of each episode that was cut off."""
+    """One step's results, by environment. `last_stacks` has the final observation of each truncated episode."""
 
     rewards: np.ndarray
     over: np.ndarray
     return_ends: np.ndarray
-    """Where an episode goes on, but later rewards should not count, as after a lost life."""
+    """True where the episode continues but later rewards should not count, as after a lost life."""
     last_stacks: dict[int, np.ndarray]
     scores: list[float]
     """The scores of the episodes that finished."""
@@ -44,11 +44,11 @@ class TrainingEnvs:
         return {"seedings": self._seedings, "actions": self._actions}
 
     def state_of_new_episodes(self) -> Header:
-        """A state that starts new episodes, for an engine that cannot be brought back."""
+        """Return a state that starts new episodes, for an engine that cannot be restored."""
         return {"seedings": [count + 1 for count in self._seedings], "actions": [[] for _ in self._seedings]}
 
     def stagger(self, most: int, actions: range) -> None:
-        """Each environment takes up to `most` random steps."""
+        """Take up to `most` random steps in each environment, so that their episodes end at different times."""
         rng = stream("stagger", self._seed, *self._seedings)
         lengths = rng.integers(most + 1, size=len(self.ages))
         for time in range(lengths.max()):
@@ -68,11 +68,8 @@ class TrainingEnvs:
         for number, (reward, terminated, truncated, cleared, return_ends) in outcomes.items():
             self._actions[number].append(actions[number])
             self._scores[number] += reward
-            step.rewards[number], step.over[number], step.return_ends[number] = (
-                reward,
-                terminated or truncated,
-                return_ends,
-            )
+            step.rewards[number], step.return_ends[number] = reward, return_ends
+            step.over[number] = terminated or truncated
             self.ages[number] = 0 if terminated or truncated or cleared else self.ages[number] + 1
             if truncated:
                 step.last_stacks[number] = self.stacks[number].copy()

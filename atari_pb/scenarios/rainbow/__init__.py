@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from atari_pb.training.workspace import Workspace
 
 FEWEST_IN_A_TURN = 6
-"""On a device, a job with twice this many runs steps them in two halves."""
+"""On a GPU, a job with at least twice this many runs steps them in two alternating halves."""
 
 
 class Rainbow(Section):
@@ -50,48 +50,48 @@ class Rainbow(Section):
     updates_per_step: Annotated[Positive, Field(le=LARGEST_LENGTH)]
     """How many updates follow a step. 0.25 is one at every fourth step."""
     batch_size: Size
-    """The transitions of one update."""
+    """The number of transitions in one update."""
     lr: Positive
     """The learning rate."""
     betas: Pair[Beta]
-    """Adam's two rates of decay."""
+    """Adam's betas."""
     eps: Positive
     """Adam's epsilon."""
     clip: Maybe[Positive]
-    """The gradient is scaled down to this norm. Empty means never."""
+    """The maximum gradient norm. Empty means no clipping."""
     weight_decay: ClassVar[float] = 0.0
     gamma: Share
     """The discount."""
     n_step: Length
     """How many rewards a target sums."""
     atoms: Atoms
-    """How many values the distribution of returns has."""
+    """The number of atoms in the distribution of returns."""
     support: Interval
-    """The lowest and the highest of them."""
+    """The values of the lowest and the highest atom."""
     dueling: bool
     """Whether the head is split into a value and advantages."""
     keep_rate: Share
     """How much of the target network is kept at each update."""
     replay_size: Count
-    """How many steps the replay holds."""
+    """How many steps the replay buffer holds."""
     priority_exponent: NonNegative
     """A transition is drawn in proportion to its loss to this power."""
     priority_correction: Pair[Share]
     """The exponent of the importance weights, at the start and at the end."""
     epsilon: Pair[Share]
-    """The chance of a random action, before and after it falls."""
+    """The probability of a random action, before and after its decay."""
     epsilon_from: Natural
-    """The step at which it starts to fall."""
+    """The step at which epsilon starts to decay."""
     epsilon_steps: Count
-    """How many steps it falls for."""
+    """How many steps the decay of epsilon takes."""
     cached_views: Few
-    """How many views of each stack are encoded once and kept. With 0, each update makes its own."""
+    """How many augmented views of each stack are encoded once and cached. With 0, every update draws new views."""
     refreshed_views: Few = 0
-    """Above 0, each stack keeps one view, and this many are [encoded afresh](quick.md#online-rl) at each step."""
+    """If above 0, one view of each stack is cached, and this many are [re-encoded](quick.md#online-rl) per step."""
 
     @property
     def kept_views(self) -> int:
-        """How many views of each stack are held as features at a time."""
+        """The number of views of each stack whose features are cached at a time."""
         return 1 if self.refreshed_views else self.cached_views
 
     @model_validator(mode="after")
@@ -106,7 +106,7 @@ class Rainbow(Section):
         return self
 
     def updates_due(self, step: int) -> range:
-        """The numbers of the updates to make once `step` steps are done."""
+        """Return the indices of the updates to make once `step` steps are done."""
         learning, rate = max(0, step - self.learning_starts), self.updates_per_step
         return range(math.floor(max(0, learning - 1) * rate), math.floor(learning * rate))
 
@@ -117,7 +117,7 @@ class Rainbow(Section):
         return Cost(encoded + 2 * replayed, replayed * (not frozen), updates, self.steps)
 
     def footprint(self, model: Model, game: str, frozen: bool) -> Footprint:
-        """The state has the replay and the target network. The cache is laid out for the replay's whole capacity."""
+        """Estimate storage, including replay buffer and target network. The cache is sized for a full buffer."""
         weights = policy_parameters(model, game, not frozen, self.atoms)
         replay = min(self.replay_size, self.steps) * math.prod(TASKS[game].observations.frame_shape)
         cache = cache_bytes(model, min(self.replay_size, 2 * self.steps) * self.kept_views)
@@ -126,7 +126,7 @@ class Rainbow(Section):
 
 class RainbowSection(Rainbow):
     augmentation: ByName[Any]
-    """Where its augmentation differs from `augmentation`."""
+    """Overrides of the top-level `augmentation` for this scenario."""
 
 
 class RainbowSpec(RunSpec):
@@ -147,7 +147,7 @@ class AgentSpec(Spec):
     log_from: tuple[int, ...]
     rows: int
     start: str | None = None
-    """The imported encoder that it starts from, where the backbone is a user's own."""
+    """The imported encoder that the agent starts from, if the backbone is user-supplied."""
 
 
 class OnlineRL(CachingScenario[RainbowSection, RainbowSpec]):

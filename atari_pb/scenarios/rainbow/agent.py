@@ -1,4 +1,4 @@
-"""What one run of Rainbow owns: its networks, its optimiser's state, its replay and its exploration."""
+"""The state of one Rainbow run: its networks, optimiser, replay buffer and exploration."""
 
 import copy
 
@@ -21,7 +21,7 @@ from atari_pb.training.workspace import Workspace
 
 
 class RainbowAgent:
-    """Every random choice follows from `seed` and a counter, so there is no random state to save."""
+    """One Rainbow agent. Random draws depend only on `seed` and a counter, so no random state is saved."""
 
     def __init__(
         self, spec: RainbowSpec, backbone: nn.Module, actions: Discrete, seed: int, workspace: Workspace
@@ -52,7 +52,7 @@ class RainbowAgent:
         return interpolate(settings.epsilon, (step - settings.epsilon_from) / settings.epsilon_steps)
 
     def explores(self, step: int) -> int | None:
-        """The step's random action, or None if it takes the best."""
+        """Return this step's exploratory action, or None if the agent acts greedily."""
         rng = stream("explore", self.seed, step)
         return self.actions[rng.integers(len(self.actions))] if rng.random() < self.epsilon(step) else None
 

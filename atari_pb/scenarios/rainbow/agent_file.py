@@ -1,4 +1,4 @@
-"""A Rainbow agent that is trained end to end, and its file: the expert, or one that records data."""
+"""Training, saving and loading an end-to-end Rainbow agent: the expert, or an agent that records data."""
 
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ FORMAT_VERSION = 2
 
 
 def train_agent(spec: AgentSpec, path: Path, workspace: Workspace, start: Encoder | None = None) -> None:
-    """Train an agent. Its logs go, as they are made, into the folder named as `path`. `start` is a user's backbone."""
+    """Train and save an agent, recording slices into a folder named after `path`. `start` is a user's backbone."""
     game, seed = spec.emulator.game, derive_seed(spec.role, spec.emulator.game, spec.emulator.mode, spec.run)
     shared = {name: getattr(spec, name) for name in ("emulator", "model", "augmentation")}
     run = RainbowSpec(
@@ -47,15 +47,14 @@ def train_agent(spec: AgentSpec, path: Path, workspace: Workspace, start: Encode
 def load_agent_policy(
     path: Path, hardware: Hardware, emulator: EmulatorSpec | None = None, code: Code | None = None
 ) -> NetworkPolicy:
-    """A saved agent's policy. It takes the actions that `emulator` allows, by default the one it was trained in."""
+    """Load a saved agent's policy, with the actions that `emulator` allows (by default, those of its training)."""
     weights, header = load_tensors(path, "agent", FORMAT_VERSION)
     spec = AgentSpec.model_validate(header["settings"])
     observations = TASKS[spec.emulator.game].observations
     actions: Any = make_env(emulator or spec.emulator).action_space
     with torch.random.fork_rng(devices=[]):
-        backbone = new_network(
-            path, {"backbone": spec.model.backbone, "observations": dict(observations)} | header, code
-        )
+        header = {"backbone": spec.model.backbone, "observations": dict(observations)} | header
+        backbone = new_network(path, header, code)
         head = ReturnHead(feature_shape(backbone, observations), spec.model, actions, spec.rainbow)
     nn.ModuleDict({"backbone": backbone, "head": head}).load_state_dict(weights)
     return NetworkPolicy(backbone, head, observations, hardware, 0)

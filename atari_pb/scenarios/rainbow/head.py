@@ -16,7 +16,7 @@ from atari_pb.training.devices import Hardware
 
 
 class ReturnHeads(Heads):
-    """Several runs' `ReturnHead`, whose values are the expected returns."""
+    """The `ReturnHead` of several runs as one batched network. `values` gives the expected returns."""
 
     def __init__(self, heads: Sequence["ReturnHead"], hardware: Hardware) -> None:
         super().__init__(heads, hardware)

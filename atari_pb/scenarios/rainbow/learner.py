@@ -22,12 +22,12 @@ from atari_pb.training.resume import flatten
 
 
 class RainbowLearner:
-    """Their stacks share a pass, and their heads take one batched step. Several agents need one frozen backbone.
+    """The updates of a group of agents, with one encoder pass and one batched step. Groups need a frozen backbone.
 
-    The target network acts, as in the released code. The newest stacks join a pass that is made anyway.
+    The target network acts, as in the authors' code. The newest stacks are encoded in an update's or cache's pass.
     """
 
-    def __init__(self, agents: Sequence[RainbowAgent], room: MemoryBudget) -> None:
+    def __init__(self, agents: Sequence[RainbowAgent], budget: MemoryBudget) -> None:
         self._agents, first = agents, agents[0]
         self._settings, self._augmentation = first.spec.training, first.spec.augmentation
         self._hardware = hardware = first.workspace.hardware
@@ -37,24 +37,24 @@ class RainbowLearner:
         self._online = nn.ModuleList([self._heads] if self._encoder else [self._heads, self._backbone])
         self._target = nn.ModuleList([self._target_heads, *([] if self._encoder else [self._target_backbone])])
         self._optimiser = Optimiser.joined([agent.optimiser for agent in agents], list(self._heads.weights))
-        self.replays = Replays([agent.replay for agent in agents], hardware.device, room)
+        self.replays = Replays([agent.replay for agent in agents], hardware.device, budget)
         self._newest = torch.zeros(len(agents), 1, *first.shape, device=hardware.device)
         self._outcome, self._acts = torch.zeros(2, len(agents), device=hardware.device), False
         self.cache, self.graph = None, None
         self._cached = [max(0, agent.replay.observed - self.replays.capacity) for agent in agents]
         if self._encoder and self._settings.kept_views:
             rows = self.replays.priorities.numel() * self._settings.kept_views
-            self.cache = FeatureCache(rows, first.shape, hardware, room, first.workspace.spill_folder)
+            self.cache = FeatureCache(rows, first.shape, hardware, budget, first.workspace.spill_folder)
         if self.cache.on_device if self.cache else self.replays.on_device:
             self.graph = graphed("Rainbow's update", self._learn, self._changed_by_learning, hardware)
 
     def advance(self, updates: range, acts: bool) -> Arriving:
-        """Take in what is new, and make these updates. Gives each run's last loss, and if `acts` its best action."""
+        """Store new transitions and make `updates`. Return each run's last loss and, if `acts`, its greedy action."""
         self.replays.flush()
         self._cache_views()
         for number in updates:
             self._acts = bool(self._encoder and (self.graph or (acts and number == updates[-1])))
-            seed_torch(self._agents[0].seed, number)  # for a foreign backbone that samples, whose runs go alone
+            seed_torch(self._agents[0].seed, number)  # for a user's stochastic backbone, whose runs are never grouped
             self._outcome[0] = (self.graph or self._learn)({"draws": self._draws(number)})
         if acts and not (updates and self._encoder):
             if not self.cache:
@@ -70,13 +70,13 @@ class RainbowLearner:
         self._outcome[1] = self._target_heads.greedy(self._newest)[:, 0]
 
     def _draws(self, number: int) -> Tensor:
-        """For each run and row: its share of the priorities, their correction, and its two views."""
+        """Draw, for each run and sample: a quantile of the priorities, the importance exponent, and two views."""
         settings, size, runs = self._settings, self._settings.batch_size, []
         progress = number / max(1, settings.updates_due(settings.steps).stop)
         correction = np.full(size, interpolate(settings.priority_correction, progress))
         for agent in self._agents:
             rng, key = stream("replay", agent.seed, number), ("update", agent.seed, number)
-            shares = (np.arange(size) + rng.random(size)) / size  # one from each of equal parts of the total
+            shares = (np.arange(size) + rng.random(size)) / size  # stratified sampling
             views = [
                 rng.integers(settings.kept_views, size=size)
                 if self.cache
@@ -87,7 +87,7 @@ class RainbowLearner:
         return to_device(np.array(runs, np.float32), self._hardware.device)
 
     def _features(self, sample: Sample, views: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Those of the sampled stacks, of the later ones, and of the later ones by the target backbone."""
+        """Return the features of the sampled stacks, of their successors, and the target backbone's of the latter."""
         slots, views = torch.stack([sample.slots, sample.next_slots]), torch.stack(views.chunk(2, 2))
         if self.cache:
             now, later = self.cache.get(slots * self._settings.kept_views + views[..., 0].long())
@@ -102,11 +102,11 @@ class RainbowLearner:
         now, later = images.chunk(2)
         with torch.no_grad(), self._hardware.autocast():
             online, target = self._backbone(later), self._target_backbone(later)
-        with self._hardware.autocast():  # a block of its own, or autocast may reuse weights cast without gradient
+        with self._hardware.autocast():  # a separate block, or autocast may reuse weights cast without gradient
             return self._backbone(now)[None], online[None], target[None]
 
     def _learn(self, inputs: Tensors) -> Tensor:
-        """Returns each run's mean loss. A CUDA graph records this, so nothing in it may wait, or vary on the host."""
+        """Update, and return each run's mean loss. As a CUDA graph, this must not synchronise or vary on the host."""
         settings, draws = self._settings, inputs["draws"]
         sample = self.replays.sample(draws[..., 0], draws[..., 1])
         now, later, later_by_target = self._features(sample, draws[..., 2:])
@@ -126,16 +126,15 @@ class RainbowLearner:
         return errors.mean(1)
 
     def _changed_by_learning(self) -> Tensors:
-        online, target = (
-            dict(chain(each.named_parameters(), each.named_buffers())) for each in (self._online, self._target)
-        )
+        online = dict(chain(self._online.named_parameters(), self._online.named_buffers()))
+        target = dict(chain(self._target.named_parameters(), self._target.named_buffers()))
         replay = {"priorities": self.replays.priorities, "highest": self.replays.highest}
         return flatten(online=online, target=target, optimiser=self._optimiser.state_dict(), replay=replay)
 
     def _cache_views(self) -> None:
-        """Encode each new observation, and some older ones afresh. Doing so again in order restores the cache.
+        """Encode each new observation, and refresh some older ones. Repeating this in order restores the cache.
 
-        Every pass has one size, so that it rounds alike: a run with nothing new has its newest encoded again.
+        All passes have the same size, so that rounding is the same. A run with nothing new re-encodes its newest stack.
         """
         settings, capacity, device = self._settings, self.replays.capacity, self._hardware.device
         observed, kept = [agent.replay.observed for agent in self._agents], settings.kept_views
@@ -152,14 +151,11 @@ class RainbowLearner:
             stacks = self.replays.stacks(torch.cat([to_device(np.array(slots), device), self.replays.newest]))
             plain = np.tile(np.array([self._augmentation.shift] * 2 + [1], np.float32), (len(observed), 1))
             seed_torch(self._agents[0].seed, "views", self._cached[0])
-            features = self._encoder(
-                in_views(stacks, self._augmentation, to_device(np.concatenate([*views, plain]), device))
-            )
+            draws = to_device(np.concatenate([*views, plain]), device)
+            features = self._encoder(in_views(stacks, self._augmentation, draws))
             self._newest[:, 0] = features[len(slots) :]
-            places = {slot * kept + place % kept: place for place, slot in enumerate(slots)}  # the later of any two
-            chosen = (
-                features[: len(slots)]
-                if len(places) == len(slots)
-                else features[to_device(np.array([*places.values()]), device)]
-            )
+            places = {slot * kept + place % kept: place for place, slot in enumerate(slots)}  # the last duplicate wins
+            chosen = features[: len(slots)]
+            if len(places) < len(slots):
+                chosen = features[to_device(np.array([*places.values()]), device)]
             self.cache.put(np.array([*places]), chosen)

@@ -11,7 +11,7 @@ def log_path(agent: Path, checkpoint: int) -> Path:
 
 
 class Recorder:
-    """Log number n holds `rows` transitions from step `log_from[n]` on, and stays open until that episode ends."""
+    """A recorder whose log n holds `rows` transitions from step `log_from[n]`, and stays open to that episode's end."""
 
     def __init__(self, agent: Path, game: str, log_from: Sequence[int], rows: int, origin: dict[str, str]) -> None:
         self._agent, self._game, self._rows, self._origin = agent, game, rows, origin
@@ -35,7 +35,7 @@ class Recorder:
                 del self._open[number]
 
     def save(self) -> dict[int, float]:
-        """Write the open logs as they stand. Returns what `restore` needs."""
+        """Write the unfinished logs, and return the state that `restore` needs."""
         for number, (writer, _) in self._open.items():
             writer.save(log_path(self._agent, number))
         return {number: beyond for number, (_, beyond) in self._open.items()}

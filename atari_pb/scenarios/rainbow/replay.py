@@ -1,4 +1,4 @@
-"""Prioritised n-step replay that stores each frame once. The host keeps each run's books, and the device draws."""
+"""Prioritised n-step replay that stores each frame once. Bookkeeping is on the CPU, and sampling on the device."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ _LEVELS = 2**32
 
 
 class Replay:
-    """One run's ring of observations. Call `observe` for each, and `act` for each step taken from the newest.
+    """One run's ring buffer. Call `observe` for each observation, and `act` for each step taken from the newest.
 
     A step has priority 0, and so cannot be drawn, until its n rewards and the observation after them are stored.
     """
@@ -35,10 +35,10 @@ class Replay:
             "priorities": torch.zeros(0),
             "highest": torch.ones(1),
         }
-        """What `Replays` takes over, and replaces by views of its own."""
+        """Tensors that `Replays` copies into its own storage, and replaces with views of that storage."""
         self.new_frames: dict[int, np.ndarray] = {}
         self.changed: dict[int, bool] = {}
-        """The slots that `Replays` has yet to hear of, and whether each can be drawn."""
+        """The slots changed since the last `Replays.flush`, and whether each can be sampled."""
         self._waiting: list[int] = []
         self.observed = 0
 
@@ -50,14 +50,14 @@ class Replay:
         depth = 1 if stack_cleared else min(self.observations.stack, self._arrays["depths"][self.newest] + 1)
         self.observed += 1
         slot = self.newest
-        # In a full ring this also takes away the history of the oldest steps.
+        # In a full buffer, the new frame also overwrites the frame history of the oldest steps.
         self.changed |= {(slot + ahead) % self.capacity: False for ahead in range(self.observations.stack)}
         self.new_frames[slot], self._arrays["depths"][slot] = frame.reshape(self.observations.frame_shape).copy(), depth
         if len(self._waiting) == self._n_step:
             self._release(1, bootstrap=True)
 
     def act(self, action: int, reward: float, terminal: bool) -> None:
-        """`terminal` means that no later reward counts."""
+        """Record a step from the newest observation. `terminal` means that no later reward counts."""
         slot = self.newest
         self._arrays["actions"][slot], self._arrays["returns"][slot], self._arrays["discounts"][slot] = action, 0, 1
         self._waiting.append(slot)
@@ -68,7 +68,7 @@ class Replay:
             self._release(len(self._waiting), bootstrap=False)
 
     def truncate(self) -> None:
-        """The episode stops at the newest observation, but the game was not over: bootstrap from there."""
+        """End a truncated episode at the newest observation, and bootstrap from there."""
         self._release(len(self._waiting), bootstrap=True)
 
     def _release(self, count: int, bootstrap: bool) -> None:
@@ -78,7 +78,7 @@ class Replay:
             self._arrays["discounts"][slot] *= bootstrap
 
     def rows(self, slots: np.ndarray) -> np.ndarray:
-        """Each slot's depth, action, return, discount and distance to its next stack, all exact as floats."""
+        """Return each slot's depth, action, return, discount and distance to its next stack, all exact as floats."""
         *fields, next_slots = (array[slots] for array in self._arrays.values())
         return np.array([*fields, (next_slots - slots) % self.capacity], np.float32).T
 
@@ -86,9 +86,9 @@ class Replay:
         assert not self.changed, "flush the replays first"
         filled = min(self.observed, self.capacity)
         counts = {"waiting": np.array(self._waiting, np.int64), "observed": np.array([self.observed])}
-        books = {name: array[:filled] for name, array in self._arrays.items()} | counts
+        arrays = {name: array[:filled] for name, array in self._arrays.items()} | counts
         held = {name: tensor if name == "highest" else tensor[:filled] for name, tensor in self.held.items()}
-        return held | {name: torch.from_numpy(array) for name, array in books.items()}
+        return held | {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         for name, array in self._arrays.items():
@@ -98,7 +98,7 @@ class Replay:
 
 
 class Sample(NamedTuple):
-    """Every field has a row for each run. Slots are numbered through all the runs' rings."""
+    """A sampled batch, with runs on the first axis. Slots are numbered across all the runs' buffers."""
 
     slots: Tensor
     next_slots: Tensor
@@ -109,13 +109,13 @@ class Sample(NamedTuple):
 
 
 class Replays:
-    """Several runs' replays on the device, where nothing but `flush` needs the host, unless the frames do not fit."""
+    """Several runs' replay buffers on the device. Only `flush` needs the host, unless the frames do not fit."""
 
-    def __init__(self, runs: Sequence[Replay], device: torch.device, room: MemoryBudget) -> None:
+    def __init__(self, runs: Sequence[Replay], device: torch.device, budget: MemoryBudget) -> None:
         self._runs, self._device = runs, device
         self.capacity, self._observations = runs[0].capacity, runs[0].observations
         shape = (len(runs), self.capacity, *self._observations.frame_shape)
-        frames = torch.empty(shape, dtype=torch.uint8, device=room.device_for(math.prod(shape)))
+        frames = torch.empty(shape, dtype=torch.uint8, device=budget.device_for(math.prod(shape)))
         self.priorities, self.highest = torch.zeros(shape[:2], device=device), torch.ones(len(runs), 1, device=device)
         for number, run in enumerate(runs):
             views = {"frames": frames[number], "priorities": self.priorities[number], "highest": self.highest[number]}
@@ -130,7 +130,7 @@ class Replays:
         self.flush()
 
     def flush(self) -> None:
-        """Take in what the runs have observed and released. New steps get their run's highest priority so far."""
+        """Copy the runs' pending changes to the device. New steps get their run's highest priority so far."""
         changed, rows, framed, frames, newest = [], [], [], list[np.ndarray](), []
         for number, run in enumerate(self._runs):
             slots, first = np.array([*run.changed], np.int64), number * self.capacity
@@ -165,9 +165,9 @@ class Replays:
         return stacks.view(len(slots), *self._observations.shape)
 
     def sample(self, shares: Tensor, correction: Tensor | float) -> Sample:
-        """The steps at these shares of each run's total priority.
+        """Sample the steps at the quantiles `shares` of each run's cumulative priority.
 
-        Priorities are summed as whole numbers. A device's sums of floats need not rise, and could find one of 0.
+        Priorities are summed as integers. A GPU's float cumsum need not be monotonic, and could select a priority of 0.
         """
         edges = (self.priorities * (_LEVELS / self.highest)).ceil_().long().cumsum_(1)
         points = torch.minimum((shares * edges[:, -1:]).long(), edges[:, -1:] - 1)
@@ -178,7 +178,7 @@ class Replays:
         return Sample(slots, self._moved(slots, distances.long()), actions.long(), returns, discounts, weights)
 
     def prioritise(self, slots: Tensor, priorities: Tensor) -> None:
-        """`slots` rise, as those of rising shares do. One that was drawn twice gets the later priority."""
+        """Set priorities. `slots` must be sorted, as sorted `shares` make them. A duplicate gets the later priority."""
         priorities = priorities.gather(1, torch.searchsorted(slots, slots, right=True) - 1)
         self.priorities.view(-1).index_copy_(0, slots.flatten(), priorities.flatten())
         torch.maximum(self.highest, priorities.amax(1, keepdim=True), out=self.highest)

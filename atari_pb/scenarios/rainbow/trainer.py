@@ -1,4 +1,4 @@
-"""Rainbow agents meet their tasks, one step at a time."""
+"""Rainbow's loop of environment steps and updates."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -55,13 +55,13 @@ class RainbowTrainer(JointTrainer):
     @classmethod
     @contextmanager
     def stepping(cls, trainers: Sequence["RainbowTrainer"]) -> Iterator[Step]:
-        """On a device, two halves take turns, so that one's emulators step while it works on the other's updates."""
+        """Step the runs, on a GPU in two alternating halves: one half's emulators step while the other updates."""
         hardware = trainers[0].agent.workspace.hardware
         middle = len(trainers) // 2 if hardware.device.type != "cpu" and len(trainers) >= 2 * FEWEST_IN_A_TURN else 0
         with ExitStack() as stack:
-            room = MemoryBudget(hardware)
-            teams = [RunGroup(half, room, stack) for half in (trainers[:middle], trainers[middle:]) if half]
-            yield lambda: [metrics for team in teams for metrics in team.step()]
+            budget = MemoryBudget(hardware)
+            groups = [RunGroup(half, budget, stack) for half in (trainers[:middle], trainers[middle:]) if half]
+            yield lambda: [metrics for group in groups for metrics in group.step()]
             for trainer in trainers:
                 if trainer._recorder is not None:
                     trainer._recorder.save()
@@ -74,7 +74,7 @@ class RainbowTrainer(JointTrainer):
         self.agent.replay.observe(self._task.observations.newest_frames(stack), stack_cleared)
 
     def record(self, seen: np.ndarray, action: int, outcome: Outcome, stack: np.ndarray) -> Metrics | None:
-        """Take in one step. If it ends the episode, this gives metrics, and the next episode is to be started."""
+        """Record one step. If it ends the episode, return metrics; the caller must then start the next episode."""
         episode, replay, (reward, terminated, truncated, *_) = self.episode, self.agent.replay, outcome
         if self._recorder is not None:
             transition = single_transition(self._task, seen, action, reward, terminated, truncated)
@@ -108,23 +108,22 @@ class RainbowTrainer(JointTrainer):
 
 
 class RunGroup:
-    """Runs whose emulators step together, and that share a learner. The host waits for it at most once a step."""
+    """Runs whose emulators step together and that share a learner. The CPU waits for it at most once per step."""
 
-    def __init__(self, runs: Sequence[RainbowTrainer], room: MemoryBudget, closing: ExitStack) -> None:
+    def __init__(self, runs: Sequence[RainbowTrainer], budget: MemoryBudget, closing: ExitStack) -> None:
         closing.enter_context(released(self))
         self._runs, self._done, first = runs, runs[0].done, runs[0].agent
         self._settings, cores = first.spec.training, first.workspace.cores
         forks = suite_of(first.spec.emulator.game).survives_fork
         self._envs = closing.enter_context(VectorEnv([run.env for run in runs], cores if forks else 1, self._fail))
-        # An environment is brought back by playing its episode again: ALE's own snapshots leave out the screen.
+        # Restore each environment by replaying its episode, since ALE's snapshots leave out the screen.
         self._envs.reset({number: run.episode.seed for number, run in self._live()})
         for step in range(max(len(run.episode.actions) for run in runs)):
-            self._envs.step(
-                {n: run.episode.actions[step] for n, run in self._live() if step < len(run.episode.actions)}
-            )
+            actions = {n: run.episode.actions[step] for n, run in self._live() if step < len(run.episode.actions)}
+            self._envs.step(actions)
         for run, stack in zip(runs, self._envs.stacks, strict=True):
             run.start(stack)
-        self.learner = closing.enter_context(released(RainbowLearner([run.agent for run in runs], room)))
+        self.learner = closing.enter_context(released(RainbowLearner([run.agent for run in runs], budget)))
         self._launch(range(0))
 
     def _live(self) -> list[tuple[int, RainbowTrainer]]:
@@ -140,14 +139,14 @@ class RunGroup:
         self._updated, self._arriving = bool(updates), arriving if acts or updates else None
 
     def _actions(self) -> dict[int, int]:
-        """Waits for what was launched last, and ends the runs whose loss is not finite."""
+        """Wait for the last launch, fail the runs whose loss is not finite, and return the others' actions."""
         losses, best = np.asarray(self._arriving).tolist() if self._arriving else ([], [])
         for number, run in self._live() if self._updated else ():
             run.losses["loss"] = losses[number]
             try:
                 require_finite(losses[number], self._done, self._done, self._settings)
             except UserError as error:
-                run.error = run.blamed(error)
+                run.error = run.root_cause(error)
         explored = {number: self._explored[number] for number, _ in self._live()}
         return {number: int(best[number]) if action is None else action for number, action in explored.items()}
 

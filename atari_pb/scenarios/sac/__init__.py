@@ -25,53 +25,53 @@ if TYPE_CHECKING:
 
 
 class SAC(Section):
-    """The defaults are the ATC study's, so that a config from before this scenario has them too."""
+    """SAC's settings. The defaults are the ATC study's, and apply to a config that lacks this section."""
 
     steps: Count = 260_000
-    """How many steps the agent takes. Each one from `learning_starts` on has an update."""
+    """How many steps the agent takes. From `learning_starts` on, each step is followed by an update."""
     learning_starts: Count = 10_000
     """The step until which the untrained actor acts with `warm_up_noise`."""
     warm_up_noise: NonNegative = 0.75
-    """The spread of the noise on its mean, before the tanh."""
+    """The standard deviation of the warm-up noise on the actor's mean, before the tanh."""
     replay_size: Count = 100_000
-    """How many frames the replay holds."""
+    """How many frames the replay buffer holds."""
     batch_size: Size = 256
-    """The transitions of one update."""
+    """The number of transitions in one update."""
     lr: Positive = 1e-3
     """The learning rate of the actor, the critics and the backbone."""
     betas: Pair[Beta] = (0.9, 0.999)
-    """Adam's two rates of decay."""
+    """Adam's betas."""
     eps: Positive = 1e-8
     """Adam's epsilon."""
     clip: Maybe[Positive] = None
-    """The gradient is scaled down to this norm. Empty means never."""
+    """The maximum gradient norm. Empty means no clipping."""
     weight_decay: ClassVar[float] = 0.0
     gamma: Share = 0.99
     """The discount."""
     latent: Size = 50
     """The width of the layer that the actor and the critics each put on the feature map."""
     hidden: Size = 1024
-    """The width of their two hidden layers."""
+    """The width of the two hidden layers of the actor and of each critic."""
     temperature: Positive = 0.1
-    """The first weight of the entropy."""
+    """The initial weight of the entropy."""
     temperature_lr: Positive = 1e-4
-    """The learning rate of its logarithm."""
+    """The learning rate of the temperature's logarithm."""
     temperature_betas: Pair[Beta] = (0.5, 0.999)
-    """Adam's two rates of decay for the temperature."""
+    """Adam's betas for the temperature."""
     actor_every: Length = 2
-    """The actor, the temperature and the target networks move once in this many updates."""
+    """The actor, the temperature and the target networks are updated once in this many updates."""
     keep_rate: Share = 0.99
-    """How much of the target critics' hidden layers is kept each time."""
+    """How much of the target critics' hidden layers is kept at each target update."""
     encoder_keep_rate: Share = 0.95
-    """How much of the target backbone and its latent layer is kept."""
+    """How much of the target backbone and its latent layer is kept at each target update."""
     stored_latents: bool = False
-    """Whether the replay holds a frozen backbone's feature maps in place of frames, so that updates skip it."""
+    """Whether the replay buffer stores a frozen backbone's features, not frames, so that updates skip the backbone."""
     latent_shift: Share = 1.0
-    """The largest subpixel shift of those maps, in cells. It replaces the shift of the frames."""
+    """The largest subpixel shift of stored feature maps, in cells. It replaces the shift of the frames."""
     evaluate_every: Count = 1000
     """The steps between two points of the learning curve."""
     evaluation_episodes: Few = 10
-    """How many episodes of the mean action make a point. With 0, the curve shows the training episodes."""
+    """How many episodes, with the mean action, make a point of the curve. With 0, it shows training episodes."""
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -83,7 +83,7 @@ class SAC(Section):
 
     @property
     def capacity(self) -> int:
-        """An episode's last frame takes a row of its own."""
+        """The replay buffer's size in slots, allowing an extra slot for each episode's last frame."""
         return min(self.replay_size, 2 * self.steps + 16)
 
 
@@ -99,9 +99,9 @@ class SACContrast(Section):
     keep_rate: Share
     """How much of the moving average is kept at each update."""
     lr: Positive
-    """The first learning rate. It falls on a half cosine to 0."""
+    """The initial learning rate, which follows a cosine decay to 0."""
     clip: Maybe[Positive]
-    """The gradient is scaled down to this norm. Empty means never."""
+    """The maximum gradient norm. Empty means no clipping."""
 
 
 class SACSpec(RunSpec):
@@ -139,10 +139,8 @@ class OnlineSAC(Scenario[SAC, SACSpec]):
         contrasted = sampled * spec.contrast.updates if spec.contrast else 0
         backward = contrasted or sampled * (not spec.frozen)
         forward = sampled + contrasted + sampled * (not backward)
-        # An episode has up to 500 steps.
-        steps = sac.steps + sac.steps // sac.evaluate_every * sac.evaluation_episodes * min(
-            500, spec.emulator.max_steps
-        )
+        episode_steps = min(500, spec.emulator.max_steps)  # an episode has up to 500 steps
+        steps = sac.steps + sac.steps // sac.evaluate_every * sac.evaluation_episodes * episode_steps
         return Cost(forward + steps, backward, updates, steps)
 
     def footprint(self, spec: SACSpec, rows: int) -> Footprint:
@@ -168,7 +166,7 @@ class OnlineSAC(Scenario[SAC, SACSpec]):
         return SACTrainer(spec, backbone, workspace)
 
     def recording(self, section: SAC, rows: int) -> SAC:
-        """The data is the replay of the agent's first steps."""
+        """Return settings under which the replay buffer keeps all of the agent's first `rows` steps."""
         changes = {"steps": rows, "replay_size": 2 * rows + 16, "evaluation_episodes": 0}
         return section.model_copy(update=changes)
 

@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     rewards: Tensor
     terminals: Tensor
     noise: Tensor
-    """(N, 2, actions): for the action at the observation, and for that at its successor."""
+    """Shape (N, 2, actions): the noise for the actions at the observation and at its successor."""
 
 
 class SACAgent:
@@ -77,14 +77,13 @@ class SACAgent:
 
     @torch.no_grad()
     def features(self, stack: np.ndarray) -> Tensor:
-        """The features of a stack to act on, which is not shifted."""
+        """Encode a stack for acting, without augmentation."""
         return self._encode(self.backbone, to_device(stack[None], self._hardware.device) / 255)
 
     def observe(self, stack: np.ndarray, first: bool) -> None:
         stored = self._spec.stores_latents
-        self.replay.observe(
-            self.features(stack)[0].cpu().numpy() if stored else self._observations.newest_frames(stack), first
-        )
+        item = self.features(stack)[0].cpu().numpy() if stored else self._observations.newest_frames(stack)
+        self.replay.observe(item, first)
 
     @torch.no_grad()
     def choose(self, stack: np.ndarray, step: int) -> np.ndarray:
@@ -107,14 +106,14 @@ class SACAgent:
 
     @torch.no_grad()
     def q_targets(self, batch: Batch) -> Tensor:
-        """The next action is the actor's, on the target backbone's features."""
+        """Compute the critics' targets. The actor chooses the next action from the target backbone's features."""
         features = batch.later if self._spec.stores_latents else self._encode(self.target_backbone, batch.later)
         actions, log_prob = self.actor.sample(features, batch.noise[:, 1])
         values = self.target_critics(self.target_critics.latent(features), actions).amin(1)
         return batch.rewards + self.settings.gamma * ~batch.terminals * (values - self.log_temperature.exp() * log_prob)
 
     def losses(self, batch: Batch, features: Tensor, with_actor: bool) -> dict[str, Tensor]:
-        """SAC's losses, all of the weights as they stand before this update."""
+        """Compute SAC's losses, all with the weights from before this update."""
         latents = self.critics.latent(features.detach() if self._spec.frozen else features)
         errors = self.critics(latents, batch.actions) - self.q_targets(batch)[:, None]
         losses = {"critic_loss": 0.5 * errors.square().sum(1).mean()}
@@ -126,7 +125,7 @@ class SACAgent:
         return losses
 
     def learn(self, batch: Batch, with_actor: bool) -> Tensor:
-        """SAC's part of an update. Returns the batch's features."""
+        """Make SAC's part of an update, and return the batch's features."""
         settings = self.settings
         features = batch.now if self._spec.stores_latents else self._encode(self.backbone, batch.now)
         losses = self.losses(batch, features, with_actor)
@@ -155,12 +154,9 @@ class SACAgent:
             self.metrics.add(self.atc.update(features, batch.later, progress))
 
     def _weights(self) -> dict[str, Tensor]:
-        networks = [
-            "actor",
-            "critics",
-            "target_critics",
-            *(["backbone", "target_backbone"] if self._spec.trains_backbone else []),
-        ]
+        networks = ["actor", "critics", "target_critics"]
+        if self._spec.trains_backbone:
+            networks += ["backbone", "target_backbone"]
         adams = {
             "optimiser": self._critic_adam,
             "actor_adam": self._actor_adam,
@@ -173,9 +169,8 @@ class SACAgent:
         return weights | {"log_temperature": self.log_temperature} | (self.atc.state() if self.atc else {})
 
     def state(self) -> dict[str, Tensor]:
-        return self._weights() | flatten(
-            replay={name: torch.from_numpy(each) for name, each in self.replay.state().items()}
-        )
+        replay = {name: torch.from_numpy(each) for name, each in self.replay.state().items()}
+        return self._weights() | flatten(replay=replay)
 
     def restore(self, saved: dict[str, Tensor]) -> None:
         copy_into(self._weights(), saved)

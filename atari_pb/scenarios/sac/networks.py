@@ -49,13 +49,11 @@ def squashed(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tens
 class Actor(Head):
     def __init__(self, shape: tuple[int, int, int], settings: SAC, actions: int) -> None:
         super().__init__()
-        self.latent, self.mlp = (
-            _latent_layer(shape, settings.latent),
-            _mlp(settings.latent, settings.hidden, 2 * actions),
-        )
+        self.latent = _latent_layer(shape, settings.latent)
+        self.mlp = _mlp(settings.latent, settings.hidden, 2 * actions)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the log of the spread, before the tanh."""
+        """Return the mean and the log standard deviation, before the tanh."""
         with full_precision(features):
             mean, spread = self.mlp(self.latent(features.float())).chunk(2, 1)
         return mean, _LOWEST_LOG_STD + (_HIGHEST_LOG_STD - _LOWEST_LOG_STD) / 2 * (spread.tanh() + 1)

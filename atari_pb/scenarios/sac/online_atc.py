@@ -14,7 +14,7 @@ from atari_pb.training.resume import flatten
 
 
 class SuccessorATC:
-    """ATC beside SAC, with an optimiser and a moving average of its own, apart from SAC's."""
+    """ATC trained alongside SAC, with its own optimiser and moving average."""
 
     def __init__(self, spec: SACSpec, backbone: nn.Module, hardware: Hardware) -> None:
         assert spec.contrast is not None
@@ -26,7 +26,7 @@ class SuccessorATC:
         self._optimiser = Optimiser(self.objective.parameter_groups(), adam, hardware)
 
     def update(self, features: Tensor, successors: Tensor, progress: float) -> dict[str, Tensor]:
-        """`features` are the anchors', with their graph: SAC has read them, and left the backbone as it was."""
+        """Make one ATC update. `features` are the anchors', with their graph intact: SAC leaves the backbone as is."""
         atc = self.objective
         with self._hardware.autocast():
             positives = atc.average(successors)

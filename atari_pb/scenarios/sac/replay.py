@@ -1,4 +1,4 @@
-"""A replay of one-step transitions that stores each frame, or each feature map, once."""
+"""A replay buffer of one-step transitions that stores each frame, or each feature map, once."""
 
 from typing import NamedTuple
 
@@ -9,14 +9,14 @@ from atari_pb.data.slice_file import SliceWriter, Transitions
 
 class Sample(NamedTuple):
     items: np.ndarray
-    """(N, stack + 1, ...): all but the last make the observation, and all but the first its successor."""
+    """Shape (N, stack + 1, ...). All but the last form the observation, and all but the first its successor."""
     actions: np.ndarray
     rewards: np.ndarray
     terminals: np.ndarray
 
 
 class Replay:
-    """A ring of rows: what was seen, and what was then done. An episode's last observation has a row with no action."""
+    """A ring buffer of observations and the actions taken. An episode's last observation has a slot with no action."""
 
     def __init__(self, capacity: int, item: np.ndarray, stack: int, black_padding: bool, actions: int) -> None:
         """`item` has the shape and the type of a frame or a feature map."""
@@ -35,12 +35,8 @@ class Replay:
     def act(self, action: np.ndarray, reward: float, terminal: bool) -> None:
         """Record the action taken on the latest observation. Its successor must be observed before the next sample."""
         slot = (self.added - 1) % self._capacity
-        self._actions[slot], self._rewards[slot], self._terminals[slot], self._acted[slot] = (
-            action,
-            reward,
-            terminal,
-            True,
-        )
+        self._actions[slot], self._rewards[slot] = action, reward
+        self._terminals[slot], self._acted[slot] = terminal, True
 
     def sample(self, size: int, rng: np.random.Generator) -> Sample:
         oldest = 0 if self.added <= self._capacity else self.added - self._capacity + self._stack - 1
@@ -55,7 +51,7 @@ class Replay:
         return Sample(items, self._actions[slots], self._rewards[slots], self._terminals[slots])
 
     def as_slice(self, game: str) -> SliceWriter:
-        """The replay as a slice. The ring must not have come round."""
+        """Return the buffer as a slice. The buffer must not have wrapped around."""
         assert self.added <= self._capacity
         writer, acted = SliceWriter(game), np.flatnonzero(self._acted)
         for rows in np.array_split(acted, -(-len(acted) // 1000)):

@@ -1,4 +1,4 @@
-"""A SAC agent meets a task, one step at a time."""
+"""SAC's loop of environment steps and updates."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ from atari_pb.training.workspace import Workspace
 
 
 class SACTrainer(Trainer):
-    """SAC's trainer. Its curve has the scores of the mean action or, with no evaluation episodes, those of training."""
+    """SAC's trainer. Its curve has evaluation scores or, with no evaluation episodes, training scores."""
 
     def __init__(self, spec: SACSpec, backbone: nn.Module, workspace: Workspace) -> None:
         sac, self._task = spec.training, TASKS[spec.emulator.game]
