@@ -1,1 +1,1 @@
-"""Reading other people's files of scores, for `atari-pb compare`."""
+"""Reading external score files, for `atari-pb compare`."""

@@ -1,4 +1,4 @@
-"""What a column's name says that it holds."""
+"""Recognising a column's contents from its header."""
 
 import re
 
@@ -35,7 +35,7 @@ def letters(text: str) -> str:
 
 
 def words(name: str) -> set[str]:
-    """The words of a header. `EvalReturn`, `eval/return` and `Eval return` have the same."""
+    """Split a header into lower-case words. `EvalReturn`, `eval/return` and `Eval return` give equal sets."""
     return set(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
@@ -49,20 +49,20 @@ def role_of(name: str) -> str | None:
 
 
 def is_measure(name: str) -> bool:
-    """Whether it names a score or a statistic and nothing else, as `mean_reward` does and `Mean Teacher` does not."""
+    """Whether the header names only a score or a statistic, as `mean_reward` does and `Mean Teacher` does not."""
     if letters(name) in ("rawscore", "meanscore", "meanreturn", "episodereturn"):
         return True
-    telling = {word for word in words(name) if not _QUALIFIERS.fullmatch(word)}
-    return bool(telling) and telling <= SCORE | MEAN | NORMALISED | STATISTIC
+    meaningful = {word for word in words(name) if not _QUALIFIERS.fullmatch(word)}
+    return bool(meaningful) and meaningful <= SCORE | MEAN | NORMALISED | STATISTIC
 
 
 def is_setting(name: str) -> bool:
-    """Whether the column is a setting: runs that differ in it are no repeats of one experiment."""
+    """Whether the column is a setting, so that runs with different values are different experiments."""
     return bool(_SETTINGS.fullmatch(_key(name))) or role_of(name) == "method"
 
 
 def is_record(name: str) -> bool:
-    """Whether it is something else that logs note about a run, and so no method."""
+    """Whether the column is run metadata, such as a count, a time or a setting, and so not a method."""
     return bool(_RECORDS.fullmatch(_key(name)) or role_of(name)) or is_setting(name)
 
 
@@ -71,7 +71,7 @@ def is_index(name: str) -> bool:
 
 
 def is_reference(name: str) -> bool:
-    """Whether the name is a reference score's. `Random` alone is not, as it is also the paper's untrained encoder."""
+    """Whether the name denotes a reference score. `Random` alone does not: it is also the untrained encoder."""
     return bool(_REFERENCES.fullmatch(letters(name)))
 
 

@@ -1,4 +1,4 @@
-"""A sheet in any of the layouts as entries, a score each."""
+"""Converting a table in any supported layout to entries, which have one score each."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -13,23 +13,23 @@ from atari_pb.compare.request import ReadOptions, listed
 from atari_pb.errors import UserError, unknown_name
 
 OTHER = "other:"
-"""Starts the name of an entry's column that has no role."""
+"""The prefix of columns that have no recognised role."""
 _FEWEST_NUMBERED = 3
 
 
 class _Columns:
-    """Which of a sheet's columns have a role, and which are left to explain."""
+    """The assignment of a table's columns to roles, such as game or seed. `left` holds the unassigned columns."""
 
-    def __init__(self, sheet: pd.DataFrame, request: ReadOptions) -> None:
-        self.sheet, self.request = sheet, request
+    def __init__(self, sheet: pd.DataFrame, options: ReadOptions) -> None:
+        self.sheet, self.options = sheet, options
         self.names = dict(enumerate(map(str, sheet.columns)))
-        ignored = {at for name in request.ignored for at in self.called(name)}
-        self.split = [self.called(name)[0] for name in request.split_by]
+        ignored = {at for name in options.ignored for at in self.called(name)}
+        self.split = [self.called(name)[0] for name in options.split_by]
         self.left = {at: name for at, name in self.names.items() if at not in ignored}
         self.roles: dict[str, int] = {}
-        for role, name in request.columns.items():
+        for role, name in options.columns.items():
             self.take(role, self.called(name)[0])
-        # A role's own name beats its other names.
+        # A column named exactly after a role takes priority over its synonyms.
         for at, name in sorted(self.left.items(), key=lambda item: headers.role_of(item[1]) != letters(item[1])):
             if (usual := headers.role_of(name)) and usual not in self.roles:
                 self.take(usual, at)
@@ -40,7 +40,7 @@ class _Columns:
                 headers.is_index(name) and (not name or at == 0) and self.is_counter(at)
             ):
                 del self.left[at]
-                request.understood += [] if headers.is_index(name) else [f"{name!r} numbers the rows"]
+                options.understood += [] if headers.is_index(name) else [f"{name!r} numbers the rows"]
 
     def called(self, name: str) -> list[int]:
         exact = [at for at, own in self.names.items() if own == name]
@@ -56,13 +56,13 @@ class _Columns:
 
     def numbers_the_rows(self, at: int) -> bool:
         cells = self.cells(at)
-        if self.request.unit == "entry" and not headers.is_index(self.names[at]):  # JSON has no rows to number
+        if self.options.unit == "entry" and not headers.is_index(self.names[at]):  # JSON has no rows to number
             return False
         counts = ([str(first + row) for row in range(len(cells))] for first in (0, 1))
         return len(cells) >= _FEWEST_NUMBERED and cells in counts and not headers.is_measure(self.names[at])
 
     def has_numbers(self, at: int) -> bool:
-        """Whether the column has numbers, or nothing. One is enough, so that a slip in the others is named."""
+        """Whether the column is empty or has any number. One suffices, so that a typo in another cell is reported."""
         cells = [cell for cell in self.cells(at) if cell.casefold() not in MISSING]
         return not cells or any(cell.lstrip("'+-\N{MINUS SIGN}\N{EN DASH}.,$~<>(")[:1].isdigit() for cell in cells)
 
@@ -70,14 +70,14 @@ class _Columns:
         for other, name in list(self.left.items()):
             if name and other != at and name.casefold() == self.names[at].casefold():
                 if self.cells(other) != self.cells(at):
-                    raise _twice(name, self.request)
+                    raise _twice(name, self.options)
                 del self.left[other]
         self.roles[role] = at
         self.left.pop(at, None)
 
 
-def _twice(name: str, request: ReadOptions) -> UserError:
-    return UserError(f"{request.path}: the column {name!r} is there twice. Remove or rename one.")
+def _twice(name: str, options: ReadOptions) -> UserError:
+    return UserError(f"{options.path}: the column {name!r} is there twice. Remove or rename one.")
 
 
 def _describes_another(name: str, others: set[frozenset[str]]) -> bool:
@@ -87,7 +87,7 @@ def _describes_another(name: str, others: set[frozenset[str]]) -> bool:
 
 def _score_columns(columns: _Columns, numeric: dict[int, str]) -> dict[int, str]:
     """The columns that may hold the scores, in a layout with a game a row: one, or one for each seed or method."""
-    request, long = columns.request, "method" in columns.roles
+    options, long = columns.options, "method" in columns.roles
     bare = {frozenset(words(name) - MEAN) for name in numeric.values()}
     own = {
         at: name
@@ -98,7 +98,7 @@ def _score_columns(columns: _Columns, numeric: dict[int, str]) -> dict[int, str]
     seeds = {at: name for at, name in own.items() if headers.method_and_seed(name)}
     if seeds and "seed" not in columns.roles and (long or len(seeds) == len(own)):
         return seeds
-    # Beside a column that is plainly a score, one such as `GameScore` is its rival and no method.
+    # If some column is clearly a score, one such as `GameScore` is another candidate score, not a method.
     has_score = long or any(headers.is_measure(name) and words(name) & SCORE for name in numeric.values())
     measures = {
         at: name
@@ -108,46 +108,46 @@ def _score_columns(columns: _Columns, numeric: dict[int, str]) -> dict[int, str]
         and not headers.is_reference(name)
     }
     raw = {at: name for at, name in measures.items() if not words(name) & NORMALISED}
-    candidates = measures if request.normalised else raw
-    # Beside several methods, `Mean` is theirs.
+    candidates = measures if options.normalised else raw
+    # Next to several method columns, `Mean` is the mean over those methods.
     only_means = all(words(name) <= MEAN | NORMALISED for name in candidates.values())
     if not long and only_means and len(own) > bool(candidates):
         return own
     if not candidates:
         if measures:
-            raise UserError(f"{request.path}: {listed(measures.values())} is normalised. Add --normalise-by none.")
-        raise UserError(f"{request.path} has no `score` column. Name it with --score-column.")
+            raise UserError(f"{options.path}: {listed(measures.values())} is normalised. Add --normalise-by none.")
+        raise UserError(f"{options.path} has no `score` column. Name it with --score-column.")
     plain = [at for at, name in candidates.items() if letters(name) == "score"]
     rivals = [name for at, name in candidates.items() if at not in plain]
     if plain and not any(words(name) & (RAW | NORMALISED) for name in rivals):
         if rivals:
-            request.warn(f"{request.path}: the scores are from `score`, not {listed(rivals)}. See --score-column.")
+            options.warn(f"{options.path}: the scores are from `score`, not {listed(rivals)}. See --score-column.")
     elif len(set(candidates.values())) > 1:
         offered = listed([*candidates.values(), *numeric.values()], 20)
-        raise UserError(f"{request.path}: which of {offered} is the score? Say with --score-column.")
+        raise UserError(f"{options.path}: which of {offered} is the score? Say with --score-column.")
     columns.take("score", (plain or list(candidates))[0])
     return {}
 
 
 def _labels(names: Iterable[str], columns: _Columns) -> list[dict[str, str]]:
-    """What each column's name says of its scores."""
+    """Return the game, method or seed that each score column's name stands for."""
     names = list(names)
     if "game" not in columns.roles:
-        columns.request.understood.append("a game a column")
+        columns.options.understood.append("a game a column")
         return [{"game": name} for name in names]
     counted = len(names) > 1 and names in ([str(first + at) for at in range(len(names))] for first in (0, 1))
     parts = [("", name) if counted else headers.method_and_seed(name) for name in names]
     if "seed" in columns.roles or not any(parts):
-        columns.request.understood.append("a method a column")
+        columns.options.understood.append("a method a column")
         return [{"method": name} for name in names]
-    columns.request.understood.append(f"a seed a column ({listed(names, 4)})")
+    columns.options.understood.append(f"a seed a column ({listed(names, 4)})")
     pairs = [part or (name, "0") for name, part in zip(names, parts, strict=True)]
     return [{"seed": seed} | ({"method": method} if method else {}) for method, seed in pairs]
 
 
-def entries_of(sheet: pd.DataFrame, request: ReadOptions) -> tuple[pd.DataFrame, bool]:
-    """A column of text for each role, and the columns without one. Also whether the sheet had several scores a row."""
-    columns = _Columns(sheet, request)
+def entries_of(sheet: pd.DataFrame, options: ReadOptions) -> tuple[pd.DataFrame, bool]:
+    """Return the entries as text, one column per role or unassigned column, and whether the layout was wide."""
+    columns = _Columns(sheet, options)
     roles, left = columns.roles, columns.left
     numeric = {at: name for at, name in left.items() if name and at not in columns.split and columns.has_numbers(at)}
     if "game" in roles:
@@ -157,20 +157,20 @@ def entries_of(sheet: pd.DataFrame, request: ReadOptions) -> tuple[pd.DataFrame,
         if "method" not in roles and (texts := [at for at in left if not columns.has_numbers(at)]):
             columns.take("method", texts[0])
     else:
-        raise UserError(f"{request.path} has no `game` column. Name it with --game-column.")
+        raise UserError(f"{options.path} has no `game` column. Name it with --game-column.")
     if twice := [name for name, count in Counter(map(str.casefold, spread.values())).items() if count > 1]:
-        raise _twice(twice[0], request)
+        raise _twice(twice[0], options)
     if "score" in roles and "clipped" in words(columns.names[roles["score"]]):
-        request.warn(f"{request.path}: the scores look clipped, and normalisers are a game's own, unclipped points.")
-    request.understood += [f"{role} from {columns.names[at] or f'column {at + 1}'!r}" for role, at in roles.items()]
+        options.warn(f"{options.path}: the scores look clipped, and normalisers are a game's own, unclipped points.")
+    options.understood += [f"{role} from {columns.names[at] or f'column {at + 1}'!r}" for role, at in roles.items()]
     others = {columns.names[at] or f"column {at + 1}": at for at in [*left, *columns.split] if at not in spread}
     places = roles | {OTHER + name: at for name, at in others.items()}
     entries = sheet.iloc[:, list(places.values())].set_axis(list(places), axis=1).fillna("")
     if spread:
-        request.check_size(len(sheet) * len(spread), len(others))
-        labels = pd.DataFrame(_labels(spread.values(), columns)).fillna(request.method)
+        options.check_size(len(sheet) * len(spread), len(others))
+        labels = pd.DataFrame(_labels(spread.values(), columns)).fillna(options.method)
         if "method" in roles and "method" in labels:
-            raise UserError(f"{request.path} has a `method` column but no `score` column. Name it with --score-column.")
+            raise UserError(f"{options.path} has a `method` column but no `score` column. Name it with --score-column.")
         entries = entries.iloc[pd.RangeIndex(len(sheet)).repeat(len(spread))].assign(
             score=sheet.iloc[:, list(spread)].to_numpy().ravel(),
             **{role: labels[role].tolist() * len(sheet) for role in labels.columns},

@@ -1,4 +1,4 @@
-"""A file's runs as `Results`, normalised by the paper's scores, by humans', by the user's own or not at all."""
+"""Converting a file's runs to `Results`, normalised by the paper's, human or user-supplied scores, or not at all."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -30,25 +30,25 @@ class Normalisers:
     """The random score and the reference score, by game."""
 
 
-def _read_normalisers(request: ReadOptions) -> dict[str, tuple[float, float]]:
-    sheet = read_sheet(request).fillna("")
+def _read_normalisers(options: ReadOptions) -> dict[str, tuple[float, float]]:
+    sheet = read_sheet(options).fillna("")
     columns = [
         [name for name in sheet.columns if role_of(name) == "game"],
         [name for name in sheet.columns if "random" in words(name)],
         [name for name in sheet.columns if words(name) & {"reference", "human", "expert"}],
     ]
     if any(len(names) != 1 for names in columns):
-        raise UserError(f"{request.path} needs one column each for game, random and reference (or human).")
+        raise UserError(f"{options.path} needs one column each for game, random and reference (or human).")
     spellings, *texts = (sheet[name] for (name,) in columns)
     keys = spellings.map(game_key)
     if len(twice := spellings[keys.duplicated()]):
-        raise request.refusal(twice.index[0], f"{twice.iloc[0]!r} is there twice. Remove one")
-    numbers = read_numbers(pd.concat(texts), "score", request, sheet.attrs.get("delimiter", ",")).tolist()
+        raise options.refusal(twice.index[0], f"{twice.iloc[0]!r} is there twice. Remove one")
+    numbers = read_numbers(pd.concat(texts), "score", options, sheet.attrs.get("delimiter", ",")).tolist()
     games = [atari_games().get(key, spelling) for key, spelling in zip(keys, spellings, strict=True)]
     return dict(zip(games, zip(numbers[: len(games)], numbers[len(games) :], strict=True), strict=True))
 
 
-def find_normalisers(choice: str, request: ReadOptions) -> Normalisers:
+def find_normalisers(choice: str, options: ReadOptions) -> Normalisers:
     if choice == "paper":
         scores = {name: (game.random_score, game.reference_score) for name, game in GAMES.items()}
         return Normalisers(choice, "normalised by the paper's random and reference scores", scores)
@@ -58,29 +58,29 @@ def find_normalisers(choice: str, request: ReadOptions) -> Normalisers:
         return Normalisers(choice, "normalised by random and human scores", human_scores())
     if not (path := Path(choice)).exists():
         raise UserError(f"--normalise-by takes paper, human, none or a file, and there is no file {choice!r}.")
-    scores = _read_normalisers(ReadOptions(path, request.warn, decimal=request.decimal))
+    scores = _read_normalisers(ReadOptions(path, options.warn, decimal=options.decimal))
     return Normalisers("file", f"normalised by {path.name}", scores)
 
 
-def _warn_of_misleading(runs: pd.DataFrame, normalisers: Normalisers, request: ReadOptions) -> None:
+def _warn_of_misleading(runs: pd.DataFrame, normalisers: Normalisers, options: ReadOptions) -> None:
     games = defaultdict(list)
     for game in runs["game"].unique():
         for reason in reasons(game, *normalisers.scores[game], normalisers.source):
             games[reason].append(game)
     for reason, names in games.items():
-        request.warn(f"Normalised scores mislead in {listed(names, 20)}: {reason}.")
-    # Where even random play collects many points, a few points are no raw score. A broken agent scores 0.
+        options.warn(f"Normalised scores mislead in {listed(names, 20)}: {reason}.")
+    # Where a random policy scores 50 or more, a tiny score is probably normalised. An exact 0 may be a broken agent.
     random = runs["game"].map({game: scores[0] for game, scores in normalisers.scores.items()})
     tiny = runs["score"].abs().between(0, random / 10, inclusive="right")[random >= 50]
     shares = tiny.astype(float).groupby(runs["method"][random >= 50]).mean()
     if len(suspects := shares.index[shares > 0.5]):
-        request.warn(f"The scores of {listed(suspects)} look normalised already. If so, add --normalise-by none.")
+        options.warn(f"The scores of {listed(suspects)} look normalised already. If so, add --normalise-by none.")
 
 
-def _warn_of_other_references(normalisers: Normalisers, request: ReadOptions) -> None:
-    """Papers print different human scores for the same games."""
+def _warn_of_other_references(normalisers: Normalisers, options: ReadOptions) -> None:
+    """Warn if the file's reference scores differ from the normalisers. Papers disagree on human scores."""
     games = defaultdict(list)
-    for (column, game), score in request.references.items():
+    for (column, game), score in options.references.items():
         if game in normalisers.scores:
             random, reference = normalisers.scores[game]
             used = random if letters(column).startswith(("random", "rndm")) else reference
@@ -88,35 +88,35 @@ def _warn_of_other_references(normalisers: Normalisers, request: ReadOptions) ->
                 games[column].append((game, score, used))
     for column, found in games.items():
         game, score, used = found[0]
-        request.warn(
-            f"{request.path}: {column!r} differs from the normalisers in {listed(each[0] for each in found)}, as in "
+        options.warn(
+            f"{options.path}: {column!r} differs from the normalisers in {listed(each[0] for each in found)}, as in "
             f"{score:g} for {used:g} in {game}, and is not used. To use the file's own, add --normalise-by FILE."
         )
 
 
-def read_scores(request: ReadOptions, normalisers: Normalisers) -> Results:
-    runs = read_runs(request, normalisers.scores)
-    if not request.normalised:
-        _warn_of_misleading(runs, normalisers, request)
-        _warn_of_other_references(normalisers, request)
+def read_scores(options: ReadOptions, normalisers: Normalisers) -> Results:
+    runs = read_runs(options, normalisers.scores)
+    if not options.normalised:
+        _warn_of_misleading(runs, normalisers, options)
+        _warn_of_other_references(normalisers, options)
     used = {game: normalisers.scores.get(game, (0, 1)) for game in runs["game"].unique()}
     distributions = {game: GAMES[game].distribution if game in GAMES else "other" for game in used}
     scores = runs.assign(
         distribution=runs["game"].map(distributions),
         normalized=[normalise(score, *used[game]) for game, score in zip(runs["game"], runs["score"], strict=True)],
     )
-    looks = {
+    styles = {
         name: PlotStyle(BUILT_IN[name].label, BUILT_IN[name].data_type)
         if name in BUILT_IN
         else PlotStyle(name, "other")
         for name in scores["method"].unique()
     }
-    request.understood.append(f"runs: {len(runs):,}, games: {len(used)}, methods: {listed(looks, 20)}")
-    request.understood.append(normalisers.description)
+    options.understood.append(f"runs: {len(runs):,}, games: {len(used)}, methods: {listed(styles, 20)}")
+    options.understood.append(normalisers.description)
     return Results(
         scores[SCORE_COLUMNS],
-        looks,
-        f"Other scores are from {request.path.name}, {normalisers.description}.",
+        styles,
+        f"Other scores are from {options.path.name}, {normalisers.description}.",
         {(distributions[game], game): (*pair, normalisers.source) for game, pair in used.items()},
         reps=BOOTSTRAP_REPS,
     )

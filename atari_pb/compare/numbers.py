@@ -1,4 +1,4 @@
-"""Reading numbers as people write them, without guessing what a lone comma or point means."""
+"""Parsing numbers in common notations. An ambiguous decimal mark is an error."""
 
 import math
 import re
@@ -9,7 +9,7 @@ import pandas as pd
 from atari_pb.compare.request import ReadOptions
 
 NO_RUN = "\0"
-"""The cell of a run that a shorter list lacks. No file's cell has this character."""
+"""Padding for a list with fewer runs than the others. NUL is stripped from files, so no real cell equals it."""
 MISSING = (
     NO_RUN,
     "",
@@ -76,11 +76,11 @@ def _value(text: str, readings: Mapping[str, float], decimal: str | None, what: 
     return readings[decimal]
 
 
-def read_numbers(texts: pd.Series, what: str, request: ReadOptions, delimiter: str = ",") -> pd.Series:
-    """The decimal mark is the one that was asked for, or else the first that some number can only be read with."""
+def read_numbers(texts: pd.Series, what: str, options: ReadOptions, delimiter: str = ",") -> pd.Series:
+    """Parse numbers with the requested decimal mark, or else with that of the first unambiguous number."""
     distinct = texts.drop_duplicates()
     readings = list(map(_readings, distinct))
-    decimal = request.decimal or next((next(iter(each)) for each in readings if len(each) == 1), None)
+    decimal = options.decimal or next((next(iter(each)) for each in readings if len(each) == 1), None)
     # Files with semicolons come from places that group thousands with points.
     if decimal is None and delimiter != ";" and not any("," in text for text in distinct):
         decimal = "."
@@ -89,5 +89,5 @@ def read_numbers(texts: pd.Series, what: str, request: ReadOptions, delimiter: s
         try:
             values[text] = _value(text, each, decimal, what)
         except ValueError as problem:
-            raise request.refusal(row, problem) from None
+            raise options.refusal(row, problem) from None
     return texts.map(values).astype(float)

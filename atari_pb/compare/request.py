@@ -1,4 +1,4 @@
-"""What the user says about a file of scores, and what is said back."""
+"""The options for reading a score file, and the record of how it was read."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ class ReadOptions:
     path: Path
     warn: Callable[[str], None]
     scenario: str | None = None
-    """Picks rows where the file has such a column, and otherwise says what the scores are of."""
+    """Filters the rows if the file has a scenario column, and otherwise sets the scenario of all rows."""
     decimal: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     """The column that a flag names, by role."""
@@ -23,17 +23,17 @@ class ReadOptions:
     normalised: bool = False
     """Whether the scores are normalised already."""
     understood: list[str] = field(default_factory=list)
-    """How the file was read, a clause for each decision."""
+    """One clause for each decision made in reading the file, to be shown to the user."""
     unlike_the_papers: bool = False
-    """Whether the file says that some of its runs had other data than the paper's, or cut episodes."""
+    """Whether the file says that some runs used data other than the paper's, or truncated episodes."""
     references: dict[tuple[str, str], float] = field(default_factory=dict)
     """The file's own normalisers, by their column and game."""
     unit: str = "line"
-    """What a row's number counts."""
+    """The word for a position in the file, in messages: "line", or "entry" for JSON."""
 
     @property
     def method(self) -> str:
-        """The name of the one method of a file that names none."""
+        """The default method name, for a file that names no method."""
         return Path(self.path.name.removesuffix(".gz")).stem
 
     def check_size(self, rows: int, columns: int) -> None:

@@ -1,4 +1,4 @@
-"""Finding the table of scores in a file, however it was saved."""
+"""Finding the table of scores in a CSV, TSV, Markdown or JSON file."""
 
 import csv
 import gzip
@@ -26,8 +26,8 @@ _EMPHASIS = re.compile(r"(?<!\S)(\*{1,3}|__?|`)(?=[^*_])(.{1,200}?)\1(?!\S)")
 _RULE = re.compile(r"[-:=`+]*")
 
 
-def _text(request: ReadOptions) -> str:
-    path = request.path
+def _text(options: ReadOptions) -> str:
+    path = options.path
     with path.open("rb") as file:
         content = file.read(LARGEST_FILE + 1)
     if content.startswith(b"\x1f\x8b") and len(content) <= LARGEST_FILE:
@@ -43,7 +43,7 @@ def _text(request: ReadOptions) -> str:
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each line's number and cells. `pandas.read_csv` gives no line numbers, and fills a row that was cut short."""
+    """Yield each line's number and cells. `pandas.read_csv` gives no line numbers, and pads truncated rows."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
         cells = [cell.strip(_PADDING) for cell in cells]
@@ -53,9 +53,9 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
             yield reader.line_num, cells
 
 
-def _likeness(header: list[str], below: list[str], request: ReadOptions) -> tuple[bool, bool] | None:
-    """Whether a header names its games, and whether the next row bears it out. None if it is no header."""
-    flagged = request.columns.get("game", "").casefold()
+def _header_fit(header: list[str], below: list[str], options: ReadOptions) -> tuple[bool, bool] | None:
+    """Rate a candidate header: (it has a game column, the next row fits it). Return None if it is not a header."""
+    flagged = options.columns.get("game", "").casefold()
     named = [at for at, cell in enumerate(header) if cell and (role_of(cell) == "game" or cell.casefold() == flagged)]
     under = [at for at, cell in enumerate(below[: len(header)]) if is_game(cell)]
     across, filled = sum(map(is_game, header)), list(filter(None, header))
@@ -70,16 +70,16 @@ def _likeness(header: list[str], below: list[str], request: ReadOptions) -> tupl
     return None if header[under[0]] and all(map(is_number, others)) else (False, True)
 
 
-def _delimited(text: str, request: ReadOptions) -> pd.DataFrame:
+def _delimited(text: str, options: ReadOptions) -> pd.DataFrame:
     candidates = []
     for delimiter in "\t;,|":
         top = [*islice(_rows(text, delimiter), _HEADER_WITHIN), (0, [])]
         for (line, header), (_, below) in pairwise(top):
-            if likeness := _likeness(header, below, request):
-                candidates.append((likeness, -line, len(header), delimiter, header))
+            if fit := _header_fit(header, below, options):
+                candidates.append((fit, -line, len(header), delimiter, header))
     if not candidates:
         raise UserError(
-            f"{request.path} has no header with a `game` column. Give columns method, game, seed and score, "
+            f"{options.path} has no header with a `game` column. Give columns method, game, seed and score, "
             "or a game a row and a method a column, or name the column with --game-column."
         )
     _, above, _, delimiter, header = max(candidates, key=lambda candidate: candidate[:3])
@@ -90,27 +90,27 @@ def _delimited(text: str, request: ReadOptions) -> pd.DataFrame:
         first, has_scores = next(filter(None, cells)), any(map(is_number, cells[1:]))
         if first.startswith("#") and not (has_scores and first[1:2].isdigit()):  # `#1 ours` is a name
             if has_scores:
-                request.warn(f"{request.path}: rows that start with # are comments, and are left out.")
+                options.warn(f"{options.path}: rows that start with # are comments, and are left out.")
         elif first.startswith("Note:"):
-            request.warn(f"{request.path}, line {line}: '{first[:30]}' is no game's row, and is left out.")
+            options.warn(f"{options.path}, line {line}: '{first[:30]}' is a note, and is left out.")
         elif any(cells[width:]):
-            raise request.refusal(line, "it has more cells than the header. Is a decimal comma unquoted?")
+            raise options.refusal(line, "it has more cells than the header. Is a decimal comma unquoted?")
         else:
             rows[line] = cells[:width]
-    request.check_size(len(rows), width)
-    request.understood.append({"\t": "TSV", "|": "Markdown"}.get(delimiter, "CSV"))
+    options.check_size(len(rows), width)
+    options.understood.append({"\t": "TSV", "|": "Markdown"}.get(delimiter, "CSV"))
     sheet = pd.DataFrame(list(rows.values()), index=list(rows), dtype=object).reindex(columns=range(width))
     sheet.attrs["delimiter"] = delimiter
     return sheet.astype(object).set_axis(header[:width], axis=1)
 
 
-def read_sheet(request: ReadOptions) -> pd.DataFrame:
-    """The cells as text, indexed by their rows' numbers. Those that a short row lacks are NaN."""
-    text = _text(request)
+def read_sheet(options: ReadOptions) -> pd.DataFrame:
+    """Return the cells as text, indexed by row number. Cells that are missing from a short row are NaN."""
+    text = _text(options)
     if re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]])', text):
-        return json_sheet(text, request)
-    request.check_size(max(text.count("\n"), text.count("\r")), 1)
+        return json_sheet(text, options)
+    options.check_size(max(text.count("\n"), text.count("\r")), 1)
     try:
-        return _delimited(text, request)
+        return _delimited(text, options)
     except csv.Error as error:
-        raise UserError(f"{request.path} is no table ({error}). Is a quotation mark left open?") from None
+        raise UserError(f"{options.path} cannot be read as a table ({error}). Is a quotation mark left open?") from None

@@ -1,1 +1,1 @@
-"""Results as files that stand alone, and those of the baselines that come with the package."""
+"""Self-contained result files, and the baseline results that ship with the package."""

@@ -1,4 +1,4 @@
-"""Joining the results of one protocol."""
+"""Merging results that share a protocol."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -23,8 +23,8 @@ def _runs(scores: pd.DataFrame, name: str, entrant: Entrant) -> Runs:
     return found
 
 
-def _one_method(ours: Entrant, theirs: Entrant, our_runs: Runs, their_runs: Runs) -> bool:
-    """Whether one recipe made both. Where their records do not prove that, only the very same runs do."""
+def _same_method(ours: Entrant, theirs: Entrant, our_runs: Runs, their_runs: Runs) -> bool:
+    """Whether both entrants have the same recipe. If their records cannot show that, they must share identical runs."""
     shared = [(our_runs[encoder], their_runs[encoder]) for encoder in our_runs.keys() & their_runs.keys()]
     if (ours.recipe, ours.own) != (theirs.recipe, theirs.own) or any(a.keys() != b.keys() for a, b in shared):
         return False
@@ -36,7 +36,7 @@ def _one_method(ours: Entrant, theirs: Entrant, our_runs: Runs, their_runs: Runs
 
 
 def _sentences(notes: Sequence[str]) -> str:
-    """Of those on one topic, which is what precedes a colon, the first."""
+    """Join notes, keeping the first sentence on each topic. A sentence's topic is the text before its colon."""
     topics: dict[str, str] = {}
     for sentence in re.split(r"(?<=\.) (?=[A-Z])", " ".join(notes)):
         topics.setdefault(sentence.partition(":")[0], sentence)
@@ -44,9 +44,9 @@ def _sentences(notes: Sequence[str]) -> str:
 
 
 def joined(ours: Record, theirs: Record, pool: Collection[str] = ()) -> Record:
-    """Both, whose protocols are known to fit. The same encoder counts once, and another of one recipe as a seed more.
+    """Merge two records with compatible protocols. A new encoder of a known recipe counts as one more seed.
 
-    A method that only shares its name with one of ours gets a number, unless `pool` declares them one recipe.
+    Duplicate encoders count once. Different methods with the same name are numbered, unless the name is in `pool`.
     """
     methods, scores, their_scores, warnings = dict(ours.methods), ours.scores(), theirs.scores(), list[str]()
     renamed = {"": ""}
@@ -55,7 +55,7 @@ def joined(ours: Record, theirs: Record, pool: Collection[str] = ()) -> Record:
         for number in count(1):
             new = f"{name}_{number}" if number > 1 else name
             our_runs = _runs(scores, new, methods[new]) if new in methods else {}
-            if new not in methods or name in pool or _one_method(methods[new], entrant, our_runs, their_runs):
+            if new not in methods or name in pool or _same_method(methods[new], entrant, our_runs, their_runs):
                 break
         renamed[name] = new
         if new not in methods:
@@ -70,22 +70,21 @@ def joined(ours: Record, theirs: Record, pool: Collection[str] = ()) -> Record:
         encoders = dict(methods[new].encoders)
         for seed, encoder in entrant.encoders.items():
             if our_runs.get(encoder, {}).keys() != their_runs[encoder].keys():
-                encoders[free := next(each for each in count(seed) if each not in encoders)] = encoder
+                free = next(each for each in count(seed) if each not in encoders)
+                encoders[free] = encoder
                 runs = their_scores[(their_scores["method"] == name) & (their_scores["pretrain_seed"] == seed)]
                 scores = pd.concat([scores, runs.assign(method=new, pretrain_seed=free)])
             elif our_runs[encoder] != their_runs[encoder]:
-                warnings.append(f"Both results have the same runs of {new}, with other scores. The earlier's count.")
+                warnings.append(f"Both results have the same runs of {new}, with other scores. The first is used.")
         source = "yours" if entrant.source == "yours" else methods[new].source
         own = entrant.own | methods[new].own
         methods[new] = methods[new].model_copy(update={"encoders": encoders, "source": source, "own": own})
     packages = ours.made_by | theirs.made_by
     made_by = {name: sorted({*ours.made_by.get(name, ()), *theirs.made_by.get(name, ())}) for name in packages}
     emulators = made_by.get(EMULATOR, [])
-    mixed = (
-        [f"Emulators: the runs were played in {EMULATOR} {with_and(emulators)}, whose scores may differ."]
-        if emulators[1:]
-        else []
-    )
+    mixed: list[str] = []
+    if len(emulators) > 1:
+        mixed.append(f"Emulators: the runs were played in {EMULATOR} {with_and(emulators)}, whose scores may differ.")
     return ours.model_copy(update={"columns": list(scores.columns)}).with_runs(
         scores,
         methods,
@@ -110,7 +109,7 @@ def merged(ours: Record, theirs: Record, what: str = "The other result", pool: C
 
 
 def all_merged(records: Sequence[tuple[str, Record]], pool: str | Collection[str] = ()) -> Record:
-    """Each record comes with what to call it in a refusal."""
+    """Merge all the records. Each is paired with its name for error messages."""
     pool, names = [pool] if isinstance(pool, str) else pool, [name for _, each in records for name in each.methods]
     if unknown := [name for name in pool if name not in names]:
         raise unknown_name("method", unknown[0], dict.fromkeys(names))

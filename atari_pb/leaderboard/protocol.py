@@ -1,4 +1,4 @@
-"""What the methods of one result share, and two results must share to be ranked together."""
+"""The protocol: the settings and data that results must share to be ranked together."""
 
 from collections.abc import Collection
 from typing import Any, Self
@@ -12,8 +12,8 @@ from atari_pb.study.jobs import names_digest
 from atari_pb.study.study import Study
 from atari_pb.user_code.behaviour import Behaviour
 
-# A game's demonstrator is a part of the hash of its data.
-_NO_PART = ("method_settings.", "pretrain.seeds", "open_data.ppo_by_game.")
+# Settings outside the protocol. A game's demonstrator is already covered by the hash of its data.
+_EXCLUDED = ("method_settings.", "pretrain.seeds", "open_data.ppo_by_game.")
 _MAY_BE_FEWER = ("games.finetune", "seeds")
 
 
@@ -21,16 +21,16 @@ class Protocol(BaseModel):
     name: str
     version: int | None
     changes: list[str]
-    """The settings that are not those of that version."""
+    """The settings that differ from those of `version`."""
     settings: dict[str, Any]
     tasks: dict[str, str]
     """The hash of the emulator and the demonstrations, by scenario and game."""
     contents: dict[str, str] = {}
     """The hash of the data behind each name. Another results folder may have other data under that name."""
     behaviours: dict[str, tuple[str, Behaviour]] = {}
-    """The same for a user's code: what to call it, and what it does."""
+    """The name and recorded behaviour of each piece of user-supplied code, which may also differ between folders."""
     unrecorded: tuple[str, ...] = ()
-    """The settings that the file's release did not note."""
+    """The settings that the release which wrote the file did not record."""
 
     @classmethod
     def of(cls, study: Study) -> Self:
@@ -46,7 +46,7 @@ class Protocol(BaseModel):
             name=settings.scale,
             version=settings.version,
             changes=changes_to_scale(settings),
-            settings={key: value for key, value in protocol_of(settings).items() if not key.startswith(_NO_PART)},
+            settings={key: value for key, value in protocol_of(settings).items() if not key.startswith(_EXCLUDED)},
             tasks=tasks,
             contents={"the data of pre-training": dict(shared[0].spec)["data"]} if shared else {},
             behaviours={
@@ -56,7 +56,7 @@ class Protocol(BaseModel):
         )
 
     def differences(self, other: "Protocol", or_part_of_it: bool = False) -> list[str]:
-        """Why its runs cannot be ranked with the other's. A part has some of the other's games and seeds."""
+        """List what prevents ranking with `other`. `or_part_of_it` allows a subset of its games and seeds."""
         if self.version != other.version or (self.version and self.name != other.name):
             titles = (each.name + (f" version {each.version}" if each.version else "") for each in (self, other))
             return [f"its version ({' and '.join(titles)})"]
@@ -76,7 +76,7 @@ class Protocol(BaseModel):
         return list(dict.fromkeys(found))
 
     def joined(self, other: "Protocol") -> Self:
-        """This one, with what only the other knows."""
+        """Return a copy that also has the changes, hashes and behaviours that only `other` records."""
         known = {key: getattr(other, key) | getattr(self, key) for key in ("contents", "behaviours")}
         return self.model_copy(update={"changes": sorted({*self.changes, *other.changes}), **known})
 

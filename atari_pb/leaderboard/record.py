@@ -1,4 +1,4 @@
-"""A result as data: the protocol, every run's score, and who the methods are. It needs no config and no source."""
+"""A saved result: the protocol, the methods and every run's score. Reading one needs no config or user code."""
 
 import json
 import math
@@ -44,7 +44,7 @@ _OF_ONE_RUN = {"encoder", "emulator", "seed", "data", "starts", "choice"}
 
 
 class Entrant(BaseModel):
-    """A method, as a result knows it."""
+    """The description of a method in a saved result."""
 
     label: str
     latex_label: str = ""
@@ -55,13 +55,13 @@ class Entrant(BaseModel):
     swept: dict[str, Any] = {}
     rival: str = ""
     recipe: dict[str, Any]
-    """What made it, but for the seed. For a ready encoder, that says only whether it stayed frozen."""
+    """The settings that made the encoder, without the seed. For an imported one, only the neck and `frozen`."""
     origin: str | None = None
-    """The hash of the rest of its recipe: what the user's code and weights do, and how its runs are trained."""
+    """The hash of the rest of the recipe: the behaviour of user-supplied code and weights, and the runs' settings."""
     own: dict[str, Any] = {}
-    """Its settings for scoring that are not the protocol's."""
+    """The method's own fine-tuning and evaluation settings, where they differ from the protocol's."""
     encoders: dict[int, str]
-    """Each encoder's identity, by its seed of pre-training."""
+    """Each encoder's identity, by pre-training seed."""
     pretraining_games: list[str] | None
     """None where they are unknown."""
     sizes: dict[str, tuple[int, str, str, int]]
@@ -70,15 +70,15 @@ class Entrant(BaseModel):
     @property
     def look(self) -> PlotStyle:
         label = Typeset(self.label, self.latex_label) if self.latex_label else self.label
-        look = PlotStyle(
+        style = PlotStyle(
             label, self.data_type, self.luck, self.family, self.swept, self.own, yours=self.source == "yours"
         )
         parameters = next((sizes[0] for sizes in self.sizes.values()), None)
-        return replace(look, parameters=parameters, frozen=bool(self.recipe.get("frozen")), rival=self.rival)
+        return replace(style, parameters=parameters, frozen=bool(self.recipe.get("frozen")), rival=self.rival)
 
     @property
     def is_built_in(self) -> bool:
-        """Whether its recipe has nothing that a user brought, and so is whole without an `origin`."""
+        """Whether the recipe has nothing user-supplied, and so identifies the method without an `origin`."""
         backbone = self.recipe.get("model", self.recipe).get("backbone", OWN_BACKBONE)
         return backbone != OWN_BACKBONE and not self.recipe.get("code")
 
@@ -98,13 +98,13 @@ def _sizes(run: Run) -> Any:
 def _recipe(method: Method, run: Run) -> dict[str, Any]:
     imported = run.encoder.rule == "import_encoder"
     made = {} if imported else run.encoder.spec.model_dump(mode="json", exclude={"seed", "start", "loaded"})
-    if isinstance(model := made.get("model"), dict):  # a backbone of one's own is named by its path here
+    if isinstance(model := made.get("model"), dict):  # a user-supplied backbone is given as a path
         model["backbone"] = Path(model["backbone"]).name
     return {"frozen": method.frozen, "neck": method.model.neck, **made}
 
 
 def _origin(study: Study, runs: list[Run]) -> str:
-    """A user's network is known by what it does at seed 0, whichever seeds were run."""
+    """Hash what the recipe omits. A user's network is identified by its behaviour at seed 0, whichever seeds ran."""
     start = study.main.start(runs[0].method, 0, runs[0].task.spec.observations)
     specs = {run.scenario: run.job.spec for run in runs}
     trained = {
@@ -121,7 +121,7 @@ def _contents(study: Study, stored: Stored) -> dict[str, str]:
     }
 
 
-def _entrant(study: Study, runs: list[Run], look: PlotStyle, yours: bool) -> Entrant:
+def _entrant(study: Study, runs: list[Run], style: PlotStyle, yours: bool) -> Entrant:
     method, main = runs[0].method, study.main
     if method.foreign:
         games = sorted(main.games_seen(method.foreign.reference.weights)) or None
@@ -129,17 +129,17 @@ def _entrant(study: Study, runs: list[Run], look: PlotStyle, yours: bool) -> Ent
         games = list(main.pretraining.games_of(method)) if method.objective else [] if method.follows_seed else None
     firsts = {f"{run.scenario}/{run.task.distribution}": run for run in reversed(runs)}
     return Entrant(
-        label=str(look.label),
+        label=str(style.label),
         latex_label=method.latex_label,
-        data_type=look.data_type,
+        data_type=style.data_type,
         source="yours" if yours else "baseline",
-        luck=look.luck,
-        family=look.family,
-        swept=to_jsonable_python(look.swept),
-        rival=look.rival,
+        luck=style.luck,
+        family=style.family,
+        swept=to_jsonable_python(style.swept),
+        rival=style.rival,
         recipe=_recipe(method, runs[0]),
         origin=_origin(study, runs),
-        own=dict(look.own),
+        own=dict(style.own),
         encoders={run.pretrain_seed: identity(run.encoder) for run in runs},
         pretraining_games=games,
         sizes={key: _sizes(run) for key, run in firsts.items()},
@@ -159,18 +159,18 @@ class Record(BaseModel):
     """The versions of each package that made the runs."""
     methods: dict[str, Entrant]
     normalisers: list[tuple[str, str, float | None, float | None, str]]
-    """Each game's distribution, name, random score and reference score, and whose those are."""
+    """Each game's distribution, name, random score and reference score, and the source of those scores."""
     columns: list[str]
     runs: list[list[Any]]
 
     @classmethod
     def of(cls, study: Study, entries: Collection[str]) -> Self:
-        """`entries` are the user's own methods."""
+        """Build the record of a study. `entries` names the user's own methods."""
         results = collect(study, study.runs, stored := Stored())
         by_method: dict[str, list[Run]] = {}
         for run in study.runs:
             by_method.setdefault(run.method.name, []).append(run)
-        protocol, looks = Protocol.of(study), plain_styles(study, study.runs)
+        protocol, styles = Protocol.of(study), plain_styles(study, study.runs)
         protocol.contents |= _contents(study, stored)
         return cls(
             protocol=protocol,
@@ -179,7 +179,7 @@ class Record(BaseModel):
             departures=departures(study.settings),
             made_by=stored.versions(study.runs),
             methods={
-                name: _entrant(study, runs, looks[name], runs[0].method.entry in entries)
+                name: _entrant(study, runs, styles[name], runs[0].method.entry in entries)
                 for name, runs in by_method.items()
             },
             normalisers=[
@@ -199,16 +199,16 @@ class Record(BaseModel):
             (distribution, game): (math.nan if low is None else low, math.nan if high is None else high, source)
             for distribution, game, low, high, source in self.normalisers
         }
-        scores, looks = self.scores(), {name: entrant.look for name, entrant in self.methods.items()}
-        return Results(scores, marked(looks, scores), self.note, normalisers, reps=1)
+        scores, styles = self.scores(), {name: entrant.look for name, entrant in self.methods.items()}
+        return Results(scores, marked(styles, scores), self.note, normalisers, reps=1)
 
     def with_runs(self, scores: pd.DataFrame, methods: Mapping[str, Entrant], **changes: Any) -> Self:
-        """A copy with those of these runs that are of these methods."""
+        """Return a copy with the given methods, and with their runs from `scores`."""
         runs = rows_of(scores[scores["method"].isin(list(methods))].reindex(columns=self.columns))
         return self.model_copy(update={"runs": runs, "methods": dict(methods), **changes})
 
     def part(self, games: Collection[str], seeds: Collection[int]) -> Self:
-        """Its runs in these games and with these seeds."""
+        """Return a copy restricted to these games and seeds."""
         scores = self.scores()
         return self.with_runs(
             scores[scores["game"].isin(list(games)) & scores["seed"].isin(list(seeds))],
@@ -218,7 +218,7 @@ class Record(BaseModel):
         )
 
     def fault(self) -> str | None:
-        """What is wrong with it, if anything. A file may have been written by anyone."""
+        """Describe the record's first inconsistency, or return None. Files from other people are untrusted."""
         if lacking := _COLUMNS - set(self.columns):
             return f"its runs lack {min(lacking)}"
         scores, normalisers = (results := self.results()).scores, results.normalisers
@@ -245,7 +245,7 @@ class Record(BaseModel):
     def load(cls, path: Path) -> Self:
         with os_errors_explained():
             if path.stat().st_size > _MOST_BYTES:
-                raise UserError(f"{path} is over {_MOST_BYTES // 10**6} MB, and so is no saved result.")
+                raise UserError(f"{path} is over {_MOST_BYTES // 10**6} MB, which is too large for a saved result.")
             content = path.read_bytes()
         try:
             check_stamp(path, header := json.loads(content), *FORMAT)
@@ -255,5 +255,5 @@ class Record(BaseModel):
         except (ValidationError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             fault = str(error).splitlines()[0]
         if fault:
-            raise UserError(f"{path} is no whole result: {fault}.")
+            raise UserError(f"{path} is not a valid result: {fault}.")
         return record

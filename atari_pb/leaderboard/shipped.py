@@ -17,7 +17,7 @@ def shipped_files(name: str, version: int | None) -> list[Path]:
 
 
 def made_here(record: Record) -> Record:
-    """Without the shipped results that it was ranked among."""
+    """Return the record without the shipped baselines."""
     return record.with_runs(
         record.scores(), {name: each for name, each in record.methods.items() if each.source != "shipped"}
     )
@@ -33,7 +33,7 @@ def shipped(name: str, version: int | None) -> Record | None:
 
 
 def among(ours: Record, board: Record, names: Collection[str]) -> Record:
-    """Ours beside these of the board's methods, in our games and seeds. One that we ran too stays apart from ours."""
+    """Add the named baselines of `board`, in our games and seeds. One that we also ran stays a separate method."""
     board = board.part(set(ours.scores()["game"]), set(ours.scores()["seed"].tolist()))
     if set(board.normalisers) != set(ours.normalisers):
         warning = "The normalisers that were measured here are not those of the shipped baselines, which are left out."

@@ -1,1 +1,1 @@
-"""From a study's runs to its figures, its tables and its page."""
+"""Turning a study's runs into figures, tables and an HTML page."""

@@ -1,4 +1,4 @@
-"""Some scores beside the paper's methods, recomputed on the same games."""
+"""Comparing results with the paper's methods, whose aggregates are recomputed on the same games."""
 
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ _PAPERS = "paper:"
 
 
 def beside_paper(ours: Results) -> Results:
-    """`ours` with the paper's methods. Only games that are normalised by its own numbers may share an axis with it."""
+    """Add the paper's methods to `ours`. Only games that use the paper's normalisers are comparable, and are kept."""
     games = [game for (_, game), (*_, source) in ours.normalisers.items() if source == "paper" and game in GAMES]
     ours = ours.select(Selection(tuple(PAPER_SCENARIOS))).on_games(games)
     paper = published_results().select(Selection(tuple(ours.present("scenario", SCENARIOS))))
@@ -28,9 +28,9 @@ def beside_paper(ours: Results) -> Results:
     whole = ours.scores[["scenario", "distribution", "variant", "game"]].drop_duplicates()
     whole = whole.merge(theirs[["method"]].drop_duplicates(), how="cross")
     theirs = whole.merge(theirs, how="left").assign(method=lambda rows: _PAPERS + rows["method"], seed=0)
-    looks = {_PAPERS + name: PlotStyle(f"{look.label} (paper)", look.data_type) for name, look in paper.methods.items()}
+    styles = {_PAPERS + name: PlotStyle(f"{old.label} (paper)", old.data_type) for name, old in paper.methods.items()}
     combined = replace(
-        ours, scores=pd.concat([ours.scores, theirs.dropna(axis=1, how="all")]), methods=ours.methods | looks
+        ours, scores=pd.concat([ours.scores, theirs.dropna(axis=1, how="all")]), methods=ours.methods | styles
     )
     agreement = "; ".join(
         f"{SCENARIOS[scenario].label} {DISTRIBUTIONS[distribution]} {value:.2f}"

@@ -47,32 +47,32 @@ def _sizes(arm: Arm, runs: list[Run]) -> dict[str, str]:
     return sizes
 
 
-def _luck(run: Run, of_encoders: EncoderStd) -> EncoderStd:
-    """A ready encoder is judged as it is. Seeds that share their shifted views cannot show the luck of those."""
+def _encoder_std(run: Run, of_encoders: EncoderStd) -> EncoderStd:
+    """Return the assumed std between encoders: 0 for imported ones, plus a term if seeds share their augmentations."""
     whole, each = of_encoders if run.method.follows_seed else NO_ENCODER_STD
     shares = SCENARIOS[run.scenario].shares_work(run.job.spec) and dict(run.job.spec)["augmentation"].shift
     return whole, math.hypot(each, _AUGMENTATION_STD if shares else 0)
 
 
 def plain_styles(study: Study, runs: list[Run]) -> dict[str, PlotStyle]:
-    """The methods before they are marked."""
+    """Return each method's style, before `marked` adds footnote marks."""
     of_encoders, in_main = study.settings.report.encoder_luck, {each.name: each for each in study.main.methods}
     firsts = {(run.method.name, run.scenario): run for run in reversed(runs)}.values()
     methods = {run.method.name: run.method for run in runs}.values()
-    looks = {}
+    styles = {}
     for method in methods:
         label = Typeset(method.label, method.latex_label) if method.latex_label else method.label
-        luck = max(_luck(run, of_encoders) for run in firsts if run.method.name == method.name)
+        std = max(_encoder_std(run, of_encoders) for run in firsts if run.method.name == method.name)
         own = own_settings(study.settings, in_main[method.name]) if method.name in in_main else {}
-        # A folder may be private.
+        # Keep only the file name of a path, since the folder may be private.
         swept = {key: PurePath(value).name if isinstance(value, str) else value for key, value in method.swept.items()}
         yours = study.name == BENCHMARK and method.entry not in BUILT_IN and not method.is_rival
-        looks[method.name] = PlotStyle(
-            label, method.data_type, luck, method.family, swept, own, yours=yours, frozen=method.frozen
+        styles[method.name] = PlotStyle(
+            label, method.data_type, std, method.family, swept, own, yours=yours, frozen=method.frozen
         )
         if method.finetuner and (rival := rival_among(study.settings, method, methods)):
-            looks[method.name] = replace(looks[method.name], rival=rival.name)
-    return looks
+            styles[method.name] = replace(styles[method.name], rival=rival.name)
+    return styles
 
 
 def _seen(study: Study, run: Run) -> bool | None:
@@ -83,15 +83,15 @@ def _seen(study: Study, run: Run) -> bool | None:
 
 
 def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Results:
-    """`stored` saves reading the files again, where one command collects several times."""
+    """Read the runs into `Results`. Pass `stored` to avoid reading the same files again in later calls."""
     stored, tasks = stored or Stored(), dict.fromkeys(run.task for run in runs)
     normalisers = {(task.distribution, task.game): _normaliser(study, task, stored) for task in tasks}
     origins = {task: study.data.origin(task) for task in tasks}
     rows, layouts = list[dict[str, object]](), dict[str, str]()
-    looks, loss = plain_styles(study, runs), cache(stored.pretraining_loss)
+    styles, loss = plain_styles(study, runs), cache(stored.pretraining_loss)
     for run, record in zip(runs, stored.runs(runs), strict=True):
-        if record and run.variant == "main" and looks[run.method.name].parameters is None:
-            looks[run.method.name] = replace(looks[run.method.name], parameters=record.parameters)
+        if record and run.variant == "main" and styles[run.method.name].parameters is None:
+            styles[run.method.name] = replace(styles[run.method.name], parameters=record.parameters)
         score = record.score if record else math.nan
         random, reference, source = normalisers[run.task.distribution, run.task.game]
         layouts |= record.layouts if record else {}
@@ -118,7 +118,7 @@ def collect(study: Study, runs: list[Run], stored: Stored | None = None) -> Resu
     scores = pd.DataFrame(rows)
     return Results(
         scores=scores,
-        methods=marked(looks, scores) if study.name == BENCHMARK and rows else looks,
+        methods=marked(styles, scores) if study.name == BENCHMARK and rows else styles,
         note=study_note(study, list(tasks), layouts, runs),
         normalisers=normalisers,
         variants={name: _sizes(arm, runs) for name, arm in study.arms.items()},

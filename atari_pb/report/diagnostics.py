@@ -1,4 +1,4 @@
-"""What helps to explain a method's score: how well it fits and generalises, and what its features are like."""
+"""Diagnostics that help to explain a method's score: its accuracy, its loss and statistics of its features."""
 
 import pandas as pd
 
@@ -14,7 +14,7 @@ _NOTE = (
 
 
 def diagnostics(results: Results) -> pd.DataFrame:
-    """A row for each method of the main study, under its name. What none of its runs recorded is NaN."""
+    """Return a row for each method of the main study, indexed by name. Unrecorded values are NaN."""
     scores = results.scores[results.scores["variant"].eq("main") & results.scores["distribution"].ne("mode_change")]
     means = scores.reindex(columns=list(DIAGNOSTICS)).astype(float).groupby(scores["method"], sort=False).mean()
     return means.reset_index().set_axis(means.index.tolist())

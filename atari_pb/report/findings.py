@@ -1,4 +1,4 @@
-"""What the page leads with: the ranking, which differences are significant, and what to distrust."""
+"""The top of the report page: the ranking, the significant differences and the caveats."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -56,7 +56,7 @@ def _best(rows: Sequence[Any]) -> float:
 
 
 def _columns(results: Results) -> dict[tuple[str, str], list[Any]]:
-    """The panels of a table. A lone distribution is all games, and so stands for both."""
+    """Return the panels that become table columns. With a single distribution, "All games" is not repeated."""
     panels = _panels(results)
     if len({distribution for _, distribution in panels} - {ALL_GAMES}) > 1:
         return panels
@@ -67,18 +67,19 @@ def _no_verdict(results: Results) -> list[str]:
     return [] if all(map(_has_verdict, _columns(results).values())) else [NO_VERDICT]
 
 
-def _described(table: Table, looks: Sequence[PlotStyle]) -> Table:
-    """A ranking with the user's methods marked, and with each encoder's size and whether it is frozen, if known."""
-    rows = [[look.starred, *row[1:]] for look, row in zip(looks, table.rows, strict=True)]
-    if all(look.parameters is None for look in looks):
+def _described(table: Table, styles: Sequence[PlotStyle]) -> Table:
+    """Star the user's methods in a ranking, and add each encoder's size and whether it is frozen, if known."""
+    rows = [[style.starred, *row[1:]] for style, row in zip(styles, table.rows, strict=True)]
+    if all(style.parameters is None for style in styles):
         return Table(table.columns, rows, "")
-    for look, row in zip(looks, rows, strict=True):
-        row[1:1] = [short_count(look.parameters), "yes" if look.frozen else "no"] if look.parameters else [None, None]
+    for style, row in zip(styles, rows, strict=True):
+        frozen = "yes" if style.frozen else "no"
+        row[1:1] = [short_count(style.parameters), frozen] if style.parameters else [None, None]
     return Table(["Method", "Parameters", "Frozen", *table.columns[1:]], rows, "")
 
 
 def rankings(results: Results, described: bool = True) -> dict[str, Table]:
-    """A table under each scenario's label: a row for each method, in the order of its score over all games."""
+    """Return a table per scenario label, with a row for each method, ordered by its score over all games."""
     panels, tables = _columns(results), {}
     for scenario in dict.fromkeys(scenario for scenario, _ in panels):
         cells = {
@@ -88,16 +89,16 @@ def rankings(results: Results, described: bool = True) -> dict[str, Table]:
         }
         methods = dict.fromkeys(name for column in reversed(cells.values()) for name in column)
         rows = [[results.methods[name].label, *(column.get(name) for column in cells.values())] for name in methods]
-        table, looks = Table(["Method", *cells], rows, ""), [results.methods[name] for name in methods]
-        tables[SCENARIOS[scenario].label] = _described(table, looks) if described else table
+        table, styles = Table(["Method", *cells], rows, ""), [results.methods[name] for name in methods]
+        tables[SCENARIOS[scenario].label] = _described(table, styles) if described else table
     return tables
 
 
 def table_key(results: Results) -> list[str]:
-    """What `rankings` shows beside the scores."""
-    looks = [results.methods[name] for name in results.method_names()]
+    """Return the sentences that explain the star and the extra columns of `rankings`."""
+    styles = [results.methods[name] for name in results.method_names()]
     sized = ["Parameters are the encoder's, which fine-tuning trains unless it is frozen."]
-    return [YOURS_KEY] * any(look.yours for look in looks) + sized * any(look.parameters for look in looks)
+    return [YOURS_KEY] * any(style.yours for style in styles) + sized * any(style.parameters for style in styles)
 
 
 def ranking(results: Results) -> Table:
@@ -136,7 +137,7 @@ def _named(results: Results, rows: Sequence[Any]) -> str:
 
 
 def _beats(results: Results, rows: Sequence[Any]) -> dict[tuple[str, str], bool]:
-    """Whether one method is significantly above another. A ranking is read whole, so all its pairs are counted."""
+    """Whether each method is significantly above each other one, with Holm's correction over all pairs."""
     pairs, runs = list(combinations(rows, 2)), results.and_all_games.runs
     found = signs([Difference(runs[one[:4]], runs[other[:4]]) for one, other in pairs])
     beats = {}
@@ -187,7 +188,7 @@ def verdicts(results: Results) -> dict[str, dict[str, str]]:
 
 
 def doubts(results: Results, held: dict[tuple[str, str], float]) -> Iterator[str]:
-    """`held` has the best score of a held action, by distribution and game."""
+    """Yield the ranking's caveats. `held` has the best constant-action score, by distribution and game."""
     scores = results.scores[results.scores["variant"] == "main"].dropna(subset="normalized")
     if scores.empty:
         return
@@ -210,7 +211,7 @@ def doubts(results: Results, held: dict[tuple[str, str], float]) -> Iterator[str
     totals = by_game[["cut_off", "episodes"]].sum()
     if games := list(totals.index[2 * totals["cut_off"] > totals["episodes"]]):
         where = listed(games, _MOST_NAMED)
-        yield f"Most episodes met the step limit in {where}, so those scores are of a part of the game."
+        yield f"Most episodes reached the step limit in {where}, so those scores cover only part of the game."
     best = scores.groupby(["scenario", "game", "method"], sort=False)["normalized"].mean().groupby(level=[0, 1]).max()
     for scenario, unlearnt in best[best < 0.1].reset_index().groupby("scenario")["game"]:
         yield f"In {SCENARIOS[str(scenario)].label}, no method reaches 0.1 in {listed(list(unlearnt), _MOST_NAMED)}."

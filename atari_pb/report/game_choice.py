@@ -1,4 +1,4 @@
-"""The ten ID games of the `quick` scale: those that best stand for all fifty in the paper's offline BC."""
+"""Choosing the ten ID games of the `quick` scale, which best represent all fifty in the paper's offline BC."""
 
 from collections.abc import Collection
 from functools import cache
@@ -33,7 +33,7 @@ def _papers_scores() -> tuple[pd.DataFrame, pd.Series]:
 
 @cache
 def chosen_games(held_out: str | None = None) -> list[str]:
-    """One by one, the game that brings the methods' IQMs closest to their printed ones, by least squares."""
+    """Greedily choose the games whose IQMs have the least squared error from the methods' printed IQMs."""
     scores, printed = (each.drop(held_out) if held_out else each for each in _papers_scores())
     values, chosen = scores.to_numpy(), list[int]()
     for _ in range(COUNT):

@@ -1,4 +1,4 @@
-"""Labels that tell a ranking's rows apart, and that mark the methods which were not scored like the others."""
+"""Making method labels unique, and marking the methods that were evaluated under different conditions."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -15,36 +15,34 @@ OWN_SETTINGS, SAW_OOD = "\N{DAGGER}", "\N{DOUBLE DAGGER}"
 
 
 def _extended(label: str, ending: str) -> str:
-    return (
-        Typeset(label + ending, label.latex + latex_escape(f"x{ending}")[1:])
-        if isinstance(label, Typeset)
-        else label + ending
-    )
+    if isinstance(label, Typeset):  # the "x" keeps `latex_escape` from stripping a leading space
+        return Typeset(label + ending, label.latex + latex_escape(f"x{ending}")[1:])
+    return label + ending
 
 
-def _distinct(looks: Mapping[str, PlotStyle]) -> dict[str, str]:
-    """A built-in method keeps its label. Any other that shares one gets its name too."""
-    counts, labels = Counter(look.label for look in looks.values()), dict[str, str]()
-    for name, look in looks.items():
-        label = look.label
+def _distinct(styles: Mapping[str, PlotStyle]) -> dict[str, str]:
+    """Make labels unique by appending the method's name. Built-in methods keep their labels."""
+    counts, labels = Counter(style.label for style in styles.values()), dict[str, str]()
+    for name, style in styles.items():
+        label = style.label
         if counts[label] > 1 and not (name in BUILT_IN and BUILT_IN[name].label == label):
             label = _extended(label, f" ({'yours' if name.casefold() == label.casefold() else name})")
         labels[name] = _extended(label, f" ({name})") if label in labels.values() else label
     return labels
 
 
-def marked(looks: Mapping[str, PlotStyle], scores: pd.DataFrame) -> dict[str, PlotStyle]:
-    """The methods as they are shown beside these scores."""
+def marked(styles: Mapping[str, PlotStyle], scores: pd.DataFrame) -> dict[str, PlotStyle]:
+    """Return the styles with unique labels, and with marks for unshared settings or OOD games seen in pre-training."""
     ood = scores[scores["distribution"].str.endswith("ood") & (scores["variant"] == "main")]
     seen = {
         name: list(runs["game"].unique()) for name, runs in ood[ood["seen_in_pretraining"].eq(True)].groupby("method")
     }
     shown = {}
-    for name, label in _distinct(looks).items():
+    for name, label in _distinct(styles).items():
         remarks = {}
-        if own := looks[name].own:
+        if own := styles[name].own:
             remarks[OWN_SETTINGS] = f"scored with settings that the others do not share ({settings_text(own)})"
         if games := seen.get(name):
             remarks[SAW_OOD] = f"pre-trained on {listed(games)}, so its OOD scores include games that it has seen"
-        shown[name] = replace(looks[name], label=_extended(label, "".join(remarks)), remarks=remarks)
+        shown[name] = replace(styles[name], label=_extended(label, "".join(remarks)), remarks=remarks)
     return shown

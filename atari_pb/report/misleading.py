@@ -1,4 +1,4 @@
-"""When a game's normalisers mislead."""
+"""Detecting games whose normalised scores are misleading."""
 
 import math
 

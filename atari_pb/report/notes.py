@@ -57,7 +57,7 @@ def _by_kind(kinds: Mapping[str, str], wording: Mapping[str, str]) -> str:
 
 
 def _wording(study: Study) -> dict[str, str]:
-    """The words for each origin. A location is left out, since it may be private."""
+    """Return the description of each data origin. Paths and URLs are left out, since they may be private."""
     wording = _DATA | {name: f"agents trained here by {each.label}" for name, each in SCENARIOS.items()}
     for name, dataset in study.settings.datasets.items():
         if dataset.kind == "agents":
@@ -71,7 +71,7 @@ def _wording(study: Study) -> dict[str, str]:
 
 @dataclass
 class Pretrained:
-    """Methods that were pre-trained on the same games of one data set, or with None of `data.origin`."""
+    """A group of methods pre-trained on the same games of one data set. A `dataset` of None means `data.origin`."""
 
     dataset: str | None
     games: tuple[str, ...]
@@ -80,7 +80,7 @@ class Pretrained:
 
 
 def pretrained_on(study: Study, runs: Sequence[Run] | None = None) -> list[Pretrained]:
-    """The methods of these runs, by default all, grouped by what they were pre-trained on."""
+    """Group the methods of these runs, by default all runs, by their pre-training data."""
     methods: dict[tuple[str, str], Method] = {
         (run.variant, run.method.name): run.method for run in (study.runs if runs is None else runs)
     }
@@ -102,7 +102,7 @@ def _kind(task: Task, origin: str, layouts: Mapping[str, str]) -> str:
 
 
 def _pretraining_note(study: Study, groups: Sequence[Pretrained], layouts: Mapping[str, str]) -> list[str]:
-    """Sentences on what each method was pre-trained on, only where some method has data of its own."""
+    """Describe each method's pre-training data, if any method has its own data set."""
     if not any(group.dataset for group in groups):
         return []
     parts, unused = [], {}
@@ -140,7 +140,7 @@ def _seen_note(groups: Sequence[Pretrained], tasks: Sequence[Task]) -> list[str]
 
 
 def _limits_note(study: Study, runs: Sequence[Run] | None) -> Iterator[str]:
-    """What a scenario or a variant was limited to."""
+    """Describe the methods, games and seeds to which each scenario or variant was limited."""
     fewer: dict[str, list[str]] = {}
     for name, limit in study.settings.limits.items():
         own = [run for run in (study.runs if runs is None else runs) if name in (run.scenario, run.variant)]
@@ -176,7 +176,7 @@ def _departures_note(changed: Departures) -> str:
 def _data_note(
     study: Study, used: Iterable[Task], tasks: Sequence[Task], layouts: Mapping[str, str], normalised: bool
 ) -> str:
-    """The scale, whose data it is, and whose normalisers."""
+    """Describe the scale, the source of the data and the source of the normalisers."""
     kinds = {task.name: _kind(task, study.data.origin(task), layouts) for task in used}
     parts = [
         f"Scale: {study.settings.scale}{_version_note(study.settings)}.",
@@ -194,7 +194,7 @@ def study_note(
     layouts: Mapping[str, str] | None = None,
     runs: Sequence[Run] | None = None,
 ) -> str:
-    """`tasks` and `runs` are those whose scores are shown. `layouts` says where each downloaded game came from."""
+    """Write the note for the `tasks` and `runs` that are shown. `layouts` has each downloaded game's source."""
     settings, groups, layouts = study.settings, pretrained_on(study, runs), layouts or {}
     following = (Task(game) for group in groups if not group.dataset for game in group.games)
     used = list(dict.fromkeys([*following, *(tasks or study.tasks)]))

@@ -15,7 +15,7 @@ _HUMAN_COLUMNS = ["scenario", "method", "iqm", "iqm_low", "iqm_high", "mean", "m
 
 
 def raw_scores(results: Results) -> pd.DataFrame:
-    """A row for each method in each such task, best first."""
+    """Return a row for each method in each task without normalisers, best first."""
     rows = []
     for key, runs in results.scores[results.is_raw].groupby(_RAW_COLUMNS[:4], sort=False):
         scores = runs["score"].dropna().to_numpy()
@@ -44,7 +44,7 @@ def human_normalised(results: Results) -> pd.DataFrame:
 
 
 def as_text(results: Results) -> list[str]:
-    """Whichever of the two has rows, for a terminal."""
+    """Format the human-normalised and raw score tables for a terminal, skipping empty ones."""
     tables = {HUMAN_CAPTION: human_normalised(results), RAW_CAPTION: raw_scores(results)}
     return [
         f"{caption}\n{table.dropna(axis=1, how='all').to_string(index=False, float_format='{:.5g}'.format)}"

@@ -1,4 +1,4 @@
-"""What a figure or a table declares: its name, its caption, the runs that it needs, and the function that draws it."""
+"""The declaration of a figure or table: its name, its caption, the runs that it needs and its drawing function."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -20,7 +20,7 @@ MAIN_DISTRIBUTIONS = tuple(name for name in DISTRIBUTIONS if name != "mode_chang
 
 @dataclass(frozen=True)
 class Selection:
-    """Some cells of the study. None means any."""
+    """A filter on the study's cells. A field of None matches anything."""
 
     scenarios: tuple[str, ...] | None = None
     distributions: tuple[str, ...] | None = MAIN_DISTRIBUTIONS
@@ -28,7 +28,7 @@ class Selection:
     methods: tuple[str, ...] | None = None
 
     def of(self, cells: Iterable[Cell]) -> list[Cell]:
-        """The selected cells. Where variants are compared with the main study, it gives only what they ran too."""
+        """Return the selected cells. When variants are compared, keep only the scenarios and methods that they ran."""
         wanted = (self.scenarios, self.distributions, self.variants, self.methods)
         chosen = [
             cell
@@ -53,7 +53,7 @@ def on_atari(study: Study) -> bool:
 
 @dataclass(frozen=True)
 class Output:
-    """A figure or a table. A study leaves it out where it has none of its `runs`, or where `when` says no."""
+    """A figure or a table. It is skipped if the study has none of its `runs`, or if `when` returns a false value."""
 
     folder: ClassVar[str]
     name: str
@@ -65,18 +65,18 @@ class Output:
     runs: Selection | None = None
     _: KW_ONLY
     jobs: Callable[[Study], Iterable[Job]] = lambda study: ()
-    """What it needs besides its runs and their normalisers."""
+    """The jobs that the output needs besides its runs and their normalisers."""
     when: Callable[[Study], object] = lambda study: True
     reads_files: bool = False
     """Whether `draw` takes `ReportData` in place of `Results`, as it always does where there are no `runs`."""
     reads_costs: bool = False
     published: bool = False
-    """Whether it is also drawn from the paper's printed numbers."""
+    """Whether the output is also drawn from the paper's printed numbers."""
     study: str = BENCHMARK
 
     @property
     def is_the_papers(self) -> bool:
-        """The paper's own figures keep its intervals."""
+        """Whether this is one of the paper's figures, which use the paper's bootstrap intervals."""
         return re.fullmatch(r"fig\d+", self.name) is not None
 
     @property
@@ -95,7 +95,7 @@ class TableOutput(Output):
 # The parts of a report are its figures and tables, and these two.
 SCORES, PAGE = "tables/scores", "report"
 RANKING = "logs/ranking.txt"
-"""The jobs of the scores and of the page leave it, for the workflow to end with."""
+"""The ranking as text. The scores job and the page job write it, and the workflow prints it at the end."""
 
 
 def files_of(part: str) -> list[str]:

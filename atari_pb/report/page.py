@@ -1,4 +1,4 @@
-"""`report.html`: one page with everything in it, which needs no other file."""
+"""Writing `report.html`, a self-contained page with the whole report."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -46,7 +46,7 @@ class Listing(Table):
 
 
 def listing(caption: str, table: Table) -> Listing:
-    """The table as the page lists it, without the columns that are empty."""
+    """Convert a table for the page, dropping its empty columns."""
     shown = [n for n in range(len(table.columns)) if not table.rows or any(readable(row[n]) for row in table.rows)]
     rows = [[row[n] for n in shown] for row in table.rows]
     return Listing([table.columns[n] for n in shown], rows, " ".join(table.note.split()), caption)
@@ -100,7 +100,7 @@ def write_page(
     warnings: Sequence[str],
     stored: Stored,
 ) -> None:
-    """`results` are of all the study's runs. The figures among `outputs` lie in `folder`."""
+    """Write the page. `results` covers all the study's runs, and the figures in `outputs` are read from `folder`."""
     sections: dict[str | None, list[Picture | Listing]] = {heading: [] for heading in SECTIONS}
     if (published := folder / "published" / "figures" / "fig4.png").exists():
         sections[BESIDE].append(Picture("The paper's Figure 4, from its printed numbers.", published.read_bytes()))
@@ -123,7 +123,7 @@ def write_page(
 
 
 def page_text(results: Results, sections: Mapping[Any, Sequence[Picture | Listing]], **words: object) -> str:
-    """`words` are the page's `title`, `warnings`, `doubts` and `facts`."""
+    """Render the page's template. `words` holds its `title`, `warnings`, `doubts` and `facts`."""
     jinja = Environment(
         loader=PackageLoader("atari_pb", "report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )

@@ -1,4 +1,4 @@
-"""What each part of a report was made from, by content. File times say nothing once a folder is copied or shared."""
+"""Receipts: content hashes of each report part's inputs. File times are unreliable in a copied or shared folder."""
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
@@ -23,7 +23,7 @@ _PURGEABLE = ("pretrain", "initialise", "import_encoder", "sample_frames")
 
 class Receipt(BaseModel):
     study: str
-    """The hash of the settings and of the runs' names, which follow a user's code and weights too."""
+    """The hash of the settings and of the runs' file names, which also depend on user-supplied code and weights."""
     read: dict[str, str]
     """Hashes of the inputs."""
     files: dict[str, str]
@@ -36,7 +36,7 @@ def _hash(texts: Iterable[str]) -> str:
 
 
 def _content(path: Path) -> str:
-    """A hash, or nothing for a file that cannot be read. A tensor file's header has the hash of the rest."""
+    """Hash a file, or return "" if it is unreadable. For safetensors, hash only the header, which hashes the rest."""
     try:
         with path.open("rb") as file:
             size = int.from_bytes(file.read(8), "little") if path.suffix == ".safetensors" else -1
@@ -65,7 +65,7 @@ def parts_in(folder: Path, study: str, variants: Iterable[str]) -> list[str]:
 
 
 def removable(folder: Path, part: str) -> list[Path]:
-    """The part's files and its receipt. A file that the user has changed is theirs, and its receipt shows that."""
+    """Return the part's files and its receipt. A file that the user has edited is kept, and so is its receipt."""
     receipt, names = read_receipt(folder, part), [name for name in files_of(part) if (folder / name).is_file()]
     ours = [folder / name for name in names if not receipt or receipt.files.get(name) == sha256_of(folder / name)]
     return ours + ([_receipt_path(folder, part)] if len(ours) == len(names) else [])
@@ -73,7 +73,7 @@ def removable(folder: Path, part: str) -> list[Path]:
 
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
-    """Keeps others from writing a report into the folder."""
+    """Lock the folder, so that no other command writes a report into it."""
     with ExitStack() as held:
         try:
             held.enter_context(FileLock(folder / FOLDER / "lock", blocking=False, fallback_to_soft=False))
@@ -88,7 +88,7 @@ def claim(folder: Path) -> Iterator[None]:
 
 
 class Receipts:
-    """The receipts of one study in one folder. It reads each input once, so it serves one command."""
+    """The receipts of one study in one folder. Input hashes are cached, so use an instance for one command only."""
 
     def __init__(self, reports: Reports, folder: Path | None = None) -> None:
         self._reports, self.folder = reports, folder or reports.folder
@@ -101,7 +101,7 @@ class Receipts:
         return _hash([__version__, essence(study.settings), str(study.departures or ""), *names])
 
     def _inputs(self, part: str) -> dict[str, str]:
-        """Hashes of a part's inputs. Encoders and pictures count singly, if there: purging them outdates nothing."""
+        """Hash a part's inputs. Existing encoders and images are hashed one by one, so purging them is harmless."""
         reports, content = self._reports, self._content
         jobs = reports.needs(part)
         runs = [job for job in jobs if job.rule not in _PURGEABLE]
@@ -135,9 +135,9 @@ class Receipts:
         write_text(_receipt_path(self.folder, part), receipt.model_dump_json(indent=1))
 
     def outdated(self, parts: Iterable[str], wanted: Collection[str], same_settings: bool = False) -> list[Path]:
-        """The files of those `parts` that are not wanted, or are of other settings.
+        """Return the files of those `parts` that are not wanted, or were made with other settings.
 
-        Release 0.1 left no receipts. For its files, `same_settings` says whether today's were the last to be used.
+        Release 0.1 left no receipts. For its files, `same_settings` says whether the settings are still the same.
         """
 
         def stays(part: str) -> bool:

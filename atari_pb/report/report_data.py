@@ -1,4 +1,4 @@
-"""What a figure or a table is drawn from, and drawing it."""
+"""The inputs of figures and tables, and the functions that draw and save them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ class ReportData:
     selection: Selection | None = None
     stored: Stored = field(default_factory=Stored)
     warnings: list[str] = field(default_factory=list)
-    """A drawing function adds to them. They reach the terminal and the page."""
+    """Warnings that drawing functions append. They are shown in the terminal and on the page."""
 
     @cached_property
     def runs(self) -> list[Run]:
@@ -40,12 +40,12 @@ class ReportData:
         return study_note(self.study, (), layouts)
 
     def held_scores(self) -> dict[tuple[str, str], float]:
-        """The best mean score of a policy that holds one action, by distribution and game."""
+        """The best mean score of a constant-action policy, by distribution and game."""
         return {(task.distribution, task.game): self.stored.score(job) for task, job in self.study.held_actions.items()}
 
 
 def draw(output: Output, shown: ReportData | Results) -> Any:
-    """A matplotlib figure or a `Table`. `shown` holds the output's own runs alone."""
+    """Draw an output as a Matplotlib figure or a `Table`. `shown` must hold only the output's own runs."""
     if isinstance(shown, ReportData) and output.runs and not output.reads_files:
         shown = shown.results
     if isinstance(shown, Results) and output.is_the_papers:

@@ -20,7 +20,7 @@ class Reports:
             if (output.runs is None or output.runs.of(study.by_cell)) and output.when(study)
         }
         self.parts = [SCORES, *(part for part, output in self.outputs.items() if output.section)]
-        """The parts that the study's target makes, the page aside."""
+        """The parts that the study's target makes, excluding the page."""
 
     def output(self, part: str) -> Output:
         if part not in self.outputs:

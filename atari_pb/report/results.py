@@ -45,24 +45,24 @@ class PlotStyle:
     label: str
     data_type: str
     luck: EncoderStd = NO_ENCODER_STD
-    """What is assumed of the spread between its encoders."""
+    """The assumed standard deviations between the method's encoders."""
     family: str = ""
     swept: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    """Where it is a point of a sweep or a checkpoint: the label of that `family`, and its own values in it."""
+    """For a point of a sweep or a checkpoint, the swept values. `family` is then the label of the sweep."""
     own: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    """Its settings for scoring that the other methods do not share."""
+    """The method's fine-tuning and evaluation settings that the other methods do not share."""
     remarks: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """What each mark on its label means."""
+    """The explanation of each footnote mark on the label."""
     yours: bool = False
     parameters: int | None = None
     frozen: bool | None = None
-    """The size of its encoder, and whether that stayed frozen. None means unknown."""
+    """Whether the encoder stayed frozen. Here and in `parameters`, None means unknown."""
     rival: str = ""
     """For a fine-tuning method, the name of behavioural cloning on the same encoder."""
 
     @property
     def starred(self) -> str:
-        """Its label for a table, with the mark of a user's method."""
+        """The label for a table, with a star if the method is the user's."""
         return Typeset(YOURS + self.label, "{*}" + latex_escape(self.label)) if self.yours else self.label
 
 
@@ -74,17 +74,17 @@ class Results:
     note: str
     """The scale, the data and the departures, which every figure and table repeats."""
     normalisers: dict[tuple[str, str], tuple[float, float, str]] = field(default_factory=dict)
-    """The random score, the reference score and whose they are, by distribution and game."""
+    """The random score, the reference score and their source, by distribution and game."""
     variants: dict[str, dict[str, str]] = field(default_factory=dict)
     """Each variant's true `size` of data and of `model`, as text."""
     reps: int = 0
     """How many resamples a bootstrap has. With 0, there are no intervals of any kind."""
     bootstrap: bool = False
-    """Whether intervals are the paper's."""
+    """Whether to use the paper's stratified bootstrap instead of t-intervals."""
     printed: pd.DataFrame | None = None
     """The paper's own aggregates, which are shown in place of recomputed ones."""
     point_estimates: Callable[[np.ndarray], np.ndarray] = aggregates
-    """The aggregates of a cell whose games have equally many runs."""
+    """The function that aggregates a cell whose games have equally many runs."""
 
     def __getstate__(self) -> dict[str, Any]:
         """pandas makes the class of `by_cell`'s rows anew each time, so those cannot be pickled."""
@@ -92,7 +92,7 @@ class Results:
 
     @property
     def is_raw(self) -> pd.Series:
-        """Which runs are in tasks without normalisers. They are in no cell."""
+        """A mask of the runs in tasks without normalisers. These runs belong to no cell."""
         return self.scores.get("normalized_by", pd.Series("", self.scores.index)) == RAW
 
     def cells(self) -> list[Cell]:
@@ -108,7 +108,7 @@ class Results:
         return replace(self, scores=rows(self.scores), printed=None if self.printed is None else rows(self.printed))
 
     def on_games(self, games: Any) -> "Results":
-        """Aggregates over these games alone, which the paper does not print."""
+        """Restrict the results to these games. The paper's printed aggregates no longer apply, and are dropped."""
         return replace(self, scores=self.scores[self.scores["game"].isin(list(games))], printed=None)
 
     def method_names(self) -> list[str]:
@@ -123,7 +123,7 @@ class Results:
 
     @cached_property
     def runs(self) -> dict[Cell, Runs]:
-        """Each cell's runs. Games are numbered alike in all."""
+        """Each cell's runs. A game has the same number in every cell."""
         scores = self.scores[~self.is_raw]
         numbers = scores.groupby(CELL, sort=False).ngroup().to_numpy(int)
         encoders, games, seeds = (
@@ -138,7 +138,7 @@ class Results:
         }
 
     def _summaries(self, cells: list[Runs]) -> list[list[float]]:
-        """Each cell's columns from `iqm` on. One that lacks runs is aggregated over the others, with no interval."""
+        """Compute each cell's summary columns from `iqm` on. A cell with missing runs gets no interval."""
         rows, alike = [], defaultdict(list)
         for runs in cells:
             finished = runs.scores[~np.isnan(runs.scores)]
@@ -176,7 +176,7 @@ class Results:
 
     @cached_property
     def and_all_games(self) -> "Results":
-        """These results, and the same runs again in the distribution `all`. Changed modes are no part of that."""
+        """These results, with each run repeated under the distribution `all`, except runs in changed game modes."""
         again = self.scores[self.scores["distribution"] != "mode_change"].assign(distribution=ALL_GAMES)
         return replace(self, scores=pd.concat([self.scores, again], ignore_index=True))
 
@@ -188,7 +188,7 @@ class Results:
 
     @property
     def legend(self) -> str:
-        """What the marks on the labels mean."""
+        """The text that explains the footnote marks on the labels."""
         labels: dict[str, list[str]] = {}
         for name in self.scores["method"].unique():
             for remark in self.methods[name].remarks.values():
@@ -199,12 +199,12 @@ class Results:
 
     @property
     def key(self) -> str:
-        """What a figure's names have beside the labels."""
-        looks = [self.methods[name] for name in self.scores["method"].unique()]
+        """The text that explains the symbols and parameter counts in a figure's method names."""
+        styles = [self.methods[name] for name in self.scores["method"].unique()]
         parts = {
-            YOURS_KEY: any(look.yours for look in looks),
-            f"{NOT_FROZEN} marks an encoder that is not frozen.": any(look.frozen is False for look in looks),
-            "Each name ends with its encoder's parameters.": any(look.parameters for look in looks),
+            YOURS_KEY: any(style.yours for style in styles),
+            f"{NOT_FROZEN} marks an encoder that is not frozen.": any(style.frozen is False for style in styles),
+            "Each name ends with its encoder's parameters.": any(style.parameters for style in styles),
         }
         return " ".join(filter(parts.get, parts))
 
@@ -213,15 +213,15 @@ class Results:
         return f"{self.note} {self.legend}".strip()
 
     def footnote(self, intervals: bool = True) -> str:
-        """The note, with which variance the intervals cover and whether any run is missing."""
+        """Return the note, followed by what the intervals cover and how many runs are missing."""
         summary, parts = self.summary if intervals else replace(self, reps=0).summary, [self.whole_note]
         encoders = self.scores["pretrain_seed"].nunique()
         if summary["iqm_low"].notna().any() and not self.bootstrap:
-            assumed = any(look.luck[0] for look in self.methods.values())
-            luck = (
+            assumed = any(style.luck[0] for style in self.methods.values())
+            extent = (
                 "at least as report.encoder_luck assumes it" if assumed else "only where a method has several encoders"
             )
-            parts.append(f"95% t-intervals cover the fine-tuning seeds, and the variance between encoders {luck}.")
+            parts.append(f"95% t-intervals cover the fine-tuning seeds, and the variance between encoders {extent}.")
         elif summary["iqm_low"].notna().any():
             covered = (
                 f"{encoders} pre-training seeds, resampled first, and the fine-tuning seeds"

@@ -1,4 +1,4 @@
-"""Reading a study's costly files, and refusing those that are not what their names say."""
+"""Reading a study's stored runs and encoders, and rejecting files whose contents do not match their names."""
 
 import math
 import shlex
@@ -25,13 +25,13 @@ _MOST_NAMED = 4
 
 @dataclass(frozen=True)
 class Record:
-    """A run's or a reference's file, boiled down: thousands are held at once."""
+    """A compact summary of a run's or a reference's file, since thousands are held in memory at once."""
 
     score: float
     episodes: int
     cut_off: int
     diagnostics: dict[str, float]
-    """Those that the run recorded."""
+    """The diagnostics that the run recorded."""
     parameters: int | None
     curve: np.ndarray
     """[steps, values]"""
@@ -39,10 +39,10 @@ class Record:
     layouts: dict[str, str]
     """The layout of the downloads that the run or its encoder learnt from, by game."""
     weights: str | None
-    """The hash of the encoder that it met."""
+    """The hash of the encoder weights that the run used."""
     versions: dict[str, str]
     imported_as: str | None
-    """Which of a user's encoder's files that was, where there may be several."""
+    """The imported encoder file that the run used, where a user's encoder may have several."""
 
 
 def _record(job: Job) -> Record | None:
@@ -78,14 +78,13 @@ def _encoder(job: Job) -> Header | None:
 
 
 def has_other_held_out(job: Job, header: Header) -> bool:
-    """Whether the encoder was measured on other data than its job's. Its name leaves that out, as its weights do."""
-    return "held_out" in header and [each["name"] for each in header["held_out"]] != [
-        each.name for each in job.inputs["held_out"]
-    ]
+    """Whether the encoder's recorded held-out data differs from its job's. Its name does not depend on that data."""
+    recorded = [each["name"] for each in header.get("held_out", ())]
+    return "held_out" in header and recorded != [each.name for each in job.inputs["held_out"]]
 
 
 class Stored:
-    """A reader of results. It reads each file once, so it serves one command. An unfinished file gives None."""
+    """A cached reader of result files, for one command only. An unfinished file gives None."""
 
     def __init__(self) -> None:
         self.run, self.encoder = cache(_record), cache(_encoder)
@@ -110,7 +109,7 @@ class Stored:
         return {game: layout for header in headers for game, layout in header.get("layouts", {}).items()}
 
     def slices(self, study: Study) -> list[Header]:
-        """The slices that were trained on, from the encoders' and runs' own records, which outlast them."""
+        """List the slices that were trained on, from encoder and run files, since the slices may have been deleted."""
         groups = [header["slices"] for header in filter(None, map(self.encoder, study.pretrained()))]
         groups += [record.slices for record in self.runs(study.runs) if record]
         slices = {piece["sha256"]: piece for group in groups for piece in group}
@@ -118,11 +117,11 @@ class Stored:
 
     def runs(self, runs: Sequence[Run]) -> list[Record | None]:
         records = [self.run(run.job) for run in runs]
-        met: dict[Job, dict[str, list[Job]]] = {}
+        used: dict[Job, dict[str, list[Job]]] = {}
         for run, record in zip(runs, records, strict=True):
             if record and record.weights and record.imported_as == imported_as(run.encoder):
-                met.setdefault(run.encoder, {}).setdefault(record.weights, []).append(run.job)
-        for encoder, by_weights in met.items():
+                used.setdefault(run.encoder, {}).setdefault(record.weights, []).append(run.job)
+        for encoder, by_weights in used.items():
             self._check_weights(encoder, by_weights)
         return records
 
@@ -131,15 +130,15 @@ class Stored:
         made = [record.versions for record in self.runs(runs) if record]
         return {name: sorted({each[name] for each in made if name in each}) for name in dict.fromkeys(chain(*made))}
 
-    def _check_weights(self, encoder: Job, met: dict[str, list[Job]]) -> None:
-        """An encoder that is trained again need not get the same weights, and its runs keep their names."""
+    def _check_weights(self, encoder: Job, used: dict[str, list[Job]]) -> None:
+        """Check that all runs used the same weights. Retraining may change an encoder without renaming its runs."""
         header = self.encoder(encoder)
-        right = header["sha256"] if header else max(met, key=lambda weights: len(met[weights]))
-        if not (others := [weights for weights in met if weights != right]):
+        right = header["sha256"] if header else max(used, key=lambda weights: len(used[weights]))
+        if not (others := [weights for weights in used if weights != right]):
             return
-        paths = list(dict.fromkeys(job.path for weights in others for job in met[weights]))
+        paths = list(dict.fromkeys(job.path for weights in others for job in used[weights]))
         patterns = " ".join(f"-e {weights[:16]}" for weights in others)
         search = f"grep -rl {patterns} {shlex.quote(str(paths[0].parents[2]))}"
         named = ", ".join(map(str, paths)) if len(paths) <= _MOST_NAMED else f"those that `{search}` lists"
         cause = f"than {encoder.path} has now" if header else f"than the other runs of {encoder.name}"
-        raise UserError(f"Some runs met other weights {cause}. Delete them, and they will be made again: {named}")
+        raise UserError(f"Some runs used other weights {cause}. Delete them, and they will be made again: {named}")

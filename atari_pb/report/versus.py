@@ -1,4 +1,4 @@
-"""Methods against a rival: the differences, and the verdicts on them."""
+"""Comparing methods with a rival method: the differences in IQM, and their significance."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -19,12 +19,12 @@ COLUMNS = [
     "probability_high", "p_value", "p_corrected", "significant", "verdict", "seeds_needed", "pretrain_seeds_needed",
 ]  # fmt: skip
 FEWEST_GAMES = 3
-NO_VERDICT = "A distribution of under three games gets scores and no verdict, since so few cannot stand for it."
-RULE = "A difference is significant by Welch's test at 5%, with Holm's correction for the comparisons read with it."
+NO_VERDICT = "A distribution of under three games gets scores and no verdict, since so few are not representative."
+RULE = "A difference is significant by Welch's test at 5%, with Holm's correction for multiple comparisons."
 
 
 def has_verdicts(distribution: str, games: int) -> bool:
-    """A verdict over all games claims nothing of other games, so one game is enough for it."""
+    """Whether there are enough games for a verdict. One suffices for `all`, which claims nothing of other games."""
     return distribution == ALL_GAMES or games >= FEWEST_GAMES
 
 
@@ -34,19 +34,19 @@ def _signs(differences: Sequence[Difference], corrected: np.ndarray) -> list[flo
 
 
 def signs(differences: Sequence[Difference]) -> list[float]:
-    """For tests that are read together: 1 where ours is significantly above, -1 below, 0 if open, NaN if untested."""
+    """Test with Holm's correction: 1 if ours is significantly above, -1 if below, 0 if undecided, NaN if untested."""
     return _signs(differences, holm([each.p_value for each in differences]))
 
 
 def method_named(name: str, results: Results) -> str:
-    """The method with that name, or else the one whose name or label it is in another case."""
+    """Find a method by its exact name, or else by its name or label, ignoring case."""
     if name in results.methods:
         return name
     wanted, marks = str(name).casefold(), OWN_SETTINGS + SAW_OOD
     found = [
         key
-        for key, look in results.methods.items()
-        if wanted.rstrip(marks) in (key.casefold(), look.label.casefold().rstrip(marks))
+        for key, style in results.methods.items()
+        if wanted.rstrip(marks) in (key.casefold(), style.label.casefold().rstrip(marks))
     ]
     if len(found) != 1:
         raise unknown_name("method", name, found or results.methods)
@@ -54,13 +54,13 @@ def method_named(name: str, results: Results) -> str:
 
 
 def _difference(results: Results, ours: Runs, theirs: Runs, names: set[str]) -> Difference:
-    """A fine-tuning method has its rival's very encoders, so no variance between encoders is assumed of the two."""
+    """Compare two methods. A fine-tuning method shares its rival's encoders, so no encoder variance is assumed."""
     same = any(results.methods[name].rival in names for name in names)
     return Difference(*(replace(each, luck=NO_ENCODER_STD) if same else each for each in (ours, theirs)))
 
 
 def versus(results: Results, methods: Sequence[str], rival: str) -> pd.DataFrame:
-    """A row for each of these methods in each distribution and in `all`. A distribution's are read together."""
+    """Compare each method with `rival` in each distribution and in `all`, with Holm's correction within each."""
     runs, rows = results.and_all_games.runs, []
     order = [*DISTRIBUTIONS, ALL_GAMES]
     for panel in sorted((cell[:3] for cell in runs if cell[3] == rival), key=lambda each: order.index(each[1])):
@@ -80,11 +80,11 @@ def versus(results: Results, methods: Sequence[str], rival: str) -> pd.DataFrame
 
 def against_cloning(results: Results) -> Iterator[str]:
     """Each fine-tuning method's verdict against behavioural cloning on its encoder, over all games."""
-    for rival, look in results.methods.items():
+    for rival, style in results.methods.items():
         if names := [name for name, each in results.methods.items() if each.rival == rival]:
             for row in versus(results, names, rival).query(f"distribution == '{ALL_GAMES}'").to_dict("records"):
                 interval = f" (95% interval {row['low']:+.3f} to {row['high']:+.3f})" if pd.notna(row["low"]) else ""
                 yield (
                     f"{results.methods[row['method']].label} against behavioural cloning on the same encoder "
-                    f"({look.label}): {row['verdict']}, with a difference of {row['difference']:+.3f}{interval}."
+                    f"({style.label}): {row['verdict']}, with a difference of {row['difference']:+.3f}{interval}."
                 )

@@ -1,4 +1,4 @@
-"""What the jobs found wrong with a user's encoders and data, for whoever is shown a ranking."""
+"""Collecting the jobs' warnings about user-supplied encoders and data, to show them with the ranking."""
 
 from collections import Counter, defaultdict
 
@@ -23,13 +23,8 @@ def _dataset_warnings(slices: list[Header], datasets: dict[str, str]) -> list[st
 
 
 def _rom_warnings(study: Study) -> list[str]:
-    games = [
-        task.game
-        for task in dict.fromkeys(
-            run.task for run in study.runs if "slices" in run.job.inputs or run.seen_in_pretraining
-        )
-        if study.data.has_other_rom(task)
-    ]
+    tasks = dict.fromkeys(run.task for run in study.runs if "slices" in run.job.inputs or run.seen_in_pretraining)
+    games = [task.game for task in tasks if study.data.has_other_rom(task)]
     problem = (
         "DQN Replay was recorded on another ROM than is played here, with another picture, which lowers the score. "
         "Set emulator.roms (docs/data.md), or use open data."
@@ -43,9 +38,8 @@ def study_warnings(study: Study, stored: Stored) -> list[str]:
         imported = encoder.inputs.get("start", [encoder])[0]
         if imported.rule == "import_encoder" and (header := stored.encoder(imported)):
             record = imported.extras.behaviour
-            for warning in header.get(
-                "warnings", Behaviour.load(record).warnings if record and record.exists() else ()
-            ):
+            recorded = Behaviour.load(record).warnings if record and record.exists() else ()
+            for warning in header.get("warnings", recorded):
                 labels[warning][method.label] = None
     datasets = {job.name: job.extras.dataset for job in study.jobs.values() if job.extras.dataset}
     of_data = _dataset_warnings(stored.slices(study), datasets) if datasets else []

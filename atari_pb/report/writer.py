@@ -27,7 +27,7 @@ from atari_pb.study.study import report_folder
 
 
 class Writer:
-    """A `partial` report goes into a folder of that name, and may lack runs."""
+    """Writes a report's parts. A `partial` report goes into the folder `partial`, and may lack runs."""
 
     def __init__(self, reports: Reports, partial: bool = False) -> None:
         self._reports, self._partial, self._stored = reports, partial, Stored()
@@ -52,7 +52,7 @@ class Writer:
         return draw(output, source), source.warnings
 
     def write(self, part: str) -> None:
-        """A figure, a table or the scores."""
+        """Write one part, which is a figure, a table or the scores, and its receipt."""
         if not self._partial and (absent := [job for job in self._reports.needs(part) if not job.path.exists()]):
             raise UserError(
                 f"{absent[0].path} is missing, or a file of yours has changed since the workflow started. "
@@ -83,7 +83,7 @@ class Writer:
 
     @contextmanager
     def _updating_meanwhile(self, parts: Sequence[str]) -> Iterator[None]:
-        """Update parts in another process. One that fails has no receipt, so it is tried again here and raises."""
+        """Update parts in a child process. A failed part has no receipt, so it is retried here and raises its error."""
 
         def attempt() -> None:
             os.environ["OMP_NUM_THREADS"] = "1"  # the other cores are busy

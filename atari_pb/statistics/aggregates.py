@@ -15,14 +15,14 @@ def normalise(score: float, random: float, reference: float) -> float:
 
 
 def rliable_aggregates(scores: np.ndarray) -> np.ndarray:
-    """The IQM and the optimality gap that reports print. Importing rliable takes a second, which a job can spare."""
+    """Compute the reported IQM and optimality gap. rliable is imported here, since importing it takes a second."""
     from rliable import metrics
 
     return np.array([metrics.aggregate_iqm(scores), metrics.aggregate_optimality_gap(scores)])
 
 
 class Weights(NamedTuple):
-    """Each run's share of an aggregate in which games weigh alike."""
+    """Each run's weight in an aggregate where all games count equally."""
 
     shares: np.ndarray
     runs: int
@@ -30,7 +30,7 @@ class Weights(NamedTuple):
 
     @classmethod
     def of(cls, games: np.ndarray) -> "Weights":
-        """`games` has the number of each run's game."""
+        """Compute the weights from each run's game number."""
         runs = np.bincount(games)
         present = runs[runs > 0]
         return cls(1 / (len(present) * runs[games]), len(present) * int(present.min()))
@@ -41,7 +41,7 @@ class Weights(NamedTuple):
 
     @property
     def trim(self) -> float:
-        """The share that the IQM leaves out at each end. As in rliable, it is a whole number of those runs."""
+        """The fraction that the IQM trims at each end. As in rliable, it is a whole number out of `runs`."""
         return self.runs // 4 / self.runs
 
 
@@ -55,12 +55,12 @@ def aggregates(scores: np.ndarray, weights: Weights | None = None) -> np.ndarray
 
 
 def trimmed_mean(scores: np.ndarray, shares: np.ndarray, trim: float) -> np.ndarray:
-    """The weighted mean of each row without the share `trim` at each end. A run on a cut counts in part."""
+    """Return each row's weighted mean without the fraction `trim` at each end. A run on a boundary counts in part."""
     order = np.argsort(scores, axis=-1)
     kept = np.diff(shares[order].cumsum(-1).clip(trim, 1 - trim), prepend=trim)
     return (np.take_along_axis(scores, order, -1) * kept).sum(-1) / (1 - 2 * trim)
 
 
 def improvement(ours: list[np.ndarray], theirs: list[np.ndarray]) -> float:
-    """The chance that one of our runs beats one of theirs in a game picked at random. A tie counts half."""
+    """The probability that one of our runs beats one of theirs in a random game. A tie counts half."""
     return float(np.mean([(np.sign(a[:, None] - b).mean() + 1) / 2 for a, b in zip(ours, theirs, strict=True)]))

@@ -1,4 +1,4 @@
-"""Whether one method beats another, in the games that both have."""
+"""Significance tests between two methods, on the games that they share."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _MOST_SEEDS, _LEAST_P = 1000, 1e-12
 
 
 def _unseen_variance(fewer: Runs, more: Runs) -> float:
-    """A few seeds often miss a rare outcome. Where the rival has more, they are taken to vary as much as its own."""
+    """Return extra variance for the side with fewer seeds, which may miss rare outcomes. It assumes the other's."""
     assert fewer.strata is not None and more.strata is not None
     if fewer.strata[1] == more.strata[1]:
         return 0.0
@@ -25,7 +25,7 @@ def _unseen_variance(fewer: Runs, more: Runs) -> float:
 
 
 def _trimming_bias(ours: Runs, theirs: Runs) -> float:
-    """IQMs of unequally many runs trim other shares. This is how far that alone sets the two apart."""
+    """Return the difference in IQM that arises only because unequal run counts trim different fractions."""
     fewer, more = sorted((ours, theirs), key=lambda runs: runs.weights.runs)
     if fewer.weights.trim == more.weights.trim:
         return 0.0
@@ -33,7 +33,7 @@ def _trimming_bias(ours: Runs, theirs: Runs) -> float:
 
 
 class Difference:
-    """Our IQM less theirs, by Welch's test. What cannot be said of so few runs is NaN."""
+    """Our IQM minus theirs, with Welch's test. Quantities that cannot be estimated from too few runs are NaN."""
 
     def __init__(self, ours: Runs, theirs: Runs) -> None:
         self.games = np.array(sorted(ours.played & theirs.played), int)
@@ -58,15 +58,16 @@ class Difference:
     def improvement(self) -> tuple[float, float, float]:
         """The probability of improvement, with Wilson's 95% interval.
 
-        Each game counts as the trials that give Mann and Whitney's variance. The encoders' variance makes those fewer,
-        by as much as it widens the difference.
+        Each game counts as the number of trials that gives the Mann-Whitney variance. That number is then reduced by
+        the factor by which the variance between encoders increases the variance of the difference.
         """
         finished = [
             [runs.scores[(runs.games == game) & ~np.isnan(runs.scores)] for runs in self._both] for game in self.games
         ]
         if not (pairs := [pair for pair in finished if all(map(len, pair))]):
             return math.nan, math.nan, math.nan
-        chance, (_, variance, of_seeds, _) = improvement(*map(list, zip(*pairs, strict=True))), self.estimate
+        chance = improvement([ours for ours, _ in pairs], [theirs for _, theirs in pairs])
+        _, variance, of_seeds, _ = self.estimate
         if math.isnan(variance):
             return chance, math.nan, math.nan
         trials = len(pairs) ** 2 / sum((len(a) + len(b) + 1) / (3 * len(a) * len(b)) for a, b in pairs)
@@ -75,16 +76,16 @@ class Difference:
         return chance, (centre - margin) / (1 + weight), (centre + margin) / (1 + weight)
 
     def seeds_needed(self) -> tuple[float, float]:
-        """The seeds of fine-tuning, or else of pre-training, with which a true difference of this size would be found
-        four times in five. Each method would need them. NaN means that no sensible number would do."""
+        """Return the fine-tuning seeds, or else pre-training seeds, per method that detect this difference with 80%
+        power. NaN means that more than `_MOST_SEEDS` would be needed, or that there is no variance estimate."""
         value, variance = self.estimate[:2]
         if math.isnan(variance):
             return math.nan, math.nan
         allowed = (value / (NORMAL + _FOR_POWER)) ** 2
         designs = [(runs.iqm, runs.strata[0], min(runs.strata[1])) for runs in self._both if runs.strata]
 
-        def needed(of_one: float, room: float, now: int) -> float:
-            count = max(now + 1, math.ceil(of_one / room)) if room > 0 else math.inf
+        def needed(of_one: float, budget: float, now: int) -> float:
+            count = max(now + 1, math.ceil(of_one / budget)) if budget > 0 else math.inf
             return count if count <= _MOST_SEEDS else math.nan
 
         of_one_seed = sum(iqm.of_seeds * seeds for iqm, _, seeds in designs)
@@ -96,7 +97,7 @@ class Difference:
 
 
 def holm(p_values: Sequence[float]) -> np.ndarray:
-    """Corrected so that, of all these tests together, any is wrongly significant at most as often as one would be."""
+    """Apply Holm's correction, which controls the family-wise error rate. NaNs are not counted as tests."""
     values = np.array(p_values, float)
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     values[order] = np.maximum.accumulate(values[order] * np.arange(len(order), 0, -1)).clip(max=1)

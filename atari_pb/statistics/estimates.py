@@ -1,4 +1,4 @@
-"""A method's aggregates with their variance, which counts fine-tuning's seeds and the variance between encoders."""
+"""A method's aggregates, with a variance that covers both fine-tuning seeds and the variance between encoders."""
 
 import math
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from atari_pb.statistics.aggregates import Weights, aggregates
 from atari_pb.statistics.intervals import FEWEST_SEEDS
 
 EncoderStd = tuple[float, float]
-"""The standard deviations between the encoders of one method: in all games at once, and in each game apart."""
+"""The standard deviations between one method's encoders: the part common to all games, and the per-game part."""
 NO_ENCODER_STD: EncoderStd = (0.0, 0.0)
 _ENCODER_STD_FREEDOM = (4, 68)  # it was measured on two methods, with three encoders each, in 18 games
 NORMAL = 1.959964  # the quantile of 97.5%
@@ -20,7 +20,7 @@ _ROUNDING = 1e-10
 
 
 def satterthwaite(parts: Iterable[tuple[float, float]]) -> float:
-    """The degrees of freedom of a sum of variances, each given with its own."""
+    """Return Satterthwaite's degrees of freedom for a sum of (variance, degrees of freedom) terms."""
     counted = [(variance, freedom) for variance, freedom in parts if variance > 0]
     total = sum(variance for variance, _ in counted)
     return 1 / sum((variance / total) ** 2 / freedom for variance, freedom in counted) if counted else 1e9
@@ -30,11 +30,11 @@ class Estimate(NamedTuple):
     value: float
     variance: float = math.nan
     of_seeds: float = math.nan
-    """The part of the variance that more seeds of fine-tuning would remove."""
+    """The part of the variance that more fine-tuning seeds would remove."""
     freedom: float = math.nan
 
     def interval(self) -> tuple[float, float]:
-        """Student's, at 95%."""
+        """Return the 95% t-interval."""
         from scipy.special import stdtrit
 
         margin = float(stdtrit(self.freedom, 0.975)) * math.sqrt(self.variance)
@@ -42,15 +42,15 @@ class Estimate(NamedTuple):
 
 
 def _variance_of_ties(count: int) -> tuple[float, float]:
-    """The variance and its degrees of freedom, for runs that all tie and so show none.
+    """Return a variance and its degrees of freedom for runs that all tie, whose sample variance is zero.
 
-    They give Wilson's interval for how often a run comes out a whole unit away, when none of `count` did.
+    They reproduce Wilson's interval for the probability that a run differs by one unit, when none of `count` did.
     """
     return (NORMAL / (count + NORMAL**2)) ** 2, 1e9
 
 
 def mean_of(scores: np.ndarray, unit: float) -> Estimate:
-    """The mean of one game's raw scores. `unit` is the size of a score, which is needed only if all tie."""
+    """Estimate the mean of one game's raw scores. `unit` is a typical score, which sets the interval if all tie."""
     if len(scores) < FEWEST_SEEDS:
         return Estimate(float(scores.mean()) if len(scores) else math.nan)
     variance, freedom = float(scores.var(ddof=1)) / len(scores), len(scores) - 1.0
@@ -61,7 +61,7 @@ def mean_of(scores: np.ndarray, unit: float) -> Estimate:
 
 
 def winsorised(scores: np.ndarray, weights: Weights | None = None) -> np.ndarray:
-    """Values whose mean varies as the IQM of these scores does (Yuen, 1974).
+    """Winsorise and rescale scores, so that their mean has the variance of the IQM (Yuen, 1974).
 
     Where a cut falls among tied scores, the IQM can jump to the next score beyond them. The cut then moves towards
     that, as far as the quantile that is interpolated between the middles of the ties (Parzen's mid-quantile).
@@ -84,9 +84,9 @@ def _counts(numbers: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Runs:
-    """One method's normalised scores, ordered by encoder, game and seed. `luck` is assumed of its encoders.
+    """One method's normalised scores, ordered by encoder, game and seed. `luck` is the assumed std between encoders.
 
-    Encoders and games are given by numbers. Games are fixed, and weigh alike.
+    Encoders and games are given as numbers. Games are fixed effects with equal weights.
     """
 
     scores: np.ndarray
@@ -106,7 +106,7 @@ class Runs:
 
     @cached_property
     def strata(self) -> tuple[int, tuple[int, ...]] | None:
-        """How many encoders there are, and each game's seeds, if those allow an interval."""
+        """The number of encoders and each game's number of seeds, or None if the runs allow no interval."""
         sizes = _counts(self.encoders)
         if np.isnan(self.scores).any() or np.ptp(sizes) or np.ptp(self.games.reshape(len(sizes), -1), axis=0).any():
             return None
@@ -115,7 +115,7 @@ class Runs:
 
     @cached_property
     def weights(self) -> Weights:
-        """Those of the finished runs."""
+        """The weights of the finished runs."""
         return Weights.of(self.games[~np.isnan(self.scores)])
 
     def _spreads(self, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -130,7 +130,7 @@ class Runs:
         return means, squares / freedoms, freedoms
 
     def _estimate(self, value: float, spreads: tuple[np.ndarray, ...], kept: float = 1.0) -> Estimate:
-        """`value` varies as the mean of the games' means does, and rests on the share `kept` of the runs."""
+        """Estimate the variance of `value` as that of the mean of per-game means, from the fraction `kept` of runs."""
         assert self.strata is not None
         means, variances, freedoms = spreads
         (count, games), seeds = means.shape, np.array(self.strata[1])
@@ -141,7 +141,7 @@ class Runs:
             parts = [(of_seeds := variance * count, freedom)]
         parts += zip((self.luck[0] ** 2, self.luck[1] ** 2 / games), _ENCODER_STD_FREEDOM, strict=True)
         variance, freedom = sum(part for part, _ in parts), satterthwaite(parts)
-        if count > 1:  # the encoders show their own variance, and what was assumed of it is only a floor
+        if count > 1:  # the variance between encoders can be measured, so the assumed value is only a floor
             variance = max(variance, of_encoders)
             freedom = min(freedom, count - 1 + _ENCODER_STD_FREEDOM[0] * any(self.luck))
         return Estimate(value, variance / count, of_seeds / count, freedom)
@@ -173,5 +173,5 @@ class Runs:
         return self._estimate(value, self._spreads(np.minimum(self.scores, 1))) if self.strata else Estimate(value)
 
     def intervals(self) -> np.ndarray:
-        """Those of the IQM and of the optimality gap, a row each."""
+        """Return the 95% intervals of the IQM and of the optimality gap, one per row."""
         return np.array([self.iqm.interval(), np.maximum(self.optimality_gap.interval(), 0)])

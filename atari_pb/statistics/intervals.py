@@ -1,4 +1,4 @@
-"""The paper's bootstrap intervals, and those of a mean."""
+"""Bootstrap intervals: the paper's stratified ones, and those of a mean."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ _DRAWS_AT_ONCE, _SCORES_IN_CACHE = 1 << 22, 1 << 15
 
 
 def _resamples(encoders: int, seeds: tuple[int, ...], reps: int) -> Iterator[np.ndarray]:
-    """Blocks of bootstrap samples, a sample a row, as places among runs that are ordered by encoder, game and seed."""
+    """Yield blocks of bootstrap samples. Each row holds indices into runs ordered by encoder, game and seed."""
     counts, runs = np.array(seeds), sum(seeds)
     starts = counts.cumsum() - counts
     if counts.min() == counts.max():
@@ -37,7 +37,7 @@ def _resamples(encoders: int, seeds: tuple[int, ...], reps: int) -> Iterator[np.
 def stratified_intervals(cells: np.ndarray, encoders: int, seeds: tuple[int, ...], reps: int) -> np.ndarray:
     """`intervals` of each row of `cells`, whose runs are ordered by encoder, game and seed. `seeds` counts each game's.
 
-    The rows share their draws, which cost more than the aggregates do, and each gets what it would get alone.
+    All rows share the random draws, which cost more than the aggregates. This does not change any row's result.
     """
     found, done = np.empty((len(cells), 2, reps)), 0
     weights = Weights.of(np.tile(np.arange(len(seeds)).repeat(seeds), encoders))

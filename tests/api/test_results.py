@@ -82,7 +82,7 @@ def test_a_result_is_the_same_from_a_file_and_from_a_pickle(result, tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda text: text[:200], "is no whole result"),
+        (lambda text: text[:200], "is not a valid result"),
         (lambda text: "[]", "not an atari-pb result file"),
         (lambda text: text.replace('"step2k"', '"step3k"'), "fails its checksum.$"),
         (lambda text: json.dumps(sealed((found := json.loads(text)) | {"runs": found["runs"] * 2})), "a run twice"),

@@ -182,7 +182,7 @@ def test_a_run_that_met_other_weights_is_named(results, encoder):
     make_up_run(odd.job, weights="f" * 64)
     if encoder == "purged":
         odd.encoder.path.unlink()
-    with pytest.raises(UserError, match="met other weights") as refusal:
+    with pytest.raises(UserError, match="used other weights") as refusal:
         make_parts(flow)
     assert str(refusal.value).endswith(f"made again: {odd.job.path}")
 

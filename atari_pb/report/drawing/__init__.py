@@ -1,1 +1,1 @@
-"""What figures and tables are drawn with. Planning imports it, so Matplotlib, NumPy and pandas are imported on use."""
+"""Drawing helpers. Building the DAG imports this package, so it loads Matplotlib, NumPy and pandas only on use."""

@@ -44,7 +44,7 @@ def _mark(axes: Axes, x: float, text: str) -> None:
 
 
 def bar(axes: Axes, x: float, row: Any, colour: Any, width: float = 0.8) -> None:
-    """`row` is one of the summary's, or None for what was not run."""
+    """Draw one bar. `row` is a row of the summary, or None if the method was not run."""
     if row is None or math.isnan(row.iqm):
         _mark(axes, x, "no score" if row is None else "missing")
         return
@@ -77,7 +77,8 @@ def bar_panels(results: Results, bars: int, labels: Sequence[str]) -> tuple[Figu
     """A panel per scenario and distribution that was run, each with its scenario, distribution and title."""
     scenarios, distributions = results.present("scenario", SCENARIOS), results.present("distribution", DISTRIBUTIONS)
     pairs = [(scenario, distribution) for scenario in scenarios for distribution in distributions]
-    rows = len(scenarios) if len(distributions) > 1 < len(scenarios) else len(pairs)  # a single row goes down a column
+    is_grid = len(distributions) > 1 and len(scenarios) > 1
+    rows = len(scenarios) if is_grid else len(pairs)  # otherwise the panels are stacked in one column
     columns = len(pairs) // rows
     width = max(PAGE_WIDTH if columns > 1 else COLUMN_WIDTH, columns * (0.45 + 0.118 * bars))
     height = (1.6 if columns > 1 or rows == 1 else 1.25) + 0.055 * max(len(spelt(label)) for label in labels)
@@ -123,13 +124,13 @@ def by_task(results: Results) -> Figure:
     for axes in grid.flat[len(tasks) :]:
         axes.set_axis_off()
     for axes, ((scenario, game), rows) in zip(grid.flat, tasks, strict=False):
-        looks = [results.methods[name] for name in rows["method"]]
+        styles = [results.methods[name] for name in rows["method"]]
         shown = rows.rename(columns={"score": "iqm", "low": "iqm_low", "high": "iqm_high"})
-        for place, (row, look) in enumerate(zip(shown.itertuples(), looks, strict=True)):
-            bar(axes, place, row, COLOURS[look.data_type])
+        for place, (row, style) in enumerate(zip(shown.itertuples(), styles, strict=True)):
+            bar(axes, place, row, COLOURS[style.data_type])
         random = axes.axhline(rows["random_agent"].iloc[0], color="black", linestyle="--", label="A random agent")
         title = f"{SCENARIOS[str(scenario)].label}, {game}"
-        finish_axes(axes, title, range(len(rows)), list(map(titled, looks)), rotation=30)
+        finish_axes(axes, title, range(len(rows)), list(map(titled, styles)), rotation=30)
         axes.set_ylabel("Score")
     legend(figure, [random])
     return add_note(figure, f"{RAW_CAPTION} {results.key} {results.whole_note}")
@@ -140,23 +141,21 @@ def ranked(results: Results) -> Figure:
     """One scenario's methods, best first, with their intervals over all games and in each distribution."""
     cells, (scenario,) = results.and_all_games.by_cell, results.present("scenario", SCENARIOS)
     names = sorted(results.method_names(), key=lambda name: cells[scenario, ALL_GAMES, "main", name].iqm)
-    looks, shown = (
-        [results.methods[name] for name in names],
-        [ALL_GAMES, *results.present("distribution", DISTRIBUTIONS)],
-    )
+    styles = [results.methods[name] for name in names]
+    shown = [ALL_GAMES, *results.present("distribution", DISTRIBUTIONS)]
     figure, (row,) = panels(1, len(shown), 0.55 + 0.15 * len(names), sharey=True)
     for axes, distribution in zip(row, shown, strict=True):
         found = [cells[scenario, distribution, "main", name] for name in names]
-        for place, (name, look, cell) in enumerate(zip(names, looks, found, strict=True)):
-            axes.plot([cell.iqm_low, cell.iqm_high], [place] * 2, color=COLOURS[look.data_type], linewidth=1.5)
-            axes.plot(cell.iqm, place, "o", color=COLOURS[look.data_type], markersize=4)
+        for place, (name, style, cell) in enumerate(zip(names, styles, found, strict=True)):
+            axes.plot([cell.iqm_low, cell.iqm_high], [place] * 2, color=COLOURS[style.data_type], linewidth=1.5)
+            axes.plot(cell.iqm, place, "o", color=COLOURS[style.data_type], markersize=4)
             if name == "random":
                 axes.axvline(cell.iqm, color="#555555", linewidth=0.6, linestyle="--", zorder=0)
         axes.set(title=f"{TITLES[distribution]} ({found[0].games})", xlabel=Y_LABEL)
         axes.locator_params(axis="x", nbins=3)
         axes.grid(axis="x")
         axes.tick_params(axis="y", length=0)
-    row[0].set_yticks(range(len(names)), [spelt(titled(look)) for look in looks])
-    typeset(row[0].get_yticklabels(), map(titled, looks))
-    legend(figure, data_type_patches(look.data_type for look in looks))
+    row[0].set_yticks(range(len(names)), [spelt(titled(style)) for style in styles])
+    typeset(row[0].get_yticklabels(), map(titled, styles))
+    legend(figure, data_type_patches(style.data_type for style in styles))
     return add_note(figure, f"{results.key} {results.footnote()}")

@@ -1,4 +1,4 @@
-"""Eigen-CAM: where in a frame the main direction of a backbone's features lies."""
+"""Eigen-CAM: a saliency map from the first principal component of a backbone's features."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""A film of a run's first episode. The run's file has its seed and its actions, so no policy is needed."""
+"""Rendering a video of a run's first episode. The run's file has the seed and the actions, so no policy is needed."""
 
 import shutil
 import subprocess
@@ -16,7 +16,7 @@ from atari_pb.files import atomic_path
 from atari_pb.report.drawing.screens import Moment
 
 Attention = Callable[[np.ndarray], np.ndarray]
-"""A function from a stack to a map in [0, 1]."""
+"""A function from a frame stack to a heat map in [0, 1]."""
 STEPS_A_SECOND = 15
 ANIMATIONS, VIDEOS = (".gif", ".webp"), (".mp4", ".webm")
 _SIDE, _BAR = 420, 28
@@ -29,7 +29,7 @@ def _overlaid(screen: Image.Image, heat: np.ndarray) -> Image.Image:
 
 
 def picture(moment: Moment, attention: Attention | None = None) -> Image.Image:
-    """The screen under the score so far. With `attention`, the same screen is beside it, under that map."""
+    """Draw the screen with the step and score above it. With `attention`, add a heat-map overlay beside it."""
     screen = Image.fromarray(moment.screen)
     zoom = max(2, 2 * round(_SIDE / 2 / screen.height))  # videos need even sides
     screens = [screen.resize((screen.width * zoom, screen.height * zoom), Image.Resampling.NEAREST)]
@@ -59,11 +59,11 @@ def _encode(path: Path, kind: str, first: Image.Image, rest: Iterator[Image.Imag
         raise UserError(f"ffmpeg failed: {complaint.rpartition(chr(10))[2]}")
 
 
-def write_film(path: Path, pictures: Iterator[Image.Image]) -> None:
-    first, kind = next(pictures), path.suffix.lower()[1:]
+def write_film(path: Path, images: Iterator[Image.Image]) -> None:
+    first, kind = next(images), path.suffix.lower()[1:]
     with atomic_path(path) as temporary:
         if f".{kind}" in VIDEOS:
-            _encode(temporary, kind, first, pictures)
+            _encode(temporary, kind, first, images)
         else:
             duration = round(1000 / STEPS_A_SECOND, -1)  # a GIF counts in hundredths
-            first.save(temporary, kind, save_all=True, append_images=pictures, duration=duration, loop=0)
+            first.save(temporary, kind, save_all=True, append_images=images, duration=duration, loop=0)

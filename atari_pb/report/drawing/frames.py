@@ -27,12 +27,12 @@ def heat_maps(
         extent = (0, screen.shape[1], screen.shape[0], 0)
         block[0, 0].imshow(screen, extent=extent)
         block[0, 0].set_title(title, fontsize=6.5)
-        for axes, (look, by_title) in zip(block[:, 1:].flat, maps, strict=False):
+        for axes, (style, by_title) in zip(block[:, 1:].flat, maps, strict=False):
             axes.imshow(screen.mean(2), cmap="gray", extent=extent)
             axes.imshow(
                 by_title[title], cmap="inferno", vmin=0, vmax=1, alpha=0.6, interpolation="bilinear", extent=extent
             )
-            axes.set_title(short(look.label, 14), fontsize=6.5, color=COLOURS[look.data_type], fontweight="bold")
+            axes.set_title(short(style.label, 14), fontsize=6.5, color=COLOURS[style.data_type], fontweight="bold")
     return add_note(figure, note)
 
 

@@ -22,22 +22,21 @@ _PALETTE = (
 
 
 def band(scores: np.ndarray) -> np.ndarray:
-    """[lows, highs] of the mean, from (steps, runs). Tied runs resample alike, and so get Wilson's interval."""
+    """Return the mean's [lows, highs] from (steps, runs) scores. Tied runs get Wilson's interval, not the bootstrap."""
     bounds, spreads = mean_interval(scores), np.ptp(scores, axis=1)
     tied = np.isclose(spreads, 0)
     for step in np.flatnonzero(tied):
-        bounds[:, step] = mean_of(
-            np.full_like(scores[step], scores[step, 0]), 1.0 if tied.all() else spreads.max()
-        ).interval()
+        unit = 1.0 if tied.all() else spreads.max()
+        bounds[:, step] = mean_of(np.full_like(scores[step], scores[step, 0]), unit).interval()
     return bounds
 
 
 def game_curves(
     curves: Mapping[str, Mapping[str, Sequence[np.ndarray]]], note: str, measure: str = "Training score"
 ) -> Figure:
-    """`curves` has, by game and label, each seed's [steps, scores]."""
+    """Draw a panel for each game. `curves` has each seed's [steps, scores], by game and label."""
     labels = list(dict.fromkeys(label for by_label in curves.values() for label in by_label))
-    looks: dict[str, tuple[str, Any]] = {
+    styles: dict[str, tuple[str, Any]] = {
         label: (colour, ("-", "--", ":")[number // len(_PALETTE) % 3])
         for number, (label, colour) in enumerate(zip(labels, cycle(_PALETTE)))
     }
@@ -48,7 +47,7 @@ def game_curves(
     for axes, (game, by_label) in zip(grid.flat, curves.items(), strict=False):
         for label, seeds in by_label.items():
             steps, scores = sampled_curves(list(seeds))
-            colour, dashes = looks[label]
+            colour, dashes = styles[label]
             if len(steps):
                 axes.plot(
                     steps, scores.mean(1), color=colour, linestyle=dashes, marker=("." if len(steps) == 1 else "")
@@ -63,7 +62,7 @@ def game_curves(
         axes.grid()
     for axes in grid[:, 0]:
         axes.set_ylabel(measure)
-    legend(figure, [Line2D([], [], label=short(label, 40), color=c, linestyle=d) for label, (c, d) in looks.items()])
+    legend(figure, [Line2D([], [], label=short(label, 40), color=c, linestyle=d) for label, (c, d) in styles.items()])
     fewest = min(len(seeds) for by_label in curves.values() for seeds in by_label.values())
     bands = "Bands are 95% bootstrap intervals over runs." if fewest >= FEWEST_SEEDS else "A band needs three seeds."
     return add_note(figure, f"Lines are means over seeds. {bands} {note}")

@@ -1,4 +1,4 @@
-"""Any text, spelt so that pdflatex compiles it with no package."""
+"""Escaping arbitrary text so that pdflatex compiles it without extra packages."""
 
 import re
 import unicodedata
@@ -28,7 +28,7 @@ _OTHER = r"\unicodetext"
 
 
 class Typeset(str):
-    """Text that brings its own LaTeX."""
+    """A string with its own LaTeX form."""
 
     latex: str
 
@@ -58,6 +58,6 @@ def latex_escape(text: str) -> str:
 
 
 def definitions(lines: Iterable[str]) -> list[str]:
-    """Text in other scripts is printed by XeLaTeX and LuaLaTeX. pdflatex has no fonts for it, and prints its codes."""
+    """Define the macro for non-Latin text, if used. XeLaTeX and LuaLaTeX print the text, and pdflatex its codes."""
     used = any(f"{_OTHER}{{" in line for line in lines)
     return [rf"\providecommand{{{_OTHER}}}[2]{{\ifdefined\Umathchar #1\else #2\fi}}"] if used else []

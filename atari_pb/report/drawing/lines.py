@@ -43,10 +43,10 @@ class _LineStyle(TypedDict):
 
 
 def method_lines(results: Results, line: Line, axis_labels: Callable[[str], tuple[str, str]]) -> Figure:
-    """A panel per scenario and distribution, and in each a line per method: its colour and a dash of its own."""
+    """Draw a panel per scenario and distribution, with a line per method, coloured by its data type."""
     names = results.method_names()
     types = [results.methods[name].data_type for name in names]
-    looks = {
+    styles = {
         name: _LineStyle(color=COLOURS[kind], linestyle=_DASHES[types[:number].count(kind) % len(_DASHES)])
         for number, (name, kind) in enumerate(zip(names, types, strict=True))
     }
@@ -59,7 +59,7 @@ def method_lines(results: Results, line: Line, axis_labels: Callable[[str], tupl
             for name, runs in shown.groupby("method"):
                 x, y = line(scenario, runs)
                 if len(x):
-                    axes.plot(x, y, marker="o" if len(x) == 1 else None, markersize=2.5, **looks[str(name)])
+                    axes.plot(x, y, marker="o" if len(x) == 1 else None, markersize=2.5, **styles[str(name)])
             if not axes.lines:
                 axes.text(0.5, 0.5, "nothing finished", transform=axes.transAxes, ha="center", color="#666666")
             axes.set(
@@ -68,5 +68,5 @@ def method_lines(results: Results, line: Line, axis_labels: Callable[[str], tupl
             axes.locator_params(nbins=5)
             axes.grid()
         row[0].set_ylabel(axis_labels(scenario)[1])
-    legend(figure, [Line2D([], [], label=titled(results.methods[name]), **looks[name]) for name in names])
+    legend(figure, [Line2D([], [], label=titled(results.methods[name]), **styles[name]) for name in names])
     return figure

@@ -1,4 +1,4 @@
-"""Pictures from an environment: a fixed scene, and a short film of an agent."""
+"""Images from an environment: a fixed scene, and a short clip of an agent."""
 
 import io
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ _STEPS, _EVERY, _MILLISECONDS = 450, 2, 70
 
 
 def _screen(env: Env, game: str, stack: np.ndarray) -> np.ndarray:
-    """The screen in RGB: the environment's own picture, or else the newest frame."""
+    """Return the screen in RGB: the environment's rendering, or else the newest frame."""
     if "rgb_array" in env.metadata.get("render_modes", ()):
         env.unwrapped.render_mode = "rgb_array"
         return np.asarray(env.render())
@@ -53,7 +53,7 @@ class Moment(NamedTuple):
 
 
 def first_episode(run: Header, roms: Path | None) -> Iterator[Moment]:
-    """A run's first episode, played again from the seed or start and the actions that the run kept."""
+    """Replay a run's first episode from its stored seed or start state and its stored actions."""
     emulator = EmulatorSpec.model_validate(run["settings"]["emulator"])
     suite, score = suite_of(emulator.game), 0.0
     if segments := run["settings"].get("play", {}).get("segments"):

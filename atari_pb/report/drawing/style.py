@@ -1,4 +1,4 @@
-"""The one style of all figures."""
+"""The Matplotlib style and helpers that all figures share."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,8 +20,8 @@ from atari_pb.report.results import NOT_FROZEN, YOURS, PlotStyle
 from atari_pb.wording import short_count
 
 COLUMN_WIDTH, PAGE_WIDTH = 3.25, 6.75
-"""In inches, of a paper with two columns."""
-# Okabe and Ito's palette, which holds under the common kinds of colour blindness.
+"""The widths of a two-column paper, in inches."""
+# Okabe and Ito's palette, which stays distinguishable under the common kinds of colour blindness.
 COLOURS = {
     "none": "#8C8C8C",
     "image": "#E69F00",
@@ -52,39 +52,39 @@ _STYLE: dict[Any, object] = {
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """The report's style. It goes around drawing and around saving or showing: ticks and fonts are chosen late."""
+    """Apply the report's style. Wrap saving and showing too, since Matplotlib chooses ticks and fonts at that point."""
     with mpl.rc_context(_STYLE):
         yield
 
 
 def panels(rows: int, columns: int, height: float, width: float = PAGE_WIDTH, **sharing: Any) -> tuple[Figure, Any]:
-    """`height` is that of one row, in inches."""
+    """Create a figure with a grid of axes. `height` is the height of one row, in inches."""
     figure = Figure(figsize=(width, rows * height + 0.3), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
 
 
 def short(label: str, most: int = 30) -> str:
-    """Cut in the middle: the names of a sweep differ at their end."""
+    """Shorten a label in the middle, since the names in a sweep differ at the end."""
     return label if len(label) <= most else f"{label[: most // 2 - 1]}…{label[-(most // 2) :]}"
 
 
-def titled(look: PlotStyle, most: int = 30) -> str:
+def titled(style: PlotStyle, most: int = 30) -> str:
     """A method's name in a figure, with the marks and the size that `Results.key` explains."""
-    before = YOURS * look.yours
-    after = NOT_FROZEN * (look.frozen is False) + (f" ({short_count(look.parameters)})" if look.parameters else "")
-    plain, shown = before + short(look.label, most) + after, spelt(look.label)
-    return Typeset(plain, before + shown + after if shown == getattr(look.label, "latex", None) else "")
+    before = YOURS * style.yours
+    after = NOT_FROZEN * (style.frozen is False) + (f" ({short_count(style.parameters)})" if style.parameters else "")
+    plain, shown = before + short(style.label, most) + after, spelt(style.label)
+    return Typeset(plain, before + shown + after if shown == getattr(style.label, "latex", None) else "")
 
 
 def typeset(texts: Iterable[Text], labels: Iterable[str]) -> None:
-    """Show the labels that bring their own LaTeX by it, as far as Matplotlib can read it."""
+    """Turn on math rendering for the texts that show a label's LaTeX form."""
     for text, label in zip(texts, labels, strict=True):
         if isinstance(label, Typeset) and text.get_text() == label.latex:
             text.set_parse_math(True)
 
 
 def spelt(label: str) -> str:
-    """A label as a figure shows it."""
+    """Return a label's LaTeX form if Matplotlib can parse it, and otherwise the shortened plain text."""
     if isinstance(label, Typeset) and not label.latex:  # as from `titled`, which has shortened it
         return label
     if isinstance(label, Typeset) and "\\" not in re.sub(r"\$.*?\$", "", label.latex):
@@ -107,7 +107,7 @@ def legend(figure: Figure, handles: Sequence[Artist]) -> None:
 
 
 def add_note(figure: Figure, note: str) -> Figure:
-    """The note goes with the figure as its label, and is no part of the picture."""
+    """Store the note as the figure's label, for the caption files. It is not drawn in the image."""
     figure.set_label(" ".join(note.split()))
     return figure
 

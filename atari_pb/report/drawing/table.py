@@ -1,4 +1,4 @@
-"""A table with its caption, written as CSV and LaTeX. Text stays text in both."""
+"""Writing a table with its caption as CSV and LaTeX. Text is escaped in both."""
 
 import csv
 import io
@@ -31,7 +31,7 @@ def _absent(value: Any) -> bool:
 
 
 def _cleaned(value: float) -> float:
-    """What is left when equal numbers are subtracted is zero."""
+    """Round floating-point residue to zero."""
     return 0.0 if abs(value) < 1e-12 else value
 
 
@@ -105,7 +105,7 @@ def latex_text(table: Table, caption: str, name: str) -> str:
 
 
 def save(table: Table, caption: str, stem: Path) -> None:
-    """The CSV's last row is the note."""
+    """Write the table as CSV and LaTeX. The CSV's last row is the note."""
     note = [f"{NOTE} {' '.join(table.note.split())}", *[""] * (len(table.columns) - 1)]
     write_text(Path(f"{stem}.csv"), csv_text(table.columns, [*table.rows, note]))
     write_text(Path(f"{stem}.tex"), latex_text(table, caption, stem.name))

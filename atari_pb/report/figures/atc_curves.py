@@ -43,15 +43,15 @@ def _figure(study: str, name: str, caption: str) -> FigureOutput:
 
 
 OUTPUTS = [
-    _figure("atc", "arms", "PPO with an encoder that is learnt online, in each of the ways."),
+    _figure("atc", "arms", "PPO with an encoder that is learnt online, by each method."),
     _figure("atc", "objectives", "PPO on each objective's frozen encoder."),
     _figure("atc", "fig13", "Pre-training on one game, on all, and on the others."),
-    _figure("atc", "shift", "Pre-training with each chance of a shift."),
+    _figure("atc", "shift", "Pre-training with each probability of a random shift."),
     _figure("atc_control", "arms", "SAC with an encoder that its critics or ATC train, or that is not trained."),
     _figure("atc_control", "objectives", "SAC on each objective's frozen encoder."),
     _figure("atc_control", "multi_task", "SAC on one frozen encoder from several tasks."),
     _figure("atc_control", "shift", "SAC on a frozen encoder, with each kind of shift."),
-    _figure("atc_first_person", "arms", "PPO with an encoder that is learnt online, in each of the ways."),
+    _figure("atc_first_person", "arms", "PPO with an encoder that is learnt online, by each method."),
     _figure("atc_first_person", "objectives", "PPO on each objective's frozen encoder."),
-    _figure("atc_first_person", "shift", "Pre-training with each chance of a shift."),
+    _figure("atc_first_person", "shift", "Pre-training with each probability of a random shift."),
 ]

@@ -23,7 +23,7 @@ _TITLE_WIDTH = 15
 
 
 def attention(features: np.ndarray) -> np.ndarray:
-    """The softmax over places of the mean absolute activation, stretched to [0, 1]."""
+    """Return the spatial softmax of the mean absolute activation, rescaled to [0, 1]."""
     import numpy as np
 
     strength = np.abs(features).mean(0).astype(float)
@@ -32,7 +32,7 @@ def attention(features: np.ndarray) -> np.ndarray:
 
 
 def _title(game: str, scene: int | None) -> str:
-    """A level's name is wider than its panel, so it is wrapped."""
+    """Return a panel's title, wrapped because a level's name can be wider than the panel."""
     words = re.sub("_|(?<=[a-z])(?=[A-Z])", " ", game) if len(game) > _TITLE_WIDTH else game
     return textwrap.fill(words, _TITLE_WIDTH) + (f"\nscene {scene}" if scene else "")
 
@@ -53,15 +53,15 @@ def draw(data: ReportData, scenes: int) -> Figure:
         online, own = run.variant == ONLINE, seen[run.task.game]
         path = trained_encoder_path(run.job.path) if online else run.encoder.path
         features = feature_maps(path, run.encoder.extras.code, [stack for stack, _ in own.values()])
-        look = PlotStyle(run.method.label, "other" if online else run.method.data_type)
-        maps.setdefault(look, {}).update(zip(own, map(attention, features), strict=True))
+        style = PlotStyle(run.method.label, "other" if online else run.method.data_type)
+        maps.setdefault(style, {}).update(zip(own, map(attention, features), strict=True))
     lead = "Spatial attention of the last feature map: the arms' encoders after PPO, then the frozen ones."
     screens = {title: screen for own in seen.values() for title, (_, screen) in own.items()}
     return heat_maps(screens, [*maps.items()], f"{lead} {data.note(layouts)}")
 
 
 def _jobs(study: Study) -> list[Job]:
-    """A frozen encoder's map needs no run."""
+    """Return the jobs that the figure needs: the run for an online encoder, and only the encoder for a frozen one."""
     return [run.job if run.variant == ONLINE else run.encoder for run in study.shown.get("attention", {}).values()]
 
 

@@ -27,7 +27,7 @@ def draw(results: Results) -> Figure:
     scores = results.scores.assign(distribution=[str(GAMES[game].object_size) for game in results.scores["game"]])
     regrouped = replace(results, scores=scores, printed=None)
     names = regrouped.present("method", [name for pair in MASKED_AND_RIVALS.items() for name in pair])
-    looks = {
+    colours = {
         name: tint(COLOURS[results.methods[name].data_type], 0.4 if name in MASKED_AND_RIVALS else 1.0)
         for name in names
     }
@@ -39,10 +39,10 @@ def draw(results: Results) -> Figure:
         for place, size in enumerate(sizes):
             for number, name in enumerate(names if size in counts else ()):
                 x = place + (number - (len(names) - 1) / 2) * width
-                bar(axes, x, regrouped.by_cell.get((scenario, size, "main", name)), looks[name], width)
+                bar(axes, x, regrouped.by_cell.get((scenario, size, "main", name)), colours[name], width)
         finish_axes(axes, SCENARIOS[scenario].label, range(len(sizes)), labels, rotation=0)
     grid[0, 0].set_ylabel(Y_LABEL)
-    legend(figure, [Patch(color=colour, label=results.methods[name].label) for name, colour in looks.items()])
+    legend(figure, [Patch(color=colour, label=results.methods[name].label) for name, colour in colours.items()])
     recomputed = "These IQMs are recomputed from its per-game means." if results.printed is not None else ""
     return add_note(figure, f"{regrouped.footnote()} {recomputed}")
 

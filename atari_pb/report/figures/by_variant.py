@@ -1,4 +1,4 @@
-"""Figures 6 to 8, and a figure for each variant of the user's: a method's bars side by side, from light to dark."""
+"""Figures 6 to 8, and one for each user-defined variant. A method's variants are adjacent bars, light to dark."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _OPTIMALITY_LABELS = dict(zip(OPTIMALITY, ("Suboptimal", "Mixed", "Expert"), str
 
 
 def variant_label(results: Results, variants: tuple[str, ...], name: str) -> str:
-    """A variant's name among those that it is compared with. Sizes are the true ones."""
+    """Return a variant's legend label. Data and model sizes are the actual ones at this scale."""
     if variants == OPTIMALITY:
         return _OPTIMALITY_LABELS[name]
     if variants == DATA_SIZE:
@@ -67,7 +67,7 @@ def own_variants(variants: Iterable[str]) -> list[FigureOutput]:
 
 
 OUTPUTS = [
-    _figure("fig6", OPTIMALITY, "Figure 6. Pre-training on data from weaker and stronger play."),
+    _figure("fig6", OPTIMALITY, "Figure 6. Pre-training on data from weaker and stronger demonstrators."),
     _figure("fig7", DATA_SIZE, "Figure 7. Pre-training on less and on more data."),
     _figure("fig8", MODEL_SIZE, "Figure 8. A smaller backbone beside the main one."),
 ]

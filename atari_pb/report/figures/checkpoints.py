@@ -25,30 +25,30 @@ _AXES = {
 _MOST_TICKS = 6
 
 
-def _lines(looks: dict[str, PlotStyle], setting: str) -> dict[str, list[str]]:
-    """The methods on each line, by its title. They differ in this setting alone, or in those that move with it."""
+def _lines(methods: dict[str, PlotStyle], setting: str) -> dict[str, list[str]]:
+    """Group methods into lines, by title. A line's methods differ only in `setting`, or in settings tied to it."""
     from atari_pb.report.drawing.style import titled
 
     families: dict[str, dict[str, list[str]]] = {}
-    for name, look in looks.items():
-        if setting in look.swept:
-            others = "".join(f", {key} {as_text(value)}" for key, value in look.swept.items() if key != setting)
-            families.setdefault(look.family, {}).setdefault(others, []).append(name)
+    for name, method in methods.items():
+        if setting in method.swept:
+            others = "".join(f", {key} {as_text(value)}" for key, value in method.swept.items() if key != setting)
+            families.setdefault(method.family, {}).setdefault(others, []).append(name)
     lines = {}
     for family, by_others in families.items():
         if all(len(names) == 1 for names in by_others.values()):
             by_others = {"": [name for (name,) in by_others.values()]}
         for others, names in by_others.items():
-            points = [looks[name] for name in names]
-            marks = "".join(dict.fromkeys(mark for look in points for mark in look.remarks))
-            size = points[0].parameters if len({look.parameters for look in points}) == 1 else None
-            frozen = any(look.frozen is not False for look in points)
+            points = [methods[name] for name in names]
+            marks = "".join(dict.fromkeys(mark for method in points for mark in method.remarks))
+            size = points[0].parameters if len({method.parameters for method in points}) == 1 else None
+            frozen = any(method.frozen is not False for method in points)
             lines[titled(replace(points[0], label=family + others + marks, parameters=size, frozen=frozen), 60)] = names
     return lines
 
 
 def _places(axes: Axes, values: dict[str, Any]) -> dict[str, float]:
-    """Set up the x axis for each method's value, and return where each lies on it."""
+    """Set up the x axis for the swept values, and return each method's x position."""
     from matplotlib.ticker import EngFormatter
 
     if not all(type(value) in (int, float) for value in values.values()):
@@ -66,7 +66,7 @@ def _places(axes: Axes, values: dict[str, Any]) -> dict[str, float]:
 
 
 def _points(axes: Axes, places: list[float], rows: list[Any], colour: str, shift: float = 0, **style: Any) -> Any:
-    """IQMs with their intervals, `shift` inches to the right. A cross marks one that lacks some runs."""
+    """Plot IQMs with their intervals, `shift` inches to the right. A cross marks an IQM with missing runs."""
     from matplotlib.transforms import offset_copy
 
     (line,) = axes.plot(places, [row.iqm for row in rows], marker="o", markersize=3, color=colour, **style)
@@ -82,14 +82,14 @@ def draw(results: Results) -> Figure:
     from atari_pb.report.results import ALL_GAMES
 
     scenarios = results.present("scenario", SCENARIOS)
-    looks = {name: results.methods[name] for name in results.method_names()}
+    methods = {name: results.methods[name] for name in results.method_names()}
     values = {
-        key: {name: look.swept[key] for name, look in looks.items() if key in look.swept}
-        for each in looks.values()
+        key: {name: method.swept[key] for name, method in methods.items() if key in method.swept}
+        for each in methods.values()
         for key in each.swept
     }
     settings = [key for key in values if len(set(map(as_text, values[key].values()))) > 1] or list(values)
-    baselines = [name for name, look in looks.items() if not look.swept.keys() & settings]
+    baselines = [name for name, method in methods.items() if not method.swept.keys() & settings]
     widths = [2.4] * len(settings) + [0.2 + 0.14 * len(baselines)] * bool(baselines)
     size = 2.6 if baselines else 1.9, max(style.COLUMN_WIDTH, 0.5 + sum(widths))
     figure, grid = style.panels(len(scenarios), len(widths), *size, sharey="row", width_ratios=widths)
@@ -97,9 +97,9 @@ def draw(results: Results) -> Figure:
     pens, handles = defaultdict[str, tuple[str, str]](palette.__next__), dict[str, Any]()
     for panels, scenario in zip(grid, scenarios, strict=True):
         cells = results.and_all_games.by_cell
-        rows = {name: row for name in looks if (row := cells.get((scenario, ALL_GAMES, "main", name)))}
+        rows = {name: row for name in methods if (row := cells.get((scenario, ALL_GAMES, "main", name)))}
         for axes, setting in zip(panels, settings, strict=False):
-            places, lines = _places(axes, values[setting]), _lines(looks, setting)
+            places, lines = _places(axes, values[setting]), _lines(methods, setting)
             for number, (title, names) in enumerate(lines.items()):
                 shift = 0.08 * ((number + 0.5) / len(lines) - 0.5)  # so that intervals do not hide each other
                 names = sorted(rows.keys() & names, key=places.__getitem__)
@@ -109,8 +109,8 @@ def draw(results: Results) -> Figure:
             axes.set(title=SCENARIOS[scenario].label, xlabel=_AXES.get(setting, setting))
         if beside := sorted(rows.keys() & baselines, key=lambda name: (-rows[name].iqm, name)):
             for place, name in enumerate(beside):
-                _points(panels[-1], [place], [rows[name]], style.COLOURS[looks[name].data_type])
-            panels[-1].set_xticks(range(len(beside)), [style.titled(looks[name]) for name in beside], rotation=90)
+                _points(panels[-1], [place], [rows[name]], style.COLOURS[methods[name].data_type])
+            panels[-1].set_xticks(range(len(beside)), [style.titled(methods[name]) for name in beside], rotation=90)
             panels[-1].set(title="Others", xlim=(-0.7, len(beside) - 0.3))
         for axes in panels:
             axes.grid(axis="y")

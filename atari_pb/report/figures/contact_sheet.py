@@ -15,15 +15,15 @@ if TYPE_CHECKING:
     from atari_pb.report.report_data import ReportData
 
 
-def _picture(path: Path) -> np.ndarray | None:
+def _read_image(path: Path) -> np.ndarray | None:
     import numpy as np
     from PIL import Image
 
     try:
         with Image.open(path) as checked:
             checked.verify()  # decoding alone skips the checksums
-        with Image.open(path) as picture:
-            return np.asarray(picture) / 255
+        with Image.open(path) as image:
+            return np.asarray(image) / 255
     except (OSError, SyntaxError, ValueError):
         return None
 
@@ -37,11 +37,11 @@ def draw(data: ReportData) -> Figure:
     for axes in grid.flat:
         axes.set_axis_off()
     for axes, (name, job) in zip(grid.flat, strips.items(), strict=False):
-        if (picture := _picture(job.path)) is None:
+        if (image := _read_image(job.path)) is None:
             data.warnings.append(f"{damaged(job.path, 'it is not shown')} Delete it, and it will be made again.")
             axes.text(0.5, 0.5, "damaged", transform=axes.transAxes, ha="center", color="#666666")
         else:
-            axes.imshow(picture, cmap="gray", vmin=0, vmax=1, interpolation="none")
+            axes.imshow(image, cmap="gray", vmin=0, vmax=1, interpolation="none")
         axes.set_title(name, fontsize=7, pad=2)
     return add_note(figure, " ".join([*data.warnings, data.note()]))
 

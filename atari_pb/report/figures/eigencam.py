@@ -31,7 +31,7 @@ def _encoders(study: Study, number: int) -> list[tuple[Method, Job]]:
 
 
 def draw(data: ReportData, number: int) -> Figure:
-    """An Eigen-CAM figure. Loading an encoder takes longest, so each is shown all three figures' games at once."""
+    """Draw an Eigen-CAM figure. Loading encoders is slow, so the maps for all three figures are cached at once."""
     from atari_pb.report.drawing.eigencam import eigencam
     from atari_pb.report.drawing.frames import feature_maps, heat_maps
     from atari_pb.report.drawing.screens import scene

@@ -1,4 +1,4 @@
-"""Some scores beside the paper's methods on the same games, as a table and as bars."""
+"""A table and a bar chart of the results beside the paper's methods, on the same games."""
 
 from __future__ import annotations
 
@@ -49,17 +49,8 @@ def draw(ours: Results) -> Table:
         ]
         for cell, row in sorted(combined.by_cell.items(), key=lambda item: (item[0][:2], -np.nan_to_num(item[1].iqm)))
     ]
-    columns = [
-        "Scenario",
-        "Distribution",
-        "Method",
-        "Games",
-        "IQM",
-        "95% low",
-        "95% high",
-        "Scores missing",
-        "Subset agreement",
-    ]
+    columns = ["Scenario", "Distribution", "Method", "Games", "IQM"]
+    columns += ["95% low", "95% high", "Scores missing", "Subset agreement"]
     return Table(columns, rows, combined.footnote())
 
 

@@ -22,7 +22,7 @@ class _Attempt(BaseModel):
 
 
 def draw(data: ReportData) -> Table:
-    """Every attempt that ended by itself or by SIGTERM is counted, once per process."""
+    """Tabulate the job time. Every attempt that ended normally or by SIGTERM is counted, once per process."""
     counts: dict[tuple[str, str], set[Job]] = defaultdict(set)
     seconds: dict[tuple[str, str], float] = defaultdict(float)
     for job, record in data.study.costs.items():

@@ -18,7 +18,7 @@ _PAPERS_CORRELATIONS = {"id": 0.85, "near_ood": 0.61, "far_ood": 0.63}
 
 
 def scenario_correlations(results: Results) -> dict[str, tuple[int, float, float, float]]:
-    """How many methods have both IQMs whole, and Pearson's r between them with its interval, by distribution."""
+    """Return, by distribution, the number of methods complete in both scenarios, and Pearson's r with its interval."""
     import numpy as np
 
     from atari_pb.statistics.correlation import pearson

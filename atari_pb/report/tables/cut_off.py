@@ -1,4 +1,4 @@
-"""How many episodes met the step limit."""
+"""The share of episodes that reached the step limit."""
 
 from __future__ import annotations
 

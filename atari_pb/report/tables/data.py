@@ -27,18 +27,8 @@ def draw(data: ReportData) -> Table:
         ]
         for piece in slices
     ]
-    columns = [
-        "Game",
-        "Slice",
-        "Data set",
-        "Source",
-        "Layout",
-        "Checkpoint",
-        "Rows",
-        "Episodes ended",
-        "Bytes fetched",
-        "NaN rewards",
-    ]
+    columns = ["Game", "Slice", "Data set", "Source", "Layout"]
+    columns += ["Checkpoint", "Rows", "Episodes ended", "Bytes fetched", "NaN rewards"]
     layouts = {piece["game"]: piece["layout"] for piece in slices if "layout" in piece}
     return Table([*columns, "Reward timing", "Warnings", "SHA-256"], rows, data.note(layouts))
 

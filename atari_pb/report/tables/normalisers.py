@@ -19,20 +19,12 @@ def normalisers(data: ReportData) -> Table:
     from atari_pb.statistics.aggregates import normalise
 
     results, held, rows = data.results, data.held_scores(), []
-    for key, (random, reference, whose) in results.normalisers.items():
+    for key, (random, reference, source) in results.normalisers.items():
         score = held.get(key, math.nan)
-        why = "; ".join(reasons(key[1], random, reference, whose, score))
-        rows.append([key[1], key[0], whose, random, reference, score, normalise(score, random, reference), why])
-    columns = [
-        "Game",
-        "Distribution",
-        "Whose",
-        "Random agent",
-        "Reference",
-        "Best held action",
-        "Normalised",
-        "Misleads because",
-    ]
+        why = "; ".join(reasons(key[1], random, reference, source, score))
+        rows.append([key[1], key[0], source, random, reference, score, normalise(score, random, reference), why])
+    columns = ["Game", "Distribution", "Whose", "Random agent", "Reference"]
+    columns += ["Best held action", "Normalised", "Misleads because"]
     return Table(columns, sorted(rows, key=lambda row: not row[-1]), results.footnote(intervals=False))
 
 

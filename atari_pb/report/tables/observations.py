@@ -1,4 +1,4 @@
-"""The paper's observations, judged by this run."""
+"""Testing the paper's observations against this run's results."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _of_type(*data_types: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Claim:
-    """`pairs` are ((variant, method), (variant, method)): the first should beat the second in `gains` alone."""
+    """A claim that the first (variant, method) of each pair beats the second in `gains`, and not in `no_gains`."""
 
     text: str
     pairs: list[tuple[tuple[str, str], tuple[str, str]]]
@@ -89,7 +89,7 @@ CLAIMS = {
 
 
 def _outcomes(results: Results, claim: Claim, distributions: tuple[str, ...]) -> list[float]:
-    """The outcome of each comparison that was run: 1 if won, -1 if lost, 0 if open, NaN if it cannot be tested."""
+    """Return each comparison's outcome: 1 if won, -1 if lost, 0 if undecided, NaN if it cannot be tested."""
     from atari_pb.report.versus import signs
     from atari_pb.statistics.differences import Difference
 
@@ -99,7 +99,8 @@ def _outcomes(results: Results, claim: Claim, distributions: tuple[str, ...]) ->
             [results.runs.get((scenario, distribution, *side)) for side in pair]
             for scenario, pair in product(PAPER_SCENARIOS, claim.pairs)
         ]
-        differences += (found := [Difference(a, b) for a, b in pairs if a and b])
+        found = [Difference(a, b) for a, b in pairs if a and b]
+        differences += found
         unrun += [] if found else [math.nan]
     return signs(differences) + unrun
 

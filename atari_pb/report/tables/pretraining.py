@@ -44,18 +44,8 @@ def draw(data: ReportData) -> Table:
         trained_on = [", ".join(origins), learnt.rows(method)]
         rows.append([variant, method.name, seed, job.name, *trained_on, last.get("step"), *measured, warning])
         remedies[remark] = _REMEDIES.get(remark, "")
-    columns = [
-        "Variant",
-        "Method",
-        "Seed",
-        "Encoder",
-        "Data",
-        "Rows",
-        "Steps",
-        "Held-out loss",
-        "Effective rank",
-        "Warning",
-    ]
+    columns = ["Variant", "Method", "Seed", "Encoder", "Data"]
+    columns += ["Rows", "Steps", "Held-out loss", "Effective rank", "Warning"]
     note = data.note(data.stored.layouts(data.study.pretrained()))
     return Table(columns, rows, " ".join([*remedies.values(), note]))
 

@@ -43,8 +43,8 @@ def reproduction(results: Results, comparable: bool) -> Table:
 
 
 def is_comparable(data: ReportData) -> bool:
-    other_players = any(whose in ("teacher", "open", "borrowed") for *_, whose in data.results.normalisers.values())
-    return data.study.settings.scale == "paper" and not other_players
+    sources = {source for *_, source in data.results.normalisers.values()}
+    return data.study.settings.scale == "paper" and sources.isdisjoint(("teacher", "open", "borrowed"))
 
 
 def draw(data: ReportData) -> Table:

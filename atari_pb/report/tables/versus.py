@@ -1,4 +1,4 @@
-"""Each method against the untrained encoder, or where that was not run against the best."""
+"""Each method against the untrained encoder, or against the best method if the untrained one was not run."""
 
 from __future__ import annotations
 
@@ -30,13 +30,13 @@ def draw(results: Results) -> Table:
         [SCENARIOS[scenario].label, TITLES[distribution], results.methods[name].label, *rest]
         for scenario, distribution, name, *rest in found.itertuples(index=False)
     ]
-    needed = "The last two columns say how many seeds of either kind would settle an open case four times in five."
+    needed = "The last two columns give the fine-tuning or pre-training seeds needed for 80% power, if undecided."
     rule = f"{RULE} {NO_VERDICT}" if (found["verdict"] == "too few games").any() else RULE
     note = f"The rival is {results.methods[rival].label}. {rule} {needed} {results.footnote()}"
     return Table(list(_HEADINGS.values()), rows, note)
 
 
-CAPTION = "Each method's IQM less its rival's, and its probability of improvement, on the same games."
+CAPTION = "Each method's IQM minus its rival's, and its probability of improvement, on the same games."
 OUTPUTS = [
     TableOutput(
         "versus", MAIN, draw, CAPTION, Selection(), when=lambda study: len({cell[3] for cell in study.by_cell}) > 1
