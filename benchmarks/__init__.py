@@ -1,1 +1,5 @@
-"""Each stage beside its baseline, in the same run: `python -m benchmarks`."""
+"""Measurements of speed and memory: `python -m benchmarks`."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]

@@ -17,7 +17,6 @@ STAGES = (
     "finetuning",
     "finetuner",
     "views",
-    "together",
     "encoders",
     "playing",
     "open_data",

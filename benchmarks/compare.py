@@ -1,13 +1,10 @@
-"""`atari-pb compare` on small and large files, beside release 0.1's and rliable's own bootstrap."""
+"""`atari-pb compare` as a new process, on synthetic scores in 65 games, and its intervals beside rliable's."""
 
 import contextlib
 import io
 import itertools
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +15,7 @@ from atari_pb.compare.normalising import BOOTSTRAP_REPS
 from atari_pb.report.results import CELL, Results
 from atari_pb.statistics.aggregates import aggregates
 from atari_pb.suites.atari.games import GAMES
-from benchmarks.measuring import in_new_process, megabytes, seconds, side_by_side
-from benchmarks.release import ROOT, released
+from benchmarks.measuring import in_new_process, megabytes, seconds
 from benchmarks.table import Row
 
 ROWS = 3000
@@ -68,17 +64,6 @@ def _cost(scores: pd.DataFrame) -> tuple[float, float]:
         return seconds(lambda: peak.append(in_new_process(_command, path))), peak[0]
 
 
-def _beside_the_release(scores: pd.DataFrame) -> Row:
-    with released("0.1") as release:
-        scores[["method", "game", "seed", "score"]].to_csv(path := release / "scores.csv", index=False)
-        command = [sys.executable, "-c", "from atari_pb.cli import main; main()", "compare", str(path)]
-        works = (
-            partial(subprocess.run, command, cwd=root, check=True, capture_output=True) for root in (ROOT, release)
-        )
-        ours, theirs = side_by_side(*works, rounds=3, warm_up=False)
-    return Row("compare, 3,000 rows", f"{ours:.2f} s", f"{theirs:.1f} s", theirs / ours, 10)
-
-
 def measure() -> Iterator[Row]:
     scores, theirs = made_up(ROWS), []
     rliables_intervals(scores[:9], reps=10)  # its import is not counted
@@ -86,15 +71,11 @@ def measure() -> Iterator[Row]:
     results = Results(scores, {}, "", reps=BOOTSTRAP_REPS)
     summary = seconds(lambda: results.summary)
     np.testing.assert_allclose(results.summary[BOUNDS], theirs[0], rtol=1e-12)
-    small, small_memory = _cost(scores)
-    yield _beside_the_release(scores)
-    yield Row("its intervals alone", f"{summary:.2f} s", f"{baseline:.1f} s", baseline / summary)
-    for shape, seeds in (("methods", 3), ("seeds", 300)):
-        large, memory = _cost(made_up(100 * ROWS, seeds))
-        yield Row(
-            f"compare, 100 times the {shape}",
-            f"{large:.1f} s, {memory:,.0f} MB",
-            f"{100 * small:.0f} s: 100 times that of 3,000 rows, which take {small_memory:,.0f} MB",
-            100 * small / large,
-            1,
-        )
+    yield Row("bootstrap intervals", f"{summary:.2f} s", f"{baseline:.1f} s", baseline / summary)
+    for shape, rows, seeds in (
+        ("3,000 scores", ROWS, 3),
+        ("100x the methods", 100 * ROWS, 3),
+        ("100x the seeds", 100 * ROWS, 300),
+    ):
+        taken, memory = _cost(made_up(rows, seeds))
+        yield Row(f"`compare`, {shape}", f"{taken:.1f} s, {memory:,.0f} MB")

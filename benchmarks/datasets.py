@@ -1,4 +1,4 @@
-"""A data set of one's own: how importing and planning grow with its size."""
+"""How the cost of importing a user's data set, one compressed npz file, grows with its size."""
 
 import tempfile
 import time
@@ -56,13 +56,6 @@ def measure(rows: int = USUAL_ROWS) -> Iterator[Row]:
         write_npz(large, frames, 10 * rows)
         first_plan = seconds(lambda: _opened(large).rows(GAME))
         few, many = (in_new_process(imported, folder) for folder in (usual, large))
-    size = f"{10 * rows:,} rows in one compressed npz"
-    yield Row(
-        f"import, {size}",
-        f"{many[0]:.1f} s",
-        f"{10 * few[0]:.1f} s: ten times that of {rows:,}",
-        10 * few[0] / many[0],
-        0.9,
-    )
-    yield Row(f"peak memory, {size}", f"{many[1]:.0f} MB", f"{few[1]:.0f} MB with {rows:,}", few[1] / many[1], 0.9)
-    yield Row(f"first plan, {size}", f"{first_plan:.2f} s", f"{many[0]:.1f} s to import them", many[0] / first_plan, 20)
+    ours, baseline = (f"{taken:.1f} s, {memory:.0f} MB" for taken, memory in (many, few))
+    yield Row(f"importing {10 * rows:,} transitions (npz)", ours, f"{rows:,}: {baseline}")
+    yield Row("planning that import", f"{first_plan:.2f} s")

@@ -68,6 +68,6 @@ def measure() -> Iterator[Row]:
         seconds, megabytes = timed("from atari_pb.cli import main; main()", "slice", *flags)
         assert len(open_slice(out)) == WANTED
         whole = timed(BASELINE, mirrors.dqn_file(server.root, "observation", GAME), Path(name) / "out.npy")
-        yield Row("10,000 rows to a slice, time", f"{seconds:.2f} s", f"{whole[0]:.1f} s", whole[0] / seconds, 30)
-        yield Row("the same, memory", f"{megabytes:,.0f} MB", f"{whole[1]:,.0f} MB", whole[1] / megabytes)
-        yield Row("the same, bytes fetched", f"{server.sent / 1e6:.1f} MB", f"{size / 1e6:.0f} MB", size / server.sent)
+        yield Row("slicing 10,000 transitions, time", f"{seconds:.2f} s", f"{whole[0]:.1f} s", whole[0] / seconds)
+        yield Row("slicing, memory", f"{megabytes:,.0f} MB", f"{whole[1]:,.0f} MB", whole[1] / megabytes)
+        yield Row("slicing, download", f"{server.sent / 1e6:.1f} MB", f"{size / 1e6:.0f} MB", size / server.sent)

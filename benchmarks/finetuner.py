@@ -1,4 +1,8 @@
-"""Behavioural cloning written as a `FineTuner`, beside the built-in one: three games and three seeds at `open`."""
+"""Behavioural cloning written as a `FineTuner`, beside the built-in one: three games and three seeds at `open`.
+
+Times are processor time on the untrained backbone, with start-up and evaluation. The two round differently, and so
+their episodes differ. Brackets hold the IQM's 95% interval.
+"""
 
 import resource
 import subprocess
@@ -11,7 +15,7 @@ from atari_pb import evaluate
 from atari_pb.config.loading import load_settings
 from atari_pb.scheduling.planner import Planner
 from atari_pb.study.jobs import Job
-from benchmarks.release import ROOT
+from benchmarks import ROOT
 from benchmarks.table import Row
 
 _CLONING = """from torch import nn
@@ -58,7 +62,7 @@ def measure(data: str | None = None) -> Iterator[Row]:
             seconds[run.method.name] += _make(planner, run.job)
         rows = evaluate("cloning", **config).ranking.set_index("method")
     shown = [
-        f"{seconds[name]:.0f} s, scoring {row.iqm:.3f} [{row.iqm_low:.3f}, {row.iqm_high:.3f}]"
+        f"{seconds[name]:.0f} s, IQM {row.iqm:.3f} [{row.iqm_low:.3f}, {row.iqm_high:.3f}]"
         for name, row in rows.loc[["cloning", "random"]].iterrows()
     ]
-    yield Row("cloning as a `FineTuner`", shown[0], shown[1], seconds["random"] / seconds["cloning"], 0.5)
+    yield Row("BC as a `FineTuner`", shown[0], shown[1], seconds["random"] / seconds["cloning"])

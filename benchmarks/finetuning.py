@@ -69,8 +69,8 @@ class ThreePasses(RainbowLearner):
         return now, later, self._target_backbone(images)[None]
 
 
-def _hours(ours: float, theirs: float, stage: str, target: float) -> Row:
-    return Row(f"{stage}, extrapolated", f"{ours / 3600:,.1f} h", f"{theirs / 3600:,.1f} h", theirs / ours, target)
+def _hours(ours: float, theirs: float, stage: str) -> Row:
+    return Row(f"{stage}, extrapolated", f"{ours / 3600:,.1f} h", f"{theirs / 3600:,.1f} h", theirs / ours)
 
 
 def online_rows() -> Iterator[Row]:
@@ -78,7 +78,7 @@ def online_rows() -> Iterator[Row]:
     fresh, thrice = Rainbow(spec), Rainbow(spec, kind=ThreePasses)
     update, slower = side_by_side(fresh.update, thrice.update, rounds=3)
     assert np.allclose(fresh.losses, thrice.losses, rtol=1e-3)
-    yield Row("one Rainbow update", f"{update:.1f} s", f"{slower:.1f} s", slower / update, 1.4)
+    yield Row("Rainbow update", f"{update:.1f} s", f"{slower:.1f} s", slower / update)
 
     cached, settings, env = Rainbow(with_views), spec.training, AtariEnv(GAME)
     stack, _ = env.reset(seed=0)
@@ -92,7 +92,7 @@ def online_rows() -> Iterator[Row]:
     greedy_steps = sum(1 - fresh.agent.epsilon(step) for step in range(settings.steps))
     acting, updates = settings.steps * stepping + greedy_steps * choosing, settings.updates_due(settings.steps).stop
     ours = settings.steps * (stepping + encoding) + updates * cached_update
-    yield _hours(ours, acting + updates * update, "a whole online RL run", 10)
+    yield _hours(ours, acting + updates * update, "online RL run")
 
 
 def offline_row() -> Row:
@@ -106,9 +106,7 @@ def offline_row() -> Row:
     encoding, few = side_by_side(lambda: cast(Views, unused.pop()).encode_for(0), fresh.step, rounds=3)
     cached_step = float(np.median([seconds(cached.step) for _ in range(7)]))
     steps = math.ceil(settings.epochs * rows / settings.batch_size)
-    return _hours(
-        rows / FEW * encoding + steps * cached_step, settings.epochs * rows / FEW * few, "a whole offline BC run", 15
-    )
+    return _hours(rows / FEW * encoding + steps * cached_step, settings.epochs * rows / FEW * few, "offline BC run")
 
 
 def measure() -> Iterator[Row]:

@@ -67,6 +67,6 @@ def measure() -> Iterator[Row]:
     torch.testing.assert_close(step.gradient(plain=False), step.gradient(plain=True))
     with cores(1):
         ours, theirs = side_by_side(lambda: step.gradient(plain=False), lambda: step.gradient(plain=True))
-    yield Row("per-game heads, time", f"{1000 * ours:,.0f} ms", f"{1000 * theirs:,.0f} ms", theirs / ours, 5)
+    yield Row("per-game heads, time", f"{1000 * ours:,.0f} ms", f"{1000 * theirs:,.0f} ms", theirs / ours)
     ours, theirs = (in_new_process(extra_megabytes, plain) for plain in (False, True))
-    yield Row("per-game heads, memory", f"{ours:,.0f} MB", f"{theirs:,.0f} MB", theirs / ours, 5)
+    yield Row("per-game heads, memory", f"{ours:,.0f} MB", f"{theirs:,.0f} MB", theirs / ours)

@@ -16,7 +16,7 @@ from atari_pb.specs.site import Compute
 from atari_pb.study.study import Study
 from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.training.workspace import Workspace
-from benchmarks.release import ROOT
+from benchmarks import ROOT
 
 SIZES, GAMES = (64, 96, 128, 224), ("Breakout", "KungFuMaster", "MsPacman")
 

@@ -10,8 +10,8 @@ from atari_pb.config.loading import load_settings
 from atari_pb.files import read_json, sealed, write_json
 from atari_pb.report.reports import Reports
 from atari_pb.study.study import Study
+from benchmarks import ROOT
 from benchmarks.evaluating import usage
-from benchmarks.release import ROOT
 from tests.support.made_up import make_up
 
 _BASE = {"scale": "paper", "scenarios": ["offline_bc"], "ablations": [], "mode_change": {"games": []}, "baselines": []}

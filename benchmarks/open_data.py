@@ -39,7 +39,7 @@ def measure() -> Iterator[Row]:
         plain, *seconds = side_by_side(
             plainly, trainer.step, lambda: log_actions(playing, Player(path, playing)), lambda: log.replay(ROWS)
         )
-    steps = {"training a player": spec.ppo.iteration_steps, "logging": len(log.actions), "replaying": ROWS}
+    steps = {"PPO training": spec.ppo.iteration_steps, "logging": len(log.actions), "replaying": ROWS}
     for (stage, count), taken in zip(steps.items(), seconds, strict=True):
         ours, theirs = count / taken, ROWS / plain
         yield Row(f"open data, {stage}", f"{ours:,.0f} steps/s", f"{theirs:,.0f} steps/s", ours / theirs)

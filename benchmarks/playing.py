@@ -1,4 +1,8 @@
-"""Playing: 100 episodes whose lengths vary, and the emulators' bare speed."""
+"""Evaluation of 100 episodes whose lengths vary, and the speed of 16 MsPacman emulators.
+
+The episodes are Breakout under random actions, with the Nature CNN run at every step and loading the ROMs included.
+ALE holds Python's lock, so on two cores each process has a fixed share of the emulators, and waits for the other.
+"""
 
 from collections.abc import Iterator
 
@@ -57,7 +61,7 @@ def episodes_row() -> Row:
             warm_up=False,
         )
     assert scores[0] == scores[1]
-    return Row("playing 100 episodes", f"{ours:.0f} s", f"{theirs:.0f} s", theirs / ours, 1.3)
+    return Row("evaluating 100 episodes", f"{ours:.0f} s", f"{theirs:.0f} s", theirs / ours)
 
 
 def emulator_row(count: int) -> Row:
@@ -75,7 +79,7 @@ def emulator_row(count: int) -> Row:
         ours, theirs = side_by_side(step_fleet, lambda: [vector.step(row) for row in actions], rounds=9)
         vector.close()
     rates = [f"{actions.size / taken:,.0f} steps/s" for taken in (ours, theirs)]
-    return Row(f"emulator steps, {('one core', 'two cores')[count - 1]}", rates[0], rates[1], theirs / ours, 0.9)
+    return Row(f"emulator, {('one core', 'two cores')[count - 1]}", rates[0], rates[1], theirs / ours)
 
 
 def measure() -> Iterator[Row]:

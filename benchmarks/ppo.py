@@ -1,4 +1,7 @@
-"""Plain PPO with Table 2's network and settings, beside Stable-Baselines3's, on two cores."""
+"""An iteration of PPO in Seaquest, with the network and settings of Stooke et al.'s Table 2, on two cores.
+
+The baseline is Stable-Baselines3's PPO, with the faster of its two vector environments.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -69,4 +72,4 @@ def measure() -> Iterator[Row]:
         for _, model in peers:
             model.env.close()
     rates = [f"{ppo.iteration_steps / taken:,.0f} steps/s" for taken in (ours, min(others))]
-    yield Row("PPO, two cores", rates[0], rates[1], min(others) / ours, 1.2)
+    yield Row("PPO, two cores", rates[0], rates[1], min(others) / ours)

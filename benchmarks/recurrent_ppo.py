@@ -1,4 +1,7 @@
-"""PPO with an LSTM beside sb3-contrib's RecurrentPPO: Table 3's sizes, in ViZDoom, on two cores."""
+"""An iteration of PPO with an LSTM in ViZDoom, with the sizes of Stooke et al.'s Table 3, on two cores.
+
+The baseline is sb3-contrib's RecurrentPPO with the same networks, and the faster of its two vector environments.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -70,4 +73,4 @@ def measure() -> Iterator[Row]:
         for peer in peers:
             peer.env.close()
     rates = [f"{steps / taken:,.0f} steps/s" for taken in (ours, min(others))]
-    yield Row("PPO with an LSTM, two cores", rates[0], rates[1], min(others) / ours, 1.2)
+    yield Row("recurrent PPO, two cores", rates[0], rates[1], min(others) / ours)

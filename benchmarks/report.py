@@ -1,4 +1,4 @@
-"""The whole report on the paper's study, from made-up runs of the real size, beside the time that it may take."""
+"""Every figure and table of the paper's study, from synthetic runs of the real size, on two cores."""
 
 import subprocess
 import sys
@@ -13,7 +13,6 @@ from benchmarks.measuring import cores, seconds
 from benchmarks.table import Row
 from tests.support.made_up import make_up
 
-ALLOWED_SECONDS = 120
 SNAKEFILE = Path(__file__).parents[1] / "Snakefile"
 
 
@@ -40,4 +39,4 @@ def measure() -> Iterator[Row]:
                 "figures/" in part for part in reports.parts
             )
             stage = f"report on {len(reports.study.runs):,} runs, `{name}`"
-            yield Row(stage, f"{taken:,.0f} s", f"{ALLOWED_SECONDS} s allowed", ALLOWED_SECONDS / taken, 1)
+            yield Row(stage, f"{taken:,.0f} s")

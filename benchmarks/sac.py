@@ -1,4 +1,8 @@
-"""SAC's update beside Stable-Baselines3's, stored latents beside images, and the replay's memory."""
+"""SAC's update beside Stable-Baselines3's, stored latents beside images, and the replay's memory.
+
+An update has the networks and batch of Stooke et al.'s Table 1, and trains the actor every time, on two cores.
+Ours includes sampling and shifting. The baseline has copies of the same networks, and no shift.
+"""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -119,8 +123,8 @@ def _two_updates(agent: SACAgent) -> Callable[[], None]:
 
 
 def measure() -> Iterator[Row]:
-    def row(what: str, ours: float, theirs: float, target: float) -> Row:
-        return Row(what, f"{500 * ours:,.0f} ms", f"{500 * theirs:,.0f} ms", theirs / ours, target)
+    def row(what: str, ours: float, theirs: float) -> Row:
+        return Row(what, f"{500 * ours:,.0f} ms", f"{500 * theirs:,.0f} ms", theirs / ours)
 
     with cores(2):
         agent = _agent(actor_every=1)  # as the peer's does
@@ -129,8 +133,8 @@ def measure() -> Iterator[Row]:
             now, later = rng.integers(256, size=(2, 1, *OBSERVATIONS.shape), dtype=np.uint8)
             peer.replay_buffer.add(now, later, rng.uniform(-1, 1, (1, _ACTIONS)), rng.random(1), np.zeros(1), [{}])
         times = side_by_side(_two_updates(agent), lambda: peer.train(2, agent.settings.batch_size), rounds=2)
-        yield row("a SAC update, against Stable-Baselines3's", times[0], times[1], 1)
+        yield row("SAC update", times[0], times[1])
         times = side_by_side(*(_two_updates(_agent(frozen=True, stored_latents=each)) for each in (True, False)))
-        yield row("a SAC update on stored latents, against images", times[0], times[1], 5)
+        yield row("SAC update, `stored_latents`", times[0], times[1])
     taken = in_new_process(_replay_gigabytes)
-    yield Row("SAC's replay of 100,000 steps, against 2.3 GB", f"{taken:.2f} GB", "2.30 GB", 2.3 / taken, 1)
+    yield Row("SAC replay, 100,000 steps", f"{taken:.2f} GB")

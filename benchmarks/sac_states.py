@@ -1,4 +1,8 @@
-"""Whether SAC learns as well as Stable-Baselines3's, from a cart-pole's state in place of its pixels."""
+"""Whether SAC learns as well as Stable-Baselines3's, from a cart-pole's state in place of its pixels.
+
+Both train in `cartpole_swingup` for 12,000 steps, with 64 hidden units and batch 128. Each seed's score is the mean
+return of its last ten training episodes.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -81,10 +85,4 @@ def measure() -> Iterator[Row]:
             for scores in (_our_scores, _peers_scores)
         )
     shown = (", ".join(f"{score:.0f}" for score in each) for each in (ours, theirs))
-    yield Row(
-        "SAC's score from states, against Stable-Baselines3's",
-        next(shown),
-        next(shown),
-        ours.mean() / theirs.mean(),
-        0.9,
-    )
+    yield Row("SAC returns, cart-pole states", next(shown), next(shown), ours.mean() / theirs.mean())

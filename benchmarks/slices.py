@@ -1,4 +1,8 @@
-"""Slices: their size, how fast batches come out of them, and what opening many costs."""
+"""Slices: their size on disk, the speed of drawing batches, and the cost of opening many.
+
+A batch has 512 windows, as bytes. "Unpacked" is `compute.unpack_gb`. Start-up opens and checks the slices and draws
+one batch, with the files in the page cache, and is the best of three.
+"""
 
 import tempfile
 import time
@@ -51,15 +55,15 @@ def batches(sampler: WindowSampler) -> Iterator[torch.Tensor]:
         yield torch.from_numpy(sampler.gather(batch_numbers(step, BATCH, len(sampler), 0)).frames)
 
 
-def start_up(paths: list[Path]) -> tuple[float, float, float]:
-    """Seconds to the first batch, and private megabytes after twenty, in all and since before the slices."""
-    before, started = megabytes("RssAnon"), time.perf_counter()
+def start_up(paths: list[Path]) -> tuple[float, float]:
+    """Seconds to the first batch, and private megabytes after twenty batches."""
+    started = time.perf_counter()
     source = batches(WindowSampler(list(map(open_slice, paths)), ATC, GAMES[BUSY_GAMES[0]]))
     next(source)
     taken = time.perf_counter() - started
     for _ in range(19):
         next(source)
-    return taken, megabytes("RssAnon"), megabytes("RssAnon") - before
+    return taken, megabytes("RssAnon")
 
 
 def measure() -> Iterator[Row]:
@@ -69,10 +73,9 @@ def measure() -> Iterator[Row]:
             random_play(game).save(path)
         slices = list(map(open_slice, paths))
         sizes = {piece.game: piece.path.stat().st_size / len(piece) for piece in slices}
-        largest, mean = max(sizes, key=sizes.__getitem__), sum(sizes.values()) / len(sizes)
-        for stage, size in (("disk, four busy games", mean), ("disk, the worst of them", sizes[largest])):
-            ours = f"{size * 1e7 / 1e9:.1f} GB for 10M rows" + f" of {largest}" * (size != mean)
-            yield Row(stage, ours, f"{84 * 84 * 1e7 / 1e9:.1f} GB", 84 * 84 / size, 20)
+        largest, mean = max(sizes.values()), sum(sizes.values()) / len(sizes)
+        for stage, size in (("10M frames on disk, mean", mean), ("10M frames, worst game", largest)):
+            yield Row(stage, f"{size * 1e7 / 1e9:.1f} GB", f"{84 * 84 * 1e7 / 1e9:.1f} GB", 84 * 84 / size)
 
         loader = DataLoader(HDF5Samples(Path(folder) / "all.h5", slices), BATCH, shuffle=True)
         sources = [
@@ -81,17 +84,11 @@ def measure() -> Iterator[Row]:
         ]
         with cores(1):
             theirs, packed, unpacked = side_by_side(*(source.__next__ for source in sources), rounds=40)
-        for kind, taken, target in (("compressed", packed, 5), ("unpacked", unpacked, 10)):
+        for kind, taken in (("compressed", packed), ("unpacked", unpacked)):
             rates = (f"{BATCH / each:,.0f} windows/s" for each in (taken, theirs))
-            yield Row(f"ATC batches, {kind}", next(rates), next(rates), theirs / taken, target)
+            yield Row(f"ATC batches, {kind}", next(rates), next(rates), theirs / taken)
 
         few, many = (min(in_new_process(start_up, paths * (n // len(paths))) for _ in range(3)) for n in (100, 1000))
-        linear = f"{10 * few[0]:.2f} s: ten times that of 100"
-        yield Row("start-up, 1,000 slices", f"{many[0]:.2f} s", linear, 10 * few[0] / many[0], 1)
         yield Row(
-            "private memory, 1,000 slices",
-            f"{many[1]:.0f} MB, {many[2]:.1f} of them for data",
-            f"{few[1]:.0f} MB, {few[2]:.1f} for data, with 100",
-            few[1] / many[1],
-            0.9,
+            "opening 1,000 slices", f"{many[0]:.2f} s, {many[1]:.0f} MB", f"100 slices: {few[0]:.2f} s, {few[1]:.0f} MB"
         )

@@ -1,4 +1,7 @@
-"""Three seeds of offline BC on the frozen ResNet-50, trained from start to end: alone, and with shared views."""
+"""Three seeds of offline BC on the frozen ResNet-50, with fresh and with reused views, on two cores.
+
+Evaluation is left out. Peak memory is measured on `small_cnn`, with `compute.cache_memory_gb: 0.1`.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -53,7 +56,7 @@ def peak_with_runs(runs: int) -> float:
 
 def runs_row() -> Row:
     usual, tenfold = (in_new_process(peak_with_runs, runs) for runs in (3, 30))
-    return Row("peak memory, 30 runs in step", f"{tenfold:,.0f} MB", f"{usual:,.0f} MB with 3", usual / tenfold)
+    return Row("memory, 30 grouped runs", f"{tenfold:,.0f} MB", f"3 runs: {usual:,.0f} MB")
 
 
 def measure() -> Iterator[Row]:
@@ -64,10 +67,8 @@ def measure() -> Iterator[Row]:
     with cores(2):
         works = (partial(three_seeds, "resnet50", ROWS, **each) for each in settings)
         fresh, *others = side_by_side(*works, rounds=1, warm_up=False)
-    for name, taken, target in zip(("`shared_views`", "`quick`'s settings"), others, (2.7, 10), strict=True):
-        yield Row(f"three seeds of offline BC, {name}", f"{taken:.1f} s", f"{fresh:.1f} s", fresh / taken, target)
+    for name, taken in zip(("`shared_views`", "`quick`'s view settings"), others, strict=True):
+        yield Row(f"BC on {ROWS} transitions, {name}", f"{taken:.1f} s", f"{fresh:.1f} s", fresh / taken)
     usual, tenfold = (in_new_process(peak_megabytes, copies) for copies in (3, 30))
-    yield Row(
-        "peak memory, 1.1 GB of views", f"{tenfold:,.0f} MB", f"{usual:,.0f} MB with a tenth", usual / tenfold, 0.9
-    )
+    yield Row("memory, 1.1 GB of views", f"{tenfold:,.0f} MB", f"a tenth: {usual:,.0f} MB")
     yield runs_row()

@@ -12,11 +12,11 @@ from benchmarks.table import END, START, Row, with_rows
 from tests.support.studies import study
 
 
-def test_a_row_replaces_its_own_line_and_a_miss_is_called_one():
-    page = with_rows(f"before\n{START}{END}after\n", [Row("a", "1 s", "9 s", 9, 5), Row("b", "1 s", "2 s", 2)])
-    lines = with_rows(page, [Row("a", "2 s", "9 s", 4.5, 5)]).splitlines()
+def test_a_row_replaces_its_own_line_and_its_ratio_is_never_rounded_up():
+    page = with_rows(f"before\n{START}{END}after\n", [Row("a", "1 s", "9 s", 9), Row("b", "1 s")])
+    lines = with_rows(page, [Row("a", "2 s", "9 s", 4.509)]).splitlines()
     assert (lines[0], lines[-1]) == ("before", "after")
-    assert lines[5:-3] == ["| a | 2 s | 9 s | 4.5x | 5x | missed |", "| b | 1 s | 2 s | 2x |  |  |"]
+    assert lines[5:-3] == ["| a | 2 s | 9 s | 4.5x |", "| b | 1 s |  |  |"]
 
 
 @pytest.mark.slow
