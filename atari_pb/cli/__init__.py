@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("folder", type=Path, metavar="DIR")
     init.add_argument("--upgrade", action="store_true", help="bring an older copy up to date, and keep your edits")
 
-    evaluate = command("evaluate", "fine-tune on an encoder, play, and rank it beside the baselines")
+    evaluate = command("evaluate", "fine-tune on an encoder, evaluate it, and rank it beside the baselines")
     evaluate.add_argument(
         "encoders", nargs="+", metavar="ENCODER", help="a file, FILE.py:FUNCTION, timm:MODEL or a method's name"
     )
@@ -48,21 +48,21 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--scenario", help="by default offline_bc")
     evaluate.add_argument("--seeds", nargs="+", metavar="SEED", help="the seeds themselves, and not how many")
     evaluate.add_argument("--plot", type=Path, metavar="FILE", help="also draw the ranking, as PDF, PNG or SVG")
-    evaluate.add_argument("--save", type=Path, metavar="FILE", help="also save the result, as JSON that stands alone")
+    evaluate.add_argument("--save", type=Path, metavar="FILE", help="also save the result, as self-contained JSON")
     _add_config_flags(evaluate)
 
     board = command("leaderboard", "rank the results that come with the package, and any that were saved")
     board.add_argument("files", nargs="*", type=Path, metavar="FILE", help="results of the scale open")
     board.add_argument(
-        "--pool", action="append", default=[], metavar="METHOD", help="count its encoders as seeds of one recipe"
+        "--pool", action="append", default=[], metavar="METHOD", help="count its encoders as seeds of one method"
     )
     board.add_argument("--out", type=Path, metavar="DIR", help="also write the page, its figure and its tables")
 
     plan = command("plan", "print the jobs, downloads, disk and hours that a run would take")
     plan.add_argument("targets", nargs="*", metavar="TARGET", help="such as fig4 or results/figures/fig4.pdf")
     plan.add_argument("--no-timing", action="store_true", help="skip the measurement, and so the hours")
-    plan.add_argument("--gpu", metavar="NAME", help="estimate the hours on a card that is not here, such as A100")
-    plan.add_argument("--tflops", type=float, metavar="PEAK", help="the same for any card, by its dense 16-bit peak")
+    plan.add_argument("--gpu", metavar="NAME", help="estimate the hours on another GPU, such as A100")
+    plan.add_argument("--tflops", type=float, metavar="PEAK", help="like --gpu, from a GPU's dense 16-bit peak")
     plan.add_argument("--efficiency", metavar="SHARE", help="how much of that peak to assume (default: 0.15)")
     _add_config_flags(plan)
 
@@ -83,13 +83,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_config_flags(status)
 
-    watch = command("watch", "film a run's first episode, with its score")
+    watch = command("watch", "render a run's first episode, with its score")
     watch.add_argument("run", metavar="RUN", help="a run's file, or its entry in the file column of scores.csv")
     watch.add_argument("--out", required=True, type=Path, metavar="FILE", help="a .gif, .webp, .mp4 or .webm")
     watch.add_argument("--steps", type=int, help="at most this many; by default 900, or all of them in a video")
     watch.add_argument("--eigencam", action="store_true", help="also show where the backbone's features stand out")
     watch.add_argument("--code", metavar="FILE.py", help="for --eigencam, the file that builds a backbone of your own")
-    watch.add_argument("--finetuner", metavar="FILE.py", help="the same for a fine-tuning method (default: --code)")
+    watch.add_argument("--finetuner", metavar="FILE.py", help="like --code, for a fine-tuning method (default: --code)")
     watch.add_argument("--roms", **roms)  # type: ignore[arg-type]
 
     cut = command("slice", "store the first transitions of one checkpoint as a slice file")
@@ -100,7 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     cut.add_argument("--rows", required=True, type=int, help="how many transitions; padding rows are dropped")
     cut.add_argument("--out", required=True, type=Path, metavar="FILE")
     cut.add_argument("--layout", choices=list(LAYOUTS), default="dqn_replay")
-    cut.add_argument("--correct-rewards", action="store_true", help="undo a shift that the emulator proves")
+    cut.add_argument("--correct-rewards", action="store_true", help="undo a reward shift found by replay")
     cut.add_argument("--roms", **roms)  # type: ignore[arg-type]
 
     verify = command("verify", "replay stored episodes in the emulator, and compare frames and rewards")
@@ -142,7 +142,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    if arguments is None:  # the process is ours: imports make many objects and no garbage, so look for it seldom
+    if arguments is None:  # run as a program: imports make many objects but no garbage, so collect rarely
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     options = _parser().parse_args(arguments)

@@ -23,7 +23,7 @@ from atari_pb.wording import with_and
 
 
 def _entry(subject: str, settings: Settings) -> dict[str, Any]:
-    """The settings of the method that has this name or this objective, or of a new one."""
+    """Return the settings of the method with this name or objective file, or those of a new method."""
     if subject in settings.method_settings or subject.lower() in BUILT_IN:
         return {"like": subject if subject in settings.method_settings else subject.lower()}
     names = [
@@ -40,7 +40,7 @@ def _entry(subject: str, settings: Settings) -> dict[str, Any]:
 
 
 def _settings(options: Namespace) -> Settings:
-    """The config flags' settings, with the subject as their one method. Sizes are small unless the flags give any."""
+    """Return settings whose only method is the one being checked. Sizes are small unless the flags set them."""
     given, entry = overrides_from(options), _entry(options.file, settings_from(options))
     if "scale" not in given:
         backbone = options.backbone or given.get("model", {}).get("backbone", "tiny_cnn")
@@ -78,10 +78,8 @@ def main(options: Namespace) -> None:
     broken = 0
     for finding in check_objective(tried, file, start=start, code=method.network_code):
         broken += not finding.kept
-        print(
-            f"{'ok  ' if finding.kept else 'FAIL'}  {finding.promise}"
-            + (f": {finding.detail}" if finding.detail else "")
-        )
+        detail = f": {finding.detail}" if finding.detail else ""
+        print(f"{'ok  ' if finding.kept else 'FAIL'}  {finding.promise}{detail}")
     peak = peak_memory_bytes()
     print(f"peak memory: {peak / 1e6:,.0f} MB, torch included")
     sys.exit(1 if broken else 0)

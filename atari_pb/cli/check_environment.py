@@ -9,7 +9,7 @@ from atari_pb.config.loading import load_settings, workflow_here
 from atari_pb.config.settings import Settings
 from atari_pb.specs.environments import Environment
 from atari_pb.specs.validation import validated
-from atari_pb.study.environments import CHECKED_STEPS, frozen_image, try_environment
+from atari_pb.study.environments import CHECKED_STEPS, static_image_error, try_environment
 from atari_pb.user_code.hashing import split_reference
 from atari_pb.user_code.signatures import function_signature
 
@@ -20,7 +20,7 @@ _SEEDING = {
 
 
 def check_if_an_environment(options: Namespace) -> None:
-    """Exits if the subject is an entry of `environments`, a Gymnasium id, or a function in a file."""
+    """If the argument is an entry of `environments`, a Gymnasium id or a function, check it and exit."""
     settings, subject = load_settings(workflow_here(), overrides_from(options)), options.file
     file, function = split_reference(subject)
     if subject in settings.environments:
@@ -49,10 +49,10 @@ def _check(name: str, entry: Environment, settings: Settings) -> bool:
         ("ok", f"its actions are {actions}"),
     ]
     lines += [("FAIL", error)] if error else [
-        ("ok", "the image changes") if changes else ("FAIL", frozen_image(found)),
+        ("ok", "the image changes") if changes else ("FAIL", static_image_error(found)),
         ("ok", "a seed repeats an episode") if tried.repeats else
         ("note", "a seed does not repeat an episode: a resumed run starts a new one, and `watch` cannot show it"),
-        ("ok", f"episodes end: those of random play last {min(lengths):,} to {max(lengths):,} steps") if lengths else
+        ("ok", f"episodes end: random ones last {min(lengths):,} to {max(lengths):,} steps") if lengths else
         ("note", f"no episode ended in {steps:,} random steps, and one is cut off at max_steps, which is {limit:,}"),
     ]  # fmt: skip
     lines += [("note", _SEEDING[tried.seeding])] if tried.seeding in _SEEDING else []

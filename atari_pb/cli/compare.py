@@ -79,7 +79,7 @@ def _versus(results: Results, name: str) -> pd.DataFrame:
 
 
 def _in_common_games(scores: pd.DataFrame, warn: Callable[[str], None]) -> pd.Series:
-    """Which rows are of games that every method of their scenario has. Warns of what makes methods incomparable."""
+    """Mark the scores of games that all methods of a scenario have, and warn about missing games."""
     problems, shared = [], pd.Series(True, scores.index)
     for (scenario, variant), group in scores.groupby(["scenario", "variant"], sort=False):
         place = f"{scenario}" + (f", {variant}" if variant != "main" else "")

@@ -38,7 +38,7 @@ def settings_from(options: Namespace, default_scale: str = "demo") -> Settings:
 
 
 def started_settings(options: Namespace) -> tuple[Settings, list[str]]:
-    """The settings, and warnings. Given only where a report lies, those that the workflow last started it with."""
+    """Return settings and warnings. If the flags only locate a report, use the settings it was started with."""
     settings = settings_from(options)
     if any(key.partition(".")[0] != "paths" and key != "report.name" for key in leaves(overrides_from(options))):
         return settings, []
@@ -52,9 +52,9 @@ def started_settings(options: Namespace) -> tuple[Settings, list[str]]:
 
 
 def check_snakemakes_flags() -> None:
-    """The profiles call this. Snakemake reads them before its config flags, and those before the Snakefile.
+    """Validate Snakemake's config flags. The profiles call this, because they are read before those flags.
 
-    Left to itself it names no line for a syntax error, and hangs or crashes on what `read_yaml` refuses.
+    Snakemake itself gives no line for a syntax error, and hangs or crashes on files that `read_yaml` rejects.
     """
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--configfile", "--configfiles", nargs="*", type=Path, default=[])

@@ -92,7 +92,7 @@ def roms(study: Study) -> Iterator[Finding]:
 
 
 def sources(study: Study) -> Iterator[Finding]:
-    """Ask each source, once and briefly, for one file of each game that no earlier one has."""
+    """Probe each source, with a short timeout, for one file of each game that earlier sources lack."""
     needs = {game: specs[:1] for game, specs in downloads_among(unfinished(study.everything)).items()}
     if not needs:
         yield "ok", "nothing is left to download"
@@ -116,7 +116,7 @@ def sources(study: Study) -> Iterator[Finding]:
 
 
 def engines(study: Study) -> Iterator[Finding]:
-    """Check the engines of the suites beyond Atari. One that is missing fails only if the main study plays it."""
+    """Check the simulators of the suites other than Atari. A missing one fails only if the main study uses it."""
     played = {task.game for task in study.tasks}
     for suite in (suite for suite in SUITES.values() if suite is not DEFAULT_SUITE):
         lacking: dict[str, set[str]] = {}
@@ -131,7 +131,7 @@ def engines(study: Study) -> Iterator[Finding]:
 
 
 def _old_driver(built_for: str | None) -> str | None:
-    """What to say if the driver is too old for torch. Within one major version of CUDA, an older one will do."""
+    """Return a message if the driver is too old for torch. Only CUDA's major version matters."""
     offered = driver_cuda()
     if built_for and offered and int(offered.split(".")[0]) < int(built_for.split(".")[0]):
         return (
@@ -142,7 +142,7 @@ def _old_driver(built_for: str | None) -> str | None:
 
 
 def _has_code_for(capability: tuple[int, int], architectures: list[str]) -> bool:
-    """A binary (sm_) runs on later cards of its own generation, and PTX (compute_) on all later ones."""
+    """Whether torch supports the GPU. Binaries (sm_) run on later GPUs of one generation, PTX on all later ones."""
     built = [
         (kind, divmod(int(number), 10)) for kind, number in re.findall(r"(sm|compute)_(\d+)", " ".join(architectures))
     ]
@@ -151,30 +151,30 @@ def _has_code_for(capability: tuple[int, int], architectures: list[str]) -> bool
     )
 
 
-def _card(number: int) -> Finding:
+def _check_gpu(number: int) -> Finding:
     import torch
 
     from atari_pb.training.devices import Hardware
 
-    card, architectures = torch.cuda.get_device_properties(number), torch.cuda.get_arch_list()
-    if not _has_code_for((card.major, card.minor), architectures):
+    device, architectures = torch.cuda.get_device_properties(number), torch.cuda.get_arch_list()
+    if not _has_code_for((device.major, device.minor), architectures):
         return "FAIL", (
-            f"{card.name} is sm_{card.major}{card.minor}, and torch {torch.__version__} has code only for "
-            f"{', '.join(architectures)}. Install a build that has it, or hide the card with CUDA_VISIBLE_DEVICES."
+            f"{device.name} is sm_{device.major}{device.minor}, and torch {torch.__version__} has code only for "
+            f"{', '.join(architectures)}. Install a build that has it, or hide the GPU with CUDA_VISIBLE_DEVICES."
         )
     try:
         Hardware(Compute(device="cuda"), number)
     except UserError as error:
-        return "FAIL", f"{card.name}: {str(error).replace('Run `atari-pb doctor`.', 'Check it with nvidia-smi.')}"
-    return "ok", f"{card.name} ({card.total_memory / 1e9:.0f} GB) runs a kernel"
+        return "FAIL", f"{device.name}: {str(error).replace('Run `atari-pb doctor`.', 'Check it with nvidia-smi.')}"
+    return "ok", f"{device.name} ({device.total_memory / 1e9:.0f} GB) runs a kernel"
 
 
 def gpu(study: Study) -> Iterator[Finding]:
     import torch
 
-    # torch counts cards through NVML, even where CUDA itself cannot start.
-    cards = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
-    findings = list(dict.fromkeys(map(_card, cards)))
+    # torch counts GPUs through NVML, even where CUDA itself cannot start.
+    devices = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    findings = list(dict.fromkeys(map(_check_gpu, devices)))
     if not any(state == "ok" for state, _ in findings) and (old := _old_driver(torch.version.cuda)):
         yield "FAIL", old
     elif findings:
@@ -194,9 +194,8 @@ def disk(study: Study) -> Iterator[Finding]:
     site, left = study.site, Disk(jobs_left(study, ()), study)
     here, on_cluster = (left.kept + left.policies + left.working(cluster).total for cluster in (False, True))
     for folder in dict.fromkeys([site.results, site.data]):
-        free = shutil.disk_usage(
-            next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-        ).free
+        existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+        free = shutil.disk_usage(existing).free
         needs = f"{size(here)} needed on this machine, and {size(on_cluster)} under the SLURM profile"
         short_on_cluster = free <= on_cluster and shutil.which("sbatch")
         yield (

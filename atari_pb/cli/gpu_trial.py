@@ -1,4 +1,4 @@
-"""`atari-pb doctor --gpu`: compare the backbone with the CPU's, and time the workflow's own jobs, run briefly."""
+"""`atari-pb doctor --gpu`: compare the backbone's outputs on GPU and CPU, and time short runs of real jobs."""
 
 import gc
 import io
@@ -19,7 +19,7 @@ from torch import Tensor
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.config.settings import Settings
 from atari_pb.cost.disk import size
-from atari_pb.cost.speeds import Speeds, Timing, settings_that_bear, speeds_path, write_speeds
+from atari_pb.cost.speeds import Speeds, Timing, speed_settings, speeds_path, write_speeds
 from atari_pb.cost.timing import timed_emulator
 from atari_pb.cost.work import PLAY, STORED_BC, UNFROZEN_BC, Work, work_in_group
 from atari_pb.errors import UserError
@@ -36,7 +36,7 @@ from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.suites.atari.trial import trial_images
 from atari_pb.training.devices import Hardware
 
-# Rounding flips ReLUs, so gradients differ by far more than it.
+# Rounding errors flip ReLUs, so gradients differ by far more than the rounding error itself.
 _FP32_TOLERANCE, _HALF_TOLERANCE = 0.05, 0.7
 _LENGTHS = (1, 1, 4, 16, 64, 256, 1024)  # the first job tunes and compiles the kernels
 _ONE_BRIEF_RUN = {
@@ -60,9 +60,9 @@ _ONE_BRIEF_RUN = {
 class Kind(NamedTuple):
     label: str
     overrides: Callable[[Any, int], dict[str, Any]]
-    """From the settings and a length."""
+    """A function from the settings and a job length to config overrides."""
     batch_setting: str | None = None
-    """What sets its memory, where `compute.micro_batch` does not."""
+    """The setting that controls this job's memory, if that is not `compute.micro_batch`."""
 
 
 def _pretraining(settings: Any, length: int) -> dict[str, Any]:
@@ -95,7 +95,7 @@ KINDS = {
     UNFROZEN_BC: Kind("offline BC, unfrozen", partial(_cloning, frozen=False)),
     "online_rl": Kind("Rainbow", _rainbow, "online_rl.batch_size"),
     "online_ppo": Kind("PPO", _ppo),
-    PLAY: Kind("play", _play, "play.episodes"),
+    PLAY: Kind("evaluation", _play, "play.episodes"),
 }
 
 
@@ -122,14 +122,14 @@ def _agreement(name: str, compute: Compute) -> str:
         tolerance = _FP32_TOLERANCE if precision == "fp32" else _HALF_TOLERANCE
         said.append(f"{found:.2%} in {precision} ({tolerance:.0%} allowed)")
         if not found <= tolerance:
-            hint = "another driver, build of torch or card" if precision == "fp32" else "compute.precision: fp32"
+            hint = "another driver, build of torch or GPU" if precision == "fp32" else "compute.precision: fp32"
             hint = "compute.compile: false" if tried.compile is True else hint
             raise UserError(f"differs from the CPU by {said[-1]}. Do not train like this: try {hint}.")
     return f"differs from the CPU by {' and '.join(said)}"
 
 
 class GpuTrial:
-    """Runs jobs in this process, and keeps their files in `folder`."""
+    """Run trial jobs in this process, with their files in `folder`."""
 
     def __init__(self, settings: Settings, folder: str) -> None:
         self._settings, self.hardware, self.timings = settings, Hardware(settings.compute), list[Timing]()
@@ -148,7 +148,7 @@ class GpuTrial:
         )
 
     def _run(self, name: str, length: int, **compute: int) -> tuple[Work, float] | None:
-        """The work of this kind in one job, and the job's seconds. None means that memory ran out."""
+        """Run one job, and return its work of this kind and its seconds, or None if it ran out of memory."""
         overrides = KINDS[name].overrides(self._settings, length) | {"compute": compute}
         planner = Planner(overridden(self._brief, overrides, ""), cluster=False)
         job = planner.study.runs[0].encoder if name == "pretrain" else planner.study.runs[0].job
@@ -172,17 +172,17 @@ class GpuTrial:
 
     def _hint_for_memory(self, name: str) -> str:
         if setting := KINDS[name].batch_setting:
-            return f"Free the card of other processes, or lower {setting}, which changes the protocol."
+            return f"Free the GPU of other processes, or lower {setting}, which changes the protocol."
         stacks = self._settings.compute.micro_batch or 512
         while stacks := stacks // 2:
             if self._run(name, 1, micro_batch=stacks):
                 return (
                     f"It fits with 'compute={{micro_batch: {stacks}}}' in --config, which leaves the gradient as it is."
                 )
-        return "No compute.micro_batch fits. Free the card of other processes, or choose a smaller model.backbone."
+        return "No compute.micro_batch fits. Free the GPU of other processes, or choose a smaller model.backbone."
 
     def timed(self, name: str, seconds: float) -> str:
-        """Time ever longer jobs. What the longest takes more than the shortest leaves their start and end out."""
+        """Time jobs of growing length. Subtracting the shortest from the longest removes the fixed overhead."""
         if self._counts_memory:
             self._device.empty_cache()
             self._device.reset_peak_memory_stats()
@@ -201,7 +201,7 @@ class GpuTrial:
         return f"{1000 * timing.seconds / work.cost.updates:,.1f} ms a step{rate}, {size(peak)}"
 
     def crowding(self) -> str | None:
-        """What to say if `jobs.per_gpu` jobs would not fit in memory together. Each was tried alone."""
+        """Return a warning if `jobs.per_gpu` jobs, each measured alone, would not fit in GPU memory together."""
         jobs, peak = self._settings.jobs.per_gpu, max(timing.peak_bytes for timing in self.timings)
         if self._counts_memory and jobs * peak > (total := self._device.mem_get_info()[1]):
             return (
@@ -216,13 +216,13 @@ def _passes(label: str, check: Callable[[], str]) -> bool:
     except UserError as error:
         state, text = "FAIL", str(error).partition(" The settings were")[0]
     except RuntimeError as error:
-        state, text = "FAIL", f"a kernel failed: {str(error).partition(chr(10))[0]} Check the card with nvidia-smi."
+        state, text = "FAIL", f"a kernel failed: {str(error).partition(chr(10))[0]} Check the GPU with nvidia-smi."
     print(f"{state:<5} {label + ':':<26}{text}", flush=True)
     return state == "ok"
 
 
 def try_gpu(settings: Settings, seconds: float) -> bool:
-    """Whether every check passed. Only then are the speeds written."""
+    """Run the checks, and return whether all passed. The speeds are written only if they did."""
     (path := speeds_path(settings)).parent.mkdir(parents=True, exist_ok=True)  # fails now, and not after minutes
     with tempfile.TemporaryDirectory(prefix="atari-pb-") as folder:
         trial = GpuTrial(settings, folder)
@@ -231,7 +231,7 @@ def try_gpu(settings: Settings, seconds: float) -> bool:
         passed = [_passes("features and gradients", partial(_agreement, trial.backbone, settings.compute))]
         passed += [_passes(KINDS[name].label, partial(trial.timed, name, seconds / len(KINDS))) for name in KINDS]
     if not all(passed):
-        print("No speeds were written. Mend what failed, and run this again.")
+        print("No speeds were written. Fix what failed, and run this again.")
         return False
     if crowding := trial.crowding():
         print(f"note  {crowding}")
@@ -240,7 +240,7 @@ def try_gpu(settings: Settings, seconds: float) -> bool:
         device_type=trial.hardware.device.type,
         date=date.today().isoformat(),
         backbone=trial.backbone,
-        compute=settings_that_bear(settings.compute),
+        compute=speed_settings(settings.compute),
         emulator=timed_emulator(settings.jobs.threads),
         timings=trial.timings,
     )

@@ -16,7 +16,7 @@ _PARTS = (
     "rules", "scales",
 )  # fmt: skip
 ORIGINALS = ".atari-pb-originals.zip"
-"""The files as they were written, which tell a user's edits from a release's changes. Release 0.1 left none."""
+"""An archive of the unedited files, to tell a user's edits from a release's changes. Release 0.1 wrote none."""
 _FIRST_RELEASE = Path(__file__).with_name("release-0.1.zip")
 Files = dict[str, bytes]
 
@@ -74,7 +74,7 @@ def _set_aside(path: Path) -> Path:
 
 
 def _keeps_settings(old: bytes | None, yours: bytes, merged: bytes) -> bool:
-    """Lines can merge cleanly and yet give a key twice. The file then stays, as every newer key has a default."""
+    """Whether the merge keeps the user's settings. If not, keeping their file is safe: newer keys have defaults."""
     try:
         before, own, after = (leaves(parse_yaml(decode_text(each or b""), "") or {}) for each in (old, yours, merged))
     except UserError:
@@ -83,7 +83,7 @@ def _keeps_settings(old: bytes | None, yours: bytes, merged: bytes) -> bool:
 
 
 def _upgrade(folder: Path) -> None:
-    """Where an edit and the release change the same lines, the user's settings win, and the release's rules."""
+    """Merge in the new release. In a conflict, the user's settings and the release's rules take priority."""
     if not (folder / "Snakefile").is_file() or not (folder / "rules").is_dir():
         raise UserError(f"{folder} holds no workflow to upgrade. Without --upgrade, a new one is written.")
     old, new, changed = _originals(folder), _shipped(), 0

@@ -9,7 +9,7 @@ class _Edit(NamedTuple):
     stop: int
     lines: list[bytes]
 
-    def meets(self, other: "_Edit") -> bool:
+    def overlaps(self, other: "_Edit") -> bool:
         return self.start < other.stop and other.start < self.stop
 
 
@@ -19,13 +19,13 @@ def _edits(old: list[bytes], new: list[bytes]) -> list[_Edit]:
 
 
 def merged_lines(old: bytes, yours: bytes, new: bytes, yours_win: bool) -> tuple[bytes, bool]:
-    """Both sets of edits to `old`, and whether some were to the same lines, so that only one side's were taken."""
+    """Apply both sets of edits to `old`. Also return whether any conflicted, in which case one side was dropped."""
     lines = old.splitlines()
     own, ours = _edits(lines, yours.splitlines()), _edits(lines, new.splitlines())
     winning, losing = (own, ours) if yours_win else (ours, own)
     losing = [edit for edit in losing if edit not in winning]
-    apart = [edit for edit in losing if not any(map(edit.meets, winning))]
-    # From the end backwards. Of two additions at one place, the release's then stands first.
+    apart = [edit for edit in losing if not any(map(edit.overlaps, winning))]
+    # Edit from the end backwards. Of two insertions at one place, the release's then comes first.
     for edit in sorted(winning + apart, key=lambda edit: (edit.start, edit.stop, edit in own), reverse=True):
         lines[edit.start : edit.stop] = edit.lines
     return b"".join(line + (b"\r\n" if b"\r\n" in yours else b"\n") for line in lines), len(apart) < len(losing)

@@ -14,7 +14,7 @@ def main(options: Namespace) -> None:
     settings, warnings = started_settings(options)
     reports = Reports(Study(settings))
     writer = Writer(reports, partial=True)
-    # Figures of scores mark what is missing. Those of frames wait for all their files.
+    # Figures of scores can show missing runs. Figures of frames need all their files.
     waiting = {
         part: output.name
         for part, output in reports.outputs.items()

@@ -19,7 +19,7 @@ def _next_step(reports: Reports, status: Status) -> str:
     if status.details("running"):
         return "`atari-pb report` reports on what is finished."
     if any(counts["done"] < counts.total() for counts in status.counts.values()):
-        return "No job is running. On a cluster some may be queued; otherwise the same snakemake command goes on."
+        return "No job is running. On a cluster some may be queued; otherwise the same snakemake command resumes."
     if Receipts(reports).is_current(PAGE):
         return f"Every run is finished. The report is {reports.folder / 'report.html'}"
     return f"Every run is finished. `snakemake {reports.study.name}`, with the same settings, draws what is outdated."
@@ -50,7 +50,7 @@ def main(options: Namespace) -> None:
     if unspecified and (call := Status.of_call(settings_from(options).paths.results.expanduser())):
         _print("The last call of evaluate or pretrain", call)
         if not call.details("running"):
-            print("\nNo job is running. If the call has ended, the same call goes on from here.")
+            print("\nNo job is running. If the call has ended, repeat it to resume.")
         return
     settings, warnings = started_settings(options)
     reports = Reports(STUDIES[options.study](settings))

@@ -57,7 +57,7 @@ def main(options: Namespace) -> None:
     game = run["settings"]["emulator"]["game"]
     register_noted(game, run)
     if game in OWN_SUITES and not suite_of(game).restores:
-        raise UserError(f"A seed does not repeat an episode of {game}, so the run's cannot be shown again.")
+        raise UserError(f"A seed does not repeat an episode of {game}, so this run's episode cannot be shown again.")
     suite_of(game).require_engine(game)
     if (rom := suite_of(game).provenance(game, options.roms).get("rom_sha256")) != run.get("rom_sha256", rom):
         raise UserError(f"The run was played with another ROM of {game}. Give its folder with --roms.")
@@ -67,7 +67,7 @@ def main(options: Namespace) -> None:
     def pictures() -> Iterator[Image.Image]:
         for moment in islice(first_episode(run, options.roms), steps):
             if moment.step == episode["length"] and not math.isclose(moment.score, episode["score"]):
-                raise UserError(f"Played again here, the episode scores {moment.score:g}, not {episode['score']:g}.")
+                raise UserError(f"Replayed here, the episode scores {moment.score:g}, not {episode['score']:g}.")
             yield picture(moment, attention)
             progress.update(moment.step)
 

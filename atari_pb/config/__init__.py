@@ -1,1 +1,1 @@
-"""From YAML, scales and overrides to checked settings. Loads no torch."""
+"""Load YAML, scales and overrides into validated settings. This package does not import torch."""

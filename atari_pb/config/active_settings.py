@@ -15,7 +15,7 @@ FILE_NAME = "settings.json"
 class Started(NamedTuple):
     settings: Settings
     folder: Path | None
-    """Where the workflow ran, if its release noted that."""
+    """The folder that the workflow ran in, or None if an older release did not record it."""
 
 
 def settings_in(stored: Header) -> Settings:
@@ -23,17 +23,17 @@ def settings_in(stored: Header) -> Settings:
 
 
 def essence(settings: Settings) -> str:
-    """The settings as JSON, without where and how work is done, which changes no figure."""
+    """Return the settings as JSON, without the paths and compute settings, which affect no figure."""
     return settings.model_dump_json(exclude={"paths", "compute", "jobs", "cluster"})
 
 
 def damaged(path: Path, consequence: str) -> str:
-    """The warning about a side file, which no score depends on."""
+    """Return the warning for a damaged file that no score depends on."""
     return f"{path} is damaged, so {consequence}."
 
 
 def started_folder(settings: Settings) -> Path:
-    """The folder of the report that these settings name. If that is the main one and was never started, any other."""
+    """Return the report's folder. If the main report was never started, fall back to the only named one."""
     results = settings.paths.results.expanduser()
     if settings.report.name:
         return results / "reports" / settings.report.name
@@ -51,7 +51,7 @@ class ActiveSettings:
         self.content = sealed({"settings": settings.model_dump(mode="json"), "folder": folder})
 
     def stored(self) -> Started | None:
-        """What the workflow last started with, or None where the file is missing or damaged."""
+        """Return the settings that the workflow last started with, or None if the file is missing or damaged."""
         try:
             content = json.loads(self.path.read_text())
             if content.keys() != {"settings", "files"} and sealed(content) != content:  # release 0.1 had no checksum

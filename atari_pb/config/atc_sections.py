@@ -13,7 +13,7 @@ Worlds = Several[Annotated[str, one_of("first-person task", SUITES["first_person
 
 
 class Special(Section):
-    """Settings that hold for a part of a study."""
+    """Overrides that apply to some tasks or one stage of a study."""
 
     tasks: Several[Annotated[str, one_of("task", [name for name in TASKS if name.islower()])]] = ()
     only: Maybe[Annotated[str, one_of("stage", ("online", "frozen", "data"))]] = None
@@ -35,7 +35,7 @@ class ControlStudy(SuiteStudy):
     tasks: ControlTasks
     """The tasks in which the arms are trained online."""
     arms: Several[Annotated[str, one_of("arm", CONTROL_ARMS)]]
-    """The agents that are trained online, from nothing."""
+    """The agents that are trained online, from scratch."""
     frozen_tasks: ControlTasks
     """The tasks in which data is recorded, and encoders are pre-trained and frozen."""
     multi_task: Maybe[Name]
@@ -51,9 +51,9 @@ class FirstPersonStudy(SuiteStudy):
     tasks: Worlds
     """The tasks in which the arms are trained online."""
     arms: Several[Annotated[str, one_of("arm", FIRST_PERSON_ARMS)]]
-    """The agents that are trained online, from nothing."""
+    """The agents that are trained online, from scratch."""
     frozen_tasks: Worlds
     """The tasks in which data is recorded, and encoders are pre-trained and frozen."""
     shift_chances: Several[Share]
-    """The chances of a shift with which `atc_residual` is also pre-trained, if it is among the objectives."""
+    """The shift probabilities with which `atc_residual` is also pre-trained, if it is among the objectives."""
     online: Contrast

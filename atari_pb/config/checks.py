@@ -1,4 +1,4 @@
-"""What is checked of the settings as a whole, before any job is planned."""
+"""Checks of the settings as a whole, made before any job is planned."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,7 +15,7 @@ MOST_JOBS = 2_000_000
 
 
 def _applied(settings: Settings, overrides: Mapping[str, Any], where: str) -> Settings:
-    """A wrong value is refused even in overrides that go unused. A clash with other settings is left to their use."""
+    """Apply overrides, and reject invalid values even if unused. Conflicts between settings are checked on use."""
     try:
         changed = overridden(settings, overrides, "")
         if "method_settings" in overrides:
@@ -42,13 +42,12 @@ def _slices(settings: Settings, games: int) -> int:
 
 
 def _counts(settings: Settings) -> Iterator[tuple[int, int]]:
-    """At most how many runs and slices each part of the study has."""
+    """Yield upper bounds on the numbers of runs and slices, for each part of the study."""
     games, methods = len(chosen_games(settings, settings.games.finetune)), tuple(listed_methods(settings))
 
     def of_arm(arm: Settings, names: tuple[str, ...], scenarios: int) -> tuple[int, int]:
-        slices = _slices(arm, len(chosen_games(arm, arm.games.pretrain))) + games * len(
-            OFFLINE_BC.settings_in(arm).runs
-        )
+        demonstrations = games * len(OFFLINE_BC.settings_in(arm).runs)
+        slices = _slices(arm, len(chosen_games(arm, arm.games.pretrain))) + demonstrations
         return _runs(arm, names, games, scenarios), slices
 
     yield of_arm(settings, methods, len(settings.scenarios))
@@ -85,7 +84,7 @@ def check_settings(settings: Settings) -> None:
 
 
 def lone_seeds(settings: Settings, overrides: Mapping[str, Any]) -> list[str]:
-    """A line for each number that may have been meant as a count of seeds."""
+    """Return a note for each single seed that may have been meant as a number of seeds."""
     typed, lines = leaves(overrides), []
     for key, (seed, *others) in {"seeds": settings.seeds, "pretrain.seeds": settings.pretrain.seeds}.items():
         if seed > 1 and not others and not isinstance(typed.get(key), list):

@@ -1,4 +1,4 @@
-"""The settings that bear on scores, and how they differ from the paper's."""
+"""The settings that affect scores, and how they differ from the paper's."""
 
 import json
 from collections.abc import Mapping
@@ -15,17 +15,17 @@ from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.site import Network
 from atari_pb.specs.validation import default_of, leaves
 
-# The protocol as `config.yaml` ships. A copy, so that edits to that file count as departures too.
+# A copy of the protocol in the shipped `config.yaml`, so that edits to that file count as departures too.
 PAPER_PROTOCOL = PUBLISHED / "protocol.json"
 # Any setting that these lists do not name is a part of the protocol.
-_NO_BEARING = {
+_NO_EFFECT_ON_SCORES = {
     *("scale", "takes", "version", "methods", "baselines", "ablations", "mode_change", "atc_study", *STUDY_SECTIONS),
     *("paths", "compute", "jobs", "cluster", *(f"data.{key}" for key in Network.model_fields)),
     *("pretrain.held_out", "pretrain.checks"),
     *("report.name", "report.bootstrap_reps", "report.held_action_episodes", "report.probe_rows"),
 }
-_WHERE_IT_LIES = ("location", "policy", "make", "timeout_seconds")
-_A_METHODS_OWN = {
+_LOCATION_KEYS = ("location", "policy", "make", "timeout_seconds")
+_IDENTITY_KEYS = {
     *("like", "objective", "encoder", "model.backbone", "model.arguments", "keep_epochs", "sweep"),
     *("label", "latex_label", "data_type"),
 }
@@ -35,7 +35,7 @@ Departures = dict[str, tuple[Any, Any]]
 
 
 def changed(before: Mapping[str, Any], now: Mapping[str, Any]) -> Departures:
-    """Both values of each setting that differs. One that a release did not yet have counts as its default."""
+    """Return both values of each setting that differs. A setting that one side lacks counts as its default."""
     found = {}
     for key in {**now, **before}:
         one, other = (each[key] if key in each else default_of(Settings, key) for each in (before, now))
@@ -45,8 +45,8 @@ def changed(before: Mapping[str, Any], now: Mapping[str, Any]) -> Departures:
 
 
 def scoring_settings(settings: Settings, method: Method) -> dict[str, Any]:
-    """A method's settings that are not the study's, but for its network and its pre-training, which are its own."""
-    own = {key: getattr(method, key) for key in Entry.model_fields if key not in (*_A_METHODS_OWN, *SCENARIOS, "model")}
+    """Return the method's settings that differ from the study's, apart from its backbone and pre-training."""
+    own = {key: getattr(method, key) for key in Entry.model_fields if key not in (*_IDENTITY_KEYS, *SCENARIOS, "model")}
     usual = dict(Entry(dataset=settings.pretrain.dataset)) | {f"model.{key}": value for key, value in settings.model}
     own |= {"dataset": method.dataset or usual["dataset"]} | {f"model.{key}": value for key, value in method.model}
     if method.finetuner:
@@ -56,7 +56,7 @@ def scoring_settings(settings: Settings, method: Method) -> dict[str, Any]:
         if section := method.sections.get(name):
             own |= leaves(dict(section), f"{name}.")
             usual |= leaves(dict(SCENARIOS[name].settings_in(settings)), f"{name}.")
-    differing = [key for key in own if key not in _A_METHODS_OWN and own[key] != usual.get(key)]
+    differing = [key for key in own if key not in _IDENTITY_KEYS and own[key] != usual.get(key)]
     return to_jsonable_python({key: own[key] for key in differing})
 
 
@@ -72,7 +72,7 @@ def _shared_settings(settings: Settings, methods: list[Method]) -> dict[str, Any
 
     def used(section: str, names: Any) -> dict[str, Any]:
         return {
-            name: {key: value for key, value in entry.items() if key not in _WHERE_IT_LIES and value is not None}
+            name: {key: value for key, value in entry.items() if key not in _LOCATION_KEYS and value is not None}
             for name, entry in values.get(section, {}).items()
             if name in names
         }
@@ -82,7 +82,9 @@ def _shared_settings(settings: Settings, methods: list[Method]) -> dict[str, Any
     if (of_open := values.pop("open_data")) and "open" in origins:
         by_game = {game: each for game, each in of_open["ppo_by_game"].items() if game in games}
         values["open_data"] = of_open | {"ppo_by_game": by_game}
-    unused = {*SCENARIOS} - {*PAPER_SCENARIOS, *settings.scenarios} | {"teacher", "record"} - origins | _NO_BEARING
+    unused = (
+        {*SCENARIOS} - {*PAPER_SCENARIOS, *settings.scenarios} | {"teacher", "record"} - origins | _NO_EFFECT_ON_SCORES
+    )
     return {
         key: value
         for key, value in leaves(values).items()
@@ -91,7 +93,7 @@ def _shared_settings(settings: Settings, methods: list[Method]) -> dict[str, Any
 
 
 def protocol_of(settings: Settings) -> dict[str, Any]:
-    """The settings that bear on scores, flat, and spelt the same way whichever way they were typed."""
+    """Return the settings that affect scores, flattened and in canonical form."""
     flat = _shared_settings(settings, methods := resolve_methods(settings))
     shared = settings.pretrain.model_dump(mode="json")
     for method in methods:
@@ -120,7 +122,7 @@ def used_settings(settings: Settings) -> dict[str, Any]:
 
 
 def departures(settings: Settings) -> Departures:
-    """The settings that differ from the paper's. Methods that the paper lacks are no departure."""
+    """Return the settings that differ from the paper's. Methods that are not in the paper are ignored."""
     paper = json.loads(PAPER_PROTOCOL.read_text())
     theirs = set(paper.pop("methods"))
     used = used_settings(settings)

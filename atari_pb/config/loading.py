@@ -33,8 +33,8 @@ def workflow_here() -> Path:
     return Path() if Path("rules/setup.smk").exists() and Path("config.yaml").exists() else shipped_workflow()
 
 
-def _unseen_space(text: str) -> str:
-    """YAML takes neither a tab nor a no-break space for a space, and its errors do not say so."""
+def _whitespace_hint(text: str) -> str:
+    """Return a hint if the text has a tab or a no-break space, which YAML rejects without saying why."""
     found = re.search(r"^ *[\t\xa0]|:\xa0", text, re.MULTILINE)
     line = found and text.count("\n", 0, found.start()) + 1
     return f" Line {line} has a tab or a no-break space: use plain spaces." if line else ""
@@ -47,7 +47,7 @@ def parse_yaml(text: str, place: object) -> Any:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         start = error.context_mark  # an open bracket is noticed only on a later line
         opened = f" ({error.context} from line {start.line + 1})" if start and error.context else ""
-        raise UserError(f"{place}{line}: {error.problem}{opened}.{_unseen_space(text)}") from None
+        raise UserError(f"{place}{line}: {error.problem}{opened}.{_whitespace_hint(text)}") from None
     except yaml.reader.ReaderError as error:
         line = f", line {text.count(chr(10), 0, error.position) + 1}"
         raise UserError(f"{place}{line}: {str(error).splitlines()[0]}.") from None
@@ -55,7 +55,7 @@ def parse_yaml(text: str, place: object) -> Any:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > LARGEST_CONFIG:
-        raise UserError(f"{path} is larger than {LARGEST_CONFIG:,} bytes, so it is no config file.")
+        raise UserError(f"{path} is larger than {LARGEST_CONFIG:,} bytes, which is too large for a config file.")
     values = parse_yaml(decode_text(path.read_bytes()), path)
     if not isinstance(values, dict | None):
         raise UserError(f"{path} should hold `key: value` lines.")
@@ -63,7 +63,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def _located(mistake: SettingError, layers: Sequence[tuple[Path | None, Mapping[str, Any]]]) -> UserError:
-    """The mistake, with the file and the line of the last layer that has a say in the key."""
+    """Add to an error the file and line of the last config layer that sets its key."""
     for path, values in reversed(layers):
         said = {leaf: value for leaf, value in leaves(values).items() if value != {} and mistake.concerns(leaf)}
         for leaf, value in said.items():
@@ -81,7 +81,7 @@ def _located(mistake: SettingError, layers: Sequence[tuple[Path | None, Mapping[
 def _without_lifted_limits(
     overlay: dict[str, Any], base: Mapping[str, Any], overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """What a user lists is run in every scenario, whatever the scale would leave out. Edits to `base` count too."""
+    """Drop the scale's limits on the methods, games or seeds that the user set, in `overrides` or in `base`."""
     if not isinstance(limits := overlay.get("limits"), dict):
         return overlay
     paper = json.loads(PAPER_PROTOCOL.read_text())
@@ -93,8 +93,8 @@ def _without_lifted_limits(
     return merged(overlay, {"limits": dict.fromkeys(limits, lifted)})
 
 
-def _under(values: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:
-    """`values` with the overlay merged in. One origin for all games stays for those that the overlay does not name."""
+def _with_overlay(values: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge `overlay` into `values`. A single origin still applies to the games that the overlay omits."""
     if isinstance(data := values.get("data"), Mapping) and "origin" in data:
         values = {**values, "data": {**data, "origin": origin_table(data["origin"])}}
     return merged(values, overlay)
@@ -103,7 +103,7 @@ def _under(values: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, A
 def load_settings(
     root: Path, overrides: Mapping[str, Any] | None = None, default_scale: str = "demo", files: Sequence[Path] = ()
 ) -> Settings:
-    """`files` are those that the overrides were read from, for a mistake to be shown in."""
+    """Load and validate the settings. `files` are the sources of `overrides`, which error messages cite."""
     overrides, given = overrides or {}, [(path, read_yaml(path)) for path in files]
     if isinstance(started := overrides.get("settings"), Mapping):  # results/settings.json
         overrides = merged(started, {key: overrides[key] for key in overrides if key not in _BESIDE_SETTINGS})
@@ -116,9 +116,9 @@ def load_settings(
             raise unknown_name("scale", scale, [*overlays, "paper"])
         layers.append((overlays[scale], overlay := read_yaml(overlays[scale])))
         overlay = {key: overlay[key] for key in overlay if key in values or key not in STUDY_SECTIONS}
-        values = _under(values, _without_lifted_limits(overlay, values, overrides))
+        values = _with_overlay(values, _without_lifted_limits(overlay, values, overrides))
     try:
-        settings = validated(Settings, _under(values, overrides) | {"scale": scale})
+        settings = validated(Settings, _with_overlay(values, overrides) | {"scale": scale})
         check_settings(settings)
     except SettingError as mistake:
         in_files = {leaf: value for _, layer in given for leaf, value in leaves(layer).items()}

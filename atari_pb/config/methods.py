@@ -1,4 +1,4 @@
-"""From the names in `methods` and the map of their settings, to what each method is."""
+"""Resolve the names in `methods` and their `method_settings` into `Method` objects."""
 
 import math
 from collections.abc import Collection, Iterable, Iterator
@@ -41,7 +41,7 @@ _NOT_INHERITED = ("label", "latex_label", "keep_epochs", "sweep")
 
 
 class SharedEntry(Section):
-    """The keys of a method's settings that are neither the loop's nor the objective's. `Entry` adds the scenarios."""
+    """A method's keys other than those of the training loop and the objective. `Entry` adds the scenarios."""
 
     like: Maybe[Name] = None
     objective: Maybe[str] = None
@@ -64,13 +64,13 @@ else:
 
 
 class EncoderEntry(Section):
-    """The settings that go with `encoder` alone, so that an objective may have a setting of the same name."""
+    """Settings that only apply to `encoder`. They are kept apart so that objectives can reuse their names."""
 
     arguments: Arguments = {}  # noqa: RUF012
 
 
 class Foreign(NamedTuple):
-    """An encoder that is scored as it comes."""
+    """A user-supplied encoder, which is scored without pre-training."""
 
     reference: Reference
     spec: ForeignSpec
@@ -82,16 +82,16 @@ class Method:
     label: str
     data_type: str
     entry: str
-    """The name in `methods` that it comes from. A sweep or kept epochs make several methods of one."""
+    """The name in `methods` that defines this method. One entry with a sweep or kept epochs defines several."""
     stem: str
-    """How the names of its files start. Methods that share a pre-trained encoder share this."""
+    """The prefix of this method's file names. Methods that share a pre-trained encoder share the prefix."""
     frozen: bool
     model: Model
     training: Pretraining
     options: dict[str, Any]
     objective: str | None = None
     file: Path | None = None
-    """A user's objective."""
+    """The file of a user-supplied objective."""
     code: str | None = None
     foreign: Foreign | None = None
     dataset: str | None = None
@@ -104,21 +104,21 @@ class Method:
     heads: tuple[tuple[str, int], ...] = ()
     """The options that count a transformer's heads."""
     latex_label: str = ""
-    """Its label in LaTeX, which is used as it stands."""
+    """The method's label in LaTeX, which is not escaped."""
     control: str | None = None
     sections: dict[str, Section] = field(default_factory=dict)
-    """The whole settings of each scenario for which it has values of its own."""
+    """The complete settings of each scenario whose settings this method overrides."""
     family: str = ""
     swept: Point = field(default_factory=dict)
-    """Where a sweep or kept epochs made it: the label of that `family` of methods, and its own values in it."""
+    """For a method from a sweep or kept epochs: the label of its `family`, and its swept values."""
     finetuner: FineTunerSpec | None = None
     finetuner_file: Path | None = None
     is_rival: bool = False
-    """Whether it was added as behavioural cloning on the encoder of a fine-tuning method."""
+    """Whether this method was added as the behavioural cloning baseline of a fine-tuning method."""
 
     @property
     def needs_demonstrations(self) -> bool:
-        """Whether it is made from a game's demonstrations, and so runs in offline BC alone."""
+        """Whether this method needs a game's demonstrations, and so runs only in offline BC."""
         return self.control in ("blind", "centred") or bool(self.finetuner) or self.is_rival
 
     @property
@@ -127,7 +127,7 @@ class Method:
 
     @property
     def follows_seed(self) -> bool:
-        """Whether each of `pretrain.seeds` gives it another encoder."""
+        """Whether each of `pretrain.seeds` gives this method a different encoder."""
         return bool(self.objective) or not (self.control == "blind" or self.foreign or _starts_trained(self.model))
 
     @property
@@ -136,7 +136,7 @@ class Method:
         return (self.foreign.reference if self.foreign else _backbone(self.model)).code
 
     def encoder_spec(self, augmentation: Augmentation, seed: int = 0, data: str = "") -> EncoderSpec:
-        # Only here, since a width that suits the methods which run need not suit the others.
+        # Checked here, because `model.latent` only has to suit the methods that run.
         for key, heads in self.heads:
             if self.model.latent % math.lcm(4, heads):
                 raise UserError(
@@ -157,7 +157,7 @@ class Method:
 
 
 def _inherited(settings: Settings, name: str, seen: tuple[str, ...] = ()) -> tuple[str, dict[str, Any]]:
-    """The method at the end of the `like` chain, and the settings gathered on the way."""
+    """Return the method at the end of the `like` chain, and the settings merged along the chain."""
     if name in seen:
         raise UserError(f"method_settings.{name} is `like` itself.")
     if (maker := entry_of(settings, name)) != name:
@@ -174,7 +174,7 @@ def _inherited(settings: Settings, name: str, seen: tuple[str, ...] = ()) -> tup
 
 
 def _made_by(settings: Settings, maker: str, name: str, seen: tuple[str, ...]) -> tuple[str, dict[str, Any]]:
-    """The same for one of the methods that an entry's sweep or kept epochs make."""
+    """Return the result of `_inherited` for a method that `maker`'s sweep or kept epochs define."""
     root, values = _inherited(settings, maker, (*seen, name))
     entry, made = _entry(maker, values), [method.name for method in _instances(settings, maker)]
     if name not in made:
@@ -279,7 +279,7 @@ def _checked(signature: Signature, options: dict[str, Any], where: str) -> Secti
 def _with_finetuner(
     method: Method, entry: Entry, options: dict[str, Any], known: list[str]
 ) -> tuple[Method, list[str]]:
-    """The method with its fine-tuner, and the names of that one's settings. `known` are the objective's."""
+    """Return the method with its fine-tuner, and the fine-tuner's setting names. `known` are the objective's."""
     where, (file, name) = f"method_settings.{method.name}", split_reference(str(entry.finetuner))
     if method.control == "blind":
         raise UserError(f"{where} is like blind, which has no network to fine-tune. Give it an encoder.")
@@ -303,18 +303,18 @@ def _entry(name: str, values: dict[str, Any]) -> Entry:
 
 
 def method_count(settings: Settings, name: str) -> int:
-    """How many methods an entry's sweep and kept epochs make of it."""
+    """Return the number of methods that an entry's sweep and kept epochs define."""
     entry = _entry(name, settings.method_settings.get(name, {}))
     return math.prod(map(len, entry.sweep.values())) * (1 + len(entry.keep_epochs))
 
 
 def _swept(values: dict[str, Any], point: Point) -> dict[str, Any]:
-    """An encoder without a fine-tuner has no settings but its arguments, so those need no prefix."""
+    """Apply a sweep's point. For an encoder without a fine-tuner, unknown keys mean its `arguments`."""
     if (values.get("encoder") or "encoder" in point) and not (values.get("finetuner") or "finetuner" in point):
         known = (*Entry.model_fields, *EncoderEntry.model_fields, *Pretraining.model_fields)
         point = {key if key.partition(".")[0] in known else f"arguments.{key}": point[key] for key in point}
     overlay = nested(point)
-    # Arguments that stand beside a sweep are for every network in it.
+    # Arguments given next to a sweep apply to every network in the sweep.
     for given, swept in ((values, overlay), (values.get("model"), overlay.get("model"))):
         if isinstance(given, dict) and isinstance(swept, dict) and "arguments" in given:
             swept.update(merged({"arguments": given["arguments"]}, swept))
@@ -327,7 +327,7 @@ def _makes_methods(settings: Settings, name: str) -> bool:
 
 
 def entry_of(settings: Settings, name: str) -> str:
-    """The name itself, or the entry whose sweep or kept epochs may make a method of that name."""
+    """Return the entry whose sweep or kept epochs may define this method, or else `name` itself."""
     if name in settings.method_settings or name in BUILT_IN:
         return name
     makers = (key for key in settings.method_settings if name.startswith(f"{key}_") and _makes_methods(settings, key))
@@ -371,7 +371,7 @@ def _instances(settings: Settings, name: str) -> Iterator[Method]:
             )
 
 
-def spelt_right(settings: Settings, name: str) -> str:
+def canonical_name(settings: Settings, name: str) -> str:
     if name not in settings.method_settings and name.lower() in BUILT_IN:
         return name.lower()
     _inherited(settings, entry_of(settings, name))
@@ -389,15 +389,15 @@ def _has_own_backbone(settings: Settings, name: str) -> bool:
 
 
 def listed_methods(settings: Settings) -> list[str]:
-    listed = [spelt_right(settings, name) for name in settings.methods]
-    # So that a change in the pipeline is not taken for a gain.
+    listed = [canonical_name(settings, name) for name in settings.methods]
+    # Rerun the baselines, so that a change in the pipeline is not mistaken for a gain.
     if any(_is_own(settings, name) or _has_own_backbone(settings, name) for name in listed):
-        listed = [*(spelt_right(settings, name) for name in settings.baselines), *listed]
+        listed = [*(canonical_name(settings, name) for name in settings.baselines), *listed]
     return list(dict.fromkeys(listed))
 
 
 def check_methods(settings: Settings, but: Collection[str] = ()) -> None:
-    """Check every method's settings, as far as that needs none of the user's files."""
+    """Check every method's settings, as far as possible without reading the user's files."""
     counts = {name: method_count(settings, name) for name in settings.method_settings}
     if sum(counts.values()) > MOST_METHODS:
         largest = max(counts, key=counts.__getitem__)
@@ -416,10 +416,8 @@ def _cloning(settings: Settings, method: Method) -> Method:
     shared, same = SCENARIOS["offline_bc"].settings_in(settings), ("runs", "rows", "transitions", "updates")
     own = shared.model_copy(update={key: getattr(method.sections.get("offline_bc", shared), key) for key in same})
     swept = {key: value for key, value in method.swept.items() if key.removeprefix("offline_bc.") in same}
-    name, family = (
-        f"{method.name}_bc",
-        f"BC on {method.foreign.reference.short_name if method.foreign else method.stem}",
-    )
+    name = f"{method.name}_bc"
+    family = f"BC on {method.foreign.reference.short_name if method.foreign else method.stem}"
     label = f"{family} ({described(swept)[1]})" if swept else family
     stem = name if method.foreign else method.stem
     named = replace(method, name=name, entry=name, stem=stem, label=label, latex_label="", family=family, swept=swept)
@@ -427,14 +425,14 @@ def _cloning(settings: Settings, method: Method) -> Method:
 
 
 def rival_among(settings: Settings, method: Method, methods: Iterable[Method]) -> Method | None:
-    """The one that is behavioural cloning on the encoder of this fine-tuning method."""
+    """Return the method, if any, that is behavioural cloning on this fine-tuning method's encoder."""
     encoder = attrgetter("objective", "code", "options", "training", "model", "dataset", "foreign", "control")
     runs, wanted = attrgetter("frozen", "sections", "finetuner"), _cloning(settings, method)
     return next((each for each in methods if (encoder(each), runs(each)) == (encoder(wanted), runs(wanted))), None)
 
 
 def resolve_methods(settings: Settings) -> list[Method]:
-    """The listed methods, and the rivals of those with a fine-tuner. The settings of the others are checked too."""
+    """Return the listed methods and each fine-tuner's BC baseline. Unlisted methods are validated too."""
     listed = listed_methods(settings)
     check_methods(settings, but=listed)
     methods = [method for name in listed for method in _instances(settings, name)]

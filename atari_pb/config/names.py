@@ -32,12 +32,12 @@ def game_or_group(name: Any) -> str:
 def environment_names(table: Any) -> Any:
     names = [check_name(name).lower() for name in table] if isinstance(table, dict) else []
     if taken := [name for name in names if _built_in(name) or names.count(name) > 1]:
-        raise ValueError(f"the name {taken[0]} is taken. Give the environment another")
+        raise ValueError(f"the name {taken[0]} is taken. Give the environment another name")
     return {str(name): value for name, value in table.items()} if isinstance(table, dict) else table
 
 
 def tidy_origin(name: Any) -> str:
-    """An origin's name, tidied. `origin_named` checks it, once the data sets are known."""
+    """Normalise an origin's name. `origin_named` validates it once the data sets are known."""
     return str(name).strip().lower() if str(name).strip().lower() in ORIGINS else str(name).strip()
 
 
@@ -53,7 +53,7 @@ def by_game(table: Any) -> Any:
 
 
 def origin_table(given: Any) -> Any:
-    """The origins as a table. One name alone is for every distribution of the benchmark."""
+    """Return the origins as a table. A single name applies to every distribution of the benchmark."""
     return (
         dict.fromkeys([name for name in DISTRIBUTIONS if name != "other"], given) if isinstance(given, str) else given
     )

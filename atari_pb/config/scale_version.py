@@ -1,4 +1,4 @@
-"""Whether some settings still are the fixed protocol of their scale."""
+"""Compare settings with the fixed, versioned protocol of their scale."""
 
 import json
 from functools import cache
@@ -22,13 +22,13 @@ def fixed_protocol(scale: str) -> dict[str, Any]:
 
 
 def versioned_protocol(settings: Settings) -> dict[str, Any]:
-    """What the package keeps of a scale. It is a copy, so that edits to the scale's own file count as changes too."""
+    """Return the protocol to store for a scale. Storing a copy makes edits to the scale's file count as changes."""
     methods = [method.name for method in resolve_methods(settings)]
     return {"version": settings.version, "methods": methods, **protocol_of(settings)}
 
 
 def own_settings(settings: Settings, method: Method) -> dict[str, Any]:
-    """Where a method is not scored like the others, beyond what defines a built-in one, as `frozen` does E2E."""
+    """Return a method's own scoring settings, except those that define a built-in method, like E2E's `frozen`."""
     usual = _stored(PAPER_PROTOCOL), fixed_protocol(settings.scale)
     return {
         key: value
@@ -38,7 +38,7 @@ def own_settings(settings: Settings, method: Method) -> dict[str, Any]:
 
 
 def changes_to_scale(settings: Settings) -> list[str]:
-    """The settings that bear on scores and are not the protocol's. Methods and their seeds may be chosen freely."""
+    """Return the settings that affect scores and differ from the protocol. Methods and their seeds are exempt."""
     if not (fixed := fixed_protocol(settings.scale)):
         return []
     ours = versioned_protocol(settings)

@@ -54,7 +54,7 @@ STUDY_SECTIONS: Registry[type[Section]] = Registry(
     atc_control="atari_pb.config.atc_sections:ControlStudy",
     atc_first_person="atari_pb.config.atc_sections:FirstPersonStudy",
 )
-"""A config from before such a study lacks its section, and serves for everything else."""
+"""Optional sections. A config that predates one of these studies still works for everything else."""
 
 
 GameList = Several[Annotated[str, BeforeValidator(game_or_group)]]
@@ -85,20 +85,20 @@ class Games(Section):
 
 class Variant(Section):
     methods: AtLeastOne[Name]
-    """The methods that it reruns."""
+    """The methods that the variant reruns."""
     scenarios: Scenarios = ("offline_bc",)
-    """The scenarios that it reruns them in."""
+    """The scenarios that the variant reruns them in."""
     overrides: ByName[Any]
-    """The settings in which it differs."""
+    """The settings that the variant changes."""
 
 
 class Limit(Section):
     methods: Maybe[AtLeastOne[Name]] = None
-    """The methods that it runs. Empty means all. A scale's limit is lifted once you set `methods`."""
+    """The methods to run. Empty means all. A scale's limit is lifted once you set `methods`."""
     games: Maybe[GameList] = None
-    """The games that it runs. Empty means all. A scale's limit is lifted once you set `games.finetune`."""
+    """The games to run. Empty means all. A scale's limit is lifted once you set `games.finetune`."""
     seeds: Maybe[AtLeastOne[Seed]] = None
-    """The seeds that it runs. Empty means all. A scale's limit is lifted once you set `seeds`."""
+    """The seeds to run. Empty means all. A scale's limit is lifted once you set `seeds`."""
 
 
 class ModeChange(Section):
@@ -110,7 +110,7 @@ class ModeChange(Section):
 
 class Emulator(Section):
     preset: Annotated[str, one_of("emulator preset", [name for suite in SUITES.values() for name in suite.presets])]
-    """How games are played: `atari_pb` as the paper scores them, `dopamine` as the data was made, or `atc`
+    """The emulator's settings: `atari_pb` as in the paper's evaluation, `dopamine` as in the data, or `atc`
     or `atari100k`. DMControl has `faithful` and `fast`."""
     max_steps: Count
     """An episode is cut off after this many steps."""
@@ -122,8 +122,8 @@ class Data(Network):
     origin: Annotated[
         ByName[Annotated[str, BeforeValidator(tidy_origin)]], BeforeValidator(by_game), BeforeValidator(origin_table)
     ]
-    """Who played each distribution or game: `download`, `open`, `teacher`, `record`, `expert`, or a data set's name.
-    One name alone is for all games."""
+    """The source of each distribution or game: `download`, `open`, `teacher`, `record`, `expert`, or a data set.
+    A single name applies to all games."""
     last_checkpoints: AtLeastOne[Natural]
     """A run's last checkpoint is the first of these that is there and long enough."""
     exclude_runs: Annotated[ByName[Several[Count]], BeforeValidator(by_game)]
@@ -132,21 +132,21 @@ class Data(Network):
 
 class OpenData(Section):
     rows: Count
-    """The fewest rows of a log. A shorter slice is the start of one."""
+    """The minimum number of transitions in an action log. Shorter slices use the start of a log."""
     temperature: Positive
-    """The player's logits are divided by this when it plays for a log."""
+    """The demonstrator's logits are divided by this while an action log is recorded."""
     seed: Natural
-    """The seed of the player's training."""
+    """The seed of the demonstrator's training."""
     width: Size
-    """The width of its two hidden layers."""
+    """The width of the demonstrator's two hidden layers."""
     ppo_by_game: Annotated[ByName[ByName[Any]], BeforeValidator(games_only)]
-    """Where the training in a game's usual mode differs from `ppo`."""
+    """Overrides of `ppo` for individual games, in their usual mode."""
     ppo: PPO
 
     @model_validator(mode="after")
     def _check_network(self) -> Self:
         if self.ppo.lstm:
-            raise UserError("open_data.ppo.lstm must be false: the player sees all of the console's memory.")
+            raise UserError("open_data.ppo.lstm must be false: the demonstrator sees all of the console's memory.")
         for game, changes in self.ppo_by_game.items():
             overridden(self.ppo, changes, f"open_data.ppo_by_game.{game}")
         return self
@@ -154,25 +154,25 @@ class OpenData(Section):
 
 class Teacher(Section):
     epsilon: Pair[Share]
-    """A scripted player's chance of a random action, at checkpoint 0 and at the last one."""
+    """The scripted teacher's probability of a random action, at checkpoint 0 and at the last checkpoint."""
     last_checkpoint: Count
-    """The checkpoint at which it plays best."""
+    """The checkpoint at which the teacher plays best."""
 
 
 class Expert(Section):
     rows: Count
     """How many of the expert's last steps become demonstrations."""
     model: ByName[Any]
-    """Where its network differs from `model`."""
+    """Overrides of `model` for the expert."""
     rainbow: ByName[Any]
-    """Where its training differs from `online_rl`."""
+    """Overrides of `online_rl` for the expert."""
 
 
 class Record(Section):
     runs: Count
     """How many agents are trained in each game whose origin is `record`."""
     steps_per_checkpoint: Count
-    """Checkpoint n is logged from n times this step on."""
+    """The number of steps between checkpoints. Checkpoint n is logged from n times this step."""
     last_checkpoint: Few
     """Training ends after this checkpoint."""
     rows: Count
@@ -185,7 +185,7 @@ class HeldOut(Section):
     checkpoint: Natural
     """The checkpoint of that run."""
     rows: Count
-    """How many of its rows are used, in each game."""
+    """The number of held-out transitions in each game."""
 
 
 class Pretrain(Pretraining):
@@ -198,7 +198,7 @@ class Pretrain(Pretraining):
     checkpoints: AtLeastOne[Natural]
     """The checkpoints of each run, by the original bucket's file numbers, which start at 0."""
     rows: Count
-    """How many rows are taken from the start of each checkpoint."""
+    """How many transitions are taken from the start of each checkpoint."""
     held_out: Maybe[HeldOut]
     checks: Size
     """How many times the held-out loss and the effective rank are measured."""
@@ -208,19 +208,19 @@ class AtcSettings(Section):
     games: GameList
     """The games of the ATC study."""
     arms: Several[Annotated[str, one_of("arm", ATC_ARMS)]]
-    """The agents that are trained online, from nothing."""
+    """The agents that are trained online, from scratch."""
     objectives: Several[Name]
     """The objectives that are pre-trained on one game, and then frozen."""
     multi_game: Maybe[Name]
     """The objective that is also pre-trained on several games. Empty means none."""
     wide_backbone: Backbone
-    """The backbone of its wider encoder."""
+    """The backbone of the wider multi-game encoder."""
     atc_updates: Count
     """How many updates pre-train `atc_residual`."""
     rival_updates: Count
     """How many updates pre-train any other objective."""
     shift_chances: Several[Share] = ()
-    """The chances of a shift with which `atc_residual` is also pre-trained, if it is among the objectives."""
+    """The shift probabilities with which `atc_residual` is also pre-trained, if it is among the objectives."""
     online: Contrast
     overrides: ByName[Any]
     """Where this study's settings differ from the main study's."""
@@ -232,15 +232,15 @@ class Report(Section):
     name: Maybe[Name] = None
     """With a name, the report goes into `reports/NAME/` of the results, and leaves the main one alone."""
     encoder_luck: Pair[NonNegative] = (0.023, 0.0)
-    """How far [one method's encoders differ](reports.md#statistics): in all games at once, and in each apart."""
+    """The [variation between one method's encoders](reports.md#statistics): shared by all games, and per game."""
     far_ood_normalisers: Annotated[str, one_of("normalisers", ("paper", "expert"))]
     """Whose scores normalise the Far-OOD games: the `paper`'s, or your own `expert`'s."""
     normalisers: Annotated[str, one_of("normalisers", ("data", "human"))] = "data"
-    """Whose scores normalise Atari games: those of whoever played the `data`, or the usual `human` ones."""
+    """The scores that normalise Atari games: the demonstrator's (`data`), or the usual `human` ones."""
     held_action_episodes: Few
-    """How many episodes each policy that holds one action plays. With 0, they are left out."""
+    """The number of evaluation episodes of each constant-action policy. With 0, they are left out."""
     probe_rows: Annotated[Count, Field(ge=20)]
-    """How many rows of each game's demonstrations the probes use."""
+    """How many transitions of each game's demonstrations the probes use."""
 
 
 class Paths(Section):
@@ -256,11 +256,11 @@ class Jobs(Section):
     gpus_per_pretraining: Length
     """How many GPUs of one machine share a pre-training job."""
     nodes_per_pretraining: Length
-    """How many machines share it, under SLURM."""
+    """How many machines share a pre-training job, under SLURM."""
     per_gpu: Length
     """How many jobs share one of this machine's GPUs."""
     runs_per_job: Annotated[Maybe[Annotated[Count, Field(le=256)]], BeforeValidator(auto_as_nothing)] = None
-    """How many runs of a frozen encoder [step together](machines.md#runs-in-step). `auto` fills the device."""
+    """How many runs of a frozen encoder [share one job](machines.md#runs-in-step). `auto` fills the device."""
     downloads: Length
     """How many downloads run at a time."""
     needs_gpu: bool
@@ -279,13 +279,13 @@ class Cluster(Section):
     gpu_partition: Maybe[str]
     """The partition for jobs that need a GPU. Empty means the same one."""
     longest_minutes: Count
-    """The most time that a job asks for. One that runs out goes on from its resume state."""
+    """The longest time that a job requests. A job that runs out of time resumes from its saved state."""
     most_memory_mb: Maybe[Count] = None
     """The most memory that a job asks for."""
     ask_for_limits: bool = True
     """Whether to keep within the partition's limits too, as `scontrol` shows them."""
     tflops: Annotated[Positive, Field(ge=0.01)] = 30.0
-    """The TFLOP a second that one GPU keeps up, which sizes the requests for time."""
+    """The sustained TFLOP/s of one GPU, from which time requests are estimated."""
     gpu_memory_gb: Positive = 40.0
     """The memory of one GPU, which sizes the groups of `jobs.runs_per_job: auto`."""
     download_on_login_node: bool
@@ -298,7 +298,7 @@ class SharedSettings(Section):
     scale: str
     """The overlay from `scales/` that shrinks the protocol, or `paper` for none."""
     takes: Maybe[str] = None
-    """How long the scale takes as it stands, in words. The workflow says so as it starts."""
+    """The scale's run time without overrides, in words. The workflow prints it at the start."""
     version: Maybe[Count] = None
     """The version of a scale that is a fixed protocol. Reports give it, and say what was changed."""
     methods: AtLeastOne[Name]
@@ -311,7 +311,7 @@ class SharedSettings(Section):
     """The seeds of fine-tuning."""
     games: Games
     limits: ByName[Limit] = {}  # noqa: RUF012
-    """A part of the study to run instead of all of it, by scenario or variant."""
+    """Restrictions of a scenario or variant to some methods, games or seeds."""
     ablations: Several[Name]
     """The variants that are run."""
     variants: Annotated[ByName[Variant], Field(max_length=MOST_VARIANTS)]
@@ -344,7 +344,7 @@ class SharedSettings(Section):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _knowing_environments(cls, values: Any, check: Callable[[Any], Self]) -> Self:
+    def _with_environment_names(cls, values: Any, check: Callable[[Any], Self]) -> Self:
         entries = values.get("environments") if isinstance(values, dict) else None
         before = ENVIRONMENTS.set(tuple(map(str, entries)) if isinstance(entries, dict) else ())
         try:

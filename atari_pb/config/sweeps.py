@@ -33,7 +33,7 @@ def as_text(value: Any) -> str:
 
 
 def described(point: Point) -> tuple[str, str]:
-    """What the point adds to a method's name, and to its label. A key keeps its last word, and a path its file."""
+    """Return a point's suffixes for a method's name and label. Keys and paths are cut to their last part."""
     flat = leaves(point)
     words = [key.rpartition(".")[2] for key in flat]
     shown = {word if words.count(word) == 1 else key: as_text(flat[key]) for word, key in zip(words, flat, strict=True)}

@@ -1,11 +1,11 @@
-"""A YAML loader that refuses a key given twice, and a document that its anchors or its depth would blow up."""
+"""A YAML loader that rejects duplicate keys, and documents that are too deep or that aliases make too large."""
 
 from typing import Any
 
 import yaml
 
 LONGEST, DEEPEST = 200_000, 32
-"""Characters of keys and values with every alias written out, and levels of nesting."""
+"""The limits on characters in keys and values with aliases expanded, and on nesting depth."""
 
 
 def _refusal(problem: str, mark: Any) -> yaml.MarkedYAMLError:
@@ -22,7 +22,7 @@ class BoundedLoader(yaml.SafeLoader):
     def _grow(self, length: int, depth: int, mark: Any) -> None:
         self._length, self._deepest = self._length + length, max(self._deepest, depth)
         if self._length > LONGEST:
-            raise _refusal(f"the settings pass {LONGEST:,} characters, with each alias written out", mark)
+            raise _refusal(f"the settings exceed {LONGEST:,} characters with aliases expanded", mark)
         if depth > DEEPEST:
             raise _refusal(f"the settings are nested more than {DEEPEST} deep", mark)
 
@@ -47,7 +47,7 @@ class BoundedLoader(yaml.SafeLoader):
         node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if isinstance(key.value, str) and key.value != "<<":
-                if key.value in seen:  # YAML would keep the last one, and drop a whole section without a word
+                if key.value in seen:  # PyYAML would silently keep only the last one
                     raise _refusal(f"'{key.value}' is given twice", key.start_mark)
                 seen.add(key.value)
         return node
@@ -57,11 +57,11 @@ class BoundedLoader(yaml.SafeLoader):
             return super().construct_object(node, deep)
         except (ValueError, KeyError, AttributeError):  # such as a date in month 13, or `!!bool maybe`
             kind = node.tag.rpartition(":")[2]
-            raise _refusal(f"'{node.value:.40}' is no {kind}. Put text in quotes", node.start_mark) from None
+            raise _refusal(f"'{node.value:.40}' is not a valid {kind}. Put text in quotes", node.start_mark) from None
 
 
 def key_line(text: str, key: str) -> int:
-    """The line of a key that is written a.b.c, or of as much of it as the text spells out."""
+    """Return the line of a dotted key such as a.b.c, or of its longest prefix that the text has."""
     node, line, rest = yaml.compose(text, BoundedLoader), 1, f"{key}."
     while isinstance(node, yaml.MappingNode):
         if not (found := [pair for pair in node.value if rest.startswith(f"{pair[0].value}.")]):

@@ -1,4 +1,4 @@
-"""What each method costs in each scenario, for cutting a study to a budget."""
+"""The cost of each method in each scenario, to help fit a study to a budget."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +13,7 @@ _SHARED = "(data, experts, references)"
 
 
 def _owners(runs: Iterable[Run]) -> dict[Job, str]:
-    """A job that several methods need counts for the first."""
+    """Map each job to its method. A job that several methods need is assigned to the first."""
     owners: dict[Job, str] = {}
     for run in runs:
         name = run.method.name + (f" ({run.variant})" if run.variant != "main" else "")
@@ -24,7 +24,7 @@ def _owners(runs: Iterable[Run]) -> dict[Job, str]:
 
 
 def by_method(amounts: Mapping[Job, float], runs: Iterable[Run], unit: str) -> list[str]:
-    """A scenario's column includes its play."""
+    """Return the lines of the table of costs. A scenario's column includes its evaluation."""
     owners = _owners(runs)
     cells: dict[str, dict[str, float]] = {name: defaultdict(float) for name in (*owners.values(), _SHARED, "all")}
     for job, amount in amounts.items():
@@ -42,7 +42,7 @@ def by_method(amounts: Mapping[Job, float], runs: Iterable[Run], unit: str) -> l
 
 
 def flop_by_stage(work: Mapping[Job, Sequence[Work]]) -> dict[str, float]:
-    """The FLOP of each stage, largest first. Play is a stage of its own."""
+    """Return the FLOP of each stage, largest first. Evaluation is a separate stage."""
     flop: dict[str, float] = defaultdict(float)
     for job, parts in work.items():
         for part in parts:

@@ -16,7 +16,7 @@ from atari_pb.study.jobs import Job
 from atari_pb.suites import TASKS, suite_of
 
 SLICE_BYTES = 350
-"""The bytes of a row of a busy game."""
+"""The compressed bytes per transition of a visually busy game."""
 _PROCESS_BYTES = 5e9  # an allowance for Python, torch, CUDA and the batches that are read ahead
 _PLAYER_STEP, _LOGGED_STEP, _REPLAYED_STEP = 0.9, 1.8, 1.1  # in plain steps, as benchmarks/open_data.py measures them
 
@@ -55,7 +55,7 @@ def slice_bytes(job: Job) -> float:
 
 
 def windows_of(job: Job, spec: EncoderSpec) -> float:
-    """How many it trains on. A kept epoch is made by its full run."""
+    """Return the number of windows that a job trains on. A kept epoch costs none: its full run makes it."""
     if spec.updates:
         return spec.updates * spec.training.batch_size
     epochs = min(spec.training.epochs, spec.training.stop_epoch or math.inf)
@@ -69,7 +69,7 @@ def footprint(job: Job) -> Footprint:
     if isinstance(spec, AgentSpec):
         return spec.rainbow.footprint(spec.model, spec.emulator.game, frozen=False)
     if isinstance(spec, EncoderSpec) and "full_run" not in job.inputs:
-        # As ATC's: a predictor for each game, and as much again for moving averages and the backbone's second name.
+        # Assume ATC's size: a predictor per game, plus moving averages and a second copy of the backbone.
         games = len({parent.path.parent for parent in job.inputs["slices"]})
         weights = backbone_of(spec.model).parameters + head_parameters(spec.model, spec.model.latent, games)
         return Footprint(state=round(1.5 * TRAINED_BYTES * weights))
@@ -77,7 +77,7 @@ def footprint(job: Job) -> Footprint:
 
 
 def cache_of(jobs: Iterable[Job]) -> int:
-    """The stored views of runs in one job."""
+    """Return the bytes of the cached views of the runs in one job."""
     return sum(footprint(job).cache for job in {shared_work(job) or job: job for job in jobs}.values())
 
 
@@ -90,7 +90,7 @@ def frame_bytes(job: Job) -> int:
 
 
 def memory_bytes(jobs: Sequence[Job], compute: Compute, processes: int = 1) -> float:
-    """The memory on each node of a job that trains these. Its processes share the slices, which must all fit."""
+    """Return the memory per node of a job that trains `jobs`. Its processes share the slices, which must fit."""
     states = 2 * sum(footprint(job).state for job in jobs)  # state is read as a copy
     own = _PROCESS_BYTES + states + min(cache_of(jobs), compute.cache_memory_gb * 1e9)
     slices = {piece for job in jobs for role in ("slices", "held_out") for piece in job.inputs.get(role, ())}
@@ -98,12 +98,12 @@ def memory_bytes(jobs: Sequence[Job], compute: Compute, processes: int = 1) -> f
 
 
 def in_atari_steps(cost: Cost, emulator: EmulatorSpec) -> Cost:
-    """The cost with an engine's steps counted as the Atari steps that take as long: machines are timed on Atari."""
+    """Convert a simulator's steps to Atari steps of equal duration, because machines are timed on Atari."""
     return replace(cost, env_steps=cost.env_steps * suite_of(emulator.game).step_cost(emulator))
 
 
 def open_data_steps(job: Job) -> float:
-    """The plain steps of the emulator that take one core as long as this job, if it makes open data."""
+    """Return an open-data job's time on one core, in plain emulator steps. Other jobs give 0."""
     spec = job.spec
     if isinstance(spec, PlayerSpec):
         return _PLAYER_STEP * spec.ppo.steps
@@ -126,7 +126,7 @@ def training_cost(job: Job) -> Cost | None:
 
 
 def shared_work(job: Job) -> object:
-    """What the runs that share this one's passes and cache have in common, or None if it shares none."""
+    """Return a key that is equal for runs that share forward passes and a cache, or None if the run shares none."""
     if not (isinstance(spec := job.spec, RunSpec) and SCENARIOS[job.rule].shares_work(spec)):
         return None
     return spec.encoder, spec.emulator, job.inputs["slices"], repr(dict(spec)["training"])

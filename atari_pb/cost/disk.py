@@ -1,4 +1,4 @@
-"""The disk that jobs take: for what they leave, and while they run."""
+"""The disk space that jobs need, for their outputs and while they run."""
 
 import heapq
 import os
@@ -20,7 +20,7 @@ from atari_pb.study.jobs import Job
 from atari_pb.study.study import Study
 
 UNPLUGGED_BYTES = 700
-"""The most bytes of a row in RL Unplugged's files."""
+"""An upper bound on the bytes per transition in RL Unplugged's files."""
 _SMALL_FILE_BYTES = 50_000
 
 
@@ -29,7 +29,7 @@ def size(count: float) -> str:
 
 
 def downloaded_rows(jobs: Sequence[Job]) -> int:
-    """A prefix is fetched once, as far as its longest request."""
+    """Count the transitions to download. Each file is fetched once, up to its longest request."""
     longest: dict[object, int] = defaultdict(int)
     for job in jobs:
         if job.rule == "download" and isinstance(spec := job.spec, DownloadSpec):
@@ -55,7 +55,7 @@ def _output_bytes(job: Job) -> int:
 
 
 class Working(NamedTuple):
-    """What is freed when the jobs finish, at its most."""
+    """The peak temporary disk space of running jobs."""
 
     at_once: int
     state: float
@@ -77,7 +77,7 @@ class Disk:
     def working(self, cluster: bool) -> Working:
         """The disk space that unfinished jobs take, under the SLURM profile, or on this machine.
 
-        The largest jobs run together, as many again are stopped, and one is writing a save beside its last.
+        Assume that the largest jobs run together, that as many are interrupted, and that one is replacing its state.
         """
         jobs, compute = self._settings.jobs, self._settings.compute
         gpus = visible_gpus() if compute.device in ("auto", "cuda") and not cluster else []
@@ -87,9 +87,9 @@ class Disk:
             at_once = most if isinstance(most, int) else len(self._footprints)
         else:
             at_once = len(gpus) * jobs.per_gpu or max(1, (os.cpu_count() or 1) // jobs.threads)
-        room, left = capacity(self._settings, cluster), self._footprints
-        groups = as_scheduled(left, self._study, room)
-        held = 1e9 * (compute.cache_memory_gb + room.on_gpu * room.gb)
+        budget, left = capacity(self._settings, cluster), self._footprints
+        groups = as_scheduled(left, self._study, budget)
+        held = 1e9 * (compute.cache_memory_gb + budget.on_gpu * budget.gb)
         states = heapq.nlargest(2 * at_once, (sum(left[job].state for job in group) for group in groups))
         spills = heapq.nlargest(at_once, (max(0, cache_of(group) - held) for group in groups))
         return Working(at_once, sum(states) + max((each.state for each in left.values()), default=0), sum(spills))
@@ -105,9 +105,7 @@ class Disk:
         for where, cluster in (("on this machine", False), ("under the SLURM profile", True)):
             at_once, state, spilled = self.working(cluster)
             caches = f" and {size(spilled)} of cached features" if spilled else ""
-            lines += (
-                [f"While jobs run {where}, {at_once:,} at a time: up to {size(state)} of resume state{caches}."]
-                if state
-                else []
-            )
+            if state:
+                needed = f"{size(state)} of resume state{caches}"
+                lines.append(f"While jobs run {where}, {at_once:,} at a time: up to {needed}.")
         return lines

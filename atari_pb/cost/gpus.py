@@ -1,4 +1,4 @@
-"""Hours on a card that is not here, from its peak rate and an assumed efficiency."""
+"""Estimate the speed of a GPU from its peak FLOP/s and an assumed efficiency."""
 
 import math
 import re
@@ -32,14 +32,14 @@ EFFICIENCY = 0.15
 
 
 def _key(name: str) -> str:
-    """A card's name without what nvidia-smi's names add: the maker, the memory and the socket."""
+    """Normalise a GPU's name, dropping the maker, memory size and socket that nvidia-smi adds."""
     return re.sub(r"nvidia|geforce|tesla|rtx|sxm\d?|hbm\de?|(16|24|32|40|48|80|141) ?gb|[\W_]", "", name.lower())
 
 
-def card_named(name: str) -> str:
-    for card in PEAK_TFLOPS:
-        if _key(card) == _key(name):
-            return card
+def gpu_named(name: str) -> str:
+    for gpu in PEAK_TFLOPS:
+        if _key(gpu) == _key(name):
+            return gpu
     raise UserError(f"{unknown_name('GPU', name, PEAK_TFLOPS)} For any other, give its peak rate with --tflops.")
 
 
@@ -53,19 +53,19 @@ def _efficiency(text: str | None) -> float:
     return share
 
 
-def card_pace(settings: Settings, name: str | None, tflops: float | None, efficiency: str | None) -> Pace:
-    """The assumed pace of a card. With `tflops`, any name will do."""
+def gpu_pace(settings: Settings, name: str | None, tflops: float | None, efficiency: str | None) -> Pace:
+    """Return the assumed pace of a GPU. With `tflops`, any name is accepted."""
     if tflops is None:
-        name = card_named(name or "")
+        name = gpu_named(name or "")
         tflops = PEAK_TFLOPS[name]
     elif not 1e-6 <= tflops <= 1e6:
-        raise UserError(f"--tflops is {tflops:g}, and must be a card's peak TFLOP a second, such as 312.")
+        raise UserError(f"--tflops is {tflops:g}, and must be a GPU's peak TFLOP/s, such as 312.")
     share, cores = _efficiency(efficiency), settings.jobs.threads
     basis = [
         f"Hours are an estimate for one job at a time on one {name or 'GPU'}, downloads aside. Nothing was measured.",
         f"It assumes {100 * share:g}% of a peak of {tflops:g} TFLOP/s in half precision "
         f"(--efficiency changes that), {1000 * UPDATE_SECONDS:g} ms more for each update "
-        f"(runs in step share {1 - OWN_SHARE:.0%} of that),",
+        f"(grouped runs share {1 - OWN_SHARE:.0%} of that),",
         f"{EMULATOR_STEPS_A_SECOND:,} emulator steps a second on each of {cores} cores "
         f"(jobs.threads), and episodes of at most {EPISODE_STEPS:,} steps.",
     ]

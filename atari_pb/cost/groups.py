@@ -1,4 +1,4 @@
-"""Which runs of a frozen encoder step together in one job."""
+"""Form the groups of runs that share a frozen encoder and train together in one job."""
 
 import math
 import os
@@ -18,29 +18,31 @@ from atari_pb.study.jobs import DATA_ROLES, Job
 from atari_pb.study.study import Study
 from atari_pb.suites import suite_of
 
-# Beyond these, a step gets no cheaper for each run, and only more is lost to a kill.
+# Larger groups make a step no cheaper per run, and lose more work when the job is killed.
 _MOST_ON_A_GPU, _MOST_ON_A_CPU = 64, 6
 
 
 class Capacity(NamedTuple):
-    """What one job may hold. On a cluster it follows from the settings alone, so that every node finds the same."""
+    """One job's memory budget. On a cluster it depends only on the settings, so that all nodes agree."""
 
     on_gpu: bool
     gb: float
     workers: int
-    """How many jobs can run at a time here, all of which should have work. It is 0 on a cluster."""
+    """The number of parallel jobs to keep busy on this machine, or 0 on a cluster."""
 
 
 def capacity(settings: Settings, cluster: bool) -> Capacity:
     compute, jobs = settings.compute, settings.jobs
     gpus = 0 if cluster else len(visible_gpus()) * jobs.per_gpu
     if compute.device in ("auto", "cuda") and (cluster or gpus):
-        card = (
+        gpu_gb = (
             settings.cluster.gpu_memory_gb
             if cluster
             else (gpu_memory_gb() or settings.cluster.gpu_memory_gb) / jobs.per_gpu
         )
-        return Capacity(True, CACHE_SHARE * card if compute.cache_device_gb is None else compute.cache_device_gb, gpus)
+        return Capacity(
+            True, CACHE_SHARE * gpu_gb if compute.cache_device_gb is None else compute.cache_device_gb, gpus
+        )
     if cluster:
         return Capacity(False, compute.cache_memory_gb, 0)
     workers = max(1, (os.cpu_count() or 1) // jobs.threads)
@@ -48,35 +50,35 @@ def capacity(settings: Settings, cluster: bool) -> Capacity:
 
 
 def _held_bytes(seeds: Sequence[Job]) -> float:
-    """What runs in one task keep at hand: their networks with gradients, replays, stored views and frames."""
+    """Return the memory of one task's runs: networks, gradients, replay buffers, cached views and frames."""
     return 1.5 * sum(footprint(job).state for job in seeds) + cache_of(seeds) + frame_bytes(seeds[0])
 
 
 def _unmeasured(job: Job) -> Job:
-    """A user's network is measured while the workflow runs, and a cluster's later jobs must find the same groups."""
+    """Drop a network's measured sizes, which appear mid-workflow, so that all cluster jobs form the same groups."""
     return replace(job, spec=job.spec.model_copy(update={"model": narrowed(Model, dict(job.spec)["model"])}))
 
 
-def _packed(jobs: Sequence[Job], most: int, room: Capacity | None) -> Iterator[list[Job]]:
-    """With `room`, the size is `auto`: it stays within that, but never parts the seeds that share their views."""
+def _packed(jobs: Sequence[Job], most: int, budget: Capacity | None) -> Iterator[list[Job]]:
+    """Split jobs into groups. With a `budget`, groups fit in it, but seeds that share views stay together."""
     units: dict[object, list[Job]] = {}
     for job in jobs:
         units.setdefault(shared_work(job) or job, []).append(job)
     group, held = list[Job](), 0.0
     for unit in units.values():
-        for part in [unit] if room else [unit[start : start + most] for start in range(0, len(unit), most)]:
-            size = _held_bytes(part if room.workers else list(map(_unmeasured, part))) if room else 0
-            if group and (len(group) + len(part) > most or (room and held + size > 1e9 * room.gb)):
+        for part in [unit] if budget else [unit[start : start + most] for start in range(0, len(unit), most)]:
+            size = _held_bytes(part if budget.workers else list(map(_unmeasured, part))) if budget else 0
+            if group and (len(group) + len(part) > most or (budget and held + size > 1e9 * budget.gb)):
                 yield group
                 group, held = [], 0.0
             group, held = group + part, held + size
     yield group
 
 
-def run_groups(study: Study, room: Capacity) -> Iterable[list[Job]]:
-    """A group keeps to one method and one set of games, so that a figure seldom needs only a part of it.
+def run_groups(study: Study, budget: Capacity) -> Iterable[list[Job]]:
+    """Group the runs by method and set of games, so that a figure seldom needs only part of a group.
 
-    No run joins one whose data comes from another agent, since that agent's training may take days.
+    Runs whose data comes from different agents are not grouped, since training an agent may take days.
     """
 
     @cache
@@ -90,14 +92,14 @@ def run_groups(study: Study, room: Capacity) -> Iterable[list[Job]]:
             games = run.task if run.method.control == "centred" else suite_of(run.task.game)  # centring is by game
             awaited = tuple(agents(*job.inputs.get(role, ())) for role in DATA_ROLES)
             kinds.setdefault((run.cell, run.encoder, games, awaited), []).insert(0, job)
-    asked, most = study.settings.jobs.runs_per_job, _MOST_ON_A_GPU if room.on_gpu else _MOST_ON_A_CPU
-    if room.workers:  # a CPU's jobs are left small enough to even out at the end
-        most = min(most, math.ceil(sum(map(len, kinds.values())) / (room.workers * (1 if room.on_gpu else 2))))
-    return [group for jobs in kinds.values() for group in _packed(jobs, asked or most, None if asked else room)]
+    asked, most = study.settings.jobs.runs_per_job, _MOST_ON_A_GPU if budget.on_gpu else _MOST_ON_A_CPU
+    if budget.workers:  # on a CPU, keep jobs small enough to balance the load at the end
+        most = min(most, math.ceil(sum(map(len, kinds.values())) / (budget.workers * (1 if budget.on_gpu else 2))))
+    return [group for jobs in kinds.values() for group in _packed(jobs, asked or most, None if asked else budget)]
 
 
-def as_scheduled(jobs: Iterable[Job], study: Study, room: Capacity) -> list[list[Job]]:
-    """These jobs as Snakemake runs them: one list for each group of runs, and one for every other job."""
+def as_scheduled(jobs: Iterable[Job], study: Study, budget: Capacity) -> list[list[Job]]:
+    """Split jobs as Snakemake runs them: one list for each group of runs, and one for every other job."""
     left = dict.fromkeys(jobs, True)
-    groups = [[job for job in group if left.pop(job, False)] for group in run_groups(study, room)]
+    groups = [[job for job in group if left.pop(job, False)] for group in run_groups(study, budget)]
     return [*filter(None, groups), *([job] for job in left)]

@@ -1,4 +1,4 @@
-"""What it would cost to take some games from open data, in place of a source that lacks them."""
+"""Suggest open data, with its cost, for games that no source has."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from atari_pb.wording import counted
 
 
 def open_offer(study: Study, games: Sequence[str]) -> str:
-    """The setting, and its hours at this machine's speed. It replaces no data that the user has."""
+    """Return advice on switching these games to open data, with its hours here. The user's own data is kept."""
     settings = study.settings
     if settings.open_data is None:
         return "run `atari-pb init --upgrade`, and set data.origin to open."
@@ -25,6 +25,6 @@ def open_offer(study: Study, games: Sequence[str]) -> str:
     players = sum(job.rule == "train_player" for job in jobs)
     return (
         f"add to --config 'data={typed}'. That takes about {hours:,.1f} hours of one core here"
-        + (f", with the training of {counted(players, 'player')}" if players else "")
-        + ". Its scores cannot be set beside the paper's."
+        + (f", with the training of {counted(players, 'demonstrator')}" if players else "")
+        + ". Its scores cannot be compared with the paper's."
     )

@@ -13,7 +13,7 @@ from atari_pb.specs.jobs import ForeignSpec
 from atari_pb.study.jobs import Job
 from atari_pb.user_code.asking import ask
 
-_NEW_FRAMES = 0.75  # the share of the counted steps that show a new frame: episodes end early, and frames come again
+_NEW_FRAMES = 0.75  # the share of counted steps with a new frame: episodes end early, and frames repeat
 
 
 def _import_of(job: Job) -> Job | None:
@@ -22,7 +22,7 @@ def _import_of(job: Job) -> Job | None:
 
 
 def _passes(job: Job, work: Work, apart: int) -> float:
-    """Forward passes, counted in stacks. Frames that are seen `apart` and not augmented are each encoded once."""
+    """Count forward passes in frame stacks. A per-frame encoder (`apart`) encodes an unaugmented frame once."""
     spec, forward = job.trained, work.cost.forward
     if apart and work.kind == PLAY:
         return _NEW_FRAMES * forward / apart
@@ -36,7 +36,7 @@ def _passes(job: Job, work: Work, apart: int) -> float:
 def with_own_networks(
     work: Mapping[Job, Sequence[Work]], settings: Settings, timed: bool, counted: bool = True
 ) -> dict[Job, list[Work]]:
-    """Each network is built once, to be `timed` on this machine and to have its FLOP `counted`."""
+    """Correct the work of user-supplied networks, each built once to be `timed` and have its FLOP `counted`."""
     found, corrected = dict[str, tuple[int, int, float]](), {job: list(parts) for job, parts in work.items()}
     for job, parts in corrected.items():
         for place, part in enumerate(parts):

@@ -1,4 +1,4 @@
-"""The one formula from counted work to seconds. Plans and a cluster's requests differ only in their pace."""
+"""Convert counted work to seconds. `atari-pb plan` and cluster requests differ only in the `Pace` they use."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,9 +7,9 @@ from typing import NamedTuple
 from atari_pb.cost.work import Work
 
 UPDATE_SECONDS = 0.005
-"""An allowance for each update, and each step of play: the head, the optimiser and launching kernels."""
+"""The overhead of each update or evaluation step: the head, the optimiser and kernel launches."""
 OWN_SHARE = 0.2
-"""The share of that which each run pays for itself in a group. The rest is paid once."""
+"""The share of that overhead that each run in a group pays. The group pays the rest once."""
 EMULATOR_STEPS_A_SECOND, _CONSOLE_SECONDS = 1100, 0.1
 
 
@@ -25,16 +25,16 @@ class EmulatorSpeed(NamedTuple):
 
 @dataclass(frozen=True)
 class Pace:
-    """How fast a machine works."""
+    """A machine's speed."""
 
     flop_a_second: Callable[[Work], float]
     emulator: EmulatorSpeed
     basis: Sequence[str] = ()
     """Lines that say where these figures come from."""
     start_seconds: float = 10.0
-    """The start of a job that runs a network."""
+    """The start-up time of a job that runs a network."""
     factors: Mapping[str, float] = field(default_factory=dict)
-    """How many times longer the networks were measured to take, by kind of work."""
+    """The ratio of measured to predicted network time, by kind of work."""
     on_device: bool = True
 
     def network_seconds(self, work: Work) -> float:
@@ -44,7 +44,7 @@ class Pace:
         return work.flop * each + factor * updates
 
     def emulator_seconds(self, work: Work) -> float:
-        """The emulators' time, less what they hide behind a device's."""
+        """Return the emulators' time, minus the part that overlaps with the GPU's work."""
         hidden = self.network_seconds(work) if self.on_device and work.takes_turns else 0
         return max(0.0, self.emulator.seconds(work) - hidden)
 
@@ -55,5 +55,5 @@ class Pace:
 
 
 def assumed_pace(tflops: float, cores: int, basis: Sequence[str] = ()) -> Pace:
-    """The pace of a machine that is not here, and keeps up this many TFLOP a second."""
+    """Return the pace of an unmeasured machine that sustains `tflops` TFLOP/s."""
     return Pace(lambda work: 1e12 * tflops, EmulatorSpeed(1 / EMULATOR_STEPS_A_SECOND, _CONSOLE_SECONDS, cores), basis)

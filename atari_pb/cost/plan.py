@@ -1,4 +1,4 @@
-"""What is left to do for some targets: jobs, downloads, disk and hours."""
+"""The remaining jobs, downloads, disk space and hours of some targets."""
 
 import os
 from collections import Counter, defaultdict
@@ -22,12 +22,12 @@ from atari_pb.study.study import BENCHMARK, STUDIES, Study, report_folder
 from atari_pb.suites import suite_of
 
 _ORIGINAL_BYTES = 300
-"""The most bytes of a row in the original files."""
+"""An upper bound on the bytes per transition in the original files."""
 _AGENT_BYTES = 7_000_000
 
 
 def _needs_by_name(study: Study) -> dict[str, list[Job]]:
-    """A figure and a table may share a name."""
+    """Return the jobs that each figure or table needs, by name. A figure and a table may share a name."""
     reports, known = Reports(study), defaultdict[str, list[Job]](list)
     for part in reports.parts:
         known[Path(part).name] += reports.needs(part)
@@ -61,18 +61,18 @@ def wanted_by(study: Study, targets: Sequence[str]) -> tuple[list[Job], list[Run
 
 
 def jobs_left(study: Study, targets: Sequence[str]) -> list[Job]:
-    """Targets are Snakemake's, or the bare names of figures and tables."""
+    """Return the unfinished jobs of Snakemake targets, or of figures and tables given by bare name."""
     return unfinished(wanted_by(study, targets)[0])
 
 
 def _pace_here(settings: Settings) -> tuple[Pace, list[str]]:
-    """What `doctor --gpu` measured, or else a short measurement and why."""
+    """Return the pace saved by `doctor --gpu`, or else a quick measurement and why the saved one was ignored."""
     path, ignored = speeds_path(settings), []
     if path.exists():
         try:
             return measured_pace(path, settings), []
         except UserError as error:
-            ignored = [f"{error} It is ignored; `atari-pb doctor --gpu` writes it afresh."]
+            ignored = [f"{error} It is ignored; `atari-pb doctor --gpu` rewrites it."]
     from atari_pb.cost.timing import timed_pace
 
     return timed_pace(settings.compute, settings.jobs.threads), ignored
@@ -80,12 +80,12 @@ def _pace_here(settings: Settings) -> tuple[Pace, list[str]]:
 
 def estimate(study: Study, jobs: Sequence[Job]) -> dict[Job, float]:
     """The seconds that each job adds to the wait for all of them, on this machine with all its cores."""
-    settings, room = study.settings, capacity(study.settings, cluster=False)
-    groups, pace = as_scheduled(jobs, study, room), _pace_here(settings)[0]
+    settings, budget = study.settings, capacity(study.settings, cluster=False)
+    groups, pace = as_scheduled(jobs, study, budget), _pace_here(settings)[0]
     work = with_own_networks(counted_work(groups), settings, timed=True, counted=False)
     # Jobs that share a GPU share its speed, and a stage with few jobs leaves cores idle.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = max(1, room.workers // settings.jobs.per_gpu if room.on_gpu else cores // settings.jobs.threads)
+    workers = max(1, budget.workers // settings.jobs.per_gpu if budget.on_gpu else cores // settings.jobs.threads)
     in_stage = Counter(group[0].rule for group in groups)
     return {job: pace.seconds(work[job]) / min(workers, in_stage[job.rule]) for job in jobs}
 
@@ -106,31 +106,31 @@ def _arithmetic(work: Mapping[Job, Sequence[Work]]) -> list[str]:
     return [f"Arithmetic: {total / 1e15:,.2f} PFLOP, counted ({shares})."] if flop else []
 
 
-def describe(study: Study, targets: Sequence[str] = (), timing: bool = True, card: Pace | None = None) -> str:
-    """The hours are those on `card`, or else those here."""
+def describe(study: Study, targets: Sequence[str] = (), timing: bool = True, gpu: Pace | None = None) -> str:
+    """Return the text of `atari-pb plan`. Hours are for the pace `gpu` if given, or else for this machine."""
     settings = study.settings
     wanted, runs = wanted_by(study, targets)
     jobs = unfinished(wanted)
-    groups = as_scheduled(jobs, study, capacity(settings, cluster=card is not None))
+    groups = as_scheduled(jobs, study, capacity(settings, cluster=gpu is not None))
     by_rule: dict[str, list[list[Job]]] = defaultdict(list)
     for group in groups:
         by_rule[group[0].rule].append(group)
     work, hours, footer = counted_work(groups), dict[Job, float](), []
-    pace, ignored = _pace_here(settings) if timing and jobs and not card else (card, [])
-    try:  # speeds from `doctor --gpu`, which have factors, may be another node's
-        work = with_own_networks(work, settings, timed=bool(pace and not card and not pace.factors))
+    pace, ignored = _pace_here(settings) if timing and jobs and not gpu else (gpu, [])
+    try:  # only speeds from `doctor --gpu` have factors, and they may come from another node
+        work = with_own_networks(work, settings, timed=bool(pace and not gpu and not pace.factors))
     except UserError as error:
         work, pace, footer = {job: [] for job in jobs}, None, [f"No hours are given. {error}"]
     if pace and timing and jobs:
         hours = {job: pace.seconds(work[job]) / 3600 for job in jobs}
         footer = [_where_hours_go([*chain(*work.values())], pace, sum(hours.values())), *ignored, *pace.basis]
         footer += filter(None, dict.fromkeys(suite_of(run.task.game).unplanned_time(run.task.game) for run in runs))
-        methods = by_method(hours, runs, "estimated hours" if card else "hours")
+        methods = by_method(hours, runs, "estimated hours" if gpu else "hours")
     else:
         methods = by_method({job: sum(part.flop for part in work[job]) / 1e15 for job in jobs}, runs, "PFLOP")
     rows, agents = downloaded_rows(jobs), len(by_rule.get("download_agent", ()))
     fetched = f"at most {size(rows * _ORIGINAL_BYTES)}, or {size(rows * UNPLUGGED_BYTES)} from RL Unplugged"
-    downloads = [f"{rows:,} rows, {fetched}"] if rows else []
+    downloads = [f"{rows:,} transitions, {fetched}"] if rows else []
     downloads += [f"DQN checkpoints, at most {size(agents * _AGENT_BYTES)}"] if agents else []
     return "\n".join(
         [

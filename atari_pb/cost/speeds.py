@@ -18,7 +18,7 @@ from atari_pb.specs.sizes import backbone_of
 _FORMAT = ("speeds", 2)
 _LARGEST_GROWTH = 4
 """A small backbone leaves a GPU idle, so its speed says little about one with many times its FLOP."""
-_NO_BEARING = {"device", "keep_policies", "save_every_minutes"}
+_NO_EFFECT_ON_SPEED = {"device", "keep_policies", "save_every_minutes"}
 
 
 class Timing(BaseModel):
@@ -44,8 +44,8 @@ def speeds_path(settings: Settings) -> Path:
     return settings.paths.results.expanduser() / "speeds.json"
 
 
-def settings_that_bear(compute: Compute) -> dict[str, Any]:
-    return compute.model_dump(mode="json", exclude=_NO_BEARING)
+def speed_settings(compute: Compute) -> dict[str, Any]:
+    return compute.model_dump(mode="json", exclude=_NO_EFFECT_ON_SPEED)
 
 
 def write_speeds(path: Path, speeds: Speeds) -> None:
@@ -63,7 +63,7 @@ def read_speeds(path: Path) -> Speeds:
         raise UserError(f"{str(error).partition(' Delete it')[0].removesuffix('.')}.") from None
 
 
-def _card_here() -> str | None:
+def _local_gpu_name() -> str | None:
     if not visible_gpus():
         return None
     import torch
@@ -72,14 +72,14 @@ def _card_here() -> str | None:
 
 
 def measured_pace(path: Path, settings: Settings) -> Pace:
-    """A job like the one that was timed takes as long a step. Any other is scaled by its FLOP and its updates.
+    """Return the pace from a speeds file, scaling each timed kind of job by FLOP and number of updates.
 
-    It needs no GPU, so a login node can plan with it. A file that says nothing about these settings is refused.
+    This needs no GPU, so it works on a login node. A file that does not apply to these settings raises UserError.
     """
-    speeds, now = read_speeds(path), settings_that_bear(settings.compute)
+    speeds, now = read_speeds(path), speed_settings(settings.compute)
     if settings.compute.device not in ("auto", speeds.device_type):
         raise UserError(f"{path} is from {speeds.device}, and compute.device is {settings.compute.device}.")
-    if (here := _card_here()) not in (None, speeds.device):
+    if (here := _local_gpu_name()) not in (None, speeds.device):
         raise UserError(f"{path} is from {speeds.device}, and this machine has {here}.")
     if backbone_of(settings.model).flop > _LARGEST_GROWTH * max(each.work.pass_flop for each in speeds.timings):
         raise UserError(f"{path} was measured with {speeds.backbone}, which is far smaller than this backbone.")

@@ -29,7 +29,7 @@ _BATCH = 64
 
 
 def _seconds_per_call(work: Callable[[], object], on_cpu: bool = True) -> float:
-    """On a CPU, other programs' turns are left out: so short a sample of them would say nothing."""
+    """Time `work`. On a CPU, use thread time, since other programs would distort so short a sample."""
     work()
     clock = time.thread_time if on_cpu else time.perf_counter
     calls, started = 0, clock()
@@ -53,11 +53,11 @@ def _as_in_a_job(threads: int) -> Iterator[None]:
 def measured_network(
     code: Path | None, weights: Path | None, spec: ForeignSpec, compute: Compute | None, threads: int, count: bool
 ) -> tuple[int, int, float]:
-    """A user's network's FLOP for a stack, its `apart`, and with `compute` its FLOP a second.
+    """Return a user network's FLOP per frame stack, its `apart`, and, given `compute`, its FLOP/s.
 
-    Without `count`, which takes seconds, a stack counts as one FLOP.
+    Counting FLOP takes seconds, so without `count` a stack counts as one FLOP.
     """
-    if spec.kind == "timm":  # whose weights need not be fetched for this
+    if spec.kind == "timm":  # timing does not need the pre-trained weights
         spec = spec.model_copy(update={"arguments": {**spec.arguments, "pretrained": False}})
     with _as_in_a_job(threads):
         network, recipe = imported(spec, weights, code)

@@ -1,4 +1,4 @@
-"""What jobs have to do, counted from their specs: passes through the backbone, updates and emulator steps."""
+"""Count each job's work from its spec: passes through the backbone, updates and emulator steps."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ UNFROZEN_BC, STORED_BC, PLAY = "offline_bc_unfrozen", "offline_bc_stored", "play
 
 @dataclass(frozen=True)
 class Work:
-    """A part of a job that goes at one pace."""
+    """A part of a job that runs at one speed."""
 
     kind: str
     """`pretrain`, a scenario's name, one of the three above, or empty where no backbone runs."""
@@ -31,15 +31,15 @@ class Work:
     consoles: int = 0
     """How many emulators are started."""
     together: int = 1
-    """How many runs share its job, its launches and its cores."""
+    """The number of runs that share the job, and so its kernel launches and cores."""
     takes_turns: bool = False
-    """Whether its emulators step while a device works on other stacks."""
+    """Whether the emulators step while the GPU processes other frame stacks."""
     flop_a_second: float = 0.0
-    """The speed of its own network, where that was timed."""
+    """The measured FLOP/s of a user-supplied network, or 0 if it was not timed."""
 
     @property
     def flop(self) -> float:
-        """A pass with gradients is three without."""
+        """The total FLOP. A pass with gradients costs as much as three forward passes."""
         return (self.cost.forward + 3 * self.cost.backward) * self.pass_flop
 
 
@@ -88,7 +88,7 @@ def work_of(job: Job, cost: Cost | None) -> Iterator[Work]:
 
 
 def work_in_group(group: Sequence[Job]) -> dict[Job, list[Work]]:
-    """The work of runs that step together. Passes that seeds share count for the first."""
+    """Return the work of each run in a group. Passes that seeds share are charged to the first seed."""
     work, shared = {}, set()
     for job in group:
         if (cost := training_cost(job)) and (key := shared_work(job)):

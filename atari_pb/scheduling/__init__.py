@@ -1,1 +1,1 @@
-"""From jobs to Snakemake's inputs, commands and resources, and how far the jobs are."""
+"""Give Snakemake each job's inputs, command and resources, and report the jobs' progress."""

@@ -1,4 +1,4 @@
-"""What the workflow says as it starts, and the line that shows how far it is."""
+"""The workflow's start-up summary and its progress bar."""
 
 import sys
 import textwrap
@@ -31,15 +31,15 @@ def _sentences(study: Study) -> Iterator[str]:
 
 
 def what_will_run(study: Study, unchanged: bool) -> str:
-    """The scale's time holds only for its `unchanged` settings."""
+    """Summarise the study. The scale's stated run time is shown only if its settings are `unchanged`."""
     takes = study.settings.takes if unchanged else None
-    last = f"From nothing it takes {takes}." if takes else "`atari-pb plan` estimates how long it takes."
-    lines = [*_sentences(study), f"{last} After Ctrl-C, the same command goes on."]
+    last = f"From scratch it takes {takes}." if takes else "`atari-pb plan` estimates how long it takes."
+    lines = [*_sentences(study), f"{last} After Ctrl-C, the same command resumes."]
     return "\n".join(textwrap.fill(line, _WIDTH, initial_indent="  ", subsequent_indent="    ") for line in lines)
 
 
 class ProgressLine:
-    """A progress bar, written over on a terminal. In a file, a new line comes at most once a minute."""
+    """A progress bar that redraws on a terminal. In a file, it prints at most one line a minute."""
 
     def __init__(self) -> None:
         self._started = self._printed = time.monotonic()

@@ -1,4 +1,4 @@
-"""Sharing this machine's GPUs out among jobs."""
+"""Assign this machine's GPUs to jobs."""
 
 import os
 import tempfile
@@ -15,20 +15,20 @@ from atari_pb.progress import log
 
 
 def claim_gpus(gpus: Sequence[str], per_gpu: int, count: int) -> dict[str, FileLock]:
-    """Take a place on `count` different GPUs, the emptiest first. A place is held while its lock is kept.
+    """Lock a slot on each of `count` GPUs, least busy first. Keep the returned locks to hold the slots.
 
-    Snakemake counts places but does not say which is free. Locks do, and a killed job's are released at once.
+    Snakemake counts slots but does not say which is free. Locks do, and a killed job's are released at once.
     """
     if count > len(gpus):
         raise UserError(f"jobs.gpus_per_pretraining is {count}, and this machine has {len(gpus)}.")
     folder, waited = Path(tempfile.gettempdir()) / f"atari-pb-gpus-{os.getuid()}", False
     while True:
         with FileLock(folder / "choosing"):
-            free = {gpu: list(_free_places(folder, gpu, per_gpu)) for gpu in gpus}
+            free = {gpu: list(_free_slots(folder, gpu, per_gpu)) for gpu in gpus}
             emptiest = sorted((gpu for gpu in gpus if free[gpu]), key=lambda gpu: -len(free[gpu]))
             claimed = {gpu: free[gpu].pop() for gpu in emptiest[:count] if len(emptiest) >= count}
-            for place in chain(*free.values()):
-                place.release()
+            for slot in chain(*free.values()):
+                slot.release()
         if claimed:
             return claimed
         if not waited:
@@ -37,10 +37,9 @@ def claim_gpus(gpus: Sequence[str], per_gpu: int, count: int) -> dict[str, FileL
         time.sleep(0.5)
 
 
-def _free_places(folder: Path, gpu: str, per_gpu: int) -> Iterator[FileLock]:
+def _free_slots(folder: Path, gpu: str, per_gpu: int) -> Iterator[FileLock]:
     for number in range(per_gpu):
         with suppress(Timeout):
-            (place := FileLock(folder / f"{gpu.replace('/', '_')}-{number}", thread_local=False)).acquire(
-                blocking=False
-            )
-            yield place
+            slot = FileLock(folder / f"{gpu.replace('/', '_')}-{number}", thread_local=False)
+            slot.acquire(blocking=False)
+            yield slot

@@ -1,4 +1,4 @@
-"""What a job's log says of it: whether it runs, how far it is, and why it failed."""
+"""Read a job's state from its log: whether it is running, its progress, and why it failed."""
 
 import os
 import re
@@ -30,7 +30,7 @@ class Attempt:
 
 
 def hold_log() -> None:
-    """The system frees the lock however the process ends, which tells a killed job from a quiet one."""
+    """Lock the log until the process ends, so that a killed job can be told from a silent one."""
     with suppress(OSError):  # some cluster file systems have no locks
         if stat.S_ISREG(os.fstat(sys.stderr.fileno()).st_mode) and lock_descriptor(sys.stderr.fileno(), blocking=False):
             print(f"{_HELD_ON}{socket.gethostname()}", file=sys.stderr, flush=True)
@@ -62,14 +62,14 @@ def _ending(tail: str) -> Attempt | None:
         return Attempt("failed", "\n".join(lines))
     if "run again" in last:
         return Attempt("stopped", last)
-    # The exception is the first unindented line after the last frame. Progress after it means that the job went on.
+    # The exception is the first unindented line after the last frame. Later progress means the job continued.
     _, framed, after = tail.rpartition('\n  File "')
     exception = re.search(r"^\S.*", after.partition("\n")[2], re.MULTILINE)
     return Attempt("failed", exception[0][:500]) if framed and exception and not re.match(r"\[\d\d:", last) else None
 
 
 def _is_alive(log: Path) -> bool:
-    """A lock that another machine holds may not show here, so a job there counts as alive until it falls silent."""
+    """Whether the job is running. Other machines' locks may be invisible, so a recent write counts too."""
     with log.open(errors="replace") as file:
         with suppress(OSError):
             if not lock_descriptor(file.fileno(), blocking=False):
@@ -81,7 +81,7 @@ def _is_alive(log: Path) -> bool:
 
 
 def attempt(log: Path, over: bool = False) -> Attempt:
-    """`over` says that its workflow has ended."""
+    """Return the state of a job's last attempt. `over` means that its workflow has ended."""
     if ending := _ending(tail := _tail(log)):
         return ending
     if over or not _is_alive(log):
@@ -90,7 +90,7 @@ def attempt(log: Path, over: bool = False) -> Attempt:
 
 
 def failures(results: Path, since: float) -> dict[Path, str]:
-    """The cause in each log that a workflow wrote since that time."""
+    """Return the cause of failure in each log written after the time `since`."""
     logs = sorted(
         log for log in (results / "logs").rglob("*.log") if not log.is_symlink() and log.stat().st_mtime >= since
     )
@@ -98,7 +98,7 @@ def failures(results: Path, since: float) -> dict[Path, str]:
 
 
 def listed(failed: dict[Path, str]) -> str:
-    """Jobs that failed for the same cause share a line."""
+    """Format failures, with one entry for all the jobs that share a cause."""
     by_cause: dict[str, list[Path]] = {}
     for log, cause in failed.items():
         by_cause.setdefault(cause, []).append(log)
@@ -106,7 +106,6 @@ def listed(failed: dict[Path, str]) -> str:
         f"{cause}\n    see {logs[0]}" + (f" and {len(logs) - 1:,} more" if len(logs) > 1 else "")
         for cause, logs in list(by_cause.items())[:_MOST_SHOWN]
     ]
-    return "\n".join(
-        lines
-        + ([f"{len(by_cause) - _MOST_SHOWN:,} more causes are in the logs."] if len(by_cause) > _MOST_SHOWN else [])
-    )
+    if len(by_cause) > _MOST_SHOWN:
+        lines.append(f"{len(by_cause) - _MOST_SHOWN:,} more causes are in the logs.")
+    return "\n".join(lines)

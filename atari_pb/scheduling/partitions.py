@@ -1,4 +1,4 @@
-"""The most that a job may ask of SLURM's partitions. By default, one that asks for more pends for ever."""
+"""The resource limits of SLURM's partitions. By default, a job that requests more stays pending forever."""
 
 import math
 import os
@@ -71,7 +71,7 @@ class Partitions:
         return _number(self._config, "MinJobAge")
 
     def limits(self, names: str | None, gpu: bool) -> Limits:
-        """What suits each partition in a list such as `a,b`, or with None the default one."""
+        """Return the limits that fit every partition in a list such as `a,b`, or the default partition for None."""
         limits = Limits()
         for name, partition in self._partitions.items():
             if name in names.split(",") if names else partition.get("Default") == "YES":

@@ -18,7 +18,7 @@ _FLOP_TO_COMPILE = 3e16  # some minutes on an H100; compiling is assumed to take
 
 
 class Placement:
-    """What jobs ask for. `group` gives the runs that share a run's job, and any other job alone."""
+    """Compute jobs' resource requests. `group` maps a run to its group, and any other job to itself alone."""
 
     def __init__(
         self, settings: Settings, cluster: bool, group: Callable[[Job], Sequence[Job]] = lambda job: [job]
@@ -54,7 +54,7 @@ class Placement:
         return self._jobs.gpus_per_pretraining if job.rule == "pretrain" else 1
 
     def launcher(self, job: Job) -> str:
-        """Where a pre-training job has several nodes, its command is started on each."""
+        """Return the command prefix that starts a multi-node pre-training job on each node."""
         nodes, cpus = self._jobs.nodes_per_pretraining, self._jobs.threads * self._jobs.gpus_per_pretraining
         if job.rule != "pretrain" or nodes == 1:
             return ""
@@ -62,7 +62,7 @@ class Placement:
         return f"srun --nodes={nodes} --ntasks={nodes} --cpus-per-task={cpus} "
 
     def fit_to(self, jobs: Iterable[Job], retries: int, submitted_together: Mapping[str, int]) -> None:
-        """Fit requests to the cluster, where jobs are submitted. `submitted_together` counts, by rule, those in one."""
+        """Fit requests to the cluster's limits. `submitted_together` is the jobs per submission, by rule."""
         cluster, self._retries, self._together = self._settings.cluster, retries, submitted_together
         if cluster.ask_for_limits:
             partitions = Partitions()
@@ -72,7 +72,7 @@ class Placement:
             self._allocations[job.rule] = max(self._allocations.get(job.rule, 1), allocations)
 
     def retries(self, rule: str) -> int | None:
-        """A job that no allocation is long enough for runs out of time on purpose, which should use up no retry."""
+        """Return a rule's retries, adding one for each further allocation that its longest job needs."""
         return self._retries + self._allocations.get(rule, 1) - 1 if self._retries else None
 
     def _partition(self, gpu: bool) -> str | None:
@@ -103,7 +103,7 @@ class Placement:
         nodes: int | None = None,
         job: Callable[[Any], Job] | None = None,
     ) -> dict[str, Any]:
-        """A rule's resources. On a cluster they are the least that it asks for: its `job` may need more, and each
+        """Return a rule's resources. On a cluster the arguments are minimums: the `job` may need more, and each
         retry asks for more, as far as the partition allows."""
         resources: dict[str, Any] = {"mem_mb": mem_mb, "runtime": minutes}
         if gpus is not None and self._asks_for_gpus:

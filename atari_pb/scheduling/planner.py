@@ -1,4 +1,4 @@
-"""What the Snakefile asks of a study: each job's inputs and command line."""
+"""The Snakefile's interface to a study: each job's inputs and command line."""
 
 import json
 import os
@@ -44,12 +44,12 @@ def _changes(spec: Header, other: Header) -> Header:
 
 
 def _marker(site: Site, run: Path) -> str:
-    """The empty file that a job of runs declares. Snakemake would delete the runs themselves if the job failed."""
+    """Return the empty file that a group's job declares as output. A failure would delete declared runs."""
     return str(log_path(site, run).with_suffix(".done"))
 
 
 class Planner:
-    """Rules name their output `<folder>/{name}<suffix>`, and ask here for the rest.
+    """Supply inputs, commands and resources to rules, whose outputs are named `<folder>/{name}<suffix>`.
 
     `forced` has the rules and files that the user forces to run, or "all", and `targets` what the user asks for.
     `remote` is set inside a cluster job, and `in_conda` where the rules' environment supplies Python.
@@ -81,11 +81,9 @@ class Planner:
                 raise UserError(f"{root} cannot be a folder for results: it is a file, or has braces in its name.")
         self._in_conda, self._site = in_conda, self.study.site.model_dump(mode="json")
         self._network = narrowed(Network, settings.data)
-        self.active, self.placement = (
-            ActiveSettings(settings, report_folder(settings)),
-            Placement(settings, cluster, self.group),
-        )
-        self._targets, self._room, self._outputs = targets, capacity(settings, cluster), cache(self._output)
+        self.active = ActiveSettings(settings, report_folder(settings))
+        self.placement = Placement(settings, cluster, self.group)
+        self._targets, self._budget, self._outputs = targets, capacity(settings, cluster), cache(self._output)
         # Only on Linux is it safe to fork after importing torch.
         self.forks = settings.jobs.fork_server and sys.platform == "linux" and not (cluster or in_conda)
 
@@ -94,7 +92,7 @@ class Planner:
             return Reports(STUDIES[study](self.settings))
 
     def _study_with(self, path: Path) -> Study:
-        """The other studies are planned only for a file that the benchmark lacks."""
+        """Return the study that makes `path`. Other studies are planned only if the benchmark does not make it."""
         if path not in self.study.jobs and path.parent.name == "probes":
             _ = self.study.probes
         for name in STUDIES:
@@ -120,7 +118,7 @@ class Planner:
         return job.path.exists() and not self._is_forced(job)
 
     def start_workflow(self) -> None:
-        if not self._folder:  # it is no call's
+        if not self._folder:  # not started by `evaluate` or `pretrain`
             (self.results / CALL_FILE).unlink(missing_ok=True)
 
     # ---- groups of runs
@@ -132,14 +130,14 @@ class Planner:
         with suppress(UserError):  # a target that has no runs of its own
             wanted = set(wanted_by(self.study, self._targets)[0]) if self._targets else wanted
         groups: dict[Job, list[Job]] = {}
-        for group in run_groups(self.study, self._room):
+        for group in run_groups(self.study, self._budget):
             asked = [job for job in group if job in wanted]
             left = [job for job in asked if not self.finished(job)]
             groups |= dict.fromkeys(asked, left)
         return groups
 
     def group(self, job: Job) -> list[Job]:
-        """The runs that share this one's job. A cluster's job may be named after a run that its last attempt made."""
+        """Return the runs that share this run's job. A retried cluster job may be named after a finished run."""
         left = self._groups.get(job) if job.rule in SCENARIOS else None
         return left if left and (self.remote or job in left) else [job]
 
@@ -151,7 +149,7 @@ class Planner:
         return list(dict.fromkeys(map(self._outputs, jobs)))
 
     def output_for(self, file: str) -> str | None:
-        """The declared output that stands for a file: a group's for a run, and none for a run that is finished."""
+        """Return the declared output for a file: the group's marker for a run, or None for a finished run."""
         if not (file.startswith(self._runs_folder) and file.endswith(".json")):
             return file
         job = self.job(Path(file))
@@ -160,16 +158,16 @@ class Planner:
     # ---- inputs and commands
 
     def inputs(self, job: Job, role: str) -> list[str]:
-        """A finished file has none, so it stays finished when they are touched or purged.
+        """Return a job's input files. A finished job has none, so touching or deleting them does not rerun it.
 
-        Nor has a run inside a cluster's job: the main process waited for them, as far as they could be made.
+        A run inside a cluster job has none either, because the main process has already waited for them.
         """
         parents = dict.fromkeys(parent for each in self.group(job) for parent in each.inputs.get(role, ()))
         skipped = not parents or self.finished(job) or (self.remote and job.rule in SCENARIOS)
         return [] if skipped else self.paths(parents)
 
     def checks(self, job: Job) -> list[str]:
-        """What must hold before the job starts: its engine is installed, its data has a source, and there is a GPU."""
+        """Check that the job's simulator is installed, and return the outputs of the checks that it waits for."""
         if self.finished(job):
             return []
         for each in self.group(job):
@@ -177,7 +175,7 @@ class Planner:
                 self._require_engine(emulator.game)
         target = self._study_with(job.path).name
         checks = self.source_checks(target) if job.rule == "download" and not job.extras.dataset else []
-        # A run that waits for its encoder is behind the checks already, and the paper has thousands of runs.
+        # A run that waits for its encoder already waits for the checks, and the paper has thousands of runs.
         if job.rule in TRAINING_RULES and all(
             encoder.rule != "pretrain" or self.finished(encoder) for encoder in job.inputs.get("encoder", ())
         ):
@@ -193,7 +191,7 @@ class Planner:
         return self.placement.launcher(job) + self.script(*self.arguments(job, threads))
 
     def arguments(self, job: Job, threads: int) -> list[str]:
-        """The job's script, and what that is given."""
+        """Return the name of the job's script, followed by its arguments."""
         jobs, extras, count = self.settings.jobs, job.extras, self.placement.gpu_count(job)
         spec, inputs = job.spec.model_dump(mode="json"), dict(job.inputs)
         if others := [each for each in self.group(job) if each is not job]:
@@ -208,7 +206,7 @@ class Planner:
             )
         elif job.rule == "download" and not extras.dataset:
             extras = Extras(network=self._network)
-        words = self._job_words(spec, extras, self._settled(job) if count else {})
+        words = self._job_words(spec, extras, self._resolved_compute(job) if count else {})
         for role, parents in inputs.items():
             words += ["--input", role, *self.paths(parents)] if parents else []
         if self.placement.gpus and count:
@@ -216,12 +214,12 @@ class Planner:
         script = "play_blind" if job.is_blind else "fine_tune" if job.rule in SCENARIOS else job.rule
         return [script, str(job.path), "--threads", str(threads), *words]
 
-    def _settled(self, job: Job) -> Header:
-        """What `auto` means for a job on a GPU. One that needs it is told so, and stops if it finds none."""
-        settled: Header = {"device": "cuda"} if self.settings.jobs.needs_gpu else {}
+    def _resolved_compute(self, job: Job) -> Header:
+        """Resolve the `auto` compute settings for a GPU job. A job that needs a GPU then fails without one."""
+        resolved: Header = {"device": "cuda"} if self.settings.jobs.needs_gpu else {}
         if self.settings.compute.compile == "auto":
-            settled["compile"] = self.placement.repays_compiling(job)
-        return settled | ({"cache_device_gb": self._room.gb} if self.placement.gpus else {})
+            resolved["compile"] = self.placement.repays_compiling(job)
+        return resolved | ({"cache_device_gb": self._budget.gb} if self.placement.gpus else {})
 
     def _job_words(self, spec: Header, extras: Extras, compute: Header | None = None) -> list[str]:
         site = self._site | {"compute": self._site["compute"] | (compute or {})}
@@ -259,11 +257,9 @@ class Planner:
 
     def source_checks(self, target: str) -> list[str]:
         preflight = self._preflight(target)
-        return (
-            []
-            if self.remote
-            else ([str(preflight.probed_path)] if preflight.downloads_left else []) + self.paths(preflight.trials_left)
-        )
+        if self.remote:
+            return []
+        return ([str(preflight.probed_path)] if preflight.downloads_left else []) + self.paths(preflight.trials_left)
 
     @cached_property
     def _lacks_a_gpu(self) -> bool:
@@ -312,6 +308,6 @@ class RunRule(Rule):
         return [run.path for run in self.runs(wildcards) if not self._planner.finished(run)]
 
     def can_start_without(self, wildcards: Any, lost: set[str]) -> bool:
-        """Whether some run needs none of these files."""
+        """Whether any run of the group can start without the `lost` files."""
         needs = (self._planner.paths(run.parents()) + self._planner.checks(run) for run in self.runs(wildcards))
         return any(map(lost.isdisjoint, needs))

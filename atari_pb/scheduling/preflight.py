@@ -12,7 +12,7 @@ from atari_pb.study.study import Study
 
 
 def downloads_among(jobs: Iterable[Job]) -> dict[str, list[DownloadSpec]]:
-    """The first row of each file of DQN Replay that the jobs download, by game."""
+    """Return a one-transition request for each DQN Replay file that the jobs download, by game."""
     needs: dict[str, set[tuple[int, tuple[int, ...]]]] = {}
     for job in jobs:
         if job.rule == "download" and not job.extras.dataset and isinstance(spec := job.spec, DownloadSpec):
@@ -63,5 +63,5 @@ class Preflight:
 
     @cached_property
     def no_gpu_path(self) -> Path:
-        """A file that is never made: its rule prints the cost of going on without a GPU, and fails."""
+        """A file that is never made: its rule prints the cost of training without a GPU, and fails."""
         return self._study.site.results / "logs" / f"gpu_found-{self.target}"

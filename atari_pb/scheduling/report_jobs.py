@@ -1,4 +1,4 @@
-"""What rules/report.smk asks: which parts of a report are to be made, from what, and by which command."""
+"""The interface for rules/report.smk: which parts of a report are outdated, their inputs and their commands."""
 
 import os
 import tempfile
@@ -34,10 +34,10 @@ def rule_name(study: str, part: str) -> str:
 
 
 class ReportJobs:
-    """Snakemake goes by file times, and a report by its receipts.
+    """Make Snakemake, which compares file times, follow a report's receipts.
 
-    So a part that is current has no inputs. Any other has `settings.json`, which is then always written anew, and those
-    of its jobs that are not finished.
+    A current part has no inputs. An outdated part depends on `settings.json`, which is then always rewritten, and
+    on its unfinished jobs.
     """
 
     def __init__(self, planner: Planner) -> None:
@@ -49,7 +49,7 @@ class ReportJobs:
         self._held = ExitStack()
         self._warnings = planner.active.warnings()
         self.ranks: set[str] = set()
-        """Which of the benchmark's scores and its page this workflow makes."""
+        """The parts among the benchmark's scores and page that this workflow makes."""
 
     def folder(self, study: str = BENCHMARK) -> Path:
         return report_folder(self._planner.settings, study)
@@ -96,7 +96,7 @@ class ReportJobs:
         return Inputs([str(self._active.path)], self._planner.outputs(self._left(study, part)))
 
     def _page_inputs(self) -> Inputs:
-        """The page's inputs. While runs are left, each part is a job that starts when it can. Then the page's job draws
+        """Return the page's inputs. While runs remain, each part is a separate job. Otherwise the page's job draws
         the parts itself: it plans the study and reads the runs once, which at the paper's size saves minutes."""
         stale = [part for part in self._planner.reports.parts if not self._current(BENCHMARK, part)]
         waiting = bool(self._left(BENCHMARK, SCORES))
@@ -111,7 +111,7 @@ class ReportJobs:
     # ---- settings.json
 
     def newer_than_anything(self) -> str:
-        """A file outside the results, where a dry run writes nothing."""
+        """Return a file with a far-future time. It is outside the results, where a dry run must write nothing."""
         if self._marker is None:
             self._marker = tempfile.NamedTemporaryFile(prefix="atari-pb-report-outdated-")  # noqa: SIM115
             os.utime(self._marker.name, (_NEVER, _NEVER))

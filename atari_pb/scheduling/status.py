@@ -1,4 +1,4 @@
-"""Where a study stands, from its files and its jobs' logs alone. So it is the same on one machine and on a cluster."""
+"""A study's progress, read only from its files and logs, so that it works on one machine and on a cluster."""
 
 import os
 from collections import Counter, defaultdict
@@ -35,7 +35,7 @@ def note_call(study: Study, jobs: Iterable[Job]) -> Path:
 
 
 class Status:
-    """`rules` has each job's rule by its log, and `left` the unfinished ones' logs. The file `start` dates the run."""
+    """Job states. `rules` maps logs to rules, `left` has unfinished jobs' logs, and `start` dates the workflow."""
 
     def __init__(self, scale: str, rules: Mapping[Path, str], left: Collection[Path], logs: Path, start: Path) -> None:
         self.scale, self.logs = scale, logs

@@ -1,4 +1,4 @@
-"""How every job starts and ends: `python -m atari_pb.scripts SCRIPT OUTPUT --job JSON`."""
+"""The entry point of every job: `python -m atari_pb.scripts SCRIPT OUTPUT --job JSON`."""
 
 import ctypes
 import gc
@@ -19,7 +19,7 @@ from atari_pb.scripts.job import parse_job, record_cost
 
 
 def keep_freed_memory() -> None:
-    """glibc hands each step's tensors back to the kernel, and faulting them in again takes a fifth of a CPU job."""
+    """Stop glibc returning freed tensors to the kernel: faulting them in again takes a fifth of a CPU job."""
     if platform.libc_ver()[0] == "glibc":
         set_option, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
         set_option(mmap_threshold, 32 << 20)  # the most that it allows
@@ -35,7 +35,7 @@ def prepare_process(threads: int) -> None:
     # Imports make many objects and no garbage. Collecting seldom, and skipping the teardown, saves a second or two.
     gc.set_threshold(200_000)
     keep_freed_memory()
-    # Each open slice holds a file descriptor, and the paper's 1,000 meet the usual limit of 1,024.
+    # Each open slice holds a file descriptor, and the paper's 1,000 slices approach the usual limit of 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240) if hard > 0 else 10_240), hard))

@@ -10,7 +10,7 @@ from atari_pb.specs.jobs import CutSpec, TeacherSpec, check_name_fits
 from atari_pb.specs.site import Compute
 
 
-def _played(job: Invocation, agent: AgentSpec, rows: int) -> SliceWriter:
+def _new_episodes(job: Invocation, agent: AgentSpec, rows: int) -> SliceWriter:
     """New episodes, with the exploration of the agent's last steps of training."""
     from atari_pb.scenarios.rainbow.agent_file import load_agent_policy
     from atari_pb.suites.recording import record
@@ -26,7 +26,7 @@ def main(job: Invocation) -> None:
     spec, agent = job.spec(CutSpec), job.inputs["agent"][0]
     check_name_fits(agent, settings := read_tensor_header(agent).get("settings"), [AgentSpec])
     if spec.checkpoint is None:
-        _played(job, AgentSpec.model_validate(settings), spec.rows).save(job.output, settings=job.settings)
+        _new_episodes(job, AgentSpec.model_validate(settings), spec.rows).save(job.output, settings=job.settings)
         return
     path = log_path(agent, spec.checkpoint)
     if not path.exists():

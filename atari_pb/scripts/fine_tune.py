@@ -1,4 +1,4 @@
-"""Learn policies on one encoder, in any scenario, and play: a group of runs, each saved as soon as it ends."""
+"""Fine-tune and evaluate a group of runs on one encoder, in any scenario. Each run is saved when it ends."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -60,7 +60,7 @@ def _write(run: Invocation, result: FineTuned, data: _Data, encoder: Header, wor
 
 
 def _fail(errors: dict[Path, Exception], runs: int) -> None:
-    """Raise a fault of the code, or else each of the user's errors, with the runs that had it."""
+    """Re-raise an unexpected exception, or else raise one UserError that lists each cause with its runs."""
     by_cause: dict[str, list[str]] = {}
     for output, error in errors.items():
         log(f"warning: {output} failed: {error}")
@@ -91,7 +91,7 @@ def _make_runs(job: Invocation) -> None:
     @cache
     def opened(slices: str, held_out: str, starts: str) -> _Data:
         for path in (path for role in (slices, held_out, starts) for path in job.inputs.get(role, ())):
-            if not path.exists():  # the group was started for the sake of its other runs
+            if not path.exists():  # the group's job started because its other runs were ready
                 raise UserError(f"{path} is missing: its job failed, or it was deleted.")
         return _Data(job.slices(slices), job.slices(held_out), job.starts(starts))
 
@@ -118,6 +118,6 @@ def _make_runs(job: Invocation) -> None:
                 continue
             _write(run, outcome, data, encoder, workspaces[number])
             if run.output != job.output:
-                record_cost(run, 0.0)  # its time is in this job's
+                record_cost(run, 0.0)  # the time is charged to the group's first run
     if errors:
         _fail(errors, len(left))

@@ -29,8 +29,8 @@ _IMPORTS = (
 )
 
 
-def _become(request: bytes, streams: list[int]) -> None:
-    """Take the client's place: its streams, folder, environment and command line."""
+def _run_as_client(request: bytes, streams: list[int]) -> None:
+    """Run the client's command line, with its streams, working folder and environment."""
     folder, environment, (module, *arguments) = json.loads(request)
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
@@ -47,10 +47,10 @@ def _become(request: bytes, streams: list[int]) -> None:
 class _Handler(socketserver.StreamRequestHandler):
     def handle(self) -> None:
         streams = socket.recv_fds(self.connection, 1, 3)[1]
-        job = multiprocessing.get_context("fork").Process(target=_become, args=(self.rfile.readline(), streams))
+        job = multiprocessing.get_context("fork").Process(target=_run_as_client, args=(self.rfile.readline(), streams))
         job.start()
         assert job.pid is not None
-        # The client says no more, so the next event on the socket is its death. SIGIO then ends the job.
+        # The client sends nothing more, so the next socket event means that it died. SIGIO then ends the job.
         fcntl.fcntl(self.connection, fcntl.F_SETOWN, job.pid)
         fcntl.fcntl(self.connection, fcntl.F_SETFL, os.O_ASYNC)
         try:

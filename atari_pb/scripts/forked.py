@@ -1,6 +1,6 @@
 """`python -IS forked.py MODULE ARGUMENTS` is `python -m MODULE ARGUMENTS`, run by the fork server if there is one.
 
-It stands in for the job until that ends: it passes signals on, and exits with the job's status.
+This client represents the job until the job ends: it forwards signals, and exits with the job's status.
 """
 
 import json

@@ -19,7 +19,7 @@ def main(job: Invocation) -> None:
     if code:
         details["behaviour"] = job.check_behaviour(network_behaviour(network, observations, job.extras.trained), code)
         details["trained"] = job.extras.trained
-    # Time goes with the FLOP, which are worth counting for a network that is trained, and for one as large as timm's.
+    # Counting FLOP is slow, and only worthwhile for networks that are trained or are as large as timm's.
     sizes = recipe.get("sizes") or measured(network, observations, spec.seed is not None or spec.kind == "timm")
     channels, *sides = sizes["features"]
     log(f"{sizes['parameters']:,} weights give a feature map of {channels} x {sides[0]} x {sides[1]}")

@@ -8,7 +8,6 @@ from atari_pb.suites import DEFAULT_OBSERVATIONS
 
 
 def main(job: Invocation) -> None:
-
     spec = job.spec(UntrainedSpec)
     observations = spec.observations or DEFAULT_OBSERVATIONS
     weights = seeded_backbone(spec.backbone, observations, spec.seed).state_dict()

@@ -1,4 +1,4 @@
-"""What every script shares: its command line, and reading its inputs."""
+"""The command line that all scripts share, and the loading of their inputs."""
 
 import argparse
 import json
@@ -33,7 +33,7 @@ SpecT = TypeVar("SpecT", bound=Spec)
 
 @dataclass
 class Invocation:
-    """A job, whole: it reads no config file, so its command gives the same result whenever it is run."""
+    """A complete description of a job. Jobs read no config file, so a command always gives the same result."""
 
     output: Path
     site: Site
@@ -42,7 +42,7 @@ class Invocation:
     extras: Extras
     threads: int = 1
     device: str | None = None
-    """Where the work was done. Scripts that set it have their cost recorded."""
+    """The device that did the work. Scripts that set it have their cost recorded."""
 
     def spec(self, kind: type[SpecT]) -> SpecT:
         return kind.model_validate(self.settings)
@@ -51,11 +51,11 @@ class Invocation:
         return side_path(self.site, self.output, folder)
 
     def changed(self, file: object) -> UserError:
-        """A job may wait for days, and must not put the result of other code or weights under this name."""
+        """Return the error for an input that changed after planning, whose result must not get this job's name."""
         return UserError(f"{file} has changed since the workflow started. Start the workflow again.")
 
     def check_behaviour(self, now: Behaviour, file: Path | None, planned: Header | None = None) -> Header | None:
-        """Refuse code that does not do what it did when the job was planned. Returns the record of that."""
+        """Raise if the code behaves differently than when the job was planned. Return the planned behaviour."""
         record = self.extras.behaviour
         if not (known := Behaviour(**planned) if planned else record and Behaviour.load(record)):
             return None
@@ -63,7 +63,7 @@ class Invocation:
             return known.model_dump()
         if file and is_stub(file):
             raise UserError(
-                "It gives other outputs in a job than in your process, so it uses something that was not sent with it, "
+                "Your code gives other outputs in a job than in your process, so it uses state that jobs do not get, "
                 "such as a global of a module that it imports late. Keep that in an attribute."
             )
         raise self.changed(f"{file}, or something that it loads,")
@@ -93,7 +93,7 @@ class Invocation:
         return log
 
     def starts(self, role: str = "starts") -> "Starts | None":
-        """The states that its segments start from, if it plays segments."""
+        """Load the start states of the evaluation segments, or return None for whole episodes."""
         from atari_pb.scenarios.open_data.starts import Starts
 
         return next(map(Starts.load, self.inputs.get(role, ())), None)
@@ -112,7 +112,7 @@ class Invocation:
         return Encoder(network, header)
 
     def workspace(self, hardware: "Hardware | None" = None) -> "Workspace":
-        """The job's workspace. Making it also sets what holds for the whole process."""
+        """Create the job's workspace, and configure the process for its hardware."""
         from atari_pb.training.workspace import Workspace
 
         workspace = Workspace(
@@ -139,19 +139,18 @@ def parse_job(words: Sequence[str]) -> tuple[Invocation, argparse.Namespace]:
     parser.add_argument("--job", type=json.loads, required=True, help="the settings, as JSON")
     parser.add_argument("--input", nargs="+", action="append", default=[], metavar=("ROLE", "PATH"))
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--gpus", type=json.loads, help="this machine's GPUs to take a place on, as JSON")
+    parser.add_argument("--gpus", type=json.loads, help="this machine's GPUs to claim a slot on, as JSON")
     arguments = parser.parse_args(words)
     job = arguments.job
     inputs = {role: list(map(Path, paths)) for role, *paths in arguments.input}
     site = Site.model_validate(job["site"])
     register(site.environments)
-    return Invocation(
-        arguments.output, site, job["spec"], inputs, Extras(**job["extras"]), arguments.threads
-    ), arguments
+    invocation = Invocation(arguments.output, site, job["spec"], inputs, Extras(**job["extras"]), arguments.threads)
+    return invocation, arguments
 
 
 def record_cost(job: Invocation, seconds: float) -> None:
-    """Note the job's time apart from the result, whose bytes then depend on its settings alone."""
+    """Record the job's time in a separate file, so that the result's bytes depend only on its settings."""
     path = Path(f"{job.side_path('costs')}.jsonl")
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:

@@ -1,4 +1,4 @@
-"""Score a data set's player: a user's policy, or a DQN checkpoint."""
+"""Score a data set's demonstrator: a user's policy, or a DQN checkpoint."""
 
 from atari_pb.scenarios.players import seed_libraries
 from atari_pb.scenarios.reference import measure, measure_in_turn

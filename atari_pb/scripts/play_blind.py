@@ -1,4 +1,4 @@
-"""Score the control `blind`: play the policy that was chosen for the game on other episodes."""
+"""Score the control `blind`: evaluate the policy that was selected for the game on separate episodes."""
 
 from atari_pb.scenarios.offline_bc import CloningSpec
 from atari_pb.scenarios.offline_bc.blind import Blind

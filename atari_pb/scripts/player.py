@@ -1,4 +1,4 @@
-"""Loading a data set's player in a job, and making sure that it is the one that the job's name stands for."""
+"""Load a data set's demonstrator in a job, and check that it has not changed since planning."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from atari_pb.suites import TASKS
 
 
 def dqn_player(job: Invocation, player: Player, game: str, device: object = "cpu") -> tuple[DqnPlayer, str]:
-    """A DQN player, and where it came from."""
+    """Return a DQN demonstrator and its source."""
     if (file := job.extras.file) is None:
         content, source = downloaded_agent(job.inputs["agent"][0], job.site.data / "downloads")
     else:
@@ -27,7 +27,7 @@ def dqn_player(job: Invocation, player: Player, game: str, device: object = "cpu
 def user_player(
     job: Invocation, player: Player, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint
 ) -> tuple[UserPlayer, Header | None]:
-    """A user's player, and the record of its behaviour."""
+    """Return a user-supplied demonstrator and its behaviour record."""
     job.unchanged_source(player.content, file := Path(job.extras.file or ""))
     behaviour = job.check_behaviour(policy_behaviour(file, player, emulator, run, checkpoint, job.site.roms), file)
     return load_player(file, player, emulator, run, checkpoint, job.site.roms), behaviour

@@ -10,7 +10,6 @@ from atari_pb.training.probes import probe
 
 
 def main(job: Invocation) -> None:
-
     hardware, games = job.workspace().hardware, {}
     backbone = job.encoder().network
     for game, slices in groupby(job.slices(), key=lambda piece: piece.game):

@@ -6,7 +6,6 @@ from atari_pb.specs.jobs import RecordSpec
 
 
 def main(job: Invocation) -> None:
-
     (backbone, encoder), workspace = job.encoder(), job.workspace()
     record_agent(job.spec(RecordSpec), backbone, workspace, encoder).save(job.output, settings=job.settings)
     workspace.resume().discard()

@@ -1,4 +1,4 @@
-"""Say what training would cost on this machine's CPU, and fail."""
+"""Print what training would cost on this machine's CPU, and fail."""
 
 from atari_pb.config.active_settings import settings_in
 from atari_pb.cost.plan import describe

@@ -15,10 +15,10 @@ def main(job: Invocation) -> None:
     slices = job.slices()
     each = FRAMES // len(slices)
     frames = [piece.frames[len(piece) * (2 * number + 1) // (2 * each)] for piece in slices for number in range(each)]
-    # A picture has its colours last.
+    # Pillow expects channels last.
     frames = [
         np.moveaxis(frame, 0, 2) if frame.shape[:-2] == (3,) else frame.reshape(-1, frame.shape[-1]) for frame in frames
     ]
-    picture = io.BytesIO()
-    Image.fromarray(np.hstack(frames)).save(picture, "png")
-    write_bytes(job.output, picture.getvalue())
+    image = io.BytesIO()
+    Image.fromarray(np.hstack(frames)).save(image, "png")
+    write_bytes(job.output, image.getvalue())

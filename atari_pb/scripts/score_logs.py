@@ -1,4 +1,4 @@
-"""Score a player of open data by the episodes in its logs."""
+"""Score an open-data demonstrator from the episodes in its action logs."""
 
 from atari_pb.scenarios.open_data import LoggedScoreSpec
 from atari_pb.scenarios.open_data.starts import logged_segments

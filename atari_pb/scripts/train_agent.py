@@ -6,7 +6,6 @@ from atari_pb.scripts.job import Invocation
 
 
 def main(job: Invocation) -> None:
-
     spec, workspace = job.spec(AgentSpec), job.workspace()
     train_agent(spec, job.output, workspace, job.encoder("start") if spec.start else None)
     workspace.resume().discard()

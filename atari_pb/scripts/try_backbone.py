@@ -1,4 +1,4 @@
-"""See that an objective can train a user's backbone, before any costly job starts."""
+"""Check that an objective can train a user's backbone, before any costly job starts."""
 
 from atari_pb.files import write_json
 from atari_pb.scripts.job import Invocation
@@ -7,7 +7,6 @@ from atari_pb.training.guards import try_backbone
 
 
 def main(job: Invocation) -> None:
-
     trial = job.spec(TrialSpec)
     try_backbone(
         trial.encoder,

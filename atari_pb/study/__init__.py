@@ -1,1 +1,1 @@
-"""From settings to the jobs and files that follow from them. Loads no torch."""
+"""Turn settings into jobs and file paths. This package does not import torch."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.catalogue.methods import NEED_DISCRETE_ACTIONS
-from atari_pb.config.methods import Method, resolve_methods, spelt_right
+from atari_pb.config.methods import Method, canonical_name, resolve_methods
 from atari_pb.config.names import expand_groups
 from atari_pb.config.settings import Settings, chosen_games
 from atari_pb.errors import UserError
@@ -59,7 +59,7 @@ class Run:
 
 
 def _games_in(weights: Path | None) -> set[str]:
-    """The games that an encoder's file says it was pre-trained on."""
+    """Return the pre-training games that an encoder file's header lists."""
     with suppress(UserError):
         return {piece["game"] for piece in read_tensor_header(weights).get("slices", ())} if weights else set()
     return set()
@@ -82,7 +82,7 @@ class Arm:
             self._sections(key, True, None)
 
     def _section(self, scenario: str, owner: str | None) -> Any:
-        """A scenario's settings. Here and below, `owner` names a method with settings of its own, or is None."""
+        """Return a scenario's settings. Throughout this class, `owner` is a method that overrides them, or None."""
         return self._own_sections.get(owner or "", {}).get(scenario) or SCENARIOS[scenario].settings_in(self.settings)
 
     def _sections_of_runs(self, name: str, frozen: bool, owner: str | None) -> dict[str, Section]:
@@ -108,7 +108,7 @@ class Arm:
         return slices
 
     def _inputs_of_runs(self, scenario: str, task: Task, blind: bool, owner: str | None) -> dict[str, tuple[Job, ...]]:
-        """What a run reads beside its encoder, by role."""
+        """Return a run's inputs other than its encoder, by role."""
         starts, cloning = self._data.starts(task), self._section(OFFLINE_BC.name, owner)
         inputs: dict[str, tuple[Job, ...]] = {"starts": (starts,)} if starts else {}
         if not SCENARIOS[scenario].needs_demonstrations:
@@ -126,7 +126,7 @@ class Arm:
         return inputs | ({"choice": (self._data.blind_choice(task, inputs["slices"]),)} if blind else {})
 
     def encoder(self, method: Method, seed: int, observations: Observations | None = None) -> Job:
-        """A method's encoder job for these observations, by default those of the first game to fine-tune on."""
+        """Return a method's encoder job. `observations` defaults to those of the first fine-tuning game."""
         observations = observations or TASKS[chosen_games(self.settings, self.settings.games.finetune)[0]].observations
         if (key := (method.name, seed, observations)) not in self._encoders:
             self._encoders[key] = self._data.table.add(self._encoder(method, seed, observations))
@@ -174,7 +174,7 @@ class Arm:
 
         spec, path = spec_of(method)
         inputs = {"slices": self.pretraining.slices(method), "held_out": self.pretraining.held_out(method)}
-        if method.kept_from:  # the full run leaves this epoch's weights on its way
+        if method.kept_from:  # the full run saves this epoch's weights as it trains
             inputs["full_run"] = (self.encoder(method.kept_from, seed, observations),)
         kept = (spec_of(other) for other in self.methods if other.kept_from is method)
         keep = {other_path.name: other.training.stop_epoch or 0.0 for other, other_path in kept}
@@ -186,7 +186,7 @@ class Arm:
         return Job("pretrain", path, spec, inputs, extras)
 
     def _behaviour(self, method: Method, spec: EncoderSpec, game: str) -> tuple[str | None, Path | None]:
-        """What the behaviour of a user's objective or fine-tuning method adds to names, and the record of that."""
+        """Return the name tag and the behaviour record of a user-supplied objective or fine-tuner."""
         if not (file := method.file if spec.frozen is None else method.finetuner_file):
             return None, None
         behaviours, code = self._data.behaviours, str(spec.code)
@@ -201,7 +201,7 @@ class Arm:
         try:
             return behaviours.tag(group, code, lambda: ask(_BEHAVIOUR, file, spec, game), file)
         except UserError:
-            # An objective may need a GPU, and either kind a backbone of the user's. Its job will then tell.
+            # An objective may need a GPU, and either kind a user-supplied backbone. Leave the check to the job.
             is_excused = spec.frozen is None or method.foreign or method.model.backbone not in BACKBONES
             if is_excused and behaviours.is_new([group, code]):
                 self._untried.add(key)
@@ -216,10 +216,10 @@ class Arm:
         extras = Extras(file=method.file, code=method.network_code, processes=processes)
         return self._data.table.add(Job("try_backbone", path, spec, {"start": (start,)}, extras))
 
-    def _reading(
+    def _job_on_encoder(
         self, method: Method, encoder: Job, rule: str, path: Path, spec: Spec, data: Inputs, **own: Any
     ) -> Job:
-        """A job that works with the encoder. `own` are more of its extras."""
+        """Add a job that reads the encoder. `own` holds further fields of its `Extras`."""
         inputs = {"encoder": (encoder,)} | data
         extras = Extras(code=encoder.extras.code, scenario=rule if rule in SCENARIOS else "", **own)
         path = self._data.imports.path(path) if method.foreign else path
@@ -229,12 +229,12 @@ class Arm:
     def probe(self, method: Method, encoder: Job, slices: tuple[Job, ...]) -> Job:
         spec = ProbeSpec(encoder=identity(encoder), data=names_digest(slices), rows=self.settings.report.probe_rows)
         path = self._data.site.results / "probes" / f"{method.stem}-{spec.suffix()}.json"
-        return self._reading(method, encoder, "probe", path, spec, {"slices": slices})
+        return self._job_on_encoder(method, encoder, "probe", path, spec, {"slices": slices})
 
     def _run_spec(
         self, name: str, method: Method, task: Task, seed: int, encoder: Job, **own: Section | None
     ) -> tuple[RunSpec, dict[str, tuple[Job, ...]]]:
-        """A run's spec, and its inputs but for the encoder."""
+        """Return a run's spec, and its inputs other than the encoder."""
         scenario = SCENARIOS[name]
         if not isinstance(task.spec.actions, scenario.actions):
             kind = "a box" if isinstance(task.spec.actions, Box) else "discrete"
@@ -259,19 +259,19 @@ class Arm:
         return self._data.imports.run_spec(scenario.spec.model_validate(fields), start), inputs
 
     def recording(self, name: str, method: Method, task: Task, rows: int) -> Job:
-        """A slice from an agent that the scenario `name` trains for that."""
+        """Return the job that trains an agent in the scenario `name` and records a slice with it."""
         encoder = self.encoder(method, 0, task.spec.observations)
         run, _ = self._run_spec(name, method, task, 0, encoder, play=Play(episodes=1, epsilon=0))
         spec = RecordSpec(scenario=name, run=run.model_dump(mode="json", exclude_defaults=True), rows=rows)
         path = self._data.site.data / "slices" / task.name / f"recorded-{rows}-{spec.suffix()}.slice"
-        return self._reading(method, encoder, "record_agent", path, spec, {})
+        return self._job_on_encoder(method, encoder, "record_agent", path, spec, {})
 
     def run(self, name: str, method: Method, task: Task, seed: int, pretrain_seed: int, **own: Section | None) -> Run:
         """A run of the scenario `name`. `own` replaces fields of the run's spec."""
         encoder = self.encoder(method, pretrain_seed, task.spec.observations)
         spec, inputs = self._run_spec(name, method, task, seed, encoder, **own)
         stem, extras = "_".join(filter(None, (method.stem, method.control))).replace("random_blind", "blind"), {}
-        if tuner := method.finetuner:  # one game stands for its suite, so that all its runs have one record
+        if tuner := method.finetuner:  # one game represents the suite, so all runs share one behaviour record
             tried, game = tuner.as_objective(spec, spec.augmentation), min(suite_of(task.game).tasks)
             tag, record = self._behaviour(method, tried, game)
             spec = spec.model_copy(update={"finetuner": tuner.model_copy(update={"loaded": tag})})
@@ -279,15 +279,15 @@ class Arm:
             extras = {"file": method.finetuner_file, "behaviour": record}
         file = f"{stem}{'' if method.frozen else '-unfrozen'}-seed{seed}-{spec.suffix()}.json"
         path = self._data.site.results.joinpath("runs", name, task.name, file)
-        job = self._reading(method, encoder, name, path, spec, inputs, **extras)
+        job = self._job_on_encoder(method, encoder, name, path, spec, inputs, **extras)
         seen = task.game in self.pretraining.games_of(method) if method.objective else None
         if method.foreign and (games := self.games_seen(method.foreign.reference.weights)):
             seen = task.game in games
         return Run(name, self.name, method, task, seed, pretrain_seed, job, seen)
 
     def runs(self, scenarios: tuple[str, ...], entries: tuple[str, ...] | None, tasks: list[Task]) -> list[Run]:
-        """The runs of those of the study's methods that `entries` names, or with None of all."""
-        named = None if entries is None else {spelt_right(self.settings, entry) for entry in entries}
+        """Return the runs of the methods that `entries` names, or of all methods if it is None."""
+        named = None if entries is None else {canonical_name(self.settings, entry) for entry in entries}
         seeds = self.settings.pretrain.seeds
         return [
             self.run(scenario, method, task, seed, pretrain_seed)
@@ -298,18 +298,18 @@ class Arm:
                 tasks, seeds if method.follows_seed else seeds[:1], self.settings.seeds
             )
             if not self.settings.limits or self._within_limits(scenario, method, task, seed)
-            if task.distribution != "other" or not self._is_left_to_another(scenario, task)
+            if task.distribution != "other" or not self._another_scenario_fits(scenario, task)
         ]
 
-    def _is_left_to_another(self, scenario: str, task: Task) -> bool:
-        """Where tasks have both kinds of action, each is learnt by the scenarios that can."""
+    def _another_scenario_fits(self, scenario: str, task: Task) -> bool:
+        """Whether this scenario cannot handle the task's action space, and another chosen scenario can."""
         able = [name for name in self.settings.scenarios if isinstance(task.spec.actions, SCENARIOS[name].actions)]
         return bool(able) and scenario not in able
 
     def _within_limits(self, scenario: str, method: Method, task: Task, seed: int) -> bool:
         limits = self.settings.limits
         return all(
-            (limit.methods is None or method.entry in {spelt_right(self.settings, name) for name in limit.methods})
+            (limit.methods is None or method.entry in {canonical_name(self.settings, name) for name in limit.methods})
             and (not limit.games or task.game in expand_groups(limit.games))
             and (limit.seeds is None or seed in limit.seeds)
             for limit in (limits[name] for name in (scenario, self.name) if name in limits)

@@ -1,4 +1,4 @@
-"""Which slices, recording agents and reference scores exist."""
+"""The jobs that make slices, recording agents and reference scores."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -41,17 +41,17 @@ if TYPE_CHECKING:
     from atari_pb.study.dataset_jobs import DatasetJobs, EpisodeJobs
     from atari_pb.study.player_jobs import PlayerJobs
 
-# Imported on use: they load NumPy, which planning otherwise does without.
+# Imported lazily, because they load NumPy, which planning does not otherwise need.
 _DATASET_JOBS = {
     "replay": "atari_pb.study.dataset_jobs:ReplayJobs",
     "episodes": "atari_pb.study.dataset_jobs:EpisodeJobs",
     "agents": "atari_pb.study.player_jobs:AgentJobs",
     "policy": "atari_pb.study.player_jobs:PolicyJobs",
 }
-# Where the authors keep their Far-OOD demonstrations.
+# The run and checkpoint under which the authors store their Far-OOD demonstrations.
 _FAR_OOD_RUN, _FAR_OOD_CHECKPOINT = 1, 2
 RAW = "none"
-"""The source of the normalisers of a task that has none. Its scores enter no aggregate."""
+"""The `Normaliser.source` of a task without normalisers, whose scores are left out of aggregates."""
 _SLICE_KINDS = {"record_teacher": "teacher", "slice": "replay", "cut": "agent"}
 
 
@@ -77,16 +77,16 @@ class Task:
 
 @dataclass(frozen=True)
 class Normaliser:
-    """The paper's or the suite's two numbers, or the jobs that measure a random agent and the reference player.
+    """A task's normalisers: two fixed scores, or the jobs that score a random agent and the demonstrator.
 
-    Without a reference player, 1 lies as far above the measured random agent as the paper's reference above its own.
+    Without a demonstrator, the score of 1 is the measured random score plus the paper's reference-to-random gap.
     """
 
     source: str
     random: Job | None = None
     references: tuple[Job, ...] = ()
     scores: tuple[float, float] | None = None
-    """Two numbers in place of the task's own."""
+    """Fixed scores that replace the task's built-in ones."""
 
 
 def _code_of(network: Job | None) -> Extras:
@@ -106,7 +106,7 @@ class DataJobs:
         if any(source.is_folder for source in settings.data.sources) or any(
             folder.exists() for folder in (site.results / "fingerprints", site.data / "downloads")
         ):
-            from atari_pb.study.local_data import LocalData  # loads NumPy, which planning otherwise does without
+            from atari_pb.study.local_data import LocalData  # lazy, because it loads NumPy
 
             self._local_data = LocalData(settings.data.sources, site)
         self.behaviours = Behaviours(site.results)
@@ -131,7 +131,7 @@ class DataJobs:
         return kind(origin, self._settings, self.site, self.table, self.behaviours)
 
     def origin(self, task: Task, chosen: str | None = None) -> str:
-        """A task's origin. Here and below, `chosen` is one that pre-training takes in place of `data.origin`."""
+        """Return the origin of a task's data. Throughout this class, `chosen` overrides `data.origin`."""
         origins = self._settings.data.origin
         origin = chosen or (origins.get(task.game) if task.mode is None else None) or origins.get(task.distribution)
         if origin is None and task.distribution == "other":  # no stored data has it
@@ -142,7 +142,7 @@ class DataJobs:
         if origin is None:
             raise UserError(f"data.origin has no entry for {task.name}. Give it one for {task.distribution}.")
         if origin in ORIGINS and not (task.game in DEFAULT_SUITE.tasks or task.spec.has_teacher):
-            return "none"  # which online learning needs
+            return "none"  # online learning needs no data
         if origin == "teacher" and not task.spec.has_teacher:
             taught = [name for name, other in suite_of(task.game).tasks.items() if other.has_teacher]
             raise UserError(
@@ -169,8 +169,8 @@ class DataJobs:
         )
 
     def runs(self, task: Task, wanted: tuple[int, ...], chosen: str | None = None) -> list[int]:
-        """The `wanted` runs that are neither excluded nor beyond what is recorded."""
-        if self._layout(task, chosen) in EPISODE_LAYOUTS:  # it has no runs to leave out
+        """Return the `wanted` runs of the data that are not excluded and do not exceed `record.runs`."""
+        if self._layout(task, chosen) in EPISODE_LAYOUTS:  # episode layouts have no runs to exclude
             return sorted(wanted)
         excluded = self._settings.data.exclude_runs.get(task.game, ())
         most = self._settings.record.runs if self.origin(task, chosen) == "record" else max(wanted)
@@ -202,7 +202,7 @@ class DataJobs:
                     else "use its ATC study's target."
                 )
             )
-        if self._layout(task, chosen) in EPISODE_LAYOUTS:  # as many rows, from its start
+        if self._layout(task, chosen) in EPISODE_LAYOUTS:  # take the same number of transitions from the start
             return (self.slice(task, 1, "last", len(runs) * len(checkpoints) * rows, chosen),)
         if self.has_one_recording(task, chosen):
             checkpoint: Checkpoint = "last" if self.origin(task, chosen) == "expert" else _FAR_OOD_CHECKPOINT
@@ -242,7 +242,7 @@ class DataJobs:
             number = len(agent.spec.log_from) - 1 if checkpoint == "last" else checkpoint
             if number >= len(agent.spec.log_from) or rows > agent.spec.rows:
                 raise UserError(
-                    f"{task.game} needs {rows:,} rows of checkpoint {checkpoint}. "
+                    f"{task.game} needs {rows:,} transitions of checkpoint {checkpoint}. "
                     "Raise record.rows or record.last_checkpoint to cover that."
                 )
             rule, spec = "cut", CutSpec(agent=agent.name, checkpoint=number, rows=rows)
@@ -251,8 +251,8 @@ class DataJobs:
         return self.table.add(Job(rule, path, spec, inputs))
 
     def held_out(self, task: Task, cloning: "CloningSection") -> Job | None:
-        """A slice of demonstrations that are not cloned, where the data has some that cost no download or new agent."""
-        shared = OFFLINE_BC.settings_in(self._settings)  # so that methods with other demonstrations meet the same ones
+        """Return a slice of held-out demonstrations, or None if that would need another download or agent."""
+        shared = OFFLINE_BC.settings_in(self._settings)  # so that all methods get the same held-out data
         origin, rows, emulator = self.origin(task), min(shared.rows, HELD_OUT_ROWS), self.emulator(task, "dopamine")
         dataset, cloned = self._settings.datasets.get(origin), self.slices(task, cloning.runs, ("last",), cloning.rows)
         if dataset and dataset.kind == "episodes":
@@ -267,7 +267,7 @@ class DataJobs:
             raise UserError(f"offline_bc.held_out_run is {run}, which offline_bc.runs clones. Choose another run.")
         if run is None:
             run = next(number for number in count(1) if number not in (*cloning.runs, *shared.runs))
-            if origin == "open":  # a player that is trained here is another agent than the shipped logs'
+            if origin == "open":  # a demonstrator trained here differs from the one behind the shipped logs
                 shipped = (self._open.is_shipped(task.name, emulator, each, cloning.rows) for each in cloning.runs)
                 available = self._open.is_shipped(task.name, emulator, run, rows) or not all(shipped)
             else:
@@ -277,7 +277,7 @@ class DataJobs:
         return None if self.has_one_recording(task) else self.slice(task, run, "last", rows)
 
     def _starts(self, task: Task, validation: bool = False) -> Job | None:
-        """The states that the task's segments start from, or None where whole episodes are played."""
+        """Return the job that saves the start states of evaluation segments, or None for whole episodes."""
         if not (segments := (play := self._settings.play).segments):
             return None
         if (origin := self.origin(task)) != "open":
@@ -341,7 +341,7 @@ class DataJobs:
         return self.table.add(Job("measure", corrected(path, spec.emulator), spec, inputs, _code_of(agent)))
 
     def prove_sources(self) -> bool:
-        """Compare the rows at any new URL with those that results were made from. True if names may have changed."""
+        """Check that new URLs serve the data that results were made from. Return True if names may have changed."""
         if not (self._local_data and self._local_data.unproven):
             return False
         from atari_pb.data.download import prove
@@ -355,7 +355,7 @@ class DataJobs:
         return True
 
     def has_other_rom(self, task: Task) -> bool:
-        """Whether its data is DQN Replay's, and shows another picture than the ROM that is played."""
+        """Whether the task's data is DQN Replay's, and its frames look different from those of the evaluation ROM."""
         dataset = self._settings.datasets.get(origin := self.origin(task))
         is_replay = dataset.kind == "replay" if dataset else origin == "download"
         return is_replay and task.game in REDRAWN_GAMES and not self.emulator(task).own_rom

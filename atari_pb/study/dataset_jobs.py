@@ -1,4 +1,4 @@
-"""The jobs that bring in an entry of `datasets` which is stored as files."""
+"""The jobs that import an entry of `datasets` that is stored as files."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -48,11 +48,11 @@ class DatasetJobs(ABC):
 
     @abstractmethod
     def slice(self, folder: Path, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int) -> Job:
-        """`emulator` is for a data set that is recorded here, and names the game for the others."""
+        """Return a slice's job. Recorded data sets run `emulator`; stored ones only take the game from it."""
 
 
 class ReplayJobs(DatasetJobs):
-    """Runs and checkpoints, downloaded as DQN Replay is. It is no mirror, so its content is in every name."""
+    """A data set in DQN Replay's runs and checkpoints. It is not a mirror, so file names hash its content."""
 
     def __init__(self, name: str, settings: Settings, site: Site, table: JobTable, behaviours: Behaviours) -> None:
         super().__init__(name, settings, site, table, behaviours)
@@ -91,7 +91,7 @@ class ReplayJobs(DatasetJobs):
 
 
 class EpisodeJobs(DatasetJobs):
-    """A game's episodes make one slice, so that a packed file is unpacked once however large it is."""
+    """A data set of episodes. Each game becomes one slice, so that a packed file is unpacked only once."""
 
     ignores = ("rows", "runs", "checkpoints")
 
@@ -115,7 +115,7 @@ class EpisodeJobs(DatasetJobs):
             path = self._site.data / "slices" / game / f"episodes-{rows.start}-{rows.stop}-{spec.suffix()}.slice"
             return Job("import_episodes", path, spec, extras=self._extras)
 
-        # Saying `minimal` changes no row, so it changes no name, unless an earlier release named a slice by it.
+        # `minimal` changes no transition, so the name omits it, unless an earlier release's slice has it.
         named = job(actions := self._folder.action_set(game))
         return self._table.add(job(None) if actions == "minimal" and not named.path.exists() else named)
 
@@ -123,7 +123,7 @@ class EpisodeJobs(DatasetJobs):
         return self._job(game, range(self._used(game)))
 
     def beyond(self, game: str, rows: int, taken: int | None = None) -> Job | None:
-        """The job for up to this many of the rows after the first `taken`, or after the data set's own `rows`."""
+        """Return the job for up to `rows` transitions after the first `taken`, or after the data set's `rows`."""
         left = range(min(filter(None, (self._used(game), taken))), self._folder.rows(game))[:rows]
         return self._job(game, left) if left else None
 

@@ -1,4 +1,4 @@
-"""From the entries of `environments` to tasks, and to the names of what is played in them."""
+"""Register the entries of `environments` as tasks, and compute the hashes that name their runs."""
 
 from contextlib import suppress
 from functools import partial
@@ -27,7 +27,7 @@ _PLANNING_STEPS, CHECKED_STEPS = 100, 2000
 
 
 def _encoders_observations(settings: Settings) -> Observations:
-    """What the first encoder that comes as a file was made for. Any other is built for what it is given."""
+    """Return the observation format of the first encoder given as a file. Other encoders adapt to any format."""
     for method in resolve_methods(settings):
         own = None if method.model.backbone in BACKBONES else Reference(method.model.backbone, {})
         reference = method.foreign.reference if method.foreign else own
@@ -46,7 +46,7 @@ def _behaviour(first: list[Behaviour], name: str, settings: Settings) -> Behavio
     return first.pop() if first else try_environment(name, settings.environments[name], settings).behaviour
 
 
-def frozen_image(found: "Trial") -> str:
+def static_image_error(found: "Trial") -> str:
     return (
         f"its image never changed in {found.steps:,} random steps, so an agent would see nothing. "
         "Check its wrappers and its `key`, and that SDL_VIDEODRIVER is not `dummy`."
@@ -54,12 +54,12 @@ def frozen_image(found: "Trial") -> str:
 
 
 def _failure(name: str, settings: Settings, passed: Path) -> str | None:
-    """Run what `atari-pb check` runs, unless the file `passed` says that this environment has passed it."""
+    """Run the checks of `atari-pb check` and return the error, if any. The file `passed` caches a success."""
     if passed.exists():
         return None
     found = try_environment(name, settings.environments[name], settings, CHECKED_STEPS)
     if not (found.error or found.changes):
-        raise UserError(f"The environment {name} cannot be scored: {frozen_image(found)}")
+        raise UserError(f"The environment {name} cannot be scored: {static_image_error(found)}")
     if not found.error:
         with suppress(OSError):  # someone else's results can still be reported on
             write_text(passed, "")
@@ -67,13 +67,13 @@ def _failure(name: str, settings: Settings, passed: Path) -> str | None:
 
 
 def plan_environments(settings: Settings, behaviours: Behaviours) -> dict[str, tuple[Tried, str]]:
-    """Try and register each environment. The hash beside it covers its code, its settings and what it does."""
+    """Test and register each environment, and pair it with a hash of its code, settings and behaviour."""
     planned = {}
     for name, entry in settings.environments.items():
         tried, behaviour, _, _, error, _ = try_environment(name, entry, settings)
         measure = partial(_behaviour, [behaviour], name, settings)
         tag, record = behaviours.tag(tried.content(), tried.code, measure, None)
-        # Planning goes on, so that only this environment's runs fail. Under another name, none of them is finished.
+        # Keep planning, so that only this environment's runs fail. A different hash hides its finished runs.
         tried = tried.model_copy(update={"failure": error or _failure(name, settings, record.with_suffix(".passed"))})
         planned[name] = tried, digest([tried.content(), tried.code, "failed" if tried.failure else tag])
         register({name: tried})

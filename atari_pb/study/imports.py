@@ -1,6 +1,6 @@
-"""The jobs that turn a user's networks into encoder files, and the names of what is made from those.
+"""The jobs that turn user-supplied networks into encoder files, and the names of the files made from those.
 
-Such a file starts with its method's name and ends with a hash. The hash alone says what it holds, so a file that was
+An imported encoder's file name is its method's name and a hash. Only the hash identifies the content, so a file
 made under another method's name, or as `foreign-…` by release 0.1, is found and used.
 """
 
@@ -29,7 +29,7 @@ _PARTLY_FROZEN = "+requires_grad"
 
 
 def identity(encoder: Job) -> str:
-    """How other specs name an encoder. That of an imported one leaves out its method, and how it was given."""
+    """Return the name that other specs use for an encoder. For an import, it omits the method and the format."""
     spec = encoder.spec
     return f"foreign-{spec.behaviour or spec.suffix()}" if isinstance(spec, ForeignSpec) else encoder.name
 
@@ -57,13 +57,13 @@ class Imports:
         self._starts: dict[tuple[str, int, Observations], Job] = {}
 
     def _stored_stems(self, folder: Path) -> dict[str, str]:
-        """The stems of the files in the folder, and of its jobs that were stopped, by their hash."""
+        """Map each hash to its file stem, for the folder's finished files and interrupted jobs."""
         stopped = side_path(self._site, folder / "any", "resume").parent.glob("*-*")
         finished = (path.stem for path in folder.glob("[!.]*-*"))
         return {stem.rpartition("-")[2]: stem for stem in [*sorted(path.name for path in stopped), *sorted(finished)]}
 
     def path(self, wanted: Path) -> Path:
-        """`wanted`, or the file with its hash that was made or planned first."""
+        """Return `wanted`, or the first file that was made or planned with the same hash."""
         stem = self._stems(wanted.parent).setdefault(wanted.stem.rpartition("-")[2], wanted.stem)
         return wanted if wanted.exists() else wanted.with_stem(stem)
 
@@ -79,7 +79,7 @@ class Imports:
             raise UserError(f"{reference.weights} was made for observations of {made_for}, not of {observations}.")
         spec = spec.model_copy(update={"observations": None if observations == DEFAULT_OBSERVATIONS else observations})
         extras = Extras(file=reference.weights, code=reference.code)
-        # Building a timm model may need the network, so it is known by its name.
+        # Building a timm model may need internet access, so it is identified by name, not by behaviour.
         if reference.code or (reference.weights and not trained):
             record = self._behaviour(reference, spec, trained)
             extras = extras.model_copy(update={"behaviour": record, "trained": trained})
@@ -92,25 +92,25 @@ class Imports:
         return self._table.add(job if trained else self._frozen.setdefault(identity(job), job))
 
     def trained_from(self, name: str, start: Job | None) -> str:
-        """An encoder's `identity` in the spec of a job that fine-tunes it. `start` imported its network.
+        """Return an encoder's `identity` for the spec of a job that fine-tunes it. `start` is its import job.
 
-        Release 0.3 trained weights without `requires_grad` too, so where there are any, such jobs have other names.
+        Release 0.3 ignored `requires_grad=False`, so jobs on networks with such weights need different names.
         """
         record = start and start.extras.behaviour
         differs = record and (record in self._partly_frozen or record.with_suffix(".frozen").exists())
         return name + _PARTLY_FROZEN if differs else name
 
     def run_spec(self, spec: RunSpec, start: Job | None) -> RunSpec:
-        if not spec.trains_backbone or spec.step == "online_ppo":  # which has always kept to the flags
+        if not spec.trains_backbone or spec.step == "online_ppo":  # PPO has always respected requires_grad
             return spec
         return spec.model_copy(update={"encoder": self.trained_from(spec.encoder, start)})
 
     def _behaviour(self, reference: Reference, spec: ForeignSpec, trained: bool) -> Path:
-        """The record of what the network does. What is trained from it is built as it was, so then that counts too."""
+        """Return the path of the network's behaviour record. If it is trained, its construction counts too."""
         built_as = {"observations", *(("kind", "name", "arguments", "seed") if trained else ())}
         group, file = spec.model_dump(mode="json", include=built_as), reference.file
         known = self._behaviours.path("weights", spec.suffix())
-        if not reference.code and known.exists():  # weights alone always do the same
+        if not reference.code and known.exists():  # without code, the behaviour cannot change
             return self._behaviours.path(group, read_json(known))
 
         def first(now: Behaviour) -> str | None:
@@ -139,7 +139,7 @@ class Imports:
         return self._behaviours.path(group, name)
 
     def backbone(self, model: Model, seed: int, observations: Observations, where: str) -> Job | None:
-        """The job that writes a user's backbone as it starts. None for a built-in one. `where` is the model's key."""
+        """Return the job that saves a user's initial backbone, or None if built in. `where` is the config key."""
         if model.backbone in BACKBONES:
             return None
         reference = Reference(model.backbone, model.arguments)
@@ -154,7 +154,7 @@ class Imports:
         return read_tensor_header(path).get("sizes", {}) if path.exists() else {}
 
     def model(self, model: Model, imported: Job | None) -> Model:
-        """The model for the spec of a job that works with the `imported` network: without paths, and with its sizes."""
+        """Return `model` for a job that uses the `imported` network: without paths, and with measured sizes."""
         if imported is None:
             return model
         if model.backbone not in BACKBONES:

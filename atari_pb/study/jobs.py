@@ -1,4 +1,4 @@
-"""Jobs: a costly file, what makes it, and what it is made from."""
+"""Jobs: each has an output file, the spec that determines it, and its input jobs."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from atari_pb.specs.site import Extras, Site
 
 TRAINING_RULES = ("pretrain", "train_agent", "record_agent", *SCENARIOS)
 DATA_ROLES = ("slices", "held_out", "starts")
-"""The inputs in which the runs of one job may differ."""
+"""The input roles that may differ between the runs of one group."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +28,12 @@ class Job:
 
     @property
     def is_blind(self) -> bool:
-        """Whether it is a run of the control `blind`, which has no network."""
+        """Whether this job is a run of the control `blind`, which has no network."""
         return "choice" in self.inputs
 
     @cached_property
     def trained(self) -> Spec:
-        """The spec of what it trains: its own, or that of the agent which records its slice."""
+        """The spec that this job trains: its own, or that of the agent that records its slice."""
         spec = self.spec
         return SCENARIOS[spec.scenario].spec.model_validate(spec.run) if isinstance(spec, RecordSpec) else spec
 
@@ -43,7 +43,7 @@ class Job:
 
 
 class JobTable(dict[Path, Job]):
-    """Jobs by their file. Two that have the same settings are one."""
+    """Jobs by output path. Adding a job with a known path returns the existing job."""
 
     def add(self, job: Job) -> Job:
         known = self.setdefault(job.path, job)
@@ -52,7 +52,7 @@ class JobTable(dict[Path, Job]):
 
 
 def side_path(site: Site, output: Path, folder: str) -> Path:
-    """The place under results/`folder` for a file's log, resume state and the like, without a suffix."""
+    """Return the path under results/`folder` for an output's log, resume state or costs, without a suffix."""
     roots = [root for root in (site.data, site.results) if output.is_relative_to(root)]
     inside = min(
         (output.relative_to(root) for root in roots), key=lambda path: len(path.parts), default=Path(output.name)
@@ -65,7 +65,7 @@ def log_path(site: Site, output: Path) -> Path:
 
 
 def role_in_group(role: str, spec: Spec) -> str:
-    """The name under which a job is given one run's inputs of one of `DATA_ROLES`."""
+    """Return the input role under which a group's job receives one run's data. `role` is in `DATA_ROLES`."""
     return f"{role}-{dict(spec)['emulator'].game}-{dict(spec).get('data')}"
 
 
@@ -74,12 +74,12 @@ def slice_stem(run: int, checkpoint: Checkpoint, rows: int) -> str:
 
 
 def trained_encoder_path(run: Path) -> Path:
-    """Where a run leaves the backbone that it trained, if its scenario `leaves_encoder`."""
+    """Return the path of the backbone that a run trained, for scenarios with `leaves_encoder`."""
     return run.with_suffix(".safetensors")
 
 
 def policy_path(run: Path) -> Path:
-    """Where a run under results/runs/<scenario>/<task>/ keeps its policy."""
+    """Return the path of the policy of a run under results/runs/<scenario>/<task>/."""
     return run.parents[3].joinpath("policies", *run.parts[-3:]).with_suffix(".safetensors")
 
 
@@ -88,7 +88,7 @@ def names_digest(jobs: Iterable[Job]) -> str:
 
 
 def unfinished(targets: Iterable[Job], finished: Callable[[Job], bool] = lambda job: job.path.exists()) -> list[Job]:
-    """The jobs that must run to make `targets`. A finished file needs nothing, whatever became of its inputs."""
+    """Return the jobs that must run to make `targets`. The inputs of a finished job are not needed."""
     needed: dict[Job, bool] = {}
 
     def visit(job: Job) -> None:

@@ -1,7 +1,7 @@
-"""A download is named by its rows, once they differ from the first that it had.
+"""Add a content hash to a download's name when its transitions differ from those first downloaded.
 
-Every process that plans, on a cluster's node too, goes the same way. One that cannot see a folder takes what was last
-seen there, and so comes to the main process's names.
+Every planning process must compute the same names, including those on cluster nodes. A process that cannot read a
+folder therefore uses the fingerprint last recorded for it.
 """
 
 from collections.abc import Sequence
@@ -26,10 +26,10 @@ class LocalData:
         self._folders = {place_of(source): Path(place_of(source)) for source in sources if source.is_folder}
         self._has_results = (site.results / "encoders").exists() or (site.data / "slices").exists()
         self.unproven: list[tuple[DownloadSpec, Path]] = []
-        """The downloads, and their first receipts, that may now come from a URL whose rows were never seen."""
+        """The downloads, with their first receipts, that may now come from a URL whose data was never checked."""
 
     def named(self, spec: DownloadSpec, receipt: Path) -> DownloadSpec:
-        """`spec` and `receipt` are those of the first rows."""
+        """Return `spec`, with a content hash if the data differs from the first download, which made `receipt`."""
         record = fingerprints_path(self._site.results, spec)
         known = Fingerprints.load(record)
         if known.source is None and receipt.exists():  # from release 0.1
@@ -42,7 +42,7 @@ class LocalData:
                 continue
             if source.is_folder:
                 with suppress(Unavailable):
-                    self._look(source, place, spec, receipt, known, record)
+                    self._refresh(source, place, spec, receipt, known, record)
             elif place not in known.content_by_folder and known.source not in (None, place):
                 self.unproven.append((spec, receipt))
                 return spec.model_copy(update={"content": UNPROVEN + digest(self._places)})
@@ -51,10 +51,10 @@ class LocalData:
                 return spec.model_copy(update={"content": content}) if content else spec
         return spec
 
-    def _look(
+    def _refresh(
         self, source: Source, place: str, spec: DownloadSpec, receipt: Path, known: Fingerprints, record: Path
     ) -> None:
-        """Bring what is known of a folder up to date, if it has the files."""
+        """Update the folder's fingerprint in `known`, if the folder has the files."""
         files = files_fingerprint(source.layout, self._folders[place], spec)
         if files is None:
             return
@@ -76,21 +76,21 @@ class LocalData:
             if known.first_rows is None:
                 with suppress(UserError):  # the prefixes may have been purged
                     known.first_rows = rows_hash(slice_download(spec, receipt, self._downloads))
-        if known.first_rows is None:  # nothing is left of the first rows, so the files first seen pass for them
+        if known.first_rows is None:  # the original data is gone, so assume that the first files seen held it
             first = [each.partition("-")[0] for each, content in known.content_by_files.items() if content is None]
             if not first or files.partition("-")[0] in first:
                 return None
-        log(f"{folder} has new files of {spec.game}, run {spec.run}. Comparing their rows with the earlier ones.")
+        log(f"{folder} has new files of {spec.game}, run {spec.run}. Comparing their data with the earlier ones.")
         try:
             rows = rows_hash(read_rows(source.layout, Folder(folder), spec))
         except Unavailable:
             raise
         except UserError as error:
-            raise UserError(f"{error} Mend that folder, or take it out of data.sources.") from None
+            raise UserError(f"{error} Fix that folder, or take it out of data.sources.") from None
         return None if rows == known.first_rows else rows
 
     def _starts_as_kept(self, layout_name: str, folder: Path, spec: DownloadSpec, receipt_path: Path) -> bool:
-        """Whether the files start as the kept prefixes do. Comparing bytes is many times quicker than reading rows."""
+        """Whether the files begin with the downloaded prefixes. Comparing bytes is much faster than decoding."""
         receipt, layout = read_receipt(receipt_path), layout_named(layout_name)
         kept = self._downloads / "prefixes" / receipt["mirror"]
         tried = requests_of(spec)[: spec.checkpoints.index(receipt["checkpoint"]) + 1]

@@ -1,4 +1,4 @@
-"""The jobs of the origin `open`. A log that comes with the package spares its player's training."""
+"""The jobs of the origin `open`. If an action log ships with the package, its demonstrator is not trained."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -16,7 +16,7 @@ from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT
 
 
 class OpenJobs:
-    """Plans the players and their logs. Below, `task` is the name of a game's folders, which tells its modes apart."""
+    """Plan demonstrators and action logs. In this class, `task` is a game's folder name, including its mode."""
 
     def __init__(self, settings: Settings, site: Site, table: JobTable) -> None:
         if settings.open_data is None:
@@ -28,7 +28,7 @@ class OpenJobs:
         settings, ppo = self._settings, self._settings.ppo
         if emulator.mode is None and (changes := settings.ppo_by_game.get(emulator.game)):
             ppo = overridden(ppo, changes, f"open_data.ppo_by_game.{emulator.game}")
-        # Whole episodes, so that one log serves wherever a study cuts its own off.
+        # Log whole episodes, so that one log serves any `max_steps`.
         whole = emulator.model_copy(update={"max_steps": DQN_REPLAY_STEP_LIMIT})
         spec = PlayerSpec(emulator=whole, ppo=ppo, width=settings.width, seed=settings.seed)
         return Job("train_player", self._site.results / "players" / task / f"ppo-{spec.suffix()}.safetensors", spec)
@@ -74,7 +74,7 @@ class OpenJobs:
         return self._table.add(Job("save_starts", path, spec, {"log": jobs}))
 
     def reference(self, task: str, emulator: EmulatorSpec, runs: Iterable[int], rows: int, play: Play) -> Job:
-        """The player's score in the segments that are played, or else in the logs of these demonstrations."""
+        """Return the job that scores the demonstrator on the evaluation segments, or else on these runs' logs."""
         segments = (play.episodes, play.segments.steps) if play.segments else None
         runs, rows = ([play.segments.run], 0) if play.segments else (runs, rows)
         logs = [self._log(task, emulator, run, "last", rows) for run in runs]

@@ -1,4 +1,4 @@
-"""What an encoder is pre-trained on."""
+"""The slices that encoders are pre-trained on."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 @cache
 def _window_needs(spec: str, game: str, file: Path | None) -> set[str]:
-    with suppress(UserError):  # it may need a backbone of its own, and is then checked when pre-training starts
+    with suppress(UserError):  # the objective may need its own backbone; pre-training then checks it
         return ask("atari_pb.training.learner:window_needs", file, spec, game)
     return set()
 
 
 class PretrainingData:
-    """What methods are pre-trained on. Without a method, each answer is for one that names no data set of its own."""
+    """Each method's pre-training data. Where `method` is None, the study's default data is meant."""
 
     def __init__(self, settings: Settings, data: DataJobs) -> None:
         self._settings, self._all_settings, self._data = settings.pretrain, settings, data
@@ -73,13 +73,13 @@ class PretrainingData:
         return slices
 
     def _needs(self, method: Method, game: str) -> set[str]:
-        """Which of "actions" and "rewards" its objective asks for."""
+        """Return which of "actions" and "rewards" the method's objective needs."""
         model = method.model.model_copy(update={"backbone": "tiny_cnn", "arguments": {}})
         spec = replace(method, model=model).encoder_spec(self._all_settings.augmentation)
         return _window_needs(spec.model_dump_json(), game, method.file)
 
     def _slices(self, dataset: str | None) -> tuple[tuple[Job, ...], list[tuple["DatasetJobs", str]]]:
-        """The slices, and one game for each way in which a data set lacks actions or rewards."""
+        """Return the slices, and one example game for each combination of missing actions and rewards."""
         settings, slices, incomplete = self._settings, list[Job](), {}
         for game in self._games_in(dataset):
             if episodes := self._episodes(game, dataset):
@@ -112,7 +112,7 @@ class PretrainingData:
         return tuple(filter(None, jobs))
 
     def ignores(self, overrides: Mapping[str, Any], method: Method) -> bool:
-        """Whether a variant asks for other rows or checkpoints in vain, so that its label would be false."""
+        """Whether the method's data ignores a variant's overrides, which would make the variant's label false."""
         keys, dataset = leaves(overrides), self.dataset(method)
         if not method.objective or any(key.endswith(".dataset") for key in keys):
             return False

@@ -1,4 +1,4 @@
-"""Everything that a config asks for: its encoders and runs, and the jobs behind them."""
+"""A study: the encoders and runs that a config asks for, and the jobs that make them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from atari_pb.config.departures import Departures
-from atari_pb.config.methods import Method, spelt_right
+from atari_pb.config.methods import Method, canonical_name
 from atari_pb.config.settings import Settings, chosen_games
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.registry import Registry
@@ -34,7 +34,7 @@ STUDIES: Registry[Callable[[Settings], "Study"]] = Registry(
 
 
 def jobs_of_all_studies(settings: Settings) -> Iterator[Path]:
-    """A study whose settings are wrong has none: its own targets report that, and the others need not stop."""
+    """Yield the job paths of every study. Studies with invalid settings are skipped; their targets report it."""
     for plan in STUDIES.values():
         with suppress(UserError):
             yield from plan(settings).jobs
@@ -70,7 +70,7 @@ def _variant_runs(study: "Study", name: str) -> list[Run]:
         if not key.startswith((*_VARIANT_MAY_SET, "games.pretrain")):
             raise UserError(f"{where} cannot set {key}: its scores could not be compared with the main study's.")
     arm = Arm(name, settings, study.data)
-    listed = [spelt_right(settings, entry) for entry in variant.methods]
+    listed = [canonical_name(settings, entry) for entry in variant.methods]
     ignoring = [
         each for each in arm.methods if each.entry in listed and arm.pretraining.ignores(variant.overrides, each)
     ]
@@ -83,7 +83,7 @@ def _variant_runs(study: "Study", name: str) -> list[Run]:
 
 
 class Study:
-    """A study, by default the benchmark. Another study brings its `runs`, and its `departures` from the ATC paper."""
+    """The benchmark, or another study that supplies its `runs` and its `departures` from the ATC paper."""
 
     def __init__(
         self,
@@ -144,7 +144,7 @@ class Study:
         }
 
     def jobs_for(self, runs: list[Run]) -> list[Job]:
-        """The runs' own files, and those that their normalised scores need."""
+        """Return the runs' jobs, and the reference jobs that normalise their scores."""
         jobs = [run.job for run in runs]
         for task in dict.fromkeys(run.task for run in runs):
             normaliser = self.normalisers[task]
@@ -153,9 +153,9 @@ class Study:
 
     @cached_property
     def everything(self) -> list[Job]:
-        """The files of all the runs, those that their normalised scores need, and the encoders that users brought."""
-        brought = [job for *_, job in self.encoders if imported_as(job)]
-        return [*self.jobs_for([run for runs in (*self.by_cell.values(), self.raw_runs) for run in runs]), *brought]
+        """The jobs of all runs, of their normalisers, and of the imports of user-supplied encoders."""
+        imported = [job for *_, job in self.encoders if imported_as(job)]
+        return [*self.jobs_for([run for runs in (*self.by_cell.values(), self.raw_runs) for run in runs]), *imported]
 
     def slices_left(self) -> list[Job]:
         """The slices that the encoders and runs still to be made will need."""
@@ -163,7 +163,7 @@ class Study:
 
     @cached_property
     def costs(self) -> dict[Job, Path]:
-        """Every job behind the scores, and where the time of its attempts is noted."""
+        """The file that records each job's run times, for every job that the scores depend on."""
         jobs, site = unfinished(self.everything, lambda job: False), self.site
         return {job: Path(f"{side_path(site, job.path, 'costs')}.jsonl") for job in jobs}
 
@@ -183,7 +183,7 @@ class Study:
         return [
             (method, main.encoder(method, main.settings.pretrain.seeds[0]))
             for method in main.methods
-            if method.frozen and not method.control  # whose encoder file is Random's
+            if method.frozen and not method.control  # a control uses Random's encoder file
         ]
 
     @cached_property
@@ -191,9 +191,8 @@ class Study:
         """The job that keeps a few frames of a game's first and last slice, for each game whose data is used."""
         slices: dict[str, list[Job]] = {}
         pretraining = self.main.pretraining
-        for dataset, method in {
-            pretraining.dataset(each): each for each in self.main.methods if each.objective
-        }.items():
+        by_dataset = {pretraining.dataset(each): each for each in self.main.methods if each.objective}
+        for dataset, method in by_dataset.items():
             for job in pretraining.slices(method):
                 slices.setdefault(job.path.parent.name + (f" ({dataset})" if dataset else ""), []).append(job)
         if any(SCENARIOS[name].needs_demonstrations for name in self.settings.scenarios):

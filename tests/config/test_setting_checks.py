@@ -195,13 +195,13 @@ BROKEN = [
         "line 2: expected ',' or '}', but got ':' (while parsing a flow mapping from line 1",
     ),
     ("seeds:\xa0[0]\nplay: {}\n", "line 2: mapping values are not allowed here. Line 1 has a tab or a no-break space"),
-    ("seeds: [0]\nscale: 2024-13-01\n", "line 2: '2024-13-01' is no timestamp"),
+    ("seeds: [0]\nscale: 2024-13-01\n", "line 2: '2024-13-01' is not a valid timestamp"),
     ("seeds: [0]\nscale: \x07\n", "line 2: unacceptable character"),
     ("seeds: [0]\nplay: &a {b: *a}\n", "line 2: *a is inside its own anchor"),
     ("seeds: " + "[" * 5000 + "]" * 5000, "line 1: the settings are nested more than 32 deep"),
     (laughs("[@]") + "b: [[[*a30]]]", "line 31: the settings are nested more than 32 deep"),
-    (laughs("{a: @, b: @, c: @, d: @}"), "line 9: the settings pass 200,000 characters"),
-    (laughs("{<<: [@, @, @, @]}"), "line 9: the settings pass 200,000 characters"),
+    (laughs("{a: @, b: @, c: @, d: @}"), "line 9: the settings exceed 200,000 characters"),
+    (laughs("{<<: [@, @, @, @]}"), "line 9: the settings exceed 200,000 characters"),
 ]
 
 

@@ -10,7 +10,7 @@ from torch import nn
 from atari_pb import AtariEnv
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.cost.by_method import flop_by_stage
-from atari_pb.cost.gpus import PEAK_TFLOPS, card_named
+from atari_pb.cost.gpus import PEAK_TFLOPS, gpu_named
 from atari_pb.cost.plan import describe, jobs_left
 from atari_pb.cost.work import counted_work
 from atari_pb.training.optimiser import Optimiser
@@ -116,7 +116,7 @@ def test_cards_are_found_however_they_are_spelt():
     spelt = {"a100": "A100", "NVIDIA A100-SXM4-80GB": "A100", "NVIDIA H100 80GB HBM3": "H100", "4090": "RTX 4090"}
     spelt |= {"NVIDIA GeForce RTX 4090": "RTX 4090", "h100-pcie": "H100 PCIe", "Tesla V100-PCIE-16GB": "V100 PCIe"}
     spelt |= {name.replace(" ", "").lower(): name for name in PEAK_TFLOPS}
-    assert {name: card_named(name) for name in spelt} == spelt
+    assert {name: gpu_named(name) for name in spelt} == spelt
 
 
 @pytest.mark.parametrize(
@@ -126,9 +126,9 @@ def test_cards_are_found_however_they_are_spelt():
         (["--gpu", ""], "Choose from: T4, V100"),
         (["--gpu", "A100", "--efficiency", "30"], "such as 0.25 or 25%"),
         (["--gpu", "A100", "--efficiency", "high"], "such as 0.25 or 25%"),
-        (["--tflops", "nan"], "peak TFLOP a second"),
-        (["--tflops", "0"], "peak TFLOP a second"),
-        (["--efficiency", "0.3"], "Name the card"),
+        (["--tflops", "nan"], "peak TFLOP/s"),
+        (["--tflops", "0"], "peak TFLOP/s"),
+        (["--efficiency", "0.3"], "Name the GPU"),
         (["--gpu", "A100", "--no-timing"], "Drop one"),
     ],
 )

@@ -170,7 +170,7 @@ def test_a_server_that_gives_other_rows_under_an_old_name_is_refused(server):
 def test_a_folder_that_has_become_unreadable_is_named():
     make_slices(plan("a"))
     mirrors.dqn_file(Path("a"), "action").write_bytes(b"half a copy")
-    with pytest.raises(UserError, match=r"action_ckpt\.1\.gz is not a gzip file.*Mend"):
+    with pytest.raises(UserError, match=r"action_ckpt\.1\.gz is not a gzip file.*Fix"):
         plan("a")
 
 

@@ -369,4 +369,4 @@ def test_doctor_asks_the_sources_and_offers_open_data_for_the_rest(server, tmp_p
     assert "has 1 of 2 games" in partly
     assert state == "FAIL"
     assert "'data={origin: {Venture: open}}'" in offer
-    assert "hours of one core here, with the training of 1 player." in offer
+    assert "hours of one core here, with the training of 1 demonstrator." in offer

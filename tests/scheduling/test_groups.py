@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from atari_pb.config.loading import load_settings
-from atari_pb.cost.gpus import card_pace
+from atari_pb.cost.gpus import gpu_pace
 from atari_pb.cost.groups import Capacity, run_groups
 from atari_pb.cost.plan import describe
 from atari_pb.migrations import move_waiting_runs
@@ -120,7 +120,7 @@ def test_the_overnight_scale_takes_at_most_ten_hours_by_the_plan_and_downloads_n
         "method_settings": {"mine": {"objective": str(ROOT / "examples" / "vicreg.py")}},
     }
     planned = study("overnight", **mine)
-    text = describe(planned, card=card_pace(planned.settings, "H100", None, None))
+    text = describe(planned, gpu=gpu_pace(planned.settings, "H100", None, None))
     assert 5 < float(next(line for line in text.splitlines() if line.startswith("total")).split()[-1]) <= 10
     assert "Downloads: none." in text and "train_player" not in text
 

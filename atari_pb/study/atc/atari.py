@@ -6,7 +6,7 @@ from typing import Any
 
 from atari_pb.catalogue.methods import ATC_ARMS, BUILT_IN, PAPER_METHODS
 from atari_pb.config.departures import PAPER_PROTOCOL, Departures, departures
-from atari_pb.config.methods import Method, spelt_right
+from atari_pb.config.methods import Method, canonical_name
 from atari_pb.config.names import expand_groups
 from atari_pb.config.settings import Settings
 from atari_pb.errors import UserError
@@ -48,13 +48,10 @@ def _contrast(arm: str, task: Task, settings: Settings) -> Contrast | None:
 
 
 def _runs(study: Study) -> list[Run]:
-    """The study's runs. Plain PPO stands beside every comparison."""
-    atc, games, comparisons = (
-        study.settings.atc_study,
-        [task.game for task in study.tasks],
-        Comparisons(study, _updates),
-    )
-    shared = [spelt_right(study.settings, atc.multi_game)] if atc.multi_game and len(games) > 1 else []
+    """Return the study's runs. Every comparison includes plain PPO."""
+    atc, games = study.settings.atc_study, [task.game for task in study.tasks]
+    comparisons = Comparisons(study, _updates)
+    shared = [canonical_name(study.settings, atc.multi_game)] if atc.multi_game and len(games) > 1 else []
     for task in study.tasks:
         online = [
             run

@@ -1,4 +1,4 @@
-"""What the ATC paper's three studies share: agents trained online, frozen encoders, and the curves that show them."""
+"""Shared parts of the three ATC studies: agents trained online, frozen encoders, and their learning curves."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -37,7 +37,7 @@ def check_overrides(overrides: Mapping[str, Any], where: str, *own: str) -> None
 def study_settings(
     settings: Settings, section: str, scenario: str, games: Sequence[str], methods: Iterable[str | None]
 ) -> Settings:
-    """A study's settings: with the section's overrides, and nothing of the main study's lists."""
+    """Return a study's settings: apply its section's overrides, and replace the main study's lists."""
     overrides, where = getattr(settings, section).overrides, f"{section}.overrides"
     check_overrides(overrides, where, f"{scenario}.")
     fixed: dict[str, object] = {
@@ -53,12 +53,12 @@ def study_settings(
 
 
 class Comparisons:
-    """Gathers a study's runs, and notes in `study.shown` which curves each figure has."""
+    """Collect a study's runs, and record each figure's curves in `study.shown`."""
 
     def __init__(
         self, study: Study, updates: Callable[[Settings, Method], int], exceptions: Sequence[Special] = ()
     ) -> None:
-        """`updates` says how long a method is pre-trained."""
+        """`updates` returns a method's number of pre-training updates."""
         self._study, self._updates, self._exceptions = study, updates, exceptions
         (self._scenario,) = study.settings.scenarios
         self._arms: dict[str, Arm] = {}
@@ -89,7 +89,7 @@ class Comparisons:
         return self._arms[key]
 
     def _counted(self, method: Method, settings: Settings) -> Method:
-        """The studies count updates, however much data there is."""
+        """Set the method's pre-training length in updates, which the ATC studies use in place of epochs."""
         if not method.objective:
             return method
         training = method.training.model_copy(update={"epochs": 1.0, "stop_epoch": None})
@@ -98,7 +98,7 @@ class Comparisons:
     def online(
         self, name: str, label: str, task: Task, frozen: bool, contrast: Callable[[Settings], Section | None]
     ) -> list[Run]:
-        """Runs in which each seed has its own first weights. `frozen` stops the policy's gradient at the features."""
+        """Return an online arm's runs, each with its own initial weights. `frozen` detaches the policy's input."""
         arm = self.arm(ONLINE, "online", task)
         method = replace(arm.methods[0], name=name, label=label, stem=name, frozen=frozen)
         atc = contrast(arm.settings)
@@ -115,7 +115,7 @@ class Comparisons:
         changes: Mapping[str, Any] | None = None,
         backbone: str | None = None,
     ) -> list[Run]:
-        """The task's runs on encoders that are pre-trained on `games`. `backbone` beats even a method's own."""
+        """Return the task's runs on encoders pre-trained on `games`. `backbone` overrides every method's own."""
         arm = self._study.arms[variant] = self.arm(
             variant, "frozen", task, merged(changes or {}, {"games": {"pretrain": list(games)}})
         )
@@ -127,7 +127,7 @@ class Comparisons:
     def shift_ablation(
         self, objectives: Sequence[str], chances: Sequence[float], task: Task, baseline: Sequence[Run]
     ) -> None:
-        """ATC pre-trained with each chance of a shift, if it is among the study's objectives."""
+        """Add ATC pre-trained with each shift probability, if ATC is among the study's objectives."""
         for chance in chances if "atc_residual" in map(str.lower, objectives) else ():
             changes = {"method_settings": {"atc_residual": {"shift_chance": chance}}}
             runs = self.frozen(f"shift_{chance:g}", [task.game], ["atc_residual"], task, changes)

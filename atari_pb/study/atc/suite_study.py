@@ -1,4 +1,4 @@
-"""A study on a suite that has no public data set, so that its own agents record what its encoders learn from."""
+"""A study on a suite without a public data set. The study's own agents record its pre-training data."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -48,7 +48,7 @@ def section_of(settings: Settings, name: str) -> Any:
 
 
 def protocol_of(settings: Settings, name: str) -> dict[str, Any]:
-    """The settings that bear on the study's scores, once its overrides are applied."""
+    """Return the settings that affect the study's scores. Its overrides must already be applied."""
     values = settings.model_dump(mode="json")
     sections = ("seeds", "emulator", "model", "augmentation", "pretrain", *settings.scenarios, "play")
     methods = {entry: values["method_settings"].get(entry) for entry in settings.methods}
@@ -65,7 +65,7 @@ def suite_study(
     methods: Iterable[str | None],
     compare: Callable[[Comparisons, Any], None],
 ) -> Study:
-    """`name` is that of its target and of its section. `compare` is given that section, and adds the runs."""
+    """Plan the study whose target and config section are `name`. `compare` gets the section and adds the runs."""
     if not tasks:
         raise UserError(f"{name} has no tasks, so there is nothing to score.")
     settings = study_settings(settings, name, scenario, tasks, methods)
