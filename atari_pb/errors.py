@@ -1,4 +1,4 @@
-"""Errors that the user can mend, and how commands report them."""
+"""Errors that the user can fix, and how commands report them."""
 
 import difflib
 import errno
@@ -13,7 +13,7 @@ class UserError(Exception):
 
 
 class Interrupted(BaseException):
-    """A signal asked a training loop to stop, and it has saved its state."""
+    """Raised after a training loop has saved its state in response to a signal."""
 
     def __init__(self, signal_number: int) -> None:
         self.signal_number = signal_number
@@ -31,7 +31,7 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> UserError:
 
 @contextmanager
 def os_errors_explained() -> Iterator[None]:
-    """A refusal by the file system is the user's to mend."""
+    """Turn file-system errors, such as a full disk, into `UserError`s."""
     try:
         yield
     except OSError as error:

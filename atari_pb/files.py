@@ -1,4 +1,4 @@
-"""Writing files so that none ever looks finished before it is, and stamping them."""
+"""Atomic file writes, and the format stamps and checksums of stored files."""
 
 import hashlib
 import json
@@ -50,10 +50,10 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def decode_text(content: bytes) -> str:
-    """UTF-8, UTF-16 with its byte-order mark, or else what Windows saves in the West."""
+    """Decode UTF-8, UTF-16 with a byte-order mark, or else a Western Windows code page."""
     from charset_normalizer import from_bytes
 
-    # Its statistics misread short files. Given no sample, it takes the first encoding that fits; any bytes fit cp850.
+    # Detection misreads short files. With no sample, the first encoding that fits is used, and cp850 always fits.
     encodings = ["utf_8", "utf_16", "cp1252", "cp850"]
     return str(from_bytes(content, steps=1, chunk_size=0, cp_isolation=encodings, preemptive_behaviour=False).best())
 
@@ -66,7 +66,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_tensor_header(path: Path) -> Header:
-    """Our header in a safetensors file, without its tensors."""
+    """Read the `atari_pb` header of a safetensors file, without loading its tensors."""
     try:
         with path.open("rb") as file:
             length = min(int.from_bytes(file.read(8), "little"), path.stat().st_size)

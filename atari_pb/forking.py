@@ -10,12 +10,12 @@ import tempfile
 from collections.abc import Callable, MutableMapping
 from multiprocessing.process import BaseProcess
 
-# Huge pages, and freed tensors that are kept for the next update, spare a job most of its page faults.
+# Using huge pages, and keeping freed memory for the next update, avoids most of a job's page faults.
 _MALLOC = f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**30}"
 
 
 def forked(work: Callable[[], None]) -> BaseProcess:
-    """Fork a process whose collector leaves what it inherits alone: freeing a CUDA object would crash it."""
+    """Fork a process that never garbage-collects inherited objects, since freeing a CUDA object would crash it."""
     collects = gc.isenabled()
 
     def run() -> None:
@@ -34,10 +34,10 @@ def forked(work: Callable[[], None]) -> BaseProcess:
 
 
 def start_fork_server(environment: MutableMapping[str, str] = os.environ) -> subprocess.Popen[bytes]:
-    """Start a fork server for the children that get this environment. Those that come while it imports wait for it."""
+    """Start a fork server, and put its address in `environment`. Early clients wait until it has finished importing."""
     # Not under TMPDIR, since a socket's path may have only about 100 characters.
     address = environment["ATARI_PB_FORK_SERVER"] = f"{tempfile.mkdtemp(prefix='atari-pb-', dir='/tmp')}/socket"
-    # A job raises torch's number of threads again. Threads that exist at a fork would be lost.
+    # Threads do not survive a fork, so the server has one. Each job then sets its own number.
     threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     with socket.socket(socket.AF_UNIX) as listening:
         listening.bind(address)

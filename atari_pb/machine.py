@@ -1,4 +1,4 @@
-"""What this machine has, found without torch."""
+"""Detecting this machine's GPUs and memory without importing torch."""
 
 import os
 import platform

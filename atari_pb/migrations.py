@@ -21,14 +21,14 @@ _FEWEST_STEPS_TO_FILL = 1000
 
 
 def refuse_old_rules(root: Path) -> None:
-    """Release 0.3 had a job for each run, which today's planner does not serve."""
+    """Refuse the rules of release 0.3, whose one job per run the current planner does not support."""
     if (rules := root / "rules" / "finetune.smk").exists() and b'RUN.input("trained_by")' in rules.read_bytes():
         folder = shlex.quote(os.path.relpath(root))
         raise UserError(f"an older release wrote this workflow. Run `atari-pb init --upgrade {folder}`.")
 
 
 def move_waiting_runs(results: Path) -> None:
-    """Up to release 0.3, a group's finished runs waited under resume/ for jobs that moved them."""
+    """Move into runs/ the finished runs that releases up to 0.3 left under resume/."""
     for path in list(results.glob("resume/runs/*/*/*.*")):
         run = results / path.relative_to(results / "resume").with_suffix(".json")
         if path.suffix in (".json", ".own") and not run.exists():
@@ -39,7 +39,7 @@ def move_waiting_runs(results: Path) -> None:
 
 
 def corrected(path: Path, emulator: EmulatorSpec) -> Path:
-    """`path`, or a new name if release 0.1 made that file and an episode was long enough to fill its score counter."""
+    """Return `path`, or a new name if release 0.1 made it and an episode could have overflowed the score counter."""
     if emulator.game not in FALSE_JUMPS or emulator.max_steps < _FEWEST_STEPS_TO_FILL:
         return path
     stem, _, suffix = path.stem.rpartition("-")
@@ -57,15 +57,15 @@ def corrected(path: Path, emulator: EmulatorSpec) -> Path:
 
 
 def changed_files(loaded: Mapping[str, str]) -> str | None:
-    """Release 0.2 noted the files that an objective or a policy read. The hash of what they are now, if not that."""
+    """Return a new hash if the files that release 0.2 recorded for an objective or policy have changed, or None."""
     now = {name: sha256_of(Path(name)) if Path(name).is_file() else "" for name in loaded}
     return None if now == loaded else digest(now)
 
 
 def earlier_imports(results: Path, spec: ForeignSpec, trained: bool) -> Iterator[tuple[Path, str]]:
-    """The files that a release up to 0.2 may have made of this network, and their hashes.
+    """Yield the files, and their hashes, that releases up to 0.2 may have imported from this network.
 
-    Other code may give the same outputs, but those releases kept nothing by which to tell that it trains alike.
+    Changed code matches only if the network is not trained, since those releases recorded nothing about training.
     """
     for path in sorted((results / "encoders").glob("[!.]*.safetensors")):
         if "-imported-" in path.name or path.name.startswith("foreign-"):
@@ -77,7 +77,7 @@ def earlier_imports(results: Path, spec: ForeignSpec, trained: bool) -> Iterator
 
 
 def stored_timm_spec(spec: ForeignSpec, path: Callable[[ForeignSpec], Path], behaviours: Behaviours) -> ForeignSpec:
-    """The spec, or the one without a size under which a release up to 0.3 stored the same network."""
+    """Return the spec, without `img_size` if a release up to 0.3 stored the same network under that name."""
     earlier = spec.model_copy(update={"arguments": {k: v for k, v in spec.arguments.items() if k != "img_size"}})
     spec = _rechecked(spec, path(spec), behaviours)
     if "frames" not in spec.arguments or path(spec).exists():
@@ -88,7 +88,7 @@ def stored_timm_spec(spec: ForeignSpec, path: Callable[[ForeignSpec], Path], beh
 
 
 def _verdict(kept: Path, question: str, stored: Path, spec: ForeignSpec, unless: str = "") -> bool | None:
-    """What a child process finds of a stored timm model, `unless` its header has that key. The answer is kept."""
+    """Check a stored timm model in a child process and cache the answer. Skip it if its header has `unless`."""
     if kept.exists():
         return read_json(kept)
     answer = None
@@ -99,7 +99,7 @@ def _verdict(kept: Path, question: str, stored: Path, spec: ForeignSpec, unless:
 
 
 def _rechecked(spec: ForeignSpec, stored: Path, behaviours: Behaviours) -> ForeignSpec:
-    """The spec, or one with a new name if release 0.3 stored another network than its checkpoint's."""
+    """Return the spec, renamed if the network that release 0.3 stored does not match its checkpoint."""
     if not (spec.content or (spec.arguments.get("pretrained", True) and may_change_layers(spec.arguments))):
         return spec
     verdict = behaviours.path("timm", spec.suffix())
@@ -108,16 +108,16 @@ def _rechecked(spec: ForeignSpec, stored: Path, behaviours: Behaviours) -> Forei
 
 
 def _own_settings(recipe: Header, shared: Header) -> Header:
-    """As far as format 2 shows them."""
+    """Return the settings in which a method differs from the shared ones, as far as format 2 recorded them."""
     model = {"neck": recipe.get("neck")} | recipe.get("model", {})
     head = {f"model.{key}": model[key] for key in ("neck", "hidden", "latent", "head_std") if key in model}
     return ({} if recipe.get("frozen") else {"frozen": False}) | {k: v for k, v in head.items() if v != shared.get(k)}
 
 
 def upgraded(result: Header) -> Header:
-    """A saved result in today's format."""
+    """Convert a saved result to the current format."""
     for each in result["methods"].values():
-        if each.get("step") is not None:  # kept epochs, from before they were a sweep like any other
+        if each.get("step") is not None:  # older results did not store kept epochs as a sweep
             each.update(family=each["training"], swept={"epoch": each["step"]})
     if result["format_version"] >= 3:
         return result

@@ -19,7 +19,7 @@ class Progress:
 
     def update(self, done: int, **metrics: float) -> None:
         now = time.monotonic()
-        if self._is_new and done < self._total:  # the first step may fill a cache, and says little of the others
+        if self._is_new and done < self._total:  # leave the first step out of the speed: it may fill a cache
             self._is_new, self._first, self._started = False, done, now
         if done < self._total and now - self._printed < self._interval:
             return

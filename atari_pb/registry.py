@@ -1,4 +1,4 @@
-"""Names of things that are imported only when they are used, so that planning loads no torch."""
+"""A registry that imports its entries lazily, so that planning does not import torch."""
 
 from collections.abc import Iterator, Mapping
 from pkgutil import resolve_name

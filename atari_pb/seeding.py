@@ -1,4 +1,4 @@
-"""Random streams named by what they are for, so that none depends on what was drawn before."""
+"""Random streams seeded by name, so that no stream depends on earlier draws."""
 
 import hashlib
 
@@ -6,7 +6,7 @@ import numpy as np
 
 
 def derive_seed(*names: object) -> int:
-    """A 63-bit seed. Unlike `seed + index`, neighbouring runs share none."""
+    """Hash the names to a 63-bit seed. Unlike with `seed + index`, neighbouring runs never share a seed."""
     digest = hashlib.blake2b("\0".join(map(str, names)).encode(), digest_size=8).digest()
     return int.from_bytes(digest) >> 1
 

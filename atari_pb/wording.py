@@ -1,4 +1,4 @@
-"""Counts, and lists of names, inside a sentence."""
+"""Formatting counts, durations and lists of names for messages."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath

@@ -60,12 +60,12 @@ def load_planner(
     targets: Sequence[str] = (),
     **options: Any,
 ) -> Planner:
-    """`config` is Snakemake's, read from `files` and the command line. The rest are the `Planner`'s.
+    """Build the planner. `config` is Snakemake's, from `files` and the command line; `options` go to `Planner`.
 
-    A command that `only_looks`, such as a dry run, touches no network.
+    With `only_looks`, as in a dry run, the network is not used.
     """
     caller = os.environ.get("ATARI_PB_CALLER")  # the folder in which `evaluate` or `pretrain` was called
-    # A cluster job may start days later. It takes the main process's settings, and not today's config files.
+    # A cluster job may start days later. It takes the main process's settings, since config files may change.
     if (caller or remote) and (given := os.environ.get("ATARI_PB_SETTINGS")):
         settings = Settings.model_validate(json.loads(given))
         targets = json.loads(os.environ.get(_TARGETS, "[]")) if remote else targets

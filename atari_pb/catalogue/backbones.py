@@ -1,4 +1,4 @@
-"""The built-in backbones. A new one is a function from `Observations` to a module, and a line here."""
+"""The built-in backbones. To add one, write a function from `Observations` to a module, and list it here."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ class Backbone(NamedTuple):
     function: str
     """`module:function`"""
     parameters: int
-    """The number of weights. This and the two below are for the default suite's observations."""
+    """The number of weights. This, `features` and `flop` are for the default suite's observations."""
     features: tuple[int, int, int]
     flop: float
     """The FLOP of one forward pass."""

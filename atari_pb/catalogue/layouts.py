@@ -1,4 +1,4 @@
-"""How data sets are stored. A new layout is a file with its class, and a line here."""
+"""The layouts in which data sets are stored. To add one, write a module with its class, and list it here."""
 
 from typing import Any
 
@@ -18,4 +18,4 @@ EPISODE_LAYOUTS: Registry[Any] = Registry(
 """The `data.episodes.EpisodeLayout`s: files of episodes in a folder."""
 
 AGENTS_LAYOUT = "atari_agents"
-"""Checkpoints of DQN agents, which record their data here."""
+"""The layout of published DQN checkpoints, from which data is recorded locally."""

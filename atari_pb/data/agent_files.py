@@ -20,14 +20,14 @@ from atari_pb.specs.jobs import Checkpoint
 from atari_pb.specs.site import Network
 
 STEPS_PER_CHECKPOINT = 1_000_000
-"""The steps of a checkpoint in DQN Replay, whose numbering every data set follows."""
+"""Agent steps between two checkpoints of DQN Replay, whose numbering every data set follows."""
 _NAME = re.compile(r"(?:(.*)/)?([^/]+)/([0-9]+)/model_([0-9]+)\.gz")
 _ALGORITHM = "DQN_modern"
 _MOST_BYTES, _MOST_PAGES, _MOST_PAGE_BYTES = 200_000_000, 1000, 20_000_000
 
 
 class AgentFiles:
-    """The agents among the names below `place`. Of several algorithms, it takes DQN in Dopamine's protocol."""
+    """An index of the checkpoint files below `place`. Of several algorithms, DQN_modern is chosen."""
 
     def __init__(self, names: Iterable[str], place: object) -> None:
         self._place, found = place, [match for name in names if (match := _NAME.fullmatch(name))]
@@ -43,7 +43,7 @@ class AgentFiles:
                 self.by_game.setdefault(match[2], {}).setdefault(int(match[3]), {})[int(match[4])] = match[0]
 
     def nearest(self, game: str, run: int, checkpoint: Checkpoint) -> str:
-        """The file of the agent that is nearest to the checkpoint. Runs take the seeds in turn."""
+        """Return the file whose step count is nearest to the checkpoint. Runs cycle through the seeds."""
         if game not in self.by_game:
             raise UserError(f"{self._place} has no agent for {game}. Give that game another origin, or exclude it.")
         seeds = sorted(self.by_game[game])
@@ -57,7 +57,7 @@ def folder_names(folder: Path) -> Iterator[str]:
 
 
 def listed_names(url: str, network: Network) -> Iterator[str]:
-    """The names below `HOST/BUCKET/PREFIX`, through the JSON interface of Google Cloud Storage."""
+    """List the objects below `HOST/BUCKET/PREFIX` through Google Cloud Storage's JSON API."""
     parts = urlsplit(url)
     bucket, _, prefix = unquote(parts.path).strip("/").partition("/")
     host = Http(f"{parts.scheme}://{parts.netloc}", network.retries, network.backoff_seconds, network.timeout_seconds)
@@ -88,7 +88,7 @@ class AgentReceipt(TypedDict):
 
 
 def download_agent(spec: AgentDownloadSpec, url: str, network: Network, downloads: Path) -> AgentReceipt:
-    """The listing is fetched once, and so is a file that is the nearest to several checkpoints."""
+    """Download the agent nearest to the spec's checkpoint. The listing and each file are fetched only once."""
     transport = Http(url, network.retries, network.backoff_seconds, network.timeout_seconds)
     kept = downloads / "prefixes" / f"agents-{spec.source}"
     with FileLock(kept / ".lock"):
@@ -113,7 +113,7 @@ def download_agent(spec: AgentDownloadSpec, url: str, network: Network, download
 
 
 def downloaded_agent(receipt_path: Path, downloads: Path) -> tuple[bytes, str]:
-    """The checkpoint, unpacked, and where it came from."""
+    """Return the decompressed checkpoint and the URL that it came from."""
     check_stamp(receipt_path, receipt := read_json(receipt_path), "agent download", 1)
     try:
         return unpacked(Folder(downloads), receipt["file"]), receipt["source"]

@@ -18,7 +18,7 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
 
 
 class Draws:
-    """Random numbers for some rows of a batch. A row gets the same ones however the batch is split up."""
+    """Random numbers for part of a batch. A sample gets the same numbers however the batch is split."""
 
     def __init__(self, key: tuple[object, ...], rows: range, batch_size: int, device: torch.device) -> None:
         self._key, self._rows, self._batch_size, self._device = key, rows, batch_size, device
@@ -37,13 +37,13 @@ class Draws:
 
 
 def as_images(stacks: Tensor, channels_last: bool = False) -> Tensor:
-    """Stacks of bytes as floats in [0, 1]. It equals `stacks / 255`, which takes a CPU five times as long."""
+    """Convert uint8 stacks to floats in [0, 1]. `stacks / 255` is equal, but five times slower on a CPU."""
     stacks = stacks.contiguous(memory_format=torch.channels_last) if channels_last else stacks
     return stacks.to(torch.float32, copy=True).div_(255)
 
 
 def shift(stacks: Tensor, pad: int, draws: Draws, name: object, channels_last: bool = False) -> Tensor:
-    """Repeat the border `pad` times and crop back at a random offset. Bytes go in, and [0, 1] comes out."""
+    """Pad by repeating the border, and crop at a random offset. Takes uint8, and returns floats in [0, 1]."""
     return _shifted(stacks, pad, draws.integers((name, "shift"), 2 * pad + 1, 2) if pad else None, channels_last)
 
 
@@ -63,12 +63,12 @@ def _shifted(stacks: Tensor, pad: int, offsets: Tensor | None, channels_last: bo
 
 
 def subpixel_shift(maps: Tensor, most: float, draws: Draws, name: object) -> Tensor:
-    """Move each feature map by up to `most` cells along each axis, at most one."""
+    """Shift each feature map at random by up to `most` cells along each axis. `most` must not exceed 1."""
     return moved_by(maps, most * (2 * draws.uniform((name, "subpixel"), 2) - 1)) if most else maps
 
 
 def moved_by(maps: Tensor, offsets: Tensor) -> Tensor:
-    """Each cell takes the bilinear value at its place plus the map's (down, right) offset. The border repeats."""
+    """Resample each map bilinearly at its own (down, right) offset, repeating the border."""
     weights = []
     for offset, side in zip(offsets.unbind(1), maps.shape[2:], strict=True):
         cells = torch.arange(side, device=maps.device)
@@ -89,14 +89,13 @@ def augment(stacks: Tensor, settings: Augmentation, draws: Draws, name: object) 
 
 
 def draw_views(settings: Augmentation, key: tuple[object, ...], name: object, count: int) -> np.ndarray:
-    """What `augment` would draw for this many stacks, as rows of (down, right, brightness). Runs can join theirs."""
+    """Return the (down, right, brightness) that `augment` would draw for each of `count` stacks."""
     views = np.ones((count, 3), np.float32)
     if settings.shift:
         views[:, :2] = stream(*key, (name, "shift")).integers(2 * settings.shift + 1, size=(count, 2))
     if settings.intensity:
-        views[:, 2] += settings.intensity * stream(*key, (name, "intensity")).standard_normal(count, np.float32).clip(
-            -2, 2
-        )
+        noise = stream(*key, (name, "intensity")).standard_normal(count, np.float32)
+        views[:, 2] += settings.intensity * noise.clip(-2, 2)
     return views
 
 

@@ -12,9 +12,9 @@ from atari_pb.specs.protocol import Augmentation
 
 
 class GameIndex:
-    """Which game each row comes from, and its place among that game's rows.
+    """Each sample's game, and its position among that game's samples.
 
-    Worked out on the host, so that per-game layers can group the rows without waiting for the device.
+    Both are computed on the host, so that per-game layers can group samples without waiting for the device.
     """
 
     def __init__(self, games: np.ndarray, device: torch.device) -> None:
@@ -22,16 +22,16 @@ class GameIndex:
         places = np.empty_like(games)
         places[order] = np.arange(len(games)) - np.searchsorted(games[order], games[order])
         self.most = int(places.max()) + 1
-        """The most rows that any one game has."""
+        """The largest number of samples from one game."""
         self.ids = to_device(games, device)
         self.slots = to_device(games * self.most + places, device)
 
 
 class Batch:
-    """Some rows of one step's batch. Their fields are those that the objective's `Window` asks for."""
+    """All or part of one step's batch, with the fields that the objective's `Window` asks for."""
 
     frozen = False
-    """Whether the backbone is, so that passes with and without gradients may share its features."""
+    """Whether the backbone is frozen. If so, passes with and without gradients share their features."""
 
     def __init__(
         self,
@@ -53,9 +53,9 @@ class Batch:
         self.n_step_return = to_device(windows.n_step_return, device)
         self.discount = to_device(windows.discount, device)
         self.rows = torch.arange(rows.start, rows.stop, device=device)
-        """The place of each row in the step's whole batch."""
+        """Each sample's index in the step's whole batch."""
         self.progress = progress
-        """The share of the schedule that is done."""
+        """The fraction of the training schedule that is done."""
         self.random = Draws(key, rows, batch_size, device)
         self._augmentation, self._stack = augmentation, windows.stack
         self._backbone, self._features = backbone, dict[tuple[int, bool], Tensor]()
@@ -64,7 +64,7 @@ class Batch:
         return len(self.frames)
 
     def stack(self, step: int | Tensor = 0) -> Tensor:
-        """The bytes of the stack at `step`, which may differ by row."""
+        """Return the unaugmented uint8 stack at `step`. A tensor gives each sample its own step."""
         if isinstance(step, int):
             if not 0 <= step <= self.frames.shape[1] - self._stack:
                 raise IndexError(f"the window has no stack at step {step}: add it to Window.stacks")
@@ -73,15 +73,15 @@ class Batch:
         return self.frames[rows, step[:, None] + torch.arange(self._stack, device=step.device)].flatten(1, -3)
 
     def view(self, step: int | Tensor = 0, draw: object = None) -> Tensor:
-        """The augmented stack at `step`. Views share their augmentation if they share `draw`, by default the step."""
+        """Return the augmented stack at `step`. Views with the same `draw` (default: `step`) are augmented alike."""
         return augment(self.stack(step), self._augmentation, self.random, _draw_name(step, draw))
 
     def shifted(self, step: int | Tensor = 0, draw: object = None) -> Tensor:
-        """The same view without its intensity jitter: a target for reconstruction."""
+        """Return `view(step, draw)` without its intensity jitter, as a target for reconstruction."""
         return shift(self.stack(step), self._augmentation.shift, self.random, _draw_name(step, draw))
 
     def features(self, step: int = 0) -> Tensor:
-        """The backbone's map of the view at `step`. Asking again costs no second pass."""
+        """Return the backbone's feature map of `view(step)`. The result is cached."""
         if (key := (step, self.frozen or torch.is_grad_enabled())) not in self._features:
             self._features[key] = self._encoded(step)
         return self._features[key]

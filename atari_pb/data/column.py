@@ -14,7 +14,7 @@ _BYTES_IN_MEMORY, _BYTES_AT_ONCE = 1 << 20, 1 << 20
 
 
 class Column:
-    """A growing array that keeps values as `kept_as`, and gives them in the narrowest type that they all came in."""
+    """A growing array, stored as `kept_as` and read back in the narrowest type that covers all appended types."""
 
     def __init__(self, kept_as: DTypeLike, folder: Path | None = None) -> None:
         self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=str(folder) if folder else None)  # noqa: SIM115
@@ -29,7 +29,7 @@ class Column:
         self._file.write(values.astype(self._kept_as).tobytes())
 
     def contents(self, tail: np.ndarray | None = None) -> "Contents":
-        """The column as it is now, and then `tail`."""
+        """Return the column's values followed by `tail`."""
         return Contents(self, np.zeros(0, self.dtype) if tail is None else tail)
 
     def pieces(self) -> Iterator[np.ndarray]:
@@ -45,7 +45,7 @@ class Contents:
         self.nbytes = self.dtype.itemsize * math.prod(self.shape)
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        """The values, in flat pieces."""
+        """Yield the values in flat chunks."""
         yield from self._column.pieces()
         yield self._tail
 

@@ -20,7 +20,7 @@ from atari_pb.specs.site import Source
 
 FORMAT_VERSION = 1
 UNPROVEN = "from "
-"""How the `content` of a download starts while it is named by its URLs."""
+"""The prefix of a download's `content` while its URLs, and not yet its transitions, identify it."""
 
 
 class DownloadReceipt(TypedDict):
@@ -33,10 +33,10 @@ class DownloadReceipt(TypedDict):
 
 
 def download(spec: DownloadSpec, sources: Sources, results: Path | None = None) -> DownloadReceipt:
-    """Keep as much of the files as the rows take. With `results`, the rows must be those that their name stands for."""
+    """Download enough of the files for `spec.rows` transitions. With `results`, check them against the record."""
     record = fingerprints_path(results, spec) if results and not str(spec.content).startswith(UNPROVEN) else None
     known = Fingerprints.load(record) if record else Fingerprints()
-    # Changed rows were named after one folder, whichever source the game's other files have.
+    # A `content` hash comes from one folder, so use that folder even if the game has another source.
     holders = (each for each in sources.listed if known.content_by_folder.get(place_of(each)) == spec.content)
     source = (next(holders, None) if spec.content else None) or sources.choose([spec])
     transport = sources.transport(source)
@@ -49,7 +49,7 @@ def download(spec: DownloadSpec, sources: Sources, results: Path | None = None) 
         writer = _read_through(prefixes, source, spec)
         kept_bytes = sum(path.stat().st_size for path in prefixes.files.values())
     if record:
-        _vouch(record, spec, sources, source, rows_hash(writer), files)
+        _check_and_record(record, spec, sources, source, rows_hash(writer), files)
     receipt = DownloadReceipt(
         source=place_of(source),
         layout=source.layout,
@@ -61,7 +61,7 @@ def download(spec: DownloadSpec, sources: Sources, results: Path | None = None) 
 
 
 def prove(spec: DownloadSpec, first_receipt: Path, sources: Sources, results: Path) -> None:
-    """Note whether the sources now give the first rows, or others, which get names of their own."""
+    """Record whether the sources still give the transitions first seen. Different ones get new file names."""
     known = Fingerprints.load(record := fingerprints_path(results, spec))
     if first_receipt.exists() and known.first_rows is None:
         known.source = read_receipt(first_receipt)["source"]
@@ -88,21 +88,23 @@ def _read_through(prefixes: KeptPrefixes, source: Source, spec: DownloadSpec) ->
             log(f"{problem} Downloading it afresh.")
 
 
-def _vouch(record: Path, spec: DownloadSpec, sources: Sources, source: Source, rows: str, files: str | None) -> None:
+def _check_and_record(
+    record: Path, spec: DownloadSpec, sources: Sources, source: Source, rows: str, files: str | None
+) -> None:
     known, place = Fingerprints.load(record), place_of(source)
     what = f"{place} gives other rows of {spec.game}, run {spec.run},"
     if files or spec.content:
         named_after = spec.content or known.first_rows
         if named_after not in (None, rows) or known.content_by_files.get(files or "", spec.content) != spec.content:
             raise UserError(f"{what} than were planned. Start the workflow again, with the source you want first.")
-    # RL Unplugged and the original files are one data set, though not row for row.
+    # RL Unplugged and the original files count as one data set, though their transitions are not identical.
     elif known.first_rows not in (None, rows) and (known.layout == source.layout or known.content_by_files):
         raise UserError(
             f"{what} than these results were made from. Choose another paths.results and paths.data, or copy the "
             f"source to a folder. If the difference does not matter, delete {record}."
         )
     if spec.content is None:
-        if known.first_rows != rows:  # files that passed for the first rows have to prove it again
+        if known.first_rows != rows:  # files that matched the earlier hash must be checked again
             known.content_by_files = {key: content for key, content in known.content_by_files.items() if content}
         known.first_rows, known.layout = rows, source.layout
     if files:

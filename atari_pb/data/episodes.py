@@ -18,7 +18,7 @@ _FEWEST_FLAGS = 20
 
 
 class Array(Protocol):
-    """An array that is asked for one range of rows after another, so it may be a stream."""
+    """An array that is read in consecutive ranges, so that it can be backed by a stream."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -30,7 +30,7 @@ class Array(Protocol):
 
 
 class Steps(NamedTuple):
-    """What the recording lacks is zero."""
+    """Actions, rewards and end flags of consecutive transitions. Fields that were not recorded are zero."""
 
     actions: np.ndarray
     rewards: np.ndarray
@@ -50,12 +50,12 @@ class Recording:
     arrays: Mapping[str, Array]
     """`observations`, which may have one more row than the rest, and those of `STEP_KEYS` that it has."""
     spelling: Mapping[str, str] = field(default_factory=dict)
-    """The keys that the file calls otherwise."""
+    """The file's own name for each key that it spells differently."""
     action_count: int | None = None
     """The size of the action set, where the file gives it."""
     warnings: tuple[str, ...] = ()
     ends_episode: bool = True
-    """Whether its last row does, even without a flag."""
+    """Whether the last transition ends an episode even if it has no flag."""
 
     def mistake(self, key: str, problem: str) -> UserError:
         return UserError(f"{self.place}: `{self.spelling.get(key, key)}` {problem}")
@@ -70,24 +70,24 @@ class EpisodeLayout(ABC):
 
     @abstractmethod
     def files(self, folder: Path, game_named: Callable[[str], str]) -> dict[str, list[Path]]:
-        """Each game's files, in order. `game_named` spells a game right, or raises a UserError."""
+        """Return each game's files in order. `game_named` returns a game's canonical name, or raises a UserError."""
 
     @abstractmethod
     def recordings(self, path: Path) -> Iterator[Recording]:
-        """The file's recordings. Each can be read until the next is asked for."""
+        """Yield the file's recordings. Each is readable only until the next is yielded."""
 
     @abstractmethod
     def checksum(self, path: Path) -> str:
-        """A checksum of the file's content, worked out again only when the file's size or times change."""
+        """Return a checksum of the file's content. Callers cache it until the file's size or times change."""
 
 
 def natural_order(name: object) -> list[int | str]:
-    """A key by which 2 comes before 10."""
+    """Return a sort key under which "2" comes before "10"."""
     return [int(part) if place % 2 else part for place, part in enumerate(re.split("([0-9]+)", str(name)))]
 
 
 class CheckedSteps:
-    """A recording's shapes and types are checked at once, and its values as they are read.
+    """A reader of actions, rewards and flags. Shapes and types are checked at once, and values as they are read.
 
     `action_set` is "minimal" or "full", where the user has said which.
     """

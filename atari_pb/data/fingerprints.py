@@ -1,4 +1,4 @@
-"""`results/fingerprints/`: which rows each download's name stands for. It outlasts a purge of slices and downloads."""
+"""`results/fingerprints/`: hashes of the transitions behind each download. They outlast a purge of the data."""
 
 import os
 from pathlib import Path
@@ -14,19 +14,19 @@ from atari_pb.specs.jobs import DownloadSpec, digest
 
 
 class Fingerprints(BaseModel):
-    """One download's fingerprints. A `content` is `DownloadSpec`'s: None for the first rows seen, or a hash."""
+    """One download's hashes. As in `DownloadSpec`, a `content` is None for the data first seen, or else a hash."""
 
     first_rows: str | None = None
-    """The hash of the first rows seen. Release 0.1 kept none."""
+    """The hash of the transitions that were first seen. Release 0.1 stored none."""
     layout: str | None = None
     source: str | None = None
     """Where the last download came from."""
     passed_over: list[str] = []
-    """The sources that stood before that one in the list."""
+    """The sources that were listed before `source`, and were skipped."""
     content_by_files: dict[str, str | None] = {}
-    """The content by `files_fingerprint`, so that planning reads no rows twice."""
+    """The `content` for each `files_fingerprint`, so that planning never reads the same files twice."""
     content_by_folder: dict[str, str | None] = {}
-    """What each folder or URL held when it was last seen."""
+    """The `content` that each folder or URL held when it was last read."""
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -35,7 +35,7 @@ class Fingerprints(BaseModel):
         except FileNotFoundError:
             return cls()
         except ValidationError:
-            raise UserError(f"{path} is damaged. Delete it, and today's data will pass for the first.") from None
+            raise UserError(f"{path} is damaged. Delete it, and the current data will count as the original.") from None
 
     def save(self, path: Path) -> None:
         write_text(path, self.model_dump_json(indent=1))
@@ -51,14 +51,14 @@ def rows_hash(writer: SliceWriter) -> str:
 
 
 def files_fingerprint(layout_name: str, folder: Path, spec: DownloadSpec) -> str | None:
-    """`<checksums>-<sizes>` of the download's files, or None if the folder has none of them.
+    """Return `<checksums>-<sizes>` for the download's files, or None if the folder has none of them.
 
-    The sizes count since a gzip file may have several parts, and ends with the checksum of the last alone.
+    Sizes are included because a gzip file may have several members, and ends with only the last one's checksum.
     """
     layout, checksums, sizes = layout_named(layout_name), [], []
     for request in requests_of(spec):
         for name in (*layout.main_files(request), *layout.other_files(request)):
-            try:  # paths as text: the paper's DAG comes here for 20,000 files
+            try:  # plain strings are faster than Paths, and the paper's DAG checks 20,000 files
                 sizes.append(os.stat(path := f"{folder}/{name}").st_size)  # noqa: PTH116
                 checksums.append((request.checkpoint, layout.checksum(path)))
             except OSError:

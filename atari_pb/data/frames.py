@@ -7,12 +7,12 @@ from atari_pb.errors import UserError
 from atari_pb.specs.task import TaskSpec
 
 _DIMMEST_OF_255 = 8
-"""Floats that go above 1 and stay below this are on neither scale."""
+"""Floats whose maximum lies between 1 and this value fit neither [0, 1] nor [0, 255]."""
 _ENOUGH_CHANGES = 4
 
 
 class FrameReader:
-    """A reader of one recording, whose shape it checks at once. A suite that takes more shapes has a subclass."""
+    """A reader of one recording's frames. A suite that accepts more shapes subclasses it."""
 
     def __init__(self, recording: Recording, task: TaskSpec) -> None:
         self._recording, self._task, array = recording, task, recording.arrays["observations"]
@@ -34,7 +34,7 @@ class FrameReader:
         return f"one frame of {self._task.observations.frame_shape}"
 
     def frames(self, observations: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """The frames in observations, which are bytes of `self.shape`. `ends` marks the rows that end an episode."""
+        """Convert uint8 observations of `self.shape` to frames. `ends` marks the transitions that end an episode."""
         return observations if self.shape == self._task.observations.frame_shape else np.moveaxis(observations, -1, 1)
 
     def read(self, start: int, ends: np.ndarray) -> np.ndarray:
@@ -57,7 +57,7 @@ class FrameReader:
         return np.rint(values.astype(np.float32) * scale).astype(np.uint8)
 
     def are_stacks(self, stacks: np.ndarray, ends: np.ndarray) -> bool | None:
-        """Whether, so far, each is the one before with a new last frame. None until enough of them have differed."""
+        """Whether each stack so far is the previous one advanced by a frame. None until enough stacks have differed."""
         before, after = stacks[:-1], stacks[1:]
 
         def same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -67,17 +67,17 @@ class FrameReader:
         self._changes += int(changed.sum())
         self._shifts += int((changed & same(before[:, 1:], after[:, :-1])).sum())
         self._reverse_shifts += int((changed & same(before[:, :-1], after[:, 1:])).sum())
-        # Most, since a wrapper may clear the stack when a life is lost.
+        # A majority is enough, since a wrapper may clear the stack when a life is lost.
         return None if self._changes < _ENOUGH_CHANGES else 2 * self._shifts > self._changes
 
     def newest(self, stacks: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        # A recording may be too short for enough changes. Then even one must be a stack's.
+        # In a recording that is too short for `are_stacks`, at least one change must be an advance by a frame.
         is_whole = len(stacks) >= self._recording.arrays["observations"].shape[0] - 1
         if self.are_stacks(stacks, ends) is False or (is_whole and self._changes > self._shifts == 0):
             if 2 * self._reverse_shifts > self._changes:
                 raise self.mistake("has stacks with the newest frame first. Put it last, or save that frame alone.")
             raise self.mistake(
                 f"has rows of {self.shape} that are not stacks of consecutive frames: they may be in colour, or "
-                "shuffled. Save one grey frame a step, in the order of play."
+                "shuffled. Save one grey frame a step, in time order."
             )
         return stacks[:, -1]

@@ -15,7 +15,7 @@ _PIECE = 1 << 20
 
 
 def gzip_checksum(path: str) -> str:
-    """A gzip file ends with its content's CRC and length."""
+    """Return the last 8 bytes of a gzip file, which hold its content's CRC and length."""
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         file.seek(max(0, file.seek(0, os.SEEK_END) - 8))
         return file.read(8).hex()
@@ -39,7 +39,7 @@ class GzipStream:
         return Corrupt(f"{self.place} {problem}.")
 
     def read(self, size: int, end_allowed: bool = False) -> bytes:
-        """Exactly `size` bytes; or, with `end_allowed`, none if the file ends just here."""
+        """Read exactly `size` bytes. With `end_allowed`, return no bytes if the file has just ended."""
         parts, missing = [], size
         while missing and (part := self._inflate(missing)):
             parts.append(part)
@@ -57,16 +57,16 @@ class GzipStream:
         return b"".join(parts)
 
     def nearly_read(self, content_bytes: int) -> bool:
-        """Whether little of the packed file is left, to judge by what was read."""
+        """Whether little of the compressed file is left, as estimated from the compression ratio so far."""
         used = self._packed - len(self._waiting)
         return (content_bytes - self.unpacked) * used <= _WORTH_FINISHING * self.unpacked
 
     def finish_if_near(self, content_bytes: int) -> None:
-        """Read to the end if little is left. Only there does gzip have a checksum."""
+        """Read to the end if little is left, because gzip's only checksum is at the end."""
         if not self.nearly_read(content_bytes):
             return
         used = self._packed - len(self._waiting)
-        # The guess may be far out, so the reading is bounded too.
+        # The estimate may be far off, so the amount that is read is bounded too.
         while self._packed - len(self._waiting) < used + 2 * _WORTH_FINISHING:
             if self.unpacked > content_bytes:
                 raise self.corrupt("holds more than its header says")

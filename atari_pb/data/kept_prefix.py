@@ -9,7 +9,7 @@ _OVERLAP = 64
 
 
 class KeptPrefixes:
-    """A transport that serves what `folder` has, and extends it from `source` as far as the reader goes."""
+    """A caching transport: it reads the prefix kept in `folder`, and extends it from `source` on demand."""
 
     def __init__(self, source: Transport, folder: Path) -> None:
         self._source, self._kept = source, Folder(folder)

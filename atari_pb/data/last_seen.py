@@ -1,4 +1,4 @@
-"""`results/fingerprints/datasets/`: what a data set's folder held when it was last looked at."""
+"""`results/fingerprints/datasets/`: a cache of what each data set's folder held when it was last read."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class LastSeen:
-    """A folder's last known facts. They spare planning from reading files twice, and keep names once it is gone."""
+    """Cached facts about a folder. They save rereading its files, and keep stored names stable if it is deleted."""
 
     def __init__(self, results: Path, name: str, location: str, *read_as: str | None) -> None:
         self.folder, self._name = folder_at(location), name
@@ -22,7 +22,7 @@ class LastSeen:
         self._known: dict[str, Header] = {}
 
     def look(self, record: str, key: str, look: Callable[[Any], T]) -> T:
-        """`look` is given its last answer, or None. What it gives must be JSON."""
+        """Return and cache `look(cached value or None)`, which must be JSON. Use the cache if the folder is gone."""
         path = self._records / f"{record}.json"
         if record not in self._known:
             self._known[record] = read_json(path) if path.exists() else {}
@@ -32,6 +32,6 @@ class LastSeen:
                 raise UserError(f"datasets.{self._name}.location is {self.folder}, and there is no such folder.")
         elif (now := look(known.get(key))) != known.get(key) or key not in known:
             known[key] = now
-            with suppress(OSError):  # someone else's results can still be reported on
+            with suppress(OSError):  # a read-only results folder can still be reported on
                 write_json(path, known)
         return known[key]

@@ -1,4 +1,4 @@
-"""What a layout is, and reading rows through one. `catalogue/layouts.py` lists them."""
+"""The `Layout` base class, and reading transitions through a layout. `catalogue/layouts.py` lists the layouts."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -27,34 +27,34 @@ class TooFewRows(UserError):
 
 
 class Layout(ABC):
-    """A way to store a data set. One whose files are not gzip overrides `glance` and `checksum`."""
+    """A way to store a data set. A layout whose files are not gzip must override `glance` and `checksum`."""
 
     caveat = ""
-    """What `atari-pb slice` says of rows that have not been through `corrected`."""
+    """The warning that `atari-pb slice` prints for transitions that have not been through `corrected`."""
 
     @abstractmethod
     def main_files(self, request: Request) -> list[str]:
-        """The names by which a checkpoint is found: any one of them will do."""
+        """Return the file names that identify the checkpoint. The source needs to have only one of them."""
 
     def other_files(self, request: Request) -> list[str]:
-        """What else `read` may open."""
+        """Return the other files that `read` may open."""
         return []
 
     @abstractmethod
     def read(self, transport: Transport, request: Request) -> SliceWriter:
-        """The first rows. Raises `Unavailable` or `TooFewRows` where another checkpoint should be tried."""
+        """Read the first transitions. Raise `Unavailable` or `TooFewRows` if another checkpoint should be tried."""
 
     def corrected(self, writer: SliceWriter, roms: Path | None) -> SliceWriter:
-        """The workflow's last step in making a slice."""
+        """Correct known faults of this layout's data. The workflow calls this last when it makes a slice."""
         return writer
 
     def glance(self, transport: Transport, name: str) -> None:
-        """Raise unless the file is there, and starts as it should."""
+        """Raise unless the file exists and its first bytes are valid."""
         with GzipStream(transport, name, glance=True) as stream:
             stream.read(1)
 
     def checksum(self, path: str) -> str:
-        """Something quick to get that follows a file's content."""
+        """Return a cheap checksum of the file's content."""
         return gzip_checksum(path)
 
 
@@ -79,7 +79,7 @@ def require_checkpoint(layout: str, transport: Transport, spec: DownloadSpec) ->
 
 
 def read_rows(layout: str, transport: Transport, spec: DownloadSpec) -> SliceWriter:
-    """The first rows of the first of the spec's checkpoints that exists and has enough of them."""
+    """Read `spec.rows` transitions from the first of the spec's checkpoints that exists and has enough."""
     problems: list[Exception] = []
     for request in requests_of(spec):
         try:

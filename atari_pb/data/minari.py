@@ -40,18 +40,14 @@ class _Metadata:
 
 
 def _unlike_ours(spec: dict[str, Any]) -> Iterator[str]:
-    """How the environment that was recorded differs from the one that is played."""
-    options, wrappers = (
-        spec.get("kwargs") or {},
-        [each.get("kwargs") or {} for each in spec.get("additional_wrappers") or ()],
-    )
+    """Yield a warning for each way in which the recorded environment differs from the benchmark's."""
+    options = spec.get("kwargs") or {}
+    wrappers = [each.get("kwargs") or {} for each in spec.get("additional_wrappers") or ()]
     for key in ("mode", "difficulty"):
         if options.get(key):
             yield f"it was recorded in {key} {options[key]}, and the benchmark plays the game's default"
-    skip, pooled = (
-        options.get("frameskip"),
-        math.prod(each.get("frame_skip") or each.get("skip") or 1 for each in wrappers),
-    )
+    skip = options.get("frameskip")
+    pooled = math.prod(each.get("frame_skip") or each.get("skip") or 1 for each in wrappers)
     if isinstance(skip, list):
         yield f"its frame skip is random, and the benchmark's is {_USUAL_FRAME_SKIP}"
     elif skip and skip * pooled != _USUAL_FRAME_SKIP:
@@ -61,7 +57,7 @@ def _unlike_ours(spec: dict[str, Any]) -> Iterator[str]:
 
 
 def _read_metadata(path: Path) -> _Metadata | None:
-    """A data set's metadata. None for another file of that name, such as an episode's own in the Arrow format."""
+    """Read a data set's metadata. Return None for other files of that name, such as an Arrow episode's."""
     with _damage_explained(path):
         metadata = json.loads(path.read_bytes())
         if "action_space" not in metadata:
@@ -103,14 +99,14 @@ class _Jpegs(_Stored):
 
 
 def _holds_jpegs(stored: Any) -> bool:
-    """Whether the observations are JPEGs. The data tells, since only the newest releases of Minari note it."""
+    """Whether the observations are JPEGs, judged by their bytes: only recent releases of Minari record it."""
     is_rows_of_bytes = (stored.ndim, stored.dtype.kind) in ((1, "O"), (2, "u")) and len(stored) > 0
     return is_rows_of_bytes and np.asarray(stored[0]).tobytes().startswith(b"\xff\xd8\xff")
 
 
 class Minari(EpisodeLayout):
     def files(self, folder: Path, game_named: Callable[[str], str]) -> dict[str, list[Path]]:
-        """Each game's files. Other environments are passed over, so the folder may be Minari's whole store."""
+        """Return each game's files. Other environments are skipped, so the folder may be Minari's whole store."""
         by_game: dict[str, list[Path]] = {}
         for path in sorted(folder.rglob(_METADATA), key=natural_order):
             if (metadata := _read_metadata(path)) is None:
@@ -160,7 +156,7 @@ class Minari(EpisodeLayout):
                 )
 
     def checksum(self, path: Path) -> str:
-        """A checksum of the file's content. HDF5 keeps none, so the whole file is read."""
+        """Hash the whole file, since HDF5 stores no checksum."""
         return digest([self._metadata(path).action_count, sha256_of(path)])
 
 

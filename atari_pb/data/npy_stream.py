@@ -15,7 +15,7 @@ _LONGEST_HEADER = 4096
 
 
 def read_npy_header(file: Any) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """An array's shape, whether it is in Fortran order, and its type."""
+    """Return an array's shape, whether it is in Fortran order, and its dtype."""
     read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     return read(file)
 

@@ -51,7 +51,7 @@ class _Member:
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         with _damage_explained(self._place):
-            # By reading, since a seek turns off the check of the CRC.
+            # Skip ahead by reading, since a seek turns off the CRC check.
             while (ahead := self._start + rows.start * self._row_bytes - self._file.tell()) > 0:
                 if not self._file.read(min(ahead, 1 << 22)):
                     raise EOFError("it ends early")
@@ -60,7 +60,7 @@ class _Member:
 
 
 def _check_keys(path: Path, found: list[str]) -> None:
-    """A key under another name would pass for one that was not recorded."""
+    """Refuse misspelt or ambiguous keys, which would otherwise be treated as not recorded."""
     if unclear := [key for key in ("is_first", "is_terminal") if key in found]:
         raise UserError(
             f"{path} has `{unclear[0]}` and not Dreamer's `image`, so it is unclear whether an action led to its row's "
@@ -87,7 +87,7 @@ class _Rows:
 
 
 def _dreamers_episodes(path: Path, arrays: Mapping[str, Array]) -> Iterator[Recording]:
-    """In Dreamer's files, a row has the action and the reward that led to its frame."""
+    """Split a Dreamer file into episodes. Dreamer stores with each frame the action and reward that led to it."""
     if lacking := [key for key in ("action", "reward", "is_terminal") if key not in arrays]:
         raise UserError(f"{path} has Dreamer's `image` and `is_first`, and no `{lacking[0]}`.")
     if any(array.shape[:1] != arrays["image"].shape[:1] or array.dtype.hasobject for array in arrays.values()):
@@ -109,7 +109,7 @@ def _dreamers_episodes(path: Path, arrays: Mapping[str, Array]) -> Iterator[Reco
 
 
 def _npz_files(folder: Path) -> list[Path]:
-    """The files in the folder and below it, but for hidden ones."""
+    """Return the .npz files in the folder and its subfolders, except hidden ones."""
     found = (path for path in folder.rglob("*") if path.suffix.lower() == ".npz")
     files = (path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
     return sorted(files, key=lambda path: natural_order(path.name))
@@ -157,7 +157,7 @@ class Npz(EpisodeLayout):
                 )
 
     def checksum(self, path: Path) -> str:
-        """A hash of the archive's directory, so no frame is read, and packing it otherwise changes nothing."""
+        """Hash the archive's directory. No frame is read, and recompressing the file does not change the hash."""
         with _damage_explained(path), zipfile.ZipFile(path) as archive:
             keys = (*_KEYS, *(_DREAMERS_KEYS if "is_first.npy" in archive.namelist() else ["is_last"]))
             used = (member for member in archive.infolist() if member.filename.removesuffix(".npy") in keys)

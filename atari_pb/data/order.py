@@ -10,7 +10,7 @@ _BLOCK = 8192
 
 
 def shuffled(positions: np.ndarray, size: int, seed: int, epoch: int) -> np.ndarray:
-    """Entries of a random permutation of range(size), without building it: 100 million would take 800 MB.
+    """Return entries of a random permutation of range(size) without building it: 100 million would take 800 MB.
 
     A Feistel network permutes the numbers below a power of four. Applying it again to whatever lands
     outside range(size) leaves a permutation of that range.
@@ -31,14 +31,14 @@ def shuffled(positions: np.ndarray, size: int, seed: int, epoch: int) -> np.ndar
     return values.astype(np.int64)
 
 
-@lru_cache(512)  # two for each run that a job may step together
+@lru_cache(512)  # two blocks for each run of a group
 def _block(number: int, size: int, seed: int, epoch: int) -> np.ndarray:
-    """Shuffling a few positions takes nearly as long as shuffling thousands."""
+    """Return one block of the permutation. Thousands of positions cost little more than a few."""
     return shuffled(np.arange(number * _BLOCK, min(size, (number + 1) * _BLOCK)), size, seed, epoch)
 
 
 def batch_numbers(step: int, batch_size: int, size: int, seed: int) -> np.ndarray:
-    """The samples of one step. Epochs follow each other without a gap, so every batch is full."""
+    """Return the sample indices of one step. A batch may span two epochs, so every batch is full."""
     parts, first, stop = [], step * batch_size, (step + 1) * batch_size
     while first < stop:
         epoch, position = divmod(first, size)

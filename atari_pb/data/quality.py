@@ -1,4 +1,4 @@
-"""Data that can be read, but is probably not what its maker meant."""
+"""Warnings about data that is readable but probably wrong, such as black or frozen frames."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from atari_pb.data.slice_file import SliceWriter, Transitions
 from atari_pb.errors import UserError
 from atari_pb.progress import log
 
-# Real play has blank and still spells too, so it takes most of a recording.
+# Real episodes have black and still stretches too, so a warning needs most of a recording to be affected.
 _BLACK_SHARE, _FROZEN_SHARE, _FEWEST_ROWS = 0.5, 0.95, 10
 _BLACK_UP_TO = 1  # what is left of frames in [0, 1] that were cast to bytes
 
@@ -30,7 +30,7 @@ class _Frames:
 
 
 class Quality:
-    """Frames are judged in each recording, and actions and rewards over all: one episode may well earn nothing."""
+    """Checks frames per recording, but actions and rewards over all recordings: one episode may earn nothing."""
 
     def __init__(self, lacks: Collection[str] = (), order: RowOrder | None = None) -> None:
         self._lacks, self._rows, self._frames = lacks, 0, _Frames("")
@@ -82,14 +82,14 @@ class Quality:
 
 
 def add_warnings(writer: SliceWriter, warnings: Collection[str]) -> None:
-    """Log the warnings and keep them in the slice's header, from where encoders and runs carry them to the report."""
+    """Log the warnings and store them in the slice's header, from which they reach the report."""
     for warning in warnings:
         writer.origin.setdefault("warnings", []).append(warning)
         log(f"warning: {writer.game}: {warning}")
 
 
 def check_quality(writer: SliceWriter, order: RowOrder | None = None) -> None:
-    """Add warnings about the quality of the rows that are written already."""
+    """Add warnings about the quality of the transitions that the writer already holds."""
     piece, quality = writer.opened(), Quality(order=order)
     for start in range(0, len(piece), 1000):
         quality.see(piece.transitions(start, start + 1000))

@@ -1,4 +1,4 @@
-"""Signs that a recording's rows are not in the order of play, or that its actions are not beside their frames."""
+"""Detecting transitions that are out of time order, and actions that are misaligned with their frames."""
 
 from collections.abc import Callable, Iterator
 
@@ -9,17 +9,17 @@ from atari_pb.data.slice_file import Transitions
 _MOST_ROWS, _FEWEST = 4000, 100
 _NEAR, _FAR = np.arange(2, 17), np.array([23, 32, 47, 64])
 _BANDS, _AT_ONCE = (12, 3), 64
-# Set on random, scripted and learnt play. `python -m benchmarks.row_order` tries them in all 65 games.
+# Tuned on random, scripted and PPO trajectories. `python -m benchmarks.row_order` tests them in all 65 games.
 _NEARLY_AS_MUCH, _LEAST_DRIFT, _STRONGEST_PERIOD, _MOST_ERRORS_LATE = 0.75, 0.25, -0.85, 4
 
 
 def _changed(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The share of each frame's pixels."""
+    """Return the fraction of pixels that differ, for each pair of frames."""
     return np.count_nonzero(one != other, axis=(-2, -1)) / (one.shape[-2] * one.shape[-1])
 
 
 def _motion(frames: np.ndarray) -> np.ndarray:
-    """For each step and each band of the screen, how much moved sideways, moved down, and changed at all."""
+    """Return the horizontal motion, vertical motion and total change, for each step and region of the screen."""
     frames = frames.astype(np.float32)
     change, (down, across) = np.diff(frames, axis=0), np.gradient(frames[1:] + frames[:-1], axis=(1, 2))
     rows, columns = (np.arange(bands) * side // bands for bands, side in zip(_BANDS, frames.shape[1:], strict=True))
@@ -31,7 +31,7 @@ def _motion(frames: np.ndarray) -> np.ndarray:
 
 
 def _steps(part: Transitions) -> tuple[np.ndarray, np.ndarray]:
-    """The motion in the two steps after each row, and the actions of that row and the next."""
+    """Return the motion in the two steps after each frame, and the actions stored with that frame and the next."""
     frames, ends = part.frames, np.logical_or(part.terminals, part.truncations)
     motion = np.concatenate([_motion(frames[at : at + _AT_ONCE + 1]) for at in range(0, len(frames) - 1, _AT_ONCE)])
     rows = np.flatnonzero(~(ends[:-2] | ends[1:-1]))
@@ -39,7 +39,7 @@ def _steps(part: Transitions) -> tuple[np.ndarray, np.ndarray]:
 
 
 class RowOrder:
-    """It looks at the first rows, a part at a time. `random_play` is asked only if there are actions to check."""
+    """Checks the order of the first transitions. `random_play` is called only if there are actions to check."""
 
     def __init__(self, random_play: Callable[[], Transitions] | None = None) -> None:
         self._random_play, self._rows, self._resets, self._late_resets = random_play, 0, 0, 0
@@ -66,7 +66,7 @@ class RowOrder:
             self._steps += [_steps(part)] if self._random_play else []
 
     def _is_out_of_order(self) -> bool:
-        """In play, a frame differs more from a later one than from the next: in most rows, or else by a good deal."""
+        """Whether frames fail to differ more from later frames than from the next, as they do in a real trajectory."""
         if sum(map(len, self._changes)) < _FEWEST / 2:
             return False
         next_, later = np.hsplit(np.concatenate(self._changes), [1])
@@ -75,13 +75,11 @@ class RowOrder:
         return is_flat and (growth[far].mean() < _LEAST_DRIFT or growth.min() < _STRONGEST_PERIOD)
 
     def _has_late_actions(self) -> bool:
-        """Random play shows what each action does, free of any policy. Does that fit the next row's action better?"""
+        """Whether motion fits the next transition's action better than its own, by a model fit to a random policy."""
         if not self._random_play or sum(len(actions) for _, actions in self._steps) < 2 * _FEWEST:
             return False
-        (known, taken), (motion, actions) = (
-            _steps(self._random_play()),
-            map(np.concatenate, zip(*self._steps, strict=True)),
-        )
+        known, taken = _steps(self._random_play())
+        motion, actions = map(np.concatenate, zip(*self._steps, strict=True))
         mean, spread = known.mean(0), known.std(0) + 1
         known, targets = (known - mean) / spread, np.eye(max(taken.max(), actions.max()) + 1)[taken[:, 0]]
         ridge = known.T @ known + 0.1 * len(known) * np.eye(known.shape[1])

@@ -32,7 +32,7 @@ _per_thread = threading.local()
 
 @dataclass
 class Transitions:
-    """Row t: the frame seen, the action then taken, its reward, and whether it ended or cut off the episode."""
+    """Consecutive transitions: each is a frame, the action then taken, its reward, and the episode's end flags."""
 
     frames: np.ndarray
     actions: np.ndarray
@@ -55,7 +55,7 @@ def _stored_checksum(arrays: Mapping[str, np.ndarray | Contents]) -> str:
 
 
 def _exactly(values: np.ndarray, name: str, *dtypes: type) -> np.ndarray:
-    """The values in the first of these types that holds every value."""
+    """Cast the values to the first of `dtypes` that holds them all exactly."""
     for dtype in dtypes:
         with np.errstate(invalid="ignore"):
             stored: np.ndarray = values.astype(dtype)
@@ -65,17 +65,17 @@ def _exactly(values: np.ndarray, name: str, *dtypes: type) -> np.ndarray:
 
 
 class SliceWriter:
-    """Collects transitions, compressing frames as they come, into temporary files in `spill_folder` if many."""
+    """Collects transitions and compresses their frames. Large arrays spill to temporary files in `spill_folder`."""
 
     def __init__(self, game: str, spill_folder: Path | None = None) -> None:
         self.game, self._spill_folder = game, spill_folder
         self.rows = 0
         self.starts_episode = True
-        """Whether row 0 starts an episode. If not, the first rows have no whole stack."""
+        """Whether the first transition starts an episode. If not, the first few have no full stack."""
         self.tail_return: float | None = None
-        """The clipped return that the last episode earned after the last row, where that is known."""
+        """The clipped return that the last episode earned after the slice's end, if known."""
         self.lacks: tuple[str, ...] = ()
-        """Which of "actions" and "rewards" were not recorded. Zeros take their place, and are never given out."""
+        """Which of "actions" and "rewards" were not recorded. Zeros are stored, but cannot be read."""
         self.origin: Header = {}
         self._compressor = zstandard.ZstdCompressor(level=9)
         self._blocks, self._offsets = Column(np.uint8, spill_folder), Column(np.int64, spill_folder)
@@ -87,7 +87,7 @@ class SliceWriter:
         self._fields: dict[str, Column] = {}
 
     def add(self, transitions: Transitions) -> None:
-        """An action is a whole number, or a vector."""
+        """Append transitions. Each action is an integer or a vector."""
         frames, actions = transitions.frames, np.asarray(transitions.actions)
         self._frame_shape = self._frame_shape or frames.shape[1:]
         if frames.dtype != np.uint8 or frames.shape[1:] != self._frame_shape:
@@ -123,7 +123,7 @@ class SliceWriter:
         return np.frombuffer(self._compressor.compress(frames) if frames else b"", np.uint8)
 
     def save(self, path: Path, **details: Any) -> None:
-        """Write the slice without safetensors' writer, which wants every array in memory."""
+        """Write the slice. safetensors' own writer is not used, since it needs every array in memory."""
         header, arrays = self._content(details)
         arrays = dict(sorted(arrays.items(), key=lambda item: -item[1].dtype.itemsize))  # so that each is aligned
         index: Header = {"__metadata__": {"atari_pb": json.dumps(header)}}
@@ -138,7 +138,7 @@ class SliceWriter:
             file.writelines(piece.data for piece in chain.from_iterable(arrays.values()))
 
     def opened(self) -> "Slice":
-        """The slice, without a file."""
+        """Return the slice in memory, without writing a file."""
         header, arrays = self._content({})
         return Slice(Path(self.game), header, {name: array.whole() for name, array in arrays.items()})
 
@@ -150,7 +150,7 @@ class SliceWriter:
             "starts_episode": self.starts_episode,
             "tail_return": 0.0 if self._finished else self.tail_return,
         } | ({"lacks": list(self.lacks)} if self.lacks else {})
-        # Its identity is that of the transitions, whichever packages compressed them and wherever they came from.
+        # The identity hashes only the transitions, so it depends on neither the compressor nor the source.
         identity = _checksum([content, self._frames_digest.hexdigest()], chain.from_iterable(arrays.values()))
         arrays["blocks"] = self._blocks.contents(self._compressed(self._pending))
         arrays["block_offsets"] = self._offsets.contents(
@@ -239,12 +239,12 @@ class Slice:
         return self._arrays["rewards"]
 
     def episodes(self) -> list[range]:
-        """The rows of each episode. The first and the last may be parts of one."""
+        """Return each episode's range of transitions. The first and the last episode may be incomplete."""
         ends = (np.flatnonzero((self.terminals | self.truncations)[:-1]) + 1).tolist()
         return [range(start, stop) for start, stop in zip([0, *ends], [*ends, len(self)], strict=True)]
 
     def summary(self) -> Header:
-        """What encoders and runs keep of it, so that a report can name its data after the slice is purged."""
+        """Return the summary that encoders and runs store, so that reports can describe data that was purged."""
         ended = int((self.terminals | self.truncations).sum())
         counts = {"name": self.path.stem, "game": self.game, "rows": len(self), "episodes": ended}
         return counts | self.header["origin"] | {"sha256": self.header["sha256"]}
@@ -254,7 +254,7 @@ class Slice:
         return Transitions(*(field[start:stop] for field in fields))
 
     def first_rows(self, rows: int, rewards: np.ndarray | None = None) -> SliceWriter:
-        """A copy of the first `rows` rows, with other `rewards` if they are given. Its return beyond is in signs."""
+        """Copy the first `rows` transitions, with new `rewards` if given. `tail_return` sums clipped rewards."""
         if rows > len(self):
             raise UserError(f"{self.path} has {len(self):,} rows, and {rows:,} are needed.")
         rewards = self.rewards if rewards is None else rewards

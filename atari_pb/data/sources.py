@@ -19,7 +19,7 @@ class NoSource(UserError):
 
 
 class MissingGames(NoSource):
-    """`open_data` says how to have them without a source, and what that costs."""
+    """No source has these games. `open_data` tells the user how to switch to open data, and what that costs."""
 
     def __init__(self, games: list[str], open_data: str = "set data.origin to open") -> None:
         self.games = games
@@ -35,12 +35,12 @@ class MissingGames(NoSource):
 
 
 def place_of(source: Source) -> str:
-    """A source's location as receipts give it, without a password."""
+    """Return a source's location without its password, as receipts store it."""
     return open_transport(source.location).describe("").rstrip("/")
 
 
 class Sources:
-    """A game's choice is kept in `folder`, so that all its slices come from one place. A new list chooses afresh."""
+    """Chooses one source for all of a game's slices, and remembers it in `folder` until the list changes."""
 
     def __init__(self, network: Network, folder: Path) -> None:
         self._network, self.listed, self.folder = network, network.sources, folder
@@ -51,7 +51,7 @@ class Sources:
         return open_transport(source.location, network.retries, network.backoff_seconds, network.timeout_seconds)
 
     def refusal(self, source: Source, needs: Sequence[DownloadSpec]) -> str | None:
-        """Why the source cannot serve these, if it cannot. One that did not answer is not asked again."""
+        """Return why the source cannot serve these downloads, or None. An unreachable source is not tried again."""
         if source.location in self._unreachable:
             return self._unreachable[source.location]
         try:
@@ -65,7 +65,7 @@ class Sources:
         return None
 
     def choose(self, needs: Sequence[DownloadSpec]) -> Source:
-        """The source of the game that `needs` are of."""
+        """Return the source for `needs`, which all belong to one game."""
         game, listed = needs[0].game, self.listed
         choice = self.folder / game / f"source-{digest([source.model_dump() for source in listed])}.json"
         if choice.exists():
@@ -82,7 +82,7 @@ class Sources:
         raise NoSource(f"No source has {game}. " + " ".join(reasons))
 
     def probe(self, needs: Sequence[DownloadSpec], threads: int = 8) -> dict[str, str]:
-        """The layout chosen for each game. Stops, with the ways on, if any game is left without a source."""
+        """Return the layout chosen for each game. Raise `MissingGames` if any game has no source."""
         by_game = defaultdict(list)
         for need in needs:
             by_game[need.game].append(need)

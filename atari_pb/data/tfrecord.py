@@ -37,7 +37,7 @@ def read_examples(stream: GzipStream) -> Iterator[dict[str, Feature]]:
 
 
 def _example_class() -> Any:
-    """TensorFlow's schema. A map is stored as a list of its entries."""
+    """Build the class of tf.train.Example messages. A protobuf map is stored as a list of its entries."""
     file, Field = FileDescriptorProto(name="example.proto"), FieldDescriptorProto
     messages: dict[str, dict[str, Any]] = {
         "Example": {"features": ".Features"},

@@ -26,15 +26,15 @@ _GLANCE = 2048
 
 
 class Unavailable(UserError):
-    """The source does not have the file, or will not give it. Asking again does not help."""
+    """The source lacks the file or denies access to it. Retrying does not help."""
 
 
 class Unreachable(UserError):
-    """The source did not answer, however often it was asked."""
+    """The source did not answer after all retries."""
 
 
 class Corrupt(UserError):
-    """The bytes are not what the layout says."""
+    """The file's bytes do not match its layout."""
 
 
 class _Interrupted(Exception):
@@ -48,7 +48,7 @@ class Transport(Protocol):
         """The file's full path or URL, for messages."""
 
     def chunks(self, name: str, start: int = 0, glance: bool = False) -> Chunks:
-        """The file's bytes from `start` to its end. Close it to stop early. `glance` says that a few will do."""
+        """Yield the file's bytes from `start`. Close the generator to stop early. `glance` requests small ranges."""
 
 
 class Folder:
@@ -68,7 +68,7 @@ class Folder:
 
 
 class _Remote(ABC):
-    """Asks for one bounded range after another: with an open one, socket buffers take megabytes that nobody reads."""
+    """Requests bounded byte ranges. An open-ended range would download megabytes into unread socket buffers."""
 
     least_range = 128 * 1024
 
@@ -104,7 +104,7 @@ class _Remote(ABC):
         if failures > self._retries:
             raise Unreachable(f"{self.describe(name)} failed {failures} times, last with: {error}") from None
         wait = min(60.0, max(error.wait, self._backoff * 2 ** (failures - 1)))
-        log(f"{self.describe(name)}: {error}; going on from byte {start:,} in {wait:g} s")
+        log(f"{self.describe(name)}: {error}; resuming from byte {start:,} in {wait:g} s")
         time.sleep(wait)
 
 
@@ -123,7 +123,7 @@ class Http(_Remote):
         self._session = requests.Session()
 
     def page(self, name: str, query: str, most: int) -> bytes:
-        """An answer that the server makes anew each time, so that it cannot be resumed."""
+        """Fetch a generated response, such as a listing. It cannot be resumed, so a retry starts again."""
         failures = 0
         while True:
             content = bytearray()
@@ -179,14 +179,14 @@ class Http(_Remote):
 
 
 def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
-    """requests has one class for every TLS error, and of those only this cause would come again."""
+    """Find a certificate error among the causes. It is the only TLS error that retrying cannot fix."""
     while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
         error = error.__cause__ or error.__context__
     return error
 
 
 def find_gsutil() -> str | None:
-    """The Cloud SDK's gsutil, which has the login of `gcloud auth`, or else pip's, which has none and may hide it."""
+    """Find gsutil. The Cloud SDK's is preferred to pip's, which lacks the login of `gcloud auth`."""
     gcloud = shutil.which("gcloud")
     beside_gcloud = [Path(gcloud).resolve().parent, Path(gcloud).parent] if gcloud else []
     beside_python = Path(sys.executable).parent
@@ -205,7 +205,7 @@ class Gsutil(_Remote):
             raise UserError(
                 "A gs:// source needs gsutil. Install the Google Cloud SDK, or this package's `gsutil` extra."
             )
-        # Retries are ours, so that they resume and are logged.
+        # Disable gsutil's retries, since ours resume and are logged.
         command = [program, "-o", "Boto:num_retries=0", "cat", "-r", f"{start}-{start + length - 1}"]
         try:
             result = subprocess.run(
@@ -242,5 +242,5 @@ def open_transport(location: str, retries: int = 5, backoff: float = 1.0, timeou
 
 
 def folder_at(location: str) -> Path:
-    """The folder that a path or a file:// URL names."""
+    """Return the folder that a path or a file:// URL names."""
     return Path(unquote(urlsplit(location).path)) if "://" in location else Path(location).expanduser()

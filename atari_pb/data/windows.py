@@ -13,18 +13,18 @@ from atari_pb.specs.task import Box, TaskSpec
 
 @dataclass(frozen=True)
 class Window:
-    """What one sample holds, counted in steps from its first step t. Rewards are as the task transforms them."""
+    """The contents of one training sample, in steps from its first step t. Rewards are clipped as the task says."""
 
     stacks: tuple[int, ...] = (0,)
     """The steps whose stacks of frames are needed."""
     actions: int = 0
-    """How many actions are needed, from t on. `rewards` and `returns_to_go` count likewise."""
+    """The number of actions from step t on. `rewards` and `returns_to_go` are counted in the same way."""
     rewards: int = 0
     returns_to_go: int = 0
     n_step: int = 0
-    """Asks for the discounted sum of n rewards, and the discount on the stack at t + n.
+    """If positive, the sample has the discounted sum of n rewards, and the discount for the stack at t + n.
 
-    That stack alone may lie past the end of a game, where the discount is 0.
+    Only that stack may lie past a game over, in which case the discount is 0.
     """
     gamma: float = 0.99
 
@@ -34,13 +34,12 @@ class Window:
 
     @property
     def needs(self) -> tuple[str, ...]:
-        """What the data must have beside its frames."""
-        return ("actions",) * bool(self.actions) + ("rewards",) * bool(
-            self.rewards or self.returns_to_go or self.n_step
-        )
+        """The fields that the data must have besides frames."""
+        needed = {"actions": self.actions, "rewards": self.rewards or self.returns_to_go or self.n_step}
+        return tuple(field for field, count in needed.items() if count)
 
     def reach(self, game_over: bool) -> int:
-        """How many rows must follow t in an episode that ends in game over, or in one that is cut off."""
+        """Return how many transitions must follow t, in an episode that ends in game over or that is truncated."""
         stacks = [step for step in self.stacks if step != self.n_step]
         bootstrap = 0 if game_over else self.n_step
         return max(bootstrap, *stacks, self.actions - 1, self.rewards - 1, self.returns_to_go - 1)
@@ -67,9 +66,9 @@ class Windows:
 
 
 class WindowSampler:
-    """Numbers every window in the slices, game by game. It keeps one entry per episode, and none per row.
+    """An index of every window in the slices, game by game. It stores one entry per episode, not per transition.
 
-    `task` is one of theirs, or any of the same suite. Frames are unpacked up front if they fit in `unpack_gb`.
+    `task` may be any task of the slices' suite. Frames are decompressed up front if they fit in `unpack_gb`.
     """
 
     def __init__(
@@ -109,13 +108,13 @@ class WindowSampler:
         return [game for number, game in enumerate(self.games) if number not in seen]
 
     def _locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Each window's slice, and there its episode's first row, its own, and the one after its episode."""
+        """Return each window's slice, and within it the episode's start, the window's step t and the episode's stop."""
         episode = np.searchsorted(self._numbered_from, numbers, side="right") - 1
         slice_numbers, starts, firsts, stops = self._episodes[episode].T
         return slice_numbers, starts, firsts + numbers - self._numbered_from[episode], stops
 
     def stack_rows(self) -> np.ndarray:
-        """The frames of every window's first stack, as rows of the slices laid end to end. A black one is -1."""
+        """Return the frames of each window's first stack, as indices into the concatenated slices. -1 means black."""
         slice_numbers, starts, steps, _ = (each[:, None] for each in self._locate(np.arange(len(self))))
         rows = steps - np.arange(self._task.observations.stack)[::-1]
         placed = np.maximum(rows, starts) + np.cumsum([0, *map(len, self._slices)])[slice_numbers]

@@ -1,1 +1,1 @@
-"""What is asked for, typed and hashable. Loads no torch."""
+"""Typed, hashable descriptions of settings and jobs. This package does not import torch."""

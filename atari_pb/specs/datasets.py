@@ -1,4 +1,4 @@
-"""An entry of `datasets`, and what makes the files of such a data set. Its name and location are in no hash."""
+"""An entry of `datasets`, and the specs of its files. A data set's name and location are never hashed."""
 
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
@@ -11,7 +11,7 @@ from atari_pb.specs.jobs import Checkpoint, ReferenceSpec, Spec, TeacherSpec
 from atari_pb.specs.site import is_folder
 
 OBSERVATION_NAMES = ("observation", "observations", "obs", "stack", "frames", "state")
-"""A user's function whose first parameter has one of these names is the policy itself, and does not build one."""
+"""A user's function is a policy, and not a builder of one, if its first parameter has one of these names."""
 Kind = Literal["replay", "episodes", "agents", "policy"]
 _SETTINGS: dict[Kind, tuple[str, ...]] = {
     "replay": ("layout", "location"),
@@ -22,27 +22,27 @@ _SETTINGS: dict[Kind, tuple[str, ...]] = {
 
 
 def _as_text(location: object) -> object:
-    """A location as text. YAML reads the folder 2024 as a number."""
+    """Convert a location to a string, since YAML reads a folder named 2024 as a number."""
     return str(location) if type(location) is int or isinstance(location, PurePath) else location
 
 
 class Dataset(Section):
     layout: Maybe[Annotated[str, one_of("layout", (*LAYOUTS, *EPISODE_LAYOUTS, AGENTS_LAYOUT))]] = None
-    """How its files are laid out, such as `npz` or `minari`."""
+    """The layout of the data set's files, such as `npz` or `minari`."""
     location: Maybe[Annotated[str, BeforeValidator(_as_text)]] = None
-    """The folder or the URL that has them."""
+    """The folder or URL of the files."""
     policy: Maybe[str] = None
-    """The `FILE.py:FUNCTION` that builds a player to record, in place of files."""
+    """The `FILE.py:FUNCTION` that builds a demonstrator to record, instead of reading files."""
     arguments: ByName[Any] = {}  # noqa: RUF012
-    """What that function is given."""
+    """The arguments of the `policy` function."""
     rows: Maybe[Count] = None
-    """The most that are used of each game."""
+    """The largest number of transitions used from each game."""
     actions: Maybe[Annotated[str, one_of("action set", ("minimal", "full"))]] = None
-    """Whether actions are numbered in the game's `minimal` set or in the `full` one. Files that fit both must say."""
+    """The action set that actions index, `minimal` or `full`. Required if the files fit both."""
     epsilon: Maybe[Share] = None
-    """A recorded player's chance of a random action."""
+    """The demonstrator's probability of a random action while it is recorded."""
     normalisers: Maybe[Annotated[str, one_of("normalisers", ("paper", "player"))]] = None
-    """Whose scores normalise its games: the `paper`'s, or the `player`'s own."""
+    """The reference scores that normalise its games: the paper's (`paper`), or the demonstrator's (`player`)."""
 
     @property
     def kind(self) -> Kind:
@@ -56,7 +56,7 @@ class Dataset(Section):
 
     @property
     def normalised_by_player(self) -> bool:
-        """The published agents play some games many times better or worse than the paper's reference."""
+        """Published agents default to their own scores, which in some games are far from the paper's reference."""
         return (self.normalisers or ("player" if self.kind == "agents" else "paper")) == "player"
 
     @model_validator(mode="after")
@@ -76,13 +76,13 @@ class Dataset(Section):
 
 
 class ImportSpec(Spec):
-    """Rows of one game's files of episodes, counted through all of them."""
+    """A range of one game's transitions, numbered across all its episode files."""
 
     step = "import_episodes"
     game: str
     layout: str
     content: str
-    """The hash of the files up to the last of these rows."""
+    """The hash of the files up to the one that holds the last of these transitions."""
     first_row: int = 0
     rows: int
     actions: str | None = None
@@ -96,11 +96,11 @@ class AgentDownloadSpec(Spec):
     run: int
     checkpoint: Checkpoint
     source: str
-    """The hash of the URL. Planning asks no server what it holds."""
+    """The hash of the URL, since planning does not contact servers."""
 
 
 class Player(Section):
-    """A user's function, or without one a DQN checkpoint."""
+    """A demonstrator: a user's function, or a DQN checkpoint if `function` is None."""
 
     content: str
     """The hash of the code and the local modules that it imports, or of the checkpoint, or of its download."""
@@ -108,7 +108,7 @@ class Player(Section):
     arguments: dict[str, Any] = {}  # noqa: RUF012
     actions: str | None = None
     loaded: str | None = None
-    """The name of what the function does, once that is not what it first did."""
+    """An identifier of the function's behaviour, set once that differs from the behaviour first recorded."""
 
 
 class PolicySpec(TeacherSpec):

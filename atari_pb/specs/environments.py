@@ -1,4 +1,4 @@
-"""An entry of `environments`, and what it comes to once the environment has been tried."""
+"""An entry of `environments`, and the facts found by trying the environment."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -10,7 +10,7 @@ from atari_pb.specs.task import Observations
 
 Side = Annotated[Count, Field(ge=8, le=1024)]
 SKIPPED_EPISODES = 100
-"""A new copy of an environment that takes no seed first skips fewer than this many episodes."""
+"""If an environment takes no seed, each new copy skips fewer than this many episodes, so that copies differ."""
 _NAMED_IF_SET = ("modules", "axes", "newest", "black", "whole_actions", "seeding")
 
 
@@ -25,37 +25,37 @@ def _in_order(scores: Any) -> Any:
 
 class Environment(Section):
     id: Maybe[str] = None
-    """Its id in Gymnasium. `MODULE:ID` first imports the module that registers it."""
+    """The environment's Gymnasium id. `MODULE:ID` first imports the module that registers it."""
     make: Maybe[str] = None
-    """The `FILE.py:FUNCTION` that returns it, in place of an id."""
+    """The `FILE.py:FUNCTION` that returns the environment, instead of an `id`."""
     arguments: Arguments = {}  # noqa: RUF012
-    """What that function is given, or `gymnasium.make`."""
+    """The arguments of the `make` function, or of `gymnasium.make`."""
     key: Annotated[Maybe[str], BeforeValidator(lambda key: str(key) if isinstance(key, int) else key)] = None
     """The key of the image, where an observation has several. Dots join nested keys, as in `pixels.top`."""
     axes: Maybe[str] = None
     """The image's axes, where they are ambiguous: `h` and `w`, with `c` for colour and `t` for time, as in `thw`."""
     pixel_range: Maybe[Interval] = None
-    """The values of black and of white, where they are not plainly 0 and 255, or 0 and 1."""
+    """The pixel values of black and white, if they are not clearly 0 and 255, or 0 and 1."""
     render: bool = False
-    """Whether images come from `render()` even though the observations have something like one."""
+    """Whether images come from `render()` even if the observations seem to contain an image."""
     allow_ale: bool = False
-    """Whether an Atari game may be played as this entry builds it, and not as the built-in game."""
+    """Whether this entry may build an Atari game itself, instead of using the built-in game."""
     size: Annotated[Maybe[Pair[Side]], BeforeValidator(_square)] = None
-    """The side of a frame, or its height and width. This and the next two follow the encoder unless they are set."""
+    """A frame's side, or its height and width. `size`, `stack` and `colour` default to the encoder's."""
     stack: Maybe[Annotated[Count, Field(le=64)]] = None
     """How many frames an observation has."""
     colour: Maybe[bool] = None
     """Whether frames are in colour."""
     action_repeat: Length = 1
-    """For how many of its own steps an action is held."""
+    """The number of environment steps for which each action is repeated."""
     max_steps: Maybe[Count] = None
     """An episode is cut off after this many actions. Empty means `emulator.max_steps`."""
     clip_rewards: bool = False
-    """Whether rewards are learnt from by their signs alone."""
+    """Whether rewards are clipped to their sign for learning."""
     normalisers: Annotated[Maybe[Pair[Real]], BeforeValidator(_in_order)] = None
     """The scores that count as 0 and as 1. Without them, its scores are reported raw."""
     timeout_seconds: Annotated[Duration, Field(le=10**6)] = 60
-    """How long it may take to start, to reset or to step."""
+    """The time limit for starting, resetting or stepping the environment."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -80,7 +80,7 @@ class Environment(Section):
 
 
 class Tried(Section):
-    """All that a job needs to play a user's environment."""
+    """The facts that a job needs to run a user-supplied environment."""
 
     entry: Environment
     observations: Observations
@@ -97,19 +97,19 @@ class Tried(Section):
     black: int | float = 0
     white: int | float
     actions: int
-    """How many there are, or how many numbers one has."""
+    """The number of discrete actions, or the dimension of a continuous action."""
     continuous: bool
     whole_actions: bool = False
-    """Whether its box holds integers."""
+    """Whether the Box action space has an integer dtype."""
     repeats: bool
     """Whether a seed and the same actions give the same episode."""
     seeding: Literal["reset", "argument", "skipping"] = "reset"
-    """How new copies come to differ: by `reset`'s seed, by an argument `seed`, or by skipping episodes."""
+    """How copies are made to differ: by `reset`'s seed, by a `seed` argument, or by skipping episodes."""
     failure: str | None = None
-    """What its check failed on. Its runs then fail too."""
+    """The error with which the environment's check failed, if any. Its runs then fail too."""
 
     def content(self) -> dict[str, Any]:
-        """What names its files. Where its file lies is no part of that."""
+        """Return the fields that are hashed into file names. The path of the user's file is not among them."""
         entry = self.entry.model_dump(include={"id", "arguments", "action_repeat", "clip_rewards"})
         function = (self.entry.make or "").rpartition(":")[2]
         unset = {name for name in _NAMED_IF_SET if getattr(self, name) == Tried.model_fields[name].default}

@@ -1,6 +1,6 @@
-"""Field types that read a value the way people type it, in YAML or on the command line, and know its range.
+"""Field types that parse values as people type them, in YAML or on the command line, and check their range.
 
-Their limits leave room for a hundred times the paper. docs/configuration.md lists them.
+The upper limits allow a hundred times the paper's values. docs/configuration.md lists them.
 """
 
 import re
@@ -18,7 +18,7 @@ DIVIDES_LATENT = "must divide model.latent"
 
 
 class Section(BaseModel):
-    """Settings that are checked, fixed, and refuse keys that they do not know."""
+    """The base class of settings: validated, immutable, and strict about unknown keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
@@ -82,7 +82,7 @@ def above(earlier: str) -> AfterValidator:
 
 
 def one_of(kind: str, names: Any) -> BeforeValidator:
-    """Accepts any of `names`, in any letter case."""
+    """Return a validator that accepts any of `names`, in any letter case."""
 
     def check(value: Any) -> str:
         if str(value).strip().lower() not in names:
@@ -93,7 +93,7 @@ def one_of(kind: str, names: Any) -> BeforeValidator:
 
 
 def check_name(name: Any) -> str:
-    """Names end up in paths, shell lines and tables, so they are kept plain."""
+    """Refuse a name that would be unsafe in a path, a shell command or a table."""
     if not re.fullmatch(NAME_PATTERN, str(name)):
         raise UserError(
             f"'{name}' cannot be a name: use up to 64 letters, digits and _ . + -, starting with a letter or digit. "

@@ -1,4 +1,4 @@
-"""What makes each costly file. A spec's hash is the suffix of the file's name."""
+"""Specs, each of which describes how one costly file is made. A spec's hash is the suffix of the file's name."""
 
 import hashlib
 import json
@@ -27,7 +27,7 @@ def digest(content: Any) -> str:
 
 class Spec(Section):
     step: ClassVar[str] = ""
-    """What makes the file, as REVISIONS knows it."""
+    """The name of the step that makes the file, and its key in `REVISIONS`."""
 
     def suffix(self, *steps: str) -> str:
         """The hash of this spec, and of the revisions of its own step and of the other `steps` that act on it."""
@@ -35,7 +35,7 @@ class Spec(Section):
         return digest([self.model_dump(mode="json", exclude_defaults=True), revisions])
 
     def made(self, settings: object) -> bool:
-        """Whether a file's stored settings are these. A field that its release lacked counts as the default."""
+        """Whether a file's stored settings equal this spec. Fields that an older release lacked take their default."""
         if settings == self.model_dump(mode="json"):
             return True
         try:
@@ -75,10 +75,10 @@ class DownloadSpec(Spec):
     game: str
     run: int
     checkpoints: tuple[int, ...]
-    """The checkpoints to try, in order: more than one stands for "the last checkpoint"."""
+    """The checkpoints to try, in order. Several are given to find the last checkpoint that exists."""
     rows: int
     content: str | None = None
-    """The hash of the rows, where a folder has come to hold others than it first did."""
+    """The hash of the transitions, set only if they differ from those first seen."""
 
 
 class TeacherSpec(Spec):
@@ -94,7 +94,7 @@ class CutSpec(Spec):
     step = "cut"
     agent: str
     checkpoint: int | None
-    """Which of the agent's logs is cut. With None, the trained agent plays new episodes."""
+    """The checkpoint whose logged transitions are used. With None, the trained agent records new episodes."""
     rows: int
 
 
@@ -107,7 +107,7 @@ class RecordSpec(Spec):
 
 
 class ReferenceSpec(Spec):
-    """A policy that is measured and not trained here."""
+    """A reference policy, which is evaluated but not trained."""
 
     step = "measure"
     policy: Literal["random", "teacher", "held_actions", "agent", "blind"]
@@ -151,10 +151,10 @@ class ForeignSpec(Spec):
     loaded: str | None = None
     """In files of release 0.2, the hash of the files that the function read."""
     behaviour: str | None = None
-    """The name of what the network does. It then stands for the code, whose hash is left out."""
+    """An identifier of the network's behaviour. If set, it replaces the hash of the code."""
     arguments: Arguments = {}  # noqa: RUF012
     seed: int | None = None
-    """The seed of the first weights of a backbone that is to be trained."""
+    """The seed of the initial weights, for a backbone that will be trained."""
     code: str | None = None
     """The hash of the code that builds the network of a file of weights, where that is a user's function."""
 
@@ -166,7 +166,7 @@ class EncoderSpec(Spec):
     code: str | None = None
     """The hash of a user's file and the local modules that it imports, comments aside."""
     loaded: str | None = None
-    """The name of what that code does, once that is not what it first did."""
+    """An identifier of that code's behaviour, set once it differs from the behaviour first recorded."""
     options: dict[str, Any]
     model: Model
     augmentation: Augmentation
@@ -174,7 +174,7 @@ class EncoderSpec(Spec):
     seed: int
     data: str
     start: str | None = None
-    """The imported encoder that it starts from, where the backbone is a user's own."""
+    """The imported encoder that pre-training starts from, for a user-supplied backbone."""
     updates: int | None = None
     """The number of updates, in place of `training.epochs`."""
     frozen: bool | None = omitted_if_none()
@@ -182,7 +182,7 @@ class EncoderSpec(Spec):
 
 
 class FineTunerSpec(Section):
-    """A user's fine-tuning method. Its fields mean what `EncoderSpec`'s do."""
+    """A user's fine-tuning method. The fields have the same meaning as in `EncoderSpec`."""
 
     objective: str
     code: str
@@ -190,7 +190,7 @@ class FineTunerSpec(Section):
     loaded: str | None = omitted_if_none()
 
     def as_objective(self, of: Any, augmentation: Augmentation) -> EncoderSpec:
-        """The spec by which it is built and tried. `of` is a method or a run's spec."""
+        """Return the spec with which the fine-tuner is built and tried. `of` is a method or a run's spec."""
         training = Pretraining(**dict(narrowed(Optimisation, of.training)), stop_epoch=None)
         shared = {"model": of.model, "frozen": of.frozen, "augmentation": augmentation, "training": training}
         return EncoderSpec(**dict(self), **shared, seed=0, data="")

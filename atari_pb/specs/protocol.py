@@ -28,11 +28,11 @@ from atari_pb.specs.fields import (
 )
 
 OWN_BACKBONE = "own:"
-"""What a job's spec has for a user's backbone. The imported encoder that it names has the rest."""
+"""The placeholder for a user-supplied backbone in a spec. The imported encoder describes the network."""
 
 
 def _backbone(value: Any) -> str:
-    """A built-in one in any letter case, or what has the look of a file or of a timm model."""
+    """Accept a built-in backbone in any letter case, or text that looks like a file or a timm model."""
     text = str(value).strip()
     if text.lower() in BACKBONES:
         return text.lower()
@@ -52,15 +52,15 @@ class Model(Section):
     backbone: Backbone
     """A built-in backbone, or [one of your own](backbones.md)."""
     arguments: Arguments = Field({}, exclude_if=lambda arguments: not arguments)
-    """What the function that builds your backbone is given, or timm."""
+    """The arguments of the function that builds your backbone, or of the timm model."""
     neck: Neck
-    """`spatial` weighs the map's cells for each game and averages them. `flat` flattens the map."""
+    """`spatial` weights the feature map's cells per game and averages them. `flat` flattens the feature map."""
     hidden: Size
     """The width of the neck's hidden layer."""
     latent: Size
     """The width of the neck's output, and of the transformers."""
     head_std: Positive
-    """The spread of the per-game heads' first weights."""
+    """The standard deviation of the per-game heads' initial weights."""
 
     @model_validator(mode="after")
     def _check_arguments(self) -> Self:
@@ -75,7 +75,7 @@ class Augmentation(Section):
     shift: Annotated[Natural, Field(lt=42)]
     """The largest random shift, in pixels."""
     intensity: Annotated[NonNegative, Field(lt=0.5)]
-    """The spread of the random factor on brightness."""
+    """The standard deviation of the random brightness factor."""
 
     @property
     def is_off(self) -> bool:
@@ -86,44 +86,44 @@ class Optimisation(Section):
     epochs: Duration
     """How many passes are made over the data."""
     batch_size: Size
-    """The rows of one update, over all processes."""
+    """The number of samples in one update, over all processes."""
     lr: Positive
-    """The highest learning rate."""
+    """The peak learning rate."""
     weight_decay: NonNegative
     """AdamW's weight decay."""
     betas: Pair[Beta]
-    """Adam's two rates of decay."""
+    """Adam's two decay rates."""
     eps: Positive
     """Adam's epsilon."""
     clip: Maybe[Positive]
-    """The gradient is scaled down to this norm. Empty means never."""
+    """The largest gradient norm. Empty means no clipping."""
     warmup: Share
-    """The share of updates in which the learning rate rises."""
+    """The fraction of updates spent on learning-rate warm-up."""
     lr_floor: Share
-    """The first and the last learning rate, as a share of `lr`."""
+    """The initial and final learning rate, as a fraction of `lr`."""
 
 
 class Pretraining(Optimisation):
     stop_epoch: Maybe[Duration]
-    """Training stops here, without shortening the schedule."""
+    """The epoch at which training stops early. The learning-rate schedule is not shortened."""
 
 
 class Segments(Section):
     steps: Size
     """If set, each episode is a [segment](open-data.md#segments) of this many steps. It needs open data."""
     run: Count = 5
-    """The run whose log has the states, by default 5. It must not be among `offline_bc.runs`."""
+    """The run of open data that supplies the start states, by default 5. It must not be in `offline_bc.runs`."""
     validation_run: Count = 4
-    """Another such run, by default 4, in whose states the control `blind` chooses its policy."""
+    """The run whose start states the `blind` control uses to choose its policy, by default 4."""
 
 
 class Play(Section):
     episodes: Size
-    """How many episodes score a run."""
+    """The number of evaluation episodes of each run."""
     epsilon: Share
-    """The chance of a random action in them."""
+    """The probability of a random action during evaluation."""
     segments: Maybe[Segments] = omitted_if_none()
 
     def longest(self, max_steps: int) -> int:
-        """The most steps that an episode has, where the emulator cuts whole ones off at `max_steps`."""
+        """Return the longest episode's length, given that full episodes are truncated at `max_steps`."""
         return self.segments.steps if self.segments else max_steps

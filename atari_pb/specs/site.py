@@ -34,7 +34,7 @@ def auto_as_nothing(value: object) -> object:
 
 
 CACHE_SHARE = 0.5
-"""The share of a card that `cache_device_gb: auto` fills. The rest is for weights, passes and graphs."""
+"""The fraction of GPU memory that `cache_device_gb: auto` fills. The rest holds weights, activations and graphs."""
 
 
 class Source(Section):
@@ -48,13 +48,13 @@ class Source(Section):
 
 class Network(Section):
     sources: Several[Source]
-    """[Where downloads come from](data.md): each a `layout` and a `location`. The first with a game serves it."""
+    """[Where downloads come from](data.md): each a `layout` and a `location`. A game uses the first that has it."""
     retries: Natural
-    """How many times a failed request is tried again."""
+    """How many times a failed request is retried."""
     backoff_seconds: Amount
     """The wait after the first failure. It doubles each time."""
     timeout_seconds: Duration
-    """How long a server may stay silent."""
+    """How long to wait for a server's response."""
 
 
 class Compute(Section):
@@ -75,13 +75,13 @@ class Compute(Section):
     micro_batch: Maybe[Count] = None
     """The most stacks in one backward pass. Empty means all. The gradient stays that of the whole batch."""
     unpack_gb: Amount = 1.0
-    """Data that is no larger is unpacked into memory once."""
+    """Data up to this size is decompressed into memory once."""
     cache_device_gb: Annotated[Maybe[Amount], BeforeValidator(auto_as_nothing)] = None
-    """How much of the GPU a job's frames, replay and stored views may fill. `auto` is half of its share of the card."""
+    """GPU memory for a job's frames, replay and cached features. `auto` is half of the job's share of the GPU."""
     cache_memory_gb: Amount = 8.0
-    """How much memory stored views may fill after that. The rest goes to the disk."""
+    """Host memory for cached features that do not fit on the GPU. The rest goes to disk."""
     cache_limit_gb: Amount = 20.0
-    """The most that the stored views of a network of your own may take in one job. More is refused."""
+    """The limit on one job's cached features of a user-supplied network. A larger job is refused."""
     save_every_minutes: Duration = 10.0
     """How often a job saves its resume state."""
     keep_policies: bool = False
@@ -89,7 +89,7 @@ class Compute(Section):
 
 
 class Extras(Section):
-    """What some scripts need beyond their spec, and their result does not depend on."""
+    """Inputs that some scripts need besides their spec, and that do not affect their result."""
 
     file: Path | None = None
     """The user's objective, fine-tuning method or weights."""
@@ -97,10 +97,10 @@ class Extras(Section):
     """The file with the user's function that builds the backbone."""
     scenario: str = ""
     group: dict[Path, dict[str, Any]] = {}  # noqa: RUF012
-    """For each other run that this job trains, where its spec differs from this one's."""
+    """For each other run in the job's group, the fields in which its spec differs from the job's."""
     checks: int = 1
     keep: dict[str, float] = {}  # noqa: RUF012
-    """The epoch of each encoder that pre-training leaves on its way, by the name of its file."""
+    """The epoch of each intermediate encoder that pre-training saves, by file name."""
     processes: int = 1
     nodes: int = 1
     network: Network | None = None
@@ -113,11 +113,11 @@ class Extras(Section):
     behaviour: Path | None = None
     """The record of what the user's network, objective or policy did when the job was planned."""
     trained: bool = False
-    """Whether that record is of a network in training too."""
+    """Whether that record also covers the network's behaviour in training."""
 
 
 class Site(Section):
-    """What a job must know beyond its spec."""
+    """The folders, compute settings and environments that every job needs besides its spec."""
 
     results: Path
     data: Path

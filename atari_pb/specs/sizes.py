@@ -7,7 +7,7 @@ from atari_pb.specs.protocol import Model
 
 WEIGHT_BYTES = 4
 TRAINED_BYTES = 3 * WEIGHT_BYTES
-"""A weight and Adam's two averages."""
+"""The bytes of one weight and its two Adam moments."""
 
 
 class MeasuredModel(Model):
@@ -17,7 +17,7 @@ class MeasuredModel(Model):
 
 
 def backbone_of(model: Model) -> Backbone:
-    """A backbone's sizes. Until measured, a user's encoder has the study's backbone's, their backbone ResNet-50's."""
+    """Return a backbone's sizes. Until measured, a user's network counts as `model.backbone`, or as ResNet-50."""
     return model.sizes if isinstance(model, MeasuredModel) else BACKBONES.get(model.backbone, BACKBONES["resnet50"])
 
 

@@ -1,4 +1,4 @@
-"""What a task shows, what it takes, and what its scores are measured against."""
+"""A task's observations, actions and reference scores."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -22,7 +22,7 @@ class Observations(Section):
     height: int
     width: int
     padding: Literal["black", "repeat"] = "black"
-    """What stands for the frames before an episode's first: black ones, or copies of the first."""
+    """The frames that fill a stack before an episode's start: black, or copies of the first frame."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -30,7 +30,7 @@ class Observations(Section):
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
-        """A grey frame has no axis for its channel."""
+        """The shape of one frame. A grey frame has no channel axis."""
         return (self.height, self.width) if self.channels == 1 else (self.channels, self.height, self.width)
 
     def newest_frames(self, stacks: Any) -> Any:
@@ -42,19 +42,19 @@ class Observations(Section):
 
 
 RAM = Observations(stack=2, channels=1, height=1, width=128)
-"""What a player of open data sees in place of frames: the console's memory before and after the last step."""
+"""The observations of open data's demonstrators: the console's RAM before and after the last step."""
 
 
 @dataclass(frozen=True)
 class Discrete:
     count: int
     most: int
-    """The size of the suite's largest action set, which heads that serve several tasks have."""
+    """The size of the suite's largest action set, which is the output size of multi-task heads."""
 
 
 @dataclass(frozen=True)
 class Box:
-    """`size` numbers, each from -1 to 1."""
+    """A continuous action of `size` numbers, each from -1 to 1."""
 
     size: int
 
@@ -65,7 +65,7 @@ class TaskSpec:
     observations: Observations
     actions: Discrete | Box
     reward_transform: Literal["sign", "none"]
-    """What learning sees of a reward. Scores are sums of the rewards themselves."""
+    """The transform of rewards for learning. Scores are always sums of raw rewards."""
     distribution: str
     random_score: float
     reference_score: float

@@ -1,4 +1,4 @@
-"""What planning and loading both know of a timm model's arguments."""
+"""A check of a timm model's arguments, which planning and loading share."""
 
 from collections.abc import Mapping
 

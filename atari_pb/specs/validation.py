@@ -41,7 +41,7 @@ def _keys_beside(kind: type[BaseModel], location: tuple[int | str, ...]) -> list
 def default_of(kind: type[BaseModel], key: str) -> Any:
     """The default of the setting a.b.c as JSON, or None where it has none."""
     section: type[BaseModel] | None = kind
-    for step in key.split("."):  # one that is no field is the name of an entry
+    for step in key.split("."):  # a step that is not a field names an entry of a map
         field = section.model_fields.get(step) if section else None
         section = next(_models_in(field.annotation), None) if field else section
     return None if field is None or field.is_required() else to_jsonable_python(field.default)
@@ -72,7 +72,7 @@ def validated(kind: type[ModelT], values: Any, where: str = "") -> ModelT:
 
 
 def merged(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:
-    """Maps are merged key by key; anything else is replaced. `arguments` stay with the network that they are for."""
+    """Merge maps key by key, and replace other values. Changing the network drops the base's `arguments`."""
     result = dict(base)
     if any(key in base and overlay.get(key, base[key]) != base[key] for key in ("backbone", "encoder")):
         result.pop("arguments", None)
@@ -89,12 +89,12 @@ def overridden(section: ModelT, overlay: Mapping[str, Any], where: str) -> Model
 
 
 def narrowed(kind: type[ModelT], section: BaseModel) -> ModelT:
-    """The part of `section` that its base class `kind` has."""
+    """Return `section` with only the fields of its base class `kind`."""
     return kind(**{name: getattr(section, name) for name in kind.model_fields})
 
 
 def leaves(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings as {"a.b": value}."""
+    """Flatten nested settings to {"a.b": value}."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= leaves(value, f"{prefix}{key}.") if isinstance(value, Mapping) and value else {f"{prefix}{key}": value}

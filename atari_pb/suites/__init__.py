@@ -1,4 +1,4 @@
-"""Families of tasks. A new one is a file or folder with a `Suite`, and a line here."""
+"""Suites, which are families of tasks. To add one, write a module with a `Suite` and register it here."""
 
 from pathlib import Path
 
@@ -18,9 +18,9 @@ TASKS: dict[str, TaskSpec] = {name: task for suite in SUITES.values() for name, 
 OWN_SUITES: dict[str, Suite] = {}
 """The suite of each of the user's environments, which are added to `TASKS` too."""
 DEFAULT_SUITE = SUITES["atari"]
-"""The groups `id`, `near_ood` and `far_ood` are of its tasks."""
+"""The suite whose tasks the groups `id`, `near_ood` and `far_ood` refer to."""
 DEFAULT_OBSERVATIONS = next(iter(DEFAULT_SUITE.tasks.values())).observations
-"""What an encoder takes, unless its spec or its file says otherwise."""
+"""An encoder's observations, unless its spec or its file says otherwise."""
 
 
 def find_task(spelling: str) -> TaskSpec:
@@ -39,7 +39,7 @@ def make_env(spec: EmulatorSpec, roms: Path | None = None) -> Env:
 
 
 def restores(task: str) -> bool:
-    """Whether a resumed run brings its episode back. The log says so where it does not."""
+    """Whether a resumed run can restore its episode in this task. Logs a line if it cannot."""
     if not suite_of(task).restores:
-        log(f"an episode of {task} cannot be played again, so the run goes on from a new one")
+        log(f"an episode of {task} cannot be replayed, so the run resumes with a new one")
     return suite_of(task).restores

@@ -1,4 +1,4 @@
-"""What a suite is."""
+"""The `Suite` base class."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ Env: TypeAlias = "gymnasium.Env[np.ndarray, Any]"
 
 @runtime_checkable
 class Restorable(Protocol):
-    """An environment that can be put back where it was, without playing its episode again."""
+    """An environment whose state can be saved and restored without replaying its episode."""
 
     def state(self) -> dict[str, np.ndarray]: ...
 
     def restore(self, state: dict[str, np.ndarray]) -> np.ndarray:
-        """Returns the observation."""
+        """Restore a state, and return its observation."""
 
 
 class Start(NamedTuple):
@@ -37,7 +37,7 @@ class Start(NamedTuple):
     state: bytes
     stack: np.ndarray
     time: int
-    """How many steps the episode has had."""
+    """The number of steps since the episode began."""
     last_action: int
 
 
@@ -52,9 +52,9 @@ class Suite(ABC):
     tasks: Mapping[str, TaskSpec]
     label = ""
     presets: Collection[str] = ()
-    """The values of `emulator.preset` that it knows. With none, it ignores that setting."""
+    """The values of `emulator.preset` that the suite supports. If empty, that setting is ignored."""
     restores = True
-    """Whether a resumed run brings its episodes back. If not, it starts new ones."""
+    """Whether a resumed run can restore its episodes. If not, it starts new ones."""
     survives_fork = True
     """Whether its engine works in a process that is forked after an environment was reset."""
 
@@ -62,24 +62,24 @@ class Suite(ABC):
     def make_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env: ...
 
     def make_scoring_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
-        """An environment whose levels no training has met, where the suite draws them from a pool."""
+        """Make an evaluation environment. If the suite draws levels from a pool, these are held out from training."""
         return self.make_env(spec, roms)
 
     def unplanned_time(self, task: str) -> str:
-        """A sentence on what the engine takes beyond a plan's hours, if anything."""
+        """Return a sentence on any time that the engine needs and a plan's estimate leaves out."""
         return ""
 
     def preset(self, name: str) -> str:
-        """The one that goes into a spec."""
+        """Check a preset's name, and return the name to store in a spec."""
         if self.presets and name not in self.presets:
             raise UserError(f"{self.label} has no emulator.preset {name}. Choose from: {', '.join(self.presets)}.")
         return name
 
     def require_engine(self, task: str, here: bool = True) -> None:  # noqa: B027
-        """Raises a `UserError` that says what to install. If the task is not to run `here`, only packages count."""
+        """Raise a `UserError` that says what to install. Without `here`, check only the Python packages."""
 
     def step_cost(self, emulator: EmulatorSpec) -> float:
-        """About how many steps of Atari take as long as one of its own. Only estimates of time use it."""
+        """Return the rough cost of one step, in Atari steps. Only time estimates use it."""
         return 1.0
 
     def caveat(self, emulator: EmulatorSpec) -> str:
@@ -87,7 +87,7 @@ class Suite(ABC):
         return ""
 
     def find(self, spelling: str) -> TaskSpec | None:
-        """The task that a user means."""
+        """Return the task with this name, in any letter case, or None."""
         return next((task for name, task in self.tasks.items() if name.lower() == spelling.strip().lower()), None)
 
     def teach(self, env: Any) -> Any:
@@ -95,12 +95,12 @@ class Suite(ABC):
         raise UserError(f"{type(self).__name__} has no scripted teachers.")
 
     def make_ram_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
-        """The same game, step for step, with `specs.task.RAM` for its observations."""
-        raise UserError(f"{self.label} has no console whose memory a player could read.")
+        """Make an environment with the same dynamics as `make_env`'s, whose observations are `specs.task.RAM`."""
+        raise UserError(f"{self.label} has no console whose RAM a demonstrator could read.")
 
     def read_ram(self, env: Any) -> np.ndarray:
         """The memory of the console in one of `make_env`'s environments."""
-        raise UserError(f"{self.label} has no console whose memory a player could read.")
+        raise UserError(f"{self.label} has no console whose RAM a demonstrator could read.")
 
     def save_state(self, env: Any) -> bytes:
         """The state of the console in one of `make_env`'s environments."""
@@ -111,13 +111,13 @@ class Suite(ABC):
         raise UserError(f"{self.label} cannot restore a state, which play.segments needs.")
 
     def frame_reader(self, recording: Recording, task: TaskSpec) -> FrameReader:
-        """A reader that takes a user's observations in any shape that the suite knows, and refuses the others."""
+        """Return a reader that converts a user's observations to frames, and refuses unknown shapes."""
         from atari_pb.data.frames import FrameReader
 
         return FrameReader(recording, task)
 
     def from_full_set(self, task: str) -> list[tuple[int, bool]]:
-        """For each action of the suite's largest set, the task's nearest, and whether that is the same."""
+        """Map each action of the suite's largest set to (the task's nearest action, whether they are equal)."""
         raise UserError(f"{task} has one set of actions, so `actions: full` means nothing.")
 
     def own_file(self, task: str, roms: Path) -> Path | None:
@@ -125,5 +125,5 @@ class Suite(ABC):
         return None
 
     def provenance(self, task: str, roms: Path | None = None) -> dict[str, str]:
-        """What recordings and runs note about the engine."""
+        """Return the facts about the engine that recordings and runs store."""
         return {}

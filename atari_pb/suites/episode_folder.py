@@ -1,4 +1,4 @@
-"""A data set that is a folder of episodes: what it holds, and reading it."""
+"""Indexing and reading a data set that is a folder of episodes."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,13 +19,13 @@ from atari_pb.specs.jobs import digest
 from atari_pb.suites import DEFAULT_SUITE, OWN_SUITES, TASKS, find_task
 from atari_pb.suites.importing import check_recording, import_recordings
 
-_WORTH_A_LINE = 1e8
+_BYTES_TO_LOG_PROGRESS = 1e8
 
 
 class FileFacts(TypedDict):
     name: str
     stat: list[int]
-    """The file's size and times. While they stay, it is not opened again."""
+    """The file's size and times. The file is not checked again unless they change."""
     checksum: str
     rows: int
     lacks: list[str]
@@ -59,7 +59,7 @@ class EpisodeFolder:
         stats = {name: _stat(path) for name, path in paths.items()}
         known = {facts["name"]: facts for facts in before if facts["stat"] == stats.get(facts["name"])}
         new = [name for name in paths if name not in known]
-        if is_long := len(new) > 1000 or sum(stats[name][0] for name in new) > _WORTH_A_LINE:
+        if is_long := len(new) > 1000 or sum(stats[name][0] for name in new) > _BYTES_TO_LOG_PROGRESS:
             log(f"{self.folder} has new files of {game}. Checking them, once.")
         progress = Progress("files", len(new))
         for done, name in enumerate(new, 1):
@@ -91,7 +91,7 @@ class EpisodeFolder:
             yield from self._layout.recordings(path)
 
     def _possible_sets(self, game: str) -> list[str]:
-        """Both sets, unless the user or the files say which, or every action here means the same in both."""
+        """Return both action sets, unless the user or the files name one, or the recorded actions agree in both."""
         table = DEFAULT_SUITE.from_full_set(game)[: getattr(TASKS[game].actions, "count", 0)]
         differ = [action for action, meaning in enumerate(table) if meaning != (action, True)]
         for recording in self._recordings(game):
@@ -103,7 +103,7 @@ class EpisodeFolder:
         return ["minimal"]
 
     def _replayed(self, game: str, before: Any) -> dict[str, Any]:
-        """The sets that the game's actions may be of, and whether they are proven to be a row late."""
+        """Replay the first episode to find the possible action sets, and whether actions are stored a step late."""
         content = digest([facts["checksum"] for facts in self.files(game)])
         if before and before["content"] == content:
             return before
@@ -111,7 +111,7 @@ class EpisodeFolder:
 
         sets = said = self._possible_sets(game)
         late = False
-        with suppress(UserError):  # the import says what is wrong with the frames
+        with suppress(UserError):  # the import job reports what is wrong with the frames
             for recording in self._recordings(game):
                 steps = CheckedSteps(recording, TASKS[game], self._action_set)
                 part = steps.read(0, min(steps.rows, ROWS))
@@ -128,7 +128,7 @@ class EpisodeFolder:
         }
 
     def _proven_set(self, game: str) -> str | None:
-        """What `actions` should be taken as. Atari actions that are ambiguous, or that are a row late, are refused."""
+        """Return the action set, given or inferred. Refuse Atari actions that are ambiguous or stored a step late."""
         if game not in DEFAULT_SUITE.tasks or "actions" in self.lacks(game):
             return self._action_set
         try:
@@ -167,7 +167,7 @@ class EpisodeFolder:
         )
 
     def read(self, spec: ImportSpec, spill_folder: Path | None = None) -> SliceWriter | None:
-        """The slice, or None if the files are not those that `spec` was made from, or change meanwhile."""
+        """Import the slice. Return None if the files no longer match `spec`, or change while they are read."""
         rows = range(spec.first_row, spec.first_row + spec.rows)
         if not self.folder.is_dir():
             raise UserError(f"{self.folder} is gone, and its {spec.game} is needed. Put it back.")

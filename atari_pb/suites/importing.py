@@ -21,7 +21,7 @@ _RANDOM_ROWS = 2000
 
 
 def check_recording(recording: Recording, task: TaskSpec, action_set: str | None = None) -> int:
-    """Check all that can be known without reading a frame. Returns the number of rows."""
+    """Run every check that needs no frame to be read, and return the number of transitions."""
     steps = CheckedSteps(recording, task, action_set)
     suite_of(task.name).frame_reader(recording, task)
     for start in range(0, steps.rows, _STEPS_AT_ONCE):
@@ -30,7 +30,7 @@ def check_recording(recording: Recording, task: TaskSpec, action_set: str | None
 
 
 class MinimalActions:
-    """Turns actions of the full set into the task's own, and counts those that it lacks."""
+    """Maps actions of the full set to the task's minimal set, and counts those without an exact match."""
 
     def __init__(self, task: TaskSpec) -> None:
         self._name, self._table = task.name, np.array(suite_of(task.name).from_full_set(task.name))
@@ -55,7 +55,7 @@ def _random_play(game: str) -> Transitions:
 
 
 def row_order(task: TaskSpec) -> RowOrder:
-    """Only Atari's emulator is quick enough to check actions against, and sure to be installed."""
+    """Return an order check. It tests action timing only on Atari, whose emulator is fast and always installed."""
     return RowOrder(partial(_random_play, task.name) if suite_of(task.name) is DEFAULT_SUITE else None)
 
 
@@ -66,7 +66,7 @@ def import_recordings(
     action_set: str | None = None,
     spill_folder: Path | None = None,
 ) -> SliceWriter:
-    """`rows` are counted through all the recordings, which have the same keys."""
+    """Import a range of transitions, numbered across all the recordings, which must have the same keys."""
     writer, progress = SliceWriter(task.name, spill_folder), Progress("rows", len(rows))
     quality, minimal, warnings, passed = None, None, dict[str, None](), 0
     for recording in recordings:

@@ -1,4 +1,4 @@
-"""Recording a slice from a scripted teacher, or from another player."""
+"""Recording a slice from a scripted teacher, or from another demonstrator."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -40,7 +40,7 @@ def record_teacher(spec: TeacherSpec, roms: Path | None = None) -> SliceWriter:
 def record(
     spec: TeacherSpec, kind: str, act: Callable[[Env, np.ndarray, Last], Any], roms: Path | None = None
 ) -> SliceWriter:
-    """`act` sees every stack, and what led to it, even where a random action replaces its own.
+    """Record a slice from the policy `act`, which is called at every step, even if a random action replaces its own.
 
     A longer recording of the same run and checkpoint starts with the shorter one, as in DQN Replay.
     """
@@ -54,7 +54,7 @@ def record(
     stack, _ = env.reset(seed=derive_seed(*name))
     tail_return = 0.0
     last: Last = None
-    while True:  # on to the end of the last episode, to learn its return
+    while True:  # finish the last episode, to learn its return
         seen, action = stack, act(env, stack, last)
         if rng.random() < spec.epsilon:
             action = random_action(env.action_space, rng)

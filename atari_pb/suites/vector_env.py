@@ -31,9 +31,9 @@ class Outcome(NamedTuple):
 
 
 class VectorEnv:
-    """`stacks` holds each environment's latest observation. The results do not depend on `processes`.
+    """Environments that step together. `stacks` holds their observations. Results do not depend on `processes`.
 
-    Emulators keep Python's lock, so threads gain nothing. This process steps one share of the environments,
+    Emulators hold the GIL, so threads gain nothing. This process steps one share of the environments,
     and forked ones step the rest; where forking is unsafe, this one steps them all. With `failed`, an environment that
     raises is reported there with its error, and is left out of the results.
     """
@@ -71,14 +71,14 @@ class VectorEnv:
             env.close()
 
     def reset(self, seeds: Mapping[int, int | None]) -> None:
-        """Reset the environments that `seeds` numbers. With None for a seed, an environment's randomness runs on."""
+        """Reset the environments whose indices are keys of `seeds`. A seed of None does not reseed."""
         self._share_out("_reset", seeds)
 
     def step(self, actions: Mapping[int, Any]) -> dict[int, Outcome]:
         return {number: Outcome._make(fields) for number, fields in self._share_out("_step", actions).items()}
 
     def close(self, numbers: Iterable[int]) -> None:
-        """Free the engines of environments that are done with."""
+        """Close these environments, to free their engines."""
         self._share_out("_close", dict.fromkeys(numbers))
 
     def _close(self, number: int, _: None) -> None:
@@ -88,7 +88,7 @@ class VectorEnv:
         self.stacks[number], _ = self.envs[number].reset(seed=seed)
 
     def _step(self, number: int, action: Any) -> tuple[float, bool, bool, bool, bool]:
-        """A plain tuple, which is pickled several times faster."""
+        """Step one environment. The result is a plain tuple, which pickles several times faster than an `Outcome`."""
         self.stacks[number], reward, terminated, truncated, info = self.envs[number].step(action)
         return float(reward), terminated, truncated, info.get("stack_cleared", False), info.get("return_ends", False)
 
@@ -115,7 +115,7 @@ class VectorEnv:
         except (EOFError, ConnectionError):
             raise UserError(
                 "A process that steps environments has died, as when its engine crashes or memory runs out. "
-                "The same command goes on from the last saved state."
+                "The same command resumes from the last saved state."
             ) from None
         for number in [number for number in arguments if isinstance(results[number], Exception)]:
             if self._failed is None:
@@ -124,7 +124,7 @@ class VectorEnv:
         return {number: results[number] for number in arguments if number in results}
 
     def _serve(self, pipe: Connection) -> None:
-        # A scheduler signals every process, and the main one must finish its step to save. Its end closes the pipe.
+        # A scheduler signals every process, but the main one must finish its step to save. Its exit closes the pipe.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, signal.SIG_IGN)
         for inherited in self._pipes:

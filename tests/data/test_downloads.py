@@ -110,7 +110,7 @@ def test_a_tls_error_is_retried_and_the_source_kept(mirror, tmp_path, monkeypatc
     with server:
         server.fail("observation", fault, fault, None, fault)
         assert_right(fetch(server, tmp_path, 3000), 3000)
-    assert "SSLError; going on" in capsys.readouterr().err
+    assert "SSLError; resuming" in capsys.readouterr().err
 
 
 def test_a_certificate_that_is_not_trusted_is_final(mirror, tmp_path, capsys):
@@ -118,7 +118,7 @@ def test_a_certificate_that_is_not_trusted_is_final(mirror, tmp_path, capsys):
     server.use_tls(tmp_path)
     with server, pytest.raises(UserError, match=r"not trusted: self.signed.*REQUESTS_CA_BUNDLE"):
         fetch(server, tmp_path, 10)
-    assert "going on" not in capsys.readouterr().err
+    assert "resuming" not in capsys.readouterr().err
 
 
 def test_retries_end(served, tmp_path):

@@ -1,4 +1,4 @@
-"""Telling what a recording's actions mean, by playing each reading of them on the emulator."""
+"""Inferring a recording's action set and action timing, by replaying each interpretation on the emulator."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -20,12 +20,12 @@ _ROWS_FOR_PROOF, _MOST_STARTS, _MOST_NOOPS, _MOST_STEPS = 15, 80, 30, 10_000
 class Reading(NamedTuple):
     action_set: str
     late: bool
-    """Whether a row has the action that led to its frame, and not the one that followed it."""
+    """Whether each frame is stored with the action that led to it, instead of the action that followed it."""
 
 
 def _starts(ale: ALEInterface, game: str, frame: np.ndarray) -> Iterator[None]:
     """Put the console at each start that shows this frame, with up to 30 no-ops as in the usual wrappers."""
-    if np.mean(shrink(ale.getScreenGrayscale()) != frame) > 0.9:  # another size or palette, which no search mends
+    if np.mean(shrink(ale.getScreenGrayscale()) != frame) > 0.9:  # a different size or palette: no start matches
         return
     for _ in islice(episode_starts(ale, game), _MOST_STARTS):
         for _ in range(_MOST_NOOPS + 1):
@@ -39,9 +39,9 @@ def _starts(ale: ALEInterface, game: str, frame: np.ndarray) -> Iterator[None]:
 def _survivors(
     ale: ALEInterface, game: str, frames: np.ndarray, pressed: Mapping[Reading, list[Action]], budget: int
 ) -> tuple[set[Reading], int]:
-    """The readings that may give these frames from this start, if one surely does, and the steps that it took.
+    """Return the readings that may produce these frames (none unless one matches), and the emulator steps used.
 
-    A reading can fail by accident, since a saved state lacks the screen. So all get a second try, further on.
+    A correct reading can fail because a saved state lacks the screen, so all are tried again from a later frame.
     """
     possible, steps, row, held = set[Reading](), 1, 0, Action.NOOP
     for _ in range(2):
@@ -66,9 +66,9 @@ def _survivors(
 
 
 def possible_readings(game: str, frames: np.ndarray, actions: np.ndarray, action_sets: Sequence[str]) -> set[Reading]:
-    """The readings of an episode's first rows that the emulator cannot rule out.
+    """Return the readings of an episode's first transitions that the emulator cannot rule out.
 
-    It rules none out unless it draws the very frames under another, so the recording must have the usual preprocessing.
+    A reading is ruled out only if another reproduces the frames exactly, which needs the standard preprocessing.
     """
     ale = power_on(rom_path(ALL_GAMES[game]), 0.0, 0)
     joysticks = {"minimal": ale.getMinimalActionSet(), "full": [Action(number) for number in range(MAX_ACTIONS)]}

@@ -13,7 +13,7 @@ def _pressed(action: Action) -> set[str]:
 
 
 def from_full_set(game: Game) -> list[tuple[int, bool]]:
-    """For each full action, the minimal one that keeps most of it, directions first, and whether it is the same."""
+    """Map each full action to (the nearest minimal action, whether they are equal). Directions outrank FIRE."""
     minimal = [_pressed(action) for action in power_on(rom_path(game), 0.0, 0).getMinimalActionSet()]
     table = []
     for pressed in (_pressed(Action(number)) for number in range(MAX_ACTIONS)):

@@ -24,8 +24,8 @@ def rom_path(game: Game, folder: Path | str | None = None) -> Path:
             raise UserError(f"The ROM folder {folder} does not exist.")
         own = Path(folder) / f"{game.rom}.bin"
         if own.exists():
-            # ALE ends the whole process on a file that is no cartridge. One whose hash it does not know,
-            # as the older ROMs', it runs by its file name.
+            # ALE exits the process on a file that is not a cartridge. It identifies a ROM with an unknown hash,
+            # such as an older release, by its file name.
             if own.stat().st_size not in _CARTRIDGE_BYTES or ALEInterface.isSupportedROM(own) not in (None, game.rom):
                 raise UserError(f"{own} is not a ROM of {game.name}.")
             return own
@@ -33,14 +33,14 @@ def rom_path(game: Game, folder: Path | str | None = None) -> Path:
 
 
 def console_seed(seed: int | None) -> int:
-    """The console's seed, derived as ale-py does, so one seed means one episode in both."""
+    """Derive the console's seed as ale-py does, so that a seed gives the same episode in both."""
     return int(np.random.SeedSequence(seed).generate_state(2).astype(np.int32)[1])
 
 
 def power_on(
     rom: Path, sticky_probability: float, seed: int, mode: int | None = None, frames: int = 1, portable: bool = True
 ) -> ALEInterface:
-    """A console with `rom` loaded. `mode` is an index into the game's list of modes, and an action lasts `frames`."""
+    """Return a console with `rom` loaded. `mode` indexes the game's modes, and an action lasts `frames` frames."""
     if rom.stem == "qbert" and portable:
         ale: ALEInterface = QbertConsole(frames)
     else:

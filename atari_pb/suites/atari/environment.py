@@ -16,13 +16,13 @@ from atari_pb.suites.atari.presets import PRESETS
 from atari_pb.suites.atari.resize import Shrinker, shrink_with_opencv
 
 _STACKS = gymnasium.spaces.Box(0, 255, (STACK, *FRAME_SHAPE), np.uint8)
-"""Its bounds take 100 kB, so the thousands of environments that a job may play share them."""
+"""The observation space. Its bounds take 100 kB, so a job's environments, which may be thousands, share them."""
 
 
 class AtariEnv(gymnasium.Env[np.ndarray, Any]):
-    """Observations are the last four grey frames, oldest first. Rewards are the game's own, unclipped.
+    """An Atari game. Observations are the last four grey frames, oldest first. Rewards are not clipped.
 
-    A step in which the game's score counter wraps is paid the points that it earned.
+    When the game's score counter wraps around, the reward is corrected to the points really earned.
     Actions are indices into ALE's minimal set; where the preset removes NOOP, they start at 1.
     `mode` is an index into the game's list of modes. `roms` is a folder of ROMs to prefer to ale-py's.
     """
@@ -110,7 +110,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
         for _ in range(self.np_random.integers(fewest, most + 1)):
             self.ale.act(Action.NOOP)
         if self._preset.fire_on_reset and Action.FIRE in self._joystick:
-            for _ in range(FRAME_SKIP):  # a sticky joystick may miss a single frame
+            for _ in range(FRAME_SKIP):  # sticky actions may drop a single frame
                 self.ale.act(Action.FIRE)
 
     def _push(self, screen: np.ndarray) -> None:

@@ -1,6 +1,6 @@
-"""The states in which an episode can start. Data sets hold later episodes of one console, whose past is unknown.
+"""Enumerating an episode's possible start states, since a data set does not record the console's history.
 
-A reset does not give one state. ALE draws the console's timer from 75 values, which many games take as their seed,
+A reset is not deterministic. ALE draws the console's timer from 75 values, which many games use as their seed,
 and it leaves the memory as it is, which a few games do not clear.
 """
 
@@ -35,7 +35,7 @@ def episode_starts(ale: ALEInterface, game: str) -> Iterator[None]:
 
 
 def _before_each_timer(ale: ALEInterface) -> Iterator[ALEState]:
-    """States just before a reset that differ in the timer which it will draw, as far as the game can tell."""
+    """Yield pre-reset states, one for each timer value that gives the game a different start."""
     loaded, seen = ale.getRAM().tolist(), set[bytes]()
     for draw in range(_DRAWS_TO_COVER_THE_TIMER):
         if draw == _DRAWS_TO_NOTICE_THE_TIMER and len(seen) == 1:

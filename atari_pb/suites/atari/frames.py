@@ -1,4 +1,4 @@
-"""The shapes in which people keep Atari frames."""
+"""Reading Atari frames from the shapes in which users store them."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from atari_pb.suites.atari.games import FRAME_SHAPE
 _SCREEN_WIDTH, _SCREEN_HEIGHTS, _DEEPEST_STACK = 160, range(210, 251), 16
 
 
-def _is_picture(shape: tuple[int, ...]) -> bool:
+def _is_image(shape: tuple[int, ...]) -> bool:
     return shape == FRAME_SHAPE or (len(shape) == 2 and shape[0] in _SCREEN_HEIGHTS and shape[1] == _SCREEN_WIDTH)
 
 
@@ -17,14 +17,12 @@ class AtariFrames(FrameReader):
         shape = self.shape
         if len(shape) == 3:  # colours or a stack, first or last
             return any(
-                _is_picture(picture) and depth <= _DEEPEST_STACK
-                for picture, depth in ((shape[1:], shape[0]), (shape[:2], shape[2]))
+                _is_image(image) and depth <= _DEEPEST_STACK
+                for image, depth in ((shape[1:], shape[0]), (shape[:2], shape[2]))
             )
         if len(shape) == 4:
-            return (
-                shape[0] <= _DEEPEST_STACK and shape[3] == 3 and shape[2] == _SCREEN_WIDTH and _is_picture(shape[1:3])
-            )
-        return _is_picture(shape)
+            return shape[0] <= _DEEPEST_STACK and shape[3] == 3 and shape[2] == _SCREEN_WIDTH and _is_image(shape[1:3])
+        return _is_image(shape)
 
     def wanted(self) -> str:
         return "an 84 x 84 grey frame, the console's 210 x 160 screen in RGB or grey, or a stack of either"
@@ -48,7 +46,7 @@ class AtariFrames(FrameReader):
         """The newest frame of each stack, or each screen with its colours last."""
         if self.shape[1:] == (_SCREEN_WIDTH, 3):
             return observations
-        planes = observations if _is_picture(self.shape[1:]) else np.moveaxis(observations, -1, 1)
+        planes = observations if _is_image(self.shape[1:]) else np.moveaxis(observations, -1, 1)
         if planes.shape[1] != 3 or planes.shape[2:] == FRAME_SHAPE:
             return self.newest(planes, ends)
         if self.are_stacks(planes, ends):

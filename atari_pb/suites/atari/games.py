@@ -38,13 +38,13 @@ NOT_IN_RL_UNPLUGGED = (
     "PrivateEye", "Skiing", "Solaris", "Tennis", "Tutankham", "Venture",
 )  # fmt: skip
 
-# Their current ROMs draw another picture than the ROMs that DQN Replay was made with.
+# The current ROMs of these games draw different images from the ROMs that DQN Replay was made with.
 REDRAWN_GAMES = (
     "Amidar", "Assault", "BankHeist", "Carnival", "Centipede", "DoubleDunk", "Gopher", "Pooyan",
     "RoadRunner", "Skiing", "Tennis", "Tutankham", "VideoPinball", "WizardOfWor",
 )  # fmt: skip
 
-# The size of the minimal action set of every other game for one player.
+# The size of the minimal action set of every other single-player game.
 _OTHER_GAMES = {
     "Adventure": 18, "Atlantis2": 4, "Backgammon": 3, "Blackjack": 4, "Casino": 4, "Crossbow": 18, "Darkchambers": 18,
     "Defender": 18, "DonkeyKong": 18, "Earthworld": 18, "Entombed": 18, "Et": 18, "FlagCapture": 18, "Frogger": 5,

@@ -17,7 +17,7 @@ class Preset:
 PRESETS = {
     # How DQN Replay was made.
     "dopamine": Preset(sticky_probability=0.25),
-    # How the paper was scored.
+    # How the Atari-PB paper evaluated its agents.
     "atari_pb": Preset(
         sticky_probability=0.0,
         bilinear_resize=True,
@@ -27,6 +27,6 @@ PRESETS = {
     ),
     # How the ATC study was run.
     "atc": Preset(sticky_probability=0.25, noop_frames=(0, 30), fire_on_reset=True),
-    # How Atari 100k is played.
+    # The Atari 100k protocol.
     "atari100k": Preset(sticky_probability=0.0, bilinear_resize=True, noop_frames=(1, 30)),
 }

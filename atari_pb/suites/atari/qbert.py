@@ -9,9 +9,9 @@ _SPARE_LIVES = 8
 
 
 class QbertConsole(ALEInterface):
-    """ALE reads that byte through `char`, which is unsigned on Linux aarch64. This repeats its signed reading.
+    """A console that reads Q*bert's lives as a signed byte. ALE uses `char`, which is unsigned on Linux aarch64.
 
-    Unsigned, ALE misses the loss of the last life but one, and a game over at which FIRE starts a new game at once.
+    There, ALE misses the loss of the second-last life, and a game over at which FIRE starts a new game at once.
     """
 
     def __init__(self, frames: int) -> None:
@@ -23,7 +23,7 @@ class QbertConsole(ALEInterface):
         self._lives, self._spare, self._over = 4, self._read(), False
 
     def restoreState(self, state: Any) -> None:
-        """The count of lives is not restored: only the checks of data go back, and they do not read it."""
+        """Restore a state, but not the count of lives. Only the data checks call this, and they ignore lives."""
         super().restoreState(state)
         self._spare, self._over = self._read(), False
 

@@ -1,4 +1,4 @@
-"""One Atari game seen through the console's memory, which spares the work on its screens."""
+"""One Atari game observed through the console's RAM, which avoids the cost of processing screens."""
 
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,10 @@ from atari_pb.suites.atari.score_counters import points_earned
 
 
 class RamEnv(gymnasium.Env[np.ndarray, Any]):
-    """A seed and actions give the episodes that they give in `AtariEnv`. The first reset must have a seed."""
+    """Gives the same episodes as `AtariEnv` for the same seed and actions. The first reset must have a seed."""
 
     def __init__(self, spec: EmulatorSpec, roms: Path | None = None) -> None:
-        assert spec.preset == "dopamine", "the others press buttons of their own"
+        assert spec.preset == "dopamine", "other presets add actions of their own"
         self._spec, self._rom = spec, rom_path(ALL_GAMES[spec.game], roms)
         self.action_space = gymnasium.spaces.Discrete(ALL_GAMES[spec.game].actions.count)
         self.observation_space = gymnasium.spaces.Box(0, 255, RAM.shape, np.uint8)

@@ -24,7 +24,7 @@ def realign(writer: SliceWriter, roms: Path | None = None) -> SliceWriter:
 
 
 def _moved(piece: Slice, early_by: int) -> SliceWriter:
-    """The slice with rewards moved within episodes. What moves past its end counts towards the return beyond it."""
+    """Shift rewards within each episode. A reward that moves past the slice's end is added to `tail_return`."""
     rewards = np.zeros(len(piece) + 1, np.float32)
     for rows in piece.episodes():
         unfinished = not (piece.terminals[rows[-1]] or piece.truncations[rows[-1]])

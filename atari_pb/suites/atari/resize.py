@@ -11,7 +11,7 @@ import numpy as np
 
 from atari_pb.suites.atari.games import FRAME_SHAPE
 
-cv2.setNumThreads(0)  # frames are too small to share out, and jobs have their own cores
+cv2.setNumThreads(0)  # frames are too small to gain from threads, and each job has its own cores
 
 
 @cache
@@ -40,7 +40,7 @@ def _weighted_rows(rows: np.ndarray, pixels: np.ndarray, weights: np.ndarray) ->
 class Shrinker:
     """Resizes one grey screen after another by area. The next call overwrites the frame that it returns.
 
-    Few lines of the screen change in a step, and only those are narrowed again.
+    Few lines of the screen change in a step, so only those are resized horizontally again.
     """
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""ALE's reward is the change in a counter that it reads from the console's memory, and counters fill up."""
+"""Correcting rewards when a game's score counter overflows. ALE's reward is the change in that counter."""
 
 _WRAP_AT_A_MILLION = (
     "AirRaid", "Alien", "Amidar", "Asterix", "BankHeist", "BattleZone", "Berzerk", "DemonAttack", "ElevatorAction",
@@ -24,10 +24,10 @@ FALSE_JUMPS = dict.fromkeys(_WRAP_AT_A_MILLION, -1_000_000) | {
     # ALE reads the decimal count of days as binary, so that day 16 follows day 9.
     "Enduro": 1_800,
 }
-"""What ALE adds to the points earned, in the step that fills the counter. docs/data.md covers the other games."""
+"""The error in ALE's reward at the step in which the counter overflows. docs/data.md covers the other games."""
 
 
 def points_earned(game: str, reward: int) -> int:
-    """ALE's reward for a step, less a false jump. No real gain or loss is half as large as one."""
+    """Return ALE's reward without any overflow error. No real reward is even half as large as that error."""
     jump = FALSE_JUMPS.get(game, 0)
     return reward - jump if abs(reward - jump) < abs(reward) else reward

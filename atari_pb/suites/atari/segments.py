@@ -15,18 +15,18 @@ _FRAMES_TO_STICK = 16
 
 
 def save_state(env: AtariEnv) -> bytes:
-    """The console's state, with that of the generator which makes actions stick."""
+    """Serialise the console's state, including the random generator of sticky actions."""
     return env.ale.cloneState(include_rng=True).serialize()
 
 
 @lru_cache(maxsize=2)
 def _idle_consoles(spec: EmulatorSpec, roms: Path | None) -> list[tuple[ALEInterface, Any]]:
-    """Consoles and their action sets, kept for the game's next segments: loading a ROM takes as long as 250 steps."""
+    """Return the game's pool of idle consoles and their action sets. Loading a ROM takes as long as 250 steps."""
     return []
 
 
 class SegmentEnv(AtariEnv):
-    """Every episode starts from `start`, whatever its seed, and terminates after `steps` or with the game."""
+    """An Atari game whose episodes begin at `start`, whatever the seed, and end after `steps` or at game over."""
 
     def __init__(self, spec: EmulatorSpec, start: Start, steps: int, roms: Path | None = None) -> None:
         super().__init__(spec.game, spec.preset, mode=spec.mode, max_steps=steps, roms=roms)
@@ -38,7 +38,7 @@ class SegmentEnv(AtariEnv):
         if self._ale is None and (idle := _idle_consoles(*self._console_key)):
             self._ale, self._joystick = idle.pop()
         _, info = super().reset()
-        for _ in range(_FRAMES_TO_STICK):  # a state leaves out the last action, which a sticky joystick may repeat
+        for _ in range(_FRAMES_TO_STICK):  # a saved state omits the last action, which sticky actions may repeat
             self.ale.act(self._joystick[self._start.last_action])
         self.ale.restoreState(ALEState(self._start.state))
         self._lives, self._stack[:] = self.ale.lives(), self._start.stack

@@ -1,7 +1,7 @@
-"""Scripted players that stand in for DQN where nothing is downloaded.
+"""Scripted demonstrators that replace DQN's data where nothing is downloaded.
 
-Each looks at the console and names an action by its index in the game's minimal set. None keeps a memory, so what
-it does can be learnt from the picture.
+Each reads the console and returns an index into the game's minimal action set. None keeps state between steps,
+so its policy can be learnt from images.
 """
 
 from collections.abc import Callable
@@ -112,7 +112,7 @@ def seaquest(ale: ALEInterface) -> int:
 
 
 def surround(ale: ALEInterface) -> int:
-    """Step to where most of the tensorboard is nearer to us than to the opponent."""
+    """Move so that as much of the board as possible is nearer to us than to the opponent."""
     cells = ale.getScreenGrayscale()[31:205:9, 2::4]
     width = cells.shape[1]
     free, me, rival = (
@@ -132,7 +132,7 @@ def surround(ale: ALEInterface) -> int:
             mine = around(mine) & left
             left &= ~mine
             lead += mine.bit_count() - theirs.bit_count()
-        # Among equal steps, keep to a wall: it wastes no room.
+        # Among equal steps, keep to a wall: that wastes no space.
         return lead * 4 - (around(step) & free).bit_count()
 
     steps = {1: me >> width, 2: me << 1, 3: me >> 1, 4: me << width}

@@ -1,4 +1,4 @@
-"""A little real data, for trying an objective or timing a machine."""
+"""A small amount of real data, for trying an objective or timing a machine."""
 
 import io
 from contextlib import redirect_stderr
@@ -14,7 +14,7 @@ from atari_pb.suites.recording import record_teacher
 
 @cache
 def trial_slices(rows: int = 200) -> tuple[Slice, ...]:
-    """Two games, with 18 actions and with 4."""
+    """Record a short slice of Boxing (18 actions) and one of Breakout (4 actions)."""
     emulators = (EmulatorSpec(game=game, preset="dopamine", max_steps=rows) for game in ("Boxing", "Breakout"))
     specs = (TeacherSpec(emulator=each, run=1, checkpoint="last", rows=rows, epsilon=0.1) for each in emulators)
     with redirect_stderr(io.StringIO()):  # its progress would mean nothing to the user

@@ -1,7 +1,7 @@
-"""Checking stored transitions against the emulator, by playing their actions again.
+"""Checking stored transitions by replaying their actions on the emulator.
 
-Under sticky actions the previous action may have stayed on for 0 to 4 frames of a step. All five are tried, and
-those that give the stored picture are kept.
+With sticky actions, the previous action may persist for 0 to 4 frames of a step. All five cases are tried, and
+those that reproduce the stored frame are kept.
 """
 
 from collections.abc import Iterable, Iterator
@@ -44,7 +44,7 @@ class Verdict:
     steps: int
     """How many stored frames were tried."""
     matched: int
-    """How many of them the emulator drew too, before the first that it could not."""
+    """How many of them the emulator reproduced before the first mismatch."""
     rewards_seen: int
     early_by: int | None
     """How early each reward is stored: 0 if they line up, 1 if a step early, -1 if late. None if that is not proven."""
@@ -63,7 +63,7 @@ class Verdict:
         if self.pruned:
             return (
                 f"differ from the emulator at step {self.matched:,} of the episode, or the search lost track: "
-                "too many ways for the actions to stick gave the same pictures"
+                "too many sequences of sticky actions gave the same frames"
             )
         return f"differ from the emulator at step {self.matched:,} of the episode"
 
@@ -95,18 +95,18 @@ def _replay(piece: Slice, rows: range, roms: Path | None) -> Iterator[_Guess]:
 def follow(
     ale: ALEInterface, game: str, frames: Iterable[np.ndarray], actions: Iterable[Action], held: Action = Action.NOOP
 ) -> Iterator[_Guess]:
-    """The same, from the start that the console is at. The caller has matched the first frame."""
+    """Yield the likeliest guess at each frame, from the console's current state, which must show the first frame."""
     guesses = [_Guess(ale.cloneState(), held, 0, ())]
     yield guesses[0]
     pruned = False
-    for picture, action in zip(islice(frames, 1, None), actions, strict=False):
+    for frame, action in zip(islice(frames, 1, None), actions, strict=False):
         found: dict[bytes, _Guess] = {}
         tries = [(guess, stuck) for guess in guesses for stuck in range(FRAME_SKIP + 1 if guess.held != action else 1)]
         for guess, stuck in tries:
             ale.restoreState(guess.state)
             pressed = [guess.held] * stuck + [action] * (FRAME_SKIP - stuck)
             screen, reward = play_step(ale, game, pressed)
-            if np.array_equal(shrink(screen), picture):
+            if np.array_equal(shrink(screen), frame):
                 state = ale.cloneState()
                 key = ale.getRAM().tobytes() + bytes([pressed[-1].value]) + _paddle(state)
                 if key not in found or found[key].stuck > guess.stuck + stuck:
@@ -119,7 +119,7 @@ def follow(
 
 
 def _paddle(state: ALEState) -> bytes:
-    """A paddle's position is in ALE and not in the console's memory. It is the first number of a snapshot."""
+    """Return the paddle's position, which ALE keeps outside the console's RAM, at the start of a saved state."""
     return state.serialize()[:4]
 
 

@@ -57,7 +57,7 @@ class ControlEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         return self._stack.copy(), float(total), False, outcome.last() or self._steps >= self._max_steps, {}
 
     def state(self) -> dict[str, np.ndarray]:
-        """The state inside an episode. After `restore`, frames and rewards go on bit for bit, across resets too."""
+        """Save the mid-episode state. After `restore`, frames and rewards continue bit for bit, across resets too."""
         model, data = self.physics.model.ptr, self.physics.data.ptr
         physics = np.empty(mujoco.mj_stateSize(model, _WHOLE_STATE))
         mujoco.mj_getState(model, data, physics, _WHOLE_STATE)
@@ -70,7 +70,6 @@ class ControlEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         }
 
     def restore(self, state: dict[str, np.ndarray]) -> np.ndarray:
-        """Returns the observation."""
         self._env.reset()
         model, data = self.physics.model.ptr, self.physics.data.ptr
         mujoco.mj_setState(model, data, state["physics"], _WHOLE_STATE)

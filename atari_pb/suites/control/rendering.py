@@ -20,7 +20,7 @@ def require_package() -> None:
 
 @cache
 def _renders(renderer: str) -> bool:
-    """Whether it renders, in a process of its own: dm_control chooses once, on import, and a bad driver may crash."""
+    """Test a renderer in a child process: dm_control picks its renderer on import, and a bad driver may crash."""
     environment = {name: value for name, value in os.environ.items() if name != "PYOPENGL_PLATFORM"}
     trial = subprocess.run(
         [sys.executable, "-c", _TRIAL], env=environment | {"MUJOCO_GL": renderer}, capture_output=True
@@ -29,13 +29,13 @@ def _renders(renderer: str) -> bool:
 
 
 def choose_renderer() -> str:
-    """Sets MUJOCO_GL, which dm_control reads. The processes that this one starts are spared the trial."""
+    """Set MUJOCO_GL to a renderer that works. Child processes inherit the choice and skip the test."""
     require_package()
     given = os.environ.get("MUJOCO_GL")
     os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's threads only slow such small frames down
-    os.environ.setdefault("DISABLE_RENDER_THREAD_OFFLOADING", "1")  # OSMesa's thread ends a process in tracebacks
-    if (card := os.environ.get("CUDA_VISIBLE_DEVICES", "").partition(",")[0]).isdigit():
-        os.environ.setdefault("MUJOCO_EGL_DEVICE_ID", card)  # EGL would take the first card, whichever CUDA sees
+    os.environ.setdefault("DISABLE_RENDER_THREAD_OFFLOADING", "1")  # OSMesa's thread prints tracebacks at exit
+    if (gpu := os.environ.get("CUDA_VISIBLE_DEVICES", "").partition(",")[0]).isdigit():
+        os.environ.setdefault("MUJOCO_EGL_DEVICE_ID", gpu)  # EGL would otherwise use the first GPU
     if given and given == os.environ.get(_FOUND):
         return given
     if not (found := next(filter(_renders, [given] if given else _RENDERERS), None)):

@@ -1,4 +1,4 @@
-"""The study's tasks. The four that its shared encoder never sees count as Near-OOD."""
+"""The ATC study's DMControl tasks. The four that its shared encoder is not trained on count as Near-OOD."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ class ControlTask(TaskSpec):
 
 
 def _task(domain: str, goal: str, actions: int, repeat: int, distribution: str) -> ControlTask:
-    # A frame pays from 0 to 1, and an episode has 1,000.
+    # A frame's reward is between 0 and 1, and an episode has 1,000 frames.
     name = f"{domain}_{goal}"
     return ControlTask(name, OBSERVATIONS, Box(actions), "none", distribution, 0, 1000, False, domain, goal, repeat)
 

@@ -17,7 +17,7 @@ from atari_pb.suites.first_person import require_zip
 from atari_pb.suites.first_person.environment import WorldEnv
 from atari_pb.suites.first_person.tasks import OBSERVATIONS, REPEAT
 
-# IMPALA's nine. The entries are yaw, pitch, strafe, forward, fire, jump and crouch.
+# IMPALA's nine actions. The entries are yaw, pitch, strafe, forward, fire, jump and crouch.
 ACTIONS = np.array(
     [
         (0, 0, 0, 1, 0, 0, 0),
@@ -33,7 +33,7 @@ ACTIONS = np.array(
     np.intc,
 )
 SEEDS = 10_000
-"""Episodes draw their seeds from this many, since the cache helps only where a map comes again."""
+"""The size of the pool of episode seeds. It is finite so that compiled maps can be reused from the cache."""
 _CONFIG = {
     "width": str(OBSERVATIONS.width),
     "height": str(OBSERVATIONS.height),
@@ -66,7 +66,7 @@ class LevelCache:
 class LabEnv(WorldEnv):
     _lab: Any = None
     is_scored = False
-    """Whether its maps come from a second pool, which no training meets."""
+    """Whether maps come from the evaluation pool, which is disjoint from the training pool."""
 
     def begin(self) -> np.ndarray:
         self._seed, self._steps = int(self.np_random.integers(SEEDS)) + (SEEDS if self.is_scored else 0), -1
@@ -91,7 +91,7 @@ class LabEnv(WorldEnv):
         return self._lab.observations()["RGB"]
 
     def _seed_bots(self) -> None:
-        """Bots draw from libc's `rand()`, which all engines of a process share."""
+        """Reseed libc's `rand()`, which the bots use and which all engines of a process share."""
         _LIBC.srand(derive_seed("bots", self._seed, self._steps) % 2**31)
 
     def advance(self, action: int) -> tuple[float, np.ndarray | None]:

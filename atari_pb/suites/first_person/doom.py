@@ -18,7 +18,7 @@ from atari_pb.errors import UserError
 from atari_pb.suites.first_person.environment import WorldEnv
 from atari_pb.suites.first_person.tasks import OBSERVATIONS, REPEAT
 
-cv2.setNumThreads(0)  # frames are too small to share out
+cv2.setNumThreads(0)  # frames are too small to gain from threads
 _FAILURES = (
     vizdoom.ViZDoomErrorException,
     vizdoom.ViZDoomUnexpectedExitException,
@@ -30,7 +30,7 @@ _FAILURES = (
 
 @cache
 def _watched_folder(process: int) -> tuple[str, subprocess.Popen[bytes]]:
-    """Where this process's engines keep their files, and the watchdog that ends them when it ends."""
+    """Return the folder of this process's engines, and the watchdog that kills them when the process exits."""
     folder = tempfile.mkdtemp(prefix="atari-pb-vizdoom-")
     command = [sys.executable, "-P", str(Path(__file__).with_name("watchdog.py")), folder]
     quiet = subprocess.DEVNULL
@@ -38,8 +38,8 @@ def _watched_folder(process: int) -> tuple[str, subprocess.Popen[bytes]]:
 
 
 @contextmanager
-def _deaf_to_signals() -> Iterator[None]:
-    """What starts inside outlives Ctrl-C and a scheduler's SIGTERM, so the job can end its iteration and save."""
+def _signals_blocked() -> Iterator[None]:
+    """Block SIGINT and SIGTERM in processes started here, so that the job can finish its iteration and save."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
     try:
         yield
@@ -48,7 +48,7 @@ def _deaf_to_signals() -> Iterator[None]:
 
 
 class DoomEnv(WorldEnv):
-    """An action presses one of the scenario's buttons."""
+    """A ViZDoom scenario. Each action presses one of its buttons."""
 
     _game: vizdoom.DoomGame | None = None
 
@@ -58,7 +58,7 @@ class DoomEnv(WorldEnv):
         game.set_window_visible(False)
         game.set_screen_resolution(vizdoom.ScreenResolution.RES_160X120)  # its smallest
         game.set_screen_format(vizdoom.ScreenFormat.RGB24)
-        with _deaf_to_signals():
+        with _signals_blocked():
             folder = _watched_folder(os.getpid())[0]
             game.set_doom_config_path(f"{folder}/{id(self)}.ini")
             with chdir(folder):
@@ -76,7 +76,7 @@ class DoomEnv(WorldEnv):
         except _FAILURES as error:
             raise UserError(
                 f"ViZDoom's engine for {self.task.name} has died, as when it is killed or memory runs out: {error} "
-                "The same command goes on from the last saved state."
+                "The same command resumes from the last saved state."
             ) from None
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""What the two engines share as Gymnasium environments."""
+"""The Gymnasium base class of the DMLab and ViZDoom environments."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -11,7 +11,7 @@ from atari_pb.suites.first_person.tasks import OBSERVATIONS, World
 
 
 class WorldEnv(gymnasium.Env[np.ndarray, Any], ABC):
-    """An observation is one RGB frame. A level's own time limit ends the episode, as it does in the study.
+    """A first-person level, observed as one RGB frame. Its own time limit is a termination, as in the ATC study.
 
     The engine starts at the first reset, and so in the process that steps it. Neither engine has a frame for the end
     of an episode, so the one before is given again.
@@ -25,11 +25,11 @@ class WorldEnv(gymnasium.Env[np.ndarray, Any], ABC):
 
     @abstractmethod
     def begin(self) -> np.ndarray:
-        """Start an episode that follows from `np_random`, and return its first frame."""
+        """Start an episode seeded from `np_random`, and return its first frame."""
 
     @abstractmethod
     def advance(self, action: int) -> tuple[float, np.ndarray | None]:
-        """The reward, and the next frame unless the episode is over."""
+        """Take a step. Return the reward and the next frame, which is None if the episode is over."""
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

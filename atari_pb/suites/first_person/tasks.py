@@ -26,7 +26,7 @@ TASKS = {
         # The random and the human scores that IMPALA's authors publish.
         _world("explore_goal_locations_small", 9, 7.66, 267.5),
         _world("lasertag_three_opponents_small", 9, -0.214, 18.55),
-        # About what random play scores, and about the most that an episode can pay.
+        # Approximately a random policy's score, and the highest possible score.
         _world("vizdoom_basic", 3, -155, 100),
         _world("vizdoom_defend_the_center", 3, 0.1, 25),
         _world("vizdoom_my_way_home", 5, -0.2, 1),

@@ -1,1 +1,1 @@
-"""The layouts in which DQN Replay is stored. Checkpoints go by the original bucket's file numbers in all of them."""
+"""The layouts in which DQN Replay is stored. All of them number checkpoints as the original bucket does."""

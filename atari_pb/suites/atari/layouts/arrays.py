@@ -36,7 +36,7 @@ class ArrayLayout(Layout):
         return self.read_arrays(transport, request)
 
     def read_arrays(self, transport: Transport, request: Request, add_count: int | None = None) -> SliceWriter:
-        """`add_count` is the number of rows that the buffer had taken in when it was saved."""
+        """Read the first transitions. `add_count` is the number of rows added to the buffer before it was saved."""
         with ExitStack() as files:
             streams = (files.enter_context(GzipStream(transport, self.file(request, field))) for field in _FIELDS)
             arrays = list(map(NpyStream, streams))
@@ -58,7 +58,7 @@ class _Buffer:
             if array.rows != frames.rows:
                 raise array.stream.corrupt(f"has {array.rows:,} rows, but {frames.stream.place} has {frames.rows:,}")
         self._size = frames.rows
-        if add_count is not None and frames.rows:  # rows past the cursor are left over from the lap before
+        if add_count is not None and frames.rows:  # rows past the ring buffer's cursor are stale
             self._size = (add_count % frames.rows or frames.rows) if add_count else 0
         self._rewards: list[float] = []
         self._flags: list[bool] = []
@@ -118,9 +118,9 @@ def _first_rows(buffer: _Buffer, request: Request) -> SliceWriter:
 
 
 def _rest_of_episode(last: Row, transitions: Iterator[Row], buffer: _Buffer, episodes: Episodes) -> np.ndarray | None:
-    """The rewards after `last`, if the file has them all. This also settles whether `last` was cut off.
+    """Return the episode's rewards after `last`, if the file has them all, and settle whether `last` is truncated.
 
-    Frames cost a download. They are followed only in a file that has shown an end without a flag, or is nearly read.
+    Frames are costly to download, so more are read only if the file has unflagged ends or is nearly finished.
     """
     rewards: list[float] = []
     with suppress(Corrupt):  # a prefix that release 0.1 kept may end right after `last`

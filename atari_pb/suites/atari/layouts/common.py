@@ -1,4 +1,4 @@
-"""What the layouts share: the checks on what they read."""
+"""Checks on actions and rewards, which all layouts share."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ def check_actions(actions: np.ndarray, game: Game, stream: GzipStream) -> None:
 
 
 def clean_rewards(rewards: np.ndarray, writer: SliceWriter, stream: GzipStream) -> np.ndarray:
-    """The rewards with 0 for each NaN, which is counted in the slice's header."""
+    """Replace NaN rewards with 0, and count them in the slice's header."""
     missing = np.isnan(rewards)
     writer.origin["nan_rewards"] = writer.origin.get("nan_rewards", 0) + int(missing.sum())
     rewards = np.where(missing, 0, rewards)

@@ -1,4 +1,4 @@
-"""Telling a replay buffer's transitions from its padding, and from the rows that were never written."""
+"""Separating a replay buffer's transitions from its padding, and from rows that were never written."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -23,10 +23,10 @@ class Row:
 
 
 class Episodes:
-    """Dopamine puts three rows of zeros before each episode, also after one that it cut off without a terminal flag.
+    """Finds episode boundaries from the three rows of zeros that Dopamine puts before each episode.
 
-    Games show black screens too. So where no flag announces padding, it is a run of exactly three black frames, with
-    neither action nor reward.
+    Dopamine also pads after a truncated episode, which has no terminal flag, and games show black screens too. So
+    unflagged padding is recognised as exactly three black frames with neither action nor reward.
     """
 
     def __init__(self, padded: bool, step_limit: int) -> None:
@@ -37,7 +37,7 @@ class Episodes:
         """The first black screen that was kept though it may hide padding."""
 
     def transitions(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """The real rows, each as soon as it is known. A row's `truncated` is final once the next has been asked for."""
+        """Yield the rows that are not padding. A row's `truncated` is final only once the next row is requested."""
         last: Row | None = None
         length: int | None = None  # unknown until an episode's start is seen
         for row in self._real_rows(rows):
@@ -55,7 +55,7 @@ class Episodes:
 
     def _real_rows(self, rows: Iterable[Row]) -> Iterator[Row | None]:
         """The rows, with None in place of padding."""
-        expected = self._padding  # a file may start among it
+        expected = self._padding  # a file may start inside padding
         dark: list[Row] = []
         for row in rows:
             black = row.frame.tobytes() == _BLACK_BYTES  # this stops at the first difference
@@ -63,7 +63,7 @@ class Episodes:
                 expected -= 1
                 yield None
             elif black and not row.flag:
-                row.frame = _BLACK  # lets go of the chunk that it came in
+                row.frame = _BLACK  # frees the chunk that the frame is a view of
                 dark.append(row)
                 if len(dark) > self._step_limit:  # no episode is that long
                     break

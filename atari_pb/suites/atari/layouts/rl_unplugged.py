@@ -51,7 +51,7 @@ LAYOUT = RlUnplugged()
 def read_shard(
     stream: GzipStream, game: Game, rows: int, checkpoint: int | None = None, exactly: bool = True
 ) -> SliceWriter:
-    """The first `rows` transitions, or without `exactly` as many of them as there are."""
+    """Read the first `rows` transitions. Without `exactly`, a shard that has fewer is accepted."""
     writer, progress = SliceWriter(game.name), Progress("rows", rows)
     numbers: list[int] = []
     for example in read_examples(stream):
