@@ -92,7 +92,7 @@ def _check_and_record(
     record: Path, spec: DownloadSpec, sources: Sources, source: Source, rows: str, files: str | None
 ) -> None:
     known, place = Fingerprints.load(record), place_of(source)
-    what = f"{place} gives other rows of {spec.game}, run {spec.run},"
+    what = f"{place} gives different transitions of {spec.game}, run {spec.run},"
     if files or spec.content:
         named_after = spec.content or known.first_rows
         if named_after not in (None, rows) or known.content_by_files.get(files or "", spec.content) != spec.content:

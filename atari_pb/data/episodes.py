@@ -132,7 +132,7 @@ class CheckedSteps:
         if said is not None and said not in ([sizes[action_set]] if action_set else sizes.values()):
             ours = f"{self._task.name} has {actions.count} in its minimal set and {actions.most} in the full one"
             raise self._recording.mistake(
-                "actions", f"is of a set of {said}, but {ours}. Check the game, and the data set's `actions`."
+                "actions", f"uses a set of {said} actions, but {ours}. Check the game, and the data set's `actions`."
             )
         return (said or sizes[action_set or "minimal"]) > actions.count
 
@@ -150,7 +150,7 @@ class CheckedSteps:
             count = actions.most if self.full_actions else actions.count
             rule = f"{self._task.name} has actions 0 to {count - 1}."
             if self._recording.action_count is None and np.isin(values["actions"], np.arange(actions.most)).all():
-                rule += f" If these are of the full set of {actions.most}, give the data set `actions: full`."
+                rule += f" If these index the full set of {actions.most}, give the data set `actions: full`."
             require("actions", np.isin(values["actions"], np.arange(count)), rule)
             values["actions"] = values["actions"].astype(np.int64)
         for key in ("terminals", "truncations"):

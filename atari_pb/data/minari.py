@@ -39,7 +39,7 @@ class _Metadata:
     warnings: tuple[str, ...]
 
 
-def _unlike_ours(spec: dict[str, Any]) -> Iterator[str]:
+def _differences_from_benchmark(spec: dict[str, Any]) -> Iterator[str]:
     """Yield a warning for each way in which the recorded environment differs from the benchmark's."""
     options = spec.get("kwargs") or {}
     wrappers = [each.get("kwargs") or {} for each in spec.get("additional_wrappers") or ()]
@@ -65,7 +65,9 @@ def _read_metadata(path: Path) -> _Metadata | None:
         spec, space = json.loads(metadata.get("env_spec") or "{}"), json.loads(metadata["action_space"])
         options = spec.get("kwargs") or {}
         is_hdf5 = metadata.get("data_format", "hdf5") == "hdf5"
-        return _Metadata(is_hdf5, options.get("game") or spec.get("id"), space.get("n"), (*_unlike_ours(spec),))
+        return _Metadata(
+            is_hdf5, options.get("game") or spec.get("id"), space.get("n"), (*_differences_from_benchmark(spec),)
+        )
 
 
 class _Stored:

@@ -18,7 +18,7 @@ from atari_pb.errors import UserError
 from atari_pb.specs.jobs import digest
 
 _KEYS = ("observations", *STEP_KEYS)
-_OUR_WAY = f"Save each frame beside the action that followed it, with the keys {', '.join(_KEYS)}."
+_FORMAT_HINT = f"Save each frame beside the action that followed it, with the keys {', '.join(_KEYS)}."
 _DREAMERS_SPELLING = {"observations": "image", "actions": "action", "rewards": "reward", "terminals": "is_terminal"}
 _DREAMERS_KEYS = (*_DREAMERS_SPELLING.values(), "is_first", "is_last")
 _OTHER_SPELLINGS = {
@@ -64,7 +64,7 @@ def _check_keys(path: Path, found: list[str]) -> None:
     if unclear := [key for key in ("is_first", "is_terminal") if key in found]:
         raise UserError(
             f"{path} has `{unclear[0]}` and not Dreamer's `image`, so it is unclear whether an action led to its row's "
-            f"frame or followed it. {_OUR_WAY}"
+            f"frame or followed it. {_FORMAT_HINT}"
         )
     if {"is_last", "truncations"} <= {*found}:
         raise UserError(f"{path} has both `is_last` and `truncations`. Keep one.")
@@ -125,10 +125,10 @@ class Npz(EpisodeLayout):
                 except UserError as error:
                     raise UserError(f"{inner} must be named after its game. {error}") from None
                 if game in by_game:
-                    raise UserError(f"{by_game[game][0].parent} and {inner} are both of {game}. Keep one folder.")
+                    raise UserError(f"{by_game[game][0].parent} and {inner} both hold {game}. Keep one folder.")
                 if deeper := [path for path in files if path.parent != inner]:
                     raise UserError(
-                        f"{deeper[0]} is in a subfolder, and would be left out. Move it into {inner}, or away."
+                        f"{deeper[0]} is in a subfolder, and would be left out. Move it into {inner}, or remove it."
                     )
                 by_game[game] = files
         if not by_game:
@@ -144,7 +144,9 @@ class Npz(EpisodeLayout):
                 if not (is_dreamers := {"image", "is_first"} <= {*members}):
                     _check_keys(path, list(members))
                 elif {"stepid", "id"} & {*members}:
-                    raise UserError(f"{path} seems to be DreamerV3's, which lays out its rows otherwise. {_OUR_WAY}")
+                    raise UserError(
+                        f"{path} seems to be DreamerV3's, which orders its data differently. {_FORMAT_HINT}"
+                    )
                 keys = _DREAMERS_KEYS if is_dreamers else (*_KEYS, "is_last")
                 files = {key: opened.enter_context(archive.open(members[key])) for key in keys if key in members}
             arrays = {key: _Member(file, members[key].file_size, f"{path}: `{key}`") for key, file in files.items()}

@@ -34,7 +34,7 @@ class Quality:
 
     def __init__(self, lacks: Collection[str] = (), order: RowOrder | None = None) -> None:
         self._lacks, self._rows, self._frames = lacks, 0, _Frames("")
-        self._spoilt: dict[str, tuple[str, int]] = {}
+        self._problems: dict[str, tuple[str, int]] = {}
         self._action: np.ndarray | None = None
         self._black, self._order = 0, order
         self._actions_vary = self._rewarded = False
@@ -56,8 +56,8 @@ class Quality:
 
     def _judge_frames(self, next_place: str) -> None:
         if problem := self._frames.problem():
-            first, count = self._spoilt.get(problem, (self._frames.place, 0))
-            self._spoilt[problem] = (first, count + 1)
+            first, count = self._problems.get(problem, (self._frames.place, 0))
+            self._problems[problem] = (first, count + 1)
         self._black += self._frames.black
         self._frames = _Frames(next_place)
 
@@ -65,7 +65,7 @@ class Quality:
         self._judge_frames("")
         warnings = [
             problem + (f" in {first}" if first else "") + (f" and {count - 1:,} more" if count > 1 else "")
-            for problem, (first, count) in self._spoilt.items()
+            for problem, (first, count) in self._problems.items()
         ]
         if self._rows >= _FEWEST_ROWS:
             if self._black == self._rows:

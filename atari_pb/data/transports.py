@@ -173,7 +173,7 @@ class Http(_Remote):
             if refusal := _certificate_error(error):
                 raise Unreachable(
                     f"{self.describe(name)} has a certificate that is not trusted: {refusal.verify_message}. "
-                    "If its authority is your own, name that one's certificate in REQUESTS_CA_BUNDLE."
+                    "If its authority is your own, put that authority's certificate in REQUESTS_CA_BUNDLE."
                 ) from None
             raise _Interrupted(type(error).__name__) from None
 

@@ -16,7 +16,7 @@ def is_folder(location: str) -> bool:
 
 def _has_checkpoints(layout: object) -> object:
     if str(layout).lower() in (*EPISODE_LAYOUTS, AGENTS_LAYOUT):
-        raise ValueError("such data is no mirror of DQN Replay. Name it under `datasets`, and then in data.origin")
+        raise ValueError("this layout is not a copy of DQN Replay. Name it under `datasets`, and then in data.origin")
     return layout
 
 
@@ -79,7 +79,7 @@ class Compute(Section):
     cache_device_gb: Annotated[Maybe[Amount], BeforeValidator(auto_as_nothing)] = None
     """GPU memory for a job's frames, replay and cached features. `auto` is half of the job's share of the GPU."""
     cache_memory_gb: Amount = 8.0
-    """Host memory for cached features that do not fit on the GPU. The rest goes to disk."""
+    """Host memory for cached features (stored views) that do not fit on the GPU. The rest goes to disk."""
     cache_limit_gb: Amount = 20.0
     """The limit on one job's cached features of a user-supplied network. A larger job is refused."""
     save_every_minutes: Duration = 10.0

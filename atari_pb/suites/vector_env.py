@@ -72,14 +72,14 @@ class VectorEnv:
 
     def reset(self, seeds: Mapping[int, int | None]) -> None:
         """Reset the environments whose indices are keys of `seeds`. A seed of None does not reseed."""
-        self._share_out("_reset", seeds)
+        self._dispatch("_reset", seeds)
 
     def step(self, actions: Mapping[int, Any]) -> dict[int, Outcome]:
-        return {number: Outcome._make(fields) for number, fields in self._share_out("_step", actions).items()}
+        return {number: Outcome._make(fields) for number, fields in self._dispatch("_step", actions).items()}
 
     def close(self, numbers: Iterable[int]) -> None:
         """Close these environments, to free their engines."""
-        self._share_out("_close", dict.fromkeys(numbers))
+        self._dispatch("_close", dict.fromkeys(numbers))
 
     def _close(self, number: int, _: None) -> None:
         self.envs[number].close()
@@ -101,7 +101,7 @@ class VectorEnv:
                 results[number] = error
         return results
 
-    def _share_out(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
+    def _dispatch(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
         shares: list[dict[int, Any]] = [{} for _ in range(1 + len(self._pipes))]
         for number, argument in arguments.items():
             shares[number % len(shares)][number] = argument

@@ -163,7 +163,7 @@ def test_a_server_that_gives_other_rows_under_an_old_name_is_refused(server):
     make_slices(plan(server.url))
     purge()
     write(server.root, SECOND)
-    with pytest.raises(UserError, match=r"other rows of Breakout.*another paths\.results"):
+    with pytest.raises(UserError, match=r"different transitions of Breakout.*another paths\.results"):
         make_slices(plan(server.url))
 
 

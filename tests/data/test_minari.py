@@ -91,7 +91,7 @@ def test_the_full_action_set_and_another_frame_skip_are_known_from_the_metadata(
     piece = imported(MINARI)
     assert piece.actions.tolist() == [{0: 0, 1: 1, 3: 2, 4: 3}[action] for action in actions]
     assert any("frame skip is 2" in warning for warning in piece.header["origin"]["warnings"])
-    with pytest.raises(UserError, match="`actions` is of a set of 18"):
+    with pytest.raises(UserError, match="`actions` uses a set of 18"):
         plan(MINARI | {"actions": "minimal"})
 
 

@@ -271,7 +271,7 @@ def test_a_slice_of_video_gives_out_no_actions_or_rewards():
         ([], "datasets.mine.location is mine, and there is no such folder"),
         (["mine/0.npz"], "Give each game a folder"),
         (["mine/Brekout/0.npz"], "mine/Brekout must be named after its game.*Breakout"),
-        (["mine/Breakout/0.npz", "mine/Breakout-v5/0.npz"], "are both of Breakout"),
+        (["mine/Breakout/0.npz", "mine/Breakout-v5/0.npz"], "both hold Breakout"),
         (["mine/Pong/0.npz"], r"Set games.pretrain to \[Pong\]"),
     ],
 )
