@@ -1,1 +1,1 @@
-"""What `import atari_pb` offers a program. A call changes nothing in its process, and never exits it."""
+"""The public Python API. Its calls leave the caller's global state unchanged, and never exit the process."""

@@ -1,4 +1,4 @@
-"""From the arguments of `evaluate` or `pretrain` to a study, and its files."""
+"""Turning the arguments of `evaluate` or `pretrain` into a study, and building its files."""
 
 import json
 import os
@@ -31,7 +31,7 @@ _LONGEST_NAME = 64
 
 
 def _plain(value: Any) -> Any:
-    """What Python has for a list, a number or a path, as YAML would give it."""
+    """Convert a path, array, range or set to the value that YAML would give."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "tolist"):
@@ -46,14 +46,14 @@ def _as_yaml(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _name_in(reference: str) -> str:
-    """The timm model, the function or class, or the file without its suffix."""
+    """Return the reference's timm model, function or class name, or else its file's stem."""
     if reference.startswith(("timm:", "timm/")):
         return reference[5:].removeprefix("timm/")
     return reference.rpartition(":")[2] if ".py:" in reference else Path(reference).stem
 
 
 def _subjects(subject: object, role: str) -> list[tuple[str | None, object]]:
-    """Each with the name that it was given, if any."""
+    """List the encoders or the objective in `subject`, each with the name that the user gave it, if any."""
     subjects: list[tuple[str | None, object]] = [(None, subject)]
     if role == "encoder" and isinstance(subject, list | tuple):
         subjects = [(None, each) for each in subject]
@@ -67,11 +67,11 @@ def _subjects(subject: object, role: str) -> list[tuple[str | None, object]]:
 
 
 class Call:
-    """`subject` is a method's name, the value of its `role` key, or all its settings; or several encoders."""
+    """One API call. `subject` is a method's name, the value of its `role` key, its settings, or several encoders."""
 
-    def __init__(self, subject: object, role: str, settings: Mapping[str, Any], ending: ExitStack) -> None:
-        self._scratch = Path(ending.enter_context(tempfile.TemporaryDirectory(prefix="atari-pb-"))).resolve()
-        self._ending, self._live = ending, list["Live"]()
+    def __init__(self, subject: object, role: str, settings: Mapping[str, Any], cleanup: ExitStack) -> None:
+        self._scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="atari-pb-"))).resolve()
+        self._cleanup, self._live = cleanup, list["Live"]()
         if "finetuner" in settings:
             raise UserError('`finetuner` is a key of a method. Write evaluate({"encoder": ..., "finetuner": ...}).')
         given = settings.get("method_settings") or {}
@@ -98,7 +98,7 @@ class Call:
         from atari_pb.user_code.live import Live
 
         self._live.append(live := Live(thing, self._scratch, as_backbone))
-        self._ending.callback(live.forget)
+        self._cleanup.callback(live.forget)
         return live
 
     def _with_backbones(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -141,13 +141,13 @@ class Call:
         entry = self._with_files(subject if isinstance(subject, Mapping) else {role: subject})
         label = given or _name_in(str(next(filter(None, map(entry.get, ("finetuner", *_ROLES, "like"))), None)))
         name = re.sub(r"[^A-Za-z0-9_.+-]", "_", label if given else label.lower()).lstrip(".+-") or "yours"
-        name = name[: _LONGEST_NAME if given else _LONGEST_NAME - 12]  # one that is made here leaves room for a sweep
-        if name in self._own:  # as two modules of one class are
+        name = name[: _LONGEST_NAME if given else _LONGEST_NAME - 12]  # a generated name leaves space for a sweep
+        if name in self._own:  # for example, two modules of one class
             stem = name[: _LONGEST_NAME - 4]
             number = next(number for number in count(2) if f"{stem}_{number}" not in self._own)
             name, label = f"{stem}_{number}", label if given else f"{label} ({number})"
         self._own.add(name)
-        # Settings that the call gives under this name are for it. Any other method of that name keeps it.
+        # The call's settings under this name apply to the subject, but a complete method of that name keeps the name.
         if name in (*BUILT_IN, *self.shared.method_settings) or {*_ROLES, "like"} & set(self._methods.get(name, ())):
             name = label = f"your_{name}"[:_LONGEST_NAME]
         self._methods[name] = {"label": label} | self._methods.get(name, {}) | entry
@@ -158,7 +158,7 @@ class Call:
         return load_settings(workflow_here(), _as_yaml(values), self._default_scale)
 
     def study(self, **overrides: Any) -> Study:
-        """The main study alone. Its folders are absolute, since Snakemake works in another."""
+        """Build the main study only. Its paths are absolute, since Snakemake runs in another folder."""
         settings = self._loaded(
             self._methods, {"ablations": [], "mode_change": {"games": []}, "baselines": [], **overrides}
         )
@@ -175,8 +175,8 @@ class Call:
 
 @contextmanager
 def calling(subject: object, role: str, settings: Mapping[str, Any]) -> Iterator[Call]:
-    with os_errors_explained(), ExitStack() as ending:
-        call = Call(subject, role, settings, ending)
-        # Names follow files that an earlier call may still be making, so planning waits for that too.
+    with os_errors_explained(), ExitStack() as cleanup:
+        call = Call(subject, role, settings, cleanup)
+        # File names depend on files that an earlier call may still be writing, so planning waits for the lock too.
         with one_call_at_a_time(call.shared.paths.results.expanduser().absolute()):
             yield call

@@ -1,4 +1,4 @@
-"""Having Snakemake make some files, as a child process."""
+"""Running Snakemake in a child process to build the files of an API call."""
 
 import json
 import os
@@ -25,19 +25,19 @@ from atari_pb.user_code.hashing import is_local
 from atari_pb.wording import counted, duration
 
 _SECONDS_BETWEEN_LINES = 5
-_TRUSTED = 0.2  # the estimate weighs as much as this share of the work would once it is done
+_ESTIMATE_WEIGHT = 0.2  # the initial estimate has the same weight as this fraction of finished work
 # A process that was started in the background ignores Ctrl-C, and so would all its children.
 _SNAKEMAKE = """import runpy, signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
 runpy.run_module("snakemake", run_name="__main__")"""
-# Its input closes when the caller is interrupted or killed. It then passes Ctrl-C on, so that the jobs save.
+# The watchdog's stdin closes when the caller is interrupted or killed. It then sends Ctrl-C, so that the jobs save.
 _WATCHDOG = 'read _; kill -INT -"$0"'
 _FLAGS = "--workflow-profile none --cores all --rerun-triggers mtime --ignore-incomplete --scheduler greedy"
 
 
 def _environment(study: Study) -> dict[str, str]:
     own = [str(path) for entry in sys.path if is_local(path := Path(entry).resolve()) and path.is_dir()]
-    # A notebook's choice of backend may not import in a job, and a profile would send the jobs elsewhere.
+    # A notebook's Matplotlib backend may not import in a job, and a Snakemake profile would send the jobs elsewhere.
     return {name: value for name, value in os.environ.items() if name not in ("SNAKEMAKE_PROFILE", "MPLBACKEND")} | {
         "ATARI_PB_SETTINGS": study.settings.model_dump_json(),
         SEEN: json.dumps(study.data.behaviours.seen),
@@ -47,12 +47,12 @@ def _environment(study: Study) -> dict[str, str]:
 
 
 def _progress(study: Study, jobs: Sequence[Job], since: float) -> Iterator[str]:
-    """Lines that say how far the jobs are. The estimate comes first, and then yields to the pace that they keep."""
+    """Yield progress lines. The time left starts as the estimate, and is corrected by the jobs' measured speed."""
     seconds = dict[Job, float]()
     try:
         seconds = estimate(study, jobs)
-        yield f"estimate: {duration(sum(seconds.values()))} for {counted(len(jobs), 'job')}, downloads aside"
-    except UserError as error:  # of which a job will say more
+        yield f"estimate: {duration(sum(seconds.values()))} for {counted(len(jobs), 'job')}, not counting downloads"
+    except UserError as error:  # the failing job will report the details
         yield f"there is no estimate. {error}"
     started, total, left = time.time(), sum(seconds.values()), list(jobs)
     end = started + total
@@ -60,7 +60,7 @@ def _progress(study: Study, jobs: Sequence[Job], since: float) -> Iterator[str]:
         before, left, now = left, [job for job in left if not job.path.exists()], time.time()
         if seconds and left != before:
             rest = sum(seconds[job] for job in left)
-            end = now + rest * (now - started + _TRUSTED * total) / (total - rest + _TRUSTED * total)
+            end = now + rest * (now - started + _ESTIMATE_WEIGHT * total) / (total - rest + _ESTIMATE_WEIGHT * total)
         line = f"{len(jobs) - len(left):,} of {len(jobs):,} jobs are done"
         line += f", {duration(end - now)} left" if end > now else ""
         for job in left:
@@ -87,16 +87,12 @@ def one_call_at_a_time(results: Path) -> Iterator[None]:
 
 
 def make(study: Study, targets: Sequence[Job], first: Sequence[Job], scratch: Path) -> None:
-    """The jobs in `first` start before the others, and a failure starts no more. Snakemake works in `scratch`."""
+    """Build the targets with Snakemake, in `scratch`. Jobs in `first` have priority. No job starts after a failure."""
     noted = note_call(study, jobs := unfinished(targets))
     with (study.site.results / "logs" / "call.txt").open("w") as output:
         command = [sys.executable, "-c", _SNAKEMAKE, *(str(job.path) for job in targets), *_FLAGS.split()]
-        command += [
-            "--snakefile",
-            str(shipped_workflow() / "Snakefile"),
-            "--prioritize",
-            *(str(job.path) for job in first),
-        ]
+        command += ["--snakefile", str(shipped_workflow() / "Snakefile")]
+        command += ["--prioritize", *(str(job.path) for job in first)]
         lines = _progress(study, jobs, started := time.time())
         log(next(lines))
         child = subprocess.Popen(
@@ -121,7 +117,7 @@ def make(study: Study, targets: Sequence[Job], first: Sequence[Job], scratch: Pa
             watchdog.kill()
         finally:
             if child.returncode is None:
-                log("stopping: the jobs save their state, and the same call goes on from there")
+                log("stopping: the jobs save their state, and the same call resumes from there")
             watchdog.communicate()
             child.wait()
     if child.returncode:

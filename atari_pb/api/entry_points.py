@@ -1,4 +1,4 @@
-"""`evaluate` and `pretrain`."""
+"""The two main functions of the API, `evaluate` and `pretrain`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -18,7 +18,7 @@ from atari_pb.wording import listed, with_and
 
 
 def _read(configfile: Path | str | None) -> dict[str, Any]:
-    """The settings in a file of the user's, or else in one of the package's."""
+    """Read a config file. If the path does not exist, look for it among the package's files."""
     if configfile is None:
         return {}
     places = (Path(configfile), shipped_workflow() / configfile)
@@ -36,13 +36,19 @@ def evaluate(
     configfile: Path | str | None = None,
     **settings: Any,
 ) -> Evaluation:
-    """Fine-tune on an encoder, play, and rank it beside the baselines.
+    """Score an encoder on downstream tasks, and return an `Evaluation` that ranks it against the baselines.
 
-    `encoder` is an `nn.Module`, a path, anything else that `encoder:` takes, a method's name, or a dict of a method's
-    settings. Several come as a list, or as a dict by their names.
-    `games` are those to score, or the config's whole section of that name. `settings` are the keys of
-    config.yaml, and win over those of `configfile`, which may be one of the package's, as `configs/atari100k.yaml` is.
-    `scenario` is offline BC unless that file says otherwise. What is finished under `results/` is used again.
+    - `encoder`: an `nn.Module`, a path, any other value of the `encoder:` setting (such as `"timm:resnet18.a1_in1k"`),
+      a method's name, or a dict of a method's settings. Pass several as a list, or as a dict keyed by name.
+    - `games`: the games to evaluate on, or a dict with the config's whole `games` section.
+    - `scenario`: the downstream scenario. The default is `"offline_bc"`, unless `configfile` sets another.
+    - `seeds`: the seeds of the runs, not their number. Confidence intervals need three, such as `range(3)`.
+    - `scale`: the name of a scale. The default is `"quick"` with a GPU, which takes hours, and `"demo"` otherwise.
+    - `configfile`: a YAML file of settings, either your own or one of the package's, such as `configs/atari100k.yaml`.
+    - `settings`: any keys of `config.yaml`, such as `offline_bc={"epochs": 20}`. They override `configfile`.
+
+    Finished work under `results/` is reused, so repeating an interrupted call resumes it. Invalid input or a failed
+    job raises `UserError`.
     """
     asked = merged({"scenarios": "offline_bc", "compute": {"keep_policies": True}}, _read(configfile))
     asked |= {key: value for key, value in (("scale", scale), ("scenarios", scenario)) if value is not None}
@@ -53,10 +59,8 @@ def evaluate(
     if seeds is not None:
         asked["seeds"] = seeds
     with calling(encoder, "encoder", settings := merged(asked, settings)) as call:
-        baselines, others = (
-            call.shared.baselines,
-            [*(call.shared.methods if "methods" in settings else ()), *call.names],
-        )
+        baselines = call.shared.baselines
+        others = [*(call.shared.methods if "methods" in settings else ()), *call.names]
         board, ready, warnings = shipped(call.shared.scale, call.shared.version), [], []
         if board:
             study = call.study(methods=others)
@@ -87,15 +91,15 @@ def _another_protocol(scale: str, changed: list[str], baselines: Sequence[str]) 
 def pretrain(
     objective: object, *, scale: str | None = None, configfile: Path | str | None = None, **settings: Any
 ) -> Path:
-    """Pre-train an encoder, and return its file.
+    """Pre-train one encoder, and return the path of its file, which `evaluate` and `load_encoder` accept.
 
-    `objective` is a method's name, a Python file, a subclass of `Objective`, or a dict of a method's settings.
-    `settings` are the keys of config.yaml, and win over those of `configfile`. An encoder that is finished under
-    `results/` is used again.
+    `objective` is a method's name (such as `"atc"`), a Python file, a subclass of `Objective`, or a dict of a method's
+    settings. `scale`, `configfile` and `settings` are as in `evaluate`, but the default scale is always `"demo"`.
+    A finished encoder under `results/` is reused. A sweep or several `pretrain.seeds` raise `UserError`.
     """
     asked = merged(_read(configfile), settings | ({} if scale is None else {"scale": scale}))
     with calling(objective, "objective", asked) as call:
-        # No run is made. A scenario without demonstrations keeps their sources from being asked for.
+        # No downstream run starts. Choosing a scenario without demonstrations avoids requiring their sources.
         scenario = next(name for name, each in SCENARIOS.items() if not each.needs_demonstrations)
         study = call.study(methods=call.names, scenarios=[scenario])
         encoders = list(dict.fromkeys(run.job.inputs["encoder"][0] for run in study.runs if not run.method.kept_from))

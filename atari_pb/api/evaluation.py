@@ -1,4 +1,4 @@
-"""What `evaluate` returns."""
+"""`Evaluation`, the result of `evaluate`, and `load_result`."""
 
 import math
 import re
@@ -37,7 +37,7 @@ _GROUP = ["scenario", "distribution"]
 
 
 def _with_the_paper(ours: Results) -> Results:
-    """`ours` and the paper's methods, in each distribution whose games are all normalised as the paper's are."""
+    """Add the paper's methods to `ours`, in each distribution whose games all use the paper's normalisers."""
     scores = ours.scores
     others = scores["distribution"][scores["normalized_by"] != "paper"]
     shared = scores["scenario"].isin(PAPER_SCENARIOS) & ~scores["distribution"].isin(others)
@@ -64,15 +64,20 @@ def _shown(row: Any) -> dict[str, str]:
 
 
 class Evaluation:
-    """`scores` and `summary` are the encoder's rows of the CSV files of those names.
+    """The result of `evaluate` or `load_result`. Print it to see the ranking. Its tables are pandas DataFrames.
 
-    `ranking` has it beside the baselines and the paper's methods, best first in each scenario and distribution. Its
-    `source` is `yours`, `baseline` or `paper`. The head's parameters are those in the first game of a distribution.
-    `departures` maps each setting that is not the paper's to the paper's value and this one.
-    `warnings` lists what was found wrong with the encoder or the data, and `versions` the packages that made the runs.
-    `raw_scores` has the tasks without normalisers, and `human_normalised` the aggregates over all games that humans'
-    scores normalise. `all_scores` has the runs of every method, and `protocol` the scale's name, version and changes.
-    `diagnostics` has each method's accuracies, what its features are like, and its held-out loss in pre-training.
+    - `ranking`: your encoders, the baselines and the paper's methods, best first in each scenario and distribution.
+      `source` is `yours`, `baseline` or `paper`. `head_parameters` is counted in the distribution's first game.
+    - `scores`, `summary`: your encoders' rows of `scores.csv` (each run) and `summary.csv` (aggregates).
+    - `all_scores`: the rows of `scores.csv` for every method that has runs.
+    - `raw_scores`: the scores in tasks that have no normalisers.
+    - `human_normalised`: the aggregates over all games that are normalised by human scores.
+    - `diagnostics`: each method's accuracies, feature statistics and held-out pre-training loss.
+    - `warnings`: a list of the problems found in the encoder or the data.
+    - `protocol`: a dict with the scale's `name` and `version`, and your `changes` to it.
+    - `departures`: for each setting that differs from the paper's, the paper's value and the value used here.
+    - `versions`: the versions of the packages that produced the runs.
+    - `note`: a description of the scale, the data and the normalisers.
     """
 
     def __init__(self, record: Record) -> None:
@@ -90,7 +95,7 @@ class Evaluation:
         self.ranking, self.diagnostics = self._ranked(table), diagnostics(results)
 
     def _ranked(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A summary's rows, best first, with who the methods are."""
+        """Sort a summary best first, and add each method's rank, label, source and sizes."""
         sizes = pd.DataFrame(
             [
                 [*key.split("/"), name, *sizes]
@@ -104,7 +109,7 @@ class Evaluation:
             {"parameters": "Int64", "head_parameters": "Int64"}
         )
         methods = ranking["method"]
-        # A method of the paper's that lacks one of these games is shown, and takes no rank.
+        # A method from the paper that lacks one of these games is shown without a rank.
         ranks = (
             ranking["iqm"]
             .where(ranking["missing"] == 0)
@@ -127,7 +132,10 @@ class Evaluation:
         return Evaluation, (self._record,)
 
     def versus(self, name: str) -> pd.DataFrame:
-        """Yours less that method, in each distribution and in `all`, with a verdict."""
+        """Compare your encoders with the method `name`, and return the score differences (yours minus that method's).
+
+        The table has a row for each distribution and one for `all`. A row's `verdict` needs at least three games.
+        """
         rival = method_named(name, self._results)
         if self._yours == [rival]:
             raise UserError(f"{rival} is your own method. Name another of the ranking.")
@@ -135,7 +143,7 @@ class Evaluation:
         return table.set_axis(table["distribution"].tolist())
 
     def to_latex(self, path: Path | str | None = None, *, label: str = "ranking") -> str:
-        """The ranking as a table for a paper, which `\\ref{tab:LABEL}` finds. With a `path`, it is also saved there."""
+        """Return the ranking as a LaTeX table with the label `tab:<label>`. If `path` is given, also save it there."""
         if self.ranking.empty:
             raise UserError("Tasks without normalisers have no ranking. Their table is `raw_scores`.")
         text = latex_text(ranking_table(self._results), RANKING_CAPTION, label)
@@ -145,33 +153,33 @@ class Evaluation:
         return text
 
     def save(self, path: Path | str) -> Path:
-        """Write one JSON file, which `atari_pb.load_result` opens anywhere."""
+        """Save the result as one JSON file and return its path. `load_result` opens it with no config or source code."""
         self._record.save(path := Path(path).expanduser())
         return path
 
     def merge(self, *others: "Evaluation", pool: Collection[str] = ()) -> "Evaluation":
-        """One result with the runs of all, which must be of the same protocol.
+        """Return a new result with the runs of this one and of `others`. Different protocols raise `UserError`.
 
-        `pool` names the methods whose encoders you know to be seeds of one recipe.
+        `pool` names the methods whose encoders differ only in their pre-training seed, and so count as one method.
         """
         return Evaluation(all_merged([("The other result", each._record) for each in (self, *others)], pool))
 
     def _standing(self, name: str) -> Iterator[str]:
-        """Whom the method beats over all games, with each of the others counted as a comparison."""
-        looks, others = self._ours.methods, [other for other in self._ours.methods if other != name]
+        """Say which methods this one beats over all games. Each other method counts as a comparison."""
+        styles, others = self._ours.methods, [other for other in self._ours.methods if other != name]
         tests = versus(self._ours, others, name)
         tests = tests[(tests["distribution"] == ALL_GAMES) & tests["verdict"].isin(list(_STANDINGS))]
         for scenario, rows in tests.groupby("scenario", sort=False):
             parts = [
-                f"{words} {listed([looks[other].label for other in found], 14, 'methods')}"
+                f"{words} {listed([styles[other].label for other in found], 14, 'methods')}"
                 for verdict, words in _STANDINGS.items()
                 if len(found := rows["method"][rows["verdict"] == verdict])
             ]
-            yield f"Over all games in {SCENARIOS[str(scenario)].label}, {looks[name].label} is {'; '.join(parts)}."
+            yield f"Over all games in {SCENARIOS[str(scenario)].label}, {styles[name].label} is {'; '.join(parts)}."
 
     def __repr__(self) -> str:
         blocks, no_verdict, panels = [], "", list(self.ranking.groupby(_GROUP, sort=False))
-        if self.ranking["distribution"].nunique() > 1:  # a lone distribution is all games already
+        if self.ranking["distribution"].nunique() > 1:  # a single distribution already covers all games
             overall = self._ours.and_all_games.summary.query(f"distribution == '{ALL_GAMES}'")
             panels += self._ranked(overall).groupby(_GROUP, sort=False)
         for (scenario, distribution), rows in panels:
@@ -188,14 +196,14 @@ class Evaluation:
         return "\n\n".join([*warnings, *blocks, *standings, *as_text(self._ours), note])
 
     def plot(self, path: Path | str | None = None) -> "Figure":
-        """The ranking as bars. With a `path`, it is saved there in the format of its suffix, beside its caption."""
+        """Return the ranking as a Matplotlib bar chart. With `path`, also save it there, beside a caption file."""
         from atari_pb.report.drawing import bars
 
         draw = partial(bars.by_method, self._results) if len(self.ranking) else partial(bars.by_task, self._ours)
         return _drawn(draw, "Every method after fine-tuning.", path)
 
     def plot_sweep(self, path: Path | str | None = None) -> "Figure":
-        """The score against each swept setting, with the other methods beside it. It is saved as by `plot`."""
+        """Return a figure of the score against each setting in a `sweep` or `keep_epochs`. `path` is as in `plot`."""
         if not any(self._ours.methods[name].swept for name in self._ours.method_names()):
             raise UserError(
                 "No method here has a `sweep` or `keep_epochs`. For separate encoders, use plot_checkpoints."
@@ -203,14 +211,18 @@ class Evaluation:
         return _drawn(partial(checkpoints.draw, self._ours), checkpoints.CAPTION, path)
 
     def plot_checkpoints(self, path: Path | str | None = None, steps: Mapping[str, float] | None = None) -> "Figure":
-        """As `plot_sweep`, also for separate encoders. A step is by default the number that their names differ in."""
+        """Return a figure of the score against the training step, for encoders that are checkpoints of one run.
+
+        `steps` maps each encoder's name to its step. By default, the step is the one number in which the names differ,
+        as in `"10k"` and `"100k"`, and a result with a sweep is drawn by `plot_sweep`. `path` is as in `plot`.
+        """
         if not steps and any(self._ours.methods[name].swept for name in self._yours):
             return self.plot_sweep(path)
-        looks = {name: replace(look, swept={}) for name, look in self._ours.methods.items()}
-        for given, step in (steps or _steps_in({name: looks[name].label for name in self._yours})).items():
+        styles = {name: replace(style, swept={}) for name, style in self._ours.methods.items()}
+        for given, step in (steps or _steps_in({name: styles[name].label for name in self._yours})).items():
             name = method_named(str(given), self._ours)
-            looks[name] = replace(looks[name], family="Yours", swept={"step": float(step)})
-        return _drawn(partial(checkpoints.draw, replace(self._ours, methods=looks)), checkpoints.CAPTION, path)
+            styles[name] = replace(styles[name], family="Yours", swept={"step": float(step)})
+        return _drawn(partial(checkpoints.draw, replace(self._ours, methods=styles)), checkpoints.CAPTION, path)
 
 
 def _steps_in(labels: Mapping[str, str]) -> dict[str, float]:
@@ -234,5 +246,5 @@ def _drawn(draw: Callable[[], "Figure"], caption: str, path: Path | str | None) 
 
 
 def load_result(path: Path | str, *more: Path | str, pool: Collection[str] = ()) -> Evaluation:
-    """Open a saved result. Several are merged into one, as by `Evaluation.merge`."""
+    """Load a file that `Evaluation.save` wrote. Several files are merged, with `pool`, as by `Evaluation.merge`."""
     return Evaluation(all_merged([(str(each), Record.load(Path(each).expanduser())) for each in (path, *more)], pool))

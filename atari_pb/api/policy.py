@@ -1,4 +1,4 @@
-"""`load_policy`"""
+"""Loading the policy or the backbone of a finished run."""
 
 from pathlib import Path
 from typing import cast
@@ -48,17 +48,19 @@ def _kept_policy(path: Path, spec: RunSpec, encoder: nn.Module, finetuner: Code 
 
 
 def load_backbone(path: Path, code: Code | None = None, finetuner: Code | None = None) -> nn.Module:
-    """The one that played. A frozen one needs no kept policy."""
+    """Load the backbone that a run was evaluated with. An unchanged backbone needs no saved policy."""
     spec, encoder = _spec_and_encoder(path, code)
     changed = spec.trains_backbone or spec.control == "centred"
     return _kept_policy(path, spec, encoder, finetuner or code).backbone if changed else encoder
 
 
 def load_policy(run: Path | str, code: Code | None = None, finetuner: Code | None = None) -> NetworkPolicy:
-    """The policy of a run, or a trained agent's, on the CPU: a function from stacks of bytes to actions.
+    """Load the policy of a run or of a trained agent, on the CPU. Call it on a uint8 frame stack, or a batch of them.
 
-    `run` is its file, or the `file` column of `scores` where the results are in `results/`. `code` is as
-    `load_encoder` takes it. `finetuner` is the file or the class of the run's fine-tuning method, by default `code`.
+    - `run`: the run's or agent's file, or a value of the `file` column of `scores` if the results are in `results/`.
+      A run saves its policy only if `compute.keep_policies` is on, which is the default in `evaluate`.
+    - `code`: the file, function or module that builds a user-supplied encoder, as in `load_encoder`.
+    - `finetuner`: the file or class of the run's fine-tuning method, if it has one. The default is `code`.
     """
     path = find_run(run)
     with os_errors_explained():

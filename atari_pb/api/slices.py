@@ -1,4 +1,4 @@
-"""`batches` and `write_slice`. Neither loads torch."""
+"""Writing slices and reading batches from them, without importing torch."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -23,9 +23,11 @@ SliceOrPath = Slice | Path | str
 def batches(
     slices: SliceOrPath | Iterable[SliceOrPath], window: Window, batch_size: int, seed: int = 0
 ) -> Iterator[Windows]:
-    """Batches of windows without end, in the order in which pre-training with this seed meets them.
+    """Return an endless iterator of batches of NumPy arrays, in the order that pre-training uses with this `seed`.
 
-    Each epoch has every window once. `games` numbers the slices' games in alphabetical order.
+    `slices` is one or more slices or their paths. `window` says which frame stacks, actions and rewards a sample has.
+    Each epoch has every window once, and no window crosses the end of an episode. A batch has `frames`, `actions`,
+    `rewards` and `games`, which numbers the slices' games in alphabetical order.
     """
     with os_errors_explained():
         given = [slices] if isinstance(slices, Slice | str | os.PathLike) else slices
@@ -55,10 +57,11 @@ def write_slice(
     terminals: ArrayLike,
     truncations: ArrayLike | None = None,
 ) -> Path:
-    """Store transitions for `open_slice`. Row t is a frame, the action then taken, its reward, and whether it ended or
-    cut off the episode. Row 0 starts an episode. Video has None for its actions and rewards.
+    """Save one game's transitions as a slice file, which `open_slice` and `batches` read, and return its path.
 
-    The arrays are read and checked as those of an `npz` data set are.
+    Index t of the arrays holds a frame, the action taken in it, that action's reward, and whether the episode then
+    ended (`terminals`) or was cut off (`truncations`). Index 0 starts an episode. For video without actions or
+    rewards, pass None for those. The arrays are read and checked like those of an `npz` data set.
     """
     task, spelling = find_task(game), {"observations": "frames"}
     given = dict(zip(("observations", *STEP_KEYS), (frames, actions, rewards, terminals, truncations), strict=True))

@@ -15,7 +15,7 @@ from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.cost.pace import EmulatorSpeed, Pace
 from atari_pb.cost.work import Work
 from atari_pb.models.backbones import build_backbone
-from atari_pb.models.behaviour import apart_from_the_caller
+from atari_pb.models.behaviour import isolated_torch
 from atari_pb.models.encoder_file import observations_of
 from atari_pb.models.importing import imported, measured
 from atari_pb.specs.jobs import ForeignSpec
@@ -44,7 +44,7 @@ def _as_in_a_job(threads: int) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(min(threads, os.cpu_count() or 1))
     try:
-        with apart_from_the_caller(), redirect_stderr(io.StringIO()):
+        with isolated_torch(), redirect_stderr(io.StringIO()):
             yield
     finally:
         torch.set_num_threads(before)

@@ -1,4 +1,4 @@
-"""Making other people's networks look like a backbone."""
+"""Adapting user-supplied networks to the backbone interface."""
 
 import inspect
 import math
@@ -16,11 +16,11 @@ from atari_pb.specs.task import Observations
 from atari_pb.user_code.loading import load_from_file, neighbours_importable
 
 Arguments = Mapping[str, Any]
-"""Whatever a user's function, or timm, takes by keyword."""
+"""Keyword arguments for a user's function or for timm."""
 
 
 def as_feature_map(output: Tensor, prefix_tokens: int | None = None) -> Tensor:
-    """A vector becomes a 1 x 1 map. Tokens become a square, less the class and register tokens before them."""
+    """Reshape a vector to a 1 x 1 map, or tokens to a square map without the leading class and register tokens."""
     if output.dim() == 2:
         return output[:, :, None, None]
     if output.dim() == 3:
@@ -30,13 +30,13 @@ def as_feature_map(output: Tensor, prefix_tokens: int | None = None) -> Tensor:
 
 
 def first_line(error: Exception) -> str:
-    """torch names the keys that do not fit only after a line that ends in a colon."""
+    """Return an error's first line. If it ends in a colon, add the next line, where torch lists mismatched keys."""
     return re.sub(r":\n\s*", ": ", str(error), count=1).partition("\n")[0][:400] or type(error).__name__
 
 
 @contextmanager
 def trying(place: str, observations: Observations, single_frames: bool = False) -> Iterator[Tensor]:
-    """Yields two stacks, or two frames, to try a network on."""
+    """Yield two blank stacks or frames to test a network on, and turn its failure into a `UserError`."""
     channels, height, width = observations.shape
     channels //= observations.stack if single_frames else 1
     try:
@@ -68,10 +68,10 @@ def check_network(network: object, observations: Observations, place: str, singl
 
 
 class ForeignNetwork(nn.Module):
-    """A network that is not built in. One that sees each frame apart has their maps joined along the channels."""
+    """A network that is not built in. If it encodes frames separately, their maps are concatenated along channels."""
 
     apart = 0
-    """How many frames a stack is taken apart into, or 0 where the network takes the stack whole."""
+    """The number of frames per stack that are encoded separately, or 0 if the network takes whole stacks."""
 
     def maps(self, images: Tensor) -> Tensor:
         """The feature map of each frame, or of each stack that is taken whole."""
@@ -86,7 +86,7 @@ class ForeignNetwork(nn.Module):
 
 
 class OwnNetwork(ForeignNetwork):
-    """Whatever a user's function returns."""
+    """A wrapper for the module that a user's function returns."""
 
     def __init__(self, network: Any, observations: Observations, place: str) -> None:
         super().__init__()
@@ -106,7 +106,7 @@ class OwnNetwork(ForeignNetwork):
     def built_by(
         cls, build: Callable[..., object], observations: Observations, arguments: Arguments, place: str
     ) -> Self:
-        """A first parameter that has neither a default nor an argument takes the observation's shape."""
+        """Call `build`. If its first parameter has no default and no argument, it receives the observation shape."""
         try:
             signature = inspect.signature(build)
             first = list(signature.parameters.values())[:1]

@@ -24,7 +24,7 @@ def unknown_network(path: Path, what: str) -> UserError:
 
 
 def read_authors_backbone(path: Path) -> tuple[str, dict[str, Tensor], list[str]]:
-    """The backbone's name, told by its shapes; its weights; and the file's other parts."""
+    """Return the backbone's name (inferred from its shapes), its weights, and the names of the file's other parts."""
     if zipfile.is_zipfile(path):
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
             if not any(name.endswith("data.pkl") for name in archive.namelist()):
@@ -54,7 +54,7 @@ def read_authors_backbone(path: Path) -> tuple[str, dict[str, Tensor], list[str]
         ]
         fitting[backbone] = sum(shapes.get(name) == expected[name] for name in expected)
     if 2 * max(fitting.values()) < len(shapes) and "backbone" not in content:
-        raise unknown_network(path, f"has {some_of(shapes)}, which are no built-in backbone's")
+        raise unknown_network(path, f"has {some_of(shapes)}, which match no built-in backbone")
     nearest = min(differences, key=lambda backbone: len(differences[backbone]))
     if differences[nearest]:
         raise unknown_network(

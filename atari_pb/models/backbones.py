@@ -33,7 +33,7 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
 
 
 class Layers(nn.Sequential):
-    """Layers with their own `forward`: `compile()` passes over torch's, and would compile blocks apart, or nothing."""
+    """A Sequential with its own `forward`. `compile()` skips torch's, and would compile blocks separately or never."""
 
     def forward(self, features: Tensor) -> Tensor:
         for layer in self:
@@ -95,7 +95,7 @@ def nature_cnn(observations: Observations, width: int = 32) -> nn.Module:
 
 
 def kaiming(network: nn.Module) -> nn.Module:
-    """The ATC study's first weights."""
+    """Apply the ATC study's weight initialisation."""
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
@@ -109,7 +109,7 @@ def atc_cnn(observations: Observations, width: int = 32) -> nn.Module:
 
 
 def control_cnn(observations: Observations) -> nn.Module:
-    """The ATC study's trunk for DMControl, with PyTorch's first weights."""
+    """The ATC study's backbone for DMControl, with PyTorch's default initialisation."""
     layers = Layers()
     for inputs, stride in ((observations.shape[0], 2), (32, 2), (32, 2), (32, 1)):
         layers.extend([nn.Conv2d(inputs, 32, 3, stride), nn.ReLU(inplace=True)])
@@ -121,7 +121,7 @@ def control_cnn_kaiming(observations: Observations) -> nn.Module:
 
 
 class SkippingPair(nn.Module):
-    """Two 3x3 convolutions. Each adds what came before it, and the second that sum from before its ReLU."""
+    """Two 3x3 convolutions, each with a skip connection. The second adds the first's sum from before its ReLU."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -139,10 +139,10 @@ def dmlab_cnn(observations: Observations) -> nn.Module:
 
 
 class Motion(nn.Module):
-    """The newest frame less its mean, and how the older ones differ from it, amplified.
+    """Centres the newest frame, and replaces the older frames with their amplified differences from it.
 
-    A ball is a few pixels on a still background. A network finds it in raw frames after many thousands of
-    updates, and in these after a few hundred.
+    A ball is a few pixels on a still background. A network needs many thousands of updates to find it in raw frames,
+    and a few hundred in these.
     """
 
     def __init__(self, observations: Observations) -> None:
@@ -172,7 +172,7 @@ def build_backbone(name: str, observations: Observations) -> nn.Module:
 
 
 def seeded_backbone(name: str, observations: Observations, seed: int) -> nn.Module:
-    """Seeds torch too. For one seed every method starts from the same weights, which are also Random's."""
+    """Seed torch and build a backbone. With one seed, every method starts from the same weights as Random."""
     seed_torch("initial weights", seed)
     return build_backbone(name, observations)
 
@@ -204,7 +204,7 @@ def feature_shape(backbone: nn.Module, observations: Observations) -> tuple[int,
 def local_and_final(backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
     """The last feature map that is larger than the backbone's output, and that output."""
     if not isinstance(backbone, Layers):
-        return _watched(backbone, images)
+        return _maps_from_hooks(backbone, images)
     local = features = images
     for layer in backbone.children():
         before, features = features, layer(features)
@@ -213,8 +213,8 @@ def local_and_final(backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor
     return local, features
 
 
-def _watched(backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
-    """An unknown network's local and final maps. What enters a convolution or a pool is a map, channels first."""
+def _maps_from_hooks(backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
+    """Find any network's local and final maps, by recording the inputs of its convolution and pooling layers."""
     maps: list[Tensor] = []
     layers = (layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d | nn.MaxPool2d | nn.AvgPool2d))
     hooks = [layer.register_forward_pre_hook(lambda _, inputs: maps.extend(inputs[:1])) for layer in layers]

@@ -1,4 +1,4 @@
-"""Finding the layers that make a row's features depend on the other rows."""
+"""Finding BatchNorm layers, which make a sample's features depend on the rest of its batch."""
 
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm

@@ -1,4 +1,4 @@
-"""What a user's network does, in a few numbers, and encoder files that are checked against those."""
+"""Numerical fingerprints of a user's network, and checking encoder files against them."""
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,13 +14,7 @@ from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.errors import UserError
 from atari_pb.files import Header
 from atari_pb.models.backbones import device_of, evaluating
-from atari_pb.models.encoder_file import (
-    new_network,
-    observations_of,
-    recipe_in,
-    save_encoder,
-    with_weights,
-)
+from atari_pb.models.encoder_file import new_network, observations_of, recipe_in, save_encoder, with_weights
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.seeding import stream
 from atari_pb.specs.jobs import digest
@@ -29,12 +23,12 @@ from atari_pb.suites.atari.trial import trial_images
 from atari_pb.user_code.behaviour import Behaviour, Sketch
 
 WEIGHTS, OUTPUTS, GRADIENTS = 1e-5, 1e-4, 3e-2
-"""How far each may move by rounding, as a share of its norm."""
+"""Rounding tolerances, as fractions of a tensor's norm."""
 _WIDTH, _PROJECTIONS = 1021, 4
 
 
 def sketch(tensor: Tensor, tolerance: float) -> Sketch:
-    """A few random projections. Each direction is an outer product, so that little is drawn for a large tensor."""
+    """Summarise a tensor by a few random projections. Outer-product directions keep large tensors cheap."""
     values = tensor.detach().to_dense().flatten().real.double().nan_to_num(0, 0, 0)
     rows = F.pad(values, (0, -len(values) % _WIDTH)).view(-1, _WIDTH)
     directions = torch.from_numpy(stream("sketch").standard_normal((_WIDTH + len(rows), _PROJECTIONS)))
@@ -46,22 +40,22 @@ def tensors_of(module: nn.Module) -> list[Tensor]:
 
 
 def gradient_sketch(total: Tensor, weights: Iterable[Tensor]) -> Sketch:
-    """The norms of the gradients. Their directions turn too far where rounding flips a ReLU."""
+    """Sketch the gradients' norms. Their directions change too much when rounding flips a ReLU."""
     trained = [weight for weight in weights if weight.requires_grad]
     found = torch.autograd.grad(total, trained, allow_unused=True) if trained and total.requires_grad else ()
     return sketch(torch.tensor([0.0 if each is None else each.to_dense().norm().item() for each in found]), GRADIENTS)
 
 
 @contextmanager
-def apart_from_the_caller() -> Iterator[None]:
-    """Inside, the caller's modes do not hold, and its random numbers are not used up."""
+def isolated_torch() -> Iterator[None]:
+    """Turn off the caller's inference mode and CPU autocast inside the block, and restore its random state after."""
     devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     with torch.random.fork_rng(devices), torch.inference_mode(False), torch.autocast("cpu", enabled=False):
         yield
 
 
 def network_behaviour(network: nn.Module, observations: Observations, trained: bool) -> Behaviour:
-    """Its tensors, and its outputs for real frames and noise. One to be `trained` also does a pass of training."""
+    """Sketch a network's tensors and its outputs on real frames and noise. If `trained`, add one training pass."""
     noise = stream("behaviour").random((1, *observations.shape), np.float32)
     images, tensors = torch.from_numpy(np.concatenate([trial_images(observations)[:2], noise])), tensors_of(network)
     seed_torch("behaviour")
@@ -81,7 +75,7 @@ def network_behaviour(network: nn.Module, observations: Observations, trained: b
 
 @torch.no_grad()
 def fingerprint(network: nn.Module, observations: Observations) -> list[float]:
-    """Projections of its output, which cover what its `state_dict` leaves out. Encoder files store them."""
+    """Random projections of the network's output. Encoder files store them to detect changes outside `state_dict`."""
     rng = stream("fingerprint")
     seed_torch("fingerprint")
     with evaluating(network):
@@ -91,7 +85,7 @@ def fingerprint(network: nn.Module, observations: Observations) -> list[float]:
 
 
 def save_network(path: Path, network: nn.Module, recipe: Header, **details: object) -> None:
-    """Save the network as an encoder file. `recipe` may be the whole header of the encoder that it started as."""
+    """Save the network as an encoder file. `recipe` may be the whole header of the encoder it was initialised from."""
     rest, observations = recipe_in(recipe), observations_of(recipe)
     backbone, _ = rest.pop("backbone"), rest.pop("observations", None)
     if backbone not in BACKBONES:
@@ -102,7 +96,7 @@ def save_network(path: Path, network: nn.Module, recipe: Header, **details: obje
 
 
 def seed_import(seed: int | None) -> None:
-    """A backbone to train has a seed. An encoder to score has none."""
+    """Seed torch before building a user's network. `seed` is None for an encoder that is only scored."""
     seed_torch(*(["foreign encoder"] if seed is None else ["initial weights", seed]))
 
 

@@ -1,4 +1,4 @@
-"""Reading a checkpoint that some training code saved, without running its code, and finding a model's weights in it."""
+"""Reading a third-party checkpoint without running its code, and finding a model's weights in it."""
 
 import pickle
 import re
@@ -41,13 +41,13 @@ class _Inert:
 
 class _InertDict:
     def __new__(cls, *arguments: object) -> Any:
-        return OrderedDict()  # torch sets items in no subclass
+        return OrderedDict()  # torch's safe loader cannot fill a subclass
 
 
 def load_safely(file: Path | BinaryIO, place: object) -> Any:
-    """What `torch.load` gives with `weights_only`, where objects such as an `argparse.Namespace` become inert."""
+    """Load with `torch.load(weights_only=True)`, replacing objects such as `argparse.Namespace` by inert stand-ins."""
     names: Collection[str] = _IN_THE_OLD_FORMAT
-    with suppress(ValueError, RuntimeError, OSError, EOFError, pickle.UnpicklingError):  # loading says what is wrong
+    with suppress(ValueError, RuntimeError, OSError, EOFError, pickle.UnpicklingError):  # torch.load reports it below
         names = torch.serialization.get_unsafe_globals_in_checkpoint(file)
     if calls := sorted(name for name in names if not _DATA.fullmatch(name)):
         raise UserError(
@@ -68,7 +68,7 @@ def load_safely(file: Path | BinaryIO, place: object) -> Any:
 
 
 def tensors_in(content: object) -> Iterator[tuple[str, Tensor]]:
-    """Each tensor in nested dicts and lists, under its dotted path. An optimiser's and the like are left out."""
+    """Yield each tensor in nested dicts and lists with its dotted path, skipping optimiser and other training state."""
     seen = set()
 
     def walk(part: object, prefix: str) -> Iterator[tuple[str, Tensor]]:
@@ -92,7 +92,7 @@ def some_of(names: Iterable[str]) -> str:
 
 
 def parts_of(keys: Iterable[str], prefix: str) -> list[str]:
-    """The modules or dicts that these keys belong to, beside the network under `prefix`."""
+    """Name the modules or dicts that these keys belong to, as siblings of the network under `prefix`."""
     parts, own = [], prefix.split(".")
     for words in (key.split(".") for key in keys):
         shared = next((n for n, (one, other) in enumerate(zip(words, own, strict=False)) if one != other), len(words))
@@ -115,18 +115,16 @@ class Checkpoint:
         self.path, self.tensors = path, dict(tensors_in(content))
         if not self.tensors:
             raise UserError(f"{path} holds no tensors.")
-        dicts = (
-            [key for key, value in content.items() if isinstance(value, Mapping)] if isinstance(content, dict) else []
-        )
-        self._dicts = [f"{key}." for key in dicts]
+        parts = content.items() if isinstance(content, dict) else ()
+        self._dicts = [f"{key}." for key, value in parts if isinstance(value, Mapping)]
 
     def under(self, prefix: str) -> dict[str, Tensor]:
         return {key.removeprefix(prefix): tensor for key, tensor in self.tensors.items() if key.startswith(prefix)}
 
     def prefixes(self, names: Collection[str]) -> list[str]:
-        """Those of the fullest copies of a model whose weights have these names. An average comes first.
+        """Return the prefixes of the most complete copies of a model with these weight names, EMA or teacher first.
 
-        Where the names are another library's, they are those of the largest state dicts.
+        If the checkpoint uses another library's names, return the prefixes of its largest state dicts.
         """
         counts = Counter(
             key[:start]
@@ -142,6 +140,6 @@ class Checkpoint:
         return sorted(fullest, key=lambda prefix: not any(word in prefix for word in _PREFERRED))
 
     def _unwrapped(self, prefix: str) -> str:
-        """The prefix, and after it those of torch.compile and DistributedDataParallel."""
+        """Extend the prefix by those that torch.compile and DistributedDataParallel add."""
         wrappers = (re.match(r"(_orig_mod\.|module\.)*", key) for key in self.under(prefix))
         return prefix + min((found[0] for found in wrappers if found), key=len)

@@ -20,5 +20,5 @@ def project(probabilities: Tensor, returns: Tensor, discounts: Tensor, support: 
 
 
 def of_actions(values: Tensor, actions: Tensor) -> Tensor:
-    """Each row's entry for its own action, from values of shape (N, actions, ...)."""
+    """Select each sample's entry for its action, from values of shape (N, actions, ...)."""
     return values[torch.arange(len(values), device=values.device), actions]

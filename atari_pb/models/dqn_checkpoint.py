@@ -14,7 +14,7 @@ def read_dqn(content: bytes, place: str, actions: int) -> nn.Module:
     checkpoint = load_safely(io.BytesIO(content), place)
     stored = checkpoint.get("estimator_state") if isinstance(checkpoint, Mapping) else None
     if not (isinstance(stored, Mapping) and all(isinstance(value, Tensor) for value in stored.values())):
-        raise UserError(f"{place} has no `estimator_state` of tensors, so it is no checkpoint of Atari Agents.")
+        raise UserError(f"{place} has no `estimator_state` of tensors, so it is not an Atari Agents checkpoint.")
     convolutions = [nn.Conv2d(4, 32, 8, 4), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)]
     network = nn.Sequential()
     network.add_module("features", nn.Sequential(*(layer for each in convolutions for layer in (each, nn.ReLU()))))
@@ -24,8 +24,8 @@ def read_dqn(content: bytes, place: str, actions: int) -> nn.Module:
     found, wanted = ({name: tuple(each[name].shape) for name in each} for each in (weights, network.state_dict()))
     if wrong := [name for name in wanted | found if found.get(name) != wanted.get(name)]:
         raise UserError(
-            f"{place} is no DQN with {actions} actions: `{wrong[0]}` is {found.get(wrong[0], 'absent')}, and should be "
-            f"{wanted.get(wrong[0], 'absent')}. Use the checkpoints of DQN_modern or MDQN_modern."
+            f"{place} is not a DQN with {actions} actions: `{wrong[0]}` is {found.get(wrong[0], 'absent')}, and should "
+            f"be {wanted.get(wrong[0], 'absent')}. Use the checkpoints of DQN_modern or MDQN_modern."
         )
     if broken := [name for name, value in weights.items() if not value.isfinite().all()]:
         raise UserError(f"{place}: `{broken[0]}` is not finite. Use another checkpoint.")

@@ -1,4 +1,4 @@
-"""The encoder file: a backbone's weights, how to build it, and what made it."""
+"""The encoder file: a backbone's weights, how to build it, and how it was trained."""
 
 import copy
 from collections.abc import Callable, Mapping
@@ -27,7 +27,7 @@ FORMAT_VERSION = 2
 _RECIPE = ("backbone", "observations", "arguments", "sizes")
 
 Code = Path | str | nn.Module | Callable[..., nn.Module]
-"""What builds a user's network: the file with its function, that function, or such a module."""
+"""The source of a user's network: the file with its function, that function, or a module like it."""
 
 
 class Encoder(NamedTuple):
@@ -38,14 +38,14 @@ class Encoder(NamedTuple):
 
 
 def recipe_in(header: Header) -> Header:
-    """The part that says how the network is built, which passes on to whatever is trained from it."""
+    """Return the header's entries on how to build the network. Encoders trained from this one inherit them."""
     return {key: header[key] for key in _RECIPE if key in header}
 
 
 def save_encoder(
     path: Path, weights: Mapping[str, Tensor], backbone: str, observations: Observations, **details: Any
 ) -> None:
-    """`backbone` is a built-in name, `timm:<model>` or `function:<name>`."""
+    """Write an encoder file. `backbone` is a built-in name, `timm:<model>` or `function:<name>`."""
     header = {"backbone": backbone, "observations": observations.model_dump(), **details}
     save_tensors(path, "encoder", FORMAT_VERSION, weights, header)
 
@@ -97,10 +97,11 @@ def with_weights(network: nn.Module, weights: Mapping[str, Tensor], path: Path) 
 
 
 def load_encoder(path: Path | str, code: Code | None = None) -> nn.Module:
-    """A module from float observations in [0, 1] to a feature map (N, C, H, W), on the CPU.
+    """Load an encoder on the CPU, in eval mode. It maps float observations in [0, 1] to a feature map (N, C, H, W).
 
-    Reads this project's encoder files and the authors' `.pth`. An encoder that a function built needs `code`,
-    the file with that function; one that `evaluate` was given as a module needs such a module.
+    `path` is an Atari-PB encoder file, or a `.pth` checkpoint in the format of the paper's authors. Opening a file
+    never runs code, so a user-supplied network also needs `code`: the function that built it, the file with that
+    function, or a module of the same architecture.
     """
     weights, header = read_encoder(Path(path))
     with torch.random.fork_rng(devices=[]):

@@ -1,4 +1,4 @@
-"""From a user's function, timm model or weights to a network, and to what its encoder file must say of it."""
+"""Building a network and its encoder-file header from a user's function, timm model or weights."""
 
 import os
 from collections.abc import Sequence
@@ -10,16 +10,10 @@ from torch import nn
 from atari_pb.errors import UserError
 from atari_pb.files import Header, read_tensor_header
 from atari_pb.models.backbones import feature_shape
-from atari_pb.models.behaviour import (
-    apart_from_the_caller,
-    check_fingerprint,
-    checked_network,
-    network_behaviour,
-    seed_import,
-)
+from atari_pb.models.behaviour import check_fingerprint, checked_network, isolated_torch, network_behaviour, seed_import
 from atari_pb.models.encoder_file import Encoder, new_network, observations_of, read_encoder, recipe_in, with_weights
 from atari_pb.models.examination import examine
-from atari_pb.models.timm_network import TimmNetwork, import_timm, settled
+from atari_pb.models.timm_network import TimmNetwork, import_timm, resolved_arguments
 from atari_pb.specs.jobs import ForeignSpec
 from atari_pb.specs.task import Observations
 from atari_pb.suites import DEFAULT_OBSERVATIONS
@@ -28,13 +22,13 @@ from atari_pb.user_code.behaviour import Behaviour
 
 
 def imported(spec: ForeignSpec, weights: Path | None, code: Path | None) -> Encoder:
-    """`weights` is the encoder file or checkpoint that the spec stands for, and `code` the file with its function."""
+    """Build the spec's encoder. `weights` is its encoder file or checkpoint, and `code` the file with its function."""
     observations = spec.observations or DEFAULT_OBSERVATIONS
     recipe: Header = {"backbone": f"{spec.kind}:{spec.name}", "observations": observations.model_dump()}
     recipe |= {"arguments": spec.arguments} if spec.arguments else {}
     seed_import(spec.seed)
     if spec.kind == "timm":
-        arguments = settled(spec.name, observations, {"pretrained": True, **spec.arguments})
+        arguments = resolved_arguments(spec.name, observations, {"pretrained": True, **spec.arguments})
         model = TimmNetwork(spec.name, observations, **arguments)
         return Encoder(model, recipe | {"arguments": arguments, "notes": model.notes})
     if weights is None:
@@ -48,15 +42,15 @@ def imported(spec: ForeignSpec, weights: Path | None, code: Path | None) -> Enco
 
 
 def behaviour_of(file: Path, spec: ForeignSpec, code: Path | None, trained: bool) -> tuple[Behaviour, bool]:
-    """What the network does, and whether all its weights have `requires_grad`. `file` has weights, or else the code."""
-    with apart_from_the_caller():
+    """Return the network's behaviour, and whether all its weights have `requires_grad`. `file` is weights or code."""
+    with isolated_torch():
         network, recipe = imported(spec, file if spec.kind == "weights" else None, code)
         all_learn = all(weight.requires_grad for weight in network.parameters())
         return network_behaviour(network, observations_of(recipe), trained), all_learn
 
 
 def loads_as_stored(path: Path, spec: ForeignSpec) -> bool:
-    """Whether a timm model is accepted, and gets the weights that its encoder file has. It asks no hub."""
+    """Whether a timm model loads, offline, with the same weights as its encoder file has."""
     os.environ["HF_HUB_OFFLINE"] = "1"
     import_timm()
     try:
@@ -70,7 +64,7 @@ def loads_as_stored(path: Path, spec: ForeignSpec) -> bool:
 def has_stored_size(path: Path, spec: ForeignSpec) -> bool:
     """Whether a timm model resizes frames as the one in this encoder file does."""
     header = read_tensor_header(path)
-    arguments = settled(spec.name, observations_of(header), spec.arguments)
+    arguments = resolved_arguments(spec.name, observations_of(header), spec.arguments)
     stored, now = (new_network(path, each, None) for each in (header, header | {"arguments": arguments}))
     return stored.size == now.size
 
@@ -82,8 +76,8 @@ def examined(network: nn.Module, observations: Observations, to_train: bool) -> 
 def imported_before(
     code: Path | None, paths: Sequence[Path], now: Behaviour, trained: bool
 ) -> tuple[Path, list[str]] | None:
-    """Which of an earlier release's encoder files holds the network that behaves so, and the warnings about it."""
-    with apart_from_the_caller():
+    """Find the encoder file of an earlier release whose network has this behaviour. Return it with its warnings."""
+    with isolated_torch():
         for path in paths:
             weights, header = read_encoder(path)
             try:
@@ -96,7 +90,7 @@ def imported_before(
 
 
 def measured(network: nn.Module, observations: Observations, flop: bool) -> Header:
-    """A network's sizes, as the catalogue has those of the built-in backbones. Counting the FLOP takes seconds."""
+    """Measure the sizes that the catalogue lists for built-in backbones. Counting FLOP takes seconds."""
     sizes: Header = {
         "parameters": sum(weight.numel() for weight in network.parameters()),
         "features": feature_shape(network, observations),

@@ -7,7 +7,7 @@ from atari_pb.data.batch import GameIndex
 
 
 class PerGameLinear(nn.Module):
-    """Weights and biases start at N(0, std^2): the paper's learning rates were chosen with std = 1."""
+    """A linear layer per game, initialised from N(0, std^2). The paper's learning rates were chosen with std = 1."""
 
     def __init__(self, games: int, inputs: int, outputs: int, std: float) -> None:
         super().__init__()
@@ -19,14 +19,14 @@ class PerGameLinear(nn.Module):
         if count == 1:
             return nn.functional.linear(inputs, self.weight[0].T, self.bias[0, 0])
         assert games is not None, "a layer with several games needs batch.games"
-        # Rows go to their game's weights, in one padded product. Copying the weights to the rows costs gigabytes.
+        # Group the samples by game for one padded product. Copying the weights for each sample costs gigabytes.
         grouped = inputs.new_zeros(count * games.most, *inputs.shape[1:]).index_copy(0, games.slots, inputs)
         products = torch.baddbmm(self.bias, grouped.view(count, -1, width), self.weight)
         return products.view(count * games.most, *inputs.shape[1:-1], outputs).index_select(0, games.slots)
 
 
 class SpatialEmbedding(nn.Module):
-    """Multiplies a feature map, element by element, by its game's own."""
+    """Multiplies a feature map elementwise by a learned map for its game."""
 
     def __init__(self, games: int, shape: tuple[int, int, int]) -> None:
         super().__init__()

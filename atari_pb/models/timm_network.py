@@ -32,7 +32,7 @@ def import_timm() -> Any:
     if find_spec("timm") is None:
         raise UserError("This needs timm. Install the package with its `timm` extra.")
     try:
-        # PyPI's torchvision fails beside a CPU build of torch, for want of two kernels that timm never uses.
+        # PyPI's torchvision fails with a CPU build of torch, which lacks two kernels that timm never uses.
         if torch.version.cuda is None and "torchvision" not in sys.modules:
             with suppress(RuntimeError):
                 import_module("torchvision.extension")
@@ -71,16 +71,16 @@ def _whole_keys(name: str, channels: int, arguments: Arguments) -> Collection[st
 
 
 def _pretrained_model(name: str, channels: int, arguments: Arguments) -> Any:
-    """A model with timm's own weights, which other arguments may keep from fitting it."""
+    """Build a model with timm's pretrained weights, and check that they still fit it under these arguments."""
     with (loading := Loading({})).recording():
         model = _timm_model(name, channels, arguments)
-    if loading.happened:  # JAX's files are read otherwise
-        loading.left_over(model, _whole_keys(name, channels, arguments), "timm's checkpoint", name)
+    if loading.happened:  # JAX checkpoints load by another route
+        loading.unused_keys(model, _whole_keys(name, channels, arguments), "timm's checkpoint", name)
     return model
 
 
 def _model_from(file: Path, name: str, channels: int, arguments: Arguments) -> tuple[Any, str | None, list[str]]:
-    """A model with the file's weights, which were taken if it has several sets, and the file's unused parts."""
+    """Return a model with the file's weights, a note on which set was used if it has several, and its unused parts."""
     checkpoint, plain = Checkpoint(file), _without_weights(arguments)
     model = _timm_model(name, channels, plain)
     shapes = {key: weight.shape for key, weight in model.state_dict().items()}
@@ -88,9 +88,8 @@ def _model_from(file: Path, name: str, channels: int, arguments: Arguments) -> t
     inner = tuple(other.removeprefix(prefix) for other in others if other.startswith(prefix))
     state = {key: tensor for key, tensor in checkpoint.under(prefix).items() if not key.startswith(inner)}
     for key in (key for key in shapes if key in state and key.endswith("weight") and "patch_size" not in arguments):
-        if (
-            len(shapes[key]) == state[key].dim() == 4 and state[key].shape[2:] != shapes[key][2:]
-        ):  # timm would resize it
+        # timm would silently resize this kernel.
+        if len(shapes[key]) == state[key].dim() == 4 and state[key].shape[2:] != shapes[key][2:]:
             raise UserError(
                 f"{file} does not fit timm:{name}: its {key} is {tuple(state[key].shape)}, and the model's "
                 f"{tuple(shapes[key])}. Give the name of the model that it was saved from."
@@ -98,13 +97,11 @@ def _model_from(file: Path, name: str, channels: int, arguments: Arguments) -> t
     with (loading := Loading(state)).recording():
         if all(key in state and state[key].shape == shapes[key] for key in shapes if not key.endswith(COUNTER)):
             model.load_state_dict(state)
-        else:  # timm fits the first layer and the positions to our frames, and translates other libraries' names
-            overlay = plain["pretrained_cfg_overlay"] | {
-                "state_dict": state,
-                "source": None,
-            }  # or a hub would come first
+        else:  # timm adapts the first layer and position embeddings to our frames, and maps other libraries' names
+            # Without `source: None`, a hub would take precedence over the state dict.
+            overlay = plain["pretrained_cfg_overlay"] | {"state_dict": state, "source": None}
             model = _timm_model(name, channels, plain | {"pretrained": True, "pretrained_cfg_overlay": overlay})
-    unused = [prefix + key for key in loading.left_over(model, _whole_keys(name, channels, arguments), file, name)]
+    unused = [prefix + key for key in loading.unused_keys(model, _whole_keys(name, channels, arguments), file, name)]
     unused += [
         key for key, tensor in checkpoint.tensors.items() if tensor.dim() and not key.startswith((prefix, *others))
     ]
@@ -133,8 +130,8 @@ def _takes_a_small_size(model: Any, arguments: Arguments) -> bool:
     return trained.get("min_input_size", (0,))[-1] <= _USUAL_SIZE < trained["input_size"][-1]
 
 
-def settled(name: str, observations: Observations, arguments: Arguments) -> Arguments:
-    """The arguments with the way of taking frames, and a size, that suit the model and its weights."""
+def resolved_arguments(name: str, observations: Observations, arguments: Arguments) -> Arguments:
+    """Resolve the `frames` and `img_size` arguments to values that suit the model and its weights."""
     if auto := arguments.get("img_size") == "auto":
         arguments = {key: arguments[key] for key in arguments if key != "img_size"}
     plain = {key: arguments[key] for key in arguments if key not in (*TIMM_WEIGHTS, "frames")}
@@ -143,7 +140,7 @@ def settled(name: str, observations: Observations, arguments: Arguments) -> Argu
     if apart and file and observations.shape[0] != _RGB and _has_weights_for(Path(file), model):
         arguments, apart = {key: arguments[key] for key in arguments if key != "frames"}, False
     if apart and not (file or arguments.get("pretrained")) and "zero_init_last" in signature(type(model)).parameters:
-        arguments = {"zero_init_last": False, **arguments}  # or only its shortcuts would work, which skip most pixels
+        arguments = {"zero_init_last": False, **arguments}  # else only the shortcuts, which skip most pixels, work
     patch = getattr(getattr(model, "patch_embed", None), "patch_size", None)
     if not isinstance(patch, tuple):
         small = auto and apart and _takes_a_small_size(model, arguments)
@@ -151,7 +148,7 @@ def settled(name: str, observations: Observations, arguments: Arguments) -> Argu
     if given is not None:
         sides = (given, given) if isinstance(given, int) else given
     elif apart and hasattr(model, "set_input_size") and min(patch) >= _SMALLEST_PATCH:
-        # A ViT's own size would give several times the paper's features for each frame, and show no more.
+        # A ViT's native size would give several times the paper's features per frame, with no more information.
         sides = [max(*observations.shape[1:], _PAPERS_SIDE * each) for each in patch]
     else:
         return arguments
@@ -162,9 +159,9 @@ def settled(name: str, observations: Observations, arguments: Arguments) -> Argu
 
 
 class TimmNetwork(ForeignNetwork):
-    """A timm model, which gets frames resized and normalised as it was trained.
+    """A timm model, with frames resized and normalised as in its training.
 
-    With `frames="apart"` it sees each as an RGB image, and their maps are joined. Otherwise they are its channels.
+    With `frames="apart"`, each frame is one RGB image and the maps are concatenated. Otherwise frames are channels.
     """
 
     def __init__(self, name: str, observations: Observations, /, frames: str = "channels", **arguments: Any) -> None:
@@ -187,11 +184,11 @@ class TimmNetwork(ForeignNetwork):
             for key in ("mean", "std")
         )
         self.notes = [*filter(None, [self.weights_taken]), *unused_note(file, unused)]
-        """What the user should know of how a checkpoint was read."""
+        """Notes for the user on how the checkpoint was read."""
         if file and not {"mean", "std"} <= arguments.get("pretrained_cfg_overlay", {}).keys():
             self.notes.append(
-                f"{file} is taken to expect the mean {list(trained['mean'])} and the std {list(trained['std'])}, as "
-                f"timm:{name} does. Its arguments can say otherwise, in pretrained_cfg_overlay: {{mean: ..., std: ...}}"
+                f"{file} is assumed to expect the mean {list(trained['mean'])} and the std {list(trained['std'])}, as "
+                f"timm:{name} does. To change them, give the argument pretrained_cfg_overlay: {{mean: ..., std: ...}}"
             )
         self._stages, self._intermediate = bool(arguments.get("features_only")), False
         self.eval()

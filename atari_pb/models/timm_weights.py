@@ -20,7 +20,7 @@ COUNTER = "num_batches_tracked"  # no output depends on it, and older files lack
 
 
 class Loading(TorchFunctionMode):
-    """A record of what timm loads. timm translates and resizes tensors, and passes over those that fit nowhere."""
+    """Records which tensors timm loads, since timm renames and resizes tensors, and silently skips some."""
 
     def __init__(self, source: Mapping[str, Tensor]) -> None:
         super().__init__()
@@ -56,17 +56,17 @@ class Loading(TorchFunctionMode):
         with patch.object(nn.Module, "load_state_dict", load), self:
             yield
 
-    def left_over(self, model: nn.Module, whole: Collection[str], place: object, name: str) -> list[str]:
-        """The checkpoint's unused tensors, if they are no part of the backbone and the model lacks none.
+    def unused_keys(self, model: nn.Module, whole: Collection[str], place: object, name: str) -> list[str]:
+        """Return the checkpoint's unused keys. Raise `UserError` if a backbone weight is unused or missing.
 
-        `whole` has the keys of the model before `features_only` cut it short.
+        `whole` has the model's keys from before `features_only` truncated it.
         """
         own = model.state_dict(keep_vars=True)
         missing = [key for key in own if id(own[key]) not in self._loaded and not key.endswith(COUNTER)]
         computed = {key for key, _ in model.named_buffers()} - own.keys()
         dropped = [key for key, tensor in self._source.items() if id(tensor) not in self._read]
         unused = [key for key in (*self._unexpected, *dropped) if not (key in computed or key.endswith(COUNTER))]
-        # timm's translation drops what it knows to be of no use, but some translations also drop further blocks.
+        # timm's key mapping drops tensors that it knows are unused, but some mappings also drop extra blocks.
         kinds = {re.sub(r"\d+", "", key) for key in self._source.keys() - dropped}
         stray = [
             key

@@ -11,7 +11,7 @@ _TOLERANCE = 0.05  # fused kernels keep in fp32 what eager ones round to half pr
 
 
 def _eagerly(backbone: nn.Module, images: Tensor) -> Tensor:
-    """Leaves running statistics and the random generators as they were."""
+    """Run the backbone eagerly, leaving its running statistics and the random generators unchanged."""
     before = [buffer.clone() for buffer in backbone.buffers()]
     with torch.random.fork_rng(devices=[images.device] if images.is_cuda else []):
         features = backbone._call_impl(images).detach().float()
@@ -32,7 +32,7 @@ def compile_checked(backbone: nn.Module) -> None:
         mode = (backbone.training, torch.is_grad_enabled())
         expected = None if mode in checked else _eagerly(backbone, images)
         try:
-            # Any new shape may be compiled anew. Its backward pass is compiled now too, while falling back is possible.
+            # A new shape may trigger recompilation. Compile the backward pass now too, while a fallback is possible.
             with config.patch(force_non_lazy_backward_lowering=True):
                 features = compiled(images)
             if expected is None:

@@ -1,4 +1,4 @@
-"""What every objective must do. The built-in ones are tested with this, and `atari-pb check` runs it on a user's."""
+"""The checks that every objective must pass. The tests run them on the built-in ones, `atari-pb check` on a user's."""
 
 import tempfile
 import time
@@ -31,7 +31,7 @@ class Finding:
 
 
 def trial_spec(spec: EncoderSpec, batch_size: int = BATCH_SIZE) -> EncoderSpec:
-    """The spec with a small batch, and a rate at which a few steps show."""
+    """Return the spec with a small batch, and a learning rate high enough for a few steps to lower the loss."""
     training = {"batch_size": batch_size, "lr": 1e-3, "warmup": 0.0, "lr_floor": 1.0, "epochs": 100, "stop_epoch": None}
     return spec.model_copy(update={"training": spec.training.model_copy(update=training)})
 
@@ -64,7 +64,7 @@ def check_objective(
     start: Encoder | None = None,
     code: Path | None = None,
 ) -> list[Finding]:
-    """`start` is a user's backbone, and `code` the file that builds it."""
+    """Run all checks on an objective. `start` is a user-supplied backbone, and `code` the file that builds it."""
     compute = (compute or Compute(device="cpu")).model_copy(update={"precision": "fp32", "micro_batch": None})
     with neighbours_importable(file):
         return list(_findings(trial_spec(spec), file, compute, start, code))
@@ -93,7 +93,7 @@ def _findings(
     network, fine_tunes = start.network if start else None, spec.frozen is not None
     slices = trial_slices()[-1:] if fine_tunes else trial_slices()
     if fine_tunes:
-        Trial(spec, slices, file, network)  # which refuses a policy that cannot work
+        Trial(spec, slices, file, network)  # raises if the policy is invalid
     learner = Learner(spec, slices, Hardware(compute), file=file, start=network)
     objective = learner.objective
     names = {weight: name for name, weight in objective.named_parameters()}
@@ -123,7 +123,7 @@ def _findings(
     last_loss = _loss_on_first_batches(learner)
     detail = f"from {first_loss:.4g} to {last_loss:.4g} in {STEPS} steps, at {rate:,.0f} windows/s"
     yield Finding("the loss falls on real frames", last_loss < first_loss, detail)
-    if fine_tunes:  # which leaves no encoder
+    if fine_tunes:  # fine-tuning saves no encoder
         return
 
     images = torch.rand(2, *learner.task.observations.shape)

@@ -14,7 +14,7 @@ from atari_pb.models.timm_network import TimmNetwork
 from atari_pb.specs.site import CACHE_SHARE, Compute
 from atari_pb.specs.task import Observations
 from atari_pb.training.compiling import compile_checked
-from atari_pb.training.memory_format import bf16_pays, channels_last_is_faster, cpu_has_bf16, lay_out
+from atari_pb.training.memory_format import bf16_is_worthwhile, channels_last_is_faster, cpu_has_bf16, lay_out
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -22,7 +22,7 @@ _MOST_TIMED = 128
 
 
 class PaddedBatches:
-    """Sends a shrinking batch to the device. On CUDA it gains rows of zeros, since cuDNN tunes anew for every size."""
+    """Moves batches of varying size to the device. On CUDA it pads them with zeros, as cuDNN retunes for every size."""
 
     def __init__(self, device: torch.device) -> None:
         self._device, self._most = device, 0
@@ -36,7 +36,7 @@ class PaddedBatches:
 
 
 class Arriving:
-    """A result on its way to the host. Reading it as an array waits for it, and not for work launched since."""
+    """An asynchronous copy to the host. Reading it as an array waits for the copy, but not for later kernels."""
 
     def __init__(self, result: Tensor) -> None:
         self._result = result.to("cpu", non_blocking=result.is_cuda)
@@ -68,42 +68,41 @@ class Hardware:
         elif self.precision == "auto":
             self.precision = "fp32"
         self.channels_last = None if compute.channels_last == "auto" else compute.channels_last
-        """Whether maps have channels last; None until chosen. It counts on CUDA alone."""
+        """Whether feature maps are channels-last, or None until that is chosen. Only CUDA uses it."""
 
         self.encoders: dict[nn.Module, Any] = {}
         """The `FrozenEncoder` of each backbone, which the runs of a job share."""
 
     def _launch_a_kernel(self) -> None:
-        """Try the GPU: torch lists even a card that it has no code for, or whose driver fails."""
+        """Check that the GPU works: torch also lists GPUs that it has no kernels for, or whose driver fails."""
         try:
             torch.cuda.set_device(self.device)
             torch.ones(1, device=self.device).add_(1).item()
         except (RuntimeError, AssertionError) as error:
-            raise UserError(
-                f"The GPU cannot run a kernel: {str(error).splitlines()[0]} Run `atari-pb doctor`."
-            ) from None
+            cause = str(error).splitlines()[0]
+            raise UserError(f"The GPU cannot run a kernel: {cause} Run `atari-pb doctor`.") from None
 
     def configure_process(self) -> None:
-        """torch keeps these for a whole process, so they are for the process's owner to set."""
+        """Set torch's process-wide flags. Only code that owns the process should call this."""
         torch.set_flush_denormal(True)  # tiny probabilities otherwise slow a CPU down many times
         torch.backends.cudnn.benchmark = True
         torch.backends.cudnn.allow_tf32 = self.precision != "fp32"
 
     def choose_memory_format(self, backbone: nn.Module, observations: Observations, rows: int, learning: bool) -> None:
-        """Settles `channels_last: auto` for passes of this many stacks. Call it before `to_device`."""
+        """Resolve `channels_last: auto` by timing passes of `rows` stacks. Call this before `to_device`."""
         if self.device.type != "cuda" or self.channels_last is not None:
             return
         images = torch.zeros(min(rows, self.micro_batch(backbone) or rows, _MOST_TIMED), *observations.shape)
         choice = [channels_last_is_faster(backbone, images.to(self.device), learning, self.autocast)]
         if distributed.is_available() and distributed.is_initialized():
-            distributed.broadcast_object_list(choice)  # DistributedDataParallel wants the same strides everywhere
+            distributed.broadcast_object_list(choice)  # DistributedDataParallel needs equal strides in all ranks
         self.channels_last = choice[0]
 
-    def suit_cpu(self, frozen: nn.Module, observations: Observations) -> None:
-        """Settles a CPU's `auto` settings for a user's frozen network. Built-in ones gain nothing from either."""
+    def tune_for_cpu(self, frozen: nn.Module, observations: Observations) -> None:
+        """Choose the CPU memory format and precision for a user's frozen network. Built-in ones gain from neither."""
         if isinstance(frozen, TimmNetwork) and self.compute.channels_last is not False:  # a user's `view` might fail
             lay_out(frozen, True)
-        if self.compute.precision == "auto" and cpu_has_bf16() and bf16_pays(frozen, observations):
+        if self.compute.precision == "auto" and cpu_has_bf16() and bf16_is_worthwhile(frozen, observations):
             self.precision = "bf16"
 
     def micro_batch(self, trained: nn.Module) -> int | None:
@@ -121,22 +120,24 @@ class Hardware:
 
     def compile(self, backbone: nn.Module) -> None:
         """Compile in place, which keeps the names of the weights."""
-        if self.compute.compile is True:  # `auto` is settled as a job is planned
+        if self.compute.compile is True:  # planning has already resolved `auto`
             compile_checked(backbone)
 
     def cache_bytes(self) -> float:
-        """How much of the device frames, replay and stored views may fill. A CPU's are counted as memory."""
+        """The device memory for cached frames, replay and stored views. It is 0 on a CPU, where they count as RAM."""
         if self.device.type == "cpu" or self.compute.cache_device_gb is not None:
             return 0 if self.device.type == "cpu" else 1e9 * (self.compute.cache_device_gb or 0)
-        on_cuda = self.device.type == "cuda"
-        return CACHE_SHARE * (
-            torch.cuda.mem_get_info(self.device)[1] if on_cuda else torch.mps.recommended_max_memory()
+        total = (
+            torch.cuda.mem_get_info(self.device)[1]
+            if self.device.type == "cuda"
+            else torch.mps.recommended_max_memory()
         )
+        return CACHE_SHARE * total
 
     def describe(self) -> dict[str, str]:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
         return {"device": name, "precision": self.precision}
 
     def choices(self) -> dict[str, object]:
-        """What a run's rounding depends on, and so should stay as it is while the run lasts."""
+        """The hardware choices that affect rounding, and so should not change during a run."""
         return {**self.describe(), "channels_last": self.channels_last} if self.device.type == "cuda" else {}

@@ -1,4 +1,4 @@
-"""The one owner of a frozen encoder on its device: its layout, its precision, its passes and their finiteness."""
+"""Running a frozen encoder: its memory format, precision and forward passes, and the check for finite features."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -15,13 +15,13 @@ from atari_pb.models.backbones import Layers, device_of, evaluating
 from atari_pb.specs.task import Observations
 from atari_pb.training.devices import Hardware, PaddedBatches
 
-_CPU_PASS = 128  # larger ones leave its caches
-_RECENT_BYTES = 2**27  # for frames that come again in a later episode
+_CPU_PASS = 128  # larger passes overflow the CPU's caches
+_RECENT_BYTES = 2**27  # the feature cache for frames that recur in later episodes
 _WITHOUT_GRADIENTS = 4  # how many micro-batches fit in the memory of one with gradients
 
 
 class FrozenEncoder:
-    """Features for any number of images, from as few passes of one size as memory allows."""
+    """Computes features for any number of images, in as few equal-sized passes as memory allows."""
 
     def __init__(self, backbone: nn.Module, hardware: Hardware) -> None:
         self.backbone, self._hardware = hardware.to_device(backbone).eval(), hardware
@@ -35,18 +35,18 @@ class FrozenEncoder:
         return self._passes(self.backbone, images)
 
     def of_stacks(self, stacks: np.ndarray) -> Tensor:
-        """The features of stacks of bytes. A network that sees frames apart is spared those that it saw lately."""
+        """Encode uint8 frame stacks. For a per-frame network, the features of recent frames come from a cache."""
         if not (self.apart and isinstance(self.backbone, ForeignNetwork)):
             return self(as_images(self._send(stacks)))[: len(stacks)]
         frames = np.ascontiguousarray(stacks).reshape(len(stacks) * self.apart, -1, *stacks.shape[-2:])
         keys, recent = [sha256(frame).digest() for frame in frames], self._recent
         if new := {key: place for place, key in enumerate(keys) if key not in recent}:
             maps = self._passes(self.backbone.maps, as_images(self._send(frames[[*new.values()]])))
-            recent.update(zip(new, map(torch.clone, maps.contiguous()), strict=False))  # less a device's padding
+            recent.update(zip(new, map(torch.clone, maps.contiguous()), strict=False))  # drops the batch's padding
         for key in keys:
             recent.move_to_end(key)
         features = torch.stack([recent[key] for key in keys])
-        while len(recent) > max(3 * len(keys), _RECENT_BYTES // features[0].nbytes):  # two batches may take turns
+        while len(recent) > max(3 * len(keys), _RECENT_BYTES // features[0].nbytes):  # two batches may alternate
             recent.popitem(last=False)
         return features.unflatten(0, (len(stacks), -1)).flatten(1, 2)
 
@@ -59,7 +59,7 @@ class FrozenEncoder:
         return features
 
     def fault(self, during: str) -> UserError | None:
-        """The error, if any feature so far was not finite. Asking makes the host wait."""
+        """Return an error if any feature so far was NaN or infinite. This synchronises with the device."""
         if self._finite:
             return None
         hint = "Try compute.precision: bf16 or fp32." if self._hardware.precision == "fp16" else "Check the encoder."
@@ -67,11 +67,11 @@ class FrozenEncoder:
 
 
 def freeze(backbone: nn.Module, observations: Observations, hardware: Hardware, rows: int) -> FrozenEncoder:
-    """The backbone's owner on this hardware, made ready for passes of about this many stacks."""
+    """Return the backbone's shared `FrozenEncoder` on this hardware, tuned for passes of about `rows` stacks."""
     if backbone not in hardware.encoders:
         hardware.choose_memory_format(backbone, observations, rows, learning=False)
         if hardware.device.type == "cpu" and isinstance(backbone, ForeignNetwork):
-            hardware.suit_cpu(backbone, observations)
+            hardware.tune_for_cpu(backbone, observations)
         hardware.encoders[backbone] = FrozenEncoder(backbone.requires_grad_(False), hardware)
         hardware.compile(backbone)
     return hardware.encoders[backbone]
@@ -91,11 +91,11 @@ def to_train(backbone: nn.Module, observations: Observations, hardware: Hardware
 
 @torch.no_grad()
 def is_separable(backbone: nn.Module, observations: Observations) -> bool:
-    """Whether a stack's features are its own affair. Runs can share no pass of one that samples or mixes its batch."""
+    """Whether a stack's features are deterministic and independent of its batch, so that runs can share a pass."""
     if isinstance(backbone, Layers):
         return True
     images = torch.rand(4, *observations.shape, generator=torch.Generator().manual_seed(0)).to(device_of(backbone))
     images[2:] /= 4
     with evaluating(backbone):
-        alone, in_company = backbone.forward(images[:2]), backbone.forward(images)[:2]
-    return bool((alone - in_company).norm() <= 1e-3 * alone.norm())
+        alone, in_batch = backbone.forward(images[:2]), backbone.forward(images)[:2]
+    return bool((alone - in_batch).norm() <= 1e-3 * alone.norm())

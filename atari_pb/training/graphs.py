@@ -1,4 +1,4 @@
-"""Many small kernels launched as one CUDA graph, which is used only while it agrees with the code that it recorded."""
+"""Replaying many small kernels as one CUDA graph, for as long as the graph agrees with eager execution."""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +13,7 @@ from atari_pb.training.resume import copy_into
 
 Tensors = Mapping[str, Tensor]
 Recording = tuple[Callable[[], None], Tensor]
-"""What launches it, and where it leaves its result."""
+"""The function that launches a graph, and the tensor that receives its result."""
 
 # cuDNN and scatter_add sum in no fixed order, so not even two eager calls give the same bits.
 _RESULT_TOLERANCE, _CHANGE_TOLERANCE = 1e-3, 0.05
@@ -21,7 +21,7 @@ _CHECK_EVERY = 1024
 
 
 @contextmanager
-def _refusing_to_wait() -> Iterator[None]:
+def _forbid_sync() -> Iterator[None]:
     before = torch.cuda.get_sync_debug_mode()
     with warnings.catch_warnings(action="ignore"):  # torch calls the mode a prototype
         torch.cuda.set_sync_debug_mode("error")
@@ -32,13 +32,13 @@ def _refusing_to_wait() -> Iterator[None]:
 
 
 def record_cuda_graph(work: Callable[[], Tensor]) -> Recording:
-    """Runs `work` several times."""
+    """Record `work` as a CUDA graph. This runs `work` three times."""
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     torch.cuda.synchronize()
     try:
         with torch.cuda.stream(stream):
-            work()  # cuDNN tunes, and libraries start
-            with _refusing_to_wait():  # a wait inside the capture would leave CUDA in a state of error
+            work()  # warm up: cuDNN tunes, and libraries initialise
+            with _forbid_sync():  # synchronising during capture would leave CUDA in an error state
                 work()
             with torch.cuda.graph(graph, stream=stream):
                 result = work()
@@ -48,7 +48,7 @@ def record_cuda_graph(work: Callable[[], Tensor]) -> Recording:
 
 
 def is_checked(call: int) -> bool:
-    """Calls 1, 2, 3, 4, 8, 16 and so on, and then at even intervals."""
+    """Whether to compare this call with eager execution: calls 1, 2, 3, 4, 8, 16 and so on, then at fixed intervals."""
     return call <= 3 or call.bit_count() == 1 or call % _CHECK_EVERY == 0
 
 
@@ -58,7 +58,7 @@ def _copies(tensors: Tensors) -> dict[str, Tensor]:
 
 @torch.no_grad()
 def _differs(replayed: Tensor, eager: Tensor, before: Tensor | float, tolerance: float) -> Tensor:
-    """Whether they differ by more than rounding and a share of the change. Beside a weight, a step would not show."""
+    """Whether the results differ by more than rounding plus a fraction of the update, which is tiny beside a weight."""
     rounding = torch.finfo(eager.dtype).eps if eager.is_floating_point() else 0.0
     eager = eager.to(torch.promote_types(eager.dtype, torch.float32))  # a buffer may be a mask, of bools or infinities
     error, change = (torch.where(eager == other, 0, eager - 1.0 * other).norm() for other in (replayed, before))
@@ -68,21 +68,20 @@ def _differs(replayed: Tensor, eager: Tensor, before: Tensor | float, tolerance:
 def graphed(
     what: str, work: Callable[[Tensors], Tensor], state: Callable[[], Tensors], hardware: Hardware
 ) -> "Graphed | None":
-    """The work as a graph, where the device and the settings allow one."""
+    """Wrap `work` in a CUDA graph, or return None if the device or the settings do not allow one."""
     if hardware.device.type != "cuda" or not hardware.compute.cuda_graphs:
         return None
-    if not hardware.compute.fused_optimiser:  # the other counts its steps on the host
+    if not hardware.compute.fused_optimiser:  # the unfused optimiser counts its steps on the host
         log(f"{what} runs eagerly, since a CUDA graph needs compute.fused_optimiser")
         return None
     return Graphed(what, work, state)
 
 
 class Graphed:
-    """Calls `work` through a recording of it, or eagerly once that has failed.
+    """Runs `work` as a recorded graph, and falls back to eager execution if recording or a check fails.
 
-    `work` takes inputs whose shapes never change, returns a tensor without gradient, and changes only what `state`
-    gives. A recording repeats kernels and runs no Python. So checked calls do the work both ways from the same state,
-    and keep what the eager way did.
+    `work` takes inputs of fixed shapes, returns a tensor without gradient, and changes only the tensors of `state()`.
+    A graph runs no Python, so checked calls run both versions from the same state, and keep the eager result.
     """
 
     def __init__(
@@ -141,18 +140,18 @@ class Graphed:
         found = torch.stack(list(differences.values())).tolist()
         if any(found):
             name = list(differences)[found.index(True)]
-            self._fall_back(f"its CUDA graph differs in {name} at call {self._calls:,}.{self._doubt()}")
+            self._fall_back(f"its CUDA graph differs in {name} at call {self._calls:,}.{self._unchecked_calls_note()}")
         elif self._calls == 3:
             log(f"{self._what} runs as a CUDA graph, which agrees with the eager code")
         return result
 
-    def _doubt(self) -> str:
+    def _unchecked_calls_note(self) -> str:
         agreed = next(call for call in reversed(range(self._calls)) if is_checked(call))
         if agreed == self._calls - 1:
             return ""
         return (
-            f" It last agreed at call {agreed:,}. To do without the calls in between, "
-            "start the run afresh with compute.cuda_graphs: false."
+            f" It last agreed at call {agreed:,}. To discard the calls since then, "
+            "restart the run from scratch with compute.cuda_graphs: false."
         )
 
     def _fall_back(self, reason: str) -> None:

@@ -1,4 +1,4 @@
-"""What every job checks of its objective or fine-tuning method before it trains: a few rows through a copy of it."""
+"""Checks that a job runs before training, by passing a few samples through a copy of its objective or fine-tuner."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from atari_pb.data.slice_file import Slice, SliceWriter, Transitions
 from atari_pb.data.windows import Windows
 from atari_pb.errors import UserError
 from atari_pb.models.batch_norm import batch_norms
-from atari_pb.models.behaviour import OUTPUTS, WEIGHTS, apart_from_the_caller, gradient_sketch, sketch, tensors_of
+from atari_pb.models.behaviour import OUTPUTS, WEIGHTS, gradient_sketch, isolated_torch, sketch, tensors_of
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.objectives.base import Objective, Targets, WholeBatchObjective
 from atari_pb.objectives.finetuner import FineTuner
@@ -46,13 +46,13 @@ _ROWS, _HALF = range(4), range(2)
 
 
 def use_running_statistics(objective: Objective) -> None:
-    """Where the backbone has BatchNorm, every such layer sees the whole batch, so none counts as mixing rows."""
+    """Put BatchNorm in eval mode if the backbone has any. Such a batch is never split, so BatchNorm may mix samples."""
     for layer in batch_norms(objective) if batch_norms(objective.backbone) else ():
         layer.eval()
 
 
 class Trial:
-    """An objective's trial on the CPU, which is exact. Every pass starts from the same buffers and random numbers."""
+    """A deterministic test of an objective on the CPU. Every pass starts from the same buffers and random numbers."""
 
     def __init__(
         self, spec: EncoderSpec, slices: Sequence[Slice], file: Path | None = None, start: nn.Module | None = None
@@ -100,7 +100,7 @@ class Trial:
         return self._learner.targets(self._batches(windows))
 
     def _losses(self, windows: Windows, whole: dict[str, Tensor], rows: range = _ROWS) -> Tensor:
-        """What is worked out a few rows at a time: the losses, or the embeddings where the loss is over the batch."""
+        """Return the per-sample outputs: the losses, or the embeddings of a whole-batch objective."""
         (batch,) = self._batches(windows, rows)
         if isinstance(self._learner.objective, WholeBatchObjective):
             return torch.cat(
@@ -114,7 +114,7 @@ class Trial:
         return any(self._reached(loss) & set(self._learner.objective.backbone.parameters()) for loss in losses)
 
     def behaviour(self) -> Behaviour:
-        """The objective's tensors, its loss at both ends of the schedule, and its gradients."""
+        """Fingerprint the objective by its tensors, and its loss and gradients at both ends of the schedule."""
         objective = self._learner.objective
         sketches, weights = [sketch(each, WEIGHTS) for each in tensors_of(objective)], list(objective.parameters())
         for progress in (0.0, 0.999):
@@ -129,14 +129,14 @@ class Trial:
 
     @torch.no_grad()
     def mixes_rows(self) -> bool:
-        """Whether a row's loss or targets depend on which rows share its micro-batch, or on how many."""
+        """Whether a sample's loss or targets depend on the other samples in its micro-batch, or on their number."""
         use_running_statistics(self._learner.objective)
         windows, first, last = self._windows, slice(len(_HALF)), slice(len(_HALF), None)
         whole = self._targets(windows)
         losses = self._losses(windows, whole)
         drew = torch.rand(1)
         self._rewind()
-        # With the same shapes, rows that are apart give the same bits, dropout or not.
+        # With equal shapes, independent samples give bitwise equal results, even with dropout.
         noisy = replace(windows, frames=windows.frames.copy())
         noisy.frames[last] = stream("trial").integers(256, size=noisy.frames[last].shape)
         deterministic = torch.equal(drew, torch.rand(1))
@@ -154,18 +154,18 @@ def _close(one: Tensor, other: Tensor, tolerance: float) -> bool:
 def guard(
     learner: Learner, slices: Sequence[Slice], file: Path | None, start: nn.Module | None, processes: int
 ) -> None:
-    """Check the objective of the job that `learner` would do in this many processes."""
+    """Raise `UserError` if the objective cannot train the backbone, or if splitting the batch changes its loss."""
     spec, name = learner.spec, learner.spec.objective.rpartition(":")[2]
     parts = list(learner.micro_batches(range(spec.training.batch_size), len(learner.objective.window.stacks)))
     trial = Trial(spec, slices, file, start)
-    if spec.frozen:  # a head alone sees the batch whole
+    if spec.frozen:  # with a frozen backbone, the batch is never split
         return
     if not trial.reaches_the_backbone():
         raise UserError(f"{name} {NO_GRADIENT if spec.frozen is None else NOT_FINE_TUNED}")
     if len(parts) * processes > 1 and trial.mixes_rows():
         raise UserError(
             f"{name}'s loss depends on how the batch is split, and compute.micro_batch or several processes "
-            f"split it here. To mend that, {SPLIT_ADVICE}."
+            f"split it here. To fix that, {SPLIT_ADVICE}."
         )
 
 
@@ -188,18 +188,18 @@ def _noise_for(spec: EncoderSpec, games: Sequence[str], file: Path | None, start
 
 
 def objective_behaviour(file: Path, spec: EncoderSpec, game: str) -> Behaviour:
-    """What a user's objective does with a fixed batch, whatever its seed and schedule. Planning asks this too."""
+    """Fingerprint a user's objective on a fixed batch, independently of its seed and schedule. Planning calls this."""
     backbone = spec.model.backbone if spec.model.backbone in BACKBONES else "small_cnn"
     model = spec.model.model_copy(update={"backbone": backbone, "arguments": {}})
     spec = spec.model_copy(update={"model": model, "seed": 0})
-    with apart_from_the_caller(), neighbours_importable(file):
+    with isolated_torch(), neighbours_importable(file):
         return Trial(spec, _noise_for(spec, [game], file, None), file).behaviour()
 
 
 def try_backbone(
     spec: EncoderSpec, games: Sequence[str], file: Path | None, start: nn.Module, compute: Compute, processes: int
 ) -> None:
-    """The same guard on frames of noise, so that it can run before there is any data."""
+    """Run `guard` on random frames, so that a backbone can be checked before any data exists."""
     hardware = Hardware(Compute(device="cpu", micro_batch=compute.micro_batch, unpack_gb=0))
     with neighbours_importable(file):
         slices = _noise_for(spec, games, file, start)

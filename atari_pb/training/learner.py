@@ -1,4 +1,4 @@
-"""An objective, its data and its schedule: one pre-training step."""
+"""One pre-training step, from an objective, its data and its schedule."""
 
 import copy
 import math
@@ -32,7 +32,7 @@ from atari_pb.user_code.loading import load_from_file, neighbours_importable
 
 
 def built_on(backbone: nn.Module, spec: EncoderSpec, games: Sequence[str], code: Path | type | None) -> Objective:
-    """The spec's objective or fine-tuning method, on this very backbone. `code` is a user's file, or the class."""
+    """Build the spec's objective or fine-tuner on this backbone, not a copy. `code` is a user's file or class."""
     file, base = code if isinstance(code, Path) else None, Objective if spec.frozen is None else FineTuner
     kind = load_from_file(file, spec.objective) if file else code or resolve_name(spec.objective)
     if not (isinstance(kind, type) and issubclass(kind, base)):
@@ -45,7 +45,7 @@ def built_on(backbone: nn.Module, spec: EncoderSpec, games: Sequence[str], code:
 def build_objective(
     spec: EncoderSpec, games: Sequence[str], file: Path | None = None, start: nn.Module | None = None
 ) -> Objective:
-    """`file` has a user's objective. `start` is a user's backbone, of which it trains a copy."""
+    """Build the spec's objective. `file` defines a user's objective, and `start` is a user's backbone to copy."""
     observations = TASKS[games[0]].observations
     if start is None:
         backbone = seeded_backbone(spec.model.backbone, observations, spec.seed)
@@ -66,7 +66,7 @@ def build_objective(
 
 
 def window_needs(file: Path | None, spec: str, game: str) -> set[str]:
-    """Planning asks this where a data set lacks actions or rewards. `spec` is JSON."""
+    """Return the data that the objective needs, for planning with a data set that lacks some. `spec` is JSON."""
     return set(build_objective(EncoderSpec.model_validate_json(spec), [game], file).window.needs)
 
 
@@ -132,13 +132,13 @@ class Learner(Updater):
 
     def backward(self, step: int, pieces: Pieces) -> None:
         batch_size = self.spec.training.batch_size
-        # An objective that draws from torch's own generator still resumes to the same bits.
+        # Seeding each step makes resuming exact, even for an objective that uses torch's global generator.
         seed_torch("step", self.spec.seed, step, self.processes.rank)
         batches = self.batches(pieces, step, batch_size, step / self.scheduled_steps)
         accumulate(self, batches, batch_size, (self.spec.seed, step))
 
     def mean_loss(self, batches: Sequence[Batch]) -> Tensor:
-        """The mean loss of a batch that this process has all of."""
+        """The mean loss of a batch that is not shared with other processes."""
         whole = self.targets(batches)
         if isinstance(self.objective, WholeBatchObjective):
             return batch_loss(self.objective, joined([embedded(self, batch, whole) for batch in batches]), whole)[0]

@@ -1,4 +1,4 @@
-"""Whether a backbone is faster with its channels last or in bf16, which depends on its layers and on the device."""
+"""Timing whether a backbone is faster channels-last or in bf16, which depends on its layers and on the device."""
 
 import copy
 import math
@@ -21,7 +21,7 @@ _BF16_ERROR = 0.1  # as a share of how much the features differ between stacks
 
 
 def lay_out(module: nn.Module, channels_last: bool) -> None:
-    """A convolution works in the memory format of its weight."""
+    """Set the memory format of the convolutions' weights, which decides the format that they compute in."""
     memory_format = torch.channels_last if channels_last else torch.contiguous_format
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):
@@ -30,7 +30,7 @@ def lay_out(module: nn.Module, channels_last: bool) -> None:
 
 
 def takes_channels_last(backbone: nn.Module) -> bool:
-    """Whether its first convolution would convert the images. Bytes are converted several times faster."""
+    """Whether the first convolution is channels-last. Converting images as uint8 beforehand is several times faster."""
     first = next((layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d)), None)
     return isinstance(backbone, Layers) and first is not None and not first.weight.is_contiguous()
 
@@ -50,7 +50,7 @@ def _seconds(network: nn.Module, images: Tensor, autocast: Callable[[], Abstract
 def channels_last_is_faster(
     backbone: nn.Module, images: Tensor, learning: bool, autocast: Callable[[], AbstractContextManager[Any]]
 ) -> bool:
-    """Times copies of it by turns. The best round counts, so cuDNN's tuning and a neighbour's bursts do not."""
+    """Time both formats alternately. Taking the best round excludes cuDNN's tuning and other processes' load."""
     if not any(isinstance(layer, nn.Conv2d) for layer in backbone.modules()):
         return False
     first, last = (copy.deepcopy(backbone).to(images.device).train(learning) for _ in range(2))
@@ -62,7 +62,7 @@ def channels_last_is_faster(
             with_first.append(_seconds(first, images, autocast))
             try:
                 with_last.append(_seconds(last, images, autocast))
-            except RuntimeError as error:  # as from a user's `view`
+            except RuntimeError as error:  # for example, from `view` in a user's network
                 log(f"channels_last is off, since the backbone fails with it: {str(error).splitlines()[0]}")
                 return False
     faster = min(with_first) > _CLEAR_GAIN * min(with_last)
@@ -74,13 +74,13 @@ def channels_last_is_faster(
 
 
 def cpu_has_bf16() -> bool:
-    """Without such instructions, bf16 is emulated and several times slower."""
+    """Whether the CPU has bf16 instructions. Without them, bf16 is emulated and several times slower."""
     capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 
 @torch.no_grad()
-def bf16_pays(backbone: nn.Module, observations: Observations) -> bool:
+def bf16_is_worthwhile(backbone: nn.Module, observations: Observations) -> bool:
     """Whether a CPU is clearly faster in bf16, and gives nearly the same features for real frames."""
     images, seconds, features = torch.from_numpy(trial_images(observations)), [math.inf] * 2, {}
     for half in (False, True) * 3:
@@ -88,10 +88,10 @@ def bf16_pays(backbone: nn.Module, observations: Observations) -> bool:
         try:
             with torch.autocast("cpu", enabled=half), evaluating(backbone):
                 features[half] = backbone(images).float()
-        except RuntimeError:  # as from a layer that has no such kernel
+        except RuntimeError:  # for example, from a layer without a bf16 kernel
             return False
         seconds[half] = min(seconds[half], time.process_time() - started)
     error = (features[True] - features[False]).norm() / (features[False] - features[False].mean(0)).norm()
     pays = bool(seconds[False] > _BF16_GAIN * seconds[True] and error < _BF16_ERROR)
-    log(f"bf16 is {'on' if pays else 'off'}: it takes {seconds[1] / seconds[0]:.0%} as long, and errs by {error:.1%}")
+    log(f"bf16 is {'on' if pays else 'off'}: it takes {seconds[1] / seconds[0]:.0%} as long; error {error:.1%}")
     return pays

@@ -16,7 +16,7 @@ Metrics = dict[str, float]
 
 
 class Averages:
-    """Means since they were last read. Only reading makes the host wait for the device."""
+    """Running means of metrics, reset on each read. Only reading synchronises with the device."""
 
     def __init__(self) -> None:
         self._sums: dict[str, Tensor] = {}

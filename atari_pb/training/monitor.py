@@ -1,4 +1,4 @@
-"""How pre-training is going, on data that it does not train on."""
+"""Monitoring pre-training on held-out data."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""One update: loss scaling, clipping and AdamW; and the schedules around it."""
+"""The optimiser step (loss scaling, clipping and AdamW), and the schedules."""
 
 import copy
 import math
@@ -16,7 +16,7 @@ from atari_pb.training.devices import Hardware
 
 
 def learning_rate(settings: Optimisation, progress: float) -> float:
-    """The learning rate: from the floor up to the peak in a line, then back down on a half cosine."""
+    """The learning rate: a linear warm-up from the floor to the peak, then a cosine decay to the floor."""
     if progress < settings.warmup:
         height = progress / settings.warmup
     else:
@@ -38,7 +38,7 @@ def move_average(source: nn.Module, average: nn.Module, keep_rate: float) -> Non
 
 @torch.no_grad()
 def stacked(tensors: Sequence[Tensor]) -> Tensor:
-    """One tensor with a first axis of runs, of which each of these becomes a view. Short last axes gain zeros."""
+    """Stack the runs' tensors, zero-padding the last axis, and turn each input into a view of the result."""
     whole = tensors[0].new_zeros(len(tensors), *tensors[0].shape[:-1], max(tensor.shape[-1] for tensor in tensors))
     for row, tensor in zip(whole, tensors, strict=True):
         tensor.data = row[..., : tensor.shape[-1]].copy_(tensor)
@@ -76,7 +76,7 @@ def _checked(group: ParameterGroup, weight_decay: float) -> _Group:
 
 
 class Optimiser:
-    """AdamW through torch's functional form. Its optimiser classes import the compiler, two seconds in every job."""
+    """AdamW in torch's functional form. torch's optimiser classes import the compiler, at two seconds per job."""
 
     def __init__(self, groups: Iterable[ParameterGroup], settings: AdamSettings, hardware: Hardware) -> None:
         self._groups = [_checked(group, settings.weight_decay) for group in groups]
@@ -96,9 +96,9 @@ class Optimiser:
 
     @staticmethod
     def joined(each: Sequence["Optimiser"], weights: Sequence[Tensor]) -> "Optimiser":
-        """One for the runs' first weights, `stacked`. Each run keeps its own clip, and its state as a view.
+        """Join the runs' optimisers over their `stacked` leading weights. Clipping stays per run; states become views.
 
-        They are at the same step, and have one group each. Only a run that is alone may have more weights than these.
+        The runs must be at the same step and have one parameter group each. Only a single run may have further weights.
         """
         joint, own = copy.copy(each[0]), each[0].weights[len(weights) :]
         joint.weights, joint._state = [*weights, *own], {weight: each[0]._state[weight] for weight in own}
@@ -112,7 +112,7 @@ class Optimiser:
         return joint
 
     def scaled(self, loss: Tensor) -> Tensor:
-        """What to differentiate in place of the loss, so that half precision loses no small gradient."""
+        """Scale the loss under fp16, so that small gradients do not underflow."""
         return loss * self._scale if self._scaled else loss
 
     def backward(self, loss: Tensor) -> None:
@@ -133,9 +133,9 @@ class Optimiser:
         for group in self._groups:
             if weights := [weight for weight in group.weights if weight.grad is not None]:
                 means, squares, counters = map(list, zip(*(self._state[weight] for weight in weights), strict=True))
-                slopes = [weight.grad for weight in weights if weight.grad is not None]
+                grads = [weight.grad for weight in weights if weight.grad is not None]
                 adamw(
-                    weights, slopes, means, squares, [], counters,
+                    weights, grads, means, squares, [], counters,
                     fused=self._fused, found_inf=overflow, amsgrad=False, maximize=False,
                     beta1=self._betas[0], beta2=self._betas[1], eps=self._eps,
                     lr=lr * group.lr_scale, weight_decay=group.weight_decay,
@@ -157,7 +157,7 @@ class Optimiser:
         return norm
 
     def has_moved(self, module: nn.Module) -> bool:
-        """Whether any of its weights has ever been stepped along a gradient other than zero."""
+        """Whether any weight of the module has ever been updated with a non-zero gradient."""
         stepped = {weight for group in self._groups if group.lr_scale for weight in group.weights}
         return any(self._state[weight][1].any() for weight in module.parameters() if weight in stepped)
 

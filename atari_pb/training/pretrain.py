@@ -40,7 +40,7 @@ def train(
     resume: Resume | None = None,
     tensorboard: TensorBoardLog | None = None,
 ) -> History:
-    """Train to the end, with `checks` evenly spaced measurements. `keep` says what to call after which epoch."""
+    """Train to the end, with `checks` evenly spaced measurements. `keep` maps epochs to callbacks to run after them."""
     resume, tensorboard = resume or Resume(), tensorboard or TensorBoardLog()
     processes, device, settings = learner.processes, learner.hardware.device, learner.spec.training
     leading = processes.rank == 0
@@ -86,7 +86,7 @@ def train(
                 if leading and (stopping or resume.timer_due()):
                     resume.save(State(learner.state(), {"step": done, "history": history}))
                 if stopping:
-                    processes.mean(0.0, device)  # none may leave before the save is whole
+                    processes.mean(0.0, device)  # a barrier: no process exits before the save is complete
                     resume.stop(done)
     return history
 
@@ -116,9 +116,9 @@ def pretrain(
     keep: Mapping[float, Callable[[Pretrained], None]] | None = None,
     processes: Processes | None = None,
 ) -> Pretrained:
-    """`file` has a user's objective, and `start` a user's backbone.
+    """Pre-train an encoder. `file` defines a user's objective, and `start` is a user's backbone.
 
-    `keep` says what to do with the encoder on its way, after which epoch.
+    `keep` maps epochs to callbacks, which receive the encoder as it is after that epoch.
     """
     network = start.network if start else None
     resume = workspace.resume(spec, [*([start.header] if start else []), *(piece.header for piece in slices)])
@@ -139,10 +139,10 @@ def pretrain(
             details["held_out"] = [piece.summary() for piece in held_out]
             return Pretrained(stopped, learner.objective.backbone, start.header if start else built_in, details)
 
-        def on_the_way(epoch: float, history: History) -> None:
+        def keep_epoch(epoch: float, history: History) -> None:
             (keep or {})[epoch](result(history, epoch))
 
-        keepers = {epoch: partial(on_the_way, epoch) for epoch in keep or ()}
+        keepers = {epoch: partial(keep_epoch, epoch) for epoch in keep or ()}
         return result(
             train(learner, held_out, checks=checks, keep=keepers, resume=resume, tensorboard=workspace.tensorboard)
         )

@@ -1,4 +1,4 @@
-"""Linear probes on a frozen backbone, and diagnostics of its features: a quick look that needs no rollouts."""
+"""Linear probes and feature diagnostics for a frozen backbone: a quick assessment that needs no rollouts."""
 
 from collections.abc import Iterator, Sequence
 
@@ -43,7 +43,7 @@ def ridge_predictions(features: Tensor, targets: Tensor, trained: int) -> Tensor
 
 
 def area_under_curve(scores: np.ndarray, labels: np.ndarray) -> float | None:
-    """The chance that a positive row scores above a negative one."""
+    """The ROC AUC: the probability that a positive sample scores above a negative one."""
     if labels.all() or not labels.any():
         return None
     return float((np.sign(scores[labels][:, None] - scores[~labels]).mean() + 1) / 2)
@@ -63,20 +63,20 @@ def feature_diagnostics(backbone: nn.Module, slices: Sequence[Slice], hardware: 
     windows = _spread(WindowSampler(slices, Window(), TASKS[slices[0].game]), _DIAGNOSED_STACKS)
     seed_torch("diagnostics")  # for a user's encoder that samples
     parts = (part.cpu() for part in _features(FrozenEncoder(backbone, hardware), windows))
-    # A large map is sampled, since all of it would take gigabytes.
+    # Subsample a large feature map, which would otherwise take gigabytes.
     features = torch.cat(
         [part[:, stream("features").permutation(part.shape[1])[:_DIAGNOSED_FEATURES]] for part in parts]
     )
     if not (total := features.square().mean()).isfinite():  # evaluation reports that
         return {}
     share = float(features.var(0, correction=0).mean() / total) if total else 0.0
-    # Rounded, so that the number of threads does not show in a run's file.
+    # Rounded, so that a run's file does not depend on the number of threads.
     return {"effective_rank": round(effective_rank(features), 1), "varying_share": float(f"{share:.3g}")}
 
 
 @torch.no_grad()
 def probe(backbone: nn.Module, slices: Sequence[Slice], rows: int, hardware: Hardware) -> dict[str, float | None]:
-    """The last fifth of the data is held out whole: neighbouring frames on both sides of a split would leak."""
+    """Fit linear probes for actions and rewards. The last fifth is held out, as a random split would leak frames."""
     task = TASKS[slices[0].game]
     if not isinstance(task.actions, Discrete):
         raise UserError(f"A probe predicts discrete actions, and those of {task.name} are continuous.")

@@ -18,12 +18,12 @@ class Processes:
     count: int = 1
 
     def share(self, batch_size: int, rank: int | None = None) -> range:
-        """The rows of each batch that one process takes."""
+        """The indices in each batch that one process handles."""
         rank = self.rank if rank is None else rank
         return range(rank * batch_size // self.count, (rank + 1) * batch_size // self.count)
 
     def gather(self, rows: Tensor, batch_size: int) -> Tensor:
-        """Every process's rows, in the batch's order."""
+        """Gather the samples of all processes, in batch order."""
         if self.count == 1:
             return rows
         padded = rows.new_zeros(-(-batch_size // self.count), *rows.shape[1:])

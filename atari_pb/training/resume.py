@@ -1,4 +1,4 @@
-"""Saving a training loop's state on a timer and on a signal, and going on from it."""
+"""Saving a training loop's state on a timer or a signal, and resuming from it."""
 
 import os
 import signal
@@ -28,11 +28,11 @@ _CATCHING: list["Resume"] = []
 
 
 class StepNotBegun(BaseException):
-    """A signal came while a step was being prepared, so the trainer's state is still that of the step before."""
+    """A signal arrived while a step was being prepared, so the trainer's state is still that of the previous step."""
 
 
 def stop_if_asked() -> None:
-    """Let a signal end a long loop that changes nothing which is saved. The training loop then saves and stops."""
+    """Raise `StepNotBegun` after a stop signal. Call this in long loops that change no saved state."""
     if any(resume.stop_signal for resume in _CATCHING):
         raise StepNotBegun
 
@@ -53,16 +53,15 @@ def copy_into(live: Mapping[str, Tensor], saved: Mapping[str, Tensor]) -> None:
         tensor.copy_(saved[name])
 
 
-def _in_words(choices: Header) -> str:
+def _described(choices: Header) -> str:
     return ", ".join(f"{name} {value}" for name, value in choices.items()) or "no recorded GPU"
 
 
 class Resume:
-    """State is kept at `path`, which the workflow does not declare: it deletes a failed job's declared files.
+    """Saves and loads resume state at `path`, if given. The workflow does not declare it, so a failed job keeps it.
 
-    With no path nothing is kept. State is used only under the `spec` that it was saved with, and with the same
-    `inputs`, which are the headers of the encoder and the slices. `hardware` takes over the `channels_last` that
-    the run had, unless it has one already.
+    State is loaded only under the same `spec` and `inputs` (the headers of the encoder and the slices). `hardware`
+    adopts the saved `channels_last`, unless it already has a value.
     """
 
     def __init__(
@@ -79,12 +78,12 @@ class Resume:
         self._overdue = self._saving = False
         self._choices = hardware.choices if hardware else dict
         if path and hardware and hardware.channels_last is None:
-            with suppress(OSError, UserError):  # loading the state says what is wrong with it
+            with suppress(OSError, UserError):  # `load` reports the error
                 hardware.channels_last = read_tensor_header(path).get("hardware", {}).get("channels_last")
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
-        """Inside the block, SIGTERM and Ctrl-C ask for a save. A step that then goes on for long is given up."""
+        """Inside the block, SIGTERM and Ctrl-C request a save. A step that outlasts the grace period is abandoned."""
         with ExitStack() as undo:
             if self._path is not None and threading.current_thread() is threading.main_thread():
                 for number in _STOP_SIGNALS:
@@ -107,7 +106,7 @@ class Resume:
             raise Interrupted(number)
 
     def _watch(self, signals: socket.socket, ended: threading.Event) -> None:
-        """Keeps the time in a thread, since Python runs no handler during a backward pass, which may take minutes."""
+        """Enforce the grace period from a thread: Python runs no handler in a backward pass, which may take minutes."""
         while (number := signals.recv(1)) and number[0] not in _STOP_SIGNALS:
             pass
         if not ended.wait(_GRACE_SECONDS):
@@ -119,11 +118,11 @@ class Resume:
                 os._exit(128 + number[0])
 
     def _give_up(self) -> None:
-        log(f"stopped inside a step; run again to go on from {self._path if self.exists() else 'the start'}")
+        log(f"stopped inside a step; run again to resume from {self._path if self.exists() else 'the start'}")
 
     @contextmanager
     def saving(self) -> Iterator[None]:
-        """No signal ends this block, however long it takes."""
+        """Protect the block from stop signals, however long it takes."""
         self._saving = True
         try:
             yield
@@ -136,17 +135,17 @@ class Resume:
         tensors, header = load_tensors(self._path, "resume state", FORMAT_VERSION)
         if not self._is_ours(header):
             raise UserError(
-                f"{self._path} was saved under other settings or data, so this job cannot go on from it. "
+                f"{self._path} was saved under other settings or data, so this job cannot resume from it. "
                 "Move or delete it to start afresh."
             )
-        log(f"going on from step {header['values']['step']:,}, saved in {self._path}")
+        log(f"resuming from step {header['values']['step']:,}, saved in {self._path}")
         if (before := header.get("hardware", {})) != (now := self._choices()):
-            log(f"warning: the run had {_in_words(before)}, and goes on with {_in_words(now)}")
+            log(f"warning: the run had {_described(before)}, and resumes with {_described(now)}")
         return State(tensors, header["values"])
 
     def _is_ours(self, header: Header) -> bool:
         saved = header["settings"]
-        # A slice that was made again has another kind of hash than version 1 of this state knew it by.
+        # Version 1 of this state recorded another kind of hash than a regenerated slice has.
         same = [
             known == given["sha256"] or (header["format_version"] == 1 and "arrays_sha256" in given)
             for known, given in zip(saved["inputs"], self._inputs, strict=False)
@@ -168,7 +167,7 @@ class Resume:
         self._saved_at = time.monotonic()
 
     def stop(self, step: int) -> NoReturn:
-        log(f"stopped at step {step:,}; run again to go on from {self._path}")
+        log(f"stopped at step {step:,}; run again to resume from {self._path}")
         raise Interrupted(self.stop_signal or signal.SIGTERM)
 
     def save_if_due(self, step: int, save: Callable[[], None]) -> None:
@@ -192,8 +191,8 @@ class Resume:
                 self._path.parent.rmdir()
 
     def _remove_partial_saves(self) -> None:
-        # A job has its folder to itself, and hidden files in it are saves that a kill cut short.
+        # Each job has its own folder, so hidden files in it are saves that were interrupted.
         assert self._path is not None
         for leftover in self._path.parent.glob(".*"):
-            if not leftover.name.startswith(".nfs"):  # the file system's own, which it clears
+            if not leftover.name.startswith(".nfs"):  # NFS removes these itself
                 leftover.unlink()

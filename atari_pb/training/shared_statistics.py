@@ -1,4 +1,4 @@
-"""BatchNorm over the rows of all processes. Unlike torch's SyncBatchNorm, it replaces no layer and needs no GPU."""
+"""BatchNorm statistics across all processes. Unlike torch's SyncBatchNorm, this replaces no layer and needs no GPU."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -33,7 +33,7 @@ def _batch_norm(
 ) -> Tensor:
     by_channel, values = (-1, *[1] * (input.dim() - 2)), input.float()
     variance, mean = (each.double() for each in torch.var_mean(values, (0, *range(2, input.dim())), correction=0))
-    # In double precision, so that the mean's square can be taken off again without loss.
+    # Double precision, so that subtracting the squared mean loses no accuracy.
     moments = torch.stack([torch.ones_like(mean), mean, variance + mean**2]) * (input.numel() // input.shape[1])
     count, total, squares = _SumOverProcesses.apply(moments)
     mean, variance = (total / count).float(), (squares / count - (total / count) ** 2).float()

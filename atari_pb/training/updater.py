@@ -1,4 +1,4 @@
-"""An objective and its optimiser: the passes of one update, whatever its windows come from."""
+"""The forward and backward passes of one update, independent of where the data comes from."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -21,7 +21,7 @@ from atari_pb.training.processes import Processes
 from atari_pb.training.shared_statistics import SharedStatistics
 
 Pieces = list[tuple[range, Windows]]
-"""One process's micro-batches, each with its rows in the whole batch."""
+"""One process's micro-batches, each with its indices in the whole batch."""
 
 
 def joined(parts: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
@@ -35,7 +35,7 @@ def learnable(loss: Tensor) -> Tensor:
 
 
 class Updater:
-    """The gradient is that of the mean loss over the whole batch, however processes and micro-batches split it.
+    """Updates an objective with the gradient of the whole batch's mean loss, however the batch is split.
 
     A backbone with BatchNorm gets no micro-batches, and its processes share their statistics.
     """
@@ -48,18 +48,15 @@ class Updater:
         hardware: Hardware,
         processes: Processes | None = None,
     ) -> None:
-        self.objective, self.hardware, self.processes = (
-            hardware.to_device(objective),
-            hardware,
-            processes or Processes(),
-        )
+        self.objective, self.hardware = hardware.to_device(objective), hardware
+        self.processes = processes or Processes()
         self.optimiser = Optimiser(objective.parameter_groups(), settings, hardware)
         self.metrics, self._augmentation = Averages(), augmentation
         self.micro_batch = hardware.micro_batch(objective.backbone)
         self._shares_statistics = self.processes.count > 1 and bool(batch_norms(objective.backbone))
         self._network: nn.Module = objective
         if self.processes.count > 1:
-            # Other people's backbones keep weights for heads that were cut off, and batch_loss runs outside forward.
+            # User-supplied backbones may keep the weights of removed heads, and batch_loss runs outside forward.
             unused = not isinstance(objective.backbone, Layers) or isinstance(objective, WholeBatchObjective)
             self._network = nn.parallel.DistributedDataParallel(objective, find_unused_parameters=unused)
 
@@ -84,7 +81,7 @@ class Updater:
         return {name: self.processes.gather(rows, batch_size) for name, rows in self.targets(batches).items()}
 
     def forward(self, batch: Batch, targets: Targets) -> Any:
-        """Whatever the objective returns. Only a pass with gradients concerns the other processes' weights."""
+        """Run the objective. Only a pass with gradients goes through DistributedDataParallel."""
         with self.hardware.autocast(), self._statistics():
             return (self._network if torch.is_grad_enabled() else self.objective)(batch, targets)
 
@@ -99,7 +96,7 @@ class Updater:
         return result[0], result[1]
 
     def averaging(self, last: bool) -> AbstractContextManager[Any]:
-        """The context of a micro-batch's two passes. The processes average their gradients only after the `last`."""
+        """A context for a micro-batch's forward and backward pass. Processes average gradients only on the `last`."""
         return nullcontext() if last or self._network is self.objective else self._network.no_sync()  # type: ignore[operator]
 
     def accumulate(self, batches: Sequence[Batch], batch_size: int) -> None:

@@ -1,7 +1,7 @@
-"""The gradient of a loss over the whole batch, in the memory of one micro-batch: gradient caching.
+"""Gradient caching: the gradient of a whole-batch loss, in the memory of one micro-batch.
 
-Every row is embedded without gradients. The loss is taken on all embeddings, and differentiated as far as those. Each
-micro-batch is then embedded again, with the same random numbers, and carries its rows' gradients on to the weights.
+Every sample is embedded without gradients, and the loss is differentiated with respect to the embeddings. Each
+micro-batch is then embedded again, with the same random numbers, to backpropagate those gradients to the weights.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -49,25 +49,25 @@ def _buffers_kept(module: nn.Module) -> Iterator[None]:
 
 
 def _differentiate(optimiser: Optimiser, loss: Tensor, embeddings: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Returns the embeddings' gradients, and gives the loss's own weights theirs.
+    """Return the gradients of the embeddings, and set those of the weights that the loss uses directly.
 
-    `backward` would tell DistributedDataParallel that those weights are finished, before it has heard of the others.
+    `backward` would make DistributedDataParallel mark those weights as ready before it has seen the others.
     """
     inputs = {name: rows for name, rows in embeddings.items() if rows.requires_grad}
-    slopes = torch.autograd.grad(optimiser.scaled(loss), [*inputs.values(), *optimiser.weights], allow_unused=True)
-    for weight, slope in zip(optimiser.weights, slopes[len(inputs) :], strict=True):
-        # The fused step wants a gradient that is laid out as its weight is.
-        weight.grad = None if slope is None else torch.empty_like(weight).copy_(slope)
+    grads = torch.autograd.grad(optimiser.scaled(loss), [*inputs.values(), *optimiser.weights], allow_unused=True)
+    for weight, grad in zip(optimiser.weights, grads[len(inputs) :], strict=True):
+        # The fused step needs a gradient with the same memory layout as its weight.
+        weight.grad = None if grad is None else torch.empty_like(weight).copy_(grad)
     return {
-        name: torch.zeros_like(rows) if slope is None else slope
-        for (name, rows), slope in zip(inputs.items(), slopes, strict=False)
+        name: torch.zeros_like(rows) if grad is None else grad
+        for (name, rows), grad in zip(inputs.items(), grads, strict=False)
     }
 
 
 def accumulate(updater: Updater, batches: Sequence[Batch], batch_size: int, key: object) -> None:
-    """Add the gradients of the step named `key`, for either kind of objective.
+    """Accumulate one step's gradients, for a per-sample or a whole-batch objective. `key` seeds the step.
 
-    Every process works out the same loss over the whole batch, so that loss's own weights need no averaging.
+    Every process computes the same whole-batch loss, so the weights that it uses directly need no averaging.
     """
     if not isinstance(objective := updater.objective, WholeBatchObjective):
         return updater.accumulate(batches, batch_size)
@@ -89,11 +89,11 @@ def accumulate(updater: Updater, batches: Sequence[Batch], batch_size: int, key:
     seed_torch("batch loss", key)
     loss, metrics = batch_loss(objective, whole, targets)
     updater.metrics.add({"loss": loss, **metrics})
-    slopes = _differentiate(updater.optimiser, learnable(loss), whole)
+    grads = _differentiate(updater.optimiser, learnable(loss), whole)
     for number, batch in enumerate(batches):
         with updater.averaging(batch is batches[-1]):
             again = own if in_one_pass else embed(number)
-            names = [name for name in slopes if again[name].requires_grad]
+            names = [name for name in grads if again[name].requires_grad]
             # DistributedDataParallel divides by the number of processes, so it is multiplied in here.
-            gradients = [slopes[name][batch.rows] * processes.count for name in names]
+            gradients = [grads[name][batch.rows] * processes.count for name in names]
             torch.autograd.backward([again[name] for name in names], gradients)

@@ -1,4 +1,4 @@
-"""Where a run does its work. Nothing here changes its result, which its spec settles."""
+"""The hardware and folders of a run. Its result depends on its spec, and not on these."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -37,5 +37,5 @@ class Workspace:
         return TensorBoardLog(self.tensorboard_folder)
 
     def resume(self, spec: Spec | None = None, inputs: Sequence[Header] = ()) -> Resume:
-        """Call it before any network goes to the device, so that a run keeps its memory format."""
+        """Create the run's `Resume`. Call this before moving networks to the device, to keep their memory format."""
         return Resume(self.state_file, spec, inputs, self.compute.save_every_minutes, self.hardware)

@@ -1,1 +1,1 @@
-"""Loading what a user brings, and knowing when it has changed."""
+"""Loading user-supplied code, and detecting when it has changed."""

@@ -1,4 +1,4 @@
-"""From the annotation of a user's setting to the type that checks it."""
+"""Turning the annotation of a user's setting into a type that validates it."""
 
 import inspect
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _TYPES = _PLAIN | {form.format(name): of[kind] for name, kind in _PLAIN.items() 
 
 
 def _as_typed(value: Any, check: Any) -> Any:
-    # Stored files have 1 in their names, and not 1.0, where the annotation is of a kind that release 0.1 passed over.
+    # Keep 1 as 1, not 1.0: release 0.1 did not convert values with these annotations, and file names hash them.
     return value if (checked := check(value)) == value else checked
 
 
@@ -32,20 +32,16 @@ def _parts(annotation: Any) -> Iterator[Any]:
 
 
 def _is_ours(part: Any) -> bool:
-    """Whether it is one of the validators in `specs.fields`."""
+    """Whether this part of an annotation is one of the validators in `specs.fields`."""
     return getattr(getattr(part, "func", None), "__module__", None) == fields.__name__
 
 
 def _read_as_typed(annotation: Any) -> Any:
-    """The same type, which also reads a value as YAML or the command line gives it."""
+    """Return an equivalent type that also parses values as YAML or the command line gives them."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        inner = (
-            arguments[0]
-            if any(map(_is_ours, arguments)) and not get_args(arguments[0])
-            else _read_as_typed(arguments[0])
-        )
-        return Annotated[inner, *arguments[1:]]
+        is_field = any(map(_is_ours, arguments)) and not get_args(arguments[0])
+        return Annotated[arguments[0] if is_field else _read_as_typed(arguments[0]), *arguments[1:]]
     if origin is Literal:
         return _choice(arguments)
     if (written := inspect.formatannotation(annotation)) in _TYPES:

@@ -1,4 +1,4 @@
-"""Calling a function that imports a user's code, in a process of its own. Planning then stays free of torch."""
+"""Calling a function that imports a user's code in a separate process, so that planning never imports torch."""
 
 import itertools
 import os
@@ -44,7 +44,7 @@ def _called(function: str, file: Path | None, *arguments: object) -> Any:
 
 
 def ask(function: str, file: Path | None, *arguments: object) -> Any:
-    """What `module:function` returns for a user's file and the other arguments."""
+    """Call `module:function` with a user's file and the arguments, in a child process unless the code is in memory."""
     if file in IN_MEMORY:
         return _called(function, file, *arguments)
     if next(_ASKED) == _BEFORE_A_SERVER and "ATARI_PB_FORK_SERVER" not in os.environ:

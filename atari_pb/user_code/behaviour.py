@@ -1,7 +1,7 @@
-"""Knowing what a user brought by what it does, since no reading of its code finds all that it depends on.
+"""Identifying user-supplied code by its behaviour, since reading the source cannot find all its dependencies.
 
-Machines round differently, so a behaviour is not hashed. Each one is kept in a file, and named when it is first seen.
-Such a name holds within one results folder, so a saved result carries the behaviours themselves.
+Rounding differs between machines, so behaviours are compared within a tolerance. Each is saved and named when first
+seen. A name is valid only within one results folder, so a saved result includes the behaviours themselves.
 """
 
 import json
@@ -18,11 +18,11 @@ from atari_pb.files import write_text
 from atari_pb.specs.jobs import digest
 
 SEEN = "ATARI_PB_SEEN"
-"""Where it is set, the variable by which a workflow's processes all take the names that the first of them found."""
+"""The environment variable that passes the names found by a workflow's first process to its other processes."""
 _FIRST = "first"
 
 Sketch = list[float]
-"""How far its numbers may move by rounding, and then those numbers."""
+"""A rounding tolerance, followed by the numbers that it applies to."""
 
 
 def _close(one: Sketch | None, other: Sketch | None) -> bool:
@@ -33,20 +33,20 @@ def _close(one: Sketch | None, other: Sketch | None) -> bool:
 
 class Behaviour(BaseModel):
     exact: str
-    """The hash of all that rounding cannot change, such as shapes and flags."""
+    """The hash of everything that rounding cannot change, such as shapes and flags."""
     sketches: list[Sketch | None]
-    """None stands for what comes out otherwise each time, such as weights that are drawn without a seed."""
+    """None marks a value that differs between builds, such as weights drawn without a seed."""
     code: str | None = None
-    """The hash of its code, which stands in for those."""
+    """The hash of the code, which identifies the behaviour where some sketches are None."""
     warnings: list[str] = []
-    """About a network that an earlier release imported without examining it."""
+    """Warnings about a network that an earlier release imported without examining it."""
 
     def matches(self, other: "Behaviour") -> bool:
         is_alike = (self.exact, len(self.sketches)) == (other.exact, len(other.sketches))
         return is_alike and all(map(_close, self.sketches, other.sketches))
 
     def repeated_by(self, other: "Behaviour", code: str) -> Self:
-        """What two builds have in common."""
+        """Keep only the sketches on which two builds agree."""
         if self.matches(other):
             return self
         kept = [a if _close(a, b) else None for a, b in zip(self.sketches, other.sketches, strict=False)]
@@ -63,16 +63,16 @@ class Behaviour(BaseModel):
         try:
             return cls.model_validate_json(path.read_bytes())
         except ValidationError:
-            raise UserError(f"{path} is damaged. Delete it, and what it stood for may be run again.") from None
+            raise UserError(f"{path} is damaged. Delete it. The jobs that depend on it may run again.") from None
 
 
 class Behaviours:
-    """The behaviours that a results folder has met, as `fingerprints/behaviours/<group>/<name>.json`."""
+    """The behaviours recorded in a results folder, as `fingerprints/behaviours/<group>/<name>.json`."""
 
     def __init__(self, results: Path) -> None:
         self._folder = results / "fingerprints" / "behaviours"
         self.seen: dict[str, str] = json.loads(os.environ.get(SEEN, "{}"))
-        self._met: dict[Path, Path | None] = {}
+        self._named: dict[Path, Path | None] = {}
 
     def path(self, group: object, name: str) -> Path:
         return self._folder / digest(group) / f"{name}.json"
@@ -88,24 +88,24 @@ class Behaviours:
         first: Callable[[Behaviour], str | None],
         file: Path | None,
     ) -> str:
-        """The name of what the file's code does now, among its group. `first` may give a new behaviour its name."""
+        """Return the name of the code's current behaviour within its group. `first` may choose a new one's name."""
         if (key := digest([group, code, str(file)])) not in self.seen:
             self.seen[key] = self._name(group, code, measure, first)
             if SEEN in os.environ:
                 os.environ[SEEN] = json.dumps(json.loads(os.environ[SEEN]) | self.seen)
-        self._met[self.path(group, self.seen[key])] = file
+        self._named[self.path(group, self.seen[key])] = file
         return self.seen[key]
 
     def met(self) -> Iterator[tuple[str, Path | None, Behaviour]]:
-        """Each that was named here, with its code's file. Another folder may have given the same name to another."""
-        for path, file in self._met.items():
+        """Yield each behaviour that this object named, with its code's file. Names are local to a results folder."""
+        for path, file in self._named.items():
             if path.exists():
                 yield f"{path.parent.name}/{path.stem}", file, Behaviour.load(path)
 
     def tag(
         self, group: object, code: str, measure: Callable[[], Behaviour], file: Path | None
     ) -> tuple[str | None, Path]:
-        """For what is known by its code too: what its behaviour adds to its files' names, and the record of that."""
+        """For an object also identified by its code, return its behaviour's file-name tag and the record's path."""
         group = [group, code]
         name = self.name(group, code, measure, lambda _: _FIRST if self.is_new(group) else None, file)
         return None if name == _FIRST else name, self.path(group, name)

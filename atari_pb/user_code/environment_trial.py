@@ -1,4 +1,4 @@
-"""Trying a user's environment: its spaces, its pixels, what its episodes follow from, and whether they end."""
+"""Testing a user's environment: its spaces, its pixels, how its episodes are seeded, and whether they end."""
 
 import time
 from collections.abc import Iterator
@@ -18,17 +18,9 @@ from atari_pb.suites.atari.games import find_game
 from atari_pb.suites.recording import random_action
 from atari_pb.user_code import images
 from atari_pb.user_code.behaviour import Behaviour
-from atari_pb.user_code.gymnasium_env import (
-    OwnEnv,
-    build,
-    first_observation,
-    guarded,
-    layers,
-    modules_hash,
-    outcome_of,
-)
+from atari_pb.user_code.gymnasium_env import OwnEnv, build, first_observation, guarded, layers, modules_hash, outcome_of
 
-_FEWEST_LOOKS, _MOST_LOOKS, _CHANGES = 20, 200, 3
+_FEWEST_SAMPLES, _MOST_SAMPLES, _CHANGES = 20, 200, 3
 _UNTIMED_STEPS, _SECONDS = 100, 30
 _EPISODES, _DISTINCT_EPISODES = 16, 4
 _UNBOUNDED = 1e9
@@ -42,9 +34,9 @@ class Trial(NamedTuple):
     changes: bool
     """Whether the image ever changed."""
     error: str | None
-    """What went wrong after the first reset."""
+    """The error that occurred after the first reset, if any."""
     steps: int
-    """How many steps were played. A slow environment plays fewer than were asked for."""
+    """The number of steps taken. A slow environment takes fewer than were requested."""
 
 
 def _check_kind(env: Any, entry: Environment) -> None:
@@ -75,12 +67,12 @@ def _check_separate(one: Any, other: Any) -> None:
 
     if stepped(one) & stepped(other):
         raise UserError(
-            "two copies of it share one object, and episodes are played side by side. Build a new one in each call."
+            "two copies of it share one object, and episodes run in parallel. Build a new one in each call."
         )
 
 
-def _look(env: Any, key: str | None, observation: Any) -> tuple[list[np.ndarray], list[images.Step]]:
-    """The arrays of random play, until they have changed and shown how bright they get."""
+def _sample_observations(env: Any, key: str | None, observation: Any) -> tuple[list[np.ndarray], list[images.Step]]:
+    """Collect observations under random actions, until they have changed and their brightness range is clear."""
 
     def array(observation: Any) -> np.ndarray:
         return np.array(env.render() if key is None else dict(images.leaves(observation))[key])
@@ -88,10 +80,10 @@ def _look(env: Any, key: str | None, observation: Any) -> tuple[list[np.ndarray]
     seen, steps, changes = [array(observation)], list[images.Step](), 0
     brightest, is_float = seen[0].max(), seen[0].dtype.kind == "f"
     env.action_space.seed(0)
-    with suppress(Exception):  # the trial proper meets that again
-        while len(steps) < _MOST_LOOKS:
+    with suppress(Exception):  # the main trial reports the error
+        while len(steps) < _MOST_SAMPLES:
             is_lit = brightest >= images.DARKEST_IMAGE or (
-                is_float and 0 < brightest <= 1 and len(steps) >= _FEWEST_LOOKS
+                is_float and 0 < brightest <= 1 and len(steps) >= _FEWEST_SAMPLES
             )
             if changes >= _CHANGES and is_lit:
                 break
@@ -107,7 +99,7 @@ def _look(env: Any, key: str | None, observation: Any) -> tuple[list[np.ndarray]
 def _reading(
     env: Any, entry: Environment, key: str | None, stack: int | None, seen: list[np.ndarray], steps: list[images.Step]
 ) -> dict[str, Any]:
-    """The fields of `Tried` that say how its arrays become images."""
+    """Return the fields of `Tried` that say how to convert the environment's arrays to images."""
     axes, newest = entry.axes, -1
     if key is None:
         axes = axes or images.plain_axes(seen[0].shape) or "hwc"
@@ -130,7 +122,7 @@ def _reading(
     return {"black": black, "white": white} | ({} if is_plain else {"axes": axes, "newest": newest})
 
 
-def _looked_at(name: str, entry: Environment, code: str, observations: Observations) -> Tried:
+def _inspect(name: str, entry: Environment, code: str, observations: Observations) -> Tried:
     with guarded(name, "its start", entry.timeout_seconds):
         env = build(entry, code, entry.render)
         _check_kind(env, entry)
@@ -146,7 +138,7 @@ def _looked_at(name: str, entry: Environment, code: str, observations: Observati
         if key is None and ("rgb_array" not in modes or np.ndim(env.render()) not in (2, 3)):
             raise UserError("neither its observations nor its render() give a grey or RGB image.")
     with guarded(name, "its start", entry.timeout_seconds):
-        reading = _reading(env, entry, key, stack, *_look(env, key, observation))
+        reading = _reading(env, entry, key, stack, *_sample_observations(env, key, observation))
     with guarded(name, "close()", entry.timeout_seconds), suppress(Exception):
         env.close()
     actions = env.action_space
@@ -166,7 +158,7 @@ def _looked_at(name: str, entry: Environment, code: str, observations: Observati
 
 
 def _episodes(name: str, tried: Tried, seed: int, length: int) -> Iterator[int]:
-    """A hash of the start of each episode of a new copy, which always takes the same actions."""
+    """Yield a hash of the start of each episode of a new copy, with the same actions in every episode."""
     with closing(OwnEnv(name, tried, length)) as env:
         for number in range(_EPISODES):
             rng, over = stream("episodes"), False
@@ -179,8 +171,8 @@ def _episodes(name: str, tried: Tried, seed: int, length: int) -> Iterator[int]:
 
 
 def _ignores_seeds(name: str, tried: Tried, length: int) -> bool:
-    """Whether its episodes vary, and yet every new copy plays the same ones."""
-    # One copy plays after another, since they may share a global generator.
+    """Whether the environment's episodes vary, but every new copy repeats the same ones whatever its seed."""
+    # The copies run in sequence, since they may share a global generator.
     if next(_episodes(name, tried, 1, length)) != next(_episodes(name, tried, 2, length)):
         return False
     played = []
@@ -192,7 +184,7 @@ def _ignores_seeds(name: str, tried: Tried, length: int) -> bool:
 
 
 def _with_seeding(name: str, tried: Tried) -> Tried:
-    """Each scored episode is a new copy's first, so a copy that is seeded when it is built needs more than `reset`."""
+    """Choose how to seed the environment. Each scored episode is a new copy's first, and `reset` may ignore seeds."""
     length = 8 if tried.repeats else _UNTIMED_STEPS
     if not _ignores_seeds(name, tried, length):
         return tried
@@ -204,8 +196,8 @@ def _with_seeding(name: str, tried: Tried) -> Tried:
 
 
 def trial(file: Path | None, name: str, entry: Environment, code: str, observations: Observations, steps: int) -> Trial:
-    """Two copies take the same random actions by turns, as episodes are played side by side. One has a past."""
-    tried = _looked_at(name, entry, code, observations)
+    """Step two copies alternately with the same random actions, as in parallel evaluation. One is reset beforehand."""
+    tried = _inspect(name, entry, code, observations)
     one, other = (OwnEnv(name, tried, steps + 1) for _ in range(2))
     rng, weights = stream("trial"), observations.newest_frames(stream("sketch").standard_normal(observations.shape))
     over, repeats, error, started, ends, seen, rewards = True, True, None, 0, list[int](), list[float](), list[float]()
@@ -230,7 +222,7 @@ def trial(file: Path | None, name: str, entry: Environment, code: str, observati
         tried = _with_seeding(name, tried.model_copy(update={"repeats": bool(repeats)}))
     except UserError as failure:
         error, tried = str(failure), tried.model_copy(update={"repeats": bool(repeats)})
-    # A grey level more or less in every pixel, as from another renderer, moves an image's number by less.
+    # The tolerance covers a difference of one grey level in every pixel, as another renderer may give.
     sketches: list[Any] = [[4 / np.sqrt(observations.height * observations.width), *seen], [1e-4, *rewards], [0, *ends]]
     behaviour = Behaviour(exact=str(repeats), sketches=[each if repeats and not error else None for each in sketches])
     return Trial(tried, behaviour, ends, len(frames) > 1, error, len(seen))

@@ -1,4 +1,4 @@
-"""Making a user's environments known by their names, each as a suite of one task."""
+"""Registering a user's environments by name, each as a suite of one task."""
 
 import math
 from collections.abc import Mapping
@@ -50,7 +50,7 @@ class OwnSuite(Suite):
 
 
 def register(environments: Mapping[str, Tried]) -> None:
-    """None of the user's code runs until an episode starts."""
+    """Register the environments. None of the user's code runs until an episode starts."""
     for name, tried in environments.items():
         OWN_SUITES[name] = OwnSuite(name, tried)
         TASKS.update(OWN_SUITES[name].tasks)
@@ -61,6 +61,6 @@ def registered() -> dict[str, Tried]:
 
 
 def register_noted(game: str, header: Header) -> None:
-    """Register the environment that a run or a slice noted, if any."""
+    """Register the environment that the header of a run or a slice records, if any."""
     if "environment" in header:
         register({game: Tried.model_validate_json(header["environment"])})

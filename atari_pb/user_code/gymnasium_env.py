@@ -1,4 +1,4 @@
-"""A user's Gymnasium environment, as one that gives stacks of frames and takes this package's actions."""
+"""Wrapping a user's Gymnasium environment, so that it gives frame stacks and takes this package's actions."""
 
 import faulthandler
 import inspect
@@ -32,12 +32,12 @@ _OLD_API = (
     "If it has the API of Gym before 0.26, wrap it in shimmy.GymV21CompatibilityV0, or else in GymV26CompatibilityV0."
 )
 _UNCHANGED = set[str]()
-"""The hashes of modules that this process has found to be as they were planned."""
+"""The module hashes that this process has verified to be unchanged since planning."""
 
 
 @contextmanager
 def guarded(name: str, doing: str, seconds: float) -> Iterator[None]:
-    """Name the environment in whatever goes wrong. Native code that ignores the alarm has its process ended."""
+    """Apply a timeout, and name the environment in any error. If native code ignores the alarm, end the process."""
 
     def ring(*_: object) -> None:
         raise TimeoutError(f"no answer in {seconds:g} seconds. If it is only slow, raise its timeout_seconds")
@@ -63,7 +63,7 @@ def guarded(name: str, doing: str, seconds: float) -> Iterator[None]:
 @cache
 def _function(file: Path, name: str, code: str) -> Any:
     if code_hash(file) != code:
-        raise UserError(f"{file}, or a module that it imports, is no longer the code that this was started with.")
+        raise UserError(f"{file}, or a module that it imports, has changed since this run was planned.")
     return load_from_file(file, name)
 
 
@@ -94,12 +94,12 @@ def build(entry: Environment, code: str, rendered: bool, seed: int | None = None
 
 
 def layers(env: Any) -> list[Any]:
-    """Its wrappers, outermost first, and then the environment itself."""
+    """List the environment's wrappers, outermost first, and then the environment itself."""
     return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
 
 
 def _modules(env: Any, entry: Environment) -> tuple[str, ...]:
-    """The modules that register and define it."""
+    """Name the modules that register and define the environment."""
     names = {kind.__module__ for layer in layers(env) for kind in type(layer).__mro__}
     creator = getattr(env.unwrapped.spec, "entry_point", None)
     names.add(creator.partition(":")[0] if isinstance(creator, str) else getattr(creator, "__module__", ""))
@@ -107,7 +107,7 @@ def _modules(env: Any, entry: Environment) -> tuple[str, ...]:
 
 
 def modules_hash(env: Any, entry: Environment) -> str:
-    """The hash of the user's code behind it that `make`'s file does not plainly import, or "" if there is none."""
+    """Hash the environment's user code that the `make` file does not import statically. Return "" if there is none."""
     file = split_reference(entry.make)[0] if entry.make else None
     covered = {file.resolve(), *local_modules(file).values()} if file else set()
     loaded = (sys.modules.get(name) for name in _modules(env, entry))
@@ -134,7 +134,7 @@ def outcome_of(env: Any, action: Any) -> tuple[Any, Any, bool, bool]:
 
 
 class OwnEnv(gymnasium.Env[np.ndarray, Any]):
-    """The user's environment is built at the first reset, and so in the process that steps it."""
+    """A wrapper for a user's environment. It builds that at the first reset, and so in the process that steps it."""
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 
@@ -153,7 +153,7 @@ class OwnEnv(gymnasium.Env[np.ndarray, Any]):
         tried, observations = self._tried, self._tried.observations
         if tried.failure:
             raise UserError(tried.failure)
-        seed = int(self.np_random.integers(2**31))  # many take no larger seed
+        seed = int(self.np_random.integers(2**31))  # many environments accept no larger seed
         for _ in range(1 + (seed % SKIPPED_EPISODES if self._env is None and tried.seeding == "skipping" else 0)):
             with guarded(self._name, "reset()", tried.entry.timeout_seconds):
                 self._env = self._built(seed) if self._env is None else self._env
@@ -167,7 +167,7 @@ class OwnEnv(gymnasium.Env[np.ndarray, Any]):
         env = build(tried.entry, tried.code, tried.source == "render", seed if tried.seeding == "argument" else None)
         if tried.modules and tried.modules not in _UNCHANGED:
             if modules_hash(env, tried.entry) != tried.modules:
-                raise UserError("its modules are no longer the code that this was started with.")
+                raise UserError("its modules have changed since this run was planned.")
             _UNCHANGED.add(tried.modules)
         return env
 
@@ -207,8 +207,8 @@ class OwnEnv(gymnasium.Env[np.ndarray, Any]):
         if image.dtype != np.uint8 or (tried.black, tried.white) != (0, 255):
             if not tried.black <= image.min() <= image.max() <= tried.white + span / 1000:
                 raise UserError(
-                    f"its pixels go from {image.min():g} to {image.max():g}, and were taken to go from "
-                    f"{tried.black:g} to {tried.white:g}. Set `pixel_range`, or `render: true` if they are no pixels."
+                    f"its pixels go from {image.min():g} to {image.max():g}, but were assumed to go from "
+                    f"{tried.black:g} to {tried.white:g}. Set `pixel_range`, or `render: true` if they are not pixels."
                 )
             image = np.rint((image - np.float32(tried.black)) * np.float32(255 / span)).astype(np.uint8)
         self._image = image = np.ascontiguousarray(image)

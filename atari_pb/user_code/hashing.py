@@ -1,4 +1,4 @@
-"""Knowing a user's code by its content, without running it."""
+"""Hashing a user's code without running it."""
 
 import ast
 import csv
@@ -19,7 +19,7 @@ _INSTALLED = (Path(sysconfig.get_path("stdlib")), Path(__file__).resolve().paren
 
 
 def split_reference(reference: str) -> tuple[Path, str]:
-    """`file.py:name`, or the file alone."""
+    """Split `file.py:name` into the file and the name, which is empty for a file alone."""
     file, _, name = reference.rpartition(":")
     return (Path(file).expanduser(), name) if file.endswith(".py") else (Path(reference).expanduser(), "")
 
@@ -35,7 +35,7 @@ def parse(path: Path) -> ast.Module:
 
 @cache
 def _installed_in(folder: Path) -> set[Path]:
-    """What `pip install --target` put there. The user's own files may lie beside it."""
+    """Return the files that this folder's RECORD metadata lists, as after `pip install --target`."""
     records = (record.read_text(errors="replace").splitlines() for record in folder.glob("*.dist-info/RECORD"))
     return {folder / row[0] for record in records for row in csv.reader(record) if row}
 
@@ -47,7 +47,7 @@ def is_local(path: Path) -> bool:
 
 
 def import_roots(file: Path) -> list[str]:
-    """Where a user's file finds its neighbours, before Python's own path: beside it, and in the working folder."""
+    """The folders searched first for a user's imports: the file's own folder, then the working directory."""
     return [str(file.resolve().parent), str(Path.cwd())]
 
 
@@ -65,7 +65,7 @@ def _imported_names(path: Path, package: str) -> Iterator[str]:
 
 
 def _added_roots(file: Path) -> list[str]:
-    """The folders that a file which edits `sys.path` may mean: those that it names, and those above it."""
+    """Guess the folders that a file adds to `sys.path`: those that it names, and its parent folders."""
     nodes = list(ast.walk(parse(file)))
     if not any(isinstance(node, ast.Attribute) and ast.unparse(node) == "sys.path" for node in nodes):
         return []
@@ -117,11 +117,9 @@ def _plain(node: Any) -> Any:
 
 
 def code_hash(file: Path, package: str = "") -> str:
-    """A hash of the file's code and its local modules', not of comments, docstrings, layout or Python's version."""
-    own, imported = (
-        _plain(parse(file)),
-        {name: _plain(parse(path)) for name, path in local_modules(file, package).items()},
-    )
+    """Hash the code of a file and its local imports, ignoring comments, docstrings, layout and Python's version."""
+    own = _plain(parse(file))
+    imported = {name: _plain(parse(path)) for name, path in local_modules(file, package).items()}
     return digest([own, imported] if imported else own)
 
 

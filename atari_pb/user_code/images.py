@@ -1,4 +1,4 @@
-"""Finding the image in a Gymnasium observation. What has more than one reading is refused."""
+"""Finding the image in a Gymnasium observation. Ambiguous observations raise an error."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -38,7 +38,7 @@ def _long_sides(shape: Sequence[int], length: int) -> int:
 
 
 def _likeness(value: Any, space: Any, stack: int | None) -> int:
-    """2 for an array as large as an image, 1 for what may be a small or a flattened one, and 0 for a state."""
+    """Score how image-like a value is: 2 if image-sized, 1 if possibly a small or flattened image, 0 if a state."""
     if isinstance(space, spaces.Sequence | spaces.OneOf):
         return 1
     array = np.asarray(value) if hasattr(value, "__array__") or isinstance(value, list) else np.empty(0)
@@ -55,7 +55,7 @@ def _likeness(value: Any, space: Any, stack: int | None) -> int:
 
 
 def find_key(entry: Environment, observation: Any, space: Any, stack: int | None) -> str | None:
-    """The key of the image, "" if the observation is one, or None if it has nothing like one."""
+    """Return the image's key: "" if the observation itself is the image, or None if it has no image."""
     declared, parts = dict(leaves(space)), dict(leaves(observation))
     varying = {key: None for key, each in declared.items() if isinstance(each, spaces.Sequence | spaces.OneOf)}
     likeness = {key: _likeness(value, declared.get(key), stack) for key, value in (parts | varying).items()}
@@ -94,7 +94,7 @@ def as_image(array: np.ndarray, axes: str | None, newest: int = -1) -> np.ndarra
 
 
 def _newest_end(steps: Sequence[Step], axis: int, width: int) -> int | None:
-    """0 or -1, if each step moves the array by `width` along the axis, as in a frame stack."""
+    """Return the newest frame's index (0 or -1) if each step shifts the array by `width`, as in a frame stack."""
     moved = [(np.moveaxis(before, axis, 0), np.moveaxis(after, axis, 0)) for before, after in steps]
     if any(not np.array_equal(*step) for step in steps) and len(moved[0][0]) > width:
         for newest, way in ((-1, 1), (0, -1)):
@@ -111,7 +111,7 @@ def _frame_axes(seen: Sequence[np.ndarray]) -> str | None:
 
 
 def find_axes(seen: Sequence[np.ndarray], steps: Sequence[Step], stack: int | None) -> tuple[str, int]:
-    """The axes of these arrays, and the index of the newest frame. `stack` is that of Gymnasium's own wrapper."""
+    """Infer the arrays' axes and the newest frame's index. `stack` is the size of Gymnasium's frame stack, if any."""
     shape = seen[0].shape
     if len(shape) > 2:
         depth = 0 if len(shape) > 3 or shape[0] == stack or shape[0] < shape[-1] else len(shape) - 1

@@ -1,7 +1,7 @@
-"""Handing a module, a function that builds one, or an objective's class from the caller's memory to the jobs.
+"""Passing a module, a function that builds one, or an objective class from the caller's memory to the jobs.
 
-It travels as a pickle in a temporary folder, beside a Python file that loads it. To the workflow that is a user's file
-like any other, whose hash changes with the object's code. The wording of an objective's file is part of names.
+The object is pickled to a temporary folder, beside a stub file that loads it. The workflow treats the stub as a user's
+file, whose hash changes with the object's code. The text of an objective's stub is hashed into stored names.
 """
 
 import ast
@@ -60,7 +60,7 @@ def _arguments(kind: type) -> str:
 
 
 def _uncompiled(thing: Any) -> Any:
-    """What is inside torch.compile's wrapper, with the wrapper's hooks."""
+    """Unwrap a module from torch.compile, keeping the wrapper's hooks."""
     if not hasattr(thing, "_orig_mod"):
         return thing
     inner = copy.copy(thing._orig_mod)
@@ -76,9 +76,9 @@ def _scripted(module: nn.Module) -> tuple[Any, ...]:
 
 
 class Live:
-    """`role` is the key of a method's settings that it stands for, and `reference` that key's value.
+    """An in-memory object and its stub file. `role` is the method setting that it fills, and `reference` the value.
 
-    With `as_backbone` it may also be a function or a class that builds a module.
+    With `as_backbone`, the object may also be a function or a class that builds a module.
     """
 
     def __init__(self, thing: object, folder: Path, as_backbone: bool = False) -> None:
@@ -111,17 +111,17 @@ class Live:
             ) from None
 
     def _copy(self) -> nn.Module:
-        if isinstance(self._thing, torch.jit.ScriptModule):  # a deep copy's weights would be no leaves
+        if isinstance(self._thing, torch.jit.ScriptModule):  # a deep copy's weights would not be leaf tensors
             load, arguments = _scripted(self._thing)
             return load(*arguments).float()
         held = (each for module in self._thing.modules() for each in vars(module).values())
-        # torch copies no tensor that was computed with a gradient, such as weight_norm's.
+        # torch cannot deep-copy a non-leaf tensor, such as weight_norm's.
         computed = {id(each): each.detach() for each in held if isinstance(each, torch.Tensor) and each.grad_fn}
         with self._sending():
             return copy.deepcopy(self._thing, computed).cpu().float()
 
     def write(self) -> None:
-        """Local modules go as they are in memory, and not as their files are by now."""
+        """Pickle the object. Local modules are pickled by value, since their files may have changed since import."""
         by_value = cloudpickle.list_registry_pickle_by_value()
         with self._sending(), ExitStack() as undo:
             for name, module in list(sys.modules.items()):

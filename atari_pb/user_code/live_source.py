@@ -1,4 +1,4 @@
-"""The hash of the code of a class or a function in memory, which may have no file. Its behaviour tells the rest."""
+"""Hashing the code of an in-memory class or function, which may have no file. `behaviour.py` detects other changes."""
 
 import copyreg
 import dis
@@ -23,7 +23,7 @@ _BOOKKEEPING = {
 
 
 def is_own(module_name: str | None) -> bool:
-    """Whether the module is a notebook, a script or a local file. Installed code is known by its name alone."""
+    """Whether the module is a notebook, a script or a local file. Installed code is hashed by its name alone."""
     if module_name == "__main__" or module_name not in sys.modules:
         return True
     file = getattr(sys.modules[module_name], "__dict__", {}).get("__file__")
@@ -37,7 +37,7 @@ def _named(code: CodeType, *operations: str) -> Iterator[str]:
 
 
 class LiveSource:
-    """Its `digest` is the same in every process, and line numbers are no part of it."""
+    """A hash of an object's code. `digest` is the same in every process, and ignores line numbers."""
 
     def __init__(self, thing: object) -> None:
         self._hash, self._seen = hashlib.sha256(), dict[int, tuple[int, object]]()

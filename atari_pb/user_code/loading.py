@@ -11,7 +11,7 @@ from atari_pb.errors import UserError, unknown_name
 from atari_pb.user_code.hashing import import_roots, local_modules
 
 IN_MEMORY: dict[Path, Any] = {}
-"""What each file that `live.py` wrote stands for, in the process that has the object itself."""
+"""The object behind each stub file that `live.py` wrote, in the process that holds the object."""
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def neighbours_importable(file: Path | None) -> Iterator[None]:
     for name, path in local_modules(file).items():
         if name in sys.modules and Path(getattr(sys.modules[name], "__file__", None) or "").resolve() != path:
             del sys.modules[name]
-    # Bytecode is told from its source by size and second, which a quick edit may leave as they were.
+    # Python validates bytecode by the source's size and mtime in seconds, which a quick edit may leave unchanged.
     before = sys.path, sys.dont_write_bytecode
     sys.path, sys.dont_write_bytecode = [*import_roots(file), *sys.path], True
     try:

@@ -1,4 +1,4 @@
-"""What a user writes after `encoder:` or `backbone:`, with its `arguments`, and the content that this stands for."""
+"""Parsing the value of `encoder:` or `backbone:`, with its `arguments`, into a spec that hashes its content."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Reference:
 
     @property
     def code(self) -> Path | None:
-        """The file with the function. Weights that a function built name it as `load_encoder` does."""
+        """The file with the network's function. For a file of weights, this is the `code` argument."""
         if not self.weights:
             return self.file
         return split_reference(str(self.arguments["code"]))[0] if self.arguments.get("code") else None
@@ -50,14 +50,14 @@ class Reference:
 
     @property
     def starts_trained(self) -> bool:
-        """Whether the network starts trained as a backbone, as far as can be told: a function may load weights too."""
+        """Whether the backbone is known to start pretrained. Weights that a user's function loads are not detected."""
         if self.timm_name is None:
             return self.weights is not None
         arguments = as_typed(self.arguments)
         return bool(arguments.get("pretrained", _names_weights(self.timm_name)) or arguments.get("checkpoint_path"))
 
     def observations(self) -> Observations | None:
-        """The observations that a file of weights takes. None where only its import can tell."""
+        """The observations that a file of weights takes, or None if only importing it can tell."""
         try:
             given = read_tensor_header(Path(self.weights or "")).get("observations")
         except UserError:
@@ -65,7 +65,7 @@ class Reference:
         return Observations(**given) if given else DEFAULT_OBSERVATIONS
 
     def spec(self, where: str, as_backbone: bool) -> ForeignSpec:
-        """`where` is the setting that holds the arguments."""
+        """Build the spec. `where` names the setting that holds the arguments, for error messages."""
         if self.timm_name is not None:
             return self._timm(self.timm_name, where, as_backbone)
         file, function = split_reference(self.text)
@@ -81,7 +81,7 @@ class Reference:
         arguments = as_typed(self.arguments)
         if "in_chans" in arguments:
             raise UserError(f"{where} cannot set in_chans: `frames` says how a timm model takes a stack.")
-        # Weights that are drawn here are not for RGB, and one pass for a stack costs less.
+        # Randomly initialised weights are not tied to RGB, and one pass per stack is cheaper.
         frames = arguments.pop("frames", "channels" if as_backbone and not self.starts_trained else "apart")
         if frames not in ("apart", "channels"):
             raise UserError(f"In {where}: {unknown_name('value of frames', str(frames), ['apart', 'channels'])}")
@@ -93,8 +93,8 @@ class Reference:
             arguments["pretrained"] = False
         named = (value for key, value in leaves(arguments).items() if key.endswith(("checkpoint_path", ".file")))
         files = [sha256_of(_existing(Path(str(value)))) for value in named]
-        # Release 0.1 scored PiT's class token alone, under the name that has no content.
-        # Release 0.2 could take random weights for those of an overlay's file, so these have new names.
+        # Release 0.1 scored only PiT's class token, under a name with empty `content`, so PiT needs a new name.
+        # Release 0.2 could use random weights in place of an overlay's file, so these need new names too.
         files += ["checked"] if "pretrained_cfg_overlay.file" in leaves(arguments) else []
         content = digest(files) if files or name.startswith("pit_") else ""
         return ForeignSpec(kind="timm", name=name, content=content, arguments=arguments)
@@ -126,6 +126,6 @@ def _existing(file: Path) -> Path:
 def _function_of(file: Path) -> str | None:
     try:
         kind, _, name = read_tensor_header(file).get("backbone", "").partition(":")
-    except UserError:  # the authors' format, or a file of which the import says more
+    except UserError:  # the authors' format, or a bad file, which the import reports
         return None
     return name if kind == "function" else None

@@ -1,4 +1,4 @@
-"""The settings of an objective and the arguments of a function, as the imported object states them."""
+"""Reading an objective's settings and a function's arguments from their signatures."""
 
 import ast
 import inspect
@@ -30,10 +30,10 @@ _WORDS = {"true": True, "True": True, "false": False, "False": False, "null": No
 
 @dataclass(frozen=True)
 class Argument:
-    """A parameter, without anything that only the user's process has."""
+    """A description of a parameter that needs nothing from the user's process."""
 
     kind: Any
-    """The type that checks it."""
+    """The type that validates the argument."""
     default: Any
     """The argument's default: `...` where it has none, and `NotImplemented` where it is computed."""
     positional: bool
@@ -44,9 +44,9 @@ class Signature:
     name: str
     arguments: dict[str, Argument]
     takes_any: bool
-    """Whether it has `**kwargs`."""
+    """Whether the function takes `**kwargs`."""
     frozen: bool | None = None
-    """That attribute of a `FineTuner`. Anything else has None."""
+    """The `frozen` attribute of a `FineTuner`, and None for anything else."""
 
     @cached_property
     def options(self) -> type[Section]:
@@ -58,7 +58,7 @@ class Signature:
 
 
 def _literal_defaults(definition: ast.AST) -> dict[str, Any]:
-    """The defaults that are written out. Stored names leave out a setting only where it equals such a default."""
+    """Return the defaults that are literals. Stored names omit a setting only if it equals such a default."""
     taken, found = next(node for node in ast.walk(definition) if isinstance(node, ast.arguments)), {}
     for each, default in zip(
         [*taken.args, *taken.kwonlyargs][::-1], [*taken.defaults, *taken.kw_defaults][::-1], strict=False
@@ -87,7 +87,7 @@ def _signature(name: str, function: Any, typed_by_default: bool, source: str = "
 
 
 def is_objective(kind: object, base: str = "Objective") -> bool:
-    """Whether it is a subclass of the class `base`, which lies in a layer above this one."""
+    """Whether `kind` subclasses `base`, matched by name because that class is in a higher layer."""
     return isinstance(kind, type) and any(each.__name__ == base for each in kind.__mro__)
 
 
@@ -106,7 +106,7 @@ def _only_objective(module: ModuleType) -> str:
 
 def imported_objective(path: Path, name: str) -> Signature:
     module = import_file(path)
-    del sys.modules[module.__name__]  # so that a validator of its own travels whole
+    del sys.modules[module.__name__]  # so that the module's own validators are pickled by value
     if not isinstance(kind := getattr(module, name := name or _only_objective(module), None), type):
         raise UserError(f"{path} has no class {name}.")
     if not is_objective(kind):
@@ -119,11 +119,9 @@ def imported_objective(path: Path, name: str) -> Signature:
 
 def imported_function(path: Path, name: str) -> Signature | None:
     function = load_from_file(path, name)
-    is_plain = inspect.isfunction(function) and (function.__code__.co_name, function.__code__.co_filename) == (
-        name,
-        str(path),
-    )
-    return _signature(name, function, typed_by_default=False) if is_plain else None
+    if inspect.isfunction(function) and (function.__code__.co_name, function.__code__.co_filename) == (name, str(path)):
+        return _signature(name, function, typed_by_default=False)
+    return None
 
 
 def is_stub(path: Path) -> bool:
@@ -149,7 +147,7 @@ def function_signature(path: Path, name: str) -> Signature | None:
 
 
 def _our_signature(path: Path, name: str, scope: dict[str, Any]) -> Signature:
-    """For a file that this package wrote, only the first line of `__init__` is run, which needs no torch."""
+    """Read a signature from one of this package's files. Only the header of `__init__` runs, so torch is not needed."""
     (kind,) = (node for node in parse(path).body if getattr(node, "name", "") == name)
     start = next(node for node in ast.walk(kind) if isinstance(node, ast.FunctionDef) and node.name == "__init__")
     exec(source := f"from __future__ import annotations\ndef __init__({ast.unparse(start.args)}): ...", scope)
@@ -165,7 +163,7 @@ def built_in_signature(objective: str) -> Signature:
 
 
 def as_typed(value: Any) -> Any:
-    """Snakemake hands over nested --config values as text, and YAML 1.1 reads 3e-4 as text."""
+    """Parse numbers, booleans and null from text: Snakemake gives nested --config values as text, as YAML does 3e-4."""
     if isinstance(value, Mapping):
         return {key: as_typed(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -176,24 +174,21 @@ def as_typed(value: Any) -> Any:
 
 
 def checked_arguments(path: Path, name: str, given: Mapping[str, Any], where: str) -> dict[str, Any]:
-    """The arguments for a user's function. With none to check, the file is first run by the job that builds it."""
+    """Validate the arguments for a user's function. If none are given, its file does not run until a job builds it."""
     is_there = re.search(rf"\b{re.escape(name)}\b", ast.unparse(parse(path)))
     if (is_there and not given) or (signature := function_signature(path, name)) is None:
         return as_typed(given)
     if stray := [key for key in given if key not in signature.arguments and not signature.takes_any]:
-        hint = (
-            unknown_name("argument", stray[0], signature.arguments)
-            if signature.arguments
-            else f"{path}:{name} takes none."
-        )
-        raise UserError(f"In {where}: {hint}")
+        if not signature.arguments:
+            raise UserError(f"In {where}: {path}:{name} takes none.")
+        raise UserError(f"In {where}: {unknown_name('argument', stray[0], signature.arguments)}")
     checked = as_typed(given)
     for number, (key, argument) in enumerate(signature.arguments.items()):
         if key not in given:
-            if argument.default is ... and (number or not argument.positional):  # the first takes the shape
+            if argument.default is ... and (number or not argument.positional):  # the first receives the shape
                 raise UserError(f"{path}:{name} needs the argument {key}. Give it under {where}.")
         elif argument.kind is not Any:
-            field: Any = (argument.kind, Field(alias=key))  # under a name that pydantic has no use for
+            field: Any = (argument.kind, Field(alias=key))  # an alias, since the key may be reserved by pydantic
             single = create_model("Argument", __base__=Section, value=field)
             checked[key] = validated(single, {key: given[key]}, where).model_dump(mode="json")["value"]
         elif isinstance(argument.default, str):

@@ -227,7 +227,7 @@ def test_an_interrupted_call_saves_and_the_same_call_goes_on(there):
     assert list(there.glob("results/resume/encoders/own_copy-*/state.safetensors"))
 
     path = atari_pb.pretrain(in_a_notebook(OBJECTIVE)["Copy"], **settings)
-    assert "going on from step" in (there / "results" / "logs" / "encoders" / f"{path.stem}.log").read_text()
+    assert "resuming from step" in (there / "results" / "logs" / "encoders" / f"{path.stem}.log").read_text()
     assert read_tensor_header(path)["settings"]["options"] == {"step": 1}
     assert atari_pb.load_encoder(path)(torch.zeros(1, 4, 84, 84)).ndim == 4
 

@@ -200,7 +200,7 @@ def test_the_faster_format_is_chosen_and_a_resumed_run_keeps_it(card, monkeypatc
     assert "warning" not in capsys.readouterr().err
 
     assert is_channels_last(run(specs, {"channels_last": not faster}, state)[0].policy.backbone) != faster
-    assert f"channels_last {faster}, and goes on with" in capsys.readouterr().err
+    assert f"channels_last {faster}, and resumes with" in capsys.readouterr().err
 
 
 def test_resumed_pretraining_keeps_its_format_too(card, monkeypatch, tmp_path):

@@ -45,7 +45,7 @@ def tokens(images, count):
         (lambda images: tokens(images, 48).roll(30, 1), ["48 tokens, the first 12 are dropped"]),
         (lambda images: images.flatten(1), ["pooled"]),
         (lambda images: images.permute(0, 2, 3, 1), ["channels last"]),
-        (lambda images: images + 0.01 * torch.randn_like(images), ["other features each time"]),
+        (lambda images: images + 0.01 * torch.randn_like(images), ["same frames differ on each call"]),
         (lambda images: images - images.mean(0), ["the rest of its batch"]),
         (lambda images: (images / 255 - 0.45) / 0.225, ["multiply its input by 255"]),
         (lambda images: F.avg_pool2d(images, 16), ["never sees the bottom and right"]),

@@ -164,7 +164,7 @@ def test_each_stopped_job_goes_on_to_the_same_bits(old, here, capsys, slices):
         if job.rule == "train_agent":
             shutil.copytree("stopped/open logs", job.path.with_suffix(""), dirs_exist_ok=True)
         assert_same(old, make_here(planner, job))
-        assert "going on from step" in capsys.readouterr().err
+        assert "resuming from step" in capsys.readouterr().err
         if job.rule == "pretrain":  # a machine that rounds otherwise has made another encoder than the runs met
             shutil.copy(old / job.path, job.path)
     assert_same(old, next(Path("results/agents").rglob("checkpoint0.slice")))
@@ -195,7 +195,7 @@ def test_groups_that_were_stopped_half_way_go_on_after_an_upgrade(old, here, tmp
     assert runs.keys() == {path.relative_to("finished") for path in Path("finished").glob("*/*/*")}
     assert waiting.items() <= {(path.stem, path.read_bytes()) for path in runs.values()}
     logs = [log.read_text() for log in sorted(project.results.glob("logs/runs/*/*/*.log")) if not log.is_symlink()]
-    assert [text.count("going on from step") for text in logs] == [2, 4]
+    assert [text.count("resuming from step") for text in logs] == [2, 4]
     assert not [path for path in project.results.glob("resume/**/*") if path.is_file()]
     skip_unless_bits_were_compared(old)
     for name, path in runs.items():

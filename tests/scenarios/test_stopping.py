@@ -74,7 +74,7 @@ def test_a_job_ends_even_inside_one_long_native_call_such_as_a_backward_pass(tmp
     ended = subprocess.run(
         [sys.executable, "-c", _NEVER_BACK_IN_PYTHON], cwd=tmp_path, capture_output=True, text=True, timeout=120
     )
-    assert ended.returncode == 130 and "run again to go on from the start" in ended.stderr
+    assert ended.returncode == 130 and "run again to resume from the start" in ended.stderr
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_to_figure_4_with_one_job_killed_and_the_config_edited_on_the_way(tmp_pa
         assert process.wait(1500) == 0, (tmp_path / "output").read_text()[-5000:]
 
     assert (project.results / "figures" / "fig4.pdf").exists()
-    assert "going on from step" in next(project.results.glob("logs/encoders/bc-*.log")).read_text()
+    assert "resuming from step" in next(project.results.glob("logs/encoders/bc-*.log")).read_text()
     jobs = submissions(tmp_path)
     killed, again = of_rule(jobs, "pretrain")
     assert (killed["JobState"], again["JobState"]) == ("CANCELLED", "COMPLETED")

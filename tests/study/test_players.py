@@ -265,7 +265,7 @@ def test_a_checkpoint_of_anything_but_these_weights_is_refused(published):
     for content, message in (
         ({"estimator_state": small, "extra": LeavesATrace()}, "is not a whole PyTorch checkpoint of plain tensors"),
         ({"model": small}, "has no `estimator_state`"),
-        ({"estimator_state": small}, "is no DQN with 4 actions: `head.0.weight` is absent"),
+        ({"estimator_state": small}, "is not a DQN with 4 actions: `head.0.weight` is absent"),
     ):
         write_checkpoint(path, content)
         with pytest.raises(UserError, match=f"{path} {message}"):

@@ -206,7 +206,7 @@ def test_a_job_survives_each_way_of_being_stopped(tmp_path):
         return log
 
     assert "stopped at step" in stopped_by(lambda process, _: os.killpg(process.pid, signal.SIGTERM))
-    assert "going on from step" in stopped_by(lambda process, _: process.kill())
+    assert "resuming from step" in stopped_by(lambda process, _: process.kill())
     log = stopped_by(lambda _, engines: [engine.kill() for engine in engines])
     assert log.splitlines()[-1].startswith("error: ViZDoom's engine for vizdoom_basic has died")
     assert "Traceback" not in log

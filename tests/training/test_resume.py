@@ -85,7 +85,7 @@ def test_a_killed_job_ends_with_the_same_bits(tmp_path, rule):
             wait_until(lambda: any(state_path(rough, job).parent.glob(".*")), process)
         process.kill()
         assert process.wait() == -signal.SIGKILL
-    assert "going on from step" in make(workflow(tmp_path / "rough", **CASES[rule]), job)
+    assert "resuming from step" in make(workflow(tmp_path / "rough", **CASES[rule]), job)
     assert outputs(job) == outputs(job_of(calm, rule))
     assert not state_path(rough, job).parent.exists()
 
@@ -102,7 +102,7 @@ def test_sigterm_saves_and_stops(tmp_path, rule, processes):
     wait_until(lambda: any((tmp_path / "logs").rglob("events.*")), process)
     assert not state_path(flow, job).exists()
     process.terminate()
-    assert "run again to go on" in process.communicate(timeout=60)[1]
+    assert "run again to resume" in process.communicate(timeout=60)[1]
     assert process.returncode != 0
     assert state_path(flow, job).exists()
     assert not job.path.exists()

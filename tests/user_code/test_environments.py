@@ -188,7 +188,7 @@ def test_a_run_whose_episodes_do_not_repeat_resumes_from_a_new_one(tmp_path, mon
         make_here(flow, job)
     assert read_run(make_here(flow, job))["episodes"][0]["length"] == 10
     printed = capsys.readouterr().err
-    assert f"going on from step {at}" in printed and "resumes with a new one" in printed
+    assert f"resuming from step {at}" in printed and "resumes with a new one" in printed
 
 
 @pytest.mark.slow

@@ -117,7 +117,7 @@ def test_a_killed_workflow_goes_on_to_the_same_bits(tmp_path):
     process.wait()
     rough.run("--unlock")
     rough.run("results/tables/scores.csv")
-    assert "going on from step" in next(rough.results.glob("logs/encoders/*.log")).read_text()
+    assert "resuming from step" in next(rough.results.glob("logs/encoders/*.log")).read_text()
     for pattern in ("encoders/*", "runs/*/*/*", "tables/scores.csv"):
         assert [path.read_bytes() for path in rough.results.glob(pattern)] == [
             path.read_bytes() for path in calm.results.glob(pattern)
