@@ -153,7 +153,7 @@ class Evaluation:
         return text
 
     def save(self, path: Path | str) -> Path:
-        """Save the result as one JSON file and return its path. `load_result` opens it with no config or source code."""
+        """Save the result as one JSON file and return its path. `load_result` opens it without config or source."""
         self._record.save(path := Path(path).expanduser())
         return path
 

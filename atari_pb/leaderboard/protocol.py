@@ -51,7 +51,7 @@ class Protocol(BaseModel):
             contents={"the data of pre-training": dict(shared[0].spec)["data"]} if shared else {},
             behaviours={
                 key: (file.name if file else environments, behaviour)
-                for key, file, behaviour in study.data.behaviours.met()
+                for key, file, behaviour in study.data.behaviours.named()
             },
         )
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from atari_pb.data.augmentation import to_device
 from atari_pb.models.precision import full_precision
-from atari_pb.training.devices import Arriving, Hardware
+from atari_pb.training.devices import Hardware, HostCopy
 from atari_pb.training.frozen import FrozenEncoder
 from atari_pb.training.optimiser import stacked
 
@@ -75,7 +75,7 @@ class JointPolicy:
     def __init__(self, encoder: FrozenEncoder, heads: Heads, episodes: int, hardware: Hardware) -> None:
         self._encoder, self._heads, self._episodes, self._device = encoder, heads, episodes, hardware.device
 
-    def __call__(self, stacks: np.ndarray, episodes: np.ndarray, *_: object) -> Arriving:
+    def __call__(self, stacks: np.ndarray, episodes: np.ndarray, *_: object) -> HostCopy:
         features = self._encoder.of_stacks(stacks).float()
         # The episodes are sorted. Arrange them in a grid with one row per run, padded to the longest row.
         runs, firsts, counts = np.unique(episodes // self._episodes, return_index=True, return_counts=True)
@@ -86,4 +86,4 @@ class JointPolicy:
             grid = features.new_zeros(shape[0] * shape[1], *features.shape[1:]).index_copy_(0, index, features)
         actions = self._heads.greedy(grid.unflatten(0, shape), tuple(runs.tolist())).flatten()
         finite = features.flatten(1).sum(1).isfinite()
-        return Arriving(torch.where(finite, actions.index_select(0, index) if ragged else actions, -1))
+        return HostCopy(torch.where(finite, actions.index_select(0, index) if ragged else actions, -1))

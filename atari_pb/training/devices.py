@@ -35,7 +35,7 @@ class PaddedBatches:
         return to_device(stacks, self._device)
 
 
-class Arriving:
+class HostCopy:
     """An asynchronous copy to the host. Reading it as an array waits for the copy, but not for later kernels."""
 
     def __init__(self, result: Tensor) -> None:

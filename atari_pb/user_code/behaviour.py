@@ -96,7 +96,7 @@ class Behaviours:
         self._named[self.path(group, self.seen[key])] = file
         return self.seen[key]
 
-    def met(self) -> Iterator[tuple[str, Path | None, Behaviour]]:
+    def named(self) -> Iterator[tuple[str, Path | None, Behaviour]]:
         """Yield each behaviour that this object named, with its code's file. Names are local to a results folder."""
         for path, file in self._named.items():
             if path.exists():

@@ -10,7 +10,7 @@ from atari_pb.specs.site import Compute
 from atari_pb.suites.atari.games import OBSERVATIONS
 from atari_pb.suites.atari.trial import trial_slices
 from atari_pb.suites.vector_env import VectorEnv
-from atari_pb.training.devices import Arriving
+from atari_pb.training.devices import HostCopy
 from atari_pb.training.workspace import Workspace
 from benchmarks import gpu
 from tests.fake_cuda.check_scenarios import run_spec
@@ -93,8 +93,8 @@ def test_offline_bc_waits_only_when_it_reports(card):
 
 
 def test_one_halfs_work_is_launched_before_the_others_emulators_step(card, monkeypatch):
-    events, launch, step = [], Arriving.__init__, VectorEnv.step
-    monkeypatch.setattr(Arriving, "__init__", lambda each, result: events.append(+1) or launch(each, result))
+    events, launch, step = [], HostCopy.__init__, VectorEnv.step
+    monkeypatch.setattr(HostCopy, "__init__", lambda each, result: events.append(+1) or launch(each, result))
     monkeypatch.setattr(VectorEnv, "step", lambda envs, actions: events.append(-1) or step(envs, actions))
     spec = run_spec("online_rl")
     learnt(trainers_of(spec, 12, pooling()), 3)

@@ -67,8 +67,8 @@ def sharing_views():
 
 
 # Each of five updates of offline BC reports. Rainbow acts 14 times and reads its last loss. Play has three steps.
-CLONING = {"BatchedCloning.step": 5, "Arriving.__array__": 3}
-RAINBOW = {"Arriving.__array__": 14 + 1 + 3}
+CLONING = {"BatchedCloning.step": 5, "HostCopy.__array__": 3}
+RAINBOW = {"HostCopy.__array__": 14 + 1 + 3}
 PPO = {"PPOAgent.act": 8, "PPOAgent.values": 3, "Averages.read": 6, "ActorCritic.act": 3}
 SAC = {"SACAgent.choose": 8, "Averages.read": 4, "Actor.act": 10}
 FP16 = {"precision": "fp16"}
@@ -88,7 +88,7 @@ JOBS = {
     "offline_bc, shared": (
         sharing_views,
         SPILLING,
-        CLONING | {"Arriving.__array__": 6, "_InMemory.write": 2, "_OnDisk.write": 2},
+        CLONING | {"HostCopy.__array__": 6, "_InMemory.write": 2, "_OnDisk.write": 2},
         187,
     ),
     "online_rl": (lambda: [run_spec("online_rl")], {}, RAINBOW, 102),
@@ -148,7 +148,7 @@ def test_a_finetuner_stays_on_the_card_and_waits_only_to_report_and_to_act(card,
     spec = run_spec("offline_bc", kind.frozen, cached_views=cached_views).model_copy(update={"finetuner": finetuner})
     specs = [spec.model_copy(update={"seed": seed}) for seed in range(1 + kind.frozen)]
     assert all(each.episodes for each in run(specs, {"channels_last": True}, finetuner=kind))
-    assert set(card.waits) - SETTING_UP == {"Averages.read", "FineTunerTrainer._update", "Arriving.__array__"}
+    assert set(card.waits) - SETTING_UP == {"Averages.read", "FineTunerTrainer._update", "HostCopy.__array__"}
 
 
 class Brightness(Head):

@@ -15,7 +15,7 @@ from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.feature_cache import FeatureCache
 from atari_pb.scenarios.loop import train, train_together
 from atari_pb.suites.atari.trial import trial_slices
-from atari_pb.training.devices import Arriving
+from atari_pb.training.devices import HostCopy
 from atari_pb.training.resume import Resume
 from tests.scenarios.test_together import specs_of
 from tests.support.studies import on_cpu
@@ -83,7 +83,7 @@ def test_a_job_ends_even_inside_one_long_native_call_such_as_a_backward_pass(tmp
 )
 def test_no_cache_or_result_in_flight_outlives_training(monkeypatch, scenario, settings):
     made = weakref.WeakSet()
-    for kind in (FeatureCache, Arriving):
+    for kind in (FeatureCache, HostCopy):
         monkeypatch.setattr(kind, "__init__", lambda *given, init=kind.__init__: made.add(given[0]) or init(*given))
     place = on_cpu()
     trainer = trainer_of(specs_of(scenario, **settings)[0], workspace=place)

@@ -15,7 +15,7 @@ from atari_pb.scenarios.rainbow.agent import RainbowAgent
 from atari_pb.scenarios.rainbow.head import ReturnHeads
 from atari_pb.scenarios.rainbow.replay import Replays, Sample
 from atari_pb.seeding import stream
-from atari_pb.training.devices import Arriving
+from atari_pb.training.devices import HostCopy
 from atari_pb.training.graphs import Tensors, graphed
 from atari_pb.training.optimiser import Optimiser, interpolate, move_average
 from atari_pb.training.resume import flatten
@@ -48,7 +48,7 @@ class RainbowLearner:
         if self.cache.on_device if self.cache else self.replays.on_device:
             self.graph = graphed("Rainbow's update", self._learn, self._changed_by_learning, hardware)
 
-    def advance(self, updates: range, acts: bool) -> Arriving:
+    def advance(self, updates: range, acts: bool) -> HostCopy:
         """Store new transitions and make `updates`. Return each run's last loss and, if `acts`, its greedy action."""
         self.replays.flush()
         self._cache_views()
@@ -61,7 +61,7 @@ class RainbowLearner:
                 with torch.no_grad(), self._hardware.autocast():
                     self._newest[:, 0] = (self._encoder or self._target_backbone)(self._newest_images())
             self._act()
-        return Arriving(self._outcome)
+        return HostCopy(self._outcome)
 
     def _newest_images(self) -> Tensor:
         return as_images(self.replays.stacks(self.replays.newest))
