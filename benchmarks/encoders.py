@@ -1,10 +1,8 @@
-"""The overhead of `evaluate` at the scale `open`, for `small_cnn` in six games and an empty folder.
-
-The time is that of all its processes. The baseline is as many plain emulator steps, plus the training and the
-backbone's passes alone, each scaled up from a sample.
-"""
+"""Scoring at the scale `open`, in processor time: ResNet-18 beside release 0.3, and a small encoder's overhead."""
 
 import json
+import re
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -26,11 +24,31 @@ from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.training.resume import Resume
 from atari_pb.training.workspace import Workspace
 from benchmarks import ROOT
-from benchmarks.evaluating import evaluated
+from benchmarks.evaluating import evaluated, usage
 from benchmarks.measuring import cores
+from benchmarks.release import released
 from benchmarks.table import Row
 
 _A_THIRD = ["Boxing", "CrazyClimber", "KungFuMaster", "Tutankham", "Asterix", "Seaquest"]
+# Either release runs this. It leaves out the start of the process, which a whole study pays only once for a job.
+_ONE_GROUP = """import sys, time, pathlib
+from atari_pb import open_slice
+from atari_pb.config.loading import load_settings, shipped_workflow
+from atari_pb.models.importing import imported
+from atari_pb.scenarios.fine_tune import fine_tune_together
+from atari_pb.scripts.__main__ import prepare_process
+from atari_pb.study.study import Study
+from atari_pb.training.workspace import Workspace
+prepare_process(1)
+part = {"games": {"finetune": ["MsPacman"]}, "emulator": {"max_steps": 100}, "play": {"episodes": 1}}
+own = {"methods": ["it"], "baselines": [], "method_settings": {"it": {"encoder": "timm:resnet18.a1_in1k"}}}
+study = Study(load_settings(shipped_workflow(), {"scale": "open", **part, **own}))
+specs, network = [run.job.spec for run in study.runs], imported(study.runs[0].encoder.spec, None, None).network
+places, slices = [Workspace(study.settings.compute) for _ in specs], [open_slice(pathlib.Path(sys.argv[1]))]
+places[0].hardware.configure_process()
+started = time.process_time()
+episodes = [each for _, run in fine_tune_together(specs, network, [slices] * 3, places) for each in run.episodes]
+print("seconds", time.process_time() - started, "steps", sum(len(each.actions) for each in episodes))"""
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -43,6 +61,18 @@ def _study(folder: Path, games: list[str]) -> Study:
     paths = {"results": str(folder / "results")}
     config = {"scale": "open", "methods": ["random"], "games": {"finetune": games}, "paths": paths}
     return Study(load_settings(ROOT, config))
+
+
+def beside_release(folder: Path) -> Row:
+    short = {"offline_bc": {"runs": [1], "rows": 300}, "play": {"episodes": 1}, "baselines": []}
+    evaluated("random", folder, games=["MsPacman"], seeds=1, **short)
+    command = [sys.executable, "-c", _ONE_GROUP, *map(str, folder.glob("results/slices/MsPacman/*-300-*.slice"))]
+    with released("0.3") as release:
+        outputs = [usage(command, folder, code).output for code in (ROOT, release)]
+    (ours, steps), (theirs, their_steps) = (re.findall(r"seconds (\S+) steps (\d+)", each)[0] for each in outputs)
+    assert steps == their_steps
+    now, before = float(ours), float(theirs)
+    return Row("ResNet-18, 300 transitions and 300 steps", f"{now:.1f} s", f"release 0.3: {before:.1f} s", before / now)
 
 
 def _emulator_alone(folder: Path, game: str) -> tuple[float, int]:
@@ -86,5 +116,6 @@ def overhead(folder: Path) -> Row:
 
 
 def measure() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        yield overhead(Path(folder))
+    for stage in (beside_release, overhead):
+        with tempfile.TemporaryDirectory() as folder:
+            yield stage(Path(folder))

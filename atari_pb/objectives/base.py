@@ -148,6 +148,7 @@ class Objective(nn.Module):
         return {}
 
     def loss(self, batch: Batch, targets: Targets) -> Loss:
+        """Return one loss for each sample of the batch, and a dict of metrics to log."""
         raise TypeError(f"{type(self).__name__} must define loss(self, batch, targets)")
 
     def parameter_groups(self) -> list[ParameterGroup]:

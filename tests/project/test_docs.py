@@ -6,6 +6,8 @@ import runpy
 import pytest
 import yaml
 
+import atari_pb
+from atari_pb import objectives
 from tests.support.studies import ROOT
 
 MANUAL = sorted((ROOT / "docs").glob("*.md"))
@@ -19,6 +21,12 @@ def test_the_reference_is_current_and_has_every_key():
         is_section = isinstance(value, dict) and name not in ("variants", "datasets", "method_settings")
         for key in (f"{name}.{inner}" for inner in value) if is_section else [name]:
             assert re.search(rf"^\| `{key}[`.]", page, re.MULTILINE), key
+
+
+def test_the_api_reference_is_current_and_has_every_public_name():
+    page = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
+    assert page == (ROOT / "docs" / "api.md").read_text(), "run python docs/make_api.py"
+    assert {*atari_pb.__all__, *objectives.__all__} <= set(re.findall(r"^### `(\w+)`", page, re.MULTILINE))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from atari_pb.report.report_data import ReportData
     from atari_pb.report.results import Results
 
-NOT_COMPARABLE = "Below paper scale, this run and the paper are not comparable."
+NOT_COMPARABLE = "At another scale or on other data, this run and the paper are not comparable."
 
 
 def paper_note(results: Results, comparable: bool) -> str:
