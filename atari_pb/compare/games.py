@@ -47,7 +47,7 @@ def _roms() -> set[str]:
 
 
 def find_games(spellings: pd.Series, covered: Iterable[str], options: ReadOptions) -> pd.Series:
-    """Each row's game, or NaN for a row that is left out. `covered` are the games that have normalisers."""
+    """Return each row's game, or NaN for a row that is left out. `covered` lists the games that have normalisers."""
     if spellings.nunique() > MOST_NAMES:
         raise UserError(f"{options.path} names more than {MOST_NAMES:,} games, the limit. See --game-column.")
     usable = {game_key(name): name for name in covered}

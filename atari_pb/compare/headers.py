@@ -40,7 +40,7 @@ def words(name: str) -> set[str]:
 
 
 def _key(name: str) -> str:
-    """A header's letters, without the section that trackers and nested records put in front, as in `config.seed`."""
+    """Return a header's letters without any section prefix, such as the `config.` of `config.seed`."""
     return letters(re.sub(r"^(\w+[./])+(?=[A-Za-z])", "", name))
 
 
@@ -76,6 +76,6 @@ def is_reference(name: str) -> bool:
 
 
 def method_and_seed(name: str) -> tuple[str, str] | None:
-    """The method and the seed in a name such as `ours_seed_1`, or `run 2`, whose method is empty."""
+    """Split a name such as `ours_seed_1` into its method and seed. For `run 2`, the method is empty."""
     match = _SEED.fullmatch(name)
     return (match[1] or "", match[2]) if match else None

@@ -1,4 +1,4 @@
-"""Converting JSON to a table. It may be a list of records, JSON Lines, or scores nested by game and method."""
+"""Converting JSON to a table. The JSON may be a list of records, JSON Lines, or scores nested by game and method."""
 
 import json
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Converting a table in any supported layout to entries, which have one score each."""
+"""Converting a table of scores, in long or wide layout, to entries: rows that hold one score each."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -29,7 +29,7 @@ class _Columns:
         self.roles: dict[str, int] = {}
         for role, name in options.columns.items():
             self.take(role, self.called(name)[0])
-        # A column named exactly after a role takes priority over its synonyms.
+        # A column named exactly after a role (`method`) takes priority over a synonym (`agent`).
         for at, name in sorted(self.left.items(), key=lambda item: headers.role_of(item[1]) != letters(item[1])):
             if (usual := headers.role_of(name)) and usual not in self.roles:
                 self.take(usual, at)
@@ -62,7 +62,7 @@ class _Columns:
         return len(cells) >= _FEWEST_NUMBERED and cells in counts and not headers.is_measure(self.names[at])
 
     def has_numbers(self, at: int) -> bool:
-        """Whether the column is empty or has any number. One suffices, so that a typo in another cell is reported."""
+        """Whether the column is empty or has any number. A column with a typo thus counts, and the typo is reported."""
         cells = [cell for cell in self.cells(at) if cell.casefold() not in MISSING]
         return not cells or any(cell.lstrip("'+-\N{MINUS SIGN}\N{EN DASH}.,$~<>(")[:1].isdigit() for cell in cells)
 
@@ -81,12 +81,12 @@ def _twice(name: str, options: ReadOptions) -> UserError:
 
 
 def _describes_another(name: str, others: set[frozenset[str]]) -> bool:
-    """Whether the column describes another, as `ours_std` does beside `ours` or `ours_mean`."""
+    """Whether the column is the spread or normalised form of another column, as `ours_std` is of `ours_mean`."""
     return bool(words(name) & (SPREAD | NORMALISED)) and words(name) - SPREAD - NORMALISED in others
 
 
 def _score_columns(columns: _Columns, numeric: dict[int, str]) -> dict[int, str]:
-    """The columns that may hold the scores, in a layout with a game a row: one, or one for each seed or method."""
+    """Return the per-seed or per-method score columns. A single score column is assigned its role, and not returned."""
     options, long = columns.options, "method" in columns.roles
     bare = {frozenset(words(name) - MEAN) for name in numeric.values()}
     own = {
@@ -98,7 +98,7 @@ def _score_columns(columns: _Columns, numeric: dict[int, str]) -> dict[int, str]
     seeds = {at: name for at, name in own.items() if headers.method_and_seed(name)}
     if seeds and "seed" not in columns.roles and (long or len(seeds) == len(own)):
         return seeds
-    # If some column is clearly a score, one such as `GameScore` is another candidate score, not a method.
+    # If some column is clearly a score, a column such as `GameScore` is a second candidate score, not a method.
     has_score = long or any(headers.is_measure(name) and words(name) & SCORE for name in numeric.values())
     measures = {
         at: name
@@ -146,7 +146,7 @@ def _labels(names: Iterable[str], columns: _Columns) -> list[dict[str, str]]:
 
 
 def entries_of(sheet: pd.DataFrame, options: ReadOptions) -> tuple[pd.DataFrame, bool]:
-    """Return the entries as text, one column per role or unassigned column, and whether the layout was wide."""
+    """Return the entries as a table of text, and whether the layout was wide (several scores per row)."""
     columns = _Columns(sheet, options)
     roles, left = columns.roles, columns.left
     numeric = {at: name for at, name in left.items() if name and at not in columns.split and columns.has_numbers(at)}

@@ -41,7 +41,7 @@ def _is_random_agent(runs: pd.DataFrame, references: list[str], options: ReadOpt
 
 
 def without_references(runs: pd.DataFrame, wide: bool, options: ReadOptions) -> pd.DataFrame:
-    """Drop the reference scores and means that wide tables print beside the methods. Long files keep every row."""
+    """Drop the reference scores and means that wide tables print beside the methods. Long tables keep every row."""
     names = runs["method"].unique().tolist()
     left_out = [name for name in names if is_reference(name)]
     if "random" in names and _is_random_agent(runs, left_out, options):

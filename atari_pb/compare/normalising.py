@@ -1,4 +1,4 @@
-"""Converting a file's runs to `Results`, normalised by the paper's, human or user-supplied scores, or not at all."""
+"""Converting a file's runs to `Results`. Normalisers are optional, and come from the paper, humans or a file."""
 
 from collections import defaultdict
 from dataclasses import dataclass

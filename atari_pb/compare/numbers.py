@@ -41,7 +41,7 @@ _LONGEST = 200
 
 
 def _readings(text: str) -> dict[str, float]:
-    """The number's value under each decimal mark that it can be read with."""
+    """Return the number's value for each decimal mark (point or comma) that fits the text."""
     if _PLAIN.fullmatch(text):
         return {".": float(text)}
     if len(text) > _LONGEST:
@@ -77,11 +77,11 @@ def _value(text: str, readings: Mapping[str, float], decimal: str | None, what: 
 
 
 def read_numbers(texts: pd.Series, what: str, options: ReadOptions, delimiter: str = ",") -> pd.Series:
-    """Parse numbers with the requested decimal mark, or else with that of the first unambiguous number."""
+    """Parse numbers with the requested decimal mark, or else with the mark of the first unambiguous number."""
     distinct = texts.drop_duplicates()
     readings = list(map(_readings, distinct))
     decimal = options.decimal or next((next(iter(each)) for each in readings if len(each) == 1), None)
-    # Files with semicolons come from places that group thousands with points.
+    # Assume a decimal point, except in semicolon-delimited files, whose locales group thousands with points.
     if decimal is None and delimiter != ";" and not any("," in text for text in distinct):
         decimal = "."
     values = {}

@@ -17,7 +17,7 @@ class ReadOptions:
     """Filters the rows if the file has a scenario column, and otherwise sets the scenario of all rows."""
     decimal: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
-    """The column that a flag names, by role."""
+    """The column for each role that the user named with a flag, such as `--game-column`."""
     split_by: Sequence[str] = ()
     ignored: Sequence[str] = ()
     normalised: bool = False
@@ -25,9 +25,9 @@ class ReadOptions:
     understood: list[str] = field(default_factory=list)
     """One clause for each decision made in reading the file, to be shown to the user."""
     unlike_the_papers: bool = False
-    """Whether the file says that some runs used data other than the paper's, or truncated episodes."""
+    """Whether the file says that some runs differ from the paper's protocol in their data or episode length."""
     references: dict[tuple[str, str], float] = field(default_factory=dict)
-    """The file's own normalisers, by their column and game."""
+    """The random and reference scores that the file itself lists, by (column, game)."""
     unit: str = "line"
     """The word for a position in the file, in messages: "line", or "entry" for JSON."""
 

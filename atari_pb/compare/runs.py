@@ -19,7 +19,7 @@ from atari_pb.scenarios import SCENARIOS
 _METHOD = ["scenario", "variant", "method"]
 _RUN = [*_METHOD, "game", "seed", "pretrain_seed"]
 _OF_REPORT = [OTHER + name for name in ("normalized", "episodes", "cut_off", "seen_in_pretraining", "data", "file")]
-"""Columns that identify the report's own `scores.csv`. They differ between a method's runs, but are not settings."""
+"""Columns that identify an Atari-PB report's `scores.csv`. They vary between a method's runs, but are not settings."""
 _SAME_BUDGET = 0.95
 
 
@@ -88,7 +88,7 @@ def _tidied(entries: pd.DataFrame, covered: Iterable[str], options: ReadOptions)
 
 
 def _scored(entries: pd.DataFrame, wide: bool, options: ReadOptions) -> pd.DataFrame:
-    """Drop gaps in wide tables and in curves. A run's only score, or a truncated row, is kept to fail in parsing."""
+    """Drop missing scores from wide tables and learning curves. Other missing scores stay, so parsing reports them."""
     entries = entries[entries["score"] != NO_RUN]
     missing = entries["score"].isin([text for text in entries["score"].dropna().unique() if text.casefold() in MISSING])
     if not wide:
@@ -140,7 +140,7 @@ def _refuse_duplicates(entries: pd.DataFrame, key: list[str], options: ReadOptio
 
 
 def _split_budgets(runs: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
-    """Where a method's runs in one game end at different steps, each budget becomes a method."""
+    """Where a method's runs in one game end at different steps, split it into one method per training budget."""
     short = runs["step"] < _SAME_BUDGET * runs.groupby([*_METHOD, "game"])["step"].transform("max")
     if not short.any():
         return runs
@@ -157,7 +157,7 @@ def _split_budgets(runs: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
 
 def _last_steps(entries: pd.DataFrame, options: ReadOptions, delimiter: str) -> pd.DataFrame:
     entries = entries.assign(step=read_numbers(entries["step"], "step", options, delimiter))
-    # A setting may change along one curve, as a learning rate does.
+    # A setting such as the learning rate may change along a curve, so split by settings only if steps repeat.
     entries = _split(entries, options, settings=bool(entries.duplicated([*_RUN, "step"]).any()))
     _refuse_duplicates(entries, [*_RUN, "step"], options)
     runs = entries[entries["step"] == entries.groupby(_RUN, sort=False)["step"].transform("max")]
@@ -197,7 +197,7 @@ def _report_others(runs: pd.DataFrame, options: ReadOptions) -> None:
 
 
 def read_runs(options: ReadOptions, covered: Iterable[str]) -> pd.DataFrame:
-    """Return a row for each run, with its raw `score`. `covered` are the games that have normalisers."""
+    """Return a row for each run, with its raw `score`. `covered` lists the games that have normalisers."""
     sheet = read_sheet(options)
     delimiter = sheet.attrs.pop("delimiter", ",")
     nothing = UserError(f"{options.path} holds no scores{f' of {options.scenario}' if options.scenario else ''}.")

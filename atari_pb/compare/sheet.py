@@ -66,7 +66,7 @@ def _header_fit(header: list[str], below: list[str], options: ReadOptions) -> tu
     others = [cell for at, cell in enumerate(header) if cell and at not in under]
     if across or not others or not under or not any(map(is_number, below)):
         return None
-    # Above a game, a name followed by nothing but numbers is the first row of a file without a header.
+    # A row with a name above a game and only numbers elsewhere is data: the file has no header.
     return None if header[under[0]] and all(map(is_number, others)) else (False, True)
 
 

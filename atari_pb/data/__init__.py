@@ -1,1 +1,1 @@
-"""Getting transitions, storing them as slices and sampling them."""
+"""Getting transitions, storing them as slices (files of one game's consecutive transitions), and sampling them."""

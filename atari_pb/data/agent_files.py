@@ -27,7 +27,7 @@ _MOST_BYTES, _MOST_PAGES, _MOST_PAGE_BYTES = 200_000_000, 1000, 20_000_000
 
 
 class AgentFiles:
-    """An index of the checkpoint files below `place`. Of several algorithms, DQN_modern is chosen."""
+    """An index of the checkpoint files below `place`. If it holds several algorithms, DQN_modern is chosen."""
 
     def __init__(self, names: Iterable[str], place: object) -> None:
         self._place, found = place, [match for name in names if (match := _NAME.fullmatch(name))]
@@ -43,7 +43,7 @@ class AgentFiles:
                 self.by_game.setdefault(match[2], {}).setdefault(int(match[3]), {})[int(match[4])] = match[0]
 
     def nearest(self, game: str, run: int, checkpoint: Checkpoint) -> str:
-        """Return the file whose step count is nearest to the checkpoint. Runs cycle through the seeds."""
+        """Return the file whose step count is nearest to the checkpoint. `run` selects a seed, cyclically."""
         if game not in self.by_game:
             raise UserError(f"{self._place} has no agent for {game}. Give that game another origin, or exclude it.")
         seeds = sorted(self.by_game[game])
@@ -84,7 +84,7 @@ def unpacked(transport: Transport, name: str) -> bytes:
 class AgentReceipt(TypedDict):
     source: str
     file: str
-    """The agent's path below the downloads' folder."""
+    """The path of the agent's file, relative to the download folder."""
 
 
 def download_agent(spec: AgentDownloadSpec, url: str, network: Network, downloads: Path) -> AgentReceipt:

@@ -1,4 +1,4 @@
-"""Random shift and intensity jitter. One draw covers all frames of a stack."""
+"""Random shift and intensity jitter. All frames of a stack get the same shift and jitter."""
 
 from collections.abc import Callable
 
@@ -50,9 +50,9 @@ def shift(stacks: Tensor, pad: int, draws: Draws, name: object, channels_last: b
 def _shifted(stacks: Tensor, pad: int, offsets: Tensor | None, channels_last: bool = False) -> Tensor:
     if offsets is not None:
         height, width = stacks.shape[-2:]
-        # MPS pads floats only; elsewhere bytes are a quarter of the work.
+        # MPS can pad only floats. Other devices pad uint8, which is a quarter of the work.
         padded = F.pad(stacks.float() if stacks.is_mps else stacks, (pad,) * 4, mode="replicate")
-        if stacks.is_cpu:  # whole lines are copied, which is ten times faster there than a gather
+        if stacks.is_cpu:  # on a CPU, copying whole lines is ten times faster than a gather
             stacks = torch.empty(stacks.shape, dtype=stacks.dtype)
             for crop, whole, (down, right) in zip(stacks.numpy(), padded.numpy(), offsets.tolist(), strict=True):
                 crop[:] = whole[:, down : down + height, right : right + width]
@@ -74,7 +74,7 @@ def moved_by(maps: Tensor, offsets: Tensor) -> Tensor:
         cells = torch.arange(side, device=maps.device)
         places = (cells + offset[:, None]).clamp(0, side - 1)
         weights.append((1 - (places[..., None] - cells).abs()).relu())
-    # One matrix for each map, over all its cells: on small maps that beats `grid_sample` several times.
+    # Use one cell-to-cell matrix per map. On small maps, this is several times faster than `grid_sample`.
     mixing = torch.einsum("nij,nkl->njlik", *weights).flatten(3).flatten(1, 2)
     return torch.bmm(maps.flatten(2), mixing).view_as(maps)
 

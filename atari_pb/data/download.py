@@ -1,4 +1,4 @@
-"""Fetching the start of a checkpoint's files, and later making a slice of it without the network."""
+"""Fetching the start of a checkpoint's files, and later making a slice from those bytes, offline."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +20,7 @@ from atari_pb.specs.site import Source
 
 FORMAT_VERSION = 1
 UNPROVEN = "from "
-"""The prefix of a download's `content` while its URLs, and not yet its transitions, identify it."""
+"""The prefix of a download's `content` until its transitions are hashed. Until then, its URLs identify it."""
 
 
 class DownloadReceipt(TypedDict):
@@ -33,7 +33,7 @@ class DownloadReceipt(TypedDict):
 
 
 def download(spec: DownloadSpec, sources: Sources, results: Path | None = None) -> DownloadReceipt:
-    """Download enough of the files for `spec.rows` transitions. With `results`, check them against the record."""
+    """Download enough bytes for `spec.rows` transitions. With `results`, check them against the stored fingerprints."""
     record = fingerprints_path(results, spec) if results and not str(spec.content).startswith(UNPROVEN) else None
     known = Fingerprints.load(record) if record else Fingerprints()
     # A `content` hash comes from one folder, so use that folder even if the game has another source.
@@ -41,7 +41,7 @@ def download(spec: DownloadSpec, sources: Sources, results: Path | None = None) 
     source = (next(holders, None) if spec.content else None) or sources.choose([spec])
     transport = sources.transport(source)
     files = files_fingerprint(source.layout, transport.root, spec) if isinstance(transport, Folder) else None
-    # One folder per source, and per version of local files: the same rows may be packed into other bytes.
+    # One folder per source, and per version of local files: equal transitions may compress to different bytes.
     mirror = f"{source.layout}-{digest([source.location, files] if files else source.location)}"
     prefixes = KeptPrefixes(transport, sources.folder / "prefixes" / mirror)
     lock = sources.folder / "prefixes" / mirror / spec.game / f".run{spec.run}-{spec.checkpoints[0]}.lock"
@@ -61,7 +61,7 @@ def download(spec: DownloadSpec, sources: Sources, results: Path | None = None) 
 
 
 def prove(spec: DownloadSpec, first_receipt: Path, sources: Sources, results: Path) -> None:
-    """Record whether the sources still give the transitions first seen. Different ones get new file names."""
+    """Record whether the sources still give the original transitions. Changed transitions get new file names."""
     known = Fingerprints.load(record := fingerprints_path(results, spec))
     if first_receipt.exists() and known.first_rows is None:
         known.source = read_receipt(first_receipt)["source"]

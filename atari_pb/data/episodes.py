@@ -48,9 +48,9 @@ class Recording:
 
     place: str
     arrays: Mapping[str, Array]
-    """`observations`, which may have one more row than the rest, and those of `STEP_KEYS` that it has."""
+    """`observations`, and the `STEP_KEYS` arrays that were recorded. `observations` may have one extra row."""
     spelling: Mapping[str, str] = field(default_factory=dict)
-    """The file's own name for each key that it spells differently."""
+    """The array's name in the file, for each key that the file names differently."""
     action_count: int | None = None
     """The size of the action set, where the file gives it."""
     warnings: tuple[str, ...] = ()
@@ -89,7 +89,7 @@ def natural_order(name: object) -> list[int | str]:
 class CheckedSteps:
     """A reader of actions, rewards and flags. Shapes and types are checked at once, and values as they are read.
 
-    `action_set` is "minimal" or "full", where the user has said which.
+    `action_set` is "minimal", "full", or None if the user has not specified it.
     """
 
     def __init__(self, recording: Recording, task: TaskSpec, action_set: str | None = None) -> None:

@@ -17,12 +17,12 @@ class Fingerprints(BaseModel):
     """One download's hashes. As in `DownloadSpec`, a `content` is None for the data first seen, or else a hash."""
 
     first_rows: str | None = None
-    """The hash of the transitions that were first seen. Release 0.1 stored none."""
+    """The hash of the transitions that were first seen. None for a download made by release 0.1."""
     layout: str | None = None
     source: str | None = None
     """Where the last download came from."""
     passed_over: list[str] = []
-    """The sources that were listed before `source`, and were skipped."""
+    """The sources that precede `source` in the list, and were skipped."""
     content_by_files: dict[str, str | None] = {}
     """The `content` for each `files_fingerprint`, so that planning never reads the same files twice."""
     content_by_folder: dict[str, str | None] = {}
@@ -53,7 +53,7 @@ def rows_hash(writer: SliceWriter) -> str:
 def files_fingerprint(layout_name: str, folder: Path, spec: DownloadSpec) -> str | None:
     """Return `<checksums>-<sizes>` for the download's files, or None if the folder has none of them.
 
-    Sizes are included because a gzip file may have several members, and ends with only the last one's checksum.
+    Sizes are included because a gzip file may have several members, and ends with only the last member's checksum.
     """
     layout, checksums, sizes = layout_named(layout_name), [], []
     for request in requests_of(spec):

@@ -57,7 +57,7 @@ class FrameReader:
         return np.rint(values.astype(np.float32) * scale).astype(np.uint8)
 
     def are_stacks(self, stacks: np.ndarray, ends: np.ndarray) -> bool | None:
-        """Whether each stack so far is the previous one advanced by a frame. None until enough stacks have differed."""
+        """Whether most stacks are the previous stack advanced by a frame. None until enough stacks have differed."""
         before, after = stacks[:-1], stacks[1:]
 
         def same(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Unpacking only as much of a gzip file as is asked for.
 
-`gzip.GzipFile` hides how many packed bytes it has used. That count decides how far an episode is followed past a
-slice's end, and so a slice's content.
+`gzip.GzipFile` is not used, because it hides how many compressed bytes it has read. That count decides how far an
+episode is read past a slice's end, and so affects the slice's content.
 """
 
 import os

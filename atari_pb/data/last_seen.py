@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class LastSeen:
-    """Cached facts about a folder. They save rereading its files, and keep stored names stable if it is deleted."""
+    """Cached facts about a folder. They save rereading it, and keep hashed file names stable if it is deleted."""
 
     def __init__(self, results: Path, name: str, location: str, *read_as: str | None) -> None:
         self.folder, self._name = folder_at(location), name

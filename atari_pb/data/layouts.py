@@ -45,7 +45,7 @@ class Layout(ABC):
         """Read the first transitions. Raise `Unavailable` or `TooFewRows` if another checkpoint should be tried."""
 
     def corrected(self, writer: SliceWriter, roms: Path | None) -> SliceWriter:
-        """Correct known faults of this layout's data. The workflow calls this last when it makes a slice."""
+        """Correct known faults of this layout's data. This is the workflow's last step in making a slice."""
         return writer
 
     def glance(self, transport: Transport, name: str) -> None:

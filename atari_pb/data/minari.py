@@ -52,7 +52,7 @@ def _differences_from_benchmark(spec: dict[str, Any]) -> Iterator[str]:
         yield f"its frame skip is random, and the benchmark's is {_USUAL_FRAME_SKIP}"
     elif skip and skip * pooled != _USUAL_FRAME_SKIP:
         yield f"its frame skip is {skip * pooled}, and the benchmark's is {_USUAL_FRAME_SKIP}"
-    if skip and skip != 1:  # the console skipped the screen that a wrapper would pool
+    if skip and skip != 1:  # the emulator skipped frames itself, so no wrapper could max-pool them
         yield "its frames are not the maximum of two screens, as the benchmark's are, so what flickers may be missing"
 
 
@@ -101,7 +101,7 @@ class _Jpegs(_Stored):
 
 
 def _holds_jpegs(stored: Any) -> bool:
-    """Whether the observations are JPEGs, judged by their bytes: only recent releases of Minari record it."""
+    """Whether the observations are JPEGs, judged by their bytes, since older Minari releases do not say."""
     is_rows_of_bytes = (stored.ndim, stored.dtype.kind) in ((1, "O"), (2, "u")) and len(stored) > 0
     return is_rows_of_bytes and np.asarray(stored[0]).tobytes().startswith(b"\xff\xd8\xff")
 

@@ -87,7 +87,7 @@ class _Rows:
 
 
 def _dreamers_episodes(path: Path, arrays: Mapping[str, Array]) -> Iterator[Recording]:
-    """Split a Dreamer file into episodes. Dreamer stores with each frame the action and reward that led to it."""
+    """Split a Dreamer file into episodes. Dreamer pairs each frame with the action and reward that led to it."""
     if lacking := [key for key in ("action", "reward", "is_terminal") if key not in arrays]:
         raise UserError(f"{path} has Dreamer's `image` and `is_first`, and no `{lacking[0]}`.")
     if any(array.shape[:1] != arrays["image"].shape[:1] or array.dtype.hasobject for array in arrays.values()):

@@ -10,7 +10,7 @@ _BLOCK = 8192
 
 
 def shuffled(positions: np.ndarray, size: int, seed: int, epoch: int) -> np.ndarray:
-    """Return entries of a random permutation of range(size) without building it: 100 million would take 800 MB.
+    """Return entries of a random permutation of range(size). Building it would take 800 MB for 100 million entries.
 
     A Feistel network permutes the numbers below a power of four. Applying it again to whatever lands
     outside range(size) leaves a permutation of that range.
@@ -31,9 +31,9 @@ def shuffled(positions: np.ndarray, size: int, seed: int, epoch: int) -> np.ndar
     return values.astype(np.int64)
 
 
-@lru_cache(512)  # two blocks for each run of a group
+@lru_cache(512)  # two blocks for each of the runs that train in one process
 def _block(number: int, size: int, seed: int, epoch: int) -> np.ndarray:
-    """Return one block of the permutation. Thousands of positions cost little more than a few."""
+    """Return one block of the permutation. Permuting a block costs little more than a few positions."""
     return shuffled(np.arange(number * _BLOCK, min(size, (number + 1) * _BLOCK)), size, seed, epoch)
 
 

@@ -12,7 +12,7 @@ from atari_pb.progress import log
 
 # Real episodes have black and still stretches too, so a warning needs most of a recording to be affected.
 _BLACK_SHARE, _FROZEN_SHARE, _FEWEST_ROWS = 0.5, 0.95, 10
-_BLACK_UP_TO = 1  # what is left of frames in [0, 1] that were cast to bytes
+_BLACK_UP_TO = 1  # frames in [0, 1] that were cast to uint8 hold only 0 and 1
 
 
 @dataclass
@@ -30,7 +30,7 @@ class _Frames:
 
 
 class Quality:
-    """Checks frames per recording, but actions and rewards over all recordings: one episode may earn nothing."""
+    """Checks frames per recording. Actions and rewards are checked overall, since one episode may have no reward."""
 
     def __init__(self, lacks: Collection[str] = (), order: RowOrder | None = None) -> None:
         self._lacks, self._rows, self._frames = lacks, 0, _Frames("")

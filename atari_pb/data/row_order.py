@@ -66,7 +66,7 @@ class RowOrder:
             self._steps += [_steps(part)] if self._random_play else []
 
     def _is_out_of_order(self) -> bool:
-        """Whether frames fail to differ more from later frames than from the next, as they do in a real trajectory."""
+        """Whether the frames seem out of order. In a real trajectory, frames differ more the further apart they are."""
         if sum(map(len, self._changes)) < _FEWEST / 2:
             return False
         next_, later = np.hsplit(np.concatenate(self._changes), [1])
@@ -75,7 +75,7 @@ class RowOrder:
         return is_flat and (growth[far].mean() < _LEAST_DRIFT or growth.min() < _STRONGEST_PERIOD)
 
     def _has_late_actions(self) -> bool:
-        """Whether motion fits the next transition's action better than its own, by a model fit to a random policy."""
+        """Whether actions seem to be stored one step late, judged by a linear model that predicts them from motion."""
         if not self._random_play or sum(len(actions) for _, actions in self._steps) < 2 * _FEWEST:
             return False
         known, taken = _steps(self._random_play())

@@ -1,6 +1,6 @@
 """The slice file: consecutive transitions of one game, compressed, checksummed and read in place.
 
-It is a safetensors file. Frames are zstd blocks of a few rows each: neighbouring frames differ little, and a
+The format is safetensors. Frames are stored in small zstd blocks: neighbouring frames differ little, and a
 window of stacks needs only one or two blocks.
 """
 
@@ -71,7 +71,7 @@ class SliceWriter:
         self.game, self._spill_folder = game, spill_folder
         self.rows = 0
         self.starts_episode = True
-        """Whether the first transition starts an episode. If not, the first few have no full stack."""
+        """Whether the first transition starts an episode. If not, the first few transitions have no full stack."""
         self.tail_return: float | None = None
         """The clipped return that the last episode earned after the slice's end, if known."""
         self.lacks: tuple[str, ...] = ()
@@ -123,7 +123,7 @@ class SliceWriter:
         return np.frombuffer(self._compressor.compress(frames) if frames else b"", np.uint8)
 
     def save(self, path: Path, **details: Any) -> None:
-        """Write the slice. safetensors' own writer is not used, since it needs every array in memory."""
+        """Write the slice. The safetensors writer is not used, since it needs every array in memory."""
         header, arrays = self._content(details)
         arrays = dict(sorted(arrays.items(), key=lambda item: -item[1].dtype.itemsize))  # so that each is aligned
         index: Header = {"__metadata__": {"atari_pb": json.dumps(header)}}
@@ -244,7 +244,7 @@ class Slice:
         return [range(start, stop) for start, stop in zip([0, *ends], [*ends, len(self)], strict=True)]
 
     def summary(self) -> Header:
-        """Return the summary that encoders and runs store, so that reports can describe data that was purged."""
+        """Return a summary to store with encoders and results, so that reports can describe purged data."""
         ended = int((self.terminals | self.truncations).sum())
         counts = {"name": self.path.stem, "game": self.game, "rows": len(self), "episodes": ended}
         return counts | self.header["origin"] | {"sha256": self.header["sha256"]}

@@ -1,4 +1,4 @@
-"""Choosing, for each game, the first source in the list that has it."""
+"""Choosing, for each game, the first listed source that has its data."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ def place_of(source: Source) -> str:
 
 
 class Sources:
-    """Chooses one source for all of a game's slices, and remembers it in `folder` until the list changes."""
+    """Chooses one source for all of a game's slices, and caches the choice in `folder` until the sources change."""
 
     def __init__(self, network: Network, folder: Path) -> None:
         self._network, self.listed, self.folder = network, network.sources, folder

@@ -186,7 +186,7 @@ def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationEr
 
 
 def find_gsutil() -> str | None:
-    """Find gsutil. The Cloud SDK's is preferred to pip's, which lacks the login of `gcloud auth`."""
+    """Find gsutil. The Cloud SDK's copy is preferred, since pip's copy lacks the `gcloud auth` login."""
     gcloud = shutil.which("gcloud")
     beside_gcloud = [Path(gcloud).resolve().parent, Path(gcloud).parent] if gcloud else []
     beside_python = Path(sys.executable).parent
@@ -195,7 +195,7 @@ def find_gsutil() -> str | None:
 
 
 class Gsutil(_Remote):
-    """The transport for buckets that need credentials. gsutil reads them from its own configuration."""
+    """The transport for buckets that need credentials. gsutil reads the credentials from its configuration."""
 
     least_range = 1024 * 1024  # each call costs a second or two
 
@@ -205,7 +205,7 @@ class Gsutil(_Remote):
             raise UserError(
                 "A gs:// source needs gsutil. Install the Google Cloud SDK, or this package's `gsutil` extra."
             )
-        # Disable gsutil's retries, since ours resume and are logged.
+        # Disable gsutil's retries: `chunks` retries instead, resuming the download and logging each failure.
         command = [program, "-o", "Boto:num_retries=0", "cat", "-r", f"{start}-{start + length - 1}"]
         try:
             result = subprocess.run(

@@ -39,7 +39,7 @@ class Window:
         return tuple(field for field, count in needed.items() if count)
 
     def reach(self, game_over: bool) -> int:
-        """Return how many transitions must follow t, in an episode that ends in game over or that is truncated."""
+        """Return the number of transitions that must follow t. `game_over` is false for a truncated episode."""
         stacks = [step for step in self.stacks if step != self.n_step]
         bootstrap = 0 if game_over else self.n_step
         return max(bootstrap, *stacks, self.actions - 1, self.rewards - 1, self.returns_to_go - 1)
@@ -158,7 +158,7 @@ class WindowSampler:
         return batch
 
     def _read_frames(self, out: np.ndarray, number: int, oldest: int, start: int, stop: int) -> None:
-        """Fill `out` from row `oldest` on, padded before the episode's row `start`, and black from `stop` on."""
+        """Fill `out` with the frames from index `oldest` on. Pad before `start`, and leave black from `stop` on."""
         low, high = max(oldest, start), min(oldest + len(out), stop)
         if high - low < len(out):
             out[:] = 0

@@ -74,7 +74,7 @@ class ForeignNetwork(nn.Module):
     """The number of frames per stack that are encoded separately, or 0 if the network takes whole stacks."""
 
     def maps(self, images: Tensor) -> Tensor:
-        """The feature map of each frame, or of each stack that is taken whole."""
+        """Return a feature map per frame if frames are encoded separately, or else per stack."""
         raise NotImplementedError
 
     def inputs(self, images: Tensor) -> Tensor:
@@ -106,7 +106,7 @@ class OwnNetwork(ForeignNetwork):
     def built_by(
         cls, build: Callable[..., object], observations: Observations, arguments: Arguments, place: str
     ) -> Self:
-        """Call `build`. If its first parameter has no default and no argument, it receives the observation shape."""
+        """Call `build`, passing the observation shape first if its first parameter would otherwise have no value."""
         try:
             signature = inspect.signature(build)
             first = list(signature.parameters.values())[:1]

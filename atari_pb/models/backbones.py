@@ -15,7 +15,7 @@ from atari_pb.specs.task import Observations
 
 
 class GroupNorm(nn.GroupNorm):
-    """Group norm in its input's precision. CUDA's autocast would run it in fp32, and keep those maps for backward."""
+    """Group norm in its input's precision. CUDA's autocast would use fp32, and keep fp32 activations for backward."""
 
     def forward(self, features: Tensor) -> Tensor:
         if not torch.is_autocast_enabled("cuda"):
@@ -33,7 +33,7 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
 
 
 class Layers(nn.Sequential):
-    """A Sequential with its own `forward`. `compile()` skips torch's, and would compile blocks separately or never."""
+    """A Sequential that compiles as a whole. It overrides `forward` because `compile()` skips `Sequential.forward`."""
 
     def forward(self, features: Tensor) -> Tensor:
         for layer in self:
@@ -63,7 +63,7 @@ class Block(nn.Module):
 
 
 class ResNet(Layers):
-    """The paper's ResNet: GroupNorm without parameters, and no max-pool. Weights are named as the authors' are."""
+    """The paper's ResNet: GroupNorm without parameters, and no max-pool. Weight names match the authors' code."""
 
     def __init__(self, inputs: int, depths: Sequence[int], width: int, bottleneck: bool) -> None:
         super().__init__()
@@ -121,7 +121,7 @@ def control_cnn_kaiming(observations: Observations) -> nn.Module:
 
 
 class SkippingPair(nn.Module):
-    """Two 3x3 convolutions, each with a skip connection. The second adds the first's sum from before its ReLU."""
+    """Two 3x3 convolutions, each with a skip connection. The second skip starts before the first ReLU."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -142,7 +142,7 @@ class Motion(nn.Module):
     """Centres the newest frame, and replaces the older frames with their amplified differences from it.
 
     A ball is a few pixels on a still background. A network needs many thousands of updates to find it in raw frames,
-    and a few hundred in these.
+    but only a few hundred to find it in the differences.
     """
 
     def __init__(self, observations: Observations) -> None:
@@ -156,7 +156,7 @@ class Motion(nn.Module):
 
 
 def small_cnn(observations: Observations, width: int = 256) -> nn.Module:
-    """The backbone for CPU scales: three convolutions with the ResNet's normalisation and its output's size."""
+    """The backbone for CPU scales: three convolutions, with the same normalisation and map size as the ResNet."""
     layers = Layers(Motion(observations))
     for inputs, outputs, kernel, stride in ((observations.shape[0], 16, 5, 4), (16, 32, 3, 2), (32, width, 3, 2)):
         layers.extend([_conv(inputs, outputs, kernel, stride), _norm(outputs), nn.ReLU(inplace=True)])
@@ -179,7 +179,7 @@ def seeded_backbone(name: str, observations: Observations, seed: int) -> nn.Modu
 
 @contextmanager
 def evaluating(network: nn.Module) -> Iterator[None]:
-    """Eval mode inside the block. After it, each layer has the mode that it had before."""
+    """Put the network in eval mode inside the block, and restore each layer's mode afterwards."""
     modes = {layer: layer.training for layer in network.modules()}
     network.eval()
     try:
@@ -194,7 +194,7 @@ def device_of(network: nn.Module) -> torch.device:
 
 
 def feature_shape(backbone: nn.Module, observations: Observations) -> tuple[int, int, int]:
-    """(channels, height, width) of the backbone's output. Compiles nothing, and leaves running statistics alone."""
+    """Return the output's (channels, height, width), without compiling the backbone or updating its statistics."""
     device = device_of(backbone)
     with torch.no_grad(), evaluating(backbone):
         _, channels, height, width = backbone.forward(torch.zeros(1, *observations.shape, device=device)).shape
@@ -202,7 +202,7 @@ def feature_shape(backbone: nn.Module, observations: Observations) -> tuple[int,
 
 
 def local_and_final(backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
-    """The last feature map that is larger than the backbone's output, and that output."""
+    """Return the last feature map that is larger than the backbone's output, and the output itself."""
     if not isinstance(backbone, Layers):
         return _maps_from_hooks(backbone, images)
     local = features = images
@@ -223,7 +223,7 @@ def _maps_from_hooks(backbone: nn.Module, images: Tensor) -> tuple[Tensor, Tenso
     finally:
         for hook in hooks:
             hook.remove()
-    # The first is the image itself.
+    # The first recorded input is the image itself, so skip it.
     larger = [each for each in maps[1:] if len(each) == len(final) and each.shape[-1] > final.shape[-1]]
     if not larger:
         raise UserError(

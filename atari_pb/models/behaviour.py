@@ -40,7 +40,7 @@ def tensors_of(module: nn.Module) -> list[Tensor]:
 
 
 def gradient_sketch(total: Tensor, weights: Iterable[Tensor]) -> Sketch:
-    """Sketch the gradients' norms. Their directions change too much when rounding flips a ReLU."""
+    """Sketch only the gradients' norms, since their directions change too much when rounding flips a ReLU."""
     trained = [weight for weight in weights if weight.requires_grad]
     found = torch.autograd.grad(total, trained, allow_unused=True) if trained and total.requires_grad else ()
     return sketch(torch.tensor([0.0 if each is None else each.to_dense().norm().item() for each in found]), GRADIENTS)
@@ -67,7 +67,7 @@ def network_behaviour(network: nn.Module, observations: Observations, trained: b
         exact.append([weight.requires_grad for weight in network.parameters()])
         learning = copy.deepcopy(network).train()
         output = learning(images)
-        # Batch statistics of three stacks magnify rounding.
+        # Batch statistics of only three stacks magnify rounding errors, so the tolerance is wider.
         sketches += [sketch(each, 10 * OUTPUTS) for each in (output, *learning.buffers())]
         sketches.append(gradient_sketch((output * torch.randn(output.shape)).sum(), learning.parameters()))
     return Behaviour(exact=digest(exact), sketches=[*sketches])
@@ -85,7 +85,7 @@ def fingerprint(network: nn.Module, observations: Observations) -> list[float]:
 
 
 def save_network(path: Path, network: nn.Module, recipe: Header, **details: object) -> None:
-    """Save the network as an encoder file. `recipe` may be the whole header of the encoder it was initialised from."""
+    """Save the network as an encoder file. `recipe` says how to build it, and may be another encoder's header."""
     rest, observations = recipe_in(recipe), observations_of(recipe)
     backbone, _ = rest.pop("backbone"), rest.pop("observations", None)
     if backbone not in BACKBONES:

@@ -92,7 +92,7 @@ def some_of(names: Iterable[str]) -> str:
 
 
 def parts_of(keys: Iterable[str], prefix: str) -> list[str]:
-    """Name the modules or dicts that these keys belong to, as siblings of the network under `prefix`."""
+    """Name the parts of a checkpoint that hold these keys, by cutting each key where it departs from `prefix`."""
     parts, own = [], prefix.split(".")
     for words in (key.split(".") for key in keys):
         shared = next((n for n, (one, other) in enumerate(zip(words, own, strict=False)) if one != other), len(words))
@@ -140,6 +140,6 @@ class Checkpoint:
         return sorted(fullest, key=lambda prefix: not any(word in prefix for word in _PREFERRED))
 
     def _unwrapped(self, prefix: str) -> str:
-        """Extend the prefix by those that torch.compile and DistributedDataParallel add."""
+        """Extend the prefix with any `_orig_mod.` from torch.compile and `module.` from DistributedDataParallel."""
         wrappers = (re.match(r"(_orig_mod\.|module\.)*", key) for key in self.under(prefix))
         return prefix + min((found[0] for found in wrappers if found), key=len)

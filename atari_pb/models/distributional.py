@@ -5,9 +5,9 @@ from torch import Tensor
 
 
 def project(probabilities: Tensor, returns: Tensor, discounts: Tensor, support: Tensor) -> Tensor:
-    """The distribution of `returns + discounts * Z` on the support, given that of Z, of shape (N, atoms).
+    """Project `returns + discounts * Z` onto the support. `probabilities` is Z's distribution, of shape (N, atoms).
 
-    Each moved atom is shared between its two neighbours; what falls outside goes to the edge.
+    Each shifted atom's mass is split between its two neighbours. Mass outside the support goes to the nearest end.
     """
     gap = (support[-1] - support[0]) / (len(support) - 1)
     moved = (returns[:, None] + discounts[:, None] * support - support[0]) / gap

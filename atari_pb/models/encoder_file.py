@@ -27,7 +27,7 @@ FORMAT_VERSION = 2
 _RECIPE = ("backbone", "observations", "arguments", "sizes")
 
 Code = Path | str | nn.Module | Callable[..., nn.Module]
-"""The source of a user's network: the file with its function, that function, or a module like it."""
+"""The source of a user's network: the function that builds it, that function's file, or an equivalent module."""
 
 
 class Encoder(NamedTuple):
@@ -38,7 +38,7 @@ class Encoder(NamedTuple):
 
 
 def recipe_in(header: Header) -> Header:
-    """Return the header's entries on how to build the network. Encoders trained from this one inherit them."""
+    """Return the header's entries on how to build the network. Encoders trained from this file inherit them."""
     return {key: header[key] for key in _RECIPE if key in header}
 
 

@@ -21,7 +21,7 @@ def _shape_warnings(output: Tensor, features: Tensor) -> Iterator[str]:
     _, channels, rows, columns = features.shape
     if rows == columns == 1:
         yield "its output is pooled to one vector, so the neck and Eigen-CAM see no positions"
-    elif output.dim() == 3 and (dropped := output.shape[1] - rows * columns) > rows:  # more than class and registers
+    elif output.dim() == 3 and (dropped := output.shape[1] - rows * columns) > rows:  # beyond class and register tokens
         yield (
             f"of its {output.shape[1]} tokens, the first {dropped} are dropped. "
             f"If the rest are not a {rows} x {columns} grid of patches, return the map itself, as (N, C, H, W)"
@@ -48,7 +48,7 @@ def _blind_spots(network: nn.Module, images: Tensor, features: Tensor, stack: in
 def examine(network: nn.Module, images: Tensor, stack: int, to_train: bool = False) -> list[str]:
     """Return warnings about a network in eval mode, or raise `UserError` if its score would be meaningless.
 
-    `images` are a few stacks of `stack` frames each. With `to_train`, the network may still be insensitive to them.
+    `images` are a few stacks of `stack` frames each. With `to_train`, checks of input sensitivity are skipped.
     """
     output = network.network(network.inputs(images)) if isinstance(network, OwnNetwork) else network(images)
     features = as_feature_map(output) if len(output) == len(images) else network(images)

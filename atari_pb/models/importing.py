@@ -42,7 +42,7 @@ def imported(spec: ForeignSpec, weights: Path | None, code: Path | None) -> Enco
 
 
 def behaviour_of(file: Path, spec: ForeignSpec, code: Path | None, trained: bool) -> tuple[Behaviour, bool]:
-    """Return the network's behaviour, and whether all its weights have `requires_grad`. `file` is weights or code."""
+    """Return the network's fingerprint, and whether all its weights have `requires_grad`. `file` is weights or code."""
     with isolated_torch():
         network, recipe = imported(spec, file if spec.kind == "weights" else None, code)
         all_learn = all(weight.requires_grad for weight in network.parameters())
@@ -62,7 +62,7 @@ def loads_as_stored(path: Path, spec: ForeignSpec) -> bool:
 
 
 def has_stored_size(path: Path, spec: ForeignSpec) -> bool:
-    """Whether a timm model resizes frames as the one in this encoder file does."""
+    """Whether the spec's timm model resizes frames to the same size as the model in this encoder file."""
     header = read_tensor_header(path)
     arguments = resolved_arguments(spec.name, observations_of(header), spec.arguments)
     stored, now = (new_network(path, each, None) for each in (header, header | {"arguments": arguments}))
@@ -76,7 +76,7 @@ def examined(network: nn.Module, observations: Observations, to_train: bool) -> 
 def imported_before(
     code: Path | None, paths: Sequence[Path], now: Behaviour, trained: bool
 ) -> tuple[Path, list[str]] | None:
-    """Find the encoder file of an earlier release whose network has this behaviour. Return it with its warnings."""
+    """Find an earlier release's encoder file whose network has the fingerprint `now`. Return it with its warnings."""
     with isolated_torch():
         for path in paths:
             weights, header = read_encoder(path)
@@ -98,7 +98,7 @@ def measured(network: nn.Module, observations: Observations, flop: bool) -> Head
     if flop:
         from torch.utils.flop_counter import FlopCounterMode
 
-        # With gradients, since the counter cannot see into the fused layers that transformers use without them.
+        # Enable gradients: without them, transformers use fused layers, which the counter cannot measure.
         with torch.enable_grad(), FlopCounterMode(display=False) as counter:
             network(torch.zeros(1, *observations.shape))
         sizes["flop"] = counter.get_total_flops()

@@ -1,4 +1,4 @@
-"""Necks: from a feature map to a latent vector."""
+"""Necks: small networks that turn the backbone's feature map into a latent vector."""
 
 import math
 

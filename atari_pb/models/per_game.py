@@ -19,7 +19,7 @@ class PerGameLinear(nn.Module):
         if count == 1:
             return nn.functional.linear(inputs, self.weight[0].T, self.bias[0, 0])
         assert games is not None, "a layer with several games needs batch.games"
-        # Group the samples by game for one padded product. Copying the weights for each sample costs gigabytes.
+        # Group the samples by game for one padded product. Copying the weights per sample would cost gigabytes.
         grouped = inputs.new_zeros(count * games.most, *inputs.shape[1:]).index_copy(0, games.slots, inputs)
         products = torch.baddbmm(self.bias, grouped.view(count, -1, width), self.weight)
         return products.view(count * games.most, *inputs.shape[1:-1], outputs).index_select(0, games.slots)

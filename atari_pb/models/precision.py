@@ -6,6 +6,6 @@ from torch import Tensor
 
 
 def full_precision(beside: Tensor) -> AbstractContextManager[Any]:
-    """Turns autocast off, for small layers whose large outputs half precision would blur or overflow."""
+    """Turn autocast off, for small layers whose large outputs would lose accuracy or overflow in half precision."""
     kind = beside.device.type
     return torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext()

@@ -54,7 +54,7 @@ def load_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor]
         with safetensors.safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {}).get("atari_pb", "null"))
             check_stamp(path, header, kind, version)
-            # Copies, so that the file is not held open: NFS cannot delete one that is.
+            # Copy the tensors, so that the file is not held open: NFS cannot delete an open file.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if header.get("sha256") != _checksum(tensors) or header.get("layout_sha256") not in (None, _layout(tensors)):
             raise ValueError("wrong checksum")

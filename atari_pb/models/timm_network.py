@@ -32,7 +32,7 @@ def import_timm() -> Any:
     if find_spec("timm") is None:
         raise UserError("This needs timm. Install the package with its `timm` extra.")
     try:
-        # PyPI's torchvision fails with a CPU build of torch, which lacks two kernels that timm never uses.
+        # With a CPU build of torch, PyPI's torchvision lacks two kernels and fails. timm needs neither, so stub them.
         if torch.version.cuda is None and "torchvision" not in sys.modules:
             with suppress(RuntimeError):
                 import_module("torchvision.extension")
@@ -48,7 +48,7 @@ def import_timm() -> Any:
 def _timm_model(name: str, channels: int, arguments: Arguments) -> Any:
     timm, options = import_timm(), {"num_classes": 0, **arguments, "in_chans": channels}
     try:
-        # Only the models with one fixed size take img_size, and timm gives it to those from their configuration.
+        # Only fixed-size models accept img_size, so set the size in the configuration, which timm passes to them.
         if (size := options.pop("img_size", None)) is not None:
             sides = (size, size) if isinstance(size, int) else size
             options["pretrained_cfg_overlay"] = {**options.get("pretrained_cfg_overlay", {}), "input_size": (3, *sides)}
@@ -63,7 +63,7 @@ def _without_weights(arguments: Arguments) -> dict[str, Any]:
 
 
 def _whole_keys(name: str, channels: int, arguments: Arguments) -> Collection[str]:
-    """The keys of the model that `features_only` takes its stages from."""
+    """Return the state-dict keys of the full model, before `features_only` truncates it."""
     if not arguments.get("features_only"):
         return ()
     plain = {key: value for key, value in _without_weights(arguments).items() if key not in _STAGES}
@@ -80,7 +80,7 @@ def _pretrained_model(name: str, channels: int, arguments: Arguments) -> Any:
 
 
 def _model_from(file: Path, name: str, channels: int, arguments: Arguments) -> tuple[Any, str | None, list[str]]:
-    """Return a model with the file's weights, a note on which set was used if it has several, and its unused parts."""
+    """Return the loaded model, a note on which of several sets of weights was used, and the file's unused parts."""
     checkpoint, plain = Checkpoint(file), _without_weights(arguments)
     model = _timm_model(name, channels, plain)
     shapes = {key: weight.shape for key, weight in model.state_dict().items()}
@@ -88,7 +88,7 @@ def _model_from(file: Path, name: str, channels: int, arguments: Arguments) -> t
     inner = tuple(other.removeprefix(prefix) for other in others if other.startswith(prefix))
     state = {key: tensor for key, tensor in checkpoint.under(prefix).items() if not key.startswith(inner)}
     for key in (key for key in shapes if key in state and key.endswith("weight") and "patch_size" not in arguments):
-        # timm would silently resize this kernel.
+        # Refuse a kernel of another size, which timm would silently resize.
         if len(shapes[key]) == state[key].dim() == 4 and state[key].shape[2:] != shapes[key][2:]:
             raise UserError(
                 f"{file} does not fit timm:{name}: its {key} is {tuple(state[key].shape)}, and the model's "
@@ -115,7 +115,7 @@ def _weights_file(arguments: Arguments) -> str | None:
 
 
 def _has_weights_for(file: Path, model: nn.Module) -> bool:
-    """Whether the file has the model's first layer, with as many channels."""
+    """Whether the file has the model's first layer, with the same number of input channels."""
     shapes = {key: weight.shape for key, weight in model.state_dict().items()}
     first = next((key for key in shapes if len(shapes[key]) == 4), "")
     checkpoint = Checkpoint(file)

@@ -4,7 +4,7 @@ from atari_pb.seeding import derive_seed
 
 
 def seed_torch(*names: object) -> None:
-    """Seed torch's own generators. Cheap enough for every step, unlike `torch.manual_seed`, which records a stack."""
+    """Seed torch's global generators, cheaply enough for every step. `torch.manual_seed` records a slow traceback."""
     seed = derive_seed(*names)
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_initialized():

@@ -16,7 +16,7 @@ SUITES: Registry[Suite] = Registry(
 )
 TASKS: dict[str, TaskSpec] = {name: task for suite in SUITES.values() for name, task in suite.tasks.items()}
 OWN_SUITES: dict[str, Suite] = {}
-"""The suite of each of the user's environments, which are added to `TASKS` too."""
+"""The suite of each user-supplied environment. These environments are also added to `TASKS`."""
 DEFAULT_SUITE = SUITES["atari"]
 """The suite whose tasks the groups `id`, `near_ood` and `far_ood` refer to."""
 DEFAULT_OBSERVATIONS = next(iter(DEFAULT_SUITE.tasks.values())).observations

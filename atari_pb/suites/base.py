@@ -42,7 +42,7 @@ class Start(NamedTuple):
 
 
 class Suite(ABC):
-    """A family of tasks. Planning imports its module, so the engine is imported inside `make_env`.
+    """A family of tasks. Import its engine only inside `make_env`, because planning imports the suite's module.
 
     Its environments follow Gymnasium and give stacks of bytes. The same seed and actions must give the same episode,
     which is how a resumed run restores them. A step's `info` may set two flags: `stack_cleared`, where the stack
@@ -54,7 +54,7 @@ class Suite(ABC):
     presets: Collection[str] = ()
     """The values of `emulator.preset` that the suite supports. If empty, that setting is ignored."""
     restores = True
-    """Whether a resumed run can restore its episodes. If not, it starts new ones."""
+    """Whether a resumed run can restore its episodes. If not, it starts new episodes."""
     survives_fork = True
     """Whether its engine works in a process that is forked after an environment was reset."""
 
@@ -62,11 +62,11 @@ class Suite(ABC):
     def make_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env: ...
 
     def make_scoring_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
-        """Make an evaluation environment. If the suite draws levels from a pool, these are held out from training."""
+        """Make an evaluation environment. If the suite has a pool of levels, use levels held out from training."""
         return self.make_env(spec, roms)
 
     def unplanned_time(self, task: str) -> str:
-        """Return a sentence on any time that the engine needs and a plan's estimate leaves out."""
+        """Return a note on any extra time that the engine needs beyond the plan's estimate."""
         return ""
 
     def preset(self, name: str) -> str:
@@ -83,7 +83,7 @@ class Suite(ABC):
         return 1.0
 
     def caveat(self, emulator: EmulatorSpec) -> str:
-        """A sentence that every figure and table of such runs must carry."""
+        """Return a note that every figure and table must show for results from this emulator."""
         return ""
 
     def find(self, spelling: str) -> TaskSpec | None:
@@ -95,15 +95,15 @@ class Suite(ABC):
         raise UserError(f"{type(self).__name__} has no scripted teachers.")
 
     def make_ram_env(self, spec: EmulatorSpec, roms: Path | None = None) -> Env:
-        """Make an environment with the same dynamics as `make_env`'s, whose observations are `specs.task.RAM`."""
+        """Make an environment like `make_env` does, but with the console's RAM (`specs.task.RAM`) as observations."""
         raise UserError(f"{self.label} has no console whose RAM a demonstrator could read.")
 
     def read_ram(self, env: Any) -> np.ndarray:
-        """The memory of the console in one of `make_env`'s environments."""
+        """Return the console's RAM, for an environment from `make_env`."""
         raise UserError(f"{self.label} has no console whose RAM a demonstrator could read.")
 
     def save_state(self, env: Any) -> bytes:
-        """The state of the console in one of `make_env`'s environments."""
+        """Return the console's serialised state, for an environment from `make_env`."""
         raise UserError(f"{self.label} cannot save a state, which play.segments needs.")
 
     def make_segment_env(self, spec: EmulatorSpec, start: Start, steps: int, roms: Path | None = None) -> Env:
@@ -121,9 +121,9 @@ class Suite(ABC):
         raise UserError(f"{task} has one set of actions, so `actions: full` means nothing.")
 
     def own_file(self, task: str, roms: Path) -> Path | None:
-        """The file in the user's folder that replaces the engine's own, if it exists."""
+        """Return the path at which a user-supplied file, such as a ROM, would replace the engine's file."""
         return None
 
     def provenance(self, task: str, roms: Path | None = None) -> dict[str, str]:
-        """Return the facts about the engine that recordings and runs store."""
+        """Return facts about the engine, such as its version, to store with recordings and results."""
         return {}

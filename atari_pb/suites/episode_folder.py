@@ -91,7 +91,7 @@ class EpisodeFolder:
             yield from self._layout.recordings(path)
 
     def _possible_sets(self, game: str) -> list[str]:
-        """Return both action sets, unless the user or the files name one, or the recorded actions agree in both."""
+        """Return the candidate action sets: both if none is specified and the recorded actions differ between them."""
         table = DEFAULT_SUITE.from_full_set(game)[: getattr(TASKS[game].actions, "count", 0)]
         differ = [action for action, meaning in enumerate(table) if meaning != (action, True)]
         for recording in self._recordings(game):

@@ -1,4 +1,4 @@
-"""From a user's recordings to a slice, a few megabytes at a time."""
+"""Converting a user's recordings to a slice file, a few megabytes at a time."""
 
 import math
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ _RANDOM_ROWS = 2000
 
 
 def check_recording(recording: Recording, task: TaskSpec, action_set: str | None = None) -> int:
-    """Run every check that needs no frame to be read, and return the number of transitions."""
+    """Run the checks that do not read frames, and return the number of transitions."""
     steps = CheckedSteps(recording, task, action_set)
     suite_of(task.name).frame_reader(recording, task)
     for start in range(0, steps.rows, _STEPS_AT_ONCE):
@@ -91,7 +91,7 @@ def import_recordings(
             if len(rows) > at_once:
                 progress.update(writer.rows)
         if stop == stored.shape[0] - 1:
-            stored[stop : stop + 1]  # a stream checks its CRC at the very end
+            stored[stop : stop + 1]  # read the final frame too, since a stream checks its CRC only at the end
         if writer.rows == len(rows):
             if not part.ends[-1] and "rewards" not in writer.lacks:
                 writer.tail_return = _return_from(steps, stop, task)

@@ -1,4 +1,4 @@
-"""Recording a slice from a scripted teacher, or from another demonstrator."""
+"""Recording a policy's transitions as a slice file. The policy is a scripted teacher or another demonstrator."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +16,7 @@ from atari_pb.suites import TASKS, suite_of
 from atari_pb.suites.base import Env
 
 Last = tuple[Any, float] | None
-"""The action and the reward before a stack, or None at an episode's first."""
+"""The previous step's action and reward, or None at the first step of an episode."""
 
 
 def random_action(space: Any, rng: np.random.Generator) -> Any:
@@ -40,9 +40,9 @@ def record_teacher(spec: TeacherSpec, roms: Path | None = None) -> SliceWriter:
 def record(
     spec: TeacherSpec, kind: str, act: Callable[[Env, np.ndarray, Last], Any], roms: Path | None = None
 ) -> SliceWriter:
-    """Record a slice from the policy `act`, which is called at every step, even if a random action replaces its own.
+    """Record transitions from the policy `act`. It is called at every step, even when exploration overrides its action.
 
-    A longer recording of the same run and checkpoint starts with the shorter one, as in DQN Replay.
+    If two specs differ only in `rows`, the shorter recording is a prefix of the longer recording, as in DQN Replay.
     """
     task, suite = TASKS[spec.emulator.game], suite_of(spec.emulator.game)
     env = suite.make_env(spec.emulator, roms)
@@ -54,7 +54,7 @@ def record(
     stack, _ = env.reset(seed=derive_seed(*name))
     tail_return = 0.0
     last: Last = None
-    while True:  # finish the last episode, to learn its return
+    while True:  # continue past `spec.rows` to the end of the episode, to compute its return
         seen, action = stack, act(env, stack, last)
         if rng.random() < spec.epsilon:
             action = random_action(env.action_space, rng)

@@ -34,8 +34,8 @@ class VectorEnv:
     """Environments that step together. `stacks` holds their observations. Results do not depend on `processes`.
 
     Emulators hold the GIL, so threads gain nothing. This process steps one share of the environments,
-    and forked ones step the rest; where forking is unsafe, this one steps them all. With `failed`, an environment that
-    raises is reported there with its error, and is left out of the results.
+    and forked workers step the rest. Where forking is unsafe, there are no workers. If `failed` is given and an
+    environment raises, `failed` receives its index and error, and the environment is left out of the results.
     """
 
     def __init__(
@@ -124,7 +124,7 @@ class VectorEnv:
         return {number: results[number] for number in arguments if number in results}
 
     def _serve(self, pipe: Connection) -> None:
-        # A scheduler signals every process, but the main one must finish its step to save. Its exit closes the pipe.
+        # Ignore stop signals, so that the main process can finish its step and save. Its exit closes the pipe.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, signal.SIG_IGN)
         for inherited in self._pipes:

@@ -24,7 +24,7 @@ class Reading(NamedTuple):
 
 
 def _starts(ale: ALEInterface, game: str, frame: np.ndarray) -> Iterator[None]:
-    """Put the console at each start that shows this frame, with up to 30 no-ops as in the usual wrappers."""
+    """Put the console in each start state that shows this frame, after up to 30 no-ops as in the usual wrappers."""
     if np.mean(shrink(ale.getScreenGrayscale()) != frame) > 0.9:  # a different size or palette: no start matches
         return
     for _ in islice(episode_starts(ale, game), _MOST_STARTS):
@@ -39,9 +39,9 @@ def _starts(ale: ALEInterface, game: str, frame: np.ndarray) -> Iterator[None]:
 def _survivors(
     ale: ALEInterface, game: str, frames: np.ndarray, pressed: Mapping[Reading, list[Action]], budget: int
 ) -> tuple[set[Reading], int]:
-    """Return the readings that may produce these frames (none unless one matches), and the emulator steps used.
+    """Return the readings that may produce these frames (empty if none matches), and the emulator steps used.
 
-    A correct reading can fail because a saved state lacks the screen, so all are tried again from a later frame.
+    A correct reading can fail because a saved state lacks the screen, so all readings are retried from a later frame.
     """
     possible, steps, row, held = set[Reading](), 1, 0, Action.NOOP
     for _ in range(2):
@@ -66,7 +66,7 @@ def _survivors(
 
 
 def possible_readings(game: str, frames: np.ndarray, actions: np.ndarray, action_sets: Sequence[str]) -> set[Reading]:
-    """Return the readings of an episode's first transitions that the emulator cannot rule out.
+    """Return each `Reading` (action set and timing) that replaying an episode's first transitions cannot rule out.
 
     A reading is ruled out only if another reproduces the frames exactly, which needs the standard preprocessing.
     """

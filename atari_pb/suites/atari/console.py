@@ -18,14 +18,14 @@ ALEInterface.setLoggerMode(LoggerMode.Error)
 
 
 def rom_path(game: Game, folder: Path | str | None = None) -> Path:
-    """The game's ROM in `folder` if it is there, or else the one that comes with ale-py."""
+    """Return the game's ROM in `folder` if it is there, or else the ROM that comes with ale-py."""
     if folder is not None:
         if not Path(folder).is_dir():
             raise UserError(f"The ROM folder {folder} does not exist.")
         own = Path(folder) / f"{game.rom}.bin"
         if own.exists():
-            # ALE exits the process on a file that is not a cartridge. It identifies a ROM with an unknown hash,
-            # such as an older release, by its file name.
+            # Check first, since ALE exits the process on a file that is not a cartridge. A ROM with an unknown hash,
+            # such as an older release, is accepted: ALE identifies it by its file name.
             if own.stat().st_size not in _CARTRIDGE_BYTES or ALEInterface.isSupportedROM(own) not in (None, game.rom):
                 raise UserError(f"{own} is not a ROM of {game.name}.")
             return own
@@ -33,7 +33,7 @@ def rom_path(game: Game, folder: Path | str | None = None) -> Path:
 
 
 def console_seed(seed: int | None) -> int:
-    """Derive the console's seed as ale-py does, so that a seed gives the same episode in both."""
+    """Derive the console's seed as ale-py does, so that a seed gives the same episode here and in ale-py."""
     return int(np.random.SeedSequence(seed).generate_state(2).astype(np.int32)[1])
 
 
@@ -58,7 +58,7 @@ def power_on(
 
 
 def play_step(ale: ALEInterface, game: str, pressed: Sequence[Action]) -> tuple[np.ndarray, int]:
-    """Press one action a frame. Returns the maximum of the last two screens, and the points earned."""
+    """Apply one action per frame. Return the last two screens max-pooled, and the points earned."""
     reward = sum(map(ale.act, pressed[:-1]))
     screen = ale.getScreenGrayscale()
     reward += ale.act(pressed[-1])

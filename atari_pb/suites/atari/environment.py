@@ -16,7 +16,7 @@ from atari_pb.suites.atari.presets import PRESETS
 from atari_pb.suites.atari.resize import Shrinker, shrink_with_opencv
 
 _STACKS = gymnasium.spaces.Box(0, 255, (STACK, *FRAME_SHAPE), np.uint8)
-"""The observation space. Its bounds take 100 kB, so a job's environments, which may be thousands, share them."""
+"""The observation space. All environments share its bounds, which take 100 kB, since a job may have thousands."""
 
 
 class AtariEnv(gymnasium.Env[np.ndarray, Any]):
@@ -29,7 +29,7 @@ class AtariEnv(gymnasium.Env[np.ndarray, Any]):
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012
     portable = True
-    """If false, frames and Q*bert's lives are those of this processor's OpenCV and ALE, as in older action logs."""
+    """If false, use OpenCV's resizing and ALE's Q*bert lives, which vary by processor. Older action logs need this."""
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from itertools import product
 
 from ale_py import ALEInterface, ALEState
 
-# The cells whose content outlasts a reset and changes the next episode, and the values that make a difference.
+# The RAM cells whose content outlasts a reset and changes the next episode, and the values that make a difference.
 _CARRIED_OVER: dict[str, dict[int, Sequence[int]]] = {
     "IceHockey": {115: (10, 6, 5, 9, 14, 13, 2, 1), 116: (255, 0)},
     "Surround": {125: range(256)},
@@ -21,7 +21,7 @@ _DRAWS_TO_COVER_THE_TIMER = 400
 
 
 def episode_starts(ale: ALEInterface, game: str) -> Iterator[None]:
-    """Put a newly loaded console at each start in turn, beginning with that of its first episode."""
+    """Put a newly loaded console in each start state in turn, beginning with the state of its first episode."""
     carried, seen = _CARRIED_OVER.get(game, {}), set()
     for before in _before_each_timer(ale):
         for values in ((), *product(*carried.values())):

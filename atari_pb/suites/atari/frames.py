@@ -15,7 +15,7 @@ def _is_image(shape: tuple[int, ...]) -> bool:
 class AtariFrames(FrameReader):
     def accepts(self) -> bool:
         shape = self.shape
-        if len(shape) == 3:  # colours or a stack, first or last
+        if len(shape) == 3:  # the first or last axis holds colour channels or stacked frames
             return any(
                 _is_image(image) and depth <= _DEEPEST_STACK
                 for image, depth in ((shape[1:], shape[0]), (shape[:2], shape[2]))
@@ -35,7 +35,7 @@ class AtariFrames(FrameReader):
         if observations.shape[1:] == FRAME_SHAPE:
             return observations
 
-        import cv2  # planning checks shapes, and loads no emulator
+        import cv2  # imported late, so that planning can check shapes without loading the emulator
 
         from atari_pb.suites.atari.resize import shrink
 
@@ -43,7 +43,7 @@ class AtariFrames(FrameReader):
         return np.stack([shrink(each if grey else cv2.cvtColor(each, cv2.COLOR_RGB2GRAY)) for each in observations])
 
     def _without_depth(self, observations: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """The newest frame of each stack, or each screen with its colours last."""
+        """Return the newest frame of each stack or, for RGB screens, each screen with its channels last."""
         if self.shape[1:] == (_SCREEN_WIDTH, 3):
             return observations
         planes = observations if _is_image(self.shape[1:]) else np.moveaxis(observations, -1, 1)

@@ -16,7 +16,7 @@ STACK = 4
 OBSERVATIONS = Observations(stack=STACK, channels=1, height=FRAME_SHAPE[0], width=FRAME_SHAPE[1])
 DQN_REPLAY_STEP_LIMIT = 27_000
 
-# Table 17 gives these games a mode that ALE does not have.
+# The paper's Table 17 gives these games a mode that ALE does not have.
 MISSING_MODES = ("Krull", "Skiing")
 
 TAUGHT_GAMES = (
@@ -57,13 +57,13 @@ _OTHER_GAMES = {
 
 @dataclass(frozen=True)
 class Game(TaskSpec):
-    """An Atari game. Its reference score is DQN's, or Rainbow-2M's for a Far-OOD game."""
+    """An Atari game. Its reference score comes from DQN or, for a Far-OOD game, from Rainbow-2M."""
 
     actions: Discrete
     """ALE's minimal action set."""
     object_size: str | None
     changed_mode: int | None
-    """An index into the game's list of modes."""
+    """The alternative game mode for the mode-change evaluation, as an index into the game's list of modes."""
 
     @property
     def rom(self) -> str:

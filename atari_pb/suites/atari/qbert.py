@@ -11,7 +11,7 @@ _SPARE_LIVES = 8
 class QbertConsole(ALEInterface):
     """A console that reads Q*bert's lives as a signed byte. ALE uses `char`, which is unsigned on Linux aarch64.
 
-    There, ALE misses the loss of the second-last life, and a game over at which FIRE starts a new game at once.
+    On that platform, ALE misses the loss of the second-last life. It also misses a game over if FIRE restarts the game.
     """
 
     def __init__(self, frames: int) -> None:

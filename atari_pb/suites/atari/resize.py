@@ -1,6 +1,6 @@
 """Resizing the console's screen to a frame, with the same result on every processor.
 
-OpenCV's `INTER_AREA` rounds each product and each sum on x86, and fuses the two on ARM. This is its x86 arithmetic.
+OpenCV's `INTER_AREA` rounds products and sums separately on x86, but fuses them on ARM. This module reproduces x86.
 """
 
 import math
@@ -40,7 +40,7 @@ def _weighted_rows(rows: np.ndarray, pixels: np.ndarray, weights: np.ndarray) ->
 class Shrinker:
     """Resizes one grey screen after another by area. The next call overwrites the frame that it returns.
 
-    Few lines of the screen change in a step, so only those are resized horizontally again.
+    Few lines of the screen change in a step, so only the changed lines are resized horizontally again.
     """
 
     def __init__(self) -> None:

@@ -28,6 +28,6 @@ FALSE_JUMPS = dict.fromkeys(_WRAP_AT_A_MILLION, -1_000_000) | {
 
 
 def points_earned(game: str, reward: int) -> int:
-    """Return ALE's reward without any overflow error. No real reward is even half as large as that error."""
+    """Return ALE's reward without any overflow error. Real rewards are under half that error, so it is unambiguous."""
     jump = FALSE_JUMPS.get(game, 0)
     return reward - jump if abs(reward - jump) < abs(reward) else reward

@@ -1,7 +1,7 @@
 """Scripted demonstrators that replace DQN's data where nothing is downloaded.
 
-Each reads the console and returns an index into the game's minimal action set. None keeps state between steps,
-so its policy can be learnt from images.
+Each teacher reads the console and returns an index into the game's minimal action set. Teachers are stateless,
+so their policies can be learnt from images.
 """
 
 from collections.abc import Callable
@@ -97,7 +97,7 @@ def pong(ale: ALEInterface) -> int:
 
 
 def seaquest(ale: ALEInterface) -> int:
-    """Keep firing, and face the nearest enemy. Weave about its lane, so that a shot meets it as it bobs."""
+    """Keep firing, and face the nearest enemy. Weave about its lane, so that a shot hits it as it bobs."""
     ram = ale.getRAM().tolist()
     x, y, facing = ram[70], ram[97], -1 if ram[86] else 1
     enemies = [

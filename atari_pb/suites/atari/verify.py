@@ -30,26 +30,26 @@ class _Guess:
     held: Action
     """The action in force at the end of the step."""
     stuck: int
-    """How many frames had to stick for this guess: the fewer, the likelier."""
+    """The number of frames that repeated the previous action. A guess with fewer repeats is likelier."""
     rewards: tuple[Any, ...]
     """The rewards so far, as a chain (earlier, newest)."""
     pruned: bool = False
     """Whether other guesses had to be dropped on the way."""
     steps: int = 0
-    """How many steps of the emulator were tried for this frame."""
+    """The number of emulator steps that were tried for this frame."""
 
 
 @dataclass
 class Verdict:
     steps: int
-    """How many stored frames were tried."""
+    """The number of stored frames that were checked."""
     matched: int
-    """How many of them the emulator reproduced before the first mismatch."""
+    """The number of frames that the emulator reproduced before the first mismatch."""
     rewards_seen: int
     early_by: int | None
-    """How early each reward is stored: 0 if they line up, 1 if a step early, -1 if late. None if that is not proven."""
+    """The offset of the stored rewards: 0 if aligned, 1 if a step early, -1 if a step late, or None if unknown."""
     pruned: bool = False
-    """Whether the search dropped guesses, so that a frame which it could not match may still be right."""
+    """Whether the search dropped guesses, in which case an unmatched frame may still be correct."""
 
     @property
     def frames_match(self) -> bool:
@@ -77,7 +77,7 @@ class Verdict:
 
 
 def _replay(piece: Slice, rows: range, roms: Path | None) -> Iterator[_Guess]:
-    """Yield the likeliest guess at each stored frame, until one cannot be matched from any start of an episode."""
+    """Yield the likeliest guess at each stored frame, until a frame cannot be matched from any start state."""
     mode = piece.header.get("settings", {}).get("emulator", {}).get("mode")
     ale = power_on(rom_path(ALL_GAMES[piece.game], roms), 0.0, 0, mode)
     reached, joystick = 0, ale.getMinimalActionSet()

@@ -1,4 +1,4 @@
-"""One DMControl task as a Gymnasium environment. `choose_renderer` must come before this import."""
+"""One DMControl task as a Gymnasium environment. Call `choose_renderer` before importing this module."""
 
 from typing import Any
 

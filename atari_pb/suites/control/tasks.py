@@ -1,4 +1,4 @@
-"""The ATC study's DMControl tasks. The four that its shared encoder is not trained on count as Near-OOD."""
+"""The ATC study's DMControl tasks. The four tasks held out from its pre-training count as Near-OOD."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ class ControlTask(TaskSpec):
     domain: str
     goal: str
     repeat: int
-    """For how many frames an action is held."""
+    """The action repeat, in frames."""
 
 
 def _task(domain: str, goal: str, actions: int, repeat: int, distribution: str) -> ControlTask:

@@ -73,7 +73,7 @@ class LabEnv(WorldEnv):
         try:
             return self._start()
         except RuntimeError:
-            # A signal that asks the job to stop also kills the map's compiler. The job saves after this iteration.
+            # A stop signal also kills the map compiler. Retry, so that the job can finish its iteration and save.
             self.close()
         try:
             return self._start()

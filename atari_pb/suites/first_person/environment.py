@@ -11,10 +11,10 @@ from atari_pb.suites.first_person.tasks import OBSERVATIONS, World
 
 
 class WorldEnv(gymnasium.Env[np.ndarray, Any], ABC):
-    """A first-person level, observed as one RGB frame. Its own time limit is a termination, as in the ATC study.
+    """A first-person level, observed as one RGB frame. The level's time limit is a termination, as in the ATC study.
 
     The engine starts at the first reset, and so in the process that steps it. Neither engine has a frame for the end
-    of an episode, so the one before is given again.
+    of an episode, so the previous frame is repeated.
     """
 
     def __init__(self, task: World, max_steps: int) -> None:

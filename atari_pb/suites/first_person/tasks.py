@@ -1,4 +1,4 @@
-"""The study's two DMLab levels, and three ViZDoom scenarios. A stand-in's name starts with `vizdoom_`."""
+"""The ATC study's two DMLab levels, and three ViZDoom scenarios (named `vizdoom_*`) that stand in for them."""
 
 from dataclasses import dataclass
 from typing import Literal

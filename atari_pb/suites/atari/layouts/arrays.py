@@ -19,7 +19,7 @@ from atari_pb.suites.atari.layouts.padding import Episodes, Row
 from atari_pb.suites.atari.presets import PRESETS
 
 _FIELDS = ("observation", "action", "reward", "terminal")
-_ROWS_AT_ONCE = 100  # their frames stay in the processor's cache from unpacking to packing
+_ROWS_AT_ONCE = 100  # few enough that the frames stay in the CPU cache until they are recompressed
 
 
 class ArrayLayout(Layout):
@@ -64,7 +64,7 @@ class _Buffer:
         self._flags: list[bool] = []
 
     def rows(self, needed: int) -> Iterator[Row]:
-        """The buffer's rows. Past the `needed` ones they are read one by one, since they may have to be downloaded."""
+        """Yield the buffer's rows. After the first `needed` rows, read one at a time, to limit downloading."""
         while (start := len(self._flags)) < self._size:
             size = min(_ROWS_AT_ONCE, max(1, needed - start), self._size - start)
             images = self.frames.read(size).reshape(size, *FRAME_SHAPE)
@@ -84,7 +84,7 @@ class _Buffer:
 
 
 def _first_rows(buffer: _Buffer, request: Request) -> SliceWriter:
-    # The authors' own Rainbow files have a channel axis, no padding, and their emulator's actions.
+    # The authors' Rainbow files have a channel axis and no padding, and number actions as their emulator does.
     from_authors = len(buffer.frames.shape) == 4
     first_action = int(from_authors and request.game in PRESETS["atari_pb"].games_without_noop)
     writer, progress = SliceWriter(request.game), Progress("rows", request.rows)
@@ -120,10 +120,10 @@ def _first_rows(buffer: _Buffer, request: Request) -> SliceWriter:
 def _rest_of_episode(last: Row, transitions: Iterator[Row], buffer: _Buffer, episodes: Episodes) -> np.ndarray | None:
     """Return the episode's rewards after `last`, if the file has them all, and settle whether `last` is truncated.
 
-    Frames are costly to download, so more are read only if the file has unflagged ends or is nearly finished.
+    Frames are costly to download, so more are read only if episodes end without a flag, or the file is nearly read.
     """
     rewards: list[float] = []
-    with suppress(Corrupt):  # a prefix that release 0.1 kept may end right after `last`
+    with suppress(Corrupt):  # a partial download from release 0.1 may end right after `last`
         while not last.flag:
             row = next(transitions, None)
             if last.truncated:

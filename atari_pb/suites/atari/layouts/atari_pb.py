@@ -1,4 +1,4 @@
-"""The authors' layout: `<Game>/<field>_<run>_<n>.gz`, for DQN Replay's files and their own Far-OOD ones."""
+"""The authors' layout: `<Game>/<field>_<run>_<n>.gz`, for DQN Replay and the authors' Far-OOD data."""
 
 from atari_pb.data.layouts import Request
 from atari_pb.suites.atari.layouts.arrays import ArrayLayout

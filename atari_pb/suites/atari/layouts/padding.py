@@ -34,7 +34,7 @@ class Episodes:
         self.first_was_seen_starting = False
         self.unflagged_ends = 0
         self.doubtful_row: int | None = None
-        """The first black screen that was kept though it may hide padding."""
+        """The index of the first black frame that was kept although it may be padding."""
 
     def transitions(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Yield the rows that are not padding. A row's `truncated` is final only once the next row is requested."""

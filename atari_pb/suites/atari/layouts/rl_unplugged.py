@@ -24,7 +24,7 @@ class RlUnplugged(Layout):
     caveat = "RL Unplugged's rewards may be one step early. Check with `atari-pb verify`, or add --correct-rewards."
 
     def main_files(self, request: Request) -> list[str]:
-        """The names that the shard may have. The last is that of a copy with a single shard."""
+        """Return the shard's possible file names. The last name may be for a copy with a single shard."""
         counts = (49, 50, 1) if request.game in _FEWER_SHARDS else (50, 49, 1)
         stem = f"{request.game}/run_{request.run}-{request.checkpoint:05d}-of-"
         return [f"{stem}{count:05d}" for count in counts if count == counts[0] or request.checkpoint < count]
@@ -40,7 +40,7 @@ class RlUnplugged(Layout):
         raise refusals[0]
 
     def corrected(self, writer: SliceWriter, roms: Path | None) -> SliceWriter:
-        from atari_pb.suites.atari.realign import realign  # planning may import this module, and loads no emulator
+        from atari_pb.suites.atari.realign import realign  # imported late, so that planning loads no emulator
 
         return realign(writer, roms)
 
@@ -106,7 +106,7 @@ def _steps(example: dict[str, Feature], stream: GzipStream) -> tuple[list[bytes]
 
 
 def _decode(image: bytes, stream: GzipStream) -> np.ndarray:
-    # The size is checked first, so that an absurd one is never allocated.
+    # Check the size in the PNG header first, so that a huge image is never allocated.
     frame = cv2.imdecode(np.frombuffer(image, np.uint8), cv2.IMREAD_UNCHANGED) if image.startswith(_PNG_START) else None
     if frame is None or frame.shape != FRAME_SHAPE or frame.dtype != np.uint8:
         raise stream.corrupt("holds an observation that is not a grey 84 x 84 PNG")
