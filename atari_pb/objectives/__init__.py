@@ -1,7 +1,7 @@
 """Pre-training objectives, one per file, and the names needed to write a new objective or fine-tuning method.
 
-In the objectives' formulas, o is a stack of frames, f the backbone, g the neck and h a head. A prime marks a moving
-average. A "row" is one sample of a batch.
+A "stack" is one observation of stacked frames, and a "row" is one sample of a batch. The "neck" maps the backbone's
+feature map to a latent vector, and an "encoder" here is both together. In formulas, a_t is the action at step t.
 """
 
 from atari_pb.data.batch import Batch

@@ -10,8 +10,8 @@ from atari_pb.specs.fields import Few, Pair, Share
 class ATC(CURL):
     """Augmented Temporal Contrast: CURL whose positive is the stack k = `future` steps later.
 
-    With y = h(g(f(o_t))) and q = g'(f'(o_{t+k})):
-    L_b = -log( exp(y_b . q_b) / sum_c exp(y_b . q_c) )
+    For sample b, y_b is the prediction from the stack at t, and q_b the momentum encoder's output for the stack at t+k.
+    L_b = -log( exp(y_b . q_b) / sum_c exp(y_b . q_c) ), where c ranges over the batch.
     """
 
     def __init__(self, parts: Parts, *, future: Few, keep_rates: Pair[Share]) -> None:

@@ -15,7 +15,7 @@ def compressor(parts: Parts, code: int) -> nn.Module:
 
 
 class Contraster(nn.Module):
-    """W (c + MLP(c)): a residual predictor, and the matrix of the bilinear contrast. With no `hidden`, W c."""
+    """A residual predictor and a bilinear contrast's matrix W. A code c gives W (c + MLP(c)), or W c if no `hidden`."""
 
     def __init__(self, inputs: int, hidden: int | None, outputs: int) -> None:
         super().__init__()

@@ -9,8 +9,8 @@ from atari_pb.specs.fields import Few, Length, Maybe, Share, Size
 class ResidualATC(Objective):
     """ATC with its authors' head. A sample is `sequence` consecutive anchors, so neighbours in time are negatives.
 
-    With the code c = g(f(o_t)), its moving average k = g'(f'(o_{t+future})), and l_ij = W (c_i + h(c_i)) . k_j:
-    L_i = -log( exp(l_ii) / sum_j exp(l_ij) )
+    Let c_i be anchor i's code, k_i the momentum encoder's code `future` steps later, h an MLP and W a learnt matrix.
+    With the logits l_ij = W (c_i + h(c_i)) . k_j, the loss is L_i = -log( exp(l_ii) / sum_j exp(l_ij) ).
     """
 
     def __init__(

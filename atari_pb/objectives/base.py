@@ -41,7 +41,7 @@ class Encoder(nn.Module):
 
 
 class Parts:
-    """A factory for the standard networks, sized for this study. `backbone` is the one to pre-train or fine-tune."""
+    """A factory for the standard networks, sized for this study. `backbone` is the network to be trained."""
 
     def __init__(self, backbone: nn.Module, games: Sequence[str], model: Model, fine_tuning: bool = False) -> None:
         self.backbone, self.games, self.model, self._fine_tuning = backbone, tuple(games), model, fine_tuning
@@ -51,7 +51,7 @@ class Parts:
 
     @property
     def actions(self) -> int:
-        """The number of actions that a head needs: the game's in fine-tuning, otherwise the suite's maximum."""
+        """The number of actions that a head needs: the game's count in fine-tuning, else the suite's maximum."""
         actions = self._discrete(self.games[0])
         return actions.count if self._fine_tuning else actions.most
 
@@ -132,7 +132,7 @@ class Objective(nn.Module):
         self.moving_averages: list[tuple[nn.Module, nn.Module]] = []
 
     def moving_average_of(self, module: ModuleT) -> ModuleT:
-        """Return a frozen copy of `module` in eval mode, which the loop moves towards it after each step."""
+        """Return a frozen copy of `module` in eval mode, which training updates as the module's moving average."""
         average = copy.deepcopy(module).requires_grad_(False).eval()
         self.moving_averages.append((module, average))
         return average

@@ -7,7 +7,7 @@ from atari_pb.objectives.losses import classify
 class BC(Objective):
     """Behavioural cloning: predict the demonstrator's action among the game's valid actions.
 
-    L = -log softmax(h(g(f(o_t))))[a_t]
+    With z_t the encoder's output at step t and h a linear head, L = -log softmax(h(z_t))[a_t].
     """
 
     window = Window(actions=1)

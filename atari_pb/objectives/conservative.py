@@ -9,7 +9,7 @@ from atari_pb.objectives.base import Objective, Parts
 
 
 class ConservativeQ(Objective):
-    """CQL's base class. `now` is the network at t and `later` its moving average at t + n: (N, actions, outputs)."""
+    """CQL's base class. `now` (online, at t) and `later` (target network, at t + n) return (N, actions, outputs)."""
 
     def __init__(self, parts: Parts, outputs: int, n_step: int, gamma: float, keep_rate: float) -> None:
         super().__init__(parts)

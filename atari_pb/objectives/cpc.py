@@ -8,10 +8,10 @@ from atari_pb.specs.fields import Few, Length, Positive, Size
 
 
 class CPC(WholeBatchObjective):
-    """Contrastive predictive coding: an LSTM reads codes z, and one linear map per time gap predicts later codes.
+    """Contrastive predictive coding: an LSTM reads the stacks' codes z, and a linear map W_k predicts k steps ahead.
 
-    After `warm_up` steps, with h_t = LSTM(z_t, a_{t-1}, r_{t-1}) and all codes z_j of the batch's scored steps:
-    L = mean over t and k of -log( exp(W_k h_t . z_{t+k}) / sum_j exp(W_k h_t . z_j) )
+    With actions a and rewards r, let h_t = LSTM(z_t, a_{t-1}, r_{t-1}). Steps t and j exclude the first `warm_up`.
+    L = mean over t and k of -log( exp(W_k h_t . z_{t+k}) / sum_j exp(W_k h_t . z_j) ), where j ranges over the batch.
     """
 
     def __init__(self, parts: Parts, *, warm_up: Few, gaps: Length, code: Size, reward_scale: Positive = 1.0) -> None:

@@ -10,9 +10,9 @@ from atari_pb.specs.fields import Atoms, Interval, Length, NonNegative, Share
 
 
 class CQLD(ConservativeQ):
-    """Conservative Q-learning on distributions Z of returns, with Q = E[Z]. Z' is the moving average.
+    """Distributional conservative Q-learning: p(o, a) is the return distribution of stack o and action a, Q its mean.
 
-    With m the projection of R + gamma^n Z'(o_{t+n}, argmax_a Q') on the support:
+    The target m is the target network's greedy distribution at t + n, after an n-step backup and projection on atoms i.
     L = -sum_i m_i log p_i(o_t, a_t) + alpha (log sum_a exp Q(o_t, a) - Q(o_t, a_t))
     """
 

@@ -9,7 +9,7 @@ from atari_pb.specs.fields import Length, NonNegative, Share
 
 
 class CQLM(ConservativeQ):
-    """Conservative Q-learning with a squared error. Q' is the moving average, and R the n-step return.
+    """Conservative Q-learning with a squared error. With stacks o, the target network Q' and the n-step return R:
 
     L = (Q(o_t, a_t) - R - gamma^n max_a Q'(o_{t+n}, a))^2 + alpha (log sum_a exp Q(o_t, a) - Q(o_t, a_t))
     """

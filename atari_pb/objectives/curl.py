@@ -9,8 +9,8 @@ from atari_pb.specs.fields import Pair, Share
 class CURL(Objective):
     """CURL: contrastive learning between two augmented views of the same stack.
 
-    With y = h(g(f(view 1))) and q = g'(f'(view 2)), where ' is the moving average:
-    L_b = -log( exp(y_b . q_b) / sum_c exp(y_b . q_c) )
+    For sample b, y_b is the prediction from one view, and q_b the momentum encoder's output for the other view.
+    L_b = -log( exp(y_b . q_b) / sum_c exp(y_b . q_c) ), where c ranges over the batch.
     """
 
     def __init__(self, parts: Parts, *, keep_rates: Pair[Share]) -> None:

@@ -10,7 +10,7 @@ from atari_pb.specs.fields import Few, Heads, Length, NonNegative
 
 
 class DT(Objective):
-    """Decision Transformer: predict each action from K = `steps` steps of (return-to-go, stack, action).
+    """Decision Transformer: predict each action from K = `steps` steps of (return-to-go R, stack o, action a).
 
     L = -1/K sum_k log p(a_k | R_1, o_1, a_1, ..., R_k, o_k)
     """

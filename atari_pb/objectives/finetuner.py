@@ -17,7 +17,7 @@ class FineTuner(Objective):
     """The default for the method's `frozen` setting. Set it to False to train the backbone, or adapters in it."""
 
     def logits(self, features: Tensor) -> Tensor:
-        """Score each of `parts.actions` actions from the backbone's feature maps. The policy takes the highest."""
+        """Score each of `parts.actions` actions from the backbone's feature maps. The policy acts greedily."""
         raise UserError(f"{type(self).__name__} must define logits(self, features), which scores each action.")
 
     def loss(self, batch: Batch, targets: Targets) -> Loss:

@@ -7,10 +7,9 @@ from atari_pb.objectives.losses import classify
 
 
 class IDM(Objective):
-    """Inverse dynamics: predict the action between two consecutive stacks. Gradients flow through both.
+    """Inverse dynamics: predict the action between two consecutive stacks. Gradients flow through both stacks.
 
-    With q = g(f(o)):
-    L = -log softmax(h(q_t, q_{t+1}))[a_t]
+    With z_t the encoder's output at step t and h a linear head, L = -log softmax(h(z_t, z_{t+1}))[a_t].
     """
 
     window = Window(stacks=(0, 1), actions=1)

@@ -11,7 +11,7 @@ from atari_pb.specs.fields import Length, NonNegative, Share, Size
 class Inverse(Objective):
     """The ATC study's inverse model: predict all actions between two stacks from their whole feature maps.
 
-    With p_i = softmax(h(f(o_t), f(o_{t+future}))_i):
+    Let p_i be the distribution that an MLP predicts for the action a_{t+i}, where i < `future`, and H the entropy.
     L = mean_i ( -log p_i[a_{t+i}] - entropy_weight H(p_i) )
     """
 

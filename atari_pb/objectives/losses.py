@@ -25,5 +25,5 @@ def info_nce(predictions: Tensor, candidates: Tensor, positives: Tensor) -> Loss
 
 
 def conservative_penalty(masked_values: Tensor, actions: Tensor) -> Tensor:
-    """CQL's log sum_a exp Q(s, a) - Q(s, a_t)."""
+    """Return CQL's penalty for each state s and demonstrated action a_t: log sum_a exp Q(s, a) - Q(s, a_t)."""
     return masked_values.logsumexp(1) - of_actions(masked_values, actions)

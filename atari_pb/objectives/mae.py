@@ -7,7 +7,7 @@ from atari_pb.specs.fields import Few, Heads, ShareBelowOne
 class MAE(Objective):
     """Masked autoencoder: reconstruct the whole stack from a few positions of its feature map.
 
-    L = mean over all pixels of (h(decode(encode(mask(f(o_t))))) - o_t)^2, with o_t shifted as the input is.
+    The loss is the mean squared error over all pixels. The target stack has the same random shift as the input.
     """
 
     def __init__(

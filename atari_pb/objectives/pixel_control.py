@@ -13,7 +13,7 @@ from atari_pb.specs.fields import Few, Length, Share, Size
 class PixelControl(Objective):
     """Predict how much each cell of a frame will change, with dueling Q maps and no bootstrapping.
 
-    With r_t the mean absolute change from frame t to t + 1 in a 4 x 4 cell, after cropping `border` pixels:
+    Let o_t be the stack, and r_t a 4 x 4 cell's mean absolute change from frame t to t + 1, after cropping `border`.
     L = 1/2 sum over cells of ( Q(o_t, a_t) - sum_{i < horizon} gamma^i r_{t+i} )^2
     """
 
@@ -21,7 +21,7 @@ class PixelControl(Objective):
         self, parts: Parts, *, code: Size, gamma: Share, horizon: Length, border: Few = 2, deep_decoder: bool = False
     ) -> None:
         super().__init__(parts)
-        # With n_step the window may run past the end of a game, where its frames are black.
+        # With n_step the window may run past the end of a game, and the frames beyond the end are black.
         self.window = Window(stacks=(0, horizon), actions=1, n_step=horizon, gamma=gamma)
         self.observations, self.actions = parts.observations, parts.actions
         self.inside = (slice(border, -border or None),) * 2

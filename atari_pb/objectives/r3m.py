@@ -12,10 +12,10 @@ from atari_pb.specs.fields import Few, Length, Pair, Share, above
 
 
 class R3M(ATC):
-    """ATC with one hard negative: the same trajectory's stack k' = `far_future` steps later.
+    """ATC with one hard negative: the same trajectory's stack `far_future` steps later.
 
-    With r = g'(f'(o_{t+k'})):
-    L_b = -log( exp(y_b . q_b) / (sum_c exp(y_b . q_c) + exp(y_b . r_b)) )
+    For sample b, let y_b be the prediction, and q_b and r_b the momentum encoder's positive and hard negative.
+    L_b = -log( exp(y_b . q_b) / (sum_c exp(y_b . q_c) + exp(y_b . r_b)) ), where c ranges over the batch.
     """
 
     def __init__(

@@ -6,9 +6,9 @@ from atari_pb.specs.fields import Few, Heads, ShareBelowOne, Span
 
 
 class SiamMAE(Objective):
-    """Siamese MAE: reconstruct a heavily masked later stack from the current one. The gap k is uniform on `future`.
+    """Siamese MAE: reconstruct a heavily masked later stack, with cross-attention to the unmasked current stack.
 
-    L = mean over all pixels of (sigmoid h(decode(encode(mask(f(o_{t+k}))) | encode(f(o_t)))) - o_{t+k})^2
+    The time gap is uniform on the range `future`. The loss is the mean squared pixel error of the sigmoid outputs.
     """
 
     def __init__(

@@ -11,8 +11,8 @@ from atari_pb.specs.fields import Length, Pair, Share
 class SPR(Objective):
     """Self-predictive representations: an RNN predicts the next K = `steps` latents from a stack and K actions.
 
-    With s_0 = g(f(o_t)), s_k = RNN(s_{k-1}, a_{t+k-1}), y_k = h(s_k) and q_k = g'(f'(o_{t+k})):
-    L_b = -1/K sum_k log( exp(y_bk . q_bk) / sum_c sum_j exp(y_bk . q_cj) )
+    For sample b, y_bk is the prediction k steps ahead, and q_bk the momentum encoder's output for that step's stack.
+    L_b = -1/K sum_k log( exp(y_bk . q_bk) / sum_c sum_j exp(y_bk . q_cj) ), over all samples c and steps j.
     """
 
     def __init__(self, parts: Parts, *, steps: Length, keep_rates: Pair[Share]) -> None:

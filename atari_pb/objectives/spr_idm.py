@@ -8,11 +8,7 @@ from atari_pb.specs.fields import Length, Pair, Share
 
 
 class SPRIDM(SPR):
-    """The sum of SPR's and IDM's losses, both unchanged. IDM's is the mean over the window's K transitions.
-
-    With q_k = g(f(o_{t+k})):
-    L = L_SPR - 1/K sum_k log softmax(h_IDM(q_k, q_{k+1}))[a_{t+k}]
-    """
+    """The sum of SPR's loss and IDM's loss, where IDM's loss is averaged over the window's `steps` transitions."""
 
     def __init__(self, parts: Parts, *, steps: Length, keep_rates: Pair[Share]) -> None:
         super().__init__(parts, steps=steps, keep_rates=keep_rates)

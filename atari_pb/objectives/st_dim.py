@@ -20,10 +20,10 @@ from atari_pb.specs.fields import Few, Natural, Share, Size
 
 
 class STDIM(Objective):
-    """Spatio-temporal DeepInfoMax: contrast local features `future` steps later with those of other samples.
+    """Spatio-temporal DeepInfoMax: contrast a stack's features with its local features `future` steps later.
 
-    With u_p the local features at position p, k_p the moving average's at t + future, and c the final map's code:
-    L = mean_p InfoNCE(W (c + h(c)), k_p) + mean_p InfoNCE(V (u_p + j(u_p)), k_p)
+    Let c be the final feature map's code, u_p the local features at position p, and k_p the momentum encoder's later
+    local features. With `Contraster` heads G and H, L = mean_p InfoNCE(G(c), k_p) + mean_p InfoNCE(H(u_p), k_p).
     """
 
     def __init__(

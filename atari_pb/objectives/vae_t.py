@@ -11,7 +11,7 @@ from atari_pb.specs.fields import Few, NonNegative, Size
 
 
 def _decoder(code: int, channels: int, *sides: int) -> nn.Module:
-    rows, columns = (max(1, math.ceil((side - 28) / 8)) for side in sides)  # an input of n gives 8 n + 28 pixels
+    rows, columns = (max(1, math.ceil((side - 28) / 8)) for side in sides)  # n cells decode to 8 n + 28 pixels
     return nn.Sequential(
         nn.Linear(code, 64 * rows * columns), nn.ReLU(), nn.Unflatten(1, (64, rows, columns)),
         nn.ConvTranspose2d(64, 64, 3), nn.ReLU(),
@@ -33,10 +33,10 @@ def _deep_decoder(code: int, channels: int, *sides: int) -> nn.Module:
 
 
 class TemporalVAE(Objective):
-    """A VAE that predicts the stack `future` steps later from a stack and the actions between. 0 gives a plain VAE.
+    """A VAE that predicts the stack o' `future` steps later. With `future` = 0, this is a plain VAE.
 
-    With z ~ N(m, v), where m and log v come from f(o_t) and a_t ... a_{t+future-1}:
-    L = mean over frames of sum over pixels of BCE(d(z), o_{t+future}) + kl_weight KL(N(m, v) || N(0, 1))
+    The current stack and the actions in between give a mean m and a variance v. With z ~ N(m, v) and the decoder d:
+    L = mean over frames of sum over pixels of BCE(d(z), o') + kl_weight KL(N(m, v) || N(0, 1))
     """
 
     def __init__(

@@ -29,12 +29,12 @@ SpecT = TypeVar("SpecT", bound=RunSpec)
 
 @dataclass(frozen=True)
 class Cost:
-    """The amount of work in one run's training."""
+    """The amount of work in the training of one run, which is one method on one task with one seed."""
 
     forward: float
-    """Stacks through the backbone without gradients."""
+    """The number of frame stacks that pass through the backbone without gradients."""
     backward: float
-    """Stacks through the backbone with gradients."""
+    """The number of frame stacks that pass through the backbone with gradients."""
     updates: float
     env_steps: float = 0.0
 
@@ -50,7 +50,7 @@ class Footprint:
 
 
 def policy_parameters(model: Model, game: str, trains_backbone: bool, outputs_per_action: int = 1) -> int:
-    """Count the weights that a run trains and saves, allowing one extra output for a value."""
+    """Count the weights that a run trains and saves, allowing one extra output for a state value."""
     actions = TASKS[game].actions
     outputs = (1 + (actions.count if isinstance(actions, Discrete) else actions.size)) * outputs_per_action
     return head_parameters(model, outputs) + trains_backbone * backbone_of(model).parameters
@@ -61,7 +61,7 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
 
     label: str
     section: type[SectionT]
-    """The scenario's settings: the section of the config that has its name."""
+    """The scenario's settings: the config section that is named after the scenario."""
     spec: type[SpecT]
     """The class of the scenario's run specs, whose `step` is the scenario's name."""
     actions: tuple[type[Discrete | Box], ...] = (Discrete,)
@@ -113,7 +113,7 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
 
     @abstractmethod
     def trainer(self, spec: SpecT, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> Trainer:
-        """Build the trainer. `backbone` is on the CPU, `slices` are demonstrations, and `workspace` has the device."""
+        """Build the trainer. `backbone` is on the CPU, and `slices` are the files of demonstrated transitions."""
 
 
 class CachingScenario(Scenario[SectionT, SpecT]):
@@ -121,7 +121,7 @@ class CachingScenario(Scenario[SectionT, SpecT]):
 
     memory_mb, steps_together = 6000, True
     reuse_keys: tuple[str, ...]
-    """The scenario's other settings for reusing features. If the first is set, it overrides `cached_views`."""
+    """The scenario's other settings for reusing features. Setting the first key overrides `cached_views`."""
 
     def training(self, section: Any, frozen: bool) -> Section:
         training = narrowed(cast(type[Section], self.spec.model_fields["training"].annotation), section)

@@ -1,4 +1,4 @@
-"""Frame differencing and feature centring, which the controls `random_motion` and `random_centred` add."""
+"""Frame differencing and feature centring, for the control baselines `random_motion` and `random_centred`."""
 
 from collections.abc import Iterable
 

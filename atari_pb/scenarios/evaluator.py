@@ -32,8 +32,8 @@ class Policy(Protocol):
     ) -> ArrayLike:
         """Return an action for each unfinished episode.
 
-        `episodes` has their indices, so that a recurrent policy can keep a state for each. `last_actions` are the
-        executed ones, which exploration may have changed. They and `last_rewards` are None at the first step.
+        `episodes` has the episodes' indices, so that a recurrent policy can keep their states. `last_actions` are the
+        actions executed, after exploration. `last_actions` and `last_rewards` are None at the first step.
         """
 
 
@@ -50,14 +50,14 @@ class Episode:
 
 
 def episode_seeds(emulator: EmulatorSpec, run: object, episodes: int) -> list[int]:
-    """Return one run's evaluation seeds. All methods get the same ones, so that their scores are paired."""
+    """Return one run's evaluation seeds. All methods get the same seeds, so that their scores are paired."""
     return [derive_seed("play", emulator.game, emulator.mode, run, number) for number in range(episodes)]
 
 
 class Evaluator:
     """The evaluation episodes of one run, stepped in parallel so that the policy sees a batch.
 
-    A policy that reads `envs` needs `processes=1`. With `settings.segments`, `starts` has each segment's start state.
+    A policy that reads `envs` needs `processes=1`. Segments (short episodes) begin at the states in `starts`.
     """
 
     def __init__(
@@ -76,11 +76,11 @@ class Evaluator:
             self.envs = [suite.make_segment_env(emulator, start, self.segments.steps, roms) for start in starts]
         else:
             self.envs = [suite.make_scoring_env(emulator, roms) for _ in self.seeds]
-        self.is_light = suite.survives_fork  # any other engine may hold a process or a renderer
+        self.is_light = suite.survives_fork  # else the engine may hold a process or a renderer
         self.processes = processes if self.is_light else 1
 
     def play(self, policy: Policy, epsilon: float | None = None, few_at_once: bool = False) -> list[Episode]:
-        """Roll out `policy`. Use `few_at_once` if it gains nothing from batching: segments then reuse emulators."""
+        """Roll out `policy`. `few_at_once` lets segments reuse emulators, and suits a policy that needs no batching."""
         width = _FEW_AT_ONCE if few_at_once and self.segments else len(self.seeds)
         ((_, outcome),) = JointPlay([self], [width], epsilon).outcomes(policy)
         if isinstance(outcome, Exception):
@@ -91,8 +91,8 @@ class Evaluator:
 class JointPlay:
     """The evaluation of several runs with equally many episodes, which are numbered run by run.
 
-    Episodes are stepped in batches of sizes `widths`, and a waiting episode replaces each one that ends. The batches
-    alternate, so that one batch's emulators step while the GPU processes another's observations.
+    Episodes are stepped in batches of sizes `widths`, and a waiting episode replaces each finished one. The batches
+    alternate, so that one batch's emulators step while the GPU processes the other batch's observations.
     """
 
     def __init__(self, runs: Sequence[Evaluator], widths: Sequence[int], epsilon: float | None = None) -> None:

@@ -50,7 +50,7 @@ class _InMemory:
 
 
 class _OnDisk:
-    """Features in an unnamed file, which even a kill cannot leave behind. Mapping it would count as memory use."""
+    """Features in an unnamed file, which a killed job cannot leave behind. It avoids mmap, which counts as RAM use."""
 
     def __init__(self, rows: int, shape: tuple[int, ...], folder: Path | None) -> None:
         self._shape, self._row_bytes = shape, 2 * math.prod(shape)
@@ -77,7 +77,7 @@ class _OnDisk:
 
 
 def check_cache_size(backbone: nn.Module, rows: int, shape: tuple[int, ...], compute: Compute) -> None:
-    """Refuse an oversized cache. The scales assume built-in backbones, and a user's map may be far larger."""
+    """Refuse an oversized cache. The presets assume built-in backbones, and a user's feature map may be far larger."""
     gb = 2 * rows * math.prod(shape) / 1e9
     if isinstance(backbone, ForeignNetwork) and gb > compute.cache_limit_gb:
         raise UserError(

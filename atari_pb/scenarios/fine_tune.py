@@ -64,7 +64,7 @@ class _Trained(NamedTuple):
 
 @torch.no_grad()
 def _accuracies(policies: Sequence[NetworkPolicy], held_out: Slice, hardware: Hardware) -> list[float | None]:
-    """Return each policy's accuracy on held-out actions. Their shared backbone encodes each stack once."""
+    """Return each policy's accuracy on held-out actions. The shared backbone encodes each stack once."""
     sampler, agreed = SpreadSampler([held_out], HELD_OUT_STACKS), np.zeros(len(policies))
     seed_torch("held out")  # for a user's encoder that samples
     encoder = FrozenEncoder(policies[0].backbone, hardware)
@@ -93,7 +93,7 @@ def _play(runs: Sequence[_Trained], hardware: Hardware) -> Iterator[Outcome]:
     policy = JointPolicy(
         encoder, first.policy.head.together([run.policy.head for run in runs], hardware), each, hardware
     )
-    # On a GPU, two batches alternate. On the CPU that gains nothing, since network and emulators share the cores.
+    # On a GPU, two batches alternate. The CPU uses one batch, since network and emulators share the cores.
     cpu_width = _CPU_SEGMENTS if first.evaluator.segments else _CPU_WIDTH
     turns, widest = (1, cpu_width) if hardware.device.type == "cpu" else (2, _DEVICE_WIDTH)
     at_once = each * len(runs) if first.evaluator.is_light else each
@@ -103,7 +103,7 @@ def _play(runs: Sequence[_Trained], hardware: Hardware) -> Iterator[Outcome]:
 
 
 def _controlled(spec: RunSpec, backbone: nn.Module, slices: Sequence[Slice], hardware: Hardware) -> nn.Module:
-    """Wrap the backbone for the run's control, and fit any centring. Centred runs must all be in one game."""
+    """Wrap the backbone for the run's control baseline, and fit any centring. Centred runs must all be in one game."""
     network = with_control(spec, backbone)
     if isinstance(spec, CloningSpec) and spec.control == "centred":
         (centring,) = (layer for layer in network.children() if isinstance(layer, Centring))

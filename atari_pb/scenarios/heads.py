@@ -19,7 +19,7 @@ def neck_and_layer_of_runs(weights: Sequence[Tensor], features: Tensor) -> Tenso
     *neck, weight, bias = weights
     if neck[0].dim() == features.dim():
         embedding, gain, offset, *neck = neck
-        # The backward pass of `mean` materialises the full gradient, which takes half of a step on a CPU.
+        # Use `sum`: the backward pass of `mean` materialises the full gradient, which takes half of a CPU step.
         pooled = (features * embedding).sum((3, 4)) / features.shape[3:].numel()
         hidden = torch.addcmul(offset[:, None], nn.functional.layer_norm(pooled, pooled.shape[2:]), gain[:, None]).mT
     else:
@@ -30,9 +30,9 @@ def neck_and_layer_of_runs(weights: Sequence[Tensor], features: Tensor) -> Tenso
 
 
 class Heads(nn.Module):
-    """Several runs' heads with stacked weights. Each head keeps views of them, so it still saves and acts alone.
+    """Several runs' heads with stacked weights. Each head's weights become views, so it can still save and act alone.
 
-    Runs with fewer actions are padded to the largest count. In this class, `values` returns a logit per action.
+    Action counts are padded to the largest count of any run. In this class, `values` returns a logit per action.
     """
 
     def __init__(self, heads: Sequence[Any], hardware: Hardware) -> None:
@@ -47,7 +47,7 @@ class Heads(nn.Module):
         self._chosen: tuple[tuple[int, ...], list[Tensor]] = (), []
 
     def values(self, features: Tensor, weights: Sequence[Tensor], padding: Tensor) -> Tensor:
-        full = self._hardware.precision == "fp16"  # fp16 would need a separate loss scale for each run
+        full = self._hardware.precision == "fp16"  # use fp32, as fp16 would need a loss scale for each run
         with full_precision(features) if full else self._hardware.autocast():
             logits = neck_and_layer_of_runs(weights, features.float() if full else features)
         return logits.masked_fill(padding, -torch.inf)
@@ -57,7 +57,7 @@ class Heads(nn.Module):
 
     @torch.no_grad()
     def greedy(self, features: Tensor, runs: tuple[int, ...] = ()) -> Tensor:
-        """Return the best allowed action per feature map. `runs` selects a subset, and only once training is over."""
+        """Return the best allowed action per feature map. Pass a subset of `runs` only after training."""
         of_runs = [*self.weights, self.padding, self._barred]
         if runs and runs != self._chosen[0]:
             places = to_device(np.array(runs), features.device)
@@ -67,9 +67,9 @@ class Heads(nn.Module):
 
 
 class JointPolicy:
-    """The batched policy of runs with `episodes` episodes each, numbered run by run. Actions arrive asynchronously.
+    """The batched policy of several runs. Episodes are numbered run by run, with `episodes` episodes in each run.
 
-    An episode whose features are not finite gets the action -1.
+    Actions are copied to the host asynchronously. An episode whose features are not finite gets the action -1.
     """
 
     def __init__(self, encoder: FrozenEncoder, heads: Heads, episodes: int, hardware: Hardware) -> None:

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 @contextmanager
 def released(owner: T) -> Iterator[T]:
-    """Clear the object's attributes on exit, or cycles and tracebacks would keep its caches and graphs on the GPU."""
+    """Clear the object's attributes on exit, so that cycles and tracebacks cannot keep its GPU memory allocated."""
     try:
         yield owner
     finally:
@@ -44,7 +44,7 @@ class Trainer(ABC):
 
     @abstractmethod
     def step(self) -> Metrics | None:
-        """Train for one or more steps, add them to `done`, and return metrics when some are due to be logged."""
+        """Train for one or more steps, add them to `done`, and return any metrics that are due to be logged."""
 
     @abstractmethod
     def state(self) -> State:
@@ -58,11 +58,11 @@ class Trainer(ABC):
         """Return the policy's backbone and head."""
 
     def experience(self) -> SliceWriter | None:
-        """Return the transitions collected in training, or None if the trainer does not keep them all."""
+        """Return the transitions collected in training, or None if the trainer keeps only some or none."""
         return None
 
     def running(self) -> AbstractContextManager[object]:
-        """Return the context that holds environments and caches during training. It is entered after `restore`."""
+        """Return the context that holds environments and caches during training. Enter it after `restore`."""
         return nullcontext()
 
     @classmethod
@@ -82,7 +82,7 @@ class Trainer(ABC):
             return None
 
     def root_cause(self, error: UserError) -> UserError:
-        """Return the frozen backbone's own fault, if any, since no learning rate causes that. Otherwise `error`."""
+        """Return the frozen backbone's error if its features were not finite, and otherwise `error`."""
         return (self.encoder and self.encoder.fault("training")) or error
 
 
@@ -139,10 +139,7 @@ class _Run:
 
 
 def train_together(trainers: Sequence[Trainer], resumes: Sequence[Resume], boards: Sequence[TensorBoardLog]) -> None:
-    """Train several runs, grouping those at the same step. Each has its own state, and all are saved at once.
-
-    A trainer that fails has its `error` set, and the others continue.
-    """
+    """Train runs in groups by step, and save all their states at once. A failure sets only that trainer's `error`."""
     runs, timer = list(map(_Run, trainers, resumes, boards)), resumes[0]
     groups: dict[tuple[int, int], list[_Run]] = {}
     for run in runs:
@@ -168,7 +165,7 @@ def train_together(trainers: Sequence[Trainer], resumes: Sequence[Resume], board
                             latest |= metrics
                 progress.update(sum(each.done for each in trainers), **latest)
                 timer.save_if_due(done := max(run.trainer.done for run in group), save)
-            # Evaluation comes next. Save any training long enough to have been saved before, so it is not repeated.
+            # Evaluation comes next. If a run has been saved before, save again, so that no training is repeated.
             if any(run.resume.exists() for run in runs):
                 with timer.saving():
                     save()

@@ -47,7 +47,7 @@ class DqnPlayer:
 
 
 class UserPlayer:
-    """A user's policy or policy factory, which is passed the entries of `offered` that its signature names."""
+    """A user's policy or policy factory, which receives each entry of `offered` that it has a parameter for."""
 
     def __init__(
         self,
@@ -120,7 +120,7 @@ def load_player(
     seed_libraries("policy")
     with neighbours_importable(file):
         function = load_from_file(file, str(player.function))
-        seed_libraries("policy")  # the file may have imported torch
+        seed_libraries("policy")  # seed again, since the file may have imported torch
         built = UserPlayer(function, f"{file}:{player.function}", task, offered, player.arguments, player.actions)
         built.act(make_env(emulator, roms).reset(seed=0)[0], True)  # a trial call, which leaves `env` untouched
     return built

@@ -1,4 +1,4 @@
-"""The file of a run's policy: its head, and its backbone if the run trained it."""
+"""The file of a run's policy: the head, and also the backbone if the run trained the backbone."""
 
 import copy
 from pathlib import Path
@@ -55,7 +55,7 @@ def save_policy(path: Path, spec: RunSpec, policy: NetworkPolicy) -> None:
 def read_policy(
     path: Path, spec: RunSpec, backbone: nn.Module, hardware: Hardware, finetuner: Path | type | None = None
 ) -> NetworkPolicy:
-    """Load a policy onto the run's encoder, `backbone`. `finetuner` is its fine-tuning method's file or class."""
+    """Load a policy onto the run's encoder, `backbone`. `finetuner` is the fine-tuning method's file or class."""
     weights, header = load_tensors(path, "policy", FORMAT_VERSION)
     if not spec.made(header["settings"]):
         raise misnamed(path)

@@ -21,7 +21,7 @@ _ACTION_LETTERS = string.digits + string.ascii_lowercase
 
 
 def write_run(path: Path, episodes: Sequence[Episode], starts: Starts | None = None, **details: Any) -> None:
-    """Write a run file. It includes the first episode's actions, to replay from that episode's seed or start state."""
+    """Write a run file, with the first episode's actions, so that the episode can be replayed."""
     actions = episodes[0].actions
     as_letters = all(isinstance(action, int) and 0 <= action < len(_ACTION_LETTERS) for action in actions)
     played = {

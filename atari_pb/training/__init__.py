@@ -1,1 +1,1 @@
-"""The pre-training loop and what every training loop shares."""
+"""The pre-training loop and the code that all training loops share."""

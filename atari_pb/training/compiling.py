@@ -1,4 +1,4 @@
-"""A compiled backbone, which is used only if it agrees with the eager one."""
+"""A compiled backbone, which is used only if its output agrees with eager execution."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from atari_pb.progress import log
 
-_TOLERANCE = 0.05  # fused kernels keep in fp32 what eager ones round to half precision, layer after layer
+_TOLERANCE = 0.05  # loose, as eager kernels round to half precision after each layer, and fused kernels do not
 
 
 def _eagerly(backbone: nn.Module, images: Tensor) -> Tensor:
@@ -21,7 +21,7 @@ def _eagerly(backbone: nn.Module, images: Tensor) -> Tensor:
 
 
 def compile_checked(backbone: nn.Module) -> None:
-    """Compile the backbone, and compare it with eager execution once in each mode. On any fault it runs eagerly."""
+    """Compile the backbone, with an eager fallback. Compare the two once per combination of train and grad mode."""
     from torch._functorch import config
 
     backbone.compile()

@@ -1,4 +1,4 @@
-"""The checks that every objective must pass. The tests run them on the built-in ones, `atari-pb check` on a user's."""
+"""The checks that every objective must pass. `atari-pb check` runs them on a user's objective."""
 
 import tempfile
 import time
@@ -37,7 +37,7 @@ def trial_spec(spec: EncoderSpec, batch_size: int = BATCH_SIZE) -> EncoderSpec:
 
 
 def gradients(learner: Learner) -> dict[str, torch.Tensor]:
-    """The gradients of the first step, which is not applied."""
+    """Return the gradients of the first step, without applying them."""
     learner.backward(0, learner.read(0))
     found = {name: weight.grad for name, weight in learner.objective.named_parameters() if weight.grad is not None}
     learner.objective.zero_grad()
@@ -78,7 +78,7 @@ def _splitting(learner: Learner, slices: Sequence[Slice], file: Path | None, net
     def split_in(rows: int) -> dict[str, torch.Tensor]:
         fresh = Learner(learner.spec, slices, learner.hardware, file=file, start=network)
         use_running_statistics(fresh.objective)
-        fresh.objective.backbone.eval()  # its dropout draws other numbers for each split
+        fresh.objective.backbone.eval()  # dropout would draw different masks for each split
         fresh.micro_batch = rows * len(fresh.objective.window.stacks)
         return gradients(fresh)
 

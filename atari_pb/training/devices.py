@@ -1,4 +1,4 @@
-"""Where and in which precision networks run."""
+"""The device and the precision in which networks run."""
 
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
@@ -36,7 +36,7 @@ class PaddedBatches:
 
 
 class HostCopy:
-    """An asynchronous copy to the host. Reading it as an array waits for the copy, but not for later kernels."""
+    """An asynchronous copy to the host. Conversion to an array waits for the copy, but not for later kernels."""
 
     def __init__(self, result: Tensor) -> None:
         self._result = result.to("cpu", non_blocking=result.is_cuda)
@@ -68,7 +68,7 @@ class Hardware:
         elif self.precision == "auto":
             self.precision = "fp32"
         self.channels_last = None if compute.channels_last == "auto" else compute.channels_last
-        """Whether feature maps are channels-last, or None until that is chosen. Only CUDA uses it."""
+        """Whether feature maps are channels-last, or None until the format is chosen. This applies only to CUDA."""
 
         self.encoders: dict[nn.Module, Any] = {}
         """The `FrozenEncoder` of each backbone, which the runs of a job share."""
@@ -99,14 +99,14 @@ class Hardware:
         self.channels_last = choice[0]
 
     def tune_for_cpu(self, frozen: nn.Module, observations: Observations) -> None:
-        """Choose the CPU memory format and precision for a user's frozen network. Built-in ones gain from neither."""
+        """Choose the CPU memory format and precision for a user's frozen network. Built-in networks gain nothing."""
         if isinstance(frozen, TimmNetwork) and self.compute.channels_last is not False:  # a user's `view` might fail
             lay_out(frozen, True)
         if self.compute.precision == "auto" and cpu_has_bf16() and bf16_is_worthwhile(frozen, observations):
             self.precision = "bf16"
 
     def micro_batch(self, trained: nn.Module) -> int | None:
-        """The size of a micro-batch, or None where batch statistics need the batch whole."""
+        """The size of a micro-batch, or None if BatchNorm requires the whole batch."""
         return None if batch_norms(trained) else self.compute.micro_batch
 
     def autocast(self) -> AbstractContextManager[Any]:
@@ -124,7 +124,7 @@ class Hardware:
             compile_checked(backbone)
 
     def cache_bytes(self) -> float:
-        """The device memory for cached frames, replay and stored views. It is 0 on a CPU, where they count as RAM."""
+        """The device memory for cached frames, replay and stored views. A CPU gives 0, as it uses host memory."""
         if self.device.type == "cpu" or self.compute.cache_device_gb is not None:
             return 0 if self.device.type == "cpu" else 1e9 * (self.compute.cache_device_gb or 0)
         total = (

@@ -16,8 +16,8 @@ from atari_pb.specs.task import Observations
 from atari_pb.training.devices import Hardware, PaddedBatches
 
 _CPU_PASS = 128  # larger passes overflow the CPU's caches
-_RECENT_BYTES = 2**27  # the feature cache for frames that recur in later episodes
-_WITHOUT_GRADIENTS = 4  # how many micro-batches fit in the memory of one with gradients
+_RECENT_BYTES = 2**27  # the size of the feature cache for frames that recur in later episodes
+_WITHOUT_GRADIENTS = 4  # a pass with gradients takes the memory of this many passes without
 
 
 class FrozenEncoder:
@@ -78,7 +78,7 @@ def freeze(backbone: nn.Module, observations: Observations, hardware: Hardware, 
 
 
 def to_train(backbone: nn.Module, observations: Observations, hardware: Hardware, rows: int) -> nn.Module:
-    """Move a backbone that is to be fine-tuned to the device. Its `requires_grad` flags say which weights learn."""
+    """Move a backbone that is to be fine-tuned to the device. Only weights with `requires_grad` learn."""
     flags = [weight.requires_grad for weight in backbone.parameters()]
     if flags and not any(flags):
         raise UserError(

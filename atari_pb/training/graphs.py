@@ -15,7 +15,7 @@ Tensors = Mapping[str, Tensor]
 Recording = tuple[Callable[[], None], Tensor]
 """The function that launches a graph, and the tensor that receives its result."""
 
-# cuDNN and scatter_add sum in no fixed order, so not even two eager calls give the same bits.
+# cuDNN and scatter_add sum in no fixed order, so even two eager calls differ. Hence these tolerances.
 _RESULT_TOLERANCE, _CHANGE_TOLERANCE = 1e-3, 0.05
 _CHECK_EVERY = 1024
 
@@ -58,7 +58,7 @@ def _copies(tensors: Tensors) -> dict[str, Tensor]:
 
 @torch.no_grad()
 def _differs(replayed: Tensor, eager: Tensor, before: Tensor | float, tolerance: float) -> Tensor:
-    """Whether the results differ by more than rounding plus a fraction of the update, which is tiny beside a weight."""
+    """Whether the results differ by more than rounding error plus `tolerance` times the change from `before`."""
     rounding = torch.finfo(eager.dtype).eps if eager.is_floating_point() else 0.0
     eager = eager.to(torch.promote_types(eager.dtype, torch.float32))  # a buffer may be a mask, of bools or infinities
     error, change = (torch.where(eager == other, 0, eager - 1.0 * other).norm() for other in (replayed, before))
@@ -81,7 +81,7 @@ class Graphed:
     """Runs `work` as a recorded graph, and falls back to eager execution if recording or a check fails.
 
     `work` takes inputs of fixed shapes, returns a tensor without gradient, and changes only the tensors of `state()`.
-    A graph runs no Python, so checked calls run both versions from the same state, and keep the eager result.
+    A graph runs no Python, so it can go stale. Some calls run both versions from one state, and keep the eager result.
     """
 
     def __init__(

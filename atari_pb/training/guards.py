@@ -46,7 +46,7 @@ _ROWS, _HALF = range(4), range(2)
 
 
 def use_running_statistics(objective: Objective) -> None:
-    """Put BatchNorm in eval mode if the backbone has any. Such a batch is never split, so BatchNorm may mix samples."""
+    """Put BatchNorm in eval mode if the backbone has any. It may mix samples, since its batches are never split."""
     for layer in batch_norms(objective) if batch_norms(objective.backbone) else ():
         layer.eval()
 
@@ -114,7 +114,7 @@ class Trial:
         return any(self._reached(loss) & set(self._learner.objective.backbone.parameters()) for loss in losses)
 
     def behaviour(self) -> Behaviour:
-        """Fingerprint the objective by its tensors, and its loss and gradients at both ends of the schedule."""
+        """Fingerprint the objective by its tensors, and by its loss and gradients at both ends of the schedule."""
         objective = self._learner.objective
         sketches, weights = [sketch(each, WEIGHTS) for each in tensors_of(objective)], list(objective.parameters())
         for progress in (0.0, 0.999):
@@ -129,7 +129,7 @@ class Trial:
 
     @torch.no_grad()
     def mixes_rows(self) -> bool:
-        """Whether a sample's loss or targets depend on the other samples in its micro-batch, or on their number."""
+        """Whether a sample's loss or targets depend on the size of its micro-batch or on the other samples in it."""
         use_running_statistics(self._learner.objective)
         windows, first, last = self._windows, slice(len(_HALF)), slice(len(_HALF), None)
         whole = self._targets(windows)
@@ -188,7 +188,7 @@ def _noise_for(spec: EncoderSpec, games: Sequence[str], file: Path | None, start
 
 
 def objective_behaviour(file: Path, spec: EncoderSpec, game: str) -> Behaviour:
-    """Fingerprint a user's objective on a fixed batch, independently of its seed and schedule. Planning calls this."""
+    """Fingerprint a user's objective on a fixed batch, independently of the seed and schedule. Planning calls this."""
     backbone = spec.model.backbone if spec.model.backbone in BACKBONES else "small_cnn"
     model = spec.model.model_copy(update={"backbone": backbone, "arguments": {}})
     spec = spec.model_copy(update={"model": model, "seed": 0})

@@ -11,7 +11,7 @@ def needs_launch(processes: int, nodes: int) -> bool:
 
 
 def launch(processes: int, nodes: int) -> None:
-    """Run this command under torchrun. With several nodes, srun starts it on each, and the first is the rendezvous."""
+    """Run this command under torchrun. With several nodes, srun starts each, and the first node is the rendezvous."""
     if nodes == 1:
         rendezvous = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     else:

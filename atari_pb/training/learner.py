@@ -1,4 +1,4 @@
-"""One pre-training step, from an objective, its data and its schedule."""
+"""Building an objective, and making one pre-training step on its data."""
 
 import copy
 import math
@@ -32,7 +32,7 @@ from atari_pb.user_code.loading import load_from_file, neighbours_importable
 
 
 def built_on(backbone: nn.Module, spec: EncoderSpec, games: Sequence[str], code: Path | type | None) -> Objective:
-    """Build the spec's objective or fine-tuner on this backbone, not a copy. `code` is a user's file or class."""
+    """Build the spec's objective or fine-tuner directly on this backbone. `code` is a user's file or class."""
     file, base = code if isinstance(code, Path) else None, Objective if spec.frozen is None else FineTuner
     kind = load_from_file(file, spec.objective) if file else code or resolve_name(spec.objective)
     if not (isinstance(kind, type) and issubclass(kind, base)):
@@ -66,7 +66,7 @@ def build_objective(
 
 
 def window_needs(file: Path | None, spec: str, game: str) -> set[str]:
-    """Return the data that the objective needs, for planning with a data set that lacks some. `spec` is JSON."""
+    """Return the kinds of data that the objective needs, so that planning can check the data set. `spec` is JSON."""
     return set(build_objective(EncoderSpec.model_validate_json(spec), [game], file).window.needs)
 
 
@@ -75,7 +75,7 @@ def _shapes(module: nn.Module) -> dict[str, torch.Size]:
 
 
 class Learner(Updater):
-    """An objective that learns from slices."""
+    """The updater that pre-trains an objective on slices (files of consecutive transitions)."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Timing whether a backbone is faster channels-last or in bf16, which depends on its layers and on the device."""
+"""Timing whether a backbone is faster channels-last or in bf16, which depends on the layers and the device."""
 
 import copy
 import math
@@ -25,12 +25,12 @@ def lay_out(module: nn.Module, channels_last: bool) -> None:
     memory_format = torch.channels_last if channels_last else torch.contiguous_format
     for layer in module.modules():
         if isinstance(layer, nn.Conv2d):
-            # A 1x1 kernel counts as contiguous in both formats, so `contiguous` would leave its strides.
+            # A 1x1 kernel counts as contiguous in both formats, so use `to`: `contiguous` would do nothing.
             layer.weight.data = layer.weight.data.to(memory_format=memory_format)
 
 
 def takes_channels_last(backbone: nn.Module) -> bool:
-    """Whether the first convolution is channels-last. Converting images as uint8 beforehand is several times faster."""
+    """Whether the first convolution is channels-last. If so, convert images as uint8: several times faster."""
     first = next((layer for layer in backbone.modules() if isinstance(layer, nn.Conv2d)), None)
     return isinstance(backbone, Layers) and first is not None and not first.weight.is_contiguous()
 

@@ -40,7 +40,7 @@ def require_finite(loss: float, first_step: int, last_step: int, settings: objec
 
 
 class TensorBoardLog:
-    """Scalars for TensorBoard, written with its own record format. With no folder, they are dropped."""
+    """Scalars for TensorBoard, written in TensorBoard's record format. With no folder, nothing is written."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._path = None if folder is None else folder / f"events.out.tfevents.{time.time_ns()}"

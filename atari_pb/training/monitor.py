@@ -20,7 +20,7 @@ COLLAPSED_BELOW = 3.0
 
 
 def effective_rank(features: Tensor) -> float:
-    """The exponential of the entropy of the centred features' singular values; 0 if all rows are the same."""
+    """Return exp(entropy(p)), where p is the centred features' normalised singular values, or 0 for equal samples."""
     features = features.cpu().double().flatten(1)
     centred = features - features.mean(0)
     if centred.norm() <= 1e-5 * features.norm():
@@ -32,7 +32,7 @@ def effective_rank(features: Tensor) -> float:
 class Monitor:
     """The held-out loss, in batches of the training size, and the effective rank of the backbone's feature maps.
 
-    The samples and their augmentation are the same every time. Without held-out slices only the rank is measured.
+    The samples and their augmentation are the same every time. Without held-out data, only the rank is measured.
     """
 
     def __init__(self, learner: Learner, held_out: Sequence[Slice]) -> None:

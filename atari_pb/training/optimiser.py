@@ -33,7 +33,7 @@ def move_average(source: nn.Module, average: nn.Module, keep_rate: float) -> Non
     if weights := tuple(source.parameters()):
         torch._foreach_lerp_(list(average.parameters()), weights, 1 - keep_rate)
     for copied, buffer in zip(average.buffers(), source.buffers(), strict=True):
-        copied.copy_(buffer)  # running statistics are averages already
+        copied.copy_(buffer)  # copy running statistics, which are averages already
 
 
 @torch.no_grad()
@@ -76,7 +76,7 @@ def _checked(group: ParameterGroup, weight_decay: float) -> _Group:
 
 
 class Optimiser:
-    """AdamW in torch's functional form. torch's optimiser classes import the compiler, at two seconds per job."""
+    """AdamW in torch's functional form, since torch's optimiser classes cost each job two seconds of imports."""
 
     def __init__(self, groups: Iterable[ParameterGroup], settings: AdamSettings, hardware: Hardware) -> None:
         self._groups = [_checked(group, settings.weight_decay) for group in groups]
@@ -98,7 +98,7 @@ class Optimiser:
     def joined(each: Sequence["Optimiser"], weights: Sequence[Tensor]) -> "Optimiser":
         """Join the runs' optimisers over their `stacked` leading weights. Clipping stays per run; states become views.
 
-        The runs must be at the same step and have one parameter group each. Only a single run may have further weights.
+        The runs must be at the same step and have one parameter group each. Unstacked weights need a group of one run.
         """
         joint, own = copy.copy(each[0]), each[0].weights[len(weights) :]
         joint.weights, joint._state = [*weights, *own], {weight: each[0]._state[weight] for weight in own}
@@ -120,7 +120,7 @@ class Optimiser:
 
     @torch.no_grad()
     def step(self, lr: float | Tensor) -> Tensor:
-        """Apply and clear the gradients. Returns their norm before clipping."""
+        """Apply and clear the gradients. Return the gradient norm before clipping."""
         gradients = [weight.grad for weight in self.weights if weight.grad is not None]
         if self._scaled:
             torch._foreach_div_(gradients, self._scale)
@@ -162,7 +162,7 @@ class Optimiser:
         return any(self._state[weight][1].any() for weight in module.parameters() if weight in stepped)
 
     def state_dict(self) -> dict[str, Tensor]:
-        """The live tensors: copy into them to restore the state."""
+        """Return the state's tensors, not copies. Copy into these tensors to restore a saved state."""
         return {"scale": self._scale} | {
             f"{number}.{name}": tensor
             for number, weight in enumerate(self.weights)

@@ -1,4 +1,4 @@
-"""Reading the next batches while the device works on this one."""
+"""Reading the next batches while the device works on the current batch."""
 
 from collections import deque
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Pre-training: from a spec and slices to an encoder."""
+"""Pre-training: from a spec and slices (files of consecutive transitions) to an encoder."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -40,7 +40,7 @@ def train(
     resume: Resume | None = None,
     tensorboard: TensorBoardLog | None = None,
 ) -> History:
-    """Train to the end, with `checks` evenly spaced measurements. `keep` maps epochs to callbacks to run after them."""
+    """Train to the end, with `checks` evenly spaced measurements. `keep[epoch]` is called after that epoch."""
     resume, tensorboard = resume or Resume(), tensorboard or TensorBoardLog()
     processes, device, settings = learner.processes, learner.hardware.device, learner.spec.training
     leading = processes.rank == 0
@@ -51,7 +51,7 @@ def train(
         first, history = saved.values["step"], saved.values["history"]
     monitor = Monitor(learner, held_out)
     checked = {math.ceil(learner.steps * number / checks) for number in range(1, checks + 1)}
-    # Reading the metrics makes the host wait for a GPU, and agreeing on a save makes processes wait for each other.
+    # On a GPU, read metrics and agree on saves only every 20 steps, since both synchronise.
     read_every = 1 if device.type == "cpu" else 20
     board_every = max(1, min(100, learner.steps // 20 // read_every * read_every))
     progress = Progress("steps", learner.steps, first)

@@ -23,10 +23,10 @@ _DIAGNOSED_STACKS, _DIAGNOSED_FEATURES = 256, 2**15
 
 
 def ridge_predictions(features: Tensor, targets: Tensor, trained: int) -> Tensor:
-    """Fit ridge regression on the first `trained` rows, and predict the others.
+    """Fit ridge regression on the first `trained` samples, and predict the remaining samples.
 
-    It is solved on the rows' dot products, since there are far more features than rows. The penalty is chosen
-    on the last fifth of the training rows.
+    The solver uses the kernel form, since there are far more features than samples. The penalty is chosen on the last
+    fifth of the training samples.
     """
     centred = features - features[:trained].mean(0)
     kernel, targets = (centred @ centred.T).cpu().double(), targets.double()
@@ -59,7 +59,7 @@ def _features(encoder: FrozenEncoder, windows: Windows) -> Iterator[Tensor]:
 
 
 def feature_diagnostics(backbone: nn.Module, slices: Sequence[Slice], hardware: Hardware) -> dict[str, float]:
-    """The effective rank of the features in one game, and the share of their mean square that varies between frames."""
+    """Return the features' effective rank in one game, and their variance across frames over their mean square."""
     windows = _spread(WindowSampler(slices, Window(), TASKS[slices[0].game]), _DIAGNOSED_STACKS)
     seed_torch("diagnostics")  # for a user's encoder that samples
     parts = (part.cpu() for part in _features(FrozenEncoder(backbone, hardware), windows))
@@ -67,7 +67,7 @@ def feature_diagnostics(backbone: nn.Module, slices: Sequence[Slice], hardware: 
     features = torch.cat(
         [part[:, stream("features").permutation(part.shape[1])[:_DIAGNOSED_FEATURES]] for part in parts]
     )
-    if not (total := features.square().mean()).isfinite():  # evaluation reports that
+    if not (total := features.square().mean()).isfinite():  # evaluation reports non-finite features
         return {}
     share = float(features.var(0, correction=0).mean() / total) if total else 0.0
     # Rounded, so that a run's file does not depend on the number of threads.

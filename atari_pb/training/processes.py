@@ -1,4 +1,4 @@
-"""The processes that share one pre-training job. Without torchrun there is one."""
+"""The processes that share one pre-training job. Without torchrun there is a single process."""
 
 import os
 from collections.abc import Iterator

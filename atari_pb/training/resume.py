@@ -58,10 +58,10 @@ def _described(choices: Header) -> str:
 
 
 class Resume:
-    """Saves and loads resume state at `path`, if given. The workflow does not declare it, so a failed job keeps it.
+    """Saves and loads resume state at `path`, if given. The file is not a workflow output, so it survives a failed job.
 
     State is loaded only under the same `spec` and `inputs` (the headers of the encoder and the slices). `hardware`
-    adopts the saved `channels_last`, unless it already has a value.
+    adopts the saved `channels_last` if no memory format has been chosen yet.
     """
 
     def __init__(
@@ -145,7 +145,7 @@ class Resume:
 
     def _is_ours(self, header: Header) -> bool:
         saved = header["settings"]
-        # Version 1 of this state recorded another kind of hash than a regenerated slice has.
+        # Format version 1 hashed slices differently, so skip the comparison for a slice that was regenerated since.
         same = [
             known == given["sha256"] or (header["format_version"] == 1 and "arrays_sha256" in given)
             for known, given in zip(saved["inputs"], self._inputs, strict=False)
@@ -171,7 +171,7 @@ class Resume:
         raise Interrupted(self.stop_signal or signal.SIGTERM)
 
     def save_if_due(self, step: int, save: Callable[[], None]) -> None:
-        """Call between steps. Raises `Interrupted` after the save, if a signal asked for that."""
+        """Save on the timer or on a stop signal, and raise `Interrupted` after a signal. Call between steps."""
         if self.stop_signal or self.timer_due():
             with self.saving():
                 save()
@@ -183,11 +183,11 @@ class Resume:
         return self._path is not None and self._path.exists()
 
     def discard(self) -> None:
-        """Call once the result is safely written."""
+        """Delete the resume state. Call this once the result is safely written."""
         if self._path is not None and self._path.parent.exists():
             self._remove_partial_saves()
             self._path.unlink(missing_ok=True)
-            with suppress(OSError):  # something else is in it
+            with suppress(OSError):  # the folder holds other files
                 self._path.parent.rmdir()
 
     def _remove_partial_saves(self) -> None:

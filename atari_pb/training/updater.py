@@ -37,7 +37,7 @@ def learnable(loss: Tensor) -> Tensor:
 class Updater:
     """Updates an objective with the gradient of the whole batch's mean loss, however the batch is split.
 
-    A backbone with BatchNorm gets no micro-batches, and its processes share their statistics.
+    If the backbone has BatchNorm, there are no micro-batches, and the processes share the batch statistics.
     """
 
     def __init__(
@@ -104,7 +104,7 @@ class Updater:
         for batch in batches:
             with self.averaging(batch is batches[-1]):
                 losses, metrics = self.losses(batch, Targets(whole, batch.rows))
-                # DistributedDataParallel divides by the number of processes, so it is multiplied in here.
+                # DistributedDataParallel divides by the number of processes, so multiply by that number here.
                 self.optimiser.backward(learnable(losses).sum() * (self.processes.count / batch_size))
             self.metrics.add({"loss": losses, **metrics}, weight=len(batch))
 

@@ -51,7 +51,7 @@ def _buffers_kept(module: nn.Module) -> Iterator[None]:
 def _differentiate(optimiser: Optimiser, loss: Tensor, embeddings: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Return the gradients of the embeddings, and set those of the weights that the loss uses directly.
 
-    `backward` would make DistributedDataParallel mark those weights as ready before it has seen the others.
+    This avoids `backward`, with which DistributedDataParallel would mark those weights as ready too early.
     """
     inputs = {name: rows for name, rows in embeddings.items() if rows.requires_grad}
     grads = torch.autograd.grad(optimiser.scaled(loss), [*inputs.values(), *optimiser.weights], allow_unused=True)
@@ -67,7 +67,7 @@ def _differentiate(optimiser: Optimiser, loss: Tensor, embeddings: Mapping[str, 
 def accumulate(updater: Updater, batches: Sequence[Batch], batch_size: int, key: object) -> None:
     """Accumulate one step's gradients, for a per-sample or a whole-batch objective. `key` seeds the step.
 
-    Every process computes the same whole-batch loss, so the weights that it uses directly need no averaging.
+    Every process computes the same whole-batch loss, so the weights that the loss uses directly need no averaging.
     """
     if not isinstance(objective := updater.objective, WholeBatchObjective):
         return updater.accumulate(batches, batch_size)
@@ -94,6 +94,6 @@ def accumulate(updater: Updater, batches: Sequence[Batch], batch_size: int, key:
         with updater.averaging(batch is batches[-1]):
             again = own if in_one_pass else embed(number)
             names = [name for name in grads if again[name].requires_grad]
-            # DistributedDataParallel divides by the number of processes, so it is multiplied in here.
+            # DistributedDataParallel divides by the number of processes, so multiply by that number here.
             gradients = [grads[name][batch.rows] * processes.count for name in names]
             torch.autograd.backward([again[name] for name in names], gradients)

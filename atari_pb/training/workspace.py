@@ -1,4 +1,4 @@
-"""The hardware and folders of a run. Its result depends on its spec, and not on these."""
+"""The hardware and folders of a run. A run's result depends on its spec, and not on its workspace."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -37,5 +37,5 @@ class Workspace:
         return TensorBoardLog(self.tensorboard_folder)
 
     def resume(self, spec: Spec | None = None, inputs: Sequence[Header] = ()) -> Resume:
-        """Create the run's `Resume`. Call this before moving networks to the device, to keep their memory format."""
+        """Create the run's `Resume`. To keep the saved memory format, call this before moving networks to a GPU."""
         return Resume(self.state_file, spec, inputs, self.compute.save_every_minutes, self.hardware)

@@ -22,22 +22,22 @@ if TYPE_CHECKING:
     from atari_pb.training.workspace import Workspace
 
 HELD_OUT_ROWS, HELD_OUT_STACKS = 2500, 1000
-"""The limits for held-out accuracy: transitions read, and stacks sampled from them."""
+"""Held-out accuracy reads at most `HELD_OUT_ROWS` transitions, and samples `HELD_OUT_STACKS` stacks from them."""
 SCREENING_EPISODES, HELD_FINALISTS, FINAL_EPISODES = 4, 2, 32
-"""The control `blind` screens every constant action, and compares the best with two replays of demonstrated actions."""
+"""The baseline `blind` screens all constant actions, then compares the best with two open-loop replay policies."""
 
 
 class Cloning(Optimisation):
     cached_views: Few
-    """How many augmented views of each stack are encoded once and cached. With 0, every epoch draws new views."""
+    """The number of augmented views per stack that are encoded once and cached. With 0, each epoch draws new views."""
     view_epochs: Annotated[Duration, Field(ge=1)] = 1.0
-    """How many epochs a view is reused for before it is [encoded again](quick.md#what-reusing-views-costs)."""
+    """The number of epochs that reuse a view before it is [encoded again](quick.md#what-reusing-views-costs)."""
     shared_views: bool = False
     """Whether the seeds of one frozen encoder and game share their views."""
     transitions: Maybe[Count] = omitted_if_none()
-    """How many transitions are cloned, spread evenly over the demonstrations. Empty means all."""
+    """The number of transitions to clone, spread evenly over the demonstrations. Empty means all."""
     updates: Maybe[Count] = omitted_if_none()
-    """The number of updates, in place of `epochs`. It stays the same however many demonstrations there are."""
+    """The number of updates, in place of `epochs`. This number does not depend on the amount of data."""
 
     def cloned(self, rows: int) -> int:
         return min(rows, self.transitions or rows)
@@ -58,11 +58,11 @@ class Cloning(Optimisation):
 
 class CloningSection(Cloning):
     runs: AtLeastOne[Count]
-    """The data set's runs whose last checkpoints are cloned."""
+    """The demonstrator's training runs whose last checkpoints are cloned."""
     rows: Count
-    """How many transitions are taken from the start of each of those checkpoints."""
+    """The number of transitions taken from the start of each cloned checkpoint's data."""
     held_out_run: Maybe[Count] = omitted_if_none()
-    """The run on which [`held_out_accuracy`](reports.md#held-out-accuracy) is measured. Empty picks one if possible."""
+    """The run on which [`held_out_accuracy`](reports.md#held-out-accuracy) is measured. Empty picks a run, if any."""
     augmentation: ByName[Any]
     """Overrides of the top-level `augmentation` for this scenario."""
 

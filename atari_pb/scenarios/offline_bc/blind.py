@@ -1,4 +1,4 @@
-"""The control `blind`: policies that ignore their observations, and the selection of the best one."""
+"""The control baseline `blind`: policies that ignore their observations, and the selection of the best one."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +21,7 @@ _HOLD = "hold action "
 
 
 def _episodes(slices: Sequence[Slice]) -> list[tuple[np.ndarray, bool]]:
-    """Return each episode's actions, and whether the slice includes the episode's first step."""
+    """Return each episode's actions, and whether the data includes the episode's first step."""
     return [
         (piece.actions[rows.start : rows.stop], bool(rows.start or piece.starts_episode))
         for piece in slices
@@ -64,7 +64,7 @@ class Blind:
         return float(np.concatenate(agreed).mean())
 
     def choose(self, spec: ReferenceSpec, starts: Sequence[Start] = ()) -> tuple[list[Episode], Header]:
-        """Select the best blind policy. Return its episodes, its name and the finalists' scores."""
+        """Select the best blind policy. Return that policy's episodes, its name and the finalists' scores."""
 
         def played(policy: str, most: int) -> list[Episode]:
             count = min(most, spec.play.episodes)

@@ -32,7 +32,7 @@ class SpreadSampler(WindowSampler):
         return super()._locate(self._numbers[numbers])
 
     def distinct_stacks(self) -> tuple["SpreadSampler", np.ndarray]:
-        """Return a sampler of these windows' distinct stacks, and the (windows, stacks) indices into it.
+        """Return a sampler of these windows' distinct stacks, and the (windows, stacks) indices into that sampler.
 
         A stack past the end of an episode, whose discount is 0, is replaced by the episode's last stack.
         """
@@ -71,7 +71,7 @@ class Demonstrations:
             into.copy_(to_device(piece.frames[:], place))
 
     def read(self, numbers: np.ndarray) -> np.ndarray:
-        """Do the CPU's part of fetching these stacks. Any thread may call this."""
+        """Do the CPU's part of fetching these stacks. This method is thread-safe."""
         if self._frames is None:
             return self.sampler.gather(numbers).frames
         return self._frames.numpy()[self._rows[numbers]] if self._frames.is_cpu else self._rows[numbers]

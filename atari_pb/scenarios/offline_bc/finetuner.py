@@ -48,7 +48,7 @@ class _HeadsInTurn(NamedTuple):
 
 
 class FineTunerHead(Head):
-    """The run's fine-tuning method, built on this backbone from its file or its class."""
+    """The run's fine-tuning method, built on this backbone. `code` is the method's file or class."""
 
     together = cast(Any, _HeadsInTurn)
 
@@ -58,7 +58,7 @@ class FineTunerHead(Head):
         self.allowed = allowed_actions(cast(Any, make_env(spec.emulator, roms).action_space))
 
     def without_backbone(self) -> nn.Module:
-        """Return the backbone and remove it from this head's state, since its weights are saved separately."""
+        """Return the backbone and remove it from this head's state, since the backbone is saved separately."""
         vars(self.finetuner)["backbone"] = self.finetuner._modules.pop("backbone")
         return self.finetuner.backbone
 
@@ -93,14 +93,14 @@ class _LazyBatch(Batch):
 
 
 class FineTunerTrainer(OfflineTrainer):
-    """The trainer of a `FineTuner`: cloning's seeds, batches, views and schedule, with pre-training's updater."""
+    """The trainer of a `FineTuner`. It uses behavioural cloning's seeds, batches and schedule, and an `Updater`."""
 
     head: FineTunerHead
 
     def __init__(self, spec: CloningSpec, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> None:
         super().__init__(spec, slices, workspace)
         seed_torch(self.seed)
-        head = FineTunerHead(spec, backbone.cpu(), workspace.finetuner, workspace.roms)  # on the CPU, as in its trial
+        head = FineTunerHead(spec, backbone.cpu(), workspace.finetuner, workspace.roms)  # on the CPU, as in `Trial`
         self.prepare(head.finetuner.backbone, head, head.finetuner.window)
         self._updater = Updater(head.finetuner, spec.training, spec.augmentation, workspace.hardware)
         self._updater.micro_batch = None if spec.frozen else self._updater.micro_batch
@@ -112,7 +112,7 @@ class FineTunerTrainer(OfflineTrainer):
     @contextmanager
     def stepping(cls, trainers: Sequence["FineTunerTrainer"]) -> Iterator[Step]:
         (stacks, views), first = stacks_and_views(trainers), trainers[0]
-        first.workspace.hardware.to_device(first.backbone)  # a run whose construction failed left it on the CPU
+        first.workspace.hardware.to_device(first.backbone)  # a failed run may have left it on the CPU
 
         def step() -> list[Metrics | None]:
             if views:  # `Views` counts epochs in stacks, not windows
@@ -123,7 +123,7 @@ class FineTunerTrainer(OfflineTrainer):
         yield step
 
     def _batches(self, stacks: Demonstrations, views: Views | None, place: int) -> Iterator[Batch]:
-        """Yield this step's micro-batches. `place` is the run's index among those that share `views`."""
+        """Yield this step's micro-batches. `place` is the run's index among the runs that share `views`."""
         size, steps = self.spec.training.batch_size, self.sampler.window.stacks
         windows = batch_numbers(self.done, size, len(self.sampler), self.seed)
         numbers = {

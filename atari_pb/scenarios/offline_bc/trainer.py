@@ -36,7 +36,7 @@ from atari_pb.training.workspace import Workspace
 
 _REPORTS = 50
 _METRICS = ("loss", "accuracy")
-_MICRO_BATCHES_OF_HEADS = 16  # how many micro-batches of heads fit in the memory of one of the backbone
+_MICRO_BATCHES_OF_HEADS = 16  # one backbone micro-batch takes the memory of this many head micro-batches
 
 
 class OfflineTrainer(JointTrainer):
@@ -53,7 +53,7 @@ class OfflineTrainer(JointTrainer):
         super().__init__(spec.training, 0, derive_seed("cloning", self.task.name, spec.seed))
         self.views_seed = derive_seed("cloning", self.task.name, "shared") if spec.training.shared_views else self.seed
         self.sums, self.counted = torch.zeros(len(_METRICS), device=workspace.hardware.device), 0
-        """The metrics' sums since the last report, and the number of samples in them."""
+        """The metrics' sums since the last report, and the number of samples summed."""
 
     def prepare(self, backbone: nn.Module, head: Head, window: Window) -> None:
         """Select the training windows, and move the networks to the device."""
@@ -118,7 +118,7 @@ def stacks_and_views(runs: Sequence[OfflineTrainer]) -> tuple[list[Demonstration
 
 
 class CloningTrainer(OfflineTrainer):
-    """A fresh neck and head, trained to take the demonstrator's actions."""
+    """The trainer of a new neck (feature map to latent vector) and head, which predict the demonstrator's actions."""
 
     def __init__(self, spec: CloningSpec, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> None:
         super().__init__(spec, slices, workspace)
@@ -184,7 +184,7 @@ class BatchedCloning:
         return features.unflatten(0, (len(self._runs), -1))
 
     def _learn(self, inputs: Tensors) -> Tensor:
-        """Update, and return each run's metric sums. A CUDA graph records this, so it must not synchronise."""
+        """Update, and return each run's metric sums. This must not synchronise, as a CUDA graph records it."""
         size, sums = self._spec.training.batch_size, []
         for start in range(0, size, self._micro_batch):
             part = slice(start, start + self._micro_batch)

@@ -21,9 +21,9 @@ _BLOCKS_ON_A_DEVICE = 8
 
 
 class Views:
-    """One cache of several runs' encoded views. New views are encoded on demand, and overwrite the old ones.
+    """One cache of several runs' encoded views. New views are encoded on demand, and overwrite old views.
 
-    `sources` has each run's demonstrations and augmentation seed. Runs for which both match share their views.
+    `sources` has each run's demonstrations and augmentation seed. Runs with the same pair share their views.
     If augmentation is off and the encoder processes frames separately, each frame is encoded and stored once.
     """
 

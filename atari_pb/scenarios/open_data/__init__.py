@@ -7,7 +7,7 @@ from atari_pb.specs.fields import Section, omitted_if_none
 from atari_pb.specs.jobs import Checkpoint, EmulatorSpec, Spec
 
 SHIPPED = Path(__file__).parent / "logs"
-"""The folder of action logs shipped with the package, under the same names that jobs would give them."""
+"""The folder of action logs shipped with the package, with the same file names as locally generated logs."""
 CHECKPOINTS = 10
 """Checkpoint n is the demonstrator after n tenths of its training."""
 

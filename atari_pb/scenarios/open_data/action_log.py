@@ -1,4 +1,4 @@
-"""The action log: a seed, the actions taken from it, and hashes of the resulting transitions."""
+"""The action log: an emulator seed, the actions taken after seeding, and hashes of the resulting transitions."""
 
 import gzip
 import hashlib
@@ -63,7 +63,7 @@ def _block(rows: Sequence[_Row], task: TaskSpec) -> tuple[Transitions, str]:
 
 @dataclass(frozen=True)
 class ActionLog:
-    """A demonstrator's actions. They run past `settings.rows` to the episode's end, so that every score is complete."""
+    """A demonstrator's actions, logged past `settings.rows` to the episode's end, so that every score is complete."""
 
     settings: LogSpec
     rom_sha256: str
@@ -79,7 +79,7 @@ class ActionLog:
         write_packed(path, FORMAT, vars(self) | {"settings": self.settings.model_dump(mode="json")})
 
     def episodes(self, max_steps: int) -> list[Episode]:
-        """Return the episodes, truncated at `max_steps`. All of them have the log's seed."""
+        """Return the episodes, truncated at `max_steps`. Every episode has the log's seed."""
         episodes = []
         for end, length in zip(accumulate(self.lengths), self.lengths, strict=True):
             kept = slice(end - length, end - max(0, length - max_steps))
@@ -92,7 +92,7 @@ class ActionLog:
         try:
             return self._replay(rows, roms, portable=True)
         except UserError:
-            with suppress(UserError):  # a log that an earlier release made on ARM has that processor's rounding
+            with suppress(UserError):  # retry with native rounding, which earlier releases used for logs on ARM
                 return self._replay(rows, roms, portable=False)
             raise
 
@@ -114,7 +114,7 @@ class ActionLog:
         return writer
 
     def check_rom(self, roms: Path | None) -> dict[str, str]:
-        """Raise an error unless the ROM is the log's, and return the emulator's provenance."""
+        """Raise an error unless the log was recorded with this ROM, and return the emulator's provenance."""
         game = self.settings.emulator.game
         if (engine := suite_of(game).provenance(game, roms))["rom_sha256"] != self.rom_sha256:
             raise self.mismatch("this ROM is not the one that it was recorded with")

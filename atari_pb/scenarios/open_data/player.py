@@ -65,7 +65,7 @@ class RamAgent(PPOAgent):
 
     def update(self, rollout: Rollout, step: int) -> None:
         super().update(rollout, step)
-        self.backbone.add(rollout.inputs)  # after the update, so that the next rollout's ratios start at 1
+        self.backbone.add(rollout.inputs)  # after the update, so that PPO's probability ratios start at 1
 
 
 def _model(spec: PlayerSpec) -> Model:

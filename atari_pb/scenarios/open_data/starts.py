@@ -1,4 +1,4 @@
-"""The start states of evaluation segments, spread over an action log that is held out from cloning."""
+"""The start states of evaluation segments (short episodes), spread over an action log that is held out from cloning."""
 
 import base64
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from atari_pb.suites.base import Start
 
 FORMAT = ("start states", 2)
 _MIDDLE = (0.1, 0.7)
-"""The part of an episode in which segments start. Episodes all begin alike, and little reward is left near the end."""
+"""Segments start in this part of an episode, since episodes begin alike and have little reward left near the end."""
 
 
 def start_rows(log: ActionLog, count: int) -> list[int]:

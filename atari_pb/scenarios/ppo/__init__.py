@@ -25,20 +25,20 @@ if TYPE_CHECKING:
 
 _MOST_ITERATIONS = 10**7
 PRIORITY_STEPS = 100
-"""How many later rewards count towards an anchor's priority."""
+"""The number of later rewards that count towards an anchor's priority."""
 
 
 class PPO(Section):
     steps: Count
-    """How many steps the agent takes, rounded up to whole iterations."""
+    """The number of environment steps, rounded up to whole iterations."""
     environments: Length
-    """How many environments are stepped in parallel."""
+    """The number of environments that are stepped in parallel."""
     rollout: Size
-    """The steps of each environment in one iteration."""
+    """The number of steps per environment in one iteration."""
     epochs: Length
-    """How many passes are made over an iteration's steps."""
+    """The number of passes over an iteration's steps."""
     minibatches: Count
-    """How many minibatch updates one epoch has."""
+    """The number of minibatch updates per epoch."""
     lr: Positive
     """The initial learning rate."""
     anneal_lr: bool = True
@@ -53,7 +53,7 @@ class PPO(Section):
     """The maximum gradient norm. Empty means no clipping."""
     weight_decay: ClassVar[float] = 0.0
     ratio_clip: Positive
-    """How far the probability ratio may move from 1."""
+    """PPO's clipping range: the probability ratio is clipped to 1 plus or minus this value."""
     gamma: Share
     """The discount."""
     gae_lambda: Share
@@ -75,7 +75,7 @@ class PPO(Section):
     normalise_advantages: bool = Field(False, exclude_if=lambda normalised: not normalised)
     """Whether a rollout's advantages are normalised to mean 0 and standard deviation 1."""
     episodic_life: bool = Field(False, exclude_if=lambda episodic: not episodic)
-    """Whether a lost life ends the return, although the episode continues."""
+    """Whether a lost life is treated as terminal when computing returns. The episode itself continues."""
 
     @property
     def iteration_steps(self) -> int:
@@ -103,23 +103,23 @@ class Contrast(Section):
     contrast_from: Natural
     """The step of the encoder's first update."""
     policy_from: Count
-    """The step until which actions are random and PPO does not learn."""
+    """The step at which PPO starts to learn. Until then, actions are random."""
     updates: Natural
-    """The encoder's updates in an iteration."""
+    """The number of encoder updates per iteration."""
     anneal_updates: bool = True
     """Whether the number of updates decays quadratically to 0."""
     prioritised: bool = False
     """Whether anchors that are followed by more reward are sampled more often."""
     initial_updates: Natural
-    """The number of encoder updates in the arm `initialised`, which makes them all at `policy_from`."""
+    """The number of encoder updates in the study's variant `initialised`, all made at `policy_from`."""
     replay_size: Count
-    """How many steps the encoder's replay buffer holds."""
+    """The capacity of the encoder's replay buffer, in steps."""
     batch_size: Size
     """The number of sequences in one update."""
     sequence: Length
     """The number of anchors in one sequence."""
     future: Few
-    """How many steps after its anchor a positive lies."""
+    """The number of steps from an anchor to its positive."""
     code: Size
     """The width of the contrasted vectors."""
     hidden: Size
@@ -127,7 +127,7 @@ class Contrast(Section):
     shift_chance: Share
     """The probability that a stack is randomly shifted."""
     keep_rate: Share
-    """How much of the moving average is kept at each update."""
+    """The momentum encoder's decay: the share of its weights that is kept at each update."""
     lr: Positive
     """The initial learning rate, which follows a cosine decay to 0."""
     clip: Maybe[Positive]
@@ -135,9 +135,9 @@ class Contrast(Section):
 
 
 def update_counts(contrast: Contrast, ppo: PPO) -> list[int]:
-    """Count the ATC updates after each iteration: round(updates r^2), as r falls from 1 at `contrast_from` to 0.
+    """Count the ATC updates after each iteration. The `initial_updates` follow the last iteration of the warm-up.
 
-    The `initial_updates` follow the last iteration of the warm-up.
+    Let r fall linearly from 1 at `contrast_from` to 0 at the last step. The annealed count is round(updates * r^2).
     """
     counts = []
     for start in range(0, ppo.steps, ppo.iteration_steps):

@@ -76,7 +76,7 @@ def actor_critic(shape: tuple[int, int, int], spec: PPOSpec, actions: Discrete) 
 class PPOAgent:
     """PPO's agent. With `frozen`, the policy's gradient stops at the features, and all epochs share one encoding.
 
-    The backbone is in eval mode even while it learns: dropout or batch statistics would move the ratios from 1.
+    The backbone learns in eval mode, since dropout or batch statistics would move the probability ratios away from 1.
     """
 
     observations: Observations | None = None
@@ -121,7 +121,7 @@ class PPOAgent:
 
     @torch.no_grad()
     def act(self, stacks: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, np.ndarray, np.ndarray, np.ndarray]:
-        """Return the inputs, a sampled action for each, its log-probability, and the value."""
+        """Return the network's inputs, the sampled actions, the actions' log-probabilities, and the values."""
         inputs = self.inputs(stacks)
         outputs = self.evaluate_actions(inputs, self.memory)
         self.memory = self.memory and replace(self.memory, state=outputs[2])
@@ -168,10 +168,10 @@ class PPOAgent:
                 zero_at = max(settings.steps, settings.anneal_steps or 0)
                 self._optimiser.step(settings.lr * (1 - settings.anneal_lr * step / zero_at))
         for module in self.head.modules():
-            if isinstance(module, Centre):  # after the update, so that the next rollout's ratios start at 1
+            if isinstance(module, Centre):  # after the update, so that PPO's probability ratios start at 1
                 module.add(rollout.inputs)
 
     def state(self) -> dict[str, Tensor]:
-        """Return the state's tensors, not copies. Copy into them to restore a saved state."""
+        """Return the state's tensors, not copies. Copy into these tensors to restore a saved state."""
         memory = {name: torch.as_tensor(each) for name, each in vars(self.memory).items()} if self.memory else {}
         return flatten(trained=self._trained.state_dict(), optimiser=self._optimiser.state_dict(), memory=memory)

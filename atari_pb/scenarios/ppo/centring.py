@@ -1,7 +1,4 @@
-"""Mean subtraction for a frozen backbone's features.
-
-Most of a game's frame never changes, and in a short run that constant part of the features can swamp the signal.
-"""
+"""Mean subtraction for frozen features, whose constant part (the static background) can swamp a short run's signal."""
 
 import torch
 from torch import Tensor, nn

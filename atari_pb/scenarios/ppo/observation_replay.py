@@ -1,4 +1,4 @@
-"""A replay buffer of several environments' latest observations, which samples sequences of consecutive ones."""
+"""A replay buffer of several environments' latest observations, which samples them in consecutive sequences."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _PRIORITY_DISCOUNT = 0.99
 class ObservationReplay:
     """A ring buffer that stores each frame once. No sampled window spans two episodes.
 
-    With `prioritised`, an anchor's weight is 1 + sum_{i < 100} 0.99^i |r_{t+i}|, summed within its episode.
+    With `prioritised`, an anchor at step t has weight 1 + sum_{i < 100} 0.99^i |r_{t+i}|, over its episode's rewards r.
     """
 
     def __init__(self, capacity: int, environments: int, observations: Observations, prioritised: bool = False) -> None:
@@ -32,7 +32,7 @@ class ObservationReplay:
         self._added += 1
 
     def reward(self, rewards: np.ndarray) -> None:
-        """Add the latest step's rewards to the priorities of the anchors that led to them."""
+        """Add the latest step's rewards to the priorities of the episode's preceding anchors."""
         if self.priorities is not None:
             back = np.arange(min(PRIORITY_STEPS, self._added, self._times))
             slots = (self._added - 1 - back) % self._times
@@ -43,7 +43,7 @@ class ObservationReplay:
         """Sample `size` windows, each with the stacks from t to t + `ahead`."""
         stack = self._observations.stack
         oldest = max(0, self._added - self._times + stack - 1)
-        unfinished = 0 if self.priorities is None else max(0, PRIORITY_STEPS - ahead)  # their weights still grow
+        unfinished = 0 if self.priorities is None else max(0, PRIORITY_STEPS - ahead)  # these may gain weight
         ends = np.arange(oldest + ahead, self._added - unfinished)
         places, environments = np.nonzero(self._ages[ends % self._times] >= ahead)
         if len(places) < (1 if self.priorities is None else size):

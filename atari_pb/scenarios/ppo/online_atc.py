@@ -20,10 +20,7 @@ _OBJECTIVE_SETTINGS = {"future", "sequence", "code", "hidden", "shift_chance", "
 
 
 class OnlineATC(Updater):
-    """ATC trained alongside PPO, with its own optimiser and a cosine decay of the learning rate.
-
-    The backbone is in train mode only during these updates.
-    """
+    """ATC beside PPO, with its own optimiser and cosine schedule. Only its updates put the backbone in train mode."""
 
     def __init__(self, spec: PPOSpec, backbone: nn.Module, seed: int, hardware: Hardware) -> None:
         assert spec.contrast is not None

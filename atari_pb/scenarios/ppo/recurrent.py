@@ -56,7 +56,7 @@ class Memory:
 
 
 class RecurrentActorCritic(Head):
-    """A head whose LSTM reads the neck's output and the last action and reward, with a skip connection around it."""
+    """A head whose LSTM reads the neck's output and the last action and reward, with a skip past the LSTM."""
 
     def __init__(self, shape: tuple[int, int, int], spec: PPOSpec, actions: Discrete) -> None:
         super().__init__()

@@ -9,7 +9,7 @@ from atari_pb.files import Header
 from atari_pb.seeding import derive_seed, stream
 from atari_pb.suites.vector_env import Outcome, VectorEnv
 
-# Seeding reloads the ROM, which costs as much as 200 steps. Resuming replays all steps since the last seeding.
+# Reseed rarely, as reloading the ROM costs 200 steps, but regularly, as resuming replays all steps since the last seed.
 STEPS_PER_SEED = 10_000
 
 
@@ -44,7 +44,7 @@ class TrainingEnvs:
         return {"seedings": self._seedings, "actions": self._actions}
 
     def state_of_new_episodes(self) -> Header:
-        """Return a state that starts new episodes, for an engine that cannot be restored."""
+        """Return a state that starts new episodes, for environments that cannot be restored."""
         return {"seedings": [count + 1 for count in self._seedings], "actions": [[] for _ in self._seedings]}
 
     def stagger(self, most: int, actions: range) -> None:

@@ -44,11 +44,11 @@ FEWEST_IN_A_TURN = 6
 
 class Rainbow(Section):
     steps: Count
-    """How many steps the agent takes in the game."""
+    """The number of environment steps."""
     learning_starts: Count
     """The step of the first update."""
     updates_per_step: Annotated[Positive, Field(le=LARGEST_LENGTH)]
-    """How many updates follow a step. 0.25 is one at every fourth step."""
+    """The number of updates per step. 0.25 means one update at every fourth step."""
     batch_size: Size
     """The number of transitions in one update."""
     lr: Positive
@@ -63,7 +63,7 @@ class Rainbow(Section):
     gamma: Share
     """The discount."""
     n_step: Length
-    """How many rewards a target sums."""
+    """The number of rewards in an n-step return."""
     atoms: Atoms
     """The number of atoms in the distribution of returns."""
     support: Interval
@@ -71,11 +71,11 @@ class Rainbow(Section):
     dueling: bool
     """Whether the head is split into a value and advantages."""
     keep_rate: Share
-    """How much of the target network is kept at each update."""
+    """The target network's decay: the share of its weights that is kept at each update."""
     replay_size: Count
-    """How many steps the replay buffer holds."""
+    """The capacity of the replay buffer, in steps."""
     priority_exponent: NonNegative
-    """A transition is drawn in proportion to its loss to this power."""
+    """A transition's sampling priority is its loss raised to this power."""
     priority_correction: Pair[Share]
     """The exponent of the importance weights, at the start and at the end."""
     epsilon: Pair[Share]
@@ -83,11 +83,11 @@ class Rainbow(Section):
     epsilon_from: Natural
     """The step at which epsilon starts to decay."""
     epsilon_steps: Count
-    """How many steps the decay of epsilon takes."""
+    """The number of steps over which epsilon decays."""
     cached_views: Few
-    """How many augmented views of each stack are encoded once and cached. With 0, every update draws new views."""
+    """The number of augmented views per stack that are encoded once and cached. With 0, each update draws new views."""
     refreshed_views: Few = 0
-    """If above 0, one view of each stack is cached, and this many are [re-encoded](quick.md#online-rl) per step."""
+    """If above 0, one view per stack is cached, and this many stacks are [re-encoded](quick.md#online-rl) per step."""
 
     @property
     def kept_views(self) -> int:

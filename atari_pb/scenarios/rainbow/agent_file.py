@@ -26,7 +26,7 @@ FORMAT_VERSION = 2
 
 
 def train_agent(spec: AgentSpec, path: Path, workspace: Workspace, start: Encoder | None = None) -> None:
-    """Train and save an agent, recording slices into a folder named after `path`. `start` is a user's backbone."""
+    """Train and save an agent, recording transitions into a folder named after `path`. `start` is a user's backbone."""
     game, seed = spec.emulator.game, derive_seed(spec.role, spec.emulator.game, spec.emulator.mode, spec.run)
     shared = {name: getattr(spec, name) for name in ("emulator", "model", "augmentation")}
     run = RainbowSpec(
@@ -47,7 +47,7 @@ def train_agent(spec: AgentSpec, path: Path, workspace: Workspace, start: Encode
 def load_agent_policy(
     path: Path, hardware: Hardware, emulator: EmulatorSpec | None = None, code: Code | None = None
 ) -> NetworkPolicy:
-    """Load a saved agent's policy, with the actions that `emulator` allows (by default, those of its training)."""
+    """Load a saved agent's policy, with the actions that `emulator` allows (by default, the training emulator)."""
     weights, header = load_tensors(path, "agent", FORMAT_VERSION)
     spec = AgentSpec.model_validate(header["settings"])
     observations = TASKS[spec.emulator.game].observations

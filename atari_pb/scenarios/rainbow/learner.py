@@ -24,7 +24,7 @@ from atari_pb.training.resume import flatten
 class RainbowLearner:
     """The updates of a group of agents, with one encoder pass and one batched step. Groups need a frozen backbone.
 
-    The target network acts, as in the authors' code. The newest stacks are encoded in an update's or cache's pass.
+    The target network acts, as in the authors' code. A frozen encoder's passes also encode the stacks to act on.
     """
 
     def __init__(self, agents: Sequence[RainbowAgent], budget: MemoryBudget) -> None:
@@ -87,7 +87,7 @@ class RainbowLearner:
         return to_device(np.array(runs, np.float32), self._hardware.device)
 
     def _features(self, sample: Sample, views: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the features of the sampled stacks, of their successors, and the target backbone's of the latter."""
+        """Return the sampled stacks' features, and their successors' features from the online and target backbones."""
         slots, views = torch.stack([sample.slots, sample.next_slots]), torch.stack(views.chunk(2, 2))
         if self.cache:
             now, later = self.cache.get(slots * self._settings.kept_views + views[..., 0].long())
@@ -106,7 +106,7 @@ class RainbowLearner:
             return self._backbone(now)[None], online[None], target[None]
 
     def _learn(self, inputs: Tensors) -> Tensor:
-        """Update, and return each run's mean loss. As a CUDA graph, this must not synchronise or vary on the host."""
+        """Update, and return each run's mean loss. As a CUDA graph, this must not synchronise or use host state."""
         settings, draws = self._settings, inputs["draws"]
         sample = self.replays.sample(draws[..., 0], draws[..., 1])
         now, later, later_by_target = self._features(sample, draws[..., 2:])
@@ -132,7 +132,7 @@ class RainbowLearner:
         return flatten(online=online, target=target, optimiser=self._optimiser.state_dict(), replay=replay)
 
     def _cache_views(self) -> None:
-        """Encode each new observation, and refresh some older ones. Repeating this in order restores the cache.
+        """Encode each new observation, and refresh some older views. Repeating the calls restores the cache.
 
         All passes have the same size, so that rounding is the same. A run with nothing new re-encodes its newest stack.
         """

@@ -1,4 +1,4 @@
-"""Logging an agent's experience as slices while it learns."""
+"""Logging a learning agent's experience as slices (files of consecutive transitions)."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ def log_path(agent: Path, checkpoint: int) -> Path:
 
 
 class Recorder:
-    """A recorder whose log n holds `rows` transitions from step `log_from[n]`, and stays open to that episode's end."""
+    """A recorder of `rows` transitions from each step in `log_from`. Each log also sums its last episode's return."""
 
     def __init__(self, agent: Path, game: str, log_from: Sequence[int], rows: int, origin: dict[str, str]) -> None:
         self._agent, self._game, self._rows, self._origin = agent, game, rows, origin
@@ -41,7 +41,7 @@ class Recorder:
         return {number: beyond for number, (_, beyond) in self._open.items()}
 
     def restore(self, step: int, beyond: dict[str, float]) -> None:
-        """Reopen the logs as they were at `step`. A killed job may have written more of them since."""
+        """Reopen the logs as they were at `step`. Drop any later transitions that a killed job wrote."""
         for first, number in self._numbers.items():
             if str(number) in beyond:
                 writer = open_slice(log_path(self._agent, number)).first_rows(min(self._rows, step - first))

@@ -16,9 +16,9 @@ _LEVELS = 2**32
 
 
 class Replay:
-    """One run's ring buffer. Call `observe` for each observation, and `act` for each step taken from the newest.
+    """One run's ring buffer. Call `observe` for each observation, and `act` for each action taken.
 
-    A step has priority 0, and so cannot be drawn, until its n rewards and the observation after them are stored.
+    A step can be drawn only once its n rewards and the next observation are stored. Until then its priority is 0.
     """
 
     def __init__(self, capacity: int, observations: Observations, n_step: int, gamma: float) -> None:
@@ -109,7 +109,7 @@ class Sample(NamedTuple):
 
 
 class Replays:
-    """Several runs' replay buffers on the device. Only `flush` needs the host, unless the frames do not fit."""
+    """Several runs' replay buffers on the device. If the frames fit there, only `flush` needs the host."""
 
     def __init__(self, runs: Sequence[Replay], device: torch.device, budget: MemoryBudget) -> None:
         self._runs, self._device = runs, device
@@ -178,7 +178,7 @@ class Replays:
         return Sample(slots, self._moved(slots, distances.long()), actions.long(), returns, discounts, weights)
 
     def prioritise(self, slots: Tensor, priorities: Tensor) -> None:
-        """Set priorities. `slots` must be sorted, as sorted `shares` make them. A duplicate gets the later priority."""
+        """Set priorities. `slots` must be sorted (pass `sample` sorted `shares`). Of duplicates, the last one wins."""
         priorities = priorities.gather(1, torch.searchsorted(slots, slots, right=True) - 1)
         self.priorities.view(-1).index_copy_(0, slots.flatten(), priorities.flatten())
         torch.maximum(self.highest, priorities.amax(1, keepdim=True), out=self.highest)

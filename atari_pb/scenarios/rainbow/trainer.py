@@ -27,7 +27,7 @@ from atari_pb.training.workspace import Workspace
 
 
 class RainbowTrainer(JointTrainer):
-    """Rainbow's trainer. Its curve has the step at which each training episode finished, and its score."""
+    """Rainbow's trainer. Its curve has each training episode's final step and score."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class RainbowTrainer(JointTrainer):
     @classmethod
     @contextmanager
     def stepping(cls, trainers: Sequence["RainbowTrainer"]) -> Iterator[Step]:
-        """Step the runs, on a GPU in two alternating halves: one half's emulators step while the other updates."""
+        """Step the runs, on a GPU in two alternating halves: one half's emulators step while the other learns."""
         hardware = trainers[0].agent.workspace.hardware
         middle = len(trainers) // 2 if hardware.device.type != "cpu" and len(trainers) >= 2 * FEWEST_IN_A_TURN else 0
         with ExitStack() as stack:
@@ -108,7 +108,7 @@ class RainbowTrainer(JointTrainer):
 
 
 class RunGroup:
-    """Runs whose emulators step together and that share a learner. The CPU waits for it at most once per step."""
+    """Runs whose emulators step together and that share a learner. The CPU synchronises at most once per step."""
 
     def __init__(self, runs: Sequence[RainbowTrainer], budget: MemoryBudget, closing: ExitStack) -> None:
         closing.enter_context(released(self))
@@ -139,7 +139,7 @@ class RunGroup:
         self._updated, self._arriving = bool(updates), arriving if acts or updates else None
 
     def _actions(self) -> dict[int, int]:
-        """Wait for the last launch, fail the runs whose loss is not finite, and return the others' actions."""
+        """Wait for the learner, fail the runs whose loss is not finite, and return the remaining runs' actions."""
         losses, best = np.asarray(self._arriving).tolist() if self._arriving else ([], [])
         for number, run in self._live() if self._updated else ():
             run.losses["loss"] = losses[number]

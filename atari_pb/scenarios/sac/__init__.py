@@ -25,16 +25,16 @@ if TYPE_CHECKING:
 
 
 class SAC(Section):
-    """SAC's settings. The defaults are the ATC study's, and apply to a config that lacks this section."""
+    """SAC's settings. The defaults come from the ATC study, and apply to a config that lacks this section."""
 
     steps: Count = 260_000
-    """How many steps the agent takes. From `learning_starts` on, each step is followed by an update."""
+    """The number of environment steps. From `learning_starts` on, each step is followed by an update."""
     learning_starts: Count = 10_000
-    """The step until which the untrained actor acts with `warm_up_noise`."""
+    """The step of the first update. Until then, the untrained actor acts with `warm_up_noise`."""
     warm_up_noise: NonNegative = 0.75
     """The standard deviation of the warm-up noise on the actor's mean, before the tanh."""
     replay_size: Count = 100_000
-    """How many frames the replay buffer holds."""
+    """The capacity of the replay buffer, in frames."""
     batch_size: Size = 256
     """The number of transitions in one update."""
     lr: Positive = 1e-3
@@ -61,17 +61,17 @@ class SAC(Section):
     actor_every: Length = 2
     """The actor, the temperature and the target networks are updated once in this many updates."""
     keep_rate: Share = 0.99
-    """How much of the target critics' hidden layers is kept at each target update."""
+    """The share of the target critics' hidden-layer weights that is kept at each target update."""
     encoder_keep_rate: Share = 0.95
-    """How much of the target backbone and its latent layer is kept at each target update."""
+    """The share of the target backbone's and target latent layer's weights that is kept at each target update."""
     stored_latents: bool = False
     """Whether the replay buffer stores a frozen backbone's features, not frames, so that updates skip the backbone."""
     latent_shift: Share = 1.0
-    """The largest subpixel shift of stored feature maps, in cells. It replaces the shift of the frames."""
+    """The largest subpixel shift of stored feature maps, in cells. This shift replaces the shift of the frames."""
     evaluate_every: Count = 1000
-    """The steps between two points of the learning curve."""
+    """The number of steps between two points of the learning curve."""
     evaluation_episodes: Few = 10
-    """How many episodes, with the mean action, make a point of the curve. With 0, it shows training episodes."""
+    """The number of episodes per curve point, taking the mean action. With 0, the curve shows training episodes."""
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -91,13 +91,13 @@ class SACContrast(Section):
     """Online ATC, on SAC's own batches."""
 
     updates: Length
-    """The encoder's updates for each of SAC's. The first reuses SAC's batch, and the others draw their own."""
+    """The number of encoder updates per SAC update. The first reuses SAC's batch, and the others draw new batches."""
     code: Size
     """The width of the contrasted vectors."""
     hidden: Size
     """The width of the predictor's hidden layer."""
     keep_rate: Share
-    """How much of the moving average is kept at each update."""
+    """The momentum encoder's decay: the share of its weights that is kept at each update."""
     lr: Positive
     """The initial learning rate, which follows a cosine decay to 0."""
     clip: Maybe[Positive]

@@ -26,7 +26,7 @@ from atari_pb.training.resume import copy_into, flatten
 
 
 class Batch(NamedTuple):
-    """`now` and `later` are shifted images, or shifted feature maps where the replay stores those."""
+    """A sampled batch. `now` and `later` are shifted images, or shifted feature maps if the buffer stores features."""
 
     now: Tensor
     later: Tensor

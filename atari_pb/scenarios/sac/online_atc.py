@@ -26,7 +26,7 @@ class SuccessorATC:
         self._optimiser = Optimiser(self.objective.parameter_groups(), adam, hardware)
 
     def update(self, features: Tensor, successors: Tensor, progress: float) -> dict[str, Tensor]:
-        """Make one ATC update. `features` are the anchors', with their graph intact: SAC leaves the backbone as is."""
+        """Make one ATC update. `features` are the anchors' feature maps, whose autograd graph SAC has left intact."""
         atc = self.objective
         with self._hardware.autocast():
             positives = atc.average(successors)

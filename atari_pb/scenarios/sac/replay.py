@@ -9,7 +9,7 @@ from atari_pb.data.slice_file import SliceWriter, Transitions
 
 class Sample(NamedTuple):
     items: np.ndarray
-    """Shape (N, stack + 1, ...). All but the last form the observation, and all but the first its successor."""
+    """Shape (N, stack + 1, ...). `items[:, :-1]` is the observation, and `items[:, 1:]` is its successor."""
     actions: np.ndarray
     rewards: np.ndarray
     terminals: np.ndarray
@@ -33,7 +33,7 @@ class Replay:
         self.added += 1
 
     def act(self, action: np.ndarray, reward: float, terminal: bool) -> None:
-        """Record the action taken on the latest observation. Its successor must be observed before the next sample."""
+        """Record the action taken on the latest observation. Call `observe` again before the next `sample`."""
         slot = (self.added - 1) % self._capacity
         self._actions[slot], self._rewards[slot] = action, reward
         self._terminals[slot], self._acted[slot] = terminal, True
@@ -51,7 +51,7 @@ class Replay:
         return Sample(items, self._actions[slots], self._rewards[slots], self._terminals[slots])
 
     def as_slice(self, game: str) -> SliceWriter:
-        """Return the buffer as a slice. The buffer must not have wrapped around."""
+        """Return the buffer's transitions as a slice to save. The buffer must not have wrapped around."""
         assert self.added <= self._capacity
         writer, acted = SliceWriter(game), np.flatnonzero(self._acted)
         for rows in np.array_split(acted, -(-len(acted) // 1000)):

@@ -34,7 +34,7 @@ class SACTrainer(Trainer):
         self.agent = SACAgent(spec, backbone, actions, self.seed, workspace.hardware)
         self.encoder = self.agent.encoder
         self._policy = NetworkPolicy(*self.networks(), self._task.observations, workspace.hardware, self.seed)
-        self._policy.encoder.apart *= not spec.trains_backbone  # or it would keep the features of earlier weights
+        self._policy.encoder.apart *= not spec.trains_backbone  # cached frame features would go stale
         self._evaluator = None
         if sac.evaluation_episodes:
             play = Play(episodes=sac.evaluation_episodes, epsilon=0)
