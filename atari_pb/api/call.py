@@ -67,7 +67,7 @@ def _subjects(subject: object, role: str) -> list[tuple[str | None, object]]:
 
 
 class Call:
-    """One API call. `subject` is a method's name, the value of its `role` key, its settings, or several encoders."""
+    """One API call. `subject` is a method's name, a dict of its settings, an encoder (or several), or an objective."""
 
     def __init__(self, subject: object, role: str, settings: Mapping[str, Any], cleanup: ExitStack) -> None:
         self._scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="atari-pb-"))).resolve()
@@ -84,7 +84,7 @@ class Call:
         whole = {name: entry for name, entry in self._methods.items() if {*_ROLES, "like"} & set(entry)}
         named = whole if "methods" in settings else {}
         self.shared = self._loaded(named, {})
-        """The settings, without the subject."""
+        """The call's settings, before the methods of `subject` are added."""
         on_gpu = self.shared.compute.device in ("auto", "cuda") and visible_gpus()
         if role == "encoder" and on_gpu and (workflow_here() / "scales" / "quick.yaml").exists():
             self._default_scale = "quick"
@@ -127,7 +127,7 @@ class Call:
         known = [*BUILT_IN, *self.shared.method_settings, *self._methods]
         if isinstance(subject, str) and any(subject.startswith(f"{each}_") for each in known) and subject not in known:
             known += [subject] if self._is_made_by_a_sweep(subject) else []
-        if isinstance(subject, type):  # a built-in objective's class has its settings under its method's name
+        if isinstance(subject, type):  # use a built-in objective's method name, which has its settings
             path = f"{subject.__module__}:{subject.__name__}"
             subject = next((name for name, method in BUILT_IN.items() if method.objective == path), subject)
         if isinstance(subject, str) and (subject in known or subject.lower() in BUILT_IN):
@@ -147,7 +147,7 @@ class Call:
             number = next(number for number in count(2) if f"{stem}_{number}" not in self._own)
             name, label = f"{stem}_{number}", label if given else f"{label} ({number})"
         self._own.add(name)
-        # The call's settings under this name apply to the subject, but a complete method of that name keeps the name.
+        # If another method is already defined under this name, rename the subject. Otherwise merge their settings.
         if name in (*BUILT_IN, *self.shared.method_settings) or {*_ROLES, "like"} & set(self._methods.get(name, ())):
             name = label = f"your_{name}"[:_LONGEST_NAME]
         self._methods[name] = {"label": label} | self._methods.get(name, {}) | entry
@@ -158,7 +158,7 @@ class Call:
         return load_settings(workflow_here(), _as_yaml(values), self._default_scale)
 
     def study(self, **overrides: Any) -> Study:
-        """Build the main study only. Its paths are absolute, since Snakemake runs in another folder."""
+        """Build the study without ablations. Paths are made absolute, since Snakemake runs in another folder."""
         settings = self._loaded(
             self._methods, {"ablations": [], "mode_change": {"games": []}, "baselines": [], **overrides}
         )

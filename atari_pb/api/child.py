@@ -25,8 +25,8 @@ from atari_pb.user_code.hashing import is_local
 from atari_pb.wording import counted, duration
 
 _SECONDS_BETWEEN_LINES = 5
-_ESTIMATE_WEIGHT = 0.2  # the initial estimate has the same weight as this fraction of finished work
-# A process that was started in the background ignores Ctrl-C, and so would all its children.
+_ESTIMATE_WEIGHT = 0.2  # the initial time estimate is weighted like this fraction of the total work
+# Restore the Ctrl-C handler, because a process started in the background and all its children ignore Ctrl-C.
 _SNAKEMAKE = """import runpy, signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
 runpy.run_module("snakemake", run_name="__main__")"""
@@ -81,7 +81,7 @@ def one_call_at_a_time(results: Path) -> Iterator[None]:
         except Timeout:
             log(f"waiting for another call that works in {results}")
             held.enter_context(lock)
-        except OSError:  # someone else's finished results can still be read
+        except OSError:  # a read-only folder cannot be locked, but its results can be read
             pass
         yield
 

@@ -165,7 +165,7 @@ class Evaluation:
         return Evaluation(all_merged([("The other result", each._record) for each in (self, *others)], pool))
 
     def _standing(self, name: str) -> Iterator[str]:
-        """Say which methods this one beats over all games. Each other method counts as a comparison."""
+        """Say how this method compares with each other method over all games, with Holm's correction."""
         styles, others = self._ours.methods, [other for other in self._ours.methods if other != name]
         tests = versus(self._ours, others, name)
         tests = tests[(tests["distribution"] == ALL_GAMES) & tests["verdict"].isin(list(_STANDINGS))]

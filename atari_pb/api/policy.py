@@ -39,7 +39,7 @@ def _spec_and_encoder(path: Path, code: Code | None) -> tuple[RunSpec, nn.Module
 
 
 def _kept_policy(path: Path, spec: RunSpec, encoder: nn.Module, finetuner: Code | None) -> NetworkPolicy:
-    if spec.finetuner and finetuner is None:  # opening a file never runs code
+    if spec.finetuner and finetuner is None:  # never run code just because a result file names it
         raise UserError(f"{path} was trained by {spec.finetuner.objective} in your own code. Pass code=FILE.")
     code = split_reference(str(finetuner))[0] if isinstance(finetuner, str | Path) else cast(type, finetuner)
     if not (kept := policy_path(path.absolute())).exists():

@@ -1,4 +1,4 @@
-"""Writing slices and reading batches from them, without importing torch."""
+"""Writing slices (files of one game's transitions) and reading batches from them, without importing torch."""
 
 import os
 from collections.abc import Iterable, Iterator

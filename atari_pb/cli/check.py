@@ -1,4 +1,4 @@
-"""`atari-pb check`"""
+"""`atari-pb check`: test a user-supplied objective, fine-tuning method or environment."""
 
 import sys
 from argparse import Namespace
@@ -44,7 +44,7 @@ def _settings(options: Namespace) -> Settings:
     given, entry = overrides_from(options), _entry(options.file, settings_from(options))
     if "scale" not in given:
         backbone = options.backbone or given.get("model", {}).get("backbone", "tiny_cnn")
-        scale = "paper" if backbone in BACKBONES and backbone.startswith("resnet") else "test"  # for neck and heads
+        scale = "paper" if backbone in BACKBONES and backbone.startswith("resnet") else "test"  # sets the head sizes
         given = merged({"scale": scale, "model": {"backbone": backbone}}, given)
     own = {"model": {"backbone": options.backbone}} if options.backbone else {}
     entry = merged(own, key_values(options.set)) | entry

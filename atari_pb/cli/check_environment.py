@@ -1,4 +1,4 @@
-"""`atari-pb check`, of an environment."""
+"""The part of `atari-pb check` that tests an environment."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""`atari-pb compare`"""
+"""`atari-pb compare`: normalise and aggregate a file of raw scores."""
 
 import sys
 from argparse import Namespace

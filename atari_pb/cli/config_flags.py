@@ -38,7 +38,7 @@ def settings_from(options: Namespace, default_scale: str = "demo") -> Settings:
 
 
 def started_settings(options: Namespace) -> tuple[Settings, list[str]]:
-    """Return settings and warnings. If the flags only locate a report, use the settings it was started with."""
+    """Return settings and warnings. If flags set only `paths` or `report.name`, use the stored study's settings."""
     settings = settings_from(options)
     if any(key.partition(".")[0] != "paths" and key != "report.name" for key in leaves(overrides_from(options))):
         return settings, []
@@ -54,7 +54,7 @@ def started_settings(options: Namespace) -> tuple[Settings, list[str]]:
 def check_snakemakes_flags() -> None:
     """Validate Snakemake's config flags. The profiles call this, because they are read before those flags.
 
-    Snakemake itself gives no line for a syntax error, and hangs or crashes on files that `read_yaml` rejects.
+    Snakemake itself reports syntax errors without a line number, and hangs or crashes on files that we reject.
     """
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--configfile", "--configfiles", nargs="*", type=Path, default=[])

@@ -1,4 +1,4 @@
-"""`atari-pb doctor`"""
+"""`atari-pb doctor`: check this machine's packages, ROMs, data sources, GPU, disk and SLURM."""
 
 import re
 import shutil
@@ -33,7 +33,7 @@ from atari_pb.suites.atari.games import GAMES, REDRAWN_GAMES
 from atari_pb.wording import counted, listed
 
 Finding = tuple[str, str]
-"""`ok`, `note` or `FAIL`, and what was found."""
+"""A state (`ok`, `note` or `FAIL`) and its message."""
 _LONGEST_POLL = 180  # seconds, in snakemake-executor-plugin-slurm
 
 
@@ -116,7 +116,7 @@ def sources(study: Study) -> Iterator[Finding]:
 
 
 def engines(study: Study) -> Iterator[Finding]:
-    """Check the simulators of the suites other than Atari. A missing one fails only if the main study uses it."""
+    """Check the simulators of suites other than Atari. A missing simulator is a failure only if the study uses it."""
     played = {task.game for task in study.tasks}
     for suite in (suite for suite in SUITES.values() if suite is not DEFAULT_SUITE):
         lacking: dict[str, set[str]] = {}
@@ -172,7 +172,7 @@ def _check_gpu(number: int) -> Finding:
 def gpu(study: Study) -> Iterator[Finding]:
     import torch
 
-    # torch counts GPUs through NVML, even where CUDA itself cannot start.
+    # torch counts GPUs even where CUDA cannot start, so check availability first.
     devices = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
     findings = list(dict.fromkeys(map(_check_gpu, devices)))
     if not any(state == "ok" for state, _ in findings) and (old := _old_driver(torch.version.cuda)):
@@ -250,7 +250,7 @@ def _require_gpu(settings: Settings) -> None:
 def main(options: Namespace) -> None:
     if options.seconds is not None and not (options.gpu and 0 < options.seconds <= 3600):
         raise UserError("--seconds goes with --gpu, and must be above 0 and at most 3600.")
-    if options.gpu:  # the demo's small network would leave a GPU idle
+    if options.gpu:  # default to the paper scale, since the demo's network would leave a GPU idle
         _require_gpu(settings := settings_from(options, default_scale="paper"))
         from atari_pb.cli.gpu_trial import try_gpu
 

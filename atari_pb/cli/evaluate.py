@@ -1,4 +1,4 @@
-"""`atari-pb evaluate`"""
+"""`atari-pb evaluate`: score encoders, and rank them beside the baselines."""
 
 from argparse import Namespace
 

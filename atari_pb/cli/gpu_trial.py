@@ -36,7 +36,7 @@ from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.suites.atari.trial import trial_images
 from atari_pb.training.devices import Hardware
 
-# Rounding errors flip ReLUs, so gradients differ by far more than the rounding error itself.
+# The tolerances are wide because rounding errors flip ReLUs, which changes gradients far more than rounding does.
 _FP32_TOLERANCE, _HALF_TOLERANCE = 0.05, 0.7
 _LENGTHS = (1, 1, 4, 16, 64, 256, 1024)  # the first job tunes and compiles the kernels
 _ONE_BRIEF_RUN = {
@@ -106,7 +106,7 @@ def _features_and_gradients(name: str, compute: Compute) -> list[Tensor]:
     hardware.compile(hardware.to_device(backbone))
     with hardware.autocast():
         features = backbone(torch.from_numpy(trial_images(DEFAULT_OBSERVATIONS)[:4]).to(hardware.device)).float()
-    # A mean over all the features would have gradients that vanish in fp16.
+    # Divide by sqrt(n), because the gradients of a mean over all features would underflow in fp16.
     gradients = torch.autograd.grad(features.square().sum() / features.numel() ** 0.5, [*backbone.parameters()])
     return [each.detach().cpu() for each in (features, *gradients)]
 
@@ -148,7 +148,7 @@ class GpuTrial:
         )
 
     def _run(self, name: str, length: int, **compute: int) -> tuple[Work, float] | None:
-        """Run one job, and return its work of this kind and its seconds, or None if it ran out of memory."""
+        """Run one job, and return its work of the kind `name` and its seconds, or None if it ran out of memory."""
         overrides = KINDS[name].overrides(self._settings, length) | {"compute": compute}
         planner = Planner(overridden(self._brief, overrides, ""), cluster=False)
         job = planner.study.runs[0].encoder if name == "pretrain" else planner.study.runs[0].job
@@ -160,7 +160,7 @@ class GpuTrial:
                 started = time.perf_counter()
                 with redirect_stderr(io.StringIO()):
                     import_module(f"atari_pb.scripts.{arguments.script}").main(invocation)
-        except RuntimeError as error:  # MPS, cuBLAS and cuDNN do not raise torch's own class
+        except RuntimeError as error:  # MPS, cuBLAS and cuDNN do not raise torch.OutOfMemoryError
             if (
                 isinstance(error, torch.OutOfMemoryError)
                 or "out of memory" in str(error)
@@ -223,7 +223,7 @@ def _passes(label: str, check: Callable[[], str]) -> bool:
 
 def try_gpu(settings: Settings, seconds: float) -> bool:
     """Run the checks, and return whether all passed. The speeds are written only if they did."""
-    (path := speeds_path(settings)).parent.mkdir(parents=True, exist_ok=True)  # fails now, and not after minutes
+    (path := speeds_path(settings)).parent.mkdir(parents=True, exist_ok=True)  # fail early if the folder cannot be made
     with tempfile.TemporaryDirectory(prefix="atari-pb-") as folder:
         trial = GpuTrial(settings, folder)
         where = "on {device} in {precision}".format_map(described := trial.hardware.describe())

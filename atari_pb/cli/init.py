@@ -1,4 +1,4 @@
-"""`atari-pb init`"""
+"""`atari-pb init`: write or upgrade a runnable copy of the workflow."""
 
 import shlex
 import zipfile
@@ -16,7 +16,7 @@ _PARTS = (
     "rules", "scales",
 )  # fmt: skip
 ORIGINALS = ".atari-pb-originals.zip"
-"""An archive of the unedited files, to tell a user's edits from a release's changes. Release 0.1 wrote none."""
+"""An archive of the unedited files, for finding a user's edits. If it is missing, release 0.1 is assumed."""
 _FIRST_RELEASE = Path(__file__).with_name("release-0.1.zip")
 Files = dict[str, bytes]
 
@@ -74,7 +74,7 @@ def _set_aside(path: Path) -> Path:
 
 
 def _keeps_settings(old: bytes | None, yours: bytes, merged: bytes) -> bool:
-    """Whether the merge keeps the user's settings. If not, keeping their file is safe: newer keys have defaults."""
+    """Whether the merge keeps the user's settings. If not, their file is left as it is: new keys have defaults."""
     try:
         before, own, after = (leaves(parse_yaml(decode_text(each or b""), "") or {}) for each in (old, yours, merged))
     except UserError:

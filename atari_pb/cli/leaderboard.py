@@ -1,4 +1,4 @@
-"""`atari-pb leaderboard`"""
+"""`atari-pb leaderboard`: rank the shipped baselines together with saved results."""
 
 import sys
 from argparse import Namespace
@@ -22,7 +22,7 @@ _CAPTION = "The open benchmark. The dashed line is the untrained encoder."
 
 
 def standings(record: Record) -> pd.DataFrame:
-    """A row for each method, best first over all games."""
+    """Return one row per method, sorted by IQM over all games."""
     summary = (results := record.results()).and_all_games.summary
     whole = summary[summary["distribution"] == ALL_GAMES].set_index("method").sort_values("iqm", ascending=False)
     parts = summary[summary["distribution"] != ALL_GAMES].pivot(index="method", columns="distribution", values="iqm")
@@ -72,7 +72,7 @@ def _write(record: Record, rows: pd.DataFrame, out: Path) -> None:
 
 
 def _with_files(board: Record, paths: Sequence[Path], pool: Sequence[str]) -> Record:
-    """The board and the saved results, on the games and seeds that all have."""
+    """Merge the leaderboard with the saved results, keeping only the games and seeds that they all have."""
     records = [("The leaderboard", board), *((str(path), made_here(Record.load(path))) for path in paths)]
     for what, record in records:
         if differences := record.protocol.differences(board.protocol, or_part_of_it=True):

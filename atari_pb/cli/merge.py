@@ -19,7 +19,7 @@ def _edits(old: list[bytes], new: list[bytes]) -> list[_Edit]:
 
 
 def merged_lines(old: bytes, yours: bytes, new: bytes, yours_win: bool) -> tuple[bytes, bool]:
-    """Apply both sets of edits to `old`. Also return whether any conflicted, in which case one side was dropped."""
+    """Apply both sets of edits to `old`, and return whether any conflicted. `yours_win` decides conflicts."""
     lines = old.splitlines()
     own, ours = _edits(lines, yours.splitlines()), _edits(lines, new.splitlines())
     winning, losing = (own, ours) if yours_win else (ours, own)

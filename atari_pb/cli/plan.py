@@ -1,4 +1,4 @@
-"""`atari-pb plan`"""
+"""`atari-pb plan`: print the jobs, downloads, disk space and hours that a study needs."""
 
 from argparse import Namespace
 

@@ -1,4 +1,4 @@
-"""`atari-pb report`"""
+"""`atari-pb report`: write a partial report of the runs that have finished."""
 
 from argparse import Namespace
 

@@ -1,4 +1,4 @@
-"""`atari-pb slice`"""
+"""`atari-pb slice`: save the first transitions of one data checkpoint as a slice file."""
 
 from argparse import Namespace
 

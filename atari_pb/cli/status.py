@@ -1,4 +1,4 @@
-"""`atari-pb status`"""
+"""`atari-pb status`: show which jobs are done, running, failed and waiting."""
 
 from argparse import Namespace
 from collections import Counter

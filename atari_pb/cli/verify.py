@@ -1,4 +1,4 @@
-"""`atari-pb verify`"""
+"""`atari-pb verify`: replay stored episodes in the emulator, and compare frames and rewards."""
 
 import re
 import sys

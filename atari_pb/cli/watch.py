@@ -1,4 +1,4 @@
-"""`atari-pb watch`"""
+"""`atari-pb watch`: render a run's first episode as a video."""
 
 import math
 from argparse import Namespace
@@ -18,7 +18,7 @@ from atari_pb.scenarios.run_file import find_run, read_run
 from atari_pb.suites import OWN_SUITES, suite_of
 from atari_pb.user_code.environments import register_noted
 
-# Pillow holds all of an animation's frames in memory.
+# Limit an animation's length, because Pillow holds all its frames in memory.
 _USUAL_STEPS, _MOST_STEPS = 900, 2000
 
 

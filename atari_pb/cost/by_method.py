@@ -13,7 +13,7 @@ _SHARED = "(data, experts, references)"
 
 
 def _owners(runs: Iterable[Run]) -> dict[Job, str]:
-    """Map each job to its method. A job that several methods need is assigned to the first."""
+    """Map each job to its method. A job that several methods need is assigned to the first of them."""
     owners: dict[Job, str] = {}
     for run in runs:
         name = run.method.name + (f" ({run.variant})" if run.variant != "main" else "")

@@ -1,4 +1,4 @@
-"""The bytes and the arithmetic that a job takes, counted from its spec."""
+"""The bytes and FLOP that a job needs, counted from its spec."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -18,10 +18,10 @@ from atari_pb.suites import TASKS, suite_of
 SLICE_BYTES = 350
 """The compressed bytes per transition of a visually busy game."""
 _PROCESS_BYTES = 5e9  # an allowance for Python, torch, CUDA and the batches that are read ahead
-_PLAYER_STEP, _LOGGED_STEP, _REPLAYED_STEP = 0.9, 1.8, 1.1  # in plain steps, as benchmarks/open_data.py measures them
+_PLAYER_STEP, _LOGGED_STEP, _REPLAYED_STEP = 0.9, 1.8, 1.1  # time per step relative to a bare emulator step
 
-# The work on one window, in forward passes of the backbone. A pass with gradients is three. Transformers count as
-# they do beside ResNet-50.
+# The cost of one training window, in forward passes of the backbone. A pass with gradients counts as three.
+# A transformer's cost is counted relative to ResNet-50.
 _PASSES: dict[str, Callable[[dict[str, Any]], float]] = {
     "MAE": lambda options: 3.7,
     "SiamMAE": lambda options: 7.4,
@@ -35,7 +35,7 @@ _PASSES: dict[str, Callable[[dict[str, Any]], float]] = {
     **dict.fromkeys(("BC", "TemporalVAE", "PixelControl"), lambda options: 3),
     **dict.fromkeys(("CURL", "ATC", "CQLM", "CQLD"), lambda options: 4),
 }
-_USUAL_PASSES = 6  # two stacks with gradients: the inverse models, and the guess for a user's objective
+_USUAL_PASSES = 6  # two frame stacks with gradients, as in inverse models; also assumed for a user's objective
 
 
 def passes_per_window(spec: EncoderSpec) -> float:
@@ -48,14 +48,14 @@ def rows_of(job: Job, role: str = "slices") -> int:
 
 
 def slice_bytes(job: Job) -> float:
-    """The size of a job's slice. Rendered scenes shrink to about a third, and Atari's flat screens much further."""
+    """Estimate a slice's compressed size. Rendered scenes shrink to about a third, and Atari frames much further."""
     spec = job.trained
     frame = math.prod(TASKS[spec.emulator.game].observations.frame_shape) if isinstance(spec, RunSpec) else 0
     return getattr(job.spec, "rows", 0) * (frame / 3 or SLICE_BYTES)
 
 
 def windows_of(job: Job, spec: EncoderSpec) -> float:
-    """Return the number of windows that a job trains on. A kept epoch costs none: its full run makes it."""
+    """Return the number of windows that a job trains on, or 0 for a checkpoint that a longer pre-training saves."""
     if spec.updates:
         return spec.updates * spec.training.batch_size
     epochs = min(spec.training.epochs, spec.training.stop_epoch or math.inf)
@@ -90,8 +90,8 @@ def frame_bytes(job: Job) -> int:
 
 
 def memory_bytes(jobs: Sequence[Job], compute: Compute, processes: int = 1) -> float:
-    """Return the memory per node of a job that trains `jobs`. Its processes share the slices, which must fit."""
-    states = 2 * sum(footprint(job).state for job in jobs)  # state is read as a copy
+    """Return the memory per node needed to train `jobs` together. The node's processes share one copy of the data."""
+    states = 2 * sum(footprint(job).state for job in jobs)  # loading a saved state makes a second copy
     own = _PROCESS_BYTES + states + min(cache_of(jobs), compute.cache_memory_gb * 1e9)
     slices = {piece for job in jobs for role in ("slices", "held_out") for piece in job.inputs.get(role, ())}
     return sum(map(slice_bytes, slices)) + processes * own
@@ -103,7 +103,7 @@ def in_atari_steps(cost: Cost, emulator: EmulatorSpec) -> Cost:
 
 
 def open_data_steps(job: Job) -> float:
-    """Return an open-data job's time on one core, in plain emulator steps. Other jobs give 0."""
+    """Return an open-data job's time on one core, in units of one bare emulator step. Other jobs give 0."""
     spec = job.spec
     if isinstance(spec, PlayerSpec):
         return _PLAYER_STEP * spec.ppo.steps

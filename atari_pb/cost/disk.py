@@ -77,7 +77,7 @@ class Disk:
     def working(self, cluster: bool) -> Working:
         """The disk space that unfinished jobs take, under the SLURM profile, or on this machine.
 
-        Assume that the largest jobs run together, that as many are interrupted, and that one is replacing its state.
+        Assume that the largest jobs run together, that equally many are interrupted, and that one is saving its state.
         """
         jobs, compute = self._settings.jobs, self._settings.compute
         gpus = visible_gpus() if compute.device in ("auto", "cuda") and not cluster else []

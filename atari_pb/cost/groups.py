@@ -18,7 +18,7 @@ from atari_pb.study.jobs import DATA_ROLES, Job
 from atari_pb.study.study import Study
 from atari_pb.suites import suite_of
 
-# Larger groups make a step no cheaper per run, and lose more work when the job is killed.
+# Limit a group's size: larger groups are no faster per run, and lose more work when the job is killed.
 _MOST_ON_A_GPU, _MOST_ON_A_CPU = 64, 6
 
 
@@ -55,12 +55,12 @@ def _held_bytes(seeds: Sequence[Job]) -> float:
 
 
 def _unmeasured(job: Job) -> Job:
-    """Drop a network's measured sizes, which appear mid-workflow, so that all cluster jobs form the same groups."""
+    """Drop a network's measured sizes. They appear mid-workflow, and would make cluster jobs group runs differently."""
     return replace(job, spec=job.spec.model_copy(update={"model": narrowed(Model, dict(job.spec)["model"])}))
 
 
 def _packed(jobs: Sequence[Job], most: int, budget: Capacity | None) -> Iterator[list[Job]]:
-    """Split jobs into groups. With a `budget`, groups fit in it, but seeds that share views stay together."""
+    """Split jobs into groups of up to `most`. A `budget` also limits memory, and keeps view-sharing seeds together."""
     units: dict[object, list[Job]] = {}
     for job in jobs:
         units.setdefault(shared_work(job) or job, []).append(job)

@@ -1,4 +1,4 @@
-"""The work of jobs that run a user's network, from that network's own FLOP and speed."""
+"""The cost of jobs that run a user-supplied network, from that network's measured FLOP and speed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ def _import_of(job: Job) -> Job | None:
 
 
 def _passes(job: Job, work: Work, apart: int) -> float:
-    """Count forward passes in frame stacks. A per-frame encoder (`apart`) encodes an unaugmented frame once."""
+    """Count forward passes, in frame stacks. An encoder of single frames (`apart`) reuses unaugmented frames."""
     spec, forward = job.trained, work.cost.forward
     if apart and work.kind == PLAY:
         return _NEW_FRAMES * forward / apart
@@ -36,7 +36,7 @@ def _passes(job: Job, work: Work, apart: int) -> float:
 def with_own_networks(
     work: Mapping[Job, Sequence[Work]], settings: Settings, timed: bool, counted: bool = True
 ) -> dict[Job, list[Work]]:
-    """Correct the work of user-supplied networks, each built once to be `timed` and have its FLOP `counted`."""
+    """Correct the work of user-supplied networks. `timed` measures their speed, and `counted` counts their FLOP."""
     found, corrected = dict[str, tuple[int, int, float]](), {job: list(parts) for job, parts in work.items()}
     for job, parts in corrected.items():
         for place, part in enumerate(parts):

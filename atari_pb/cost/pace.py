@@ -9,7 +9,7 @@ from atari_pb.cost.work import Work
 UPDATE_SECONDS = 0.005
 """The overhead of each update or evaluation step: the head, the optimiser and kernel launches."""
 OWN_SHARE = 0.2
-"""The share of that overhead that each run in a group pays. The group pays the rest once."""
+"""The fraction of that overhead that each run in a group pays separately. The rest is paid once per group."""
 EMULATOR_STEPS_A_SECOND, _CONSOLE_SECONDS = 1100, 0.1
 
 
@@ -49,7 +49,7 @@ class Pace:
         return max(0.0, self.emulator.seconds(work) - hidden)
 
     def seconds(self, job: Sequence[Work]) -> float:
-        """A job's time, or a run's share of that of its group."""
+        """Return a job's seconds. For a run in a group, return the run's share of the group's seconds."""
         start = next((self.start_seconds / work.together for work in job if work.kind), 1.0)
         return start + sum(self.network_seconds(work) + self.emulator_seconds(work) for work in job)
 

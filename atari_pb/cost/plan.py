@@ -35,7 +35,7 @@ def _needs_by_name(study: Study) -> dict[str, list[Job]]:
 
 
 def wanted_by(study: Study, targets: Sequence[str]) -> tuple[list[Job], list[Run]]:
-    """The targets' own jobs, and the runs of the studies that they belong to."""
+    """Return the jobs that the targets ask for, and all runs of the targets' studies."""
     known = _needs_by_name(study)
     known["all"] = known["report"] = [*chain(*known.values())]
     known |= {"summary": study.everything, "published": [], "encoders": [job for *_, job in study.encoders]}
@@ -66,7 +66,7 @@ def jobs_left(study: Study, targets: Sequence[str]) -> list[Job]:
 
 
 def _pace_here(settings: Settings) -> tuple[Pace, list[str]]:
-    """Return the pace saved by `doctor --gpu`, or else a quick measurement and why the saved one was ignored."""
+    """Return the pace saved by `doctor --gpu`, or else measure it. Also return why a saved pace was ignored."""
     path, ignored = speeds_path(settings), []
     if path.exists():
         try:
@@ -79,7 +79,7 @@ def _pace_here(settings: Settings) -> tuple[Pace, list[str]]:
 
 
 def estimate(study: Study, jobs: Sequence[Job]) -> dict[Job, float]:
-    """The seconds that each job adds to the wait for all of them, on this machine with all its cores."""
+    """Estimate the seconds that each job adds to the total wall-clock time on this machine, using all cores."""
     settings, budget = study.settings, capacity(study.settings, cluster=False)
     groups, pace = as_scheduled(jobs, study, budget), _pace_here(settings)[0]
     work = with_own_networks(counted_work(groups), settings, timed=True, counted=False)
@@ -117,7 +117,7 @@ def describe(study: Study, targets: Sequence[str] = (), timing: bool = True, gpu
         by_rule[group[0].rule].append(group)
     work, hours, footer = counted_work(groups), dict[Job, float](), []
     pace, ignored = _pace_here(settings) if timing and jobs and not gpu else (gpu, [])
-    try:  # only speeds from `doctor --gpu` have factors, and they may come from another node
+    try:  # do not time networks here if the pace is from `doctor --gpu` (it has factors), which may have run elsewhere
         work = with_own_networks(work, settings, timed=bool(pace and not gpu and not pace.factors))
     except UserError as error:
         work, pace, footer = {job: [] for job in jobs}, None, [f"No hours are given. {error}"]

@@ -1,4 +1,4 @@
-"""The file of speeds that `atari-pb doctor --gpu` measured, and hours that follow from it."""
+"""The file of speeds that `atari-pb doctor --gpu` measures, and the time estimates based on it."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from atari_pb.specs.sizes import backbone_of
 
 _FORMAT = ("speeds", 2)
 _LARGEST_GROWTH = 4
-"""A small backbone leaves a GPU idle, so its speed says little about one with many times its FLOP."""
+"""Ignore saved speeds if the backbone has over this many times the measured FLOP: small networks leave a GPU idle."""
 _NO_EFFECT_ON_SPEED = {"device", "keep_policies", "save_every_minutes"}
 
 
@@ -59,7 +59,7 @@ def read_speeds(path: Path) -> Speeds:
         return Speeds.model_validate(content)
     except ValidationError:
         raise UserError(f"{path} is damaged.") from None
-    except UserError as error:  # no job makes this file again
+    except UserError as error:  # drop the advice to delete the file, which no job can rebuild
         raise UserError(f"{str(error).partition(' Delete it')[0].removesuffix('.')}.") from None
 
 

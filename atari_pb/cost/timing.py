@@ -53,7 +53,7 @@ def _as_in_a_job(threads: int) -> Iterator[None]:
 def measured_network(
     code: Path | None, weights: Path | None, spec: ForeignSpec, compute: Compute | None, threads: int, count: bool
 ) -> tuple[int, int, float]:
-    """Return a user network's FLOP per frame stack, its `apart`, and, given `compute`, its FLOP/s.
+    """Return a user network's FLOP per frame stack, its `apart` attribute, and its FLOP/s (0 without `compute`).
 
     Counting FLOP takes seconds, so without `count` a stack counts as one FLOP.
     """
@@ -83,7 +83,7 @@ def timed_emulator(threads: int) -> EmulatorSpeed:
 
 
 def timed_pace(compute: Compute, threads: int) -> Pace:
-    """This machine's pace. Each built-in backbone is timed when it is first asked about."""
+    """Measure this machine's pace. Each built-in backbone is timed on first use."""
     hardware = Hardware(compute)
 
     @cache

@@ -23,15 +23,15 @@ class Work:
     """A part of a job that runs at one speed."""
 
     kind: str
-    """`pretrain`, a scenario's name, one of the three above, or empty where no backbone runs."""
+    """`pretrain`, a scenario's name, `UNFROZEN_BC`, `STORED_BC` or `PLAY`. Empty if no backbone runs."""
     cost: Cost
     pass_flop: float = 0.0
     side_by_side: int = 1
-    """How many emulators step together, and so how many cores they can use."""
+    """The number of emulators that step in parallel, which limits the cores that they can use."""
     consoles: int = 0
-    """How many emulators are started."""
+    """The number of emulators that are started."""
     together: int = 1
-    """The number of runs that share the job, and so its kernel launches and cores."""
+    """The number of runs that share the job's kernel launches and cores."""
     takes_turns: bool = False
     """Whether the emulators step while the GPU processes other frame stacks."""
     flop_a_second: float = 0.0

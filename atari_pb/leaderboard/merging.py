@@ -12,7 +12,7 @@ from atari_pb.wording import first_few, with_and
 
 EMULATOR = "ale-py"
 Runs = dict[str, dict[str, list[float]]]
-"""A method's scores, by encoder and by the hash of the run's settings."""
+"""A method's scores, keyed by encoder and then by the hash of the run's settings."""
 
 
 def _runs(scores: pd.DataFrame, name: str, entrant: Entrant) -> Runs:
@@ -24,7 +24,7 @@ def _runs(scores: pd.DataFrame, name: str, entrant: Entrant) -> Runs:
 
 
 def _same_method(ours: Entrant, theirs: Entrant, our_runs: Runs, their_runs: Runs) -> bool:
-    """Whether both entrants have the same recipe. If their records cannot show that, they must share identical runs."""
+    """Whether two entrants are the same method. If `origin` is missing, user-supplied methods need identical runs."""
     shared = [(our_runs[encoder], their_runs[encoder]) for encoder in our_runs.keys() & their_runs.keys()]
     if (ours.recipe, ours.own) != (theirs.recipe, theirs.own) or any(a.keys() != b.keys() for a, b in shared):
         return False
@@ -44,7 +44,7 @@ def _sentences(notes: Sequence[str]) -> str:
 
 
 def joined(ours: Record, theirs: Record, pool: Collection[str] = ()) -> Record:
-    """Merge two records with compatible protocols. A new encoder of a known recipe counts as one more seed.
+    """Merge two records with compatible protocols. A new encoder of the same method is one more pre-training seed.
 
     Duplicate encoders count once. Different methods with the same name are numbered, unless the name is in `pool`.
     """
@@ -109,7 +109,7 @@ def merged(ours: Record, theirs: Record, what: str = "The other result", pool: C
 
 
 def all_merged(records: Sequence[tuple[str, Record]], pool: str | Collection[str] = ()) -> Record:
-    """Merge all the records. Each is paired with its name for error messages."""
+    """Merge (name, record) pairs into one record. The names appear in error messages."""
     pool, names = [pool] if isinstance(pool, str) else pool, [name for _, each in records for name in each.methods]
     if unknown := [name for name in pool if name not in names]:
         raise unknown_name("method", unknown[0], dict.fromkeys(names))

@@ -21,23 +21,23 @@ class Protocol(BaseModel):
     name: str
     version: int | None
     changes: list[str]
-    """The settings that differ from those of `version`."""
+    """The settings that were changed from this `version` of the scale."""
     settings: dict[str, Any]
     tasks: dict[str, str]
-    """The hash of the emulator and the demonstrations, by scenario and game."""
+    """A hash of the emulator settings and the demonstrations, by scenario and game."""
     contents: dict[str, str] = {}
-    """The hash of the data behind each name. Another results folder may have other data under that name."""
+    """A hash of each piece of data, by description. File names may mean other data in another results folder."""
     behaviours: dict[str, tuple[str, Behaviour]] = {}
-    """The name and recorded behaviour of each piece of user-supplied code, which may also differ between folders."""
+    """The name and recorded outputs of each piece of user-supplied code, to detect code that differs."""
     unrecorded: tuple[str, ...] = ()
-    """The settings that the release which wrote the file did not record."""
+    """The settings that an older release did not save in this file. Comparisons skip them."""
 
     @classmethod
     def of(cls, study: Study) -> Self:
         settings = study.settings
         tasks = {}
         for key, run in {f"{run.scenario} in {run.task.game}": run for run in study.runs}.items():
-            # The study's demonstrations, since a method may have others.
+            # Hash the study's default demonstrations, since a method may override them.
             data = names_digest(study.main.demonstrations(run.task)) if "slices" in run.job.inputs else None
             tasks[key] = digest([study.data.emulator(run.task).model_dump(), data])
         shared = [job for _, method, _, job in study.encoders if method.objective and not method.dataset]
@@ -56,7 +56,7 @@ class Protocol(BaseModel):
         )
 
     def differences(self, other: "Protocol", or_part_of_it: bool = False) -> list[str]:
-        """List what prevents ranking with `other`. `or_part_of_it` allows a subset of its games and seeds."""
+        """List the differences that prevent ranking with `other`. `or_part_of_it` allows fewer games and seeds."""
         if self.version != other.version or (self.version and self.name != other.name):
             titles = (each.name + (f" version {each.version}" if each.version else "") for each in (self, other))
             return [f"its version ({' and '.join(titles)})"]

@@ -55,17 +55,17 @@ class Entrant(BaseModel):
     swept: dict[str, Any] = {}
     rival: str = ""
     recipe: dict[str, Any]
-    """The settings that made the encoder, without the seed. For an imported one, only the neck and `frozen`."""
+    """The encoder's pre-training settings, without the seed. An imported encoder has only `neck` and `frozen`."""
     origin: str | None = None
-    """The hash of the rest of the recipe: the behaviour of user-supplied code and weights, and the runs' settings."""
+    """A hash of the method's user-supplied code, weights and fine-tuning settings, which `recipe` leaves out."""
     own: dict[str, Any] = {}
-    """The method's own fine-tuning and evaluation settings, where they differ from the protocol's."""
+    """The fine-tuning and evaluation settings in which this method differs from the protocol."""
     encoders: dict[int, str]
-    """Each encoder's identity, by pre-training seed."""
+    """The identifier of each of the method's encoders, by pre-training seed."""
     pretraining_games: list[str] | None
-    """None where they are unknown."""
+    """The games that the encoder was pre-trained on, or None if they are unknown."""
     sizes: dict[str, tuple[int, str, str, int]]
-    """The `SIZES`, by scenario and distribution."""
+    """By "scenario/distribution": the backbone's parameters, input shape, feature shape, and head parameters."""
 
     @property
     def look(self) -> PlotStyle:
@@ -78,14 +78,14 @@ class Entrant(BaseModel):
 
     @property
     def is_built_in(self) -> bool:
-        """Whether the recipe has nothing user-supplied, and so identifies the method without an `origin`."""
+        """Whether the method uses no user-supplied code or backbone, so that `recipe` alone identifies it."""
         backbone = self.recipe.get("model", self.recipe).get("backbone", OWN_BACKBONE)
         return backbone != OWN_BACKBONE and not self.recipe.get("code")
 
 
 def _sizes(run: Run) -> Any:
     sizes: Any = read_run(run.job.path).get("sizes")
-    if sizes is None:  # version 1 of a run's file
+    if sizes is None:  # run files of version 1 record no sizes
         from atari_pb.models.encoder_file import load_encoder
         from atari_pb.scenarios import policy_file
 
@@ -104,7 +104,7 @@ def _recipe(method: Method, run: Run) -> dict[str, Any]:
 
 
 def _origin(study: Study, runs: list[Run]) -> str:
-    """Hash what the recipe omits. A user's network is identified by its behaviour at seed 0, whichever seeds ran."""
+    """Compute `Entrant.origin`. A user's network is identified by its outputs at seed 0, whichever seeds ran."""
     start = study.main.start(runs[0].method, 0, runs[0].task.spec.observations)
     specs = {run.scenario: run.job.spec for run in runs}
     trained = {
@@ -156,10 +156,10 @@ class Record(BaseModel):
     warnings: list[str]
     departures: dict[str, tuple[Any, Any]]
     made_by: dict[str, list[str]]
-    """The versions of each package that made the runs."""
+    """For each package, the versions that produced the runs."""
     methods: dict[str, Entrant]
     normalisers: list[tuple[str, str, float | None, float | None, str]]
-    """Each game's distribution, name, random score and reference score, and the source of those scores."""
+    """One row per game: (distribution, game, random score, reference score, source of the two scores)."""
     columns: list[str]
     runs: list[list[Any]]
 
@@ -250,7 +250,7 @@ class Record(BaseModel):
         try:
             check_stamp(path, header := json.loads(content), *FORMAT)
             fault = (record := cls.model_validate(upgraded(header))).fault()
-        except UserError as error:  # no job makes this file again
+        except UserError as error:  # drop the advice to delete the file, which no job can rebuild
             raise UserError(str(error).partition(" Delete it")[0]) from None
         except (ValidationError, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             fault = str(error).splitlines()[0]

@@ -33,7 +33,7 @@ def shipped(name: str, version: int | None) -> Record | None:
 
 
 def among(ours: Record, board: Record, names: Collection[str]) -> Record:
-    """Add the named baselines of `board`, in our games and seeds. One that we also ran stays a separate method."""
+    """Add the named baselines of `board` on our games and seeds. A baseline that we also ran is listed twice."""
     board = board.part(set(ours.scores()["game"]), set(ours.scores()["seed"].tolist()))
     if set(board.normalisers) != set(ours.normalisers):
         warning = "The normalisers that were measured here are not those of the shipped baselines, which are left out."

@@ -25,7 +25,7 @@ from atari_pb.study.study import BENCHMARK, Study
 from atari_pb.user_code.references import Reference
 from atari_pb.wording import short_count
 
-_AUGMENTATION_STD = 0.07  # in each game; docs/quick.md has the measurements
+_AUGMENTATION_STD = 0.07  # the per-game std between augmentation seeds; docs/quick.md has the measurements
 
 
 def _normaliser(study: Study, task: Task, stored: Stored) -> tuple[float, float, str]:
@@ -48,7 +48,7 @@ def _sizes(arm: Arm, runs: list[Run]) -> dict[str, str]:
 
 
 def _encoder_std(run: Run, of_encoders: EncoderStd) -> EncoderStd:
-    """Return the assumed std between encoders: 0 for imported ones, plus a term if seeds share their augmentations."""
+    """Return the assumed std between encoders (0 if imported), with a term added if seeds share augmentations."""
     whole, each = of_encoders if run.method.follows_seed else NO_ENCODER_STD
     shares = SCENARIOS[run.scenario].shares_work(run.job.spec) and dict(run.job.spec)["augmentation"].shift
     return whole, math.hypot(each, _AUGMENTATION_STD if shares else 0)
@@ -76,7 +76,7 @@ def plain_styles(study: Study, runs: list[Run]) -> dict[str, PlotStyle]:
 
 
 def _seen(study: Study, run: Run) -> bool | None:
-    """Whether pre-training saw the run's game, here or in the encoder file that the backbone starts from."""
+    """Whether the run's game was used in pre-training, either in this study or for the backbone's initial weights."""
     if (backbone := run.method.model.backbone) in BACKBONES or run.method.foreign:
         return run.seen_in_pretraining
     return run.task.game in study.main.games_seen(Reference(backbone, {}).weights) or run.seen_in_pretraining

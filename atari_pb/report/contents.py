@@ -1,4 +1,4 @@
-"""Finding every figure and table: each file in `figures/` and `tables/` lists its own as `OUTPUTS`."""
+"""The list of all figures and tables, collected from the `OUTPUTS` of each file in `figures/` and `tables/`."""
 
 import re
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from atari_pb.report.output import Output
 
 
 def _page_order(output: Output) -> tuple[bool, str]:
-    """The paper's main figure leads, and fig10 follows fig9."""
+    """Sort the paper's main figure first, and the other outputs in numeric order (fig9 before fig10)."""
     return output.name != "fig4", re.sub(r"\d+", lambda number: number[0].zfill(4), output.name)
 
 

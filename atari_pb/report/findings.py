@@ -23,7 +23,7 @@ _BASELINE, _MOST_NAMED, _FEW_GAMES = "random", 8, 5
 
 
 def _panels(results: Results) -> dict[tuple[str, str], list[Any]]:
-    """The main study's rows of the summary by scenario and distribution, best first."""
+    """Return the main study's summary rows by scenario and distribution, best first."""
     panels: dict[tuple[str, str], list[Any]] = {
         (scenario, distribution): [] for scenario in SCENARIOS for distribution in (*MAIN_DISTRIBUTIONS, ALL_GAMES)
     }
@@ -178,7 +178,7 @@ def _verdict(results: Results, rows: Sequence[Any]) -> str:
 
 
 def verdicts(results: Results) -> dict[str, dict[str, str]]:
-    """Each panel's verdict, by scenario's and distribution's label."""
+    """Describe the leading method and the significant differences, by scenario label and distribution label."""
     found: dict[str, dict[str, str]] = {}
     for (scenario, distribution), rows in _panels(results).items():
         found.setdefault(SCENARIOS[scenario].label, {})[TITLES[distribution]] = _verdict(results, rows)

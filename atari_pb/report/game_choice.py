@@ -18,7 +18,7 @@ _CELL = ("offline_bc", "id", "main")
 
 @cache
 def _papers_scores() -> tuple[pd.DataFrame, pd.Series]:
-    """Normalised scores by method and game, in the games that may be chosen; and each method's printed IQM."""
+    """Return the paper's normalised scores by method and candidate game, and each method's printed IQM."""
     paper = published_results()
     rows = paper.scores.set_index(["scenario", "distribution", "variant"]).sort_index().loc[[_CELL]]
     scores = rows.pivot(index="method", columns="game", values="normalized").dropna(axis=1)

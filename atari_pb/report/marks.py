@@ -32,7 +32,7 @@ def _distinct(styles: Mapping[str, PlotStyle]) -> dict[str, str]:
 
 
 def marked(styles: Mapping[str, PlotStyle], scores: pd.DataFrame) -> dict[str, PlotStyle]:
-    """Return the styles with unique labels, and with marks for unshared settings or OOD games seen in pre-training."""
+    """Return the styles with unique labels. Mark methods that have their own settings or pre-trained on OOD games."""
     ood = scores[scores["distribution"].str.endswith("ood") & (scores["variant"] == "main")]
     seen = {
         name: list(runs["game"].unique()) for name, runs in ood[ood["seen_in_pretraining"].eq(True)].groupby("method")

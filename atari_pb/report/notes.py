@@ -159,7 +159,7 @@ def _version_note(settings: Settings) -> str:
         return ""
     if changed := changes_to_scale(settings):
         version = fixed_protocol(settings.scale)["version"]
-        if len(own := [key for key in changed if key.startswith("method_settings.")]) > 2:  # as a sweep has
+        if len(own := [key for key in changed if key.startswith("method_settings.")]) > 2:  # a sweep adds many keys
             changed = [*(key for key in changed if key not in own), "some methods' own settings"]
         return f", but not its version {version}, since it differs in {first_few(changed)}"
     return f", version {settings.version}"

@@ -1,4 +1,4 @@
-"""Tables beside the ranking: raw scores in tasks without normalisers, and human-normalised ones over all games."""
+"""Two extra tables: raw scores in tasks without normalisers, and human-normalised scores over all games."""
 
 from dataclasses import replace
 
@@ -27,7 +27,7 @@ def raw_scores(results: Results) -> pd.DataFrame:
 
 
 def human_normalised(results: Results) -> pd.DataFrame:
-    """A row for each method, best first, with the games that its encoder was pre-trained on."""
+    """Return one row per method, best first, listing the games that its encoder was pre-trained on."""
     scores = results.scores[(results.scores["normalized_by"] == "human") & (results.scores["variant"] == "main")]
     if scores.empty:
         return pd.DataFrame(columns=[*_HUMAN_COLUMNS, "missing", "seen_in_pretraining"])

@@ -20,7 +20,7 @@ MAIN_DISTRIBUTIONS = tuple(name for name in DISTRIBUTIONS if name != "mode_chang
 
 @dataclass(frozen=True)
 class Selection:
-    """A filter on the study's cells. A field of None matches anything."""
+    """A filter on cells, which are (scenario, distribution, variant, method). A field of None matches anything."""
 
     scenarios: tuple[str, ...] | None = None
     distributions: tuple[str, ...] | None = MAIN_DISTRIBUTIONS
@@ -28,7 +28,7 @@ class Selection:
     methods: tuple[str, ...] | None = None
 
     def of(self, cells: Iterable[Cell]) -> list[Cell]:
-        """Return the selected cells. When variants are compared, keep only the scenarios and methods that they ran."""
+        """Return the selected cells. When comparing variants, keep only scenarios and methods that have a variant."""
         wanted = (self.scenarios, self.distributions, self.variants, self.methods)
         chosen = [
             cell
@@ -58,9 +58,9 @@ class Output:
     folder: ClassVar[str]
     name: str
     section: str | None
-    """The output's heading on the page. With None it is made only on request."""
+    """The page heading that the output appears under. With None, the output is made only on request."""
     draw: Callable[[Any], Any]
-    """The function from the `Results` of `runs` to a Matplotlib figure, or to a `Table`."""
+    """A function that takes the `Results` of `runs`, and returns a Matplotlib figure or a `Table`."""
     caption: str
     runs: Selection | None = None
     _: KW_ONLY
@@ -68,7 +68,7 @@ class Output:
     """The jobs that the output needs besides its runs and their normalisers."""
     when: Callable[[Study], object] = lambda study: True
     reads_files: bool = False
-    """Whether `draw` takes `ReportData` in place of `Results`, as it always does where there are no `runs`."""
+    """Whether `draw` takes `ReportData` instead of `Results`. An output without `runs` always takes `ReportData`."""
     reads_costs: bool = False
     published: bool = False
     """Whether the output is also drawn from the paper's printed numbers."""
@@ -92,14 +92,14 @@ class TableOutput(Output):
     folder = "tables"
 
 
-# The parts of a report are its figures and tables, and these two.
+# A "part" of a report is a figure, a table, the scores or the page.
 SCORES, PAGE = "tables/scores", "report"
 RANKING = "logs/ranking.txt"
 """The ranking as text. The scores job and the page job write it, and the workflow prints it at the end."""
 
 
 def files_of(part: str) -> list[str]:
-    """A part's files, under the report's folder."""
+    """Return a part's file names, relative to the report's folder."""
     suffixes = ("pdf", "png", "caption.txt", "caption.tex") if part.startswith(FigureOutput.folder) else ("csv", "tex")
     special = {SCORES: ["tables/scores.csv", "tables/summary.csv", "tables/summary.tex"], PAGE: ["report.html"]}
     return special.get(part, [f"{part}.{suffix}" for suffix in suffixes])

@@ -1,4 +1,4 @@
-"""Receipts: content hashes of each report part's inputs. File times are unreliable in a copied or shared folder."""
+"""Receipts: hashes of each report part's inputs. They replace file times, which are unreliable in copied folders."""
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
@@ -57,7 +57,7 @@ def read_receipt(folder: Path, part: str) -> Receipt | None:
 
 
 def parts_in(folder: Path, study: str, variants: Iterable[str]) -> list[str]:
-    """The parts that have a receipt in the folder, or a file under one of the study's own names."""
+    """List the parts that have a receipt in the folder, or a file that this study would write."""
     kept = [path.relative_to(folder / FOLDER).as_posix() for path in (folder / FOLDER).rglob("*.json")]
     named = [SCORES, PAGE, *(output.part for output in outputs_of(study, variants))]
     present = {part for part in named if any((folder / name).exists() for name in files_of(part))}
@@ -101,7 +101,7 @@ class Receipts:
         return _hash([__version__, essence(study.settings), str(study.departures or ""), *names])
 
     def _inputs(self, part: str) -> dict[str, str]:
-        """Hash a part's inputs. Existing encoders and images are hashed one by one, so purging them is harmless."""
+        """Hash a part's inputs. Encoders and images are hashed separately, so deleting them outdates nothing."""
         reports, content = self._reports, self._content
         jobs = reports.needs(part)
         runs = [job for job in jobs if job.rule not in _PURGEABLE]
@@ -137,7 +137,7 @@ class Receipts:
     def outdated(self, parts: Iterable[str], wanted: Collection[str], same_settings: bool = False) -> list[Path]:
         """Return the files of those `parts` that are not wanted, or were made with other settings.
 
-        Release 0.1 left no receipts. For its files, `same_settings` says whether the settings are still the same.
+        Files from release 0.1 have no receipt, so they are kept only if `same_settings` is true.
         """
 
         def stays(part: str) -> bool:

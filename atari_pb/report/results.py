@@ -34,7 +34,7 @@ DIAGNOSTICS = {
     "varying_share": "Varying share",
     "pretraining_loss": "Pre-training's held-out loss",
 }
-"""The columns of the scores that help to explain them, with their headings."""
+"""The diagnostic columns of `Results.scores`, with their headings."""
 YOURS, NOT_FROZEN = "*", "\N{SECTION SIGN}"
 YOURS_KEY = f"{YOURS} marks a method under test."
 _CELLS_AT_ONCE, _MOST_REMARKS = 256, 8
@@ -48,7 +48,7 @@ class PlotStyle:
     """The assumed standard deviations between the method's encoders."""
     family: str = ""
     swept: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    """For a point of a sweep or a checkpoint, the swept values. `family` is then the label of the sweep."""
+    """The swept values, if the method is a sweep point or a checkpoint. `family` is then the sweep's label."""
     own: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The method's fine-tuning and evaluation settings that the other methods do not share."""
     remarks: Mapping[str, str] = field(default_factory=dict, hash=False)
@@ -56,9 +56,9 @@ class PlotStyle:
     yours: bool = False
     parameters: int | None = None
     frozen: bool | None = None
-    """Whether the encoder stayed frozen. Here and in `parameters`, None means unknown."""
+    """Whether the encoder stayed frozen. None means unknown, as it does for `parameters`."""
     rival: str = ""
-    """For a fine-tuning method, the name of behavioural cloning on the same encoder."""
+    """For a fine-tuning method, the name of its baseline: behavioural cloning on the same encoder."""
 
     @property
     def starred(self) -> str:
@@ -72,22 +72,22 @@ class Results:
     """One row per run, with SCORE_COLUMNS. A run that is not finished has NaN."""
     methods: dict[str, PlotStyle]
     note: str
-    """The scale, the data and the departures, which every figure and table repeats."""
+    """The text under every figure and table: the scale, the data, and the differences from the paper's settings."""
     normalisers: dict[tuple[str, str], tuple[float, float, str]] = field(default_factory=dict)
     """The random score, the reference score and their source, by distribution and game."""
     variants: dict[str, dict[str, str]] = field(default_factory=dict)
-    """Each variant's true `size` of data and of `model`, as text."""
+    """Each variant's actual data size (`size`) and backbone (`model`), as text."""
     reps: int = 0
-    """How many resamples a bootstrap has. With 0, there are no intervals of any kind."""
+    """The number of bootstrap resamples. With 0, no intervals of any kind are computed."""
     bootstrap: bool = False
     """Whether to use the paper's stratified bootstrap instead of t-intervals."""
     printed: pd.DataFrame | None = None
     """The paper's own aggregates, which are shown in place of recomputed ones."""
     point_estimates: Callable[[np.ndarray], np.ndarray] = aggregates
-    """The function that aggregates a cell whose games have equally many runs."""
+    """The function that computes the IQM and the optimality gap when all games have equally many runs."""
 
     def __getstate__(self) -> dict[str, Any]:
-        """pandas makes the class of `by_cell`'s rows anew each time, so those cannot be pickled."""
+        """Leave out `by_cell`, whose rows cannot be pickled because pandas creates their class dynamically."""
         return {name: value for name, value in vars(self).items() if name != "by_cell"}
 
     @property
@@ -123,7 +123,7 @@ class Results:
 
     @cached_property
     def runs(self) -> dict[Cell, Runs]:
-        """Each cell's runs. A game has the same number in every cell."""
+        """The runs of each (scenario, distribution, variant, method). Games are numbered alike in all of them."""
         scores = self.scores[~self.is_raw]
         numbers = scores.groupby(CELL, sort=False).ngroup().to_numpy(int)
         encoders, games, seeds = (
@@ -158,7 +158,7 @@ class Results:
                 some = members[first : first + _CELLS_AT_ONCE]
                 found = stratified_intervals(np.stack([runs.scores for _, runs in some]), *strata, self.reps)
                 for (row, runs), bounds in zip(some, found, strict=True):
-                    tied = np.ptp(bounds, axis=0)[:, None] < 1e-10  # resamples of tied scores are all alike
+                    tied = np.ptp(bounds, axis=0)[:, None] < 1e-10  # ties give a zero-width interval: replace it
                     row[1:3], row[4:6] = np.where(tied, runs.intervals(), bounds.T) if tied.any() else bounds.T
         return rows
 
@@ -171,17 +171,17 @@ class Results:
 
     @cached_property
     def by_cell(self) -> dict[Cell, Any]:
-        """The summary's rows."""
+        """The summary's rows, keyed by (scenario, distribution, variant, method)."""
         return {tuple(row[:4]): row for row in self.summary.itertuples(index=False)}
 
     @cached_property
     def and_all_games(self) -> "Results":
-        """These results, with each run repeated under the distribution `all`, except runs in changed game modes."""
+        """These results, with each run repeated under the distribution `all`, except the `mode_change` runs."""
         again = self.scores[self.scores["distribution"] != "mode_change"].assign(distribution=ALL_GAMES)
         return replace(self, scores=pd.concat([self.scores, again], ignore_index=True))
 
     def with_all_games(self) -> pd.DataFrame:
-        """The summary with a row over all games, and with the mean and the median of the games' means."""
+        """Return the summary with rows for all games, and with the mean and median of the per-game means."""
         both = self.and_all_games
         means = both.scores.groupby([*CELL, "game"])["normalized"].mean()
         return both.summary.join(means.groupby(CELL).agg(["mean", "median"]), on=CELL)

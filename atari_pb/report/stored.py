@@ -34,15 +34,15 @@ class Record:
     """The diagnostics that the run recorded."""
     parameters: int | None
     curve: np.ndarray
-    """[steps, values]"""
+    """The learning curve, as [steps, values]."""
     slices: list[Header]
     layouts: dict[str, str]
-    """The layout of the downloads that the run or its encoder learnt from, by game."""
+    """By game, the file layout of the downloaded data that the run or its encoder was trained on."""
     weights: str | None
     """The hash of the encoder weights that the run used."""
     versions: dict[str, str]
     imported_as: str | None
-    """The imported encoder file that the run used, where a user's encoder may have several."""
+    """The name of the imported encoder file that the run used. One user-supplied encoder may have several files."""
 
 
 def _record(job: Job) -> Record | None:
@@ -78,13 +78,13 @@ def _encoder(job: Job) -> Header | None:
 
 
 def has_other_held_out(job: Job, header: Header) -> bool:
-    """Whether the encoder's recorded held-out data differs from its job's. Its name does not depend on that data."""
+    """Whether the encoder recorded other held-out data than its job now has. The file name does not show this."""
     recorded = [each["name"] for each in header.get("held_out", ())]
     return "held_out" in header and recorded != [each.name for each in job.inputs["held_out"]]
 
 
 class Stored:
-    """A cached reader of result files, for one command only. An unfinished file gives None."""
+    """A cached reader of result files, to be used for one command only. It returns None for a missing file."""
 
     def __init__(self) -> None:
         self.run, self.encoder = cache(_record), cache(_encoder)
@@ -126,7 +126,7 @@ class Stored:
         return records
 
     def versions(self, runs: Sequence[Run]) -> dict[str, list[str]]:
-        """Each package's versions that made these runs."""
+        """Return, for each package, the versions that produced these runs."""
         made = [record.versions for record in self.runs(runs) if record]
         return {name: sorted({each[name] for each in made if name in each}) for name in dict.fromkeys(chain(*made))}
 

@@ -24,7 +24,7 @@ RULE = "A difference is significant by Welch's test at 5%, with Holm's correctio
 
 
 def has_verdicts(distribution: str, games: int) -> bool:
-    """Whether there are enough games for a verdict. One suffices for `all`, which claims nothing of other games."""
+    """Whether there are enough games to test significance. `all` needs one, as it claims nothing about other games."""
     return distribution == ALL_GAMES or games >= FEWEST_GAMES
 
 
@@ -79,7 +79,7 @@ def versus(results: Results, methods: Sequence[str], rival: str) -> pd.DataFrame
 
 
 def against_cloning(results: Results) -> Iterator[str]:
-    """Each fine-tuning method's verdict against behavioural cloning on its encoder, over all games."""
+    """Yield a sentence per fine-tuning method that compares it with behavioural cloning on the same encoder."""
     for rival, style in results.methods.items():
         if names := [name for name, each in results.methods.items() if each.rival == rival]:
             for row in versus(results, names, rival).query(f"distribution == '{ALL_GAMES}'").to_dict("records"):

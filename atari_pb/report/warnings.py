@@ -10,7 +10,7 @@ from atari_pb.wording import listed
 
 
 def _dataset_warnings(slices: list[Header], datasets: dict[str, str]) -> list[str]:
-    """One line for each problem of a data set."""
+    """Return one line per data set and warning, naming the affected games."""
     groups: dict[tuple[str, str], list[Header]] = defaultdict(list)
     for piece in slices:
         if piece["name"] in datasets:

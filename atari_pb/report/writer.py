@@ -102,7 +102,7 @@ class Writer:
         self._update(parts)
 
     def write_page(self, parts: Sequence[str], warnings: Sequence[str] = ()) -> None:
-        """Write the page, and those of its `parts` that are not current."""
+        """Write the page, and any of its `parts` that are outdated."""
         from atari_pb.report.page import write_page
 
         outputs = [self._reports.outputs[part] for part in parts if part != SCORES]

@@ -17,7 +17,7 @@ from atari_pb.progress import log
 def claim_gpus(gpus: Sequence[str], per_gpu: int, count: int) -> dict[str, FileLock]:
     """Lock a slot on each of `count` GPUs, least busy first. Keep the returned locks to hold the slots.
 
-    Snakemake counts slots but does not say which is free. Locks do, and a killed job's are released at once.
+    Snakemake counts slots but does not say which is free. File locks do, and are released when a job is killed.
     """
     if count > len(gpus):
         raise UserError(f"jobs.gpus_per_pretraining is {count}, and this machine has {len(gpus)}.")

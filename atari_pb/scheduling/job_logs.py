@@ -26,7 +26,7 @@ _STARTING_SECONDS, _SILENT_SECONDS = 30, 600
 class Attempt:
     state: Literal["done", "running", "stopped", "failed"]
     detail: str = ""
-    """The latest progress, or the cause."""
+    """The latest progress line, or the cause of the failure."""
 
 
 def hold_log() -> None:
@@ -37,7 +37,7 @@ def hold_log() -> None:
 
 
 def share_log(log: Path, others: Iterable[Path]) -> None:
-    """Make the logs of a group's runs links to that of their job, if it has one."""
+    """Link the logs of a group's other runs to the job's `log`, if that file exists."""
     for other in others:
         if other != log and log.exists() and not log.is_symlink():
             with suppress(OSError):  # without its link, a run only shows as waiting

@@ -19,7 +19,7 @@ class Limits:
 
 
 def show_all_jobs() -> None:
-    """Have `squeue` list hidden partitions and drop a user's filters, or the executor may never see a job end."""
+    """Make `squeue` list hidden partitions and ignore the user's filters, or Snakemake may never see a job end."""
     for name in [name for name in os.environ if name.startswith("SQUEUE_")]:
         del os.environ[name]
     os.environ["SQUEUE_ALL"] = "1"
@@ -67,7 +67,7 @@ class Partitions:
 
     @property
     def min_job_age(self) -> float:
-        """For how many seconds `squeue` still lists a job that has ended."""
+        """The number of seconds for which `squeue` still lists a job after it ends."""
         return _number(self._config, "MinJobAge")
 
     def limits(self, names: str | None, gpu: bool) -> Limits:
@@ -79,12 +79,12 @@ class Partitions:
         return limits
 
     def _memory(self, name: str, gpu: bool) -> float:
-        """The most memory on a partition's largest node. Its own cap replaces the cluster's."""
+        """Return the most memory that one job can get in a partition. A partition's cap overrides the cluster's."""
         own = _memory_caps(self._partitions[name])
         per_node, per_cpu = own if min(own) < math.inf else _memory_caps(self._config)
         nodes = [node for node in self._nodes if name in node.get("Partitions", "").split(",")]
         nodes = [node for node in nodes if gpu and "gpu" in node.get("Gres", "")] or nodes
-        offered = (  # SLURM meets a cap per CPU by giving the job more CPUs
+        offered = (  # SLURM satisfies a per-CPU cap by giving the job more CPUs
             min(_number(node, "RealMemory") - _number(node, "MemSpecLimit", 0), per_cpu * _number(node, "CPUTot"))
             for node in nodes
         )

@@ -14,7 +14,7 @@ from atari_pb.scheduling.partitions import Limits, Partitions
 from atari_pb.study.jobs import TRAINING_RULES, Job
 
 _MOST_MEMORY_GROWTH = 3.5
-_FLOP_TO_COMPILE = 3e16  # some minutes on an H100; compiling is assumed to take about one
+_FLOP_TO_COMPILE = 3e16  # compile above this: minutes of work on an H100, while compiling is assumed to take one
 
 
 class Placement:
@@ -27,7 +27,7 @@ class Placement:
         self._settings, self._jobs, self.cluster = settings, settings.jobs, cluster
         wants_gpu = settings.compute.device in ("auto", "cuda")
         self.gpus = visible_gpus() if wants_gpu and not cluster else []
-        """This machine's GPUs, which the workflow shares out itself."""
+        """This machine's GPUs, which the workflow assigns to jobs itself."""
         self._asks_for_gpus = wants_gpu if cluster else bool(self.gpus)
         most = Limits(settings.cluster.most_memory_mb or math.inf, settings.cluster.longest_minutes)
         self._most = {False: most, True: most}
@@ -44,7 +44,7 @@ class Placement:
         return self._jobs.needs_gpu and on_cpu and not self.cluster
 
     def limits(self) -> dict[str, int]:
-        """How much of each resource all running jobs may hold together."""
+        """Return the total of each resource that the running jobs may hold."""
         return {"downloads": self._jobs.downloads} | ({"gpu": len(self.gpus) * self._jobs.per_gpu} if self.gpus else {})
 
     def gpu_count(self, job: Job) -> int:
@@ -58,11 +58,11 @@ class Placement:
         nodes, cpus = self._jobs.nodes_per_pretraining, self._jobs.threads * self._jobs.gpus_per_pretraining
         if job.rule != "pretrain" or nodes == 1:
             return ""
-        # The executor strips the allocation's size from the environment, and srun would take one node.
+        # Pass the size explicitly: the executor removes it from the environment, so srun would use one node.
         return f"srun --nodes={nodes} --ntasks={nodes} --cpus-per-task={cpus} "
 
     def fit_to(self, jobs: Iterable[Job], retries: int, submitted_together: Mapping[str, int]) -> None:
-        """Fit requests to the cluster's limits. `submitted_together` is the jobs per submission, by rule."""
+        """Fit requests to the cluster's limits. `submitted_together` maps rules to their jobs per submission."""
         cluster, self._retries, self._together = self._settings.cluster, retries, submitted_together
         if cluster.ask_for_limits:
             partitions = Partitions()
@@ -80,7 +80,7 @@ class Placement:
         return cluster.gpu_partition if gpu and cluster.gpu_partition else cluster.partition
 
     def _processes(self, job: Job) -> tuple[int, int]:
-        """A job's number of processes on a node, and in all."""
+        """Return a job's number of processes per node, and its total number of processes."""
         each, nodes = self._jobs.gpus_per_pretraining, self._jobs.nodes_per_pretraining
         return (each, each * nodes) if job.rule == "pretrain" else (1, 1)
 
@@ -126,11 +126,11 @@ class Placement:
         resources |= {"mem_mb": memory, "runtime": runtime}
         if nodes:  # without it, SLURM may spread the GPUs of one torchrun over several nodes
             resources["nodes"] = nodes
-        # Some clusters demand a number of tasks, which the executor gives a GPU job only by the GPU, or under `mpi`.
-        # One task cannot be asked for by the GPU where it has several.
+        # Some clusters require a task count. For a GPU job, the executor sets one only per GPU or under `mpi`.
+        # So ask for one task per GPU, except in a multi-GPU job, which must stay a single task.
         resources["tasks_per_gpu"] = int(not nodes or self._jobs.gpus_per_pretraining == 1)
         if nodes and nodes > 1:
-            # `mpi` has the executor leave srun to us. GPUs are then asked for by node, and tasks not by GPU.
+            # With `mpi`, the executor lets us call srun. Request GPUs per node, and turn off tasks per GPU.
             resources |= {"mpi": "srun", "tasks": nodes, "tasks_per_gpu": 0}
             if resources.pop("gpu", None):
                 resources["gres"] = f"gpu:{self._jobs.gpus_per_pretraining}"

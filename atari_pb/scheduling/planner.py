@@ -44,15 +44,15 @@ def _changes(spec: Header, other: Header) -> Header:
 
 
 def _marker(site: Site, run: Path) -> str:
-    """Return the empty file that a group's job declares as output. A failure would delete declared runs."""
+    """Return the empty file that a group's job declares as output. Declared run files would be deleted on failure."""
     return str(log_path(site, run).with_suffix(".done"))
 
 
 class Planner:
     """Supply inputs, commands and resources to rules, whose outputs are named `<folder>/{name}<suffix>`.
 
-    `forced` has the rules and files that the user forces to run, or "all", and `targets` what the user asks for.
-    `remote` is set inside a cluster job, and `in_conda` where the rules' environment supplies Python.
+    `forced` lists the rules and files that the user forces to run, or "all". `targets` lists the requested targets.
+    `remote` is true inside a cluster job. `in_conda` is true if a conda environment supplies the jobs' Python.
     Jobs run in `folder`, if one is given.
     """
 
@@ -96,7 +96,7 @@ class Planner:
         if path not in self.study.jobs and path.parent.name == "probes":
             _ = self.study.probes
         for name in STUDIES:
-            with suppress(UserError):  # its own targets report that
+            with suppress(UserError):  # that study's own targets report the error
                 if path in (study := self.reports_of(name).study).jobs:
                     return study
         raise UserError(f"{path} does not follow from these settings.")
@@ -145,7 +145,7 @@ class Planner:
         return _marker(self.study.site, self.group(job)[0].path) if job.rule in SCENARIOS else str(job.path)
 
     def outputs(self, jobs: Iterable[Job]) -> list[str]:
-        """The files to ask Snakemake for, so that it runs these unfinished jobs."""
+        """Return the files to request from Snakemake so that it runs these unfinished jobs."""
         return list(dict.fromkeys(map(self._outputs, jobs)))
 
     def output_for(self, file: str) -> str | None:
@@ -175,11 +175,11 @@ class Planner:
                 self._require_engine(emulator.game)
         target = self._study_with(job.path).name
         checks = self.source_checks(target) if job.rule == "download" and not job.extras.dataset else []
-        # A run that waits for its encoder already waits for the checks, and the paper has thousands of runs.
+        # Skip runs that wait for pre-training, which waits for the checks itself. This keeps the DAG small.
         if job.rule in TRAINING_RULES and all(
             encoder.rule != "pretrain" or self.finished(encoder) for encoder in job.inputs.get("encoder", ())
         ):
-            # Another study's runs may need no data, and be of use without it.
+            # In other studies, only pre-training waits for data sources, since their runs may need no data.
             checks = self.source_checks(target) if target == BENCHMARK or job.rule == "pretrain" else []
             if self._lacks_a_gpu:
                 checks.append(str(self._preflight(target).no_gpu_path))
@@ -229,13 +229,13 @@ class Planner:
         ]
 
     def script(self, name: str, *arguments: object) -> str:
-        """A script's command line. A conda environment runs the copy of the package that planned the job."""
+        """Return a script's command line. In a conda environment, it still runs this copy of the package."""
         here = FORK_CLIENT if self.forks else [sys.executable, "-m"]
         python = ["python", str(_IN_ENVIRONMENT)] if self._in_conda else here
         return self._start + shlex.join(map(str, [*python, "atari_pb.scripts", name, *arguments]))
 
     def study_script(self, name: str, output: object, *flags: object, **extras: Any) -> str:
-        """A command that carries all the settings, so that its job follows them whatever happens to the config."""
+        """Return a command that includes all the settings, so that later config edits do not affect its job."""
         return self.script(name, output, *self._job_words(self.active.content, Extras(**extras)), *flags)
 
     def rule(self, folder: Path, suffix: str) -> "Rule":
@@ -295,7 +295,7 @@ class Rule:
 
 
 class RunRule(Rule):
-    """A scenario's rule. Its job trains a group of runs, and is named after the first."""
+    """A scenario's rule. Its job trains a group of runs, and is named after the group's first run."""
 
     @property
     def marker(self) -> str:

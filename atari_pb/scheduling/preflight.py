@@ -52,7 +52,7 @@ class Preflight:
 
     @cached_property
     def dataset_samples(self) -> list[Job]:
-        """One slice that is still to be made, for each game of each entry of `datasets`."""
+        """One unfinished slice job per game of each entry of `datasets`, to check early that the data is readable."""
         left = self._left if self._study.settings.datasets else []
         slices = (job for job in reversed(left) if job.extras.dataset and job.path.suffix == ".slice")
         return list({(job.extras.dataset, job.path.parent): job for job in slices}.values())

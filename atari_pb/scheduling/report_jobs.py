@@ -23,9 +23,9 @@ class Inputs(NamedTuple):
     settings: Sequence[str] = ()
     jobs: Sequence[str] = ()
     parts: Sequence[str] = ()
-    """The page's figures and tables that jobs of their own will make."""
+    """The page's figures and tables that separate jobs will make."""
     current: Sequence[str] = ()
-    """The files of a page that is current. Snakemake's own report lists them."""
+    """The files of an up-to-date page, so that Snakemake's own report lists them."""
 
 
 def rule_name(study: str, part: str) -> str:
@@ -34,10 +34,10 @@ def rule_name(study: str, part: str) -> str:
 
 
 class ReportJobs:
-    """Make Snakemake, which compares file times, follow a report's receipts.
+    """Make Snakemake rebuild report parts by their receipts (hashes of their inputs), instead of by file times.
 
-    A current part has no inputs. An outdated part depends on `settings.json`, which is then always rewritten, and
-    on its unfinished jobs.
+    An up-to-date part has no inputs. An outdated part depends on its unfinished jobs and on `settings.json`,
+    which is then always rewritten.
     """
 
     def __init__(self, planner: Planner) -> None:
@@ -49,7 +49,7 @@ class ReportJobs:
         self._held = ExitStack()
         self._warnings = planner.active.warnings()
         self.ranks: set[str] = set()
-        """The parts among the benchmark's scores and page that this workflow makes."""
+        """Those of the benchmark's `SCORES` and `PAGE` parts that this workflow makes. Both write the ranking."""
 
     def folder(self, study: str = BENCHMARK) -> Path:
         return report_folder(self._planner.settings, study)
@@ -135,12 +135,12 @@ class ReportJobs:
         return paths
 
     def claim(self) -> None:
-        """Claim the report's folder for as long as this process lives, if it has any part to make."""
+        """Lock the report's folder until this process ends, if the workflow has any part to make."""
         if self._marker is not None:
             self._held.enter_context(claim(self.folder()))
 
     def warnings(self) -> list[str]:
-        """The warnings that the jobs of this workflow left in their logs."""
+        """Return the warnings that this workflow's report jobs stored in their receipts."""
         if self._marker is None:
             return []
         receipts = (read_receipt(self.folder(), part) for part in (SCORES, *self._planner.reports.outputs))

@@ -16,7 +16,7 @@ from atari_pb.study.study import Study
 
 STATES = ("done", "running", "failed", "waiting")
 CALL_FILE = Path("logs", "call.json")
-"""The jobs of an unfinished call of `evaluate` or `pretrain`, whose study may exist only in its caller's memory."""
+"""The file that lists the jobs of an unfinished `evaluate` or `pretrain` call, whose study is not stored."""
 
 
 def _in_stages(jobs: Iterable[Job]) -> list[Job]:
@@ -35,13 +35,13 @@ def note_call(study: Study, jobs: Iterable[Job]) -> Path:
 
 
 class Status:
-    """Job states. `rules` maps logs to rules, `left` has unfinished jobs' logs, and `start` dates the workflow."""
+    """Job states. `rules` maps logs to rules, `left` has unfinished jobs' logs, and `start` was written at launch."""
 
     def __init__(self, scale: str, rules: Mapping[Path, str], left: Collection[Path], logs: Path, start: Path) -> None:
         self.scale, self.logs = scale, logs
         started = start.stat().st_mtime if start.exists() else float("inf")
         self.attempts: dict[Path, Attempt] = {}
-        """The last attempt of each unfinished job, and whatever else runs or has failed since the start, by log."""
+        """By log, the last attempt of each unfinished job, and of unplanned jobs that ran since the start."""
         for log in sorted(logs.rglob("*.log")):
             if log in left or log not in rules:
                 with suppress(FileNotFoundError):  # Snakemake removes a log when its job starts again
@@ -49,7 +49,7 @@ class Status:
                     if log in left or found.state == "running" or log.stat().st_mtime >= started:
                         self.attempts[log] = found
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
-        """Counts of jobs by rule, in the stages' order. A purged file that nothing still needs counts as done."""
+        """The jobs in each state, by rule. A job whose deleted output is no longer needed counts as done."""
         for log, rule in rules.items():
             state = self.attempts[log].state if log in self.attempts else ""
             counted = "done" if log not in left else state if state in ("running", "failed") else "waiting"
@@ -73,7 +73,7 @@ class Status:
         return cls(call["scale"], rules, left, results / "logs", results / CALL_FILE)
 
     def details(self, state: str) -> dict[Path, str]:
-        """The progress or the cause of each job in this state, by its log, which a group's runs link to."""
+        """Return the progress or failure cause of each job in this state, by log. A group of runs appears once."""
         return {
             Path(os.path.normpath(log.parent / log.readlink())) if log.is_symlink() else log: found.detail
             for log, found in self.attempts.items()

@@ -22,12 +22,12 @@ def keep_freed_memory() -> None:
     """Stop glibc returning freed tensors to the kernel: faulting them in again takes a fifth of a CPU job."""
     if platform.libc_ver()[0] == "glibc":
         set_option, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-        set_option(mmap_threshold, 32 << 20)  # the most that it allows
+        set_option(mmap_threshold, 32 << 20)  # the largest value that glibc allows
         set_option(trim_threshold, 512 << 20)
 
 
 def prepare_process(threads: int) -> None:
-    """Set the process's threads and limits, before the script is imported, and so before torch is."""
+    """Set the process's threads and limits. This must run before the script imports torch."""
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[variable] = str(max(1, threads // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
     if "torch" in sys.modules:  # from the fork server

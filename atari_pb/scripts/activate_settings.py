@@ -1,4 +1,4 @@
-"""Store the settings, and remove the figures and tables of other settings."""
+"""Store the settings, and remove the figures and tables that were made with other settings."""
 
 from atari_pb.files import write_json
 from atari_pb.scripts.job import Invocation

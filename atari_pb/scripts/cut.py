@@ -11,7 +11,7 @@ from atari_pb.specs.site import Compute
 
 
 def _new_episodes(job: Invocation, agent: AgentSpec, rows: int) -> SliceWriter:
-    """New episodes, with the exploration of the agent's last steps of training."""
+    """Record new episodes, using the agent's final exploration epsilon."""
     from atari_pb.scenarios.rainbow.agent_file import load_agent_policy
     from atari_pb.suites.recording import record
     from atari_pb.training.devices import Hardware

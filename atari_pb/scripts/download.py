@@ -13,7 +13,7 @@ from atari_pb.specs.site import Network, is_folder
 def main(job: Invocation) -> None:
     sources = Sources(Network.model_validate(job.extras.network), job.site.data / "downloads")
     spec = job.spec(DownloadSpec)
-    # A user's data set is named by its own files, so it need not match any mirror.
+    # A user's data set is identified by its files' contents, so it is not compared with DQN Replay's mirrors.
     receipt = download(spec, sources, None if job.extras.dataset else job.site.results)
     folder = folder_at(job.extras.location) if job.extras.dataset and is_folder(job.extras.location) else None
     if folder and files_fingerprint(receipt["layout"], folder, spec) != spec.content:

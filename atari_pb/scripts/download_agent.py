@@ -1,4 +1,4 @@
-"""Fetch the DQN checkpoint that is nearest to one of DQN Replay's."""
+"""Fetch the DQN checkpoint that is nearest to a given DQN Replay checkpoint."""
 
 from atari_pb.data.agent_files import download_agent
 from atari_pb.files import write_json

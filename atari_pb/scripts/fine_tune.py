@@ -40,7 +40,7 @@ def _write(run: Invocation, result: FineTuned, data: _Data, encoder: Header, wor
         save_network(trained_encoder_path(run.output), policy.backbone, encoder, settings=run.settings)
     if workspace.compute.keep_policies:
         save_policy(policy_path(run.output), spec, policy)
-    # The same encoder may come as a module, a file or a function, and each of those has its own file.
+    # One encoder may be imported from a module, a file or a function, so record which import this run used.
     suffix = run.inputs["encoder"][0].stem.rpartition("-")[2]
     through = {"imported_as": f"foreign-{suffix}"} if encoder["settings"].get("behaviour") else {}
     write_run(

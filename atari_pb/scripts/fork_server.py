@@ -17,7 +17,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-# None of them starts a thread or touches a GPU, which a fork would not survive.
+# These imports start no thread and touch no GPU, either of which would break forking.
 _IMPORTS = (
     "atari_pb.scripts.job",
     "atari_pb.scenarios.fine_tune",

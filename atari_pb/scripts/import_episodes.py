@@ -9,6 +9,6 @@ def main(job: Invocation) -> None:
     spec, extras, job.device = job.spec(ImportSpec), job.extras, "cpu"
     folder = EpisodeFolder(extras.dataset, spec.layout, extras.location, spec.actions, job.site.results)
     job.output.parent.mkdir(parents=True, exist_ok=True)
-    if (writer := folder.read(spec, job.output.parent)) is None:  # not spilled to /tmp, which may be memory
+    if (writer := folder.read(spec, job.output.parent)) is None:  # spill here, since /tmp may be in memory
         raise job.changed(f"The {spec.game} of {folder.folder}")
     writer.save(job.output, settings=job.settings)

@@ -1,6 +1,6 @@
 """Run a script of this copy of the package under another Python: `python in_environment.py MODULE ARGUMENTS`.
 
-Putting the package's parent folder on the path would bring in all of the other environment's packages too.
+The package is loaded by file path, since adding its parent folder to `sys.path` would expose other packages too.
 """
 
 import importlib.util

@@ -51,7 +51,7 @@ class Invocation:
         return side_path(self.site, self.output, folder)
 
     def changed(self, file: object) -> UserError:
-        """Return the error for an input that changed after planning, whose result must not get this job's name."""
+        """Return the error for an input that changed after planning, and so no longer matches the output's hash."""
         return UserError(f"{file} has changed since the workflow started. Start the workflow again.")
 
     def check_behaviour(self, now: Behaviour, file: Path | None, planned: Header | None = None) -> Header | None:

@@ -1,4 +1,4 @@
-"""Score a policy that is not trained in this job: random, a teacher, the blind ones, or a stored agent."""
+"""Score a fixed policy: a random agent, a scripted teacher, a policy that ignores the screen, or a stored agent."""
 
 from atari_pb.files import read_tensor_header
 from atari_pb.scenarios.rainbow import AgentSpec
@@ -15,7 +15,7 @@ def main(job: Invocation) -> None:
 
         check_name_fits(path, read_tensor_header(path).get("settings"), [AgentSpec])
         if "start" in job.inputs:
-            job.encoder("start")  # which checks the user's code
+            job.encoder("start")  # loading the encoder checks the user's code
         agent = load_agent_policy(path, job.workspace().hardware, spec.emulator, job.extras.code)
     starts = job.starts()
     episodes, details = measure(spec, job.site.roms, agent, starts.states if starts else (), job.slices())

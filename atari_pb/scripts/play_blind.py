@@ -1,4 +1,4 @@
-"""Score the control `blind`: evaluate the policy that was selected for the game on separate episodes."""
+"""Score the `blind` control: evaluate the game's best screen-ignoring policy on episodes not used to select it."""
 
 from atari_pb.scenarios.offline_bc import CloningSpec
 from atari_pb.scenarios.offline_bc.blind import Blind

@@ -13,7 +13,7 @@ def main(job: Invocation) -> None:
     job.device = "cpu"
     writer = slice_download(job.spec(DownloadSpec), job.inputs["download"][0], job.site.data / "downloads")
     writer = layout_named(writer.origin["layout"]).corrected(writer, job.site.roms)
-    if job.extras.dataset:  # captions take `layout` for that of DQN Replay's mirror
+    if job.extras.dataset:  # rename `layout`, which captions would take to mean DQN Replay data
         writer.origin |= {"kind": "dataset", "stored_as": writer.origin.pop("layout")}
         check_quality(writer, row_order(TASKS[writer.game]))
     writer.save(job.output, settings=job.settings)

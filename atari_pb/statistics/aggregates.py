@@ -7,7 +7,7 @@ import numpy as np
 
 
 def normalise(score: float, random: float, reference: float) -> float:
-    """Appendix D: 0 at the lower of the two scores and 1 at the higher. Where they are equal, 1 for any score above."""
+    """Map the lower of `random` and `reference` to 0, and the higher to 1 (Appendix D). If equal, return 0 or 1."""
     low, high = sorted((random, reference))
     if math.isnan(score + random + reference):
         return math.nan
@@ -26,7 +26,7 @@ class Weights(NamedTuple):
 
     shares: np.ndarray
     runs: int
-    """How many runs there would be if every game had as few as the one with the fewest."""
+    """The effective number of runs: the number of games times the fewest runs in any game."""
 
     @classmethod
     def of(cls, games: np.ndarray) -> "Weights":
@@ -41,12 +41,12 @@ class Weights(NamedTuple):
 
     @property
     def trim(self) -> float:
-        """The fraction that the IQM trims at each end. As in rliable, it is a whole number out of `runs`."""
+        """The fraction that the IQM trims at each end. As in rliable, it is floor(runs / 4) / runs."""
         return self.runs // 4 / self.runs
 
 
 def aggregates(scores: np.ndarray, weights: Weights | None = None) -> np.ndarray:
-    """`rliable_aggregates` of every row at once. Without `weights`, each game must have equally many runs."""
+    """Compute the IQM and optimality gap of each row. Without `weights`, all games need equally many runs."""
     if weights is None or weights.is_even:
         count = scores.shape[-1]
         middle = np.sort(scores, axis=-1)[..., count // 4 : count - count // 4]

@@ -15,7 +15,7 @@ _MOST_SEEDS, _LEAST_P = 1000, 1e-12
 
 
 def _unseen_variance(fewer: Runs, more: Runs) -> float:
-    """Return extra variance for the side with fewer seeds, which may miss rare outcomes. It assumes the other's."""
+    """Return extra variance for a method with fewer seeds, which may miss rare outcomes: use the other's if larger."""
     assert fewer.strata is not None and more.strata is not None
     if fewer.strata[1] == more.strata[1]:
         return 0.0
@@ -58,8 +58,8 @@ class Difference:
     def improvement(self) -> tuple[float, float, float]:
         """The probability of improvement, with Wilson's 95% interval.
 
-        Each game counts as the number of trials that gives the Mann-Whitney variance. That number is then reduced by
-        the factor by which the variance between encoders increases the variance of the difference.
+        Each game counts as the number of trials that gives the Mann-Whitney variance. The total number of trials is
+        then multiplied by (variance due to fine-tuning seeds) / (total variance of the difference).
         """
         finished = [
             [runs.scores[(runs.games == game) & ~np.isnan(runs.scores)] for runs in self._both] for game in self.games
@@ -76,8 +76,8 @@ class Difference:
         return chance, (centre - margin) / (1 + weight), (centre + margin) / (1 + weight)
 
     def seeds_needed(self) -> tuple[float, float]:
-        """Return the fine-tuning seeds, or else pre-training seeds, per method that detect this difference with 80%
-        power. NaN means that more than `_MOST_SEEDS` would be needed, or that there is no variance estimate."""
+        """Return the (fine-tuning, pre-training) seeds per method for 80% power. Either number alone suffices.
+        NaN means that more than `_MOST_SEEDS` would be needed, or that there is no variance estimate."""
         value, variance = self.estimate[:2]
         if math.isnan(variance):
             return math.nan, math.nan

@@ -14,7 +14,7 @@ from atari_pb.statistics.intervals import FEWEST_SEEDS
 EncoderStd = tuple[float, float]
 """The standard deviations between one method's encoders: the part common to all games, and the per-game part."""
 NO_ENCODER_STD: EncoderStd = (0.0, 0.0)
-_ENCODER_STD_FREEDOM = (4, 68)  # it was measured on two methods, with three encoders each, in 18 games
+_ENCODER_STD_FREEDOM = (4, 68)  # `report.encoder_luck` was measured on 2 methods x 3 encoders x 18 games
 NORMAL = 1.959964  # the quantile of 97.5%
 _ROUNDING = 1e-10
 
@@ -44,7 +44,7 @@ class Estimate(NamedTuple):
 def _variance_of_ties(count: int) -> tuple[float, float]:
     """Return a variance and its degrees of freedom for runs that all tie, whose sample variance is zero.
 
-    They reproduce Wilson's interval for the probability that a run differs by one unit, when none of `count` did.
+    The two values reproduce Wilson's interval for the chance of a one-unit difference, seen in 0 of `count` runs.
     """
     return (NORMAL / (count + NORMAL**2)) ** 2, 1e9
 
@@ -63,8 +63,8 @@ def mean_of(scores: np.ndarray, unit: float) -> Estimate:
 def winsorised(scores: np.ndarray, weights: Weights | None = None) -> np.ndarray:
     """Winsorise and rescale scores, so that their mean has the variance of the IQM (Yuen, 1974).
 
-    Where a cut falls among tied scores, the IQM can jump to the next score beyond them. The cut then moves towards
-    that, as far as the quantile that is interpolated between the middles of the ties (Parzen's mid-quantile).
+    If a trimming boundary falls among tied scores, the IQM can jump to the next score beyond them. To allow for that,
+    the boundary is moved outwards to Parzen's mid-quantile, which interpolates between the middles of the ties.
     """
     weights = weights or Weights.of(np.zeros(len(scores), int))
     (values, places), count = np.unique(scores.round(12), return_inverse=True), weights.runs
@@ -119,18 +119,18 @@ class Runs:
         return Weights.of(self.games[~np.isnan(self.scores)])
 
     def _spreads(self, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each encoder's mean in each game, each game's variance between seeds, and its degrees of freedom."""
+        """Return the mean by encoder and game, each game's variance between seeds, and its degrees of freedom."""
         assert self.strata is not None
         count, seeds = self.strata[0], np.array(self.strata[1])
         values, firsts = linear.reshape(count, -1), seeds.cumsum() - seeds
         means = np.add.reduceat(values, firsts, axis=1) / seeds
-        centres = np.where(seeds > 1, means, means.mean(0))  # a lone seed varies only between encoders
+        centres = np.where(seeds > 1, means, means.mean(0))  # with one seed, use the spread between encoders
         freedoms = np.where(seeds > 1, count * (seeds - 1), count - 1)
         squares = np.add.reduceat(((values - centres.repeat(seeds, axis=1)) ** 2).sum(0), firsts)
         return means, squares / freedoms, freedoms
 
     def _estimate(self, value: float, spreads: tuple[np.ndarray, ...], kept: float = 1.0) -> Estimate:
-        """Estimate the variance of `value` as that of the mean of per-game means, from the fraction `kept` of runs."""
+        """Estimate the variance of `value`, treated as a mean of game means. `kept` scales the degrees of freedom."""
         assert self.strata is not None
         means, variances, freedoms = spreads
         (count, games), seeds = means.shape, np.array(self.strata[1])

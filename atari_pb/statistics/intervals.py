@@ -1,4 +1,4 @@
-"""Bootstrap intervals: the paper's stratified ones, and those of a mean."""
+"""Bootstrap intervals: the paper's stratified bootstrap, and the bootstrap of a mean."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ def _resamples(encoders: int, seeds: tuple[int, ...], reps: int) -> Iterator[np.
         high, starts = counts[0], np.tile(starts, counts[0])
     else:
         high, starts = counts.repeat(counts), starts.repeat(counts)
-    # Seeded with 0, rliable draws these very numbers from NumPy's global generator.
+    # With seed 0, rliable draws the same numbers from NumPy's global generator, so our intervals match its own.
     as_rliable, rng = np.random.RandomState(0), stream("bootstrap")
     drawn_encoders = rng.integers(encoders, size=(reps, encoders, 1))
     block = max(1, _DRAWS_AT_ONCE // (encoders * runs))
@@ -35,7 +35,7 @@ def _resamples(encoders: int, seeds: tuple[int, ...], reps: int) -> Iterator[np.
 
 
 def stratified_intervals(cells: np.ndarray, encoders: int, seeds: tuple[int, ...], reps: int) -> np.ndarray:
-    """`intervals` of each row of `cells`, whose runs are ordered by encoder, game and seed. `seeds` counts each game's.
+    """Compute `intervals` for each row of `cells`, ordered by encoder, game and seed. `seeds` is the count per game.
 
     All rows share the random draws, which cost more than the aggregates. This does not change any row's result.
     """

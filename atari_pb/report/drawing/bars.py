@@ -50,7 +50,7 @@ def bar(axes: Axes, x: float, row: Any, colour: Any, width: float = 0.8) -> None
         return
     partial = row.missing > 0
     axes.bar(x, row.iqm, width, color=colour, edgecolor="#333333", linewidth=0.3, hatch="/////" if partial else None)
-    if row.iqm == 0:  # a bar of no height would look like no bar
+    if row.iqm == 0:  # draw a line, since a bar of height 0 would look missing
         axes.plot([x - width / 2, x + width / 2], [0, 0], color=colour, linewidth=2, solid_capstyle="butt", zorder=3)
     if partial:
         _mark(axes, x, f"{row.runs} of {row.runs + row.missing} runs")
@@ -69,12 +69,12 @@ def finish_axes(axes: Axes, title: str, places: Any, labels: Sequence[str], rota
     axes.set_xlim(min(places) - 0.8, max(places) + 0.8)
     axes.use_sticky_edges = False
     axes.margins(y=0.06)
-    if np.ptp(axes.get_ylim()) < 1e-12:  # all bars are 0, and rounding would set the scale
+    if np.ptp(axes.get_ylim()) < 1e-12:  # all bars are 0, so do not let rounding errors set the axis limits
         axes.set_ylim(-0.05, 0.05)
 
 
 def bar_panels(results: Results, bars: int, labels: Sequence[str]) -> tuple[Figure, list[tuple[Axes, str, str, str]]]:
-    """A panel per scenario and distribution that was run, each with its scenario, distribution and title."""
+    """Return a figure, and a tuple (axes, scenario, distribution, title) for each of its panels."""
     scenarios, distributions = results.present("scenario", SCENARIOS), results.present("distribution", DISTRIBUTIONS)
     pairs = [(scenario, distribution) for scenario in scenarios for distribution in distributions]
     is_grid = len(distributions) > 1 and len(scenarios) > 1
@@ -107,7 +107,7 @@ def by_method(results: Results) -> Figure:
         for place, row, data_type in zip(places, rows.values(), types, strict=True):
             bar(axes, place, row, COLOURS[data_type])
         finish_axes(axes, title, places, [labels[name] for name in rows])
-    # One scale for all panels, and never a tiny one, so that noise does not look like a difference.
+    # All panels share one y range, with a minimum size, so that noise does not look like a difference.
     limits = [0, _LEAST_TOP, *(limit for axes, *_ in grid for limit in axes.get_ylim())]
     for axes, *_ in grid:
         axes.set_ylim(min(limits) - 0.03 * np.ptp(limits), max(limits))

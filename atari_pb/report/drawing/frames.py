@@ -15,7 +15,7 @@ _MOST_COLUMNS = 8
 def heat_maps(
     screens: Mapping[str, np.ndarray], maps: Sequence[tuple[PlotStyle, Mapping[str, np.ndarray]]], note: str
 ) -> Figure:
-    """A figure with each title's screen, and then each method's map over it."""
+    """Draw each screen, followed by each method's heat map over that screen."""
     bands = -(-len(maps) // (_MOST_COLUMNS - 1))
     columns = 1 + -(-len(maps) // bands)
     width = max(COLUMN_WIDTH, min(PAGE_WIDTH, 1.2 * columns))

@@ -22,7 +22,7 @@ _PALETTE = (
 
 
 def band(scores: np.ndarray) -> np.ndarray:
-    """Return the mean's [lows, highs] from (steps, runs) scores. Tied runs get Wilson's interval, not the bootstrap."""
+    """Return the mean's [lows, highs] from (steps, runs) scores: by bootstrap, or Wilson's interval if all tie."""
     bounds, spreads = mean_interval(scores), np.ptp(scores, axis=1)
     tied = np.isclose(spreads, 0)
     for step in np.flatnonzero(tied):

@@ -12,7 +12,7 @@ _SPECIAL = {
     ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
     **{letter: f"\\{letter}" for letter in "&%$#_{}"},
 }  # fmt: skip
-# Half of pylatexenc's spellings need some package. Those of these letters and signs do not.
+# Half of pylatexenc's commands need a LaTeX package, so use it only for these characters, which need none.
 _PLAIN = re.compile("[¡-ňŊ-žΑ-ώ–—‘’“”†‡•…‰′⁰-ₜ€™←-↕⇒⇔∂∆∇∈∑−∗√∞∩∪∼≃≈≠≡≤≥≪≫⊕⊗⋅]")  # noqa: RUF001
 _IN_T1 = "«»ÐÞðþĄąĐđĘęĮįŊŋŲų"
 SPELLINGS = (
@@ -58,6 +58,6 @@ def latex_escape(text: str) -> str:
 
 
 def definitions(lines: Iterable[str]) -> list[str]:
-    """Define the macro for non-Latin text, if used. XeLaTeX and LuaLaTeX print the text, and pdflatex its codes."""
+    """Define the macro for non-Latin text, if used. pdflatex prints code points; XeLaTeX and LuaLaTeX print text."""
     used = any(f"{_OTHER}{{" in line for line in lines)
     return [rf"\providecommand{{{_OTHER}}}[2]{{\ifdefined\Umathchar #1\else #2\fi}}"] if used else []

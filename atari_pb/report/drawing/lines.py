@@ -19,9 +19,9 @@ _CURVE_POINTS = 20
 
 
 def sampled_curves(curves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Common steps, and a (steps, runs) array of the values just before each, from each run's [steps, values].
+    """Resample each run's [steps, values] at common steps. Return those steps and a (steps, runs) array.
 
-    The steps start once every run has a value, so that a line is always over the same runs.
+    Each value is a mean over the preceding interval. The steps start once every run has a value.
     """
     if not all(curve.size for curve in curves):
         return np.empty(0), np.empty((0, len(curves)))
@@ -33,7 +33,7 @@ def sampled_curves(curves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
     grid = np.unique(np.linspace(first, last, _CURVE_POINTS))
     if all(curve.shape[1] <= _CURVE_POINTS and np.array_equal(curve[0], curves[0][0]) for curve in curves):
-        grid = curves[0][0]  # a finer one would draw stairs
+        grid = curves[0][0]  # a finer grid would draw a staircase
     return grid, np.array([[recent(curve[0], curve[1], at) for curve in curves] for at in grid])
 
 

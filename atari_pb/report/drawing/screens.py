@@ -35,7 +35,7 @@ def _screen(env: Env, game: str, stack: np.ndarray) -> np.ndarray:
 
 
 def scene(game: str, study: Study, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """The stack and the screen after a fixed run of random actions."""
+    """Return the frame stack and the screen after a fixed sequence of random actions."""
     env = make_env(EmulatorSpec(game=game, preset=study.settings.emulator.preset, max_steps=_STEPS_IN), study.site.roms)
     rng, terminated, truncated = stream("scene", game), False, False
     stack, _ = env.reset(seed=seed)
@@ -69,7 +69,7 @@ def first_episode(run: Header, roms: Path | None) -> Iterator[Moment]:
 
 
 def clip(run: Run, study: Study) -> bytes:
-    """A GIF of the start of the run's first episode, at about twice an Atari's speed."""
+    """Return a GIF of the start of the run's first episode, at about twice Atari's real-time speed."""
     moments = first_episode(read_run(run.job.path, run.job.spec), study.site.roms)
     first, *others = (Image.fromarray(moment.screen) for moment in islice(moments, 0, _STEPS, _EVERY))
     film = io.BytesIO()

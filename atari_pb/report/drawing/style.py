@@ -69,7 +69,7 @@ def short(label: str, most: int = 30) -> str:
 
 
 def titled(style: PlotStyle, most: int = 30) -> str:
-    """A method's name in a figure, with the marks and the size that `Results.key` explains."""
+    """Return a method's name for a figure, with the symbols and parameter count that `Results.key` explains."""
     before = YOURS * style.yours
     after = NOT_FROZEN * (style.frozen is False) + (f" ({short_count(style.parameters)})" if style.parameters else "")
     plain, shown = before + short(style.label, most) + after, spelt(style.label)
@@ -85,7 +85,7 @@ def typeset(texts: Iterable[Text], labels: Iterable[str]) -> None:
 
 def spelt(label: str) -> str:
     """Return a label's LaTeX form if Matplotlib can parse it, and otherwise the shortened plain text."""
-    if isinstance(label, Typeset) and not label.latex:  # as from `titled`, which has shortened it
+    if isinstance(label, Typeset) and not label.latex:  # `titled` has already shortened this label
         return label
     if isinstance(label, Typeset) and "\\" not in re.sub(r"\$.*?\$", "", label.latex):
         with suppress(ValueError):
@@ -114,7 +114,7 @@ def add_note(figure: Figure, note: str) -> Figure:
 
 def save_caption(figure: Figure, caption: str, stem: Path) -> None:
     text = f"{caption} {figure.get_label()}"
-    numberless = re.sub(r"^Figure \d+\. ", "", text)  # LaTeX gives it a number of its own
+    numberless = re.sub(r"^Figure \d+\. ", "", text)  # LaTeX numbers the figure itself
     lines = [rf"\caption{{{latex_escape(numberless)}}}", label_key("fig", stem.name)]
     write_text(Path(f"{stem}.caption.txt"), f"{text}\n")
     write_text(Path(f"{stem}.caption.tex"), "\n".join([*definitions(lines), *lines, ""]))
@@ -124,9 +124,9 @@ def save_caption(figure: Figure, caption: str, stem: Path) -> None:
 def save(figure: Figure, caption: str, stem: Path) -> None:
     """Save the figure as PDF and PNG, with no date, so that the same scores give the same bytes.
 
-    The note is in their metadata too, for a file that has lost its caption.
+    The note is also stored in both files' metadata, in case they get separated from the caption.
     """
-    if layout := figure.get_layout_engine():  # or each saving would first draw the figure once more
+    if layout := figure.get_layout_engine():  # lay out once, or each savefig would draw the figure twice
         layout.execute(figure)
         figure.set_layout_engine(None)
     note = str(figure.get_label())

@@ -40,7 +40,7 @@ def _csv_cell(value: Any) -> Any:
         return ""
     if isinstance(value, float):
         return f"{_cleaned(value):.10g}"
-    # A spreadsheet would run it as a formula.
+    # Prefix a quote to text that a spreadsheet would run as a formula.
     return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value) else value
 
 
@@ -67,7 +67,7 @@ def readable(value: Any) -> str:
 
 
 def latex_text(table: Table, caption: str, name: str) -> str:
-    """The table in LaTeX. It needs graphicx, or longtable if it is long. Without booktabs, its rules are plain."""
+    """Return the table as LaTeX, which needs graphicx, or longtable for a long table. booktabs is optional."""
 
     def line(row: Iterable[Any]) -> str:
         return " & ".join(latex_escape(readable(value)) for value in row) + r" \\"
@@ -78,7 +78,7 @@ def latex_text(table: Table, caption: str, name: str) -> str:
         return "p{7cm}" if max(len(readable(value)) for value in column) > _WRAPPED_FROM else "l"
 
     layout = "".join(alignment([row[number] for row in table.rows]) for number in range(len(table.columns)))
-    caption = re.sub(r"^Table \d+\. ", "", caption)  # LaTeX gives it a number of its own
+    caption = re.sub(r"^Table \d+\. ", "", caption)  # LaTeX numbers the table itself
     title = rf"\caption{{{latex_escape(f'{caption} {table.note}')}}}" + label_key("tab", name)
     head, body = [r"\toprule", line(table.columns), r"\midrule"], [*map(line, table.rows), r"\bottomrule"]
     if len(table.rows) > _MOST_ROWS_ON_A_PAGE:

@@ -61,7 +61,7 @@ def draw(data: ReportData, scenes: int) -> Figure:
 
 
 def _jobs(study: Study) -> list[Job]:
-    """Return the jobs that the figure needs: the run for an online encoder, and only the encoder for a frozen one."""
+    """Return the jobs that the figure needs: the RL run if an encoder is trained online, or else the encoder's job."""
     return [run.job if run.variant == ONLINE else run.encoder for run in study.shown.get("attention", {}).values()]
 
 

@@ -1,4 +1,4 @@
-"""Figure 2: a bar for each type of data. Of the baselines only Random counts, as the others train their backbone."""
+"""Figure 2: one bar per data type. Random is the only baseline shown, since the others train their backbone."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The score against each swept setting, with the other methods beside it. Kept epochs are such a sweep."""
+"""The score against each swept setting, beside the other methods. `keep_epochs` counts as a sweep over epochs."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ _REPRESENTATIVES = ("random", "curl", "atc", "bc", "cql_d")
 
 
 def _encoders(study: Study, number: int) -> list[tuple[Method, Job]]:
-    """A figure's encoders. Figure 5 has one of each data type, and any of the user's own. The others have all."""
+    """List a figure's encoders: for Figure 5, one per data type plus the user's; for the other figures, all."""
     encoders = study.frozen_encoders()
     few = [(method, job) for method, job in encoders if method.name in _REPRESENTATIVES or method.is_own]
     return (few or encoders) if number == 5 else encoders

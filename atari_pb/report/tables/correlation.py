@@ -1,4 +1,4 @@
-"""The paper's observation O4: methods that adapt well offline also do online."""
+"""The paper's observation O4: methods that score well in offline BC also score well in online RL."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _PAPERS_CORRELATIONS = {"id": 0.85, "near_ood": 0.61, "far_ood": 0.63}
 
 
 def scenario_correlations(results: Results) -> dict[str, tuple[int, float, float, float]]:
-    """Return, by distribution, the number of methods complete in both scenarios, and Pearson's r with its interval."""
+    """Return (methods, Pearson's r, low, high) by distribution, over methods that finished both scenarios."""
     import numpy as np
 
     from atari_pb.statistics.correlation import pearson

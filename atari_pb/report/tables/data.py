@@ -1,4 +1,4 @@
-"""The slices that were trained on."""
+"""A table of the slices (files of transitions) used in training."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Testing the paper's observations against this run's results."""
+"""Testing the paper's observations against this study's results."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _of_type(*data_types: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Claim:
-    """A claim that the first (variant, method) of each pair beats the second in `gains`, and not in `no_gains`."""
+    """A claim that each pair's first (variant, method) beats its second in `gains` distributions, not in `no_gains`."""
 
     text: str
     pairs: list[tuple[tuple[str, str], tuple[str, str]]]
@@ -114,7 +114,7 @@ def _too_few_games(results: Results, distributions: tuple[str, ...]) -> str:
 
 
 def judge(results: Results, claim: Claim) -> tuple[str, str]:
-    """The verdict, and the counts behind it."""
+    """Return whether the results support or contradict the claim, or cannot decide it, and the evidence."""
     if few := _too_few_games(results, claim.gains + claim.no_gains):
         return "cannot decide", few
     gains, others = _outcomes(results, claim, claim.gains), _outcomes(results, claim, claim.no_gains)

@@ -1,4 +1,4 @@
-"""Linear probes, which the target `probes` asks for."""
+"""The table of linear probes, which only the Snakemake target `probes` makes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""This run's aggregates beside the paper's."""
+"""This study's aggregates beside the paper's."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The settings: all of them, and those that are not the paper's."""
+"""Two tables: all the settings, and the settings that differ from the paper's."""
 
 from __future__ import annotations
 
