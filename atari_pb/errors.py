@@ -20,7 +20,7 @@ class Interrupted(BaseException):
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> UserError:
-    """An error for a misspelt name that offers the nearest right one."""
+    """Return an error for an unknown name, which suggests the closest known name."""
     by_lower = {choice.lower(): choice for choice in known}
     nearest = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.5)
     choices = list(by_lower.values())
@@ -44,7 +44,7 @@ def os_errors_explained() -> Iterator[None]:
 
 @contextmanager
 def exit_on_user_error() -> Iterator[None]:
-    """Turn a user's mistake into one line and exit status 1, and an interruption into its signal's status."""
+    """Exit on a `UserError` with one line and status 1, and on an interruption with status 128 + the signal."""
     try:
         with os_errors_explained():
             yield

@@ -101,7 +101,7 @@ def _checksum(header: Mapping[str, Any]) -> str:
 
 
 def sealed(header: Header) -> Header:
-    """The header with a checksum over all of it, which every format has from version 2 on."""
+    """Return the header with a checksum of its content. Every format has this checksum from version 2 on."""
     return header | {"checksum": _checksum(header)}
 
 

@@ -37,7 +37,7 @@ def start_fork_server(environment: MutableMapping[str, str] = os.environ) -> sub
     """Start a fork server, and put its address in `environment`. Early clients wait until it has finished importing."""
     # Not under TMPDIR, since a socket's path may have only about 100 characters.
     address = environment["ATARI_PB_FORK_SERVER"] = f"{tempfile.mkdtemp(prefix='atari-pb-', dir='/tmp')}/socket"
-    # Threads do not survive a fork, so the server has one. Each job then sets its own number.
+    # Threads do not survive a fork, so the server is single-threaded. Each job then sets its own thread count.
     threads = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     with socket.socket(socket.AF_UNIX) as listening:
         listening.bind(address)

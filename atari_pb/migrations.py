@@ -34,7 +34,7 @@ def move_waiting_runs(results: Path) -> None:
         if path.suffix in (".json", ".own") and not run.exists():
             run.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(path, run)
-        elif path.suffix in (".json", ".own", ".error", ".delivered"):  # the last is a copy of a run that was in place
+        elif path.suffix in (".json", ".own", ".error", ".delivered"):  # .delivered only copies a finished run
             path.unlink()
 
 
@@ -51,7 +51,7 @@ def corrected(path: Path, emulator: EmulatorSpec) -> Path:
         longest = max(episode["length"] for episode in read_json(path)["episodes"])
     except FileNotFoundError:
         return again if again.exists() else path
-    except (UserError, LookupError):  # the report says what is wrong with it
+    except (UserError, LookupError):  # the report will describe the damaged file
         return path
     return again if longest >= _FEWEST_STEPS_TO_FILL else path
 
@@ -65,7 +65,7 @@ def changed_files(loaded: Mapping[str, str]) -> str | None:
 def earlier_imports(results: Path, spec: ForeignSpec, trained: bool) -> Iterator[tuple[Path, str]]:
     """Yield the files, and their hashes, that releases up to 0.2 may have imported from this network.
 
-    Changed code matches only if the network is not trained, since those releases recorded nothing about training.
+    Those releases recorded nothing about training, so a network whose code has changed matches only if it is frozen.
     """
     for path in sorted((results / "encoders").glob("[!.]*.safetensors")):
         if "-imported-" in path.name or path.name.startswith("foreign-"):
@@ -77,7 +77,7 @@ def earlier_imports(results: Path, spec: ForeignSpec, trained: bool) -> Iterator
 
 
 def stored_timm_spec(spec: ForeignSpec, path: Callable[[ForeignSpec], Path], behaviours: Behaviours) -> ForeignSpec:
-    """Return the spec, without `img_size` if a release up to 0.3 stored the same network under that name."""
+    """Return the spec. Drop `img_size` to reuse a file of the same network from a release up to 0.3, if one exists."""
     earlier = spec.model_copy(update={"arguments": {k: v for k, v in spec.arguments.items() if k != "img_size"}})
     spec = _rechecked(spec, path(spec), behaviours)
     if "frames" not in spec.arguments or path(spec).exists():
@@ -88,7 +88,7 @@ def stored_timm_spec(spec: ForeignSpec, path: Callable[[ForeignSpec], Path], beh
 
 
 def _verdict(kept: Path, question: str, stored: Path, spec: ForeignSpec, unless: str = "") -> bool | None:
-    """Check a stored timm model in a child process and cache the answer. Skip it if its header has `unless`."""
+    """Check a stored timm model in a child process, and cache the answer. Skip files with the header key `unless`."""
     if kept.exists():
         return read_json(kept)
     answer = None
@@ -99,7 +99,7 @@ def _verdict(kept: Path, question: str, stored: Path, spec: ForeignSpec, unless:
 
 
 def _rechecked(spec: ForeignSpec, stored: Path, behaviours: Behaviours) -> ForeignSpec:
-    """Return the spec, renamed if the network that release 0.3 stored does not match its checkpoint."""
+    """Return the spec. Change its hash, to import again, if release 0.3 stored weights unlike the checkpoint's."""
     if not (spec.content or (spec.arguments.get("pretrained", True) and may_change_layers(spec.arguments))):
         return spec
     verdict = behaviours.path("timm", spec.suffix())

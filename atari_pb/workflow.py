@@ -1,4 +1,4 @@
-"""All that the Snakefile, `rules/` and `profiles/` import. Folders that `atari-pb init` wrote rely on these names."""
+"""The names that the Snakefile, `rules/` and `profiles/` import. Keep them stable: users' workflow copies use them."""
 
 import json
 import os
@@ -74,7 +74,7 @@ def load_planner(
         refuse_dropped_flags(sys.argv)
         settings = load_settings(root, config, "paper" if cluster else "demo", files)
     os.environ.setdefault(SEEN, "{}")
-    if cluster and len(json.dumps(targets)) > _LONGEST_VARIABLE:  # its jobs then train whole groups
+    if cluster and len(json.dumps(targets)) > _LONGEST_VARIABLE:  # too long to pass on, so jobs train whole groups
         targets = ()
     options["targets"] = targets
     with chdir(caller or "."):

@@ -1,7 +1,7 @@
-"""Names and facts: the methods, and the paper's numbers. Loads no torch."""
+"""Static tables of the built-in methods, backbones and layouts, and the paper's numbers. They do not need torch."""
 
 from pathlib import Path
 
 PUBLISHED = Path(__file__).parent / "published"
 PROTOCOLS = Path(__file__).parent / "protocols"
-"""The folder of the protocols of the scales that have a version."""
+"""The folder that stores the fixed protocol of each versioned scale."""

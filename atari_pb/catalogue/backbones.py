@@ -7,7 +7,7 @@ class Backbone(NamedTuple):
     function: str
     """`module:function`"""
     parameters: int
-    """The number of weights. This, `features` and `flop` are for the default suite's observations."""
+    """The number of weights. `parameters`, `features` and `flop` all assume the default suite's observations."""
     features: tuple[int, int, int]
     flop: float
     """The FLOP of one forward pass."""

@@ -9,13 +9,13 @@ LAYOUTS: Registry[Any] = Registry(
     rl_unplugged="atari_pb.suites.atari.layouts.rl_unplugged:LAYOUT",
     atari_pb="atari_pb.suites.atari.layouts.atari_pb:LAYOUT",
 )
-"""The `data.layouts.Layout`s: runs and checkpoints, read from their start through any transport."""
+"""The layouts with runs and checkpoints (`data.layouts.Layout`). Their files are streamed from a folder or a URL."""
 
 EPISODE_LAYOUTS: Registry[Any] = Registry(
     npz="atari_pb.data.npz:LAYOUT",
     minari="atari_pb.data.minari:LAYOUT",
 )
-"""The `data.episodes.EpisodeLayout`s: files of episodes in a folder."""
+"""The layouts with files of episodes in a folder (`data.episodes.EpisodeLayout`)."""
 
 AGENTS_LAYOUT = "atari_agents"
 """The layout of published DQN checkpoints, from which data is recorded locally."""

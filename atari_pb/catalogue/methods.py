@@ -1,4 +1,4 @@
-"""The paper's 15 methods, the controls, the ATC study's, and the objectives behind them."""
+"""The built-in methods and their objectives: the paper's 15 methods, the controls, and the ATC study's methods."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""`results/settings.json`: the settings that the workflow last started a report with."""
+"""`results/settings.json`, which records the settings of the last workflow that was started for a report."""
 
 import json
 import os
@@ -33,7 +33,7 @@ def damaged(path: Path, consequence: str) -> str:
 
 
 def started_folder(settings: Settings) -> Path:
-    """Return the report's folder. If the main report was never started, fall back to the only named one."""
+    """Return the report's folder. If there is no main report and just one named report, use the named report."""
     results = settings.paths.results.expanduser()
     if settings.report.name:
         return results / "reports" / settings.report.name
@@ -47,7 +47,7 @@ def started_folder(settings: Settings) -> Path:
 class ActiveSettings:
     def __init__(self, settings: Settings, results: Path) -> None:
         self._settings, self.path = settings, results / FILE_NAME
-        folder = os.path.relpath(Path.cwd(), results.resolve())  # the same in a copy of the whole folder
+        folder = os.path.relpath(Path.cwd(), results.resolve())  # relative, so that the project can be moved
         self.content = sealed({"settings": settings.model_dump(mode="json"), "folder": folder})
 
     def stored(self) -> Started | None:

@@ -22,38 +22,38 @@ class Special(Section):
 
 class SuiteStudy(Section):
     objectives: Several[Name]
-    """The methods that are pre-trained on one task's data, and then frozen. Your own may be among them."""
+    """The methods that each pre-train an encoder on one task, to be frozen for RL. User-supplied methods work too."""
     updates: Count
-    """How many updates pre-train an encoder."""
+    """The number of pre-training updates for each encoder."""
     overrides: ByName[Any]
-    """Where this study's settings differ from the main study's."""
+    """Overrides of the main settings, for this study only."""
     exceptions: Many[Special]
-    """More `overrides`, each for some `tasks` or `only` for the `online` arms, the `frozen` encoders or the `data`."""
+    """Further `overrides`, each limited to some `tasks`, or by `only` to one stage: `online`, `frozen` or `data`."""
 
 
 class ControlStudy(SuiteStudy):
     tasks: ControlTasks
-    """The tasks in which the arms are trained online."""
+    """The tasks in which the agents in `arms` are trained online."""
     arms: Several[Annotated[str, one_of("arm", CONTROL_ARMS)]]
     """The agents that are trained online, from scratch."""
     frozen_tasks: ControlTasks
     """The tasks in which data is recorded, and encoders are pre-trained and frozen."""
     multi_task: Maybe[Name]
-    """The objective that is also pre-trained on all of those at once. Empty means none."""
+    """The objective that also pre-trains one encoder on all `frozen_tasks` together. Empty means none."""
     held_out_tasks: ControlTasks
-    """The other tasks in which that encoder is tried."""
+    """The tasks, unseen in pre-training, in which the `multi_task` encoder is also evaluated."""
     shift_tasks: ControlTasks
-    """The tasks in which the first objective's encoder is tried with each kind of shift."""
+    """The tasks in which kinds of random shift are compared, on the encoder of the first entry of `objectives`."""
     online: SACContrast
 
 
 class FirstPersonStudy(SuiteStudy):
     tasks: Worlds
-    """The tasks in which the arms are trained online."""
+    """The tasks in which the agents in `arms` are trained online."""
     arms: Several[Annotated[str, one_of("arm", FIRST_PERSON_ARMS)]]
     """The agents that are trained online, from scratch."""
     frozen_tasks: Worlds
     """The tasks in which data is recorded, and encoders are pre-trained and frozen."""
     shift_chances: Several[Share]
-    """The shift probabilities with which `atc_residual` is also pre-trained, if it is among the objectives."""
+    """Random-shift probabilities to compare. If `objectives` has `atc_residual`, it is pre-trained with each."""
     online: Contrast

@@ -11,7 +11,7 @@ from atari_pb.scenarios.offline_bc import OFFLINE_BC
 from atari_pb.specs.validation import SettingError, leaves, overridden
 
 MOST_JOBS = 2_000_000
-"""The limit on the number of runs, and of slices. The paper has about 12,000 and 4,000."""
+"""The limit on both the number of runs and the number of slices. The paper has about 12,000 runs and 4,000 slices."""
 
 
 def _applied(settings: Settings, overrides: Mapping[str, Any], where: str) -> Settings:
@@ -59,7 +59,7 @@ def _counts(settings: Settings) -> Iterator[tuple[int, int]]:
             yield of_arm(arm, variant.methods, len(variant.scenarios))
     atc = settings.atc_study
     arm, atc_games = _applied(settings, atc.overrides, "atc_study.overrides"), len(chosen_games(settings, atc.games))
-    shared = (atc.multi_game,) * 4 if atc.multi_game else ()  # on its own game, on all, wide, and on the others
+    shared = (atc.multi_game,) * 4 if atc.multi_game else ()  # one game, all games, wide, leave-one-out
     yield _runs(arm, (*atc.arms, *atc.objectives, *shared), atc_games), _slices(arm, atc_games)
 
 

@@ -17,7 +17,7 @@ from atari_pb.specs.validation import default_of, leaves
 
 # A copy of the protocol in the shipped `config.yaml`, so that edits to that file count as departures too.
 PAPER_PROTOCOL = PUBLISHED / "protocol.json"
-# Any setting that these lists do not name is a part of the protocol.
+# Every setting that is not listed below is part of the protocol.
 _NO_EFFECT_ON_SCORES = {
     *("scale", "takes", "version", "methods", "baselines", "ablations", "mode_change", "atc_study", *STUDY_SECTIONS),
     *("paths", "compute", "jobs", "cluster", *(f"data.{key}" for key in Network.model_fields)),
@@ -31,7 +31,7 @@ _IDENTITY_KEYS = {
 }
 _IN_ANY_ORDER = ("games.pretrain", "games.finetune", "seeds", "scenarios")
 Departures = dict[str, tuple[Any, Any]]
-"""The paper's value and this study's, by setting."""
+"""A pair (the paper's value, this study's value) for each setting."""
 
 
 def changed(before: Mapping[str, Any], now: Mapping[str, Any]) -> Departures:
@@ -111,7 +111,7 @@ def protocol_of(settings: Settings) -> dict[str, Any]:
 
 
 def used_settings(settings: Settings) -> dict[str, Any]:
-    """The protocol, without the parts that none of these methods and scenarios reads."""
+    """Return the protocol, without the settings that the chosen methods and scenarios never read."""
     methods = resolve_methods(settings)
     unused = [f"{name}." for name in PAPER_SCENARIOS if name not in settings.scenarios]
     if not any(method.objective for method in methods):

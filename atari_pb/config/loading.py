@@ -1,4 +1,4 @@
-"""Reading the config: `config.yaml`, the scale's overlay, and then the user's overrides."""
+"""Reading the config: `config.yaml`, then the scale's file, then the user's overrides."""
 
 import json
 import re
@@ -29,7 +29,7 @@ def shipped_workflow() -> Path:
 
 
 def workflow_here() -> Path:
-    """The workflow in the working folder, or else the one that is shipped."""
+    """Return the working directory if it has a workflow, or else the folder of the shipped workflow."""
     return Path() if Path("rules/setup.smk").exists() and Path("config.yaml").exists() else shipped_workflow()
 
 
@@ -94,7 +94,7 @@ def _without_lifted_limits(
 
 
 def _with_overlay(values: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:
-    """Merge `overlay` into `values`. A single origin still applies to the games that the overlay omits."""
+    """Merge `overlay` into `values`. A single name in `data.origin` still applies to games that `overlay` omits."""
     if isinstance(data := values.get("data"), Mapping) and "origin" in data:
         values = {**values, "data": {**data, "origin": origin_table(data["origin"])}}
     return merged(values, overlay)

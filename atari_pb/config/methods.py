@@ -98,11 +98,11 @@ class Method:
     """The data set to pre-train on, in place of `pretrain.dataset`."""
     kept_from: "Method | None" = None
     updates: int | None = None
-    """The number of updates, in place of the epochs."""
+    """The number of pre-training updates. If set, it replaces `training.epochs`."""
     defaults: tuple[tuple[str, Any], ...] = ()
-    """The objective's settings that are not among the options."""
+    """The objective's settings that keep their default values, and so are not in `options`."""
     heads: tuple[tuple[str, int], ...] = ()
-    """The options that count a transformer's heads."""
+    """The options that set a transformer's number of attention heads."""
     latex_label: str = ""
     """The method's label in LaTeX, which is not escaped."""
     control: str | None = None
@@ -132,7 +132,7 @@ class Method:
 
     @property
     def network_code(self) -> Path | None:
-        """The file that `load_encoder` needs for its encoder, if any."""
+        """The Python file that `load_encoder` needs to rebuild this method's encoder, if any."""
         return (self.foreign.reference if self.foreign else _backbone(self.model)).code
 
     def encoder_spec(self, augmentation: Augmentation, seed: int = 0, data: str = "") -> EncoderSpec:
@@ -223,7 +223,7 @@ def _method(settings: Settings, name: str, root: str, values: dict[str, Any]) ->
     if entry.encoder:
         given = {"arguments": options.pop("arguments", {})}
         reference = Reference(entry.encoder, validated(EncoderEntry, given, where).arguments)
-        if reference.weights and (code := _backbone(method.model).code):  # as it was set when the file was made
+        if reference.weights and (code := _backbone(method.model).code):  # default to model.backbone's code
             reference = Reference(reference.text, {"code": str(code), **reference.arguments})
         method = replace(method, foreign=Foreign(reference, reference.spec(f"{where}.arguments", as_backbone=False)))
     elif entry.objective:
@@ -279,7 +279,7 @@ def _checked(signature: Signature, options: dict[str, Any], where: str) -> Secti
 def _with_finetuner(
     method: Method, entry: Entry, options: dict[str, Any], known: list[str]
 ) -> tuple[Method, list[str]]:
-    """Return the method with its fine-tuner, and the fine-tuner's setting names. `known` are the objective's."""
+    """Return the method with its fine-tuner, and the fine-tuner's keys. `known` lists the objective's keys."""
     where, (file, name) = f"method_settings.{method.name}", split_reference(str(entry.finetuner))
     if method.control == "blind":
         raise UserError(f"{where} is like blind, which has no network to fine-tune. Give it an encoder.")
@@ -309,7 +309,7 @@ def method_count(settings: Settings, name: str) -> int:
 
 
 def _swept(values: dict[str, Any], point: Point) -> dict[str, Any]:
-    """Apply a sweep's point. For an encoder without a fine-tuner, unknown keys mean its `arguments`."""
+    """Apply one combination of swept values. For an encoder without a fine-tuner, unknown keys go to `arguments`."""
     if (values.get("encoder") or "encoder" in point) and not (values.get("finetuner") or "finetuner" in point):
         known = (*Entry.model_fields, *EncoderEntry.model_fields, *Pretraining.model_fields)
         point = {key if key.partition(".")[0] in known else f"arguments.{key}": point[key] for key in point}
@@ -412,7 +412,7 @@ def check_methods(settings: Settings, but: Collection[str] = ()) -> None:
 
 
 def _cloning(settings: Settings, method: Method) -> Method:
-    """The study's behavioural cloning on the method's frozen encoder, with the method's demonstrations and updates."""
+    """Return a method's BC baseline: the same encoder, frozen, with the same demonstrations and update count."""
     shared, same = SCENARIOS["offline_bc"].settings_in(settings), ("runs", "rows", "transitions", "updates")
     own = shared.model_copy(update={key: getattr(method.sections.get("offline_bc", shared), key) for key in same})
     swept = {key: value for key, value in method.swept.items() if key.removeprefix("offline_bc.") in same}

@@ -1,4 +1,4 @@
-"""The names that a config gives to games, groups, environments and origins, and what each stands for."""
+"""Validating and expanding the names of games, groups of games, environments and origins (data sources)."""
 
 import re
 from contextvars import ContextVar
@@ -64,7 +64,7 @@ def games_only(table: Any) -> Any:
 
 
 def expand_groups(names: tuple[str, ...]) -> tuple[str, ...]:
-    """The games named or in a named group, in the catalogue's order, so that a list's order changes nothing."""
+    """Expand groups into games. The result has the catalogue's order, whatever the order of `names`."""
     grouped = {name for name, task in DEFAULT_SUITE.tasks.items() if task.distribution in names}
     built_in = [name for name in TASKS if (name in names or name in grouped) and name not in OWN_SUITES]
     return (*built_in, *sorted({*names} - {*built_in, *DISTRIBUTIONS}))

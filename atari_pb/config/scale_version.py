@@ -17,7 +17,7 @@ def _stored(path: Path) -> dict[str, Any]:
 
 
 def fixed_protocol(scale: str) -> dict[str, Any]:
-    """The package's `versioned_protocol` of a scale, or nothing if it has none."""
+    """Return the `versioned_protocol` that ships with the package for this scale, or {} if there is none."""
     return _stored(PROTOCOLS / f"{scale}.json")
 
 
@@ -28,7 +28,7 @@ def versioned_protocol(settings: Settings) -> dict[str, Any]:
 
 
 def own_settings(settings: Settings, method: Method) -> dict[str, Any]:
-    """Return a method's own scoring settings, except those that define a built-in method, like E2E's `frozen`."""
+    """Return a method's scoring overrides, except those that define a built-in method, such as E2E's `frozen`."""
     usual = _stored(PAPER_PROTOCOL), fixed_protocol(settings.scale)
     return {
         key: value
@@ -38,7 +38,7 @@ def own_settings(settings: Settings, method: Method) -> dict[str, Any]:
 
 
 def changes_to_scale(settings: Settings) -> list[str]:
-    """Return the settings that affect scores and differ from the protocol. Methods and their seeds are exempt."""
+    """Return the changed settings that affect scores. The choice of `methods` and `pretrain.seeds` is not counted."""
     if not (fixed := fixed_protocol(settings.scale)):
         return []
     ours = versioned_protocol(settings)

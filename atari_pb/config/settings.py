@@ -1,4 +1,4 @@
-"""The whole config, typed. `config.yaml` holds the values, and the strings under the fields become docs/settings.md."""
+"""The schema of the config. `config.yaml` holds the values, and the field docstrings become docs/settings.md."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -67,7 +67,7 @@ def chosen_games(settings: "Settings", names: tuple[str, ...]) -> tuple[str, ...
 
 
 def origin_named(settings: "Settings", name: str, key: str) -> str:
-    """A built-in origin, or an entry of `datasets`. `key` is the setting that names it."""
+    """Validate an origin (data source): a built-in one, or an entry of `datasets`. `key` is cited in errors."""
     if (name := tidy_origin(name)) not in (*ORIGINS, *settings.datasets):
         hint = unknown_name("origin", name, (*settings.datasets, *ORIGINS))
         raise SettingError(key, f"In {key}: {hint} A data set of your own needs an entry in `datasets`.")
@@ -78,69 +78,69 @@ class Games(Section):
     pretrain: GameList
     """The games to pre-train on: names, or the groups `id`, `near_ood` and `far_ood`."""
     finetune: GameList
-    """The games to score, named in the same way."""
+    """The games to fine-tune and evaluate on: names, or the groups `id`, `near_ood` and `far_ood`."""
     exclude: GameList
-    """Games to leave out of both lists."""
+    """Games to leave out of both `pretrain` and `finetune`."""
 
 
 class Variant(Section):
     methods: AtLeastOne[Name]
     """The methods that the variant reruns."""
     scenarios: Scenarios = ("offline_bc",)
-    """The scenarios that the variant reruns them in."""
+    """The scenarios in which the variant's methods are rerun."""
     overrides: ByName[Any]
     """The settings that the variant changes."""
 
 
 class Limit(Section):
     methods: Maybe[AtLeastOne[Name]] = None
-    """The methods to run. Empty means all. A scale's limit is lifted once you set `methods`."""
+    """The methods to run. Empty means all. Setting the top-level `methods` removes a limit that the scale set."""
     games: Maybe[GameList] = None
-    """The games to run. Empty means all. A scale's limit is lifted once you set `games.finetune`."""
+    """The games to run. Empty means all. Setting `games.finetune` removes a limit that the scale set."""
     seeds: Maybe[AtLeastOne[Seed]] = None
-    """The seeds to run. Empty means all. A scale's limit is lifted once you set `seeds`."""
+    """The seeds to run. Empty means all. Setting the top-level `seeds` removes a limit that the scale set."""
 
 
 class ModeChange(Section):
     games: GameList
-    """Pre-training games to fine-tune in another mode too."""
+    """Pre-training games that are also fine-tuned in a game mode that pre-training did not see."""
     methods: Maybe[Several[Name]]
-    """The methods that are fine-tuned there. Empty means all of them."""
+    """The methods that are fine-tuned in the unseen game modes. Empty means all methods."""
 
 
 class Emulator(Section):
     preset: Annotated[str, one_of("emulator preset", [name for suite in SUITES.values() for name in suite.presets])]
-    """The emulator's settings: `atari_pb` as in the paper's evaluation, `dopamine` as in the data, or `atc`
+    """The emulator's preset: `atari_pb` (the paper's evaluation), `dopamine` (how DQN Replay was recorded), `atc`
     or `atari100k`. DMControl has `faithful` and `fast`."""
     max_steps: Count
     """An episode is cut off after this many steps."""
     roms: Maybe[Path]
-    """A folder of `<game>.bin` files to prefer to ale-py's."""
+    """A folder of `<game>.bin` ROMs to use in place of ale-py's ROMs."""
 
 
 class Data(Network):
     origin: Annotated[
         ByName[Annotated[str, BeforeValidator(tidy_origin)]], BeforeValidator(by_game), BeforeValidator(origin_table)
     ]
-    """The source of each distribution or game: `download`, `open`, `teacher`, `record`, `expert`, or a data set.
-    A single name applies to all games."""
+    """The data source of each distribution or game: `download`, `open`, `teacher`, `record`, `expert`, or an entry
+    of `datasets`. A single name applies to all games."""
     last_checkpoints: AtLeastOne[Natural]
-    """A run's last checkpoint is the first of these that is there and long enough."""
+    """The candidates for a data run's last checkpoint. The first that exists and has enough transitions is used."""
     exclude_runs: Annotated[ByName[Several[Count]], BeforeValidator(by_game)]
-    """Runs of the data to leave out, by game."""
+    """The data runs (training logs of the recording agents) to leave out, by game."""
 
 
 class OpenData(Section):
     rows: Count
-    """The minimum number of transitions in an action log. Shorter slices use the start of a log."""
+    """The minimum number of transitions in an action log. A job that needs fewer uses the start of the log."""
     temperature: Positive
-    """The demonstrator's logits are divided by this while an action log is recorded."""
+    """The softmax temperature of the demonstrator's policy while an action log is recorded."""
     seed: Natural
     """The seed of the demonstrator's training."""
     width: Size
     """The width of the demonstrator's two hidden layers."""
     ppo_by_game: Annotated[ByName[ByName[Any]], BeforeValidator(games_only)]
-    """Overrides of `ppo` for individual games, in their usual mode."""
+    """Overrides of `ppo` for individual games. They apply only to a game's default mode."""
     ppo: PPO
 
     @model_validator(mode="after")
@@ -156,12 +156,12 @@ class Teacher(Section):
     epsilon: Pair[Share]
     """The scripted teacher's probability of a random action, at checkpoint 0 and at the last checkpoint."""
     last_checkpoint: Count
-    """The checkpoint at which the teacher plays best."""
+    """The checkpoint at which the teacher's probability of a random action reaches its final value."""
 
 
 class Expert(Section):
     rows: Count
-    """How many of the expert's last steps become demonstrations."""
+    """The number of demonstration transitions, taken from the end of the expert's training."""
     model: ByName[Any]
     """Overrides of `model` for the expert."""
     rainbow: ByName[Any]
@@ -170,38 +170,38 @@ class Expert(Section):
 
 class Record(Section):
     runs: Count
-    """How many agents are trained in each game whose origin is `record`."""
+    """The number of Rainbow agents that are trained to record data, in each game whose `data.origin` is `record`."""
     steps_per_checkpoint: Count
-    """The number of steps between checkpoints. Checkpoint n is logged from n times this step."""
+    """The number of steps between checkpoints. Logging of checkpoint n starts at step `n * steps_per_checkpoint`."""
     last_checkpoint: Few
     """Training ends after this checkpoint."""
     rows: Count
-    """How many steps are logged at each checkpoint."""
+    """The number of transitions logged at each checkpoint."""
 
 
 class HeldOut(Section):
     run: Count
-    """The run of the data on which the held-out loss is measured. An empty `held_out` turns that off."""
+    """The data run on which the held-out loss is measured. Leave `held_out` empty to skip this measurement."""
     checkpoint: Natural
-    """The checkpoint of that run."""
+    """The checkpoint that the held-out transitions come from."""
     rows: Count
     """The number of held-out transitions in each game."""
 
 
 class Pretrain(Pretraining):
     dataset: Maybe[Name] = None
-    """A data set to pre-train on, in place of `data.origin`. The demonstrations stay as they are."""
+    """A data set to pre-train on, in place of `data.origin`. Fine-tuning still follows `data.origin`."""
     seeds: AtLeastOne[Seed]
-    """The seeds of pre-training. Each gives an encoder."""
+    """The seeds of pre-training. Each seed gives one encoder per method."""
     runs: AtLeastOne[Count]
-    """The runs of the data to pre-train on."""
+    """The data runs to pre-train on. A data run is the training log of one recording agent."""
     checkpoints: AtLeastOne[Natural]
-    """The checkpoints of each run, by the original bucket's file numbers, which start at 0."""
+    """The checkpoints (stages of training) to take from each data run, numbered from 0 like DQN Replay's files."""
     rows: Count
-    """How many transitions are taken from the start of each checkpoint."""
+    """The number of transitions taken from the start of each checkpoint."""
     held_out: Maybe[HeldOut]
     checks: Size
-    """How many times the held-out loss and the effective rank are measured."""
+    """The number of times that pre-training measures the held-out loss and the features' effective rank."""
 
 
 class AtcSettings(Section):
@@ -210,63 +210,64 @@ class AtcSettings(Section):
     arms: Several[Annotated[str, one_of("arm", ATC_ARMS)]]
     """The agents that are trained online, from scratch."""
     objectives: Several[Name]
-    """The objectives that are pre-trained on one game, and then frozen."""
+    """The objectives that each pre-train an encoder on one game. The encoder is then frozen for RL."""
     multi_game: Maybe[Name]
     """The objective that is also pre-trained on several games. Empty means none."""
     wide_backbone: Backbone
     """The backbone of the wider multi-game encoder."""
     atc_updates: Count
-    """How many updates pre-train `atc_residual`."""
+    """The number of pre-training updates for `atc_residual`."""
     rival_updates: Count
-    """How many updates pre-train any other objective."""
+    """The number of pre-training updates for every objective other than `atc_residual`."""
     shift_chances: Several[Share] = ()
-    """The shift probabilities with which `atc_residual` is also pre-trained, if it is among the objectives."""
+    """Random-shift probabilities to compare. If `objectives` has `atc_residual`, it is pre-trained with each."""
     online: Contrast
     overrides: ByName[Any]
-    """Where this study's settings differ from the main study's."""
+    """Overrides of the main settings, for this study only."""
 
 
 class Report(Section):
     bootstrap_reps: Size
-    """How many resamples the intervals of the paper's figures are made from."""
+    """The number of bootstrap resamples for the confidence intervals in the paper's figures."""
     name: Maybe[Name] = None
-    """With a name, the report goes into `reports/NAME/` of the results, and leaves the main one alone."""
+    """If set, the report is written to `reports/NAME/` in the results folder, and the main report is unchanged."""
     encoder_luck: Pair[NonNegative] = (0.023, 0.0)
-    """The [variation between one method's encoders](reports.md#statistics): shared by all games, and per game."""
+    """Two assumed [standard deviations](reports.md#statistics) of scores between one method's encoders: the first
+    for an effect shared by all games, the second for an effect in each game."""
     far_ood_normalisers: Annotated[str, one_of("normalisers", ("paper", "expert"))]
-    """Whose scores normalise the Far-OOD games: the `paper`'s, or your own `expert`'s."""
+    """The scores that normalise the Far-OOD games: the paper's (`paper`), or your trained expert's (`expert`)."""
     normalisers: Annotated[str, one_of("normalisers", ("data", "human"))] = "data"
-    """The scores that normalise Atari games: the demonstrator's (`data`), or the usual `human` ones."""
+    """The scores that normalise Atari games: the demonstrator's (`data`), or the standard human scores (`human`)."""
     held_action_episodes: Few
-    """The number of evaluation episodes of each constant-action policy. With 0, they are left out."""
+    """The number of evaluation episodes of each constant-action policy. 0 skips these policies."""
     probe_rows: Annotated[Count, Field(ge=20)]
-    """How many transitions of each game's demonstrations the probes use."""
+    """The number of demonstration transitions per game that the probes use."""
 
 
 class Paths(Section):
     results: Path
-    """The folder that is written to."""
+    """The folder for encoders, runs and reports."""
     data: Maybe[Path]
-    """The folder for downloads and slices. Empty means the results folder."""
+    """The folder for downloads and slices (files of transitions). Empty means the results folder."""
 
 
 class Jobs(Section):
     threads: Length
-    """The cores of each training job."""
+    """The number of CPU cores for each training job."""
     gpus_per_pretraining: Length
-    """How many GPUs of one machine share a pre-training job."""
+    """The number of GPUs per machine that a pre-training job uses."""
     nodes_per_pretraining: Length
-    """How many machines share a pre-training job, under SLURM."""
+    """The number of machines that a pre-training job uses, under SLURM."""
     per_gpu: Length
-    """How many jobs share one of this machine's GPUs."""
+    """The number of jobs that run at once on each of this machine's GPUs."""
     runs_per_job: Annotated[Maybe[Annotated[Count, Field(le=256)]], BeforeValidator(auto_as_nothing)] = None
-    """How many runs of a frozen encoder [share one job](machines.md#runs-in-step). `auto` fills the device."""
+    """The number of runs on a frozen encoder that [share a job](machines.md#runs-in-step). `auto` fills the device."""
     downloads: Length
-    """How many downloads run at a time."""
+    """The number of parallel downloads."""
     needs_gpu: bool
     """Whether to refuse to train without a GPU."""
     fork_server: bool = False
-    """Whether one process imports torch for all jobs, which saves each about two seconds. Linux only."""
+    """Whether jobs fork from a process that has imported torch, which saves about two seconds a job. Linux only."""
     notices: bool = True
     """Whether Snakemake announces each job. If not, one line shows the progress."""
 
@@ -277,43 +278,43 @@ class Cluster(Section):
     partition: Maybe[str]
     """The SLURM partition. Empty means the cluster's default."""
     gpu_partition: Maybe[str]
-    """The partition for jobs that need a GPU. Empty means the same one."""
+    """The partition for jobs that need a GPU. Empty means the same as `partition`."""
     longest_minutes: Count
     """The longest time that a job requests. A job that runs out of time resumes from its saved state."""
     most_memory_mb: Maybe[Count] = None
     """The most memory that a job asks for."""
     ask_for_limits: bool = True
-    """Whether to keep within the partition's limits too, as `scontrol` shows them."""
+    """Whether requests are also capped at the partition's limits, which are read from `scontrol`."""
     tflops: Annotated[Positive, Field(ge=0.01)] = 30.0
     """The sustained TFLOP/s of one GPU, from which time requests are estimated."""
     gpu_memory_gb: Positive = 40.0
-    """The memory of one GPU, which sizes the groups of `jobs.runs_per_job: auto`."""
+    """The memory of one GPU. `jobs.runs_per_job: auto` uses it to decide how many runs share a job."""
     download_on_login_node: bool
     """Whether downloads stay on the login node, for clusters whose other nodes have no network."""
 
 
 class SharedSettings(Section):
-    """All settings but the sections that scenarios and studies register."""
+    """All settings except the sections that scenarios and studies register."""
 
     scale: str
-    """The overlay from `scales/` that shrinks the protocol, or `paper` for none."""
+    """The size of the experiment: the name of a preset in `scales/`, or `paper` for the full protocol."""
     takes: Maybe[str] = None
-    """The scale's run time without overrides, in words. The workflow prints it at the start."""
+    """The scale's expected run time, as text. The workflow prints it at the start. It assumes no overrides."""
     version: Maybe[Count] = None
-    """The version of a scale that is a fixed protocol. Reports give it, and say what was changed."""
+    """The protocol version, for a scale with a fixed protocol. Reports show it, and list any changed settings."""
     methods: AtLeastOne[Name]
     """The methods that are compared."""
     baselines: Several[Name]
-    """Methods that run too whenever one of your own is listed."""
+    """Methods that are added for comparison whenever `methods` includes a user-supplied method."""
     scenarios: Scenarios
-    """How policies are learnt. Each scenario, such as `offline_bc` or `online_rl`, has a section of its name."""
+    """The ways to learn a policy, such as `offline_bc` or `online_rl`. Each has a config section of the same name."""
     seeds: AtLeastOne[Seed]
     """The seeds of fine-tuning."""
     games: Games
     limits: ByName[Limit] = {}  # noqa: RUF012
     """Restrictions of a scenario or variant to some methods, games or seeds."""
     ablations: Several[Name]
-    """The variants that are run."""
+    """The names of the entries of `variants` to run."""
     variants: Annotated[ByName[Variant], Field(max_length=MOST_VARIANTS)]
     """Reruns of some methods with other settings, by name."""
     mode_change: ModeChange

@@ -1,4 +1,4 @@
-"""A method's `sweep`: the combinations of values that it makes, and a name for each."""
+"""Expanding a method's `sweep` into combinations of values, and naming each combination."""
 
 import itertools
 import re
@@ -10,7 +10,7 @@ from typing import Any
 from atari_pb.specs.validation import leaves, merged
 
 Point = dict[str, Any]
-"""One value for each swept setting, whose key is written a.b.c."""
+"""One combination of a sweep: a value for each swept setting, under a dotted key such as a.b.c."""
 
 
 def flat_sweep(sweep: Any) -> Any:

@@ -1,11 +1,11 @@
-"""A YAML loader that rejects duplicate keys, and documents that are too deep or that aliases make too large."""
+"""A YAML loader that rejects duplicate keys, excessive nesting, and documents that aliases expand too far."""
 
 from typing import Any
 
 import yaml
 
 LONGEST, DEEPEST = 200_000, 32
-"""The limits on characters in keys and values with aliases expanded, and on nesting depth."""
+"""Two limits: the total characters in keys and values after aliases are expanded, and the nesting depth."""
 
 
 def _refusal(problem: str, mark: Any) -> yaml.MarkedYAMLError:
@@ -17,7 +17,7 @@ class BoundedLoader(yaml.SafeLoader):
         super().__init__(text)
         self._length = self._depth = self._deepest = 0
         self._measured: dict[yaml.Node, tuple[int, int]] = {}
-        """The length and the height of each finished node."""
+        """The expanded length and the nesting depth of each finished node."""
 
     def _grow(self, length: int, depth: int, mark: Any) -> None:
         self._length, self._deepest = self._length + length, max(self._deepest, depth)

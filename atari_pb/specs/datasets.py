@@ -11,7 +11,7 @@ from atari_pb.specs.jobs import Checkpoint, ReferenceSpec, Spec, TeacherSpec
 from atari_pb.specs.site import is_folder
 
 OBSERVATION_NAMES = ("observation", "observations", "obs", "stack", "frames", "state")
-"""A user's function is a policy, and not a builder of one, if its first parameter has one of these names."""
+"""If a user's function has one of these as its first parameter, it is the policy itself, and not a policy factory."""
 Kind = Literal["replay", "episodes", "agents", "policy"]
 _SETTINGS: dict[Kind, tuple[str, ...]] = {
     "replay": ("layout", "location"),
@@ -38,11 +38,11 @@ class Dataset(Section):
     rows: Maybe[Count] = None
     """The largest number of transitions used from each game."""
     actions: Maybe[Annotated[str, one_of("action set", ("minimal", "full"))]] = None
-    """The action set that actions index, `minimal` or `full`. Required if the files fit both."""
+    """The action set that the data uses: `minimal` or `full`. Required if the stored actions fit both sets."""
     epsilon: Maybe[Share] = None
     """The demonstrator's probability of a random action while it is recorded."""
     normalisers: Maybe[Annotated[str, one_of("normalisers", ("paper", "player"))]] = None
-    """The reference scores that normalise its games: the paper's (`paper`), or the demonstrator's (`player`)."""
+    """The scores that normalise this data set's games: the paper's (`paper`), or the demonstrator's (`player`)."""
 
     @property
     def kind(self) -> Kind:
@@ -56,7 +56,7 @@ class Dataset(Section):
 
     @property
     def normalised_by_player(self) -> bool:
-        """Published agents default to their own scores, which in some games are far from the paper's reference."""
+        """Published agents are normalised by their own scores by default, since some are far from the paper's."""
         return (self.normalisers or ("player" if self.kind == "agents" else "paper")) == "player"
 
     @model_validator(mode="after")
@@ -87,7 +87,7 @@ class ImportSpec(Spec):
     rows: int
     actions: str | None = None
     environment: str | None = Field(None, exclude_if=lambda content: content is None)
-    """The observations and the actions of a user's environment, which its entry may change."""
+    """The observation and action spaces of a user's environment, which depend on its entry in `environments`."""
 
 
 class AgentDownloadSpec(Spec):
@@ -103,12 +103,12 @@ class Player(Section):
     """A demonstrator: a user's function, or a DQN checkpoint if `function` is None."""
 
     content: str
-    """The hash of the code and the local modules that it imports, or of the checkpoint, or of its download."""
+    """The hash of the function's code and local imports. For a DQN checkpoint, the hash of its file or download."""
     function: str | None = None
     arguments: dict[str, Any] = {}  # noqa: RUF012
     actions: str | None = None
     loaded: str | None = None
-    """An identifier of the function's behaviour, set once that differs from the behaviour first recorded."""
+    """An identifier of the function's behaviour, or None while the behaviour is the same as when first recorded."""
 
 
 class PolicySpec(TeacherSpec):

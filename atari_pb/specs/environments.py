@@ -1,4 +1,4 @@
-"""An entry of `environments`, and the facts found by trying the environment."""
+"""An entry of `environments`, and the properties that a test run of the environment finds."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -10,7 +10,7 @@ from atari_pb.specs.task import Observations
 
 Side = Annotated[Count, Field(ge=8, le=1024)]
 SKIPPED_EPISODES = 100
-"""If an environment takes no seed, each new copy skips fewer than this many episodes, so that copies differ."""
+"""Each copy of an environment that takes no seed skips a random number of episodes below this, so copies differ."""
 _NAMED_IF_SET = ("modules", "axes", "newest", "black", "whole_actions", "seeding")
 
 
@@ -41,9 +41,9 @@ class Environment(Section):
     allow_ale: bool = False
     """Whether this entry may build an Atari game itself, instead of using the built-in game."""
     size: Annotated[Maybe[Pair[Side]], BeforeValidator(_square)] = None
-    """A frame's side, or its height and width. `size`, `stack` and `colour` default to the encoder's."""
+    """A frame's side, or its height and width. `size`, `stack` and `colour` default to the encoder's input format."""
     stack: Maybe[Annotated[Count, Field(le=64)]] = None
-    """How many frames an observation has."""
+    """The number of stacked frames in an observation."""
     colour: Maybe[bool] = None
     """Whether frames are in colour."""
     action_repeat: Length = 1
@@ -53,7 +53,7 @@ class Environment(Section):
     clip_rewards: bool = False
     """Whether rewards are clipped to their sign for learning."""
     normalisers: Annotated[Maybe[Pair[Real]], BeforeValidator(_in_order)] = None
-    """The scores that count as 0 and as 1. Without them, its scores are reported raw."""
+    """The scores that are normalised to 0 and 1. If empty, the environment's scores are reported raw."""
     timeout_seconds: Annotated[Duration, Field(le=10**6)] = 60
     """The time limit for starting, resetting or stepping the environment."""
 
@@ -87,11 +87,11 @@ class Tried(Section):
     code: str = ""
     """The hash of the function's file and its local modules."""
     modules: str = ""
-    """The hash of the user's other code behind it, such as the module that registers its id."""
+    """The hash of the environment's other user code, such as the module that registers its id."""
     source: Literal["observation", "render"]
     key: str | None = None
     axes: str | None = None
-    """Empty for one grey or RGB image."""
+    """The order of the image's axes, or None for a single grey or RGB image."""
     newest: int = -1
     """The index of a stack's newest frame."""
     black: int | float = 0
@@ -106,7 +106,7 @@ class Tried(Section):
     seeding: Literal["reset", "argument", "skipping"] = "reset"
     """How copies are made to differ: by `reset`'s seed, by a `seed` argument, or by skipping episodes."""
     failure: str | None = None
-    """The error with which the environment's check failed, if any. Its runs then fail too."""
+    """The error from the environment's check, if it failed. Runs in this environment then fail with this error."""
 
     def content(self) -> dict[str, Any]:
         """Return the fields that are hashed into file names. The path of the user's file is not among them."""

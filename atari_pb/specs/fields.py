@@ -71,7 +71,7 @@ def _in_order(pair: tuple[int, int]) -> tuple[int, int]:
 
 
 def above(earlier: str) -> AfterValidator:
-    """A validator for a setting that must be greater than one that is declared before it."""
+    """Return a validator that requires a value above that of the field `earlier`, which must be declared first."""
 
     def check(value: float, info: ValidationInfo) -> float:
         if earlier in info.data and value <= info.data[earlier]:

@@ -15,7 +15,7 @@ from atari_pb.specs.protocol import Arguments, Augmentation, Model, Optimisation
 from atari_pb.specs.task import Observations
 from atari_pb.specs.validation import narrowed
 
-# Raise a number when a fix changes what a step or an objective produces. Whatever is absent is at revision 1.
+# Raise a step's or an objective's revision when a fix changes its output. Anything not listed is at revision 1.
 REVISIONS: dict[str, int] = {"cpc": 2}
 
 Checkpoint = int | Literal["last"]
@@ -30,7 +30,7 @@ class Spec(Section):
     """The name of the step that makes the file, and its key in `REVISIONS`."""
 
     def suffix(self, *steps: str) -> str:
-        """The hash of this spec, and of the revisions of its own step and of the other `steps` that act on it."""
+        """Hash this spec, with the revision of its own step and the revisions of any other `steps`."""
         revisions = {step: REVISIONS[step] for step in (self.step, *steps) if step in REVISIONS}
         return digest([self.model_dump(mode="json", exclude_defaults=True), revisions])
 
@@ -65,7 +65,7 @@ class EmulatorSpec(Spec):
     max_steps: int
     mode: int | None = None
     own_rom: str | None = None
-    """The hash of the user's ROM, where one replaces ale-py's."""
+    """The hash of the user's ROM, if it replaces ale-py's ROM."""
     environment: str | None = omitted_if_none()
     """The hash of a user's environment."""
 
@@ -78,7 +78,7 @@ class DownloadSpec(Spec):
     """The checkpoints to try, in order. Several are given to find the last checkpoint that exists."""
     rows: int
     content: str | None = None
-    """The hash of the transitions, set only if they differ from those first seen."""
+    """The hash of the transitions, set only if they differ from the first download."""
 
 
 class TeacherSpec(Spec):
@@ -115,9 +115,9 @@ class ReferenceSpec(Spec):
     play: Play
     agent: str | None = None
     starts: str | None = omitted_if_none()
-    """The name of the states that segments start from."""
+    """The name of the file of start states for evaluation segments."""
     data: str | None = omitted_if_none()
-    """The demonstrations that the blind policies repeat."""
+    """The hash of the demonstrations whose actions the `blind` control repeats."""
 
 
 class ProbeSpec(Spec):
@@ -137,7 +137,7 @@ class UntrainedSpec(Spec):
     backbone: str
     seed: int
     observations: Observations | None = None
-    """The observations that the backbone takes, or None for those of the default suite."""
+    """The backbone's observation format, or None for the default suite's format."""
 
 
 class ForeignSpec(Spec):
@@ -149,24 +149,24 @@ class ForeignSpec(Spec):
     """The hash of the file."""
     observations: Observations | None = None
     loaded: str | None = None
-    """In files of release 0.2, the hash of the files that the function read."""
+    """The hash of the files that the function read. Only release 0.2 set this; it is kept to read those files."""
     behaviour: str | None = None
     """An identifier of the network's behaviour. If set, it replaces the hash of the code."""
     arguments: Arguments = {}  # noqa: RUF012
     seed: int | None = None
     """The seed of the initial weights, for a backbone that will be trained."""
     code: str | None = None
-    """The hash of the code that builds the network of a file of weights, where that is a user's function."""
+    """For a file of weights whose network is built by a user's function: the hash of that function's code."""
 
 
 class EncoderSpec(Spec):
     step = "pretrain"
     objective: str
-    """`module:Class`, or the class alone for a user's file."""
+    """The objective, as `module:Class`. For a user's file, only the class name."""
     code: str | None = None
-    """The hash of a user's file and the local modules that it imports, comments aside."""
+    """The hash of a user's file and the local modules that it imports, ignoring comments."""
     loaded: str | None = None
-    """An identifier of that code's behaviour, set once it differs from the behaviour first recorded."""
+    """An identifier of the objective's behaviour, or None while the behaviour is the same as when first recorded."""
     options: dict[str, Any]
     model: Model
     augmentation: Augmentation
@@ -178,7 +178,7 @@ class EncoderSpec(Spec):
     updates: int | None = None
     """The number of updates, in place of `training.epochs`."""
     frozen: bool | None = omitted_if_none()
-    """Whether the backbone is frozen, where the objective is a fine-tuning method. Only trials have such specs."""
+    """Whether the backbone is frozen. Set only when a fine-tuner is built as an objective."""
 
 
 class FineTunerSpec(Section):
@@ -190,7 +190,7 @@ class FineTunerSpec(Section):
     loaded: str | None = omitted_if_none()
 
     def as_objective(self, of: Any, augmentation: Augmentation) -> EncoderSpec:
-        """Return the spec with which the fine-tuner is built and tried. `of` is a method or a run's spec."""
+        """Return the spec used to build and test the fine-tuner. `of` is a `Method` or a `RunSpec`."""
         training = Pretraining(**dict(narrowed(Optimisation, of.training)), stop_epoch=None)
         shared = {"model": of.model, "frozen": of.frozen, "augmentation": augmentation, "training": training}
         return EncoderSpec(**dict(self), **shared, seed=0, data="")
@@ -214,7 +214,7 @@ class RunSpec(Spec):
     seed: int
     training: Section
     starts: str | None = omitted_if_none()
-    """The name of the states that segments start from."""
+    """The name of the file of start states for evaluation segments."""
     control: Literal["motion", "centred", "blind"] | None = omitted_if_none()
     finetuner: FineTunerSpec | None = omitted_if_none()
 

@@ -1,7 +1,7 @@
-"""The settings that change results. They go into the names of costly files.
+"""The settings that change results. They are hashed into the names of costly files.
 
-`config.yaml` holds their values. A field added later needs a default that keeps the old behaviour: defaults are left
-out of names, so stored files keep theirs.
+`config.yaml` holds their values. A field added later needs a default that keeps the old behaviour. Defaults are not
+hashed, so existing files then keep their names.
 """
 
 from typing import Annotated, Any, Self
@@ -54,7 +54,7 @@ class Model(Section):
     arguments: Arguments = Field({}, exclude_if=lambda arguments: not arguments)
     """The arguments of the function that builds your backbone, or of the timm model."""
     neck: Neck
-    """`spatial` weights the feature map's cells per game and averages them. `flat` flattens the feature map."""
+    """How the backbone's feature map becomes a vector: a per-game weighted average (`spatial`), or `flat`."""
     hidden: Size
     """The width of the neck's hidden layer."""
     latent: Size
@@ -84,7 +84,7 @@ class Augmentation(Section):
 
 class Optimisation(Section):
     epochs: Duration
-    """How many passes are made over the data."""
+    """The number of passes over the data."""
     batch_size: Size
     """The number of samples in one update, over all processes."""
     lr: Positive
@@ -92,7 +92,7 @@ class Optimisation(Section):
     weight_decay: NonNegative
     """AdamW's weight decay."""
     betas: Pair[Beta]
-    """Adam's two decay rates."""
+    """Adam's two moment decay rates."""
     eps: Positive
     """Adam's epsilon."""
     clip: Maybe[Positive]
@@ -110,11 +110,11 @@ class Pretraining(Optimisation):
 
 class Segments(Section):
     steps: Size
-    """If set, each episode is a [segment](open-data.md#segments) of this many steps. It needs open data."""
+    """If set, each evaluation episode is a [segment](open-data.md#segments) of this many steps. Needs open data."""
     run: Count = 5
-    """The run of open data that supplies the start states, by default 5. It must not be in `offline_bc.runs`."""
+    """The open-data run that supplies the start states, by default 5. It must not be in `offline_bc.runs`."""
     validation_run: Count = 4
-    """The run whose start states the `blind` control uses to choose its policy, by default 4."""
+    """The open-data run whose start states the `blind` control uses to choose its policy, by default 4."""
 
 
 class Play(Section):

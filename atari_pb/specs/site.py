@@ -1,4 +1,4 @@
-"""The settings that say where and how work is done. None of them goes into a file's name."""
+"""The settings that say where and how work is done. None of them is hashed into file names."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -48,9 +48,9 @@ class Source(Section):
 
 class Network(Section):
     sources: Several[Source]
-    """[Where downloads come from](data.md): each a `layout` and a `location`. A game uses the first that has it."""
+    """[Download sources](data.md), each a `layout` and a `location`. Each game comes from the first that has it."""
     retries: Natural
-    """How many times a failed request is retried."""
+    """The number of retries of a failed request."""
     backoff_seconds: Amount
     """The wait after the first failure. It doubles each time."""
     timeout_seconds: Duration
@@ -61,19 +61,19 @@ class Compute(Section):
     device: Annotated[str, one_of("device", ("auto", "cpu", "cuda", "mps"))] = "auto"
     """`auto`, `cuda`, `mps` or `cpu`."""
     precision: Annotated[str, one_of("precision", ("auto", "fp32", "bf16", "fp16"))] = "auto"
-    """`bf16`, `fp16` or `fp32`. `auto` is half on CUDA, and [mostly](machines.md#settings) `fp32` elsewhere."""
+    """`bf16`, `fp16` or `fp32`. `auto` is 16-bit on CUDA, and [usually](machines.md#settings) `fp32` elsewhere."""
     channels_last: Annotated[bool | Literal["auto"], BeforeValidator(_switch_or_auto)] = "auto"
-    """The memory format of convolutions. `auto` times both on CUDA, and is on for a frozen timm model on a CPU."""
+    """Whether to use channels-last memory. `auto` times it on CUDA, and uses it on a CPU for a frozen timm model."""
     fused_optimiser: bool = True
     """Whether AdamW runs as one kernel."""
     compile: Annotated[bool | Literal["auto"], BeforeValidator(_switch_or_auto)] = "auto"
-    """Whether the backbone is compiled. `auto` does that in [long jobs on a GPU](machines.md#compiling)."""
+    """Whether the backbone is compiled. `auto` compiles it in [long jobs on a GPU](machines.md#compiling)."""
     cuda_graphs: bool = False
     """Whether an update of Rainbow, or of offline BC on a frozen encoder, is launched as one CUDA graph."""
     prefetch: Few = 2
-    """How many batches are read ahead on a GPU, each by a thread."""
+    """The number of batches that are prefetched when training on a GPU, each by its own thread."""
     micro_batch: Maybe[Count] = None
-    """The most stacks in one backward pass. Empty means all. The gradient stays that of the whole batch."""
+    """The most frame stacks in one backward pass, or empty for the whole batch. The gradient is unchanged."""
     unpack_gb: Amount = 1.0
     """Data up to this size is decompressed into memory once."""
     cache_device_gb: Annotated[Maybe[Amount], BeforeValidator(auto_as_nothing)] = None
@@ -81,7 +81,7 @@ class Compute(Section):
     cache_memory_gb: Amount = 8.0
     """Host memory for cached features (stored views) that do not fit on the GPU. The rest goes to disk."""
     cache_limit_gb: Amount = 20.0
-    """The limit on one job's cached features of a user-supplied network. A larger job is refused."""
+    """The size limit on one job's cached features, for a user-supplied network. A job that needs more is refused."""
     save_every_minutes: Duration = 10.0
     """How often a job saves its resume state."""
     keep_policies: bool = False
@@ -106,14 +106,14 @@ class Extras(Section):
     network: Network | None = None
     study: str = ""
     warnings: tuple[str, ...] = ()
-    """Warnings for the page to show."""
+    """Warnings to show on the report's page."""
     dataset: str = ""
     """The entry of `datasets` that the job belongs to."""
     location: str = ""
     behaviour: Path | None = None
-    """The record of what the user's network, objective or policy did when the job was planned."""
+    """The file that records how the user's network, objective or policy behaved when the job was planned."""
     trained: bool = False
-    """Whether that record also covers the network's behaviour in training."""
+    """Whether the `behaviour` file also covers the network's behaviour in training."""
 
 
 class Site(Section):

@@ -1,4 +1,4 @@
-"""How large networks are, without building them."""
+"""Computing the sizes of networks without building them."""
 
 import math
 
@@ -17,7 +17,7 @@ class MeasuredModel(Model):
 
 
 def backbone_of(model: Model) -> Backbone:
-    """Return a backbone's sizes. Until measured, a user's network counts as `model.backbone`, or as ResNet-50."""
+    """Return a backbone's sizes. An unmeasured user's network gets those of `model.backbone`, or of ResNet-50."""
     return model.sizes if isinstance(model, MeasuredModel) else BACKBONES.get(model.backbone, BACKBONES["resnet50"])
 
 

@@ -4,5 +4,5 @@ from collections.abc import Mapping
 
 
 def may_change_layers(arguments: Mapping[str, object]) -> bool:
-    """Whether a timm model with these arguments may have other layers than its pretrained weights are for."""
+    """Whether these arguments may change a timm model's layers, so that its pretrained weights no longer fit."""
     return bool(arguments.keys() - {"pretrained", "frames", "img_size", "features_only", "out_indices"})

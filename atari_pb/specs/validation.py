@@ -53,7 +53,7 @@ def validated(kind: type[ModelT], values: Any, where: str = "") -> ModelT:
     except UserError as mistake:
         raise UserError(f"{where}: {mistake}" if where else str(mistake)) from None
     except ValidationError as failure:
-        # A misspelt key also leaves the right one missing, and is the more useful thing to hear about.
+        # A misspelt key gives both an unknown-key error and a missing-key error. Report the unknown key.
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         *parents, last = [*filter(None, [where]), *map(str, error["loc"])] or ["config"]
         key = ".".join([*parents, last])

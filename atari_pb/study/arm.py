@@ -1,4 +1,4 @@
-"""One set of settings, and the encoders and runs that follow from it."""
+"""Planning the encoders and runs of the main study, or of one variant."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -93,7 +93,7 @@ class Arm:
     def _demonstrations(self, task: Task, owner: str | None = None) -> tuple[Job, ...]:
         own, shared = self._section(OFFLINE_BC.name, owner), OFFLINE_BC.settings_in(self.settings)
         slices = self._data.slices(task, own.runs, ("last",), own.rows)
-        # Otherwise the method would be labelled with demonstrations that it did not have.
+        # Refuse overrides that the data cannot satisfy, since the report would label the method with them.
         if (own.runs, own.rows) != (shared.runs, shared.rows) and self._data.has_one_recording(task):
             raise UserError(
                 f"{task.game} has one recording, so the offline_bc.runs and rows of {owner} would change nothing. "
@@ -126,7 +126,7 @@ class Arm:
         return inputs | ({"choice": (self._data.blind_choice(task, inputs["slices"]),)} if blind else {})
 
     def encoder(self, method: Method, seed: int, observations: Observations | None = None) -> Job:
-        """Return a method's encoder job. `observations` defaults to those of the first fine-tuning game."""
+        """Return a method's encoder job. `observations` defaults to the first fine-tuning game's format."""
         observations = observations or TASKS[chosen_games(self.settings, self.settings.games.finetune)[0]].observations
         if (key := (method.name, seed, observations)) not in self._encoders:
             self._encoders[key] = self._data.table.add(self._encoder(method, seed, observations))
@@ -186,7 +186,7 @@ class Arm:
         return Job("pretrain", path, spec, inputs, extras)
 
     def _behaviour(self, method: Method, spec: EncoderSpec, game: str) -> tuple[str | None, Path | None]:
-        """Return the name tag and the behaviour record of a user-supplied objective or fine-tuner."""
+        """Return the file-name tag and the behaviour record's path for a user-supplied objective or fine-tuner."""
         if not (file := method.file if spec.frozen is None else method.finetuner_file):
             return None, None
         behaviours, code = self._data.behaviours, str(spec.code)
@@ -201,7 +201,7 @@ class Arm:
         try:
             return behaviours.tag(group, code, lambda: ask(_BEHAVIOUR, file, spec, game), file)
         except UserError:
-            # An objective may need a GPU, and either kind a user-supplied backbone. Leave the check to the job.
+            # The code may need a GPU or a user-supplied backbone, which planning lacks. Leave the check to the job.
             is_excused = spec.frozen is None or method.foreign or method.model.backbone not in BACKBONES
             if is_excused and behaviours.is_new([group, code]):
                 self._untried.add(key)
@@ -267,7 +267,7 @@ class Arm:
         return self._job_on_encoder(method, encoder, "record_agent", path, spec, {})
 
     def run(self, name: str, method: Method, task: Task, seed: int, pretrain_seed: int, **own: Section | None) -> Run:
-        """A run of the scenario `name`. `own` replaces fields of the run's spec."""
+        """Plan a run of the scenario `name`. `own` replaces fields of the run's spec."""
         encoder = self.encoder(method, pretrain_seed, task.spec.observations)
         spec, inputs = self._run_spec(name, method, task, seed, encoder, **own)
         stem, extras = "_".join(filter(None, (method.stem, method.control))).replace("random_blind", "blind"), {}
@@ -275,7 +275,7 @@ class Arm:
             tried, game = tuner.as_objective(spec, spec.augmentation), min(suite_of(task.game).tasks)
             tag, record = self._behaviour(method, tried, game)
             spec = spec.model_copy(update={"finetuner": tuner.model_copy(update={"loaded": tag})})
-            stem += "" if method.foreign else f"_{tuner.objective.lower()}"  # that stem is the method's name already
+            stem += "" if method.foreign else f"_{tuner.objective.lower()}"  # a foreign stem is already unique
             extras = {"file": method.finetuner_file, "behaviour": record}
         file = f"{stem}{'' if method.frozen else '-unfrozen'}-seed{seed}-{spec.suffix()}.json"
         path = self._data.site.results.joinpath("runs", name, task.name, file)

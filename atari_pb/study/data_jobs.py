@@ -1,4 +1,4 @@
-"""The jobs that make slices, recording agents and reference scores."""
+"""The jobs that make slices (files of transitions), train the agents that record data, and score references."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -57,7 +57,7 @@ _SLICE_KINDS = {"record_teacher": "teacher", "slice": "replay", "cut": "agent"}
 
 @dataclass(frozen=True)
 class Task:
-    """A game, in its usual mode or in another."""
+    """A game, in its default mode or in another game mode."""
 
     game: str
     mode: int | None = None
@@ -79,14 +79,14 @@ class Task:
 class Normaliser:
     """A task's normalisers: two fixed scores, or the jobs that score a random agent and the demonstrator.
 
-    Without a demonstrator, the score of 1 is the measured random score plus the paper's reference-to-random gap.
+    Without a demonstrator, the reference score is: measured random + (paper's reference - paper's random).
     """
 
     source: str
     random: Job | None = None
     references: tuple[Job, ...] = ()
     scores: tuple[float, float] | None = None
-    """Fixed scores that replace the task's built-in ones."""
+    """Fixed scores that replace the task's built-in normalisers."""
 
 
 def _code_of(network: Job | None) -> Extras:
@@ -131,10 +131,10 @@ class DataJobs:
         return kind(origin, self._settings, self.site, self.table, self.behaviours)
 
     def origin(self, task: Task, chosen: str | None = None) -> str:
-        """Return the origin of a task's data. Throughout this class, `chosen` overrides `data.origin`."""
+        """Return a task's origin (data source). Throughout this class, `chosen` overrides `data.origin`."""
         origins = self._settings.data.origin
         origin = chosen or (origins.get(task.game) if task.mode is None else None) or origins.get(task.distribution)
-        if origin is None and task.distribution == "other":  # no stored data has it
+        if origin is None and task.distribution == "other":  # no download covers such a task
             needed = task.game in expand_groups(self._settings.games.pretrain) or any(
                 SCENARIOS[name].needs_demonstrations for name in self._settings.scenarios
             )
@@ -267,7 +267,7 @@ class DataJobs:
             raise UserError(f"offline_bc.held_out_run is {run}, which offline_bc.runs clones. Choose another run.")
         if run is None:
             run = next(number for number in count(1) if number not in (*cloning.runs, *shared.runs))
-            if origin == "open":  # a demonstrator trained here differs from the one behind the shipped logs
+            if origin == "open":  # never mix shipped logs with logs of a locally trained demonstrator
                 shipped = (self._open.is_shipped(task.name, emulator, each, cloning.rows) for each in cloning.runs)
                 available = self._open.is_shipped(task.name, emulator, run, rows) or not all(shipped)
             else:
@@ -341,7 +341,7 @@ class DataJobs:
         return self.table.add(Job("measure", corrected(path, spec.emulator), spec, inputs, _code_of(agent)))
 
     def prove_sources(self) -> bool:
-        """Check that new URLs serve the data that results were made from. Return True if names may have changed."""
+        """Check that new URLs serve the same data as before. Return True if file names may need replanning."""
         if not (self._local_data and self._local_data.unproven):
             return False
         from atari_pb.data.download import prove
@@ -355,7 +355,7 @@ class DataJobs:
         return True
 
     def has_other_rom(self, task: Task) -> bool:
-        """Whether the task's data is DQN Replay's, and its frames look different from those of the evaluation ROM."""
+        """Whether the task's data comes from DQN Replay, and the evaluation ROM draws the game differently."""
         dataset = self._settings.datasets.get(origin := self.origin(task))
         is_replay = dataset.kind == "replay" if dataset else origin == "download"
         return is_replay and task.game in REDRAWN_GAMES and not self.emulator(task).own_rom
@@ -363,7 +363,7 @@ class DataJobs:
     def held_actions(self, task: Task) -> Job | None:
         if not (episodes := self._settings.report.held_action_episodes):
             return None
-        play = self._settings.play  # segments differ, so a score needs all of them
+        play = self._settings.play  # each segment has its own start state, so evaluate on all
         changes = {"epsilon": 0.0, "episodes": play.episodes if play.segments else episodes}
         return self.reference(task, "held_actions", play=play.model_copy(update=changes))
 
@@ -382,7 +382,7 @@ class DataJobs:
             cloning = OFFLINE_BC.settings_in(self._settings)
             emulator, played = self.emulator(task, "dopamine"), self.runs(task, cloning.runs) or cloning.runs
             references = (self._open.reference(task.name, emulator, played, cloning.rows, self._settings.play),)
-        elif dataset and (dataset.normalised_by_player or task.mode is not None):  # the paper has none for the modes
+        elif dataset and (dataset.normalised_by_player or task.mode is not None):  # no paper scores for modes
             player, wanted = cast("PlayerJobs", self.dataset(origin)), OFFLINE_BC.settings_in(self._settings).runs
             runs = player.reference_runs(self.runs(task, wanted) or wanted)
             origin, references = "player", tuple(player.reference(task.name, self.emulator(task), run) for run in runs)

@@ -21,7 +21,7 @@ from atari_pb.user_code.behaviour import Behaviours
 
 class DatasetJobs(ABC):
     ignores: tuple[str, ...] = ()
-    """The keys of `pretrain` that do not change its data."""
+    """The keys of `pretrain` that have no effect on this data set."""
 
     def __init__(self, name: str, settings: Settings, site: Site, table: JobTable, behaviours: Behaviours) -> None:
         self.name, self._settings, self._site, self._table = name, settings, site, table
@@ -31,7 +31,7 @@ class DatasetJobs(ABC):
         self._extras = Extras(dataset=name, location=self._location)
 
     def games(self) -> Sequence[str] | None:
-        """The data set's games, or None where it may have any."""
+        """Return the data set's games, or None if it is not limited to a known list."""
         return None
 
     def lacks(self, game: str) -> Sequence[str]:
@@ -48,11 +48,11 @@ class DatasetJobs(ABC):
 
     @abstractmethod
     def slice(self, folder: Path, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int) -> Job:
-        """Return a slice's job. Recorded data sets run `emulator`; stored ones only take the game from it."""
+        """Return a slice's job. A recorded data set runs `emulator`, and a stored data set reads only its `game`."""
 
 
 class ReplayJobs(DatasetJobs):
-    """A data set in DQN Replay's runs and checkpoints. It is not a mirror, so file names hash its content."""
+    """A data set laid out like DQN Replay. Its data may differ from DQN Replay, so file names hash its content."""
 
     def __init__(self, name: str, settings: Settings, site: Site, table: JobTable, behaviours: Behaviours) -> None:
         super().__init__(name, settings, site, table, behaviours)
@@ -115,7 +115,7 @@ class EpisodeJobs(DatasetJobs):
             path = self._site.data / "slices" / game / f"episodes-{rows.start}-{rows.stop}-{spec.suffix()}.slice"
             return Job("import_episodes", path, spec, extras=self._extras)
 
-        # `minimal` changes no transition, so the name omits it, unless an earlier release's slice has it.
+        # `minimal` changes no transition, so it is not hashed. An older release's slice that hashed it is still reused.
         named = job(actions := self._folder.action_set(game))
         return self._table.add(job(None) if actions == "minimal" and not named.path.exists() else named)
 
@@ -128,7 +128,6 @@ class EpisodeJobs(DatasetJobs):
         return self._job(game, left) if left else None
 
     def slice(self, folder: Path, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int) -> Job:
-        """The job for a slice of demonstrations."""
         rows = min(rows, self._used(emulator.game))
         if "actions" in self.lacks(emulator.game):
             raise UserError(

@@ -61,7 +61,7 @@ def _failure(name: str, settings: Settings, passed: Path) -> str | None:
     if not (found.error or found.changes):
         raise UserError(f"The environment {name} cannot be scored: {static_image_error(found)}")
     if not found.error:
-        with suppress(OSError):  # someone else's results can still be reported on
+        with suppress(OSError):  # allow reports on a read-only results folder
             write_text(passed, "")
     return found.error
 
@@ -73,7 +73,7 @@ def plan_environments(settings: Settings, behaviours: Behaviours) -> dict[str, t
         tried, behaviour, _, _, error, _ = try_environment(name, entry, settings)
         measure = partial(_behaviour, [behaviour], name, settings)
         tag, record = behaviours.tag(tried.content(), tried.code, measure, None)
-        # Keep planning, so that only this environment's runs fail. A different hash hides its finished runs.
+        # On failure, keep planning, so that only this environment's runs fail. Hash "failed", so no old run is reused.
         tried = tried.model_copy(update={"failure": error or _failure(name, settings, record.with_suffix(".passed"))})
         planned[name] = tried, digest([tried.content(), tried.code, "failed" if tried.failure else tag])
         register({name: tried})

@@ -1,4 +1,4 @@
-"""The jobs that turn user-supplied networks into encoder files, and the names of the files made from those.
+"""The jobs that turn user-supplied networks into encoder files, and the names of files derived from those encoders.
 
 An imported encoder's file name is its method's name and a hash. Only the hash identifies the content, so a file
 made under another method's name, or as `foreign-…` by release 0.1, is found and used.
@@ -35,7 +35,7 @@ def identity(encoder: Job) -> str:
 
 
 def imported_as(encoder: Job) -> str | None:
-    """The name of an imported encoder's own file, where that is not its `identity`."""
+    """Return the name based on an imported encoder's spec hash, or None if its `identity` already uses that hash."""
     spec = encoder.spec
     return f"foreign-{spec.suffix()}" if isinstance(spec, ForeignSpec) and spec.behaviour else None
 
@@ -94,7 +94,7 @@ class Imports:
     def trained_from(self, name: str, start: Job | None) -> str:
         """Return an encoder's `identity` for the spec of a job that fine-tunes it. `start` is its import job.
 
-        Release 0.3 ignored `requires_grad=False`, so jobs on networks with such weights need different names.
+        A network with `requires_grad=False` weights gets a suffix. Release 0.3 trained them, so its runs are stale.
         """
         record = start and start.extras.behaviour
         differs = record and (record in self._partly_frozen or record.with_suffix(".frozen").exists())
@@ -106,7 +106,7 @@ class Imports:
         return spec.model_copy(update={"encoder": self.trained_from(spec.encoder, start)})
 
     def _behaviour(self, reference: Reference, spec: ForeignSpec, trained: bool) -> Path:
-        """Return the path of the network's behaviour record. If it is trained, its construction counts too."""
+        """Return the path of the network's behaviour record. A trained network is also keyed by how it is built."""
         built_as = {"observations", *(("kind", "name", "arguments", "seed") if trained else ())}
         group, file = spec.model_dump(mode="json", include=built_as), reference.file
         known = self._behaviours.path("weights", spec.suffix())

@@ -33,7 +33,7 @@ class Job:
 
     @cached_property
     def trained(self) -> Spec:
-        """The spec that this job trains: its own, or that of the agent that records its slice."""
+        """The spec of what this job trains. For a job that records a slice, this is the recording agent's spec."""
         spec = self.spec
         return SCENARIOS[spec.scenario].spec.model_validate(spec.run) if isinstance(spec, RecordSpec) else spec
 

@@ -1,4 +1,4 @@
-"""Add a content hash to a download's name when its transitions differ from those first downloaded.
+"""Add a content hash to a download's file name when its transitions differ from the first download.
 
 Every planning process must compute the same names, including those on cluster nodes. A process that cannot read a
 folder therefore uses the fingerprint last recorded for it.
@@ -63,7 +63,7 @@ class LocalData:
         elif known.content_by_folder.get(place, "") == known.content_by_files[files]:
             return
         known.content_by_folder[place] = known.content_by_files[files]
-        with suppress(OSError):  # someone else's results can still be reported on
+        with suppress(OSError):  # allow reports on a read-only results folder
             known.save(record)
 
     def _content(

@@ -1,4 +1,4 @@
-"""The jobs of the origin `open`. If an action log ships with the package, its demonstrator is not trained."""
+"""The jobs that make open data. If an action log ships with the package, its demonstrator is not trained."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -51,7 +51,7 @@ class OpenJobs:
     def _plan_log(
         self, task: str, emulator: EmulatorSpec, run: int, checkpoint: Checkpoint, rows: int
     ) -> tuple[LogFile, tuple[Job, ...]]:
-        """A log's file, and the job that makes it, unless it is shipped."""
+        """Return a log's file and the job that makes it. A shipped log needs no job."""
         spec, name = self._log_spec(task, emulator, run, checkpoint, rows)
         if (SHIPPED / name).exists():
             return LogFile(name=name, shipped=sha256_of(SHIPPED / name)), ()

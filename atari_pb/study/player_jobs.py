@@ -105,7 +105,7 @@ class PolicyJobs(PlayerJobs):
         return Job(rule, path, spec, extras=Extras(dataset=self.name, file=self._file, behaviour=record))
 
     def _first_tag(self, path: Path, record: Path) -> str | None:
-        """Return None, unless a different policy owns the untagged name (via a shared paths.data, or release 0.2)."""
+        """Return a file-name tag if another policy made the untagged file (in a shared paths.data, or release 0.2)."""
         header = read_tensor_header(path) if path.suffix == ".slice" and path.exists() else {}
         if header.get("behaviour") and not (ours := Behaviour.load(record)).matches(Behaviour(**header["behaviour"])):
             return ours.coarse_hash()
@@ -116,7 +116,7 @@ class PolicyJobs(PlayerJobs):
 class AgentJobs(PlayerJobs):
     _PUBLISHED_SEEDS = 3
     _EPSILON, _EARLY_EPSILONS = 0.01, (1.0, 0.1, 0.1)
-    """DQN Replay starts with random actions, and no published checkpoint is close to its files 1 and 2."""
+    """Early checkpoints get more noise: DQN Replay starts at random, and no published agent matches files 1 and 2."""
 
     def __init__(self, name: str, settings: Settings, site: Site, table: JobTable, behaviours: Behaviours) -> None:
         super().__init__(name, settings, site, table, behaviours)

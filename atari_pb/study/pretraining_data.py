@@ -1,4 +1,4 @@
-"""The slices that encoders are pre-trained on."""
+"""The slices (files of transitions) that encoders are pre-trained on."""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -34,7 +34,7 @@ STUDIES: Registry[Callable[[Settings], "Study"]] = Registry(
 
 
 def jobs_of_all_studies(settings: Settings) -> Iterator[Path]:
-    """Yield the job paths of every study. Studies with invalid settings are skipped; their targets report it."""
+    """Yield every study's job paths. Skip a study with invalid settings: its own target reports the error."""
     for plan in STUDIES.values():
         with suppress(UserError):
             yield from plan(settings).jobs
@@ -112,7 +112,7 @@ class Study:
         self.mode_tasks = [
             Task(game, GAMES[game].changed_mode)
             for game in chosen_games(settings, settings.mode_change.games)
-            # A group means those of its games that are fine-tuned on anyway.
+            # A group such as `id` stands only for its games that are also in games.finetune.
             if game in GAMES
             and GAMES[game].changed_mode is not None
             and (game in games or game in settings.mode_change.games)
@@ -135,7 +135,7 @@ class Study:
         self.normalisers = {task: self.data.normaliser(task) for task in self.scored_tasks}
         raw = {task for task, normaliser in self.normalisers.items() if normaliser.source == RAW}
         self.raw_runs: list[Run] = []
-        """The runs in tasks without normalisers, which are in no cell."""
+        """The runs in tasks without normalisers. They are left out of `by_cell`."""
         self.by_cell: dict[Cell, list[Run]] = {}
         for run in self.runs:
             (self.raw_runs if raw and run.task in raw else self.by_cell.setdefault(run.cell, [])).append(run)
@@ -169,7 +169,7 @@ class Study:
 
     @cached_property
     def encoders(self) -> list[tuple[str, Method, int, Job]]:
-        """Each encoder that is fine-tuned, once: its variant, first method, seed and job."""
+        """Each distinct encoder that the runs use, as (variant, first method, seed, job)."""
         found: dict[Job, tuple[str, Method, int, Job]] = {}
         for run in self.runs:
             found.setdefault(run.encoder, (run.variant, run.method, run.pretrain_seed, run.encoder))

@@ -16,7 +16,7 @@ _TYPES = _PLAIN | {form.format(name): of[kind] for name, kind in _PLAIN.items() 
 
 
 def _as_typed(value: Any, check: Any) -> Any:
-    # Keep 1 as 1, not 1.0: release 0.1 did not convert values with these annotations, and file names hash them.
+    # Keep 1 as 1, not 1.0, as release 0.1 did. File names hash these values, so converting would rename files.
     return value if (checked := check(value)) == value else checked
 
 
@@ -53,7 +53,7 @@ def _read_as_typed(annotation: Any) -> Any:
 
 
 def checked_type(annotation: Any) -> Any:
-    """The type to check a value against: `Any` where it is neither a plain type nor states a range."""
+    """Return the type that validates a value. Annotations other than plain types, ranges and choices give `Any`."""
     if (written := inspect.formatannotation(annotation)) in _TYPES:
         return _TYPES[written]
     parts = list(_parts(annotation))

@@ -72,4 +72,4 @@ if __name__ == "__main__":
             cloudpickle.dump(_called(*call), answers)
         except UserError as error:
             cloudpickle.dump(UserError(str(error)), answers)
-    os._exit(0)  # a thread that the user's code started would keep it alive
+    os._exit(0)  # otherwise a thread started by the user's code could keep this process alive

@@ -1,7 +1,7 @@
 """Identifying user-supplied code by its behaviour, since reading the source cannot find all its dependencies.
 
-Rounding differs between machines, so behaviours are compared within a tolerance. Each is saved and named when first
-seen. A name is valid only within one results folder, so a saved result includes the behaviours themselves.
+Rounding differs between machines, so behaviours are compared within a tolerance. A new behaviour is saved under an
+identifier, its "name". Names are local to one results folder, so a saved result includes the behaviours themselves.
 """
 
 import json
@@ -18,7 +18,7 @@ from atari_pb.files import write_text
 from atari_pb.specs.jobs import digest
 
 SEEN = "ATARI_PB_SEEN"
-"""The environment variable that passes the names found by a workflow's first process to its other processes."""
+"""The environment variable that passes behaviour names from a workflow's first process to its other processes."""
 _FIRST = "first"
 
 Sketch = list[float]
@@ -35,7 +35,7 @@ class Behaviour(BaseModel):
     exact: str
     """The hash of everything that rounding cannot change, such as shapes and flags."""
     sketches: list[Sketch | None]
-    """None marks a value that differs between builds, such as weights drawn without a seed."""
+    """The measured values. None marks values that differ between builds, such as weights drawn without a seed."""
     code: str | None = None
     """The hash of the code, which identifies the behaviour where some sketches are None."""
     warnings: list[str] = []
@@ -88,7 +88,7 @@ class Behaviours:
         first: Callable[[Behaviour], str | None],
         file: Path | None,
     ) -> str:
-        """Return the name of the code's current behaviour within its group. `first` may choose a new one's name."""
+        """Return the name of the code's current behaviour in `group`. If the behaviour is new, `first` may name it."""
         if (key := digest([group, code, str(file)])) not in self.seen:
             self.seen[key] = self._name(group, code, measure, first)
             if SEEN in os.environ:
@@ -105,7 +105,7 @@ class Behaviours:
     def tag(
         self, group: object, code: str, measure: Callable[[], Behaviour], file: Path | None
     ) -> tuple[str | None, Path]:
-        """For an object also identified by its code, return its behaviour's file-name tag and the record's path."""
+        """Return a behaviour's file-name tag and its record's path. The code's first behaviour has the tag None."""
         group = [group, code]
         name = self.name(group, code, measure, lambda _: _FIRST if self.is_new(group) else None, file)
         return None if name == _FIRST else name, self.path(group, name)
@@ -121,6 +121,6 @@ class Behaviours:
         name = first(now) or digest([group, now.coarse_hash()])
         while self.path(group, name).exists():
             name = digest([name, now.coarse_hash()])
-        with suppress(OSError):  # someone else's results can still be reported on
+        with suppress(OSError):  # allow reports on a read-only results folder
             write_text(self.path(group, name), now.model_dump_json())
         return name

@@ -104,7 +104,7 @@ def _reading(
     if key is None:
         axes = axes or images.plain_axes(seen[0].shape) or "hwc"
     elif not axes and type(getattr(env.unwrapped, "observation_type", None)).__name__ == "GrayscaleObservation":
-        axes = "twh"  # highway-env's, which has the width first
+        axes = "twh"  # highway-env's grey observations have the width before the height
     elif not axes:
         axes, newest = images.find_axes(seen, steps, stack)
     frames = [images.as_image(each, axes, newest) for each in seen]
@@ -184,19 +184,19 @@ def _ignores_seeds(name: str, tried: Tried, length: int) -> bool:
 
 
 def _with_seeding(name: str, tried: Tried) -> Tried:
-    """Choose how to seed the environment. Each scored episode is a new copy's first, and `reset` may ignore seeds."""
+    """Choose how to seed the environment. Evaluation builds a new copy per episode, and `reset` may ignore seeds."""
     length = 8 if tried.repeats else _UNTIMED_STEPS
     if not _ignores_seeds(name, tried, length):
         return tried
     seeded = tried.model_copy(update={"seeding": "argument", "repeats": False})
-    with suppress(UserError):  # it may take no such argument
+    with suppress(UserError):  # the environment may not take a `seed` argument
         if "seed" not in tried.entry.arguments and not _ignores_seeds(name, seeded, length):
             return seeded
     return seeded.model_copy(update={"seeding": "skipping"})
 
 
 def trial(file: Path | None, name: str, entry: Environment, code: str, observations: Observations, steps: int) -> Trial:
-    """Step two copies alternately with the same random actions, as in parallel evaluation. One is reset beforehand."""
+    """Step two copies in turn with the same random actions, as parallel evaluation does. One gets an extra reset."""
     tried = _inspect(name, entry, code, observations)
     one, other = (OwnEnv(name, tried, steps + 1) for _ in range(2))
     rng, weights = stream("trial"), observations.newest_frames(stream("sketch").standard_normal(observations.shape))

@@ -68,7 +68,7 @@ def _function(file: Path, name: str, code: str) -> Any:
 
 
 def build(entry: Environment, code: str, rendered: bool, seed: int | None = None) -> Any:
-    # Otherwise pygame looks for a screen. Under SDL's `dummy` video driver, highway-env draws nothing.
+    # Stop pygame from looking for a screen. Use `offscreen`, since highway-env draws nothing under SDL's `dummy`.
     for variable, driver in (("SDL_VIDEODRIVER", "offscreen"), ("SDL_AUDIODRIVER", "dummy")):
         os.environ.setdefault(variable, driver)
     arguments: dict[str, Any] = {**entry.arguments, **({} if seed is None else {"seed": seed})}
@@ -134,7 +134,7 @@ def outcome_of(env: Any, action: Any) -> tuple[Any, Any, bool, bool]:
 
 
 class OwnEnv(gymnasium.Env[np.ndarray, Any]):
-    """A wrapper for a user's environment. It builds that at the first reset, and so in the process that steps it."""
+    """A wrapper that builds a user's environment at the first reset, in the process that will step it."""
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 

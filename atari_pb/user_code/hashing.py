@@ -41,7 +41,7 @@ def _installed_in(folder: Path) -> set[Path]:
 
 
 def is_local(path: Path) -> bool:
-    """Whether the file is the user's own, and not of Python, an installed package or this one."""
+    """Whether the file is user code, and not part of the standard library, an installed package or Atari-PB."""
     installed = {"site-packages", "dist-packages"} & set(path.parts) or any(map(path.is_relative_to, _INSTALLED))
     return not (installed or any(path in _installed_in(folder) for folder in path.parents))
 
@@ -80,7 +80,7 @@ def _found(name: str, search: list[str]) -> Iterator[tuple[str, Path]]:
     if parts[0] in ("atari_pb", *sys.builtin_module_names):
         return
     for depth, part in enumerate(parts):
-        # An editable install may have a finder of its own.
+        # An editable install may register its own import finder.
         finders = [] if depth else [finder for finder in sys.meta_path if "editable" in repr(finder).lower()]
         specs = (PathFinder.find_spec(part, search), *(finder.find_spec(part, None) for finder in finders))
         if (spec := next(filter(None, specs), None)) is None:
@@ -124,7 +124,7 @@ def code_hash(file: Path, package: str = "") -> str:
 
 
 def module_hash(module: ModuleType, covered: Collection[Path] = ()) -> str:
-    """A hash of a module that is local, or that pip installed from a folder or a URL. For any other, it is empty."""
+    """Hash a module that is local, or that pip installed from a folder or a URL. Return "" for any other module."""
     file = Path(getattr(module, "__file__", None) or "").resolve()
     if file.suffix != ".py" or file in covered or module.__name__.partition(".")[0] == "atari_pb":
         return ""

@@ -11,7 +11,7 @@ from atari_pb.specs.environments import Environment
 
 SMALLEST_SIDE = 8
 DARKEST_IMAGE = 32
-"""An array whose values all stay below this is more likely to hold codes than pixels."""
+"""An array whose values all stay below this probably holds category codes, and not pixels."""
 _OR_RENDER = "or `render: true` to show the agent render(), which may reveal more than its observations do."
 
 Step = tuple[np.ndarray, np.ndarray]
@@ -80,7 +80,7 @@ def plain_axes(shape: Sequence[int]) -> str | None:
 
 
 def as_image(array: np.ndarray, axes: str | None, newest: int = -1) -> np.ndarray:
-    """The newest frame as (height, width, 1 or 3). Four channels are RGBA, and six or more a stack of RGB frames."""
+    """Return the newest frame as (height, width, 1 or 3). 4 channels mean RGBA; 6, 9, ... mean stacked RGB frames."""
     if (axes := axes or plain_axes(array.shape)) is None or len(axes) != array.ndim:
         raise UserError(f"its image has the shape {array.shape}, which does not fit the axes {axes or 'of an image'}.")
     missing = [axis for axis in "thwc" if axis not in axes]
@@ -104,7 +104,7 @@ def _newest_end(steps: Sequence[Step], axis: int, width: int) -> int | None:
 
 
 def _frame_axes(seen: Sequence[np.ndarray]) -> str | None:
-    """The axes of one frame, which may be RGBA if it is opaque."""
+    """Return the axes of one frame. Four channels count as RGBA only if every pixel is opaque."""
     if (shape := seen[0].shape)[2:] == (4,) and {*np.unique([each[..., 3] for each in seen])} in ({1}, {255}):
         return "hwc"
     return plain_axes(shape)

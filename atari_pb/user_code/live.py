@@ -1,7 +1,7 @@
 """Passing a module, a function that builds one, or an objective class from the caller's memory to the jobs.
 
 The object is pickled to a temporary folder, beside a stub file that loads it. The workflow treats the stub as a user's
-file, whose hash changes with the object's code. The text of an objective's stub is hashed into stored names.
+file, whose hash changes with the object's code. Editing the stub templates would therefore rename stored files.
 """
 
 import ast
@@ -76,7 +76,7 @@ def _scripted(module: nn.Module) -> tuple[Any, ...]:
 
 
 class Live:
-    """An in-memory object and its stub file. `role` is the method setting that it fills, and `reference` the value.
+    """An in-memory object and its stub file. The method's settings refer to it as `{role: reference}`.
 
     With `as_backbone`, the object may also be a function or a class that builds a module.
     """

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from atari_pb.user_code.hashing import code_hash, is_local
 
-# What Python writes into a class, some of it only once the class is pickled or inspected.
+# Attributes that Python adds to a class, some only once it is pickled or inspected. They are not hashed.
 _BOOKKEEPING = {
     "__module__", "__doc__", "__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "__annotations__",
     "__qualname__", "__dataclass_fields__", "__dataclass_params__", "_abc_impl",

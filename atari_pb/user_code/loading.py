@@ -16,14 +16,14 @@ IN_MEMORY: dict[Path, Any] = {}
 
 @contextmanager
 def neighbours_importable(file: Path | None) -> Iterator[None]:
-    """Inside the block, the file imports the local modules that its hash covers, and no others of the same names."""
+    """Make the file's imports resolve to the local modules that were hashed, and not to others of the same name."""
     if file is None:
         yield
         return
     for name, path in local_modules(file).items():
         if name in sys.modules and Path(getattr(sys.modules[name], "__file__", None) or "").resolve() != path:
             del sys.modules[name]
-    # Python validates bytecode by the source's size and mtime in seconds, which a quick edit may leave unchanged.
+    # Write no bytecode: Python validates it by size and mtime in seconds, and so may miss a quick edit.
     before = sys.path, sys.dont_write_bytecode
     sys.path, sys.dont_write_bytecode = [*import_roots(file), *sys.path], True
     try:

@@ -1,4 +1,4 @@
-"""Parsing the value of `encoder:` or `backbone:`, with its `arguments`, into a spec that hashes its content."""
+"""Parsing the value of `encoder:` or `backbone:`, with its `arguments`, into a spec that identifies the network."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _TIMM = ("timm:", "timm/")
 
 @dataclass(frozen=True)
 class Reference:
-    """`timm:NAME`, `FILE.py:FUNCTION`, or a file of weights. Only `spec` reads any file."""
+    """A user-supplied network, written as `timm:NAME`, `FILE.py:FUNCTION` or the path of a file of weights."""
 
     text: str
     arguments: Mapping[str, JsonValue]
@@ -39,7 +39,7 @@ class Reference:
 
     @property
     def code(self) -> Path | None:
-        """The file with the network's function. For a file of weights, this is the `code` argument."""
+        """The Python file that builds the network, if any. For a file of weights, the `code` argument names it."""
         if not self.weights:
             return self.file
         return split_reference(str(self.arguments["code"]))[0] if self.arguments.get("code") else None
@@ -50,14 +50,14 @@ class Reference:
 
     @property
     def starts_trained(self) -> bool:
-        """Whether the backbone is known to start pretrained. Weights that a user's function loads are not detected."""
+        """Whether the backbone starts pretrained. This is False for a user's function, even if it loads weights."""
         if self.timm_name is None:
             return self.weights is not None
         arguments = as_typed(self.arguments)
         return bool(arguments.get("pretrained", _names_weights(self.timm_name)) or arguments.get("checkpoint_path"))
 
     def observations(self) -> Observations | None:
-        """The observations that a file of weights takes, or None if only importing it can tell."""
+        """Read the observation format from a file of weights. Return None if it is unknown until the import."""
         try:
             given = read_tensor_header(Path(self.weights or "")).get("observations")
         except UserError:
@@ -65,7 +65,7 @@ class Reference:
         return Observations(**given) if given else DEFAULT_OBSERVATIONS
 
     def spec(self, where: str, as_backbone: bool) -> ForeignSpec:
-        """Build the spec. `where` names the setting that holds the arguments, for error messages."""
+        """Build the spec, hashing any code and weight files. `where` is the arguments' config key, for errors."""
         if self.timm_name is not None:
             return self._timm(self.timm_name, where, as_backbone)
         file, function = split_reference(self.text)
@@ -81,20 +81,20 @@ class Reference:
         arguments = as_typed(self.arguments)
         if "in_chans" in arguments:
             raise UserError(f"{where} cannot set in_chans: `frames` says how a timm model takes a stack.")
-        # Randomly initialised weights are not tied to RGB, and one pass per stack is cheaper.
+        # An untrained backbone need not take RGB, so by default it takes the stack as channels, in one cheap pass.
         frames = arguments.pop("frames", "channels" if as_backbone and not self.starts_trained else "apart")
         if frames not in ("apart", "channels"):
             raise UserError(f"In {where}: {unknown_name('value of frames', str(frames), ['apart', 'channels'])}")
-        if frames == "apart":  # up to release 0.3, the size was not named, and was the model's own unless it was a ViT
+        if frames == "apart":  # hash img_size, since releases up to 0.3 may have used another size
             arguments |= {"frames": frames, "img_size": arguments.get("img_size") or "auto"}
-        # The spec's default is an encoder's: with timm's weights, unless others are given.
+        # A spec without `pretrained` uses timm's weights unless it has `checkpoint_path`, so only False is recorded.
         usual = "checkpoint_path" not in arguments and (_names_weights(name) or not as_backbone)
         if not arguments.pop("pretrained", usual):
             arguments["pretrained"] = False
         named = (value for key, value in leaves(arguments).items() if key.endswith(("checkpoint_path", ".file")))
         files = [sha256_of(_existing(Path(str(value)))) for value in named]
-        # Release 0.1 scored only PiT's class token, under a name with empty `content`, so PiT needs a new name.
-        # Release 0.2 could use random weights in place of an overlay's file, so these need new names too.
+        # Change `content`, and so the file name, to avoid reusing two kinds of faulty result. Release 0.1 scored only
+        # PiT's class token. Release 0.2 could use random weights in place of `pretrained_cfg_overlay.file`.
         files += ["checked"] if "pretrained_cfg_overlay.file" in leaves(arguments) else []
         content = digest(files) if files or name.startswith("pit_") else ""
         return ForeignSpec(kind="timm", name=name, content=content, arguments=arguments)
@@ -113,7 +113,7 @@ class Reference:
 
 
 def _names_weights(timm_name: str) -> bool:
-    """Whether the name picks weights: by a tag, as in `resnet18.a1_in1k`, or a place, as in `hf-hub:owner/model`."""
+    """Whether a timm name selects weights, by a tag (`resnet18.a1_in1k`) or a source (`hf-hub:owner/model`)."""
     return "." in timm_name or ":" in timm_name
 
 
@@ -126,6 +126,6 @@ def _existing(file: Path) -> Path:
 def _function_of(file: Path) -> str | None:
     try:
         kind, _, name = read_tensor_header(file).get("backbone", "").partition(":")
-    except UserError:  # the authors' format, or a bad file, which the import reports
+    except UserError:  # the authors' checkpoint format, or a damaged file that the import job will report
         return None
     return name if kind == "function" else None

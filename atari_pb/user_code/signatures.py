@@ -30,7 +30,7 @@ _WORDS = {"true": True, "True": True, "false": False, "False": False, "null": No
 
 @dataclass(frozen=True)
 class Argument:
-    """A description of a parameter that needs nothing from the user's process."""
+    """A description of a parameter that can be used without importing the user's code."""
 
     kind: Any
     """The type that validates the argument."""
@@ -58,7 +58,7 @@ class Signature:
 
 
 def _literal_defaults(definition: ast.AST) -> dict[str, Any]:
-    """Return the defaults that are literals. Stored names omit a setting only if it equals such a default."""
+    """Return the defaults that are literals. A setting is left out of file hashes only if it equals such a default."""
     taken, found = next(node for node in ast.walk(definition) if isinstance(node, ast.arguments)), {}
     for each, default in zip(
         [*taken.args, *taken.kwonlyargs][::-1], [*taken.defaults, *taken.kw_defaults][::-1], strict=False
@@ -163,7 +163,7 @@ def built_in_signature(objective: str) -> Signature:
 
 
 def as_typed(value: Any) -> Any:
-    """Parse numbers, booleans and null from text: Snakemake gives nested --config values as text, as YAML does 3e-4."""
+    """Parse numbers, booleans and null from text. Nested --config values arrive as text, and so does 3e-4 in YAML."""
     if isinstance(value, Mapping):
         return {key: as_typed(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -174,7 +174,7 @@ def as_typed(value: Any) -> Any:
 
 
 def checked_arguments(path: Path, name: str, given: Mapping[str, Any], where: str) -> dict[str, Any]:
-    """Validate the arguments for a user's function. If none are given, its file does not run until a job builds it."""
+    """Validate the arguments for a user's function. Without arguments, planning need not run the user's file."""
     is_there = re.search(rf"\b{re.escape(name)}\b", ast.unparse(parse(path)))
     if (is_there and not given) or (signature := function_signature(path, name)) is None:
         return as_typed(given)
@@ -185,7 +185,7 @@ def checked_arguments(path: Path, name: str, given: Mapping[str, Any], where: st
     checked = as_typed(given)
     for number, (key, argument) in enumerate(signature.arguments.items()):
         if key not in given:
-            if argument.default is ... and (number or not argument.positional):  # the first receives the shape
+            if argument.default is ... and (number or not argument.positional):  # skip the shape parameter
                 raise UserError(f"{path}:{name} needs the argument {key}. Give it under {where}.")
         elif argument.kind is not Any:
             field: Any = (argument.kind, Field(alias=key))  # an alias, since the key may be reserved by pydantic
