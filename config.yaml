@@ -87,6 +87,7 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
   ppo_by_game: # where a game's training differs from ppo; with anneal_steps, it stops before its rate has fallen to 0
     Alien: {steps: 3000000, environments: 64, epochs: 4, clip_rewards: false, reward_scale: 0.02}
     Asterix: {steps: 1200000, anneal_steps: 5000000}
+    BankHeist: {steps: 600000}
     BasicMath: {steps: 900000, anneal_steps: 5000000}
     Boxing: {steps: 200000, anneal_steps: 5000000}
     Breakout: {steps: 1200000, anneal_steps: 5000000}
@@ -97,6 +98,7 @@ open_data: # PPO on the console's memory (docs/open-data.md). The shipped logs s
     Krull: {steps: 200000, anneal_steps: 5000000}
     KungFuMaster: {steps: 200000, anneal_steps: 5000000}
     Pooyan: {steps: 1500000, clip_rewards: false, reward_scale: 0.01}
+    Riverraid: {steps: 700000}
     Surround: {steps: 2000000}
     Tutankham: {steps: 200000, anneal_steps: 5000000}
     UpNDown: {steps: 100000, anneal_steps: 5000000}

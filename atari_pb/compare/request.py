@@ -39,7 +39,7 @@ class ReadOptions:
     def check_size(self, rows: int, columns: int) -> None:
         if rows > MOST_ROWS or columns > MOST_COLUMNS or rows * columns > MOST_CELLS:
             raise UserError(
-                f"{self.path} passes the limit of {MOST_ROWS:,} rows, {MOST_COLUMNS:,} columns or {MOST_CELLS:,} "
+                f"{self.path} exceeds the limit of {MOST_ROWS:,} rows, {MOST_COLUMNS:,} columns or {MOST_CELLS:,} "
                 "cells. Keep only each run's final score."
             )
 

@@ -63,8 +63,8 @@ class Invocation:
             return known.model_dump()
         if file and is_stub(file):
             raise UserError(
-                "Your code gives other outputs in a job than in your process, so it uses state that jobs do not get, "
-                "such as a global of a module that it imports late. Keep that in an attribute."
+                "Your code gives other outputs in a job than in your process, probably because it reads a global "
+                "that jobs do not get. Store that value on `self`."
             )
         raise self.changed(f"{file}, or something that it loads,")
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 import socket
 from collections import Counter
@@ -277,12 +278,14 @@ def test_version_1_is_still_the_same_protocol(benchmark):
 
 @pytest.mark.parametrize("game", sorted(path.name for path in SHIPPED.iterdir()))
 @pytest.mark.slow
-def test_each_shipped_game_replays_and_has_half_of_dqns_score(game, tmp_path):
+def test_each_shipped_game_replays_and_has_the_share_of_dqns_score_that_the_docs_give(game, tmp_path):
     whole = {"max_steps": 27_000}
     flow = workflow(tmp_path, scale="open", methods=["random"], games={"finetune": [game]}, emulator=whole)
     (reference,) = flow.study.normalisers[Task(game)].references
     score, task = read_run(make_here(flow, reference))["score"], GAMES[game]
-    assert (score - task.random_score) / (task.reference_score - task.random_score) >= 0.5
+    share = (score - task.random_score) / (task.reference_score - task.random_score)
+    assert re.search(rf"^\| {game} \|.* {share:.2f} \|$", (ROOT / "docs" / "open-data.md").read_text(), re.MULTILINE)
+    assert share >= 0.5 or game not in read_yaml(ROOT / "scales" / "open.yaml")["games"]["finetune"]
     assert len(open_slice(make_here(flow, flow.study.data.slice(Task(game), 5, "last", 500)))) == 500
 
 
