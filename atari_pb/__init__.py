@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Resolved on first use, so that `import atari_pb` does not load torch.
 _PUBLIC = {

@@ -37,12 +37,12 @@ class Usage(NamedTuple):
     output: str
 
 
-def usage(command: list[str], folder: Path) -> Usage:
+def usage(command: list[str], folder: Path, code: Path = ROOT) -> Usage:
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1)  # the fork server outlives its parent, and must count too
     before, peak, largest = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), 0, 0
     with (folder / "output.txt").open("w+") as output:
         pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0))), *command]
-        environment = os.environ | {"PYTHONPATH": str(ROOT)}
+        environment = os.environ | {"PYTHONPATH": str(code)}
         child = subprocess.Popen(pinned, cwd=folder, env=environment, stdout=output, stderr=output)
         while child.poll() is None:
             time.sleep(1)

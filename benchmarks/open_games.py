@@ -43,12 +43,9 @@ def judged(games: pd.DataFrame) -> pd.DataFrame:
 
 
 def measure(results: Path, games: list[str]) -> pd.DataFrame:
-    overrides = read_yaml(CONFIG) | {"games": {"finetune": games}, "paths": {"results": str(results)}}
-    study = Study(load_settings(shipped_workflow(), overrides))
-    settings = {key: value for key, value in overrides.items() if key not in ("methods", "games")}
-    scores = atari_pb.evaluate(
-        {name: name for name in overrides["methods"]}, games=games, baselines=[], **settings
-    ).scores
+    paths = {"results": str(results)}
+    study = Study(load_settings(shipped_workflow(), read_yaml(CONFIG) | {"games": {"finetune": games}, "paths": paths}))
+    scores = atari_pb.evaluate(["blind", "e2e_cnn"], games=games, configfile=CONFIG, baselines=[], paths=paths).scores
     table = scores.pivot_table("normalized", ["distribution", "game"], "method")
     table[["rewards", "standard_errors"]] = [signal(study, Task(game)) for _, game in table.index]
     return judged(table)

@@ -133,14 +133,14 @@ def _labels(names: Iterable[str], columns: _Columns) -> list[dict[str, str]]:
     """Return the game, method or seed that each score column's name stands for."""
     names = list(names)
     if "game" not in columns.roles:
-        columns.options.understood.append("a game a column")
+        columns.options.understood.append("one column per game")
         return [{"game": name} for name in names]
     counted = len(names) > 1 and names in ([str(first + at) for at in range(len(names))] for first in (0, 1))
     parts = [("", name) if counted else headers.method_and_seed(name) for name in names]
     if "seed" in columns.roles or not any(parts):
-        columns.options.understood.append("a method a column")
+        columns.options.understood.append("one column per method")
         return [{"method": name} for name in names]
-    columns.options.understood.append(f"a seed a column ({listed(names, 4)})")
+    columns.options.understood.append(f"one column per seed ({listed(names, 4)})")
     pairs = [part or (name, "0") for name, part in zip(names, parts, strict=True)]
     return [{"seed": seed} | ({"method": method} if method else {}) for method, seed in pairs]
 

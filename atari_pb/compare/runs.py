@@ -37,7 +37,7 @@ def _label(text: str) -> str:
 
 
 def _without_summaries(entries: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
-    """Drop summary rows. They are labelled in the seed column, or in any column if the row has no game."""
+    """Drop summary rows: those with a label like `mean` as the seed, or in any column if the row has no game."""
     found = pd.Series("", entries.index)
     for column in entries.columns.drop("score"):
         marks = entries[column] if column == "seed" else entries[column][entries["game"] == ""]
@@ -50,7 +50,7 @@ def _without_summaries(entries: pd.DataFrame, options: ReadOptions) -> pd.DataFr
 
 
 def _tidied(entries: pd.DataFrame, covered: Iterable[str], options: ReadOptions) -> pd.DataFrame:
-    """Drop irrelevant entries, fill in defaults for absent roles, and normalise the spellings."""
+    """Drop irrelevant entries, add defaults for missing columns such as `seed`, and normalise the spellings."""
     entries = _without_summaries(entries, options)
     if "scenario" in entries and (options.scenario or (entries["scenario"] == "").all()):
         entries = entries.assign(scenario=entries["scenario"].replace("", options.scenario or "offline_bc"))
@@ -76,7 +76,7 @@ def _tidied(entries: pd.DataFrame, covered: Iterable[str], options: ReadOptions)
         entries = entries[~entries["distribution"].isin(changed)]
     options.unlike_the_papers = bool(entries["normalized_by"].isin(["open", "borrowed"]).any())
     if (entries["normalized_by"] != "paper").any() and not options.normalised:
-        options.warn("Some rows were normalised otherwise where they were made. Here their raw scores count.")
+        options.warn("Some rows came with other normalisers. Their raw scores are normalised again here.")
     return entries.assign(
         method=method_names(entries["method"]),
         variant=entries["variant"].map(lambda name: name.casefold() or "main"),
@@ -109,7 +109,7 @@ def _differs(entries: pd.DataFrame, within: list[str], column: str) -> pd.Series
 
 
 def _split(entries: pd.DataFrame, options: ReadOptions, settings: bool) -> pd.DataFrame:
-    """Split methods by the `--split-by` columns and, if `settings`, by setting columns that vary within a game."""
+    """Split methods by the `--split-by` columns. With `settings`, also split by settings that vary within a game."""
     asked = [name.casefold() for name in options.split_by]
     for column in entries.columns[entries.columns.str.startswith(OTHER)]:
         name = column.removeprefix(OTHER)

@@ -54,7 +54,7 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _header_fit(header: list[str], below: list[str], options: ReadOptions) -> tuple[bool, bool] | None:
-    """Rate a candidate header: (it has a game column, the next row fits it). Return None if it is not a header."""
+    """Return whether `header` names a game column and whether `below` fits it, or None if it is not a header."""
     flagged = options.columns.get("game", "").casefold()
     named = [at for at, cell in enumerate(header) if cell and (role_of(cell) == "game" or cell.casefold() == flagged)]
     under = [at for at, cell in enumerate(below[: len(header)]) if is_game(cell)]
@@ -66,7 +66,7 @@ def _header_fit(header: list[str], below: list[str], options: ReadOptions) -> tu
     others = [cell for at, cell in enumerate(header) if cell and at not in under]
     if across or not others or not under or not any(map(is_number, below)):
         return None
-    # A row with a name above a game and only numbers elsewhere is data: the file has no header.
+    # If the row has text in the game column and only numbers in the others, it is data and not a header.
     return None if header[under[0]] and all(map(is_number, others)) else (False, True)
 
 
@@ -80,15 +80,15 @@ def _delimited(text: str, options: ReadOptions) -> pd.DataFrame:
     if not candidates:
         raise UserError(
             f"{options.path} has no header with a `game` column. Give columns method, game, seed and score, "
-            "or a game a row and a method a column, or name the column with --game-column."
+            "or one row per game and one column per method, or name the column with --game-column."
         )
     _, above, _, delimiter, header = max(candidates, key=lambda candidate: candidate[:3])
     width, rows = max(at for at, name in enumerate(header) if name) + 1, {}
     for line, cells in _rows(text, delimiter):
-        if line <= -above or cells == header or (delimiter == "|" and len(cells) == 1):  # Markdown's prose
+        if line <= -above or cells == header or (delimiter == "|" and len(cells) == 1):  # one cell: Markdown prose
             continue
         first, has_scores = next(filter(None, cells)), any(map(is_number, cells[1:]))
-        if first.startswith("#") and not (has_scores and first[1:2].isdigit()):  # `#1 ours` is a name
+        if first.startswith("#") and not (has_scores and first[1:2].isdigit()):  # `#1 ours` is not a comment
             if has_scores:
                 options.warn(f"{options.path}: rows that start with # are comments, and are left out.")
         elif first.startswith("Note:"):

@@ -7,11 +7,12 @@ from typing import Any
 
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.base import Cost, Footprint
+from atari_pb.scenarios.offline_bc import HELD_OUT_STACKS
 from atari_pb.scenarios.open_data import LogSpec, PlayerSpec, ReplaySpec, StartsSpec
 from atari_pb.scenarios.rainbow import AgentSpec
 from atari_pb.specs.jobs import EmulatorSpec, EncoderSpec, RunSpec
 from atari_pb.specs.site import Compute
-from atari_pb.specs.sizes import TRAINED_BYTES, backbone_of, head_parameters
+from atari_pb.specs.sizes import DIAGNOSED_STACKS, TRAINED_BYTES, backbone_of, head_parameters
 from atari_pb.study.jobs import Job
 from atari_pb.suites import TASKS, suite_of
 
@@ -116,7 +117,9 @@ def training_cost(job: Job) -> Cost | None:
     """The cost of a job's training, as if it shared no work."""
     spec = job.trained
     if isinstance(spec, RunSpec):
-        return in_atari_steps(SCENARIOS[spec.step].cost(spec, rows_of(job)), spec.emulator)
+        cost = SCENARIOS[spec.step].cost(spec, rows_of(job))
+        diagnosed = min(rows_of(job), DIAGNOSED_STACKS) + min(rows_of(job, "held_out"), HELD_OUT_STACKS)
+        return in_atari_steps(replace(cost, forward=cost.forward + diagnosed), spec.emulator)
     if isinstance(spec, AgentSpec):
         return spec.rainbow.cost(frozen=False)
     if isinstance(spec, EncoderSpec):

@@ -13,7 +13,7 @@ from atari_pb.specs.jobs import ForeignSpec
 from atari_pb.study.jobs import Job
 from atari_pb.user_code.asking import ask
 
-_NEW_FRAMES = 0.75  # the share of counted steps with a new frame: episodes end early, and frames repeat
+_NEW_FRAMES = 0.75  # new frames per estimated step; below 1 because episodes end early and frames repeat
 
 
 def _import_of(job: Job) -> Job | None:
@@ -22,7 +22,7 @@ def _import_of(job: Job) -> Job | None:
 
 
 def _passes(job: Job, work: Work, apart: int) -> float:
-    """Count forward passes, in frame stacks. An encoder of single frames (`apart`) reuses unaugmented frames."""
+    """Count forward passes, in frame stacks. If `apart` is non-zero, each unaugmented frame is encoded only once."""
     spec, forward = job.trained, work.cost.forward
     if apart and work.kind == PLAY:
         return _NEW_FRAMES * forward / apart
@@ -36,7 +36,7 @@ def _passes(job: Job, work: Work, apart: int) -> float:
 def with_own_networks(
     work: Mapping[Job, Sequence[Work]], settings: Settings, timed: bool, counted: bool = True
 ) -> dict[Job, list[Work]]:
-    """Correct the work of user-supplied networks. `timed` measures their speed, and `counted` counts their FLOP."""
+    """Adjust `work` for user-supplied networks. Measure their speed if `timed`, and count their FLOP if `counted`."""
     found, corrected = dict[str, tuple[int, int, float]](), {job: list(parts) for job, parts in work.items()}
     for job, parts in corrected.items():
         for place, part in enumerate(parts):

@@ -1,7 +1,7 @@
 """Unpacking only as much of a gzip file as is asked for.
 
-`gzip.GzipFile` is not used, because it hides how many compressed bytes it has read. That count decides how far an
-episode is read past a slice's end, and so affects the slice's content.
+`gzip.GzipFile` is not used, because it hides how many compressed bytes it has read. That count affects a slice's
+content, because it decides how much of the last episode is read beyond the slice's end.
 """
 
 import os

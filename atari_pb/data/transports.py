@@ -68,7 +68,7 @@ class Folder:
 
 
 class _Remote(ABC):
-    """Requests bounded byte ranges. An open-ended range would download megabytes into unread socket buffers."""
+    """A transport that requests bounded byte ranges. Open-ended ones would buffer megabytes that are never read."""
 
     least_range = 128 * 1024
 
@@ -139,7 +139,7 @@ class Http(_Remote):
                 self._back_off(name, 0, failures, error)
 
     def _fetch(self, name: str, start: int, length: int, query: str = "") -> Generator[bytes, None, bool]:
-        # Accepting gzip keeps Google's servers from unpacking the file, and so from ignoring the range.
+        # Unless we accept gzip, Google's servers unpack the file and ignore the range.
         headers = {"Range": f"bytes={start}-{start + length - 1}", "Accept-Encoding": "gzip"}
         url = f"{self._url}/{quote(name)}"
         if query:

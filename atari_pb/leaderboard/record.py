@@ -223,14 +223,14 @@ class Record(BaseModel):
             return f"its runs lack {min(lacking)}"
         scores, normalisers = (results := self.results()).scores, results.normalisers
         if set(scores["method"]) != set(self.methods) or not self.methods:
-            return "its runs are not those of its methods"
+            return "the methods in its runs do not match its list of methods"
         if not ({*scores["scenario"]} <= {*SCENARIOS} and {*scores["distribution"]} <= {*DISTRIBUTIONS}):
             return "it has a scenario or a distribution that this release does not know"
         if scores.duplicated(["scenario", "method", "game", "seed", "pretrain_seed"]).any():
             return "it has a run twice"
         for name, seeds in scores.groupby("method")["pretrain_seed"]:
             if set(seeds) != set(self.methods[str(name)].encoders):
-                return f"the runs of {name} are not those of its encoders"
+                return f"the runs and the encoders of {name} have different pre-training seeds"
         for run in scores.to_dict("records"):
             expected = normalise(run["score"], *normalisers[run["distribution"], run["game"]][:2])
             if not math.isfinite(run["score"]) or abs(run["normalized"] - expected) > 1e-9:

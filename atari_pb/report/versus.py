@@ -24,7 +24,7 @@ RULE = "A difference is significant by Welch's test at 5%, with Holm's correctio
 
 
 def has_verdicts(distribution: str, games: int) -> bool:
-    """Whether there are enough games to test significance. `all` needs one, as it claims nothing about other games."""
+    """Whether there are enough games for a test. One is enough for `all`, which claims nothing about other games."""
     return distribution == ALL_GAMES or games >= FEWEST_GAMES
 
 
@@ -54,13 +54,13 @@ def method_named(name: str, results: Results) -> str:
 
 
 def _difference(results: Results, ours: Runs, theirs: Runs, names: set[str]) -> Difference:
-    """Compare two methods. A fine-tuning method shares its rival's encoders, so no encoder variance is assumed."""
+    """Compare two methods. Assume no encoder variance if one is a fine-tuning method using the other's encoders."""
     same = any(results.methods[name].rival in names for name in names)
     return Difference(*(replace(each, luck=NO_ENCODER_STD) if same else each for each in (ours, theirs)))
 
 
 def versus(results: Results, methods: Sequence[str], rival: str) -> pd.DataFrame:
-    """Compare each method with `rival` in each distribution and in `all`, with Holm's correction within each."""
+    """Compare each method with `rival` in each distribution and in `all`. Holm's correction is across methods."""
     runs, rows = results.and_all_games.runs, []
     order = [*DISTRIBUTIONS, ALL_GAMES]
     for panel in sorted((cell[:3] for cell in runs if cell[3] == rival), key=lambda each: order.index(each[1])):

@@ -152,7 +152,8 @@ def fine_tune_together(
             unseen, states = (held_out or {}).get(game), (starts or {}).get(game, ())
             accuracies = _accuracies(list(policies.values()), unseen, hardware) if unseen else [None] * len(policies)
             first = next(iter(policies))
-            features = feature_diagnostics(policies[first].backbone, slices[first], hardware) if slices[first] else {}
+            offline = SCENARIOS[specs[first].step].needs_demonstrations
+            features = feature_diagnostics(policies[first].backbone, slices[first], hardware) if offline else {}
             for (n, policy), accuracy in zip(policies.items(), accuracies, strict=True):
                 spec, roms, cores = specs[n], workspaces[n].roms, workspaces[n].cores
                 evaluator = Evaluator(spec.emulator, spec.play, (spec.step, spec.seed), roms, cores, states)

@@ -10,7 +10,7 @@ from atari_pb.specs.task import Observations
 
 Side = Annotated[Count, Field(ge=8, le=1024)]
 SKIPPED_EPISODES = 100
-"""Each copy of an environment that takes no seed skips a random number of episodes below this, so copies differ."""
+"""If an environment takes no seed, each copy skips a random number of episodes (fewer than this) so they differ."""
 _NAMED_IF_SET = ("modules", "axes", "newest", "black", "whole_actions", "seeding")
 
 
@@ -39,7 +39,7 @@ class Environment(Section):
     render: bool = False
     """Whether images come from `render()` even if the observations seem to contain an image."""
     allow_ale: bool = False
-    """Whether this entry may build an Atari game itself, instead of using the built-in game."""
+    """Whether this entry may create its own Atari environment, instead of using Atari-PB's version of the game."""
     size: Annotated[Maybe[Pair[Side]], BeforeValidator(_square)] = None
     """A frame's side, or its height and width. `size`, `stack` and `colour` default to the encoder's input format."""
     stack: Maybe[Annotated[Count, Field(le=64)]] = None
@@ -102,7 +102,7 @@ class Tried(Section):
     whole_actions: bool = False
     """Whether the Box action space has an integer dtype."""
     repeats: bool
-    """Whether a seed and the same actions give the same episode."""
+    """Whether the same seed and actions give the same episode."""
     seeding: Literal["reset", "argument", "skipping"] = "reset"
     """How copies are made to differ: by `reset`'s seed, by a `seed` argument, or by skipping episodes."""
     failure: str | None = None

@@ -8,6 +8,8 @@ from atari_pb.specs.protocol import Model
 WEIGHT_BYTES = 4
 TRAINED_BYTES = 3 * WEIGHT_BYTES
 """The bytes of one weight and its two Adam moments."""
+DIAGNOSED_STACKS = 256
+"""The most frame stacks on which an offline run's features are diagnosed."""
 
 
 class MeasuredModel(Model):

@@ -26,10 +26,10 @@ class LocalData:
         self._folders = {place_of(source): Path(place_of(source)) for source in sources if source.is_folder}
         self._has_results = (site.results / "encoders").exists() or (site.data / "slices").exists()
         self.unproven: list[tuple[DownloadSpec, Path]] = []
-        """The downloads, with their first receipts, that may now come from a URL whose data was never checked."""
+        """Downloads that may now come from a URL whose data was never checked, each with its original receipt."""
 
     def named(self, spec: DownloadSpec, receipt: Path) -> DownloadSpec:
-        """Return `spec`, with a content hash if the data differs from the first download, which made `receipt`."""
+        """Return `spec`, adding a content hash if the data differs from the first download (see its `receipt`)."""
         record = fingerprints_path(self._site.results, spec)
         known = Fingerprints.load(record)
         if known.source is None and receipt.exists():  # from release 0.1
@@ -74,7 +74,7 @@ class LocalData:
             if self._starts_as_kept(source.layout, folder, spec, receipt):
                 return None
             if known.first_rows is None:
-                with suppress(UserError):  # the prefixes may have been purged
+                with suppress(UserError):  # the downloaded starts of the files may have been deleted
                     known.first_rows = rows_hash(slice_download(spec, receipt, self._downloads))
         if known.first_rows is None:  # the original data is gone, so assume that the first files seen held it
             first = [each.partition("-")[0] for each, content in known.content_by_files.items() if content is None]
@@ -90,7 +90,7 @@ class LocalData:
         return None if rows == known.first_rows else rows
 
     def _starts_as_kept(self, layout_name: str, folder: Path, spec: DownloadSpec, receipt_path: Path) -> bool:
-        """Whether the files begin with the downloaded prefixes. Comparing bytes is much faster than decoding."""
+        """Whether each file begins with the bytes downloaded earlier. Comparing bytes is much faster than decoding."""
         receipt, layout = read_receipt(receipt_path), layout_named(layout_name)
         kept = self._downloads / "prefixes" / receipt["mirror"]
         tried = requests_of(spec)[: spec.checkpoints.index(receipt["checkpoint"]) + 1]

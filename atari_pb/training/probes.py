@@ -11,6 +11,7 @@ from atari_pb.data.windows import Window, Windows, WindowSampler
 from atari_pb.errors import UserError
 from atari_pb.models.torch_seed import seed_torch
 from atari_pb.seeding import stream
+from atari_pb.specs.sizes import DIAGNOSED_STACKS
 from atari_pb.specs.task import Discrete
 from atari_pb.suites import TASKS
 from atari_pb.training.devices import Hardware
@@ -19,7 +20,7 @@ from atari_pb.training.monitor import MOST_RANKED, effective_rank
 
 REWARD_HORIZON = 4
 _PENALTIES = (1e-3, 1e-1, 10.0)
-_DIAGNOSED_STACKS, _DIAGNOSED_FEATURES = 256, 2**15
+_DIAGNOSED_FEATURES = 2**15
 
 
 def ridge_predictions(features: Tensor, targets: Tensor, trained: int) -> Tensor:
@@ -60,7 +61,7 @@ def _features(encoder: FrozenEncoder, windows: Windows) -> Iterator[Tensor]:
 
 def feature_diagnostics(backbone: nn.Module, slices: Sequence[Slice], hardware: Hardware) -> dict[str, float]:
     """Return the features' effective rank in one game, and their variance across frames over their mean square."""
-    windows = _spread(WindowSampler(slices, Window(), TASKS[slices[0].game]), _DIAGNOSED_STACKS)
+    windows = _spread(WindowSampler(slices, Window(), TASKS[slices[0].game]), DIAGNOSED_STACKS)
     seed_torch("diagnostics")  # for a user's encoder that samples
     parts = (part.cpu() for part in _features(FrozenEncoder(backbone, hardware), windows))
     # Subsample a large feature map, which would otherwise take gigabytes.

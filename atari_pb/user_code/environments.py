@@ -61,6 +61,6 @@ def registered() -> dict[str, Tried]:
 
 
 def register_noted(game: str, header: Header) -> None:
-    """Register the environment that the header of a run or a slice records, if any."""
+    """If the header of a run file or slice file records an environment, register it."""
     if "environment" in header:
         register({game: Tried.model_validate_json(header["environment"])})

@@ -21,9 +21,13 @@ from tests.support.studies import ROOT, cli, cli_error
 BOTH, ONE = {"a": 1, "b": 0.5}, {"file": 1}
 CURVE = {"task": "atari_pong", "method": "a", "seed": 0, "xs": [20, 10], "ys": [16.6, 0], "net": {"sizes": [8, 8, 8]}}
 READ = {
-    "seed columns": ("game,seed_0,seed_1,Seed 2,mean,std\nPong,-20.7,-2.05,16.6,9,9", {"file": 0.5}, "a seed a column"),
-    "numbered columns": ("game,0,1\nPong,-20.7,16.6", {"file": 0.5}, "a seed a column"),
-    "seeds of methods": ("game,a_run1,a_run2,b_run1\nPong,16.6,16.6,-2.05", BOTH, "a seed a column"),
+    "seed columns": (
+        "game,seed_0,seed_1,Seed 2,mean,std\nPong,-20.7,-2.05,16.6,9,9",
+        {"file": 0.5},
+        "one column per seed",
+    ),
+    "numbered columns": ("game,0,1\nPong,-20.7,16.6", {"file": 0.5}, "one column per seed"),
+    "seeds of methods": ("game,a_run1,a_run2,b_run1\nPong,16.6,16.6,-2.05", BOTH, "one column per seed"),
     "mean and std": ("env,Mean,Std,n\nPong,16.6,2,5", ONE, "not used: 'Std', 'n'"),
     "a spread each": ("game,a,a_std,b,b (std),Average\nPong,16.6,1,-2.05,1,7", BOTH, "'a_std', 'b (std)', 'Average'"),
     "names with those words": ("game,Mean Teacher,raw\nPong,16.6,-2.05", {"Mean Teacher": 1, "raw": 0.5}, ""),
@@ -72,7 +76,7 @@ READ = {
     "only a clipped score": ("game,clipped_return\nPong,16.6", ONE, "clipped, and"),
     "an index": ("Unnamed: 0,game,a\n0,Pong,16.6", {"a": 1}, ""),
     "games in the index": ("Unnamed: 0,a\nPong,16.6", {"a": 1}, "game from 'Unnamed: 0'"),
-    "games across": (",Pong,Alien,Mean\na,16.6,2484.5,3\nb,-2.05,1356.15,3", BOTH, "a game a column"),
+    "games across": (",Pong,Alien,Mean\na,16.6,2484.5,3\nb,-2.05,1356.15,3", BOTH, "one column per game"),
     "a title above those": ("Results,,\nalgo,Pong,Alien\na,16.6,2484.5\nTotal,1,1", {"a": 1}, "'Total' left out"),
     "a stray NUL": ("algo,game,score\na\0,Pong,16.6\na,Alien,2484.5", {"a": 1}, ""),
     "prefixes": ("task,score\natari100k_pong,16.6\natari_alien,2484.5", ONE, "games: 2"),

@@ -32,7 +32,7 @@ def test_it_is_the_papers_protocol_in_the_chosen_games_with_nothing_else_to_trai
         work = work_in_group([run.job for run in each.runs if not run.task.mode]).values()
         return sum(part.cost.forward for parts in work for part in parts if part.kind != PLAY)
 
-    assert passes(quick) == 16 * 25 * 50_000
+    assert passes(quick) == 16 * (25 * 50_000 + 256)  # 256 for the diagnostics
     assert passes(paper) >= 65 * 3 * 100 * 50_000 > 35 * passes(quick)
 
 

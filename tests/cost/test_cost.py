@@ -95,7 +95,7 @@ def test_a_cards_hours_are_those_worked_out_on_paper(capsys, flags, hours, emula
 def test_seeds_share_their_passes():
     jobs = [run.job for run in study("quick", games={"finetune": ["Pong"]}).runs]
     stacks = sum(part.cost.forward for work in counted_work([jobs]).values() for part in work)
-    assert stacks == pytest.approx(25 * 50_000 + 3 * 200_000, abs=1)
+    assert stacks == pytest.approx(25 * 50_000 + 256 + 3 * 200_000, abs=1)  # 256 for the diagnostics
 
 
 def test_each_method_and_scenario_has_its_cost_and_dropping_one_saves_that():

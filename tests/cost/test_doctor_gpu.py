@@ -172,7 +172,7 @@ def _edited(change):
 def test_a_file_that_is_damaged_or_does_not_apply_is_named_and_ignored(
     file, monkeypatch, capsys, spoil, config, message
 ):
-    monkeypatch.setattr("atari_pb.cost.timing._seconds_per_call", lambda work: 0.001)
+    monkeypatch.setattr("atari_pb.cost.timing._seconds_per_call", lambda *_, **__: 0.001)
     write_speeds(file, made_up())
     spoil(file)
     cli("plan", *SMALL, "methods=[random]", "mode_change={games: []}", *config)

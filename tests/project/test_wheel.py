@@ -104,14 +104,14 @@ def test_the_tutorial_as_it_is_written_with_an_encoder_beside_it(shell, tmp_path
     assert "=R&amp;D &lt;their_net&gt;" in page
     assert "<their_net>" not in page
     assert "'=R&D <their_net>" in read_csv(study / "results" / "tables" / "table20.csv")[0]
-    assert figure_4(study)[0] == ["Random", "ATC", "Time order", "=R&D <their_net>"]
+    assert figure_4(study)[0] == ["Random (79.9k)", "ATC (79.9k)", "*Time order (79.9k)", "*=R&D <their_net> (78k)"]
 
 
 def test_the_shipped_logs_replay_from_the_wheel_and_a_changed_action_is_caught(shell, tmp_path):
     shell("atari-pb init study", tmp_path)
     config = "scale=open methods=random 'games={finetune: [Pong]}' 'offline_bc={runs: [2], rows: 1000}'"
     shell(f"snakemake slices --cores 1 --config {config}", tmp_path / "study")
-    (made,) = map(open_slice, tmp_path.glob("study/results/slices/Pong/*.slice"))
+    (made,) = map(open_slice, tmp_path.glob("study/results/slices/Pong/*-run2-*.slice"))
     log = read_log(SHIPPED / (name := made.header["settings"]["log"]["name"]))
     assert made.header["sha256"] == log.replay(1000).opened().header["sha256"]
 
@@ -119,7 +119,7 @@ def test_the_shipped_logs_replay_from_the_wheel_and_a_changed_action_is_caught(s
     replace(log, actions=[*log.actions[:700], log.actions[700] ^ 1, *log.actions[701:]]).save(installed / name)
     failed = shell(f"! snakemake slices --cores 1 --config {config} 2>&1", tmp_path / "study")
     assert "transitions 500 to 999 differ from those that were logged" in failed
-    assert list(tmp_path.glob("study/results/slices/Pong/*.slice")) == [made.path]
+    assert list(tmp_path.glob("study/results/slices/Pong/*-run2-*.slice")) == [made.path]
 
 
 def test_own_data_an_own_backbone_and_a_whole_batch_loss_reach_figure_4(shell, tmp_path):
@@ -130,7 +130,7 @@ def test_own_data_an_own_backbone_and_a_whole_batch_loss_reach_figure_4(shell, t
     shell("snakemake results/figures/fig4.pdf --cores all --configfile mine.yaml", study)
 
     labels, note = figure_4(study)
-    assert labels == ["Random", "ATC", "VICReg"]
+    assert labels == ["Random (16.4k)", "ATC (16.4k)", "*VICReg (16.4k)"]
     assert "mine" in note
     assert "model.backbone=small_vit.py:build" in note
     files = list(study.glob("results/encoders/*.safetensors"))

@@ -18,13 +18,14 @@ from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.jobs import ENCODER_SPECS, SLICE_SPECS, check_name_fits
 from atari_pb.study.imports import imported_as
 from tests.released.canary import canary
-from tests.released.unpack import RELEASES, planned, stored_jobs, unpack
+from tests.released.unpack import RELEASES, held_out_slices, planned, stored_jobs, unpack
 from tests.support.jobs import make_here, state_path
 from tests.support.studies import Project, cli
 
 pytestmark = pytest.mark.usefixtures("quick_starts")
 
 RUN_FIELDS = ("score", "episodes", "first_episode_actions", "curve", "settings", "rom_sha256", "score_by_action")
+LAST_BITS = 1e-7  # the canary takes no optimiser step, and processors that agree on it can round one differently
 
 
 @pytest.fixture(scope="module", params=RELEASES)
@@ -69,7 +70,7 @@ def assert_same(old, path):
             assert np.array_equal(getattr(ours, field), getattr(theirs, field)) or (not exact and "agent" in str(path))
     elif path.suffix == ".safetensors":
         ours, theirs = (safetensors.torch.load_file(each) for each in (path, theirs))
-        torch.testing.assert_close(ours, theirs, rtol=0, atol=0 if exact else 0.02)
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=LAST_BITS if exact else 0.02)
     elif path.suffix == ".png":
         assert np.array_equal(Image.open(path), Image.open(theirs)) or not exact
     else:
@@ -77,6 +78,11 @@ def assert_same(old, path):
         ours["settings"] = as_known_to(theirs.get("settings"), ours.get("settings"))
         fields = (*RUN_FIELDS, "games", "checkpoint") if exact else ("settings",)
         assert {key: ours.get(key) for key in fields} == {key: theirs.get(key) for key in fields}, path
+
+
+def without_held_out(planner, jobs):
+    added = {job.path for job in held_out_slices(planner)}
+    return {path: job for path, job in jobs.items() if path not in added}
 
 
 def assert_kept(now, then, renamed=0):
@@ -89,7 +95,7 @@ def assert_kept(now, then, renamed=0):
 @pytest.mark.parametrize("scale", ["paper", "single_gpu"])
 @pytest.mark.slow
 def test_every_file_of_the_whole_dag_has_its_name(old, here, scale):
-    _, jobs = planned(scale=scale)
+    jobs = without_held_out(*planned(scale=scale))
     now, then = sorted(path.relative_to("results").as_posix() for path in jobs), pinned(old)["names"][scale]
     if old.name == "0706de2":  # its ATC study's encoders made too few updates, so they and their runs have new names
         corrected = re.compile(r"/(atc_residual|st_dim|vae_t|inverse|pixel_control)-")
@@ -105,7 +111,7 @@ def test_every_file_of_the_whole_dag_has_its_name(old, here, scale):
 @pytest.mark.parametrize("study", ["quick", "small", "demo", "own"])
 @pytest.mark.slow
 def test_the_other_scales_and_a_users_settings_keep_their_names(old, here, study):
-    _, jobs = planned(**read_yaml(Path("own/study.yaml")) if study == "own" else {"scale": study})
+    jobs = without_held_out(*planned(**read_yaml(Path("own/study.yaml")) if study == "own" else {"scale": study}))
 
     def follows_a_function(job):
         """Such a network is named by what it does, unless its file is there."""

@@ -24,6 +24,11 @@ def planned(**overrides):
     return planner, {**planner.study.jobs, **planner.reports_of("atc").study.jobs}
 
 
+def held_out_slices(planner):
+    """The slices for held-out accuracy, which no release up to 0.3 made."""
+    return {job for run in planner.study.runs for job in run.job.inputs.get("held_out", ())}
+
+
 def stored_jobs():
     study = read_yaml(Path("study.yaml"))
     both = (planned(**study), planned(**study | OTHER_GAMES))
@@ -31,4 +36,5 @@ def stored_jobs():
     added = {
         each.random for planner, _ in both for each in planner.study.normalisers.values() if each.source == "borrowed"
     }
+    added |= {job for planner, _ in both for job in held_out_slices(planner)}
     return {path: (planner, job) for planner, jobs in both for path, job in jobs.items() if job not in added}

@@ -95,7 +95,8 @@ def test_a_run_that_is_made_again_updates_the_tables_that_show_it_and_no_others(
     run = next(run for run in flow.study.runs if (run.variant, run.task.game) == ("1m", "Pong"))
     before = json.loads(run.job.path.read_text())
     run.job.path.unlink()
-    assert ReportJobs(flow).inputs("all", "tables/table29").jobs == [str(run.job.path)]
+    assert ReportJobs(flow).inputs("all", "tables/table29").jobs == (markers := flow.outputs([run.job]))
+    assert markers[0].endswith(f"{run.job.name}.done")
     make_up_run(run.job, before["encoder"]["sha256"], draw=1)
     made = make_parts(flow)
     assert {"tables/scores", "tables/table29"} <= set(made)

@@ -165,18 +165,19 @@ def test_a_fresh_checkout_with_new_comments_and_touched_slices_reruns_nothing(fi
     [
         ({"report": {"bootstrap_reps": 300}}, {}),
         ({"method_settings": {"mae": {"lr": 1}}}, {}),
-        ({"seeds": [0, 1]}, {"offline_bc": 25, "online_rl": 10, "record_teacher": 3, "cut": 1}),
+        ({"seeds": [0, 1]}, {"offline_bc": 25, "online_rl": 10, "record_teacher": 2 * 3, "cut": 2}),
         (
             {"methods": ["random", "atc", "bc", "curl"]},
-            {"pretrain": 1, "offline_bc": 3, "online_rl": 3, "record_teacher": 8, "cut": 1},
+            {"pretrain": 1, "offline_bc": 3, "online_rl": 3, "record_teacher": 6 + 2 * 2, "cut": 2},
         ),
         (
             {"games": {"finetune": ["Breakout", "Pong", "Surround", "Bowling"]}},
-            {"offline_bc": 8, "online_rl": 3, "record_teacher": 1, "measure": 3},
+            {"offline_bc": 8, "online_rl": 3, "record_teacher": 2, "measure": 3},
         ),
     ],
 )
 def test_a_change_runs_its_own_jobs_alone_after_the_slices_were_purged(copied, overrides, expected):
+    """Each game to fine-tune on has two slices: the demonstrations, and those that are held out."""
     before = (copied.results / "settings.json").read_bytes()
     planned = copied.planned(**overrides)
     assert costly(planned) == expected
@@ -211,7 +212,7 @@ def test_a_workflow_does_not_start_a_report_where_another_is_making_one(copied):
 def test_forcing_restores_the_inputs_of_what_is_forced_and_of_nothing_else(copied):
     encoder = next(copied.results.glob("encoders/atc-*")).relative_to(copied.folder)
     assert costly(copied.planned("results/figures/fig4.pdf", "--force")) == {}
-    redone = {"pretrain": 1, "offline_bc": 3, "online_rl": 3, "record_teacher": 8, "cut": 1}
+    redone = {"pretrain": 1, "offline_bc": 3, "online_rl": 3, "record_teacher": 6 + 2 * 2, "cut": 2}
     assert costly(copied.planned("all", "--forcerun", str(encoder))) == redone
 
 

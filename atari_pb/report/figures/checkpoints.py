@@ -26,7 +26,7 @@ _MOST_TICKS = 6
 
 
 def _lines(methods: dict[str, PlotStyle], setting: str) -> dict[str, list[str]]:
-    """Group methods into lines, by title. A line's methods differ only in `setting`, or in settings tied to it."""
+    """Map each line's title to its methods, which differ only in `setting` and settings that vary with it."""
     from atari_pb.report.drawing.style import titled
 
     families: dict[str, dict[str, list[str]]] = {}

@@ -58,7 +58,7 @@ class FineTunerHead(Head):
         self.allowed = allowed_actions(cast(Any, make_env(spec.emulator, roms).action_space))
 
     def without_backbone(self) -> nn.Module:
-        """Return the backbone and remove it from this head's state, since the backbone is saved separately."""
+        """Remove the backbone from this head's `state_dict`, since it is saved separately, and return it."""
         vars(self.finetuner)["backbone"] = self.finetuner._modules.pop("backbone")
         return self.finetuner.backbone
 
@@ -75,7 +75,7 @@ class _LazyBatch(Batch):
     stacks: Demonstrations
     views: Views | None
     numbers: dict[int, np.ndarray]
-    """For each step of the window, two rows of indices: into the stacks, and into the feature cache."""
+    """Maps each step of the window to an array whose row 0 indexes `stacks` and row 1 the feature cache."""
 
     def _numbers(self, step: Any) -> np.ndarray:
         if step not in self.numbers:
@@ -93,7 +93,7 @@ class _LazyBatch(Batch):
 
 
 class FineTunerTrainer(OfflineTrainer):
-    """The trainer of a `FineTuner`. It uses behavioural cloning's seeds, batches and schedule, and an `Updater`."""
+    """The trainer of a `FineTuner`. It has the same seeds, batches and schedule as BC, but uses an `Updater`."""
 
     head: FineTunerHead
 
@@ -151,7 +151,7 @@ class FineTunerTrainer(OfflineTrainer):
         self.done, self.counted = self.done + 1, self.counted + settings.batch_size
         if not self.is_due_to_report:
             return None
-        # Only a non-finite loss ends the run, since half precision occasionally overflows a gradient.
+        # Drop non-finite metrics other than the loss: an occasional overflow in half precision must not end the run.
         logged = {name: mean for name, mean in updater.metrics.read().items() if name == "loss" or math.isfinite(mean)}
         accuracy = self.report(self.sums.tolist())["accuracy"]
         self.sums.zero_()

@@ -21,7 +21,7 @@ _BY_METHOD = ("pretrain.epochs", "pretrain.stop_epoch", "pretrain.batch_size")
 
 
 class RecordedData(DataJobs):
-    """Recorded data, whose origin is the scenario's name. A method may still name an entry of `datasets`."""
+    """Data recorded by the study's agents, with the scenario's name as origin. A method may use `datasets` instead."""
 
     recorder: Callable[[Task, int], Job]
 
@@ -65,7 +65,10 @@ def suite_study(
     methods: Iterable[str | None],
     compare: Callable[[Comparisons, Any], None],
 ) -> Study:
-    """Plan the study whose target and config section are `name`. `compare` gets the section and adds the runs."""
+    """Plan a study. `name` is both its Snakemake target and its config section.
+
+    `compare` is called with that section, and adds the study's runs.
+    """
     if not tasks:
         raise UserError(f"{name} has no tasks, so there is nothing to score.")
     settings = study_settings(settings, name, scenario, tasks, methods)

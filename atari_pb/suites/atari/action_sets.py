@@ -13,7 +13,10 @@ def _pressed(action: Action) -> set[str]:
 
 
 def from_full_set(game: Game) -> list[tuple[int, bool]]:
-    """Map each full action to (the nearest minimal action, whether they are equal). Directions outrank FIRE."""
+    """For each of the 18 actions, return the nearest minimal action's index and whether it is an exact match.
+
+    If two minimal actions are equally near, the one without FIRE is chosen.
+    """
     minimal = [_pressed(action) for action in power_on(rom_path(game), 0.0, 0).getMinimalActionSet()]
     table = []
     for pressed in (_pressed(Action(number)) for number in range(MAX_ACTIONS)):

@@ -57,7 +57,7 @@ def read_shard(
     for example in read_examples(stream):
         images, actions, rewards, discounts = _steps(example, stream)
         check_actions(actions, game, stream)
-        # The 2021 schema has neither index.
+        # Files in the 2021 schema have neither `episode_idx` nor `checkpoint_idx`.
         numbers += _numbers(example, "episode_idx")[:1]
         claimed = _numbers(example, "checkpoint_idx")[:1]
         if checkpoint is not None and claimed and claimed != [checkpoint]:
