@@ -34,7 +34,7 @@ def move_waiting_runs(results: Path) -> None:
         if path.suffix in (".json", ".own") and not run.exists():
             run.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(path, run)
-        elif path.suffix in (".json", ".own", ".error", ".delivered"):  # .delivered only copies a finished run
+        elif path.suffix in (".json", ".own", ".error"):
             path.unlink()
 
 

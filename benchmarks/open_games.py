@@ -1,4 +1,4 @@
-"""Which games need eyes, by a rule that was fixed before any game was measured.
+"""Test which games need vision, by a fixed rule.
 
 `python -m benchmarks.open_games RESULTS [GAME ...]` scores `blind` and the end-to-end CNN under configs/segments.yaml,
 in those games or in all that have shipped logs. A game takes about two minutes of one core.

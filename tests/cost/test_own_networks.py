@@ -40,7 +40,7 @@ def test_a_network_is_counted_and_timed_before_it_is_imported(single):
     planned = in_pong(encoder="net.py:build", arguments={"single": single})
     work = with_own_networks(counted_work([[run.job for run in planned.runs]]), planned.settings, timed=True)
     parts = [part for parts in work.values() for part in parts if part.flop]
-    stacks = (2500 + 0.75 * 15 * 1000) / 4 if single else 2500 + 15 * 1000
+    stacks = (2500 + 0.75 * 15 * 1000) / 4 if single else 2500 + 256 + 15 * 1000  # 256 for the diagnostics
     assert sum(part.flop for part in parts) == pytest.approx(FLOP * stacks)
     assert all(part.flop_a_second > 0 for part in parts)
 

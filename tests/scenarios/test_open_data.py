@@ -125,7 +125,7 @@ def test_the_players_episodes_are_cut_off_as_a_runs_are(log, by_hand, max_steps)
 def test_one_changed_action_is_caught_even_if_the_game_ignores_it(log, row):
     actions = [*log.actions]
     actions[row] ^= 1  # NOOP and FIRE do the same while the ball is in play
-    with pytest.raises(UserError, match=rf"rows {row // 500 * 500:,} to .* no data was made"):
+    with pytest.raises(UserError, match=rf"transitions {row // 500 * 500:,} to .* no data was made"):
         replace(log, actions=actions).replay(ROWS)
 
 

@@ -97,7 +97,7 @@ def test_no_run_waits_for_the_agent_of_another_game():
 
 def test_of_an_older_releases_waiting_files_only_a_run_that_never_arrived_is_kept(tmp_path):
     waiting, runs = tmp_path / "resume/runs/online_rl/Pong", tmp_path / "runs/online_rl/Pong"
-    names = ("a.json", "b.own", "c.delivered", "d.error", "e.json", "f.1/state.safetensors")
+    names = ("a.json", "b.own", "d.error", "e.json", "f.1/state.safetensors")
     touch(*(waiting / name for name in names), runs / "e.json")
     (runs / "e.json").write_text("newer")
     move_waiting_runs(tmp_path)
