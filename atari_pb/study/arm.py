@@ -123,7 +123,9 @@ class Arm:
         inputs["slices"] = self.demonstrations(task, owner)
         if scenario == OFFLINE_BC.name and (held_out := self._data.held_out(task, cloning)):
             inputs["held_out"] = (held_out,)
-        return inputs | ({"choice": (self._data.blind_choice(task, inputs["slices"]),)} if blind else {})
+        if blind:
+            inputs["choice"] = (self._data.reference(task, "blind", demonstrations=inputs["slices"]),)
+        return inputs
 
     def encoder(self, method: Method, seed: int, observations: Observations | None = None) -> Job:
         """Return a method's encoder job. `observations` defaults to the first fine-tuning game's format."""

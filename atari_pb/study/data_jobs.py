@@ -117,7 +117,7 @@ class DataJobs:
         self.slice = cache(self._slice)
         self.normaliser = cache(self._normaliser)
         self.dataset = cache(self._dataset)
-        self.starts, self.blind_choice = cache(self._starts), cache(self._blind_choice)
+        self.starts = cache(self._starts)
 
     @cached_property
     def _open(self) -> OpenJobs:
@@ -289,9 +289,6 @@ class DataJobs:
             raise UserError("blind chooses its policy in play.segments.validation_run, which cannot be its `run`.")
         run = segments.validation_run if validation else segments.run
         return self._open.starts(task.name, self.emulator(task, "dopamine"), run, play.episodes)
-
-    def _blind_choice(self, task: Task, demonstrations: tuple[Job, ...]) -> Job:
-        return self.reference(task, "blind", demonstrations=demonstrations)
 
     def agent(self, task: Task, role: Literal["expert", "record"], run: int) -> Job:
         settings, rainbow = self._settings, self._expert_rainbow
