@@ -17,9 +17,9 @@ from atari_pb.files import write_text
 from atari_pb.leaderboard.merging import all_merged
 from atari_pb.leaderboard.record import SIZES, Record
 from atari_pb.report.beside_paper import beside_paper
+from atari_pb.report.contents import SWEEP_CAPTION
 from atari_pb.report.diagnostics import diagnostics
 from atari_pb.report.drawing.table import latex_text
-from atari_pb.report.figures import checkpoints
 from atari_pb.report.findings import RANKING_CAPTION, TITLES
 from atari_pb.report.findings import ranking as ranking_table
 from atari_pb.report.other_scores import as_text, human_normalised, raw_scores
@@ -208,7 +208,7 @@ class Evaluation:
             raise UserError(
                 "No method here has a `sweep` or `keep_epochs`. For separate encoders, use plot_checkpoints."
             )
-        return _drawn(partial(checkpoints.draw, self._ours), checkpoints.CAPTION, path)
+        return _sweep_figure(self._ours, path)
 
     def plot_checkpoints(self, path: Path | str | None = None, steps: Mapping[str, float] | None = None) -> "Figure":
         """Return a figure of the score against the training step, for encoders that are checkpoints of one run.
@@ -222,7 +222,7 @@ class Evaluation:
         for given, step in (steps or _steps_in({name: styles[name].label for name in self._yours})).items():
             name = method_named(str(given), self._ours)
             styles[name] = replace(styles[name], family="Yours", swept={"step": float(step)})
-        return _drawn(partial(checkpoints.draw, replace(self._ours, methods=styles)), checkpoints.CAPTION, path)
+        return _sweep_figure(replace(self._ours, methods=styles), path)
 
 
 def _steps_in(labels: Mapping[str, str]) -> dict[str, float]:
@@ -243,6 +243,12 @@ def _drawn(draw: Callable[[], "Figure"], caption: str, path: Path | str | None) 
             figure.savefig(path, dpi=200)
             style.save_caption(figure, caption, Path(path).with_suffix(""))
     return figure
+
+
+def _sweep_figure(results: Results, path: Path | str | None) -> "Figure":
+    from atari_pb.report.figures import checkpoints
+
+    return _drawn(partial(checkpoints.draw, results), SWEEP_CAPTION, path)
 
 
 def load_result(path: Path | str, *more: Path | str, pool: Collection[str] = ()) -> Evaluation:

@@ -97,10 +97,10 @@ def _in_common_games(scores: pd.DataFrame, warn: Callable[[str], None]) -> pd.Se
 
 
 def _draw(results: Results, folder: Path) -> None:
+    from atari_pb.report.contents import OUTPUTS
     from atari_pb.report.report_data import draw, save
-    from atari_pb.report.tables.beside_paper import OUTPUTS
 
     if not Selection().of(results.cells()):
         raise UserError("--out draws the main variant, and the file has no such rows.")
-    for output in OUTPUTS:
+    for output in (each for each in OUTPUTS if each.name == "beside_paper"):
         save(output, draw(output, results), folder, output.name)

@@ -13,6 +13,7 @@ from atari_pb.files import write_text
 from atari_pb.leaderboard.merging import all_merged, another_protocol
 from atari_pb.leaderboard.record import Record
 from atari_pb.leaderboard.shipped import OPEN, made_here, shipped
+from atari_pb.report.contents import VERSUS_CAPTION
 from atari_pb.report.drawing import table
 from atari_pb.report.findings import RANKING_CAPTION, doubts, ranking
 from atari_pb.report.results import ALL_GAMES
@@ -58,7 +59,7 @@ def _write(record: Record, rows: pd.DataFrame, out: Path) -> None:
     shown: list[Picture | Listing] = [
         picture(_CAPTION, stem),
         listing("The methods.", methods),
-        listing(versus.CAPTION, versus.draw(results)),
+        listing(VERSUS_CAPTION, versus.draw(results)),
     ]
     facts = {
         "Protocol": f"{record.protocol.name}, version {record.protocol.version}",

@@ -9,7 +9,6 @@ from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.study.arm import Cell, Run
 from atari_pb.study.jobs import Job
 from atari_pb.study.study import BENCHMARK, Study
-from atari_pb.suites.atari.games import GAMES
 
 MAIN, BESIDE, ABLATIONS, SEEN, BEYOND, BY_GAME, SETTINGS, ATC = SECTIONS = (
     "Main results", "Beside the paper", "Ablations", "What encoders see", "Beyond the IQM", "Scores by game",
@@ -45,10 +44,6 @@ class Selection:
 
 
 EVERYTHING = Selection(distributions=None, variants=None)
-
-
-def on_atari(study: Study) -> bool:
-    return all(task.game in GAMES for task in study.tasks)
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,10 @@ class ReportData:
     def results(self) -> Results:
         return replace(collect(self.study, self.runs, self.stored), point_estimates=rliable_aggregates)
 
+    def raw_results(self) -> Results:
+        """The results in the tasks without normalisers."""
+        return collect(self.study, self.study.raw_runs, self.stored)
+
     def note(self, layouts: Mapping[str, str] | None = None) -> str:
         """The note under a figure or a table that shows no scores."""
         return study_note(self.study, (), layouts)

@@ -14,7 +14,7 @@ from atari_pb.catalogue.methods import PAPER_METHODS, PAPER_SCENARIOS
 from atari_pb.report import report_data
 from atari_pb.report.contents import OUTPUTS
 from atari_pb.report.drawing import bars, style
-from atari_pb.report.drawing.game_curves import band
+from atari_pb.report.figures.atc_curves import band
 from atari_pb.report.notes import study_note
 from atari_pb.report.output import Selection
 from atari_pb.report.published import paper_normalisers, published_results

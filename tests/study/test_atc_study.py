@@ -12,7 +12,7 @@ from atari_pb.cost.plan import jobs_left
 from atari_pb.files import read_tensor_header
 from atari_pb.models.backbones import build_backbone
 from atari_pb.objectives import local_and_final
-from atari_pb.report.figures.attention import attention
+from atari_pb.report.figures.heat_maps import attention
 from atari_pb.report.output import SCORES
 from atari_pb.report.receipts import Receipts
 from atari_pb.report.reports import Reports

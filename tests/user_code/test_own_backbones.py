@@ -14,7 +14,7 @@ from atari_pb.cost.work import counted_work
 from atari_pb.errors import Interrupted
 from atari_pb.files import read_tensor_header
 from atari_pb.models.backbones import local_and_final
-from atari_pb.report.drawing.frames import feature_maps
+from atari_pb.report.figures.heat_maps import feature_maps
 from atari_pb.scripts.job import Invocation
 from atari_pb.specs.sizes import backbone_of
 from atari_pb.study.imports import identity

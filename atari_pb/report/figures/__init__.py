@@ -1,1 +1,1 @@
-"""One file for each figure, or family of figures. `contents.py` finds every file here."""
+"""One file for each figure, or family of figures. `contents.py` lists them."""

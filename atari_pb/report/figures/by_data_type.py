@@ -1,25 +1,17 @@
 """Figure 2: one bar per data type. Random is the only baseline shown, since the others train their backbone."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.figure import Figure
 
 from atari_pb.catalogue.methods import DATA_TYPES
-from atari_pb.report.output import MAIN, FigureOutput, Selection
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from atari_pb.report.results import Results
+from atari_pb.report.drawing.bars import bar, bar_panels, finish_axes
+from atari_pb.report.drawing.style import COLOURS, add_note
+from atari_pb.report.results import Results
 
 
 def draw(results: Results) -> Figure:
-    import numpy as np
-
-    from atari_pb.report.drawing.bars import bar, bar_panels, finish_axes
-    from atari_pb.report.drawing.style import COLOURS, add_note
-
     groups: dict[str, list[str]] = {}
     for name in results.method_names():
         if (data_type := results.methods[name].data_type) != "none" or name == "random":
@@ -40,7 +32,3 @@ def draw(results: Results) -> Figure:
     return add_note(
         figure, f"A bar is the mean of its methods' IQMs, which are the dots. {results.footnote(intervals=False)}"
     )
-
-
-_CAPTION = "Figure 2. Offline BC by the type of data that pre-training used."
-OUTPUTS = [FigureOutput("fig2", MAIN, draw, _CAPTION, Selection(("offline_bc",)), published=True)]

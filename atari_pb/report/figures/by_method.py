@@ -1,37 +1,16 @@
-"""Figures 4 and 9: a bar for each method."""
+"""A bar for each method: beside the paper's methods, or in the tasks without normalisers."""
 
-from __future__ import annotations
+from matplotlib.figure import Figure
 
-from typing import TYPE_CHECKING
-
-from atari_pb.report.output import ABLATIONS, MAIN, FigureOutput, Selection
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from atari_pb.report.results import Results
+from atari_pb.report.beside_paper import beside_paper
+from atari_pb.report.drawing.bars import by_method, by_task
+from atari_pb.report.report_data import ReportData
+from atari_pb.report.results import Results
 
 
-def draw(results: Results) -> Figure:
-    from atari_pb.report.drawing.bars import by_method
-
-    return by_method(results)
+def beside_the_paper(ours: Results) -> Figure:
+    return by_method(beside_paper(ours))
 
 
-OUTPUTS = [
-    FigureOutput(
-        "fig4",
-        MAIN,
-        draw,
-        "Figure 4. Every method after fine-tuning, by scenario and distribution.",
-        Selection(),
-        published=True,
-    ),
-    FigureOutput(
-        "fig9",
-        ABLATIONS,
-        draw,
-        "Figure 9. Fine-tuning in another mode of a pre-training game.",
-        Selection(distributions=("mode_change",)),
-    ),
-]
+def raw_scores(data: ReportData) -> Figure:
+    return by_task(data.raw_results())

@@ -1,28 +1,19 @@
 """Figure 10: the ID and Near-OOD games together, split by the paper's Table 18."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from atari_pb.report.output import ABLATIONS, FigureOutput, Selection, on_atari
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from atari_pb.report.contents import MASKED_AND_RIVALS
+from atari_pb.report.drawing.bars import Y_LABEL, bar, finish_axes, tint
+from atari_pb.report.drawing.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH, add_note, legend, panels
+from atari_pb.report.results import Results
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.suites.atari.games import GAMES
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from atari_pb.report.results import Results
-
-MASKED_AND_RIVALS = {"curl": "mae", "atc": "siammae"}
-
 
 def draw(results: Results) -> Figure:
-    from matplotlib.patches import Patch
-
-    from atari_pb.report.drawing.bars import Y_LABEL, bar, finish_axes, tint
-    from atari_pb.report.drawing.style import COLOURS, COLUMN_WIDTH, PAGE_WIDTH, add_note, legend, panels
-
     sizes = ("small", "medium", "large")
     scores = results.scores.assign(distribution=[str(GAMES[game].object_size) for game in results.scores["game"]])
     regrouped = replace(results, scores=scores, printed=None)
@@ -45,8 +36,3 @@ def draw(results: Results) -> Figure:
     legend(figure, [Patch(color=colour, label=results.methods[name].label) for name, colour in colours.items()])
     recomputed = "These IQMs are recomputed from its per-game means." if results.printed is not None else ""
     return add_note(figure, f"{regrouped.footnote()} {recomputed}")
-
-
-_CAPTION = "Figure 10. The masked objectives beside their contrastive rivals, by the size of a game's objects."
-_RUNS = Selection(distributions=("id", "near_ood"), methods=(*MASKED_AND_RIVALS, *MASKED_AND_RIVALS.values()))
-OUTPUTS = [FigureOutput("fig10", ABLATIONS, draw, _CAPTION, _RUNS, when=on_atari, published=True)]

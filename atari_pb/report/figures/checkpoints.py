@@ -1,21 +1,20 @@
 """The score against each swept setting, beside the other methods. `keep_epochs` counts as a sweep over epochs."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import replace
 from itertools import cycle, product
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+from matplotlib.transforms import offset_copy
 
 from atari_pb.config.sweeps import as_text
-from atari_pb.report.output import MAIN, FigureOutput, Selection
+from atari_pb.report.drawing import style
+from atari_pb.report.drawing.style import titled
+from atari_pb.report.results import ALL_GAMES, PlotStyle, Results
 from atari_pb.scenarios import SCENARIOS
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from atari_pb.report.results import PlotStyle, Results
 
 _AXES = {
     "epoch": "Epochs of pre-training",
@@ -27,8 +26,6 @@ _MOST_TICKS = 6
 
 def _lines(methods: dict[str, PlotStyle], setting: str) -> dict[str, list[str]]:
     """Map each line's title to its methods, which differ only in `setting` and settings that vary with it."""
-    from atari_pb.report.drawing.style import titled
-
     families: dict[str, dict[str, list[str]]] = {}
     for name, method in methods.items():
         if setting in method.swept:
@@ -49,8 +46,6 @@ def _lines(methods: dict[str, PlotStyle], setting: str) -> dict[str, list[str]]:
 
 def _places(axes: Axes, values: dict[str, Any]) -> dict[str, float]:
     """Set up the x axis for the swept values, and return each method's x position."""
-    from matplotlib.ticker import EngFormatter
-
     if not all(type(value) in (int, float) for value in values.values()):
         texts = list(dict.fromkeys(map(as_text, values.values())))
         axes.set_xticks(range(len(texts)), texts, rotation=30, ha="right")
@@ -67,8 +62,6 @@ def _places(axes: Axes, values: dict[str, Any]) -> dict[str, float]:
 
 def _points(axes: Axes, places: list[float], rows: list[Any], colour: str, shift: float = 0, **style: Any) -> Any:
     """Plot IQMs with their intervals, `shift` inches to the right. A cross marks an IQM with missing runs."""
-    from matplotlib.transforms import offset_copy
-
     (line,) = axes.plot(places, [row.iqm for row in rows], marker="o", markersize=3, color=colour, **style)
     bars = axes.vlines(places, [row.iqm_low for row in rows], [row.iqm_high for row in rows], colour, linewidth=0.6)
     (crosses,) = axes.plot(places, [row.iqm if row.missing else float("nan") for row in rows], "kx")
@@ -78,9 +71,6 @@ def _points(axes: Axes, places: list[float], rows: list[Any], colour: str, shift
 
 
 def draw(results: Results) -> Figure:
-    from atari_pb.report.drawing import style
-    from atari_pb.report.results import ALL_GAMES
-
     scenarios = results.present("scenario", SCENARIOS)
     methods = {name: results.methods[name] for name in results.method_names()}
     values = {
@@ -120,16 +110,3 @@ def draw(results: Results) -> Figure:
     style.legend(figure, list(handles.values()))
     untrained = " The grey dashed line is the untrained encoder." * ("random" in baselines)
     return style.add_note(figure, f"{untrained} {results.key} {results.footnote()}")
-
-
-CAPTION = "The score against each swept setting or checkpoint, with its 95% interval."
-OUTPUTS = [
-    FigureOutput(
-        "checkpoints",
-        MAIN,
-        draw,
-        CAPTION,
-        Selection(),
-        when=lambda study: any(run.method.swept for run in Selection().runs_in(study)),
-    )
-]

@@ -1,24 +1,17 @@
 """A few frames of each game's data."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
 
 from atari_pb.config.active_settings import damaged
-from atari_pb.report.output import SETTINGS, FigureOutput
-
-if TYPE_CHECKING:
-    import numpy as np
-    from matplotlib.figure import Figure
-
-    from atari_pb.report.report_data import ReportData
+from atari_pb.report.drawing.style import PAGE_WIDTH, add_note, panels
+from atari_pb.report.report_data import ReportData
 
 
 def _read_image(path: Path) -> np.ndarray | None:
-    import numpy as np
-    from PIL import Image
-
     try:
         with Image.open(path) as checked:
             checked.verify()  # decoding alone skips the checksums
@@ -29,8 +22,6 @@ def _read_image(path: Path) -> np.ndarray | None:
 
 
 def draw(data: ReportData) -> Figure:
-    from atari_pb.report.drawing.style import PAGE_WIDTH, add_note, panels
-
     strips = data.study.samples
     columns = 1 if len(strips) < 3 else 2 if len(strips) < 13 else 3
     figure, grid = panels(-(-len(strips) // columns), columns, PAGE_WIDTH / columns / 6 + 0.22)
@@ -44,16 +35,3 @@ def draw(data: ReportData) -> Figure:
             axes.imshow(image, cmap="gray", vmin=0, vmax=1, interpolation="none")
         axes.set_title(name, fontsize=7, pad=2)
     return add_note(figure, " ".join([*data.warnings, data.note()]))
-
-
-_CAPTION = "Frames from each game's data."
-OUTPUTS = [
-    FigureOutput(
-        "contact_sheet",
-        SETTINGS,
-        draw,
-        _CAPTION,
-        jobs=lambda study: study.samples.values(),
-        when=lambda study: study.samples,
-    )
-]

@@ -1,26 +1,19 @@
 """The probability of improvement, for each pair of methods."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from atari_pb.report.output import BEYOND, FigureOutput, Selection
+from atari_pb.report.drawing.style import PAGE_WIDTH, add_note, panels, titled
+from atari_pb.report.results import Results
 from atari_pb.scenarios import SCENARIOS
-
-if TYPE_CHECKING:
-    import numpy as np
-    import pandas as pd
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from atari_pb.report.results import Results
+from atari_pb.statistics.aggregates import improvement
 
 
 def _improvement_panel(axes: Axes, runs: pd.DataFrame, names: list[str], labels: list[str]) -> Any:
-    import numpy as np
-
-    from atari_pb.statistics.aggregates import improvement
-
     by_method: dict[str, dict[str, np.ndarray]] = {name: {} for name in names}
     for (name, game), scores in runs.dropna(subset="score").groupby(["method", "game"])["score"]:
         by_method[str(name)][str(game)] = scores.to_numpy()
@@ -40,8 +33,6 @@ def _improvement_panel(axes: Axes, runs: pd.DataFrame, names: list[str], labels:
 
 
 def draw(results: Results) -> Figure:
-    from atari_pb.report.drawing.style import PAGE_WIDTH, add_note, panels, titled
-
     names, scenarios = results.method_names(), results.present("scenario", SCENARIOS)
     labels = [titled(results.methods[name]) for name in names]
     side = max(1.5, 0.17 * len(names)) + 0.055 * max(map(len, labels))
@@ -53,7 +44,3 @@ def draw(results: Results) -> Figure:
     return add_note(
         figure, f"Over all games together; a tie counts half. {results.key} {results.footnote(intervals=False)}"
     )
-
-
-_CAPTION = "Probability of improvement: how often one method's run beats another's in the same game."
-OUTPUTS = [FigureOutput("improvement", BEYOND, draw, _CAPTION, Selection())]

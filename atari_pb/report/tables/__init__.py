@@ -1,1 +1,1 @@
-"""One file for each table, or family of tables. `contents.py` finds every file here."""
+"""One file for each table, or family of tables. `contents.py` lists them."""

@@ -1,39 +1,13 @@
-"""A table and a bar chart of the results beside the paper's methods, on the same games."""
+"""A table of the results beside the paper's methods, on the same games."""
 
-from __future__ import annotations
+import numpy as np
 
-from typing import TYPE_CHECKING
-
-from atari_pb.catalogue.methods import PAPER_SCENARIOS
+from atari_pb.report.beside_paper import beside_paper, subset_agreement
 from atari_pb.report.drawing.table import Table
-from atari_pb.report.output import BESIDE, FigureOutput, Selection, TableOutput
-from atari_pb.study.study import Study
-from atari_pb.suites.atari.games import GAMES
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from atari_pb.report.results import Results
-
-CAPTION = "These scores beside the paper's methods, on the same games."
-
-
-def _shares_an_axis(study: Study) -> bool:
-    return any(task.game in GAMES and study.normalisers[task].source == "paper" for task in study.tasks)
-
-
-def draw_bars(ours: Results) -> Figure:
-    from atari_pb.report.beside_paper import beside_paper
-    from atari_pb.report.drawing.bars import by_method
-
-    return by_method(beside_paper(ours))
+from atari_pb.report.results import Results
 
 
 def draw(ours: Results) -> Table:
-    import numpy as np
-
-    from atari_pb.report.beside_paper import beside_paper, subset_agreement
-
     combined = beside_paper(ours)
     agreement = subset_agreement(combined)
     rows = [
@@ -52,10 +26,3 @@ def draw(ours: Results) -> Table:
     columns = ["Scenario", "Distribution", "Method", "Games", "IQM"]
     columns += ["95% low", "95% high", "Scores missing", "Subset agreement"]
     return Table(columns, rows, combined.footnote())
-
-
-_RUNS = Selection(tuple(PAPER_SCENARIOS))
-OUTPUTS = [
-    kind("beside_paper", BESIDE, function, CAPTION, _RUNS, when=_shares_an_axis)
-    for kind, function in ((FigureOutput, draw_bars), (TableOutput, draw))
-]

@@ -1,19 +1,13 @@
 """The time that the jobs took."""
 
-from __future__ import annotations
-
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ValidationError
 
 from atari_pb.config.active_settings import damaged
 from atari_pb.report.drawing.table import Table
-from atari_pb.report.output import EVERYTHING, SETTINGS, TableOutput
+from atari_pb.report.report_data import ReportData
 from atari_pb.study.jobs import TRAINING_RULES, Job
-
-if TYPE_CHECKING:
-    from atari_pb.report.report_data import ReportData
 
 
 class _Attempt(BaseModel):
@@ -40,7 +34,3 @@ def draw(data: ReportData) -> Table:
             counts[job.rule, "no record here"].add(job)
     rows = [[*key, len(counts[key]), seconds[key] / 3600 if key in seconds else None] for key in sorted(counts)]
     return Table(["Stage", "Device", "Jobs", "Hours"], rows, " ".join([*data.warnings, data.note()]))
-
-
-_CAPTION = "Time spent, by stage and device."
-OUTPUTS = [TableOutput("compute", SETTINGS, draw, _CAPTION, EVERYTHING, reads_files=True, reads_costs=True)]

@@ -1,28 +1,21 @@
 """The paper's observation O4: methods that score well in offline BC also score well in online RL."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from atari_pb.catalogue.methods import PAPER_SCENARIOS
 from atari_pb.report.drawing.table import Table
-from atari_pb.report.output import MAIN, Selection, TableOutput, on_atari
+from atari_pb.report.results import Results
 from atari_pb.specs.task import DISTRIBUTIONS
-from atari_pb.study.study import Study
-
-if TYPE_CHECKING:
-    from atari_pb.report.results import Results
+from atari_pb.statistics.correlation import pearson
+from atari_pb.statistics.intervals import FEWEST_SEEDS
 
 _PAPERS_CORRELATIONS = {"id": 0.85, "near_ood": 0.61, "far_ood": 0.63}
 
 
 def scenario_correlations(results: Results) -> dict[str, tuple[int, float, float, float]]:
     """Return (methods, Pearson's r, low, high) by distribution, over methods that finished both scenarios."""
-    import numpy as np
-
-    from atari_pb.statistics.correlation import pearson
-
     found = {}
     for distribution in results.present("distribution", _PAPERS_CORRELATIONS):
         cells = [
@@ -35,8 +28,6 @@ def scenario_correlations(results: Results) -> dict[str, tuple[int, float, float
 
 
 def draw(results: Results) -> Table:
-    from atari_pb.statistics.intervals import FEWEST_SEEDS
-
     seeds = max(results.scores[column].nunique() for column in ("seed", "pretrain_seed"))
     rows = [
         [
@@ -50,13 +41,3 @@ def draw(results: Results) -> Table:
     ]
     columns = ["Distribution", "Methods", "Pearson r", "95% low", "95% high", "The paper's r"]
     return Table(columns, rows, results.footnote(intervals=False))
-
-
-def _has_both(study: Study) -> bool:
-    return on_atari(study) and {*PAPER_SCENARIOS} <= {*study.settings.scenarios}
-
-
-_CAPTION = "Correlation between the methods' IQMs in offline BC and in online RL (observation O4)."
-OUTPUTS = [
-    TableOutput("correlation", MAIN, draw, _CAPTION, Selection(tuple(PAPER_SCENARIOS)), when=_has_both, published=True)
-]

@@ -1,15 +1,7 @@
 """A table of the slices (files of transitions) used in training."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from atari_pb.report.drawing.table import Table
-from atari_pb.report.output import EVERYTHING, SETTINGS, TableOutput
-from atari_pb.study.study import Study
-
-if TYPE_CHECKING:
-    from atari_pb.report.report_data import ReportData
+from atari_pb.report.report_data import ReportData
 
 
 def draw(data: ReportData) -> Table:
@@ -31,7 +23,3 @@ def draw(data: ReportData) -> Table:
     columns += ["Checkpoint", "Rows", "Episodes ended", "Bytes fetched", "NaN rewards"]
     layouts = {piece["game"]: piece["layout"] for piece in slices if "layout" in piece}
     return Table([*columns, "Reward timing", "Warnings", "SHA-256"], rows, data.note(layouts))
-
-
-_CAPTION = "The slices that were trained on."
-OUTPUTS = [TableOutput("data", SETTINGS, draw, _CAPTION, EVERYTHING, jobs=Study.pretrained, reads_files=True)]

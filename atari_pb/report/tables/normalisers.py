@@ -1,23 +1,17 @@
 """The games whose normalised scores mislead, and the aggregates without them."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from atari_pb.report.drawing.table import Table
-from atari_pb.report.output import BEYOND, Selection, TableOutput
-
-if TYPE_CHECKING:
-    from atari_pb.report.report_data import ReportData
+from atari_pb.report.misleading import reasons
+from atari_pb.report.report_data import ReportData
+from atari_pb.statistics.aggregates import normalise
 
 
 def normalisers(data: ReportData) -> Table:
-    from atari_pb.report.misleading import reasons
-    from atari_pb.statistics.aggregates import normalise
-
     results, held, rows = data.results, data.held_scores(), []
     for key, (random, reference, source) in results.normalisers.items():
         score = held.get(key, math.nan)
@@ -29,10 +23,6 @@ def normalisers(data: ReportData) -> Table:
 
 
 def robust_summary(data: ReportData) -> Table:
-    import pandas as pd
-
-    from atari_pb.report.misleading import reasons
-
     results, held = data.results, data.held_scores()
     misleading = [
         key for key, scores in results.normalisers.items() if reasons(key[1], *scores, held.get(key, math.nan))
@@ -48,16 +38,3 @@ def robust_summary(data: ReportData) -> Table:
     columns += ["Sound games", "IQM", "95% low", "95% high", "Gap", "Runs missing"]
     left_out = ", ".join(dict.fromkeys(game for _, game in misleading)) or "none"
     return Table(columns, rows, f"Misleading games: {left_out}. {sound.footnote()}")
-
-
-def _table(name: str, draw: Callable[[ReportData], Table], caption: str) -> TableOutput:
-    runs = Selection(distributions=None)
-    return TableOutput(
-        name, BEYOND, draw, caption, runs, jobs=lambda study: study.held_actions.values(), reads_files=True
-    )
-
-
-OUTPUTS = [
-    _table("normalisers", normalisers, "Each game's normalisers. Those that mislead come first."),
-    _table("robust_summary", robust_summary, "Aggregates with and without the games whose normalisers mislead."),
-]

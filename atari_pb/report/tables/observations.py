@@ -1,23 +1,19 @@
 """Testing the paper's observations against this study's results."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING
 
 from atari_pb.catalogue.methods import PAPER_METHODS, PAPER_SCENARIOS
 from atari_pb.report.drawing.table import Table
-from atari_pb.report.output import BESIDE, Selection, TableOutput, on_atari
+from atari_pb.report.report_data import ReportData
+from atari_pb.report.results import Results
 from atari_pb.report.tables.correlation import scenario_correlations
 from atari_pb.report.tables.reproduction import is_comparable, paper_note
+from atari_pb.report.versus import has_verdicts, signs
 from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.statistics.differences import Difference
 from atari_pb.wording import with_and
-
-if TYPE_CHECKING:
-    from atari_pb.report.report_data import ReportData
-    from atari_pb.report.results import Results
 
 RULE = (
     "One IQM beats another by Welch's test at 5%, with Holm's correction. A claim has comparisons where a gain is "
@@ -90,9 +86,6 @@ CLAIMS = {
 
 def _outcomes(results: Results, claim: Claim, distributions: tuple[str, ...]) -> list[float]:
     """Return each comparison's outcome: 1 if won, -1 if lost, 0 if undecided, NaN if it cannot be tested."""
-    from atari_pb.report.versus import signs
-    from atari_pb.statistics.differences import Difference
-
     differences, unrun = [], []
     for distribution in distributions:
         pairs = [
@@ -106,8 +99,6 @@ def _outcomes(results: Results, claim: Claim, distributions: tuple[str, ...]) ->
 
 
 def _too_few_games(results: Results, distributions: tuple[str, ...]) -> str:
-    from atari_pb.report.versus import has_verdicts
-
     few = {cell[1] for cell, runs in results.runs.items() if not has_verdicts(cell[1], len(runs.played))}
     names = [DISTRIBUTIONS[name] for name in distributions if name in few]
     return f"there are under three games in {with_and(names)}" if names else ""
@@ -151,7 +142,3 @@ def observations(results: Results, comparable: bool) -> Table:
 
 def draw(data: ReportData) -> Table:
     return observations(data.results, is_comparable(data))
-
-
-_CAPTION, _RUNS = "The paper's observations, judged by this run.", Selection(tuple(PAPER_SCENARIOS), variants=None)
-OUTPUTS = [TableOutput("observations", BESIDE, draw, _CAPTION, _RUNS, when=on_atari, reads_files=True)]

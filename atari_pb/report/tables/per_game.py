@@ -1,21 +1,23 @@
 """Tables 19 to 33: mean scores in each game, with the IQM and the optimality gap below."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from atari_pb.catalogue.methods import PAPER_SCENARIOS
+from atari_pb.report.contents import DATA_SIZE, OPTIMALITY
 from atari_pb.report.drawing.table import Table, readable
-from atari_pb.report.figures.by_variant import DATA_SIZE, OPTIMALITY, variant_label
-from atari_pb.report.output import BY_GAME, Selection, TableOutput
-from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.report.results import Results
 from atari_pb.suites import TASKS
 
-if TYPE_CHECKING:
-    from atari_pb.report.results import Results
+_OPTIMALITY_LABELS = dict(zip(OPTIMALITY, ("Suboptimal", "Mixed", "Expert"), strict=True))
+
+
+def variant_label(results: Results, variants: tuple[str, ...], name: str) -> str:
+    """Return a variant's legend label. Data and model sizes are the actual ones at this scale."""
+    if variants == OPTIMALITY:
+        return _OPTIMALITY_LABELS[name]
+    if variants == DATA_SIZE:
+        return f"{results.variants[name].get('size', name)} transitions"
+    return results.variants[name]["model"] if "resnet18" in variants else name
 
 
 def draw(results: Results, variants: tuple[str, ...]) -> Table:
@@ -52,19 +54,3 @@ def draw(results: Results, variants: tuple[str, ...]) -> Table:
         )
     model = f"Backbone: {results.variants['resnet18']['model']}. " if variants == ("resnet18",) else ""
     return Table(["Game", "Random agent", "Reference", *headers], rows, model + results.footnote(intervals=False))
-
-
-def _tables(first: int, scenario: str, variants: tuple[str, ...], varied: str = "") -> Iterator[TableOutput]:
-    for number, distribution in enumerate(("id", "near_ood", "far_ood"), first):
-        shown = f"{PAPER_SCENARIOS[scenario]} in {DISTRIBUTIONS[distribution]} games{varied}"
-        caption, runs = f"Table {number}. Mean scores of {shown}.", Selection((scenario,), (distribution,), variants)
-        yield TableOutput(f"table{number}", BY_GAME, partial(draw, variants=variants), caption, runs, published=True)
-
-
-OUTPUTS = [
-    *_tables(19, "offline_bc", ("main",)),
-    *_tables(22, "online_rl", ("main",)),
-    *_tables(25, "offline_bc", OPTIMALITY, ", by data optimality"),
-    *_tables(28, "offline_bc", DATA_SIZE, ", by data size"),
-    *_tables(31, "offline_bc", ("resnet18",), ", with the smaller backbone"),
-]

@@ -1,18 +1,11 @@
 """Each encoder's held-out loss and effective rank."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from atari_pb.files import Header
 from atari_pb.report.drawing.table import Table
-from atari_pb.report.output import SEEN, TableOutput
+from atari_pb.report.report_data import ReportData
+from atari_pb.report.stored import has_other_held_out
 from atari_pb.study.data_jobs import Task
 from atari_pb.study.jobs import Job
-from atari_pb.study.study import Study
-
-if TYPE_CHECKING:
-    from atari_pb.report.report_data import ReportData
 
 _OTHER_DATA, _UNRECORDED = "measured on other held-out data", "held-out data unrecorded"
 _REMEDIES = {
@@ -23,8 +16,6 @@ _REMEDIES = {
 
 
 def _held_out_remark(job: Job, header: Header) -> str:
-    from atari_pb.report.stored import has_other_held_out
-
     return _UNRECORDED if "held_out" not in header else _OTHER_DATA if has_other_held_out(job, header) else ""
 
 
@@ -48,7 +39,3 @@ def draw(data: ReportData) -> Table:
     columns += ["Rows", "Steps", "Held-out loss", "Effective rank", "Warning"]
     note = data.note(data.stored.layouts(data.study.pretrained()))
     return Table(columns, rows, " ".join([*remedies.values(), note]))
-
-
-_CAPTION = "Each encoder at the end of pre-training."
-OUTPUTS = [TableOutput("pretraining", SEEN, draw, _CAPTION, jobs=Study.pretrained, when=Study.pretrained)]

@@ -1,14 +1,7 @@
 """The table of linear probes, which only the Snakemake target `probes` makes."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from atari_pb.report.drawing.table import Table
-from atari_pb.report.output import TableOutput
-
-if TYPE_CHECKING:
-    from atari_pb.report.report_data import ReportData
+from atari_pb.report.report_data import ReportData
 
 
 def draw(data: ReportData) -> Table:
@@ -20,7 +13,3 @@ def draw(data: ReportData) -> Table:
     ]
     columns = ["Method", "Game", "Action accuracy", "Commonest action", "Reward AUC", "Trivial AUC", "Effective rank"]
     return Table(columns, sorted(rows, key=lambda row: row[1]), data.note())
-
-
-_CAPTION = "Held-out linear probes on each frozen encoder."
-OUTPUTS = [TableOutput("probes", None, draw, _CAPTION, jobs=lambda study: [job for _, job in study.probes])]

@@ -1,18 +1,15 @@
 """This study's aggregates beside the paper's."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from atari_pb.catalogue.methods import PAPER_SCENARIOS
+import numpy as np
+
 from atari_pb.report.drawing.table import Table
-from atari_pb.report.output import BESIDE, Selection, TableOutput, on_atari
-from atari_pb.study.study import Study
-
-if TYPE_CHECKING:
-    from atari_pb.report.report_data import ReportData
-    from atari_pb.report.results import Results
+from atari_pb.report.published import published_results
+from atari_pb.report.report_data import ReportData
+from atari_pb.report.results import Results
+from atari_pb.statistics.correlation import rank_correlation
 
 NOT_COMPARABLE = "At another scale or on other data, this run and the paper are not comparable."
 
@@ -22,11 +19,6 @@ def paper_note(results: Results, comparable: bool) -> str:
 
 
 def reproduction(results: Results, comparable: bool) -> Table:
-    import numpy as np
-
-    from atari_pb.report.published import published_results
-    from atari_pb.statistics.correlation import rank_correlation
-
     paper = published_results().by_cell
     rows: list[list[Any]] = []
     for group, summary in results.summary.groupby(["scenario", "distribution", "variant"], sort=False):
@@ -49,12 +41,3 @@ def is_comparable(data: ReportData) -> bool:
 
 def draw(data: ReportData) -> Table:
     return reproduction(data.results, is_comparable(data))
-
-
-def _without_open_data(study: Study) -> bool:
-    return on_atari(study) and all(each.source != "open" for each in study.normalisers.values())
-
-
-_CAPTION = "This run's IQMs beside those that the paper prints."
-_RUNS = Selection(tuple(PAPER_SCENARIOS), variants=None)
-OUTPUTS = [TableOutput("reproduction", BESIDE, draw, _CAPTION, _RUNS, when=_without_open_data, reads_files=True)]

@@ -1,17 +1,9 @@
 """Two tables: all the settings, and the settings that differ from the paper's."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from atari_pb.config.departures import departures as find_departures
 from atari_pb.config.departures import used_settings
 from atari_pb.report.drawing.table import Table
-from atari_pb.report.output import SETTINGS, TableOutput
-from atari_pb.study.study import STUDIES
-
-if TYPE_CHECKING:
-    from atari_pb.report.report_data import ReportData
+from atari_pb.report.report_data import ReportData
 
 
 def _text(value: object) -> str:
@@ -36,12 +28,3 @@ def departures(data: ReportData) -> Table:
     found = find_departures(study.settings) if study.departures is None else study.departures
     rows = [[key, _text(paper), _text(ours)] for key, (paper, ours) in found.items()]
     return Table(["Setting", "The paper's", "This run's"], rows, data.note())
-
-
-_DEPARTURES = "Where this run's settings differ from the paper's."
-OUTPUTS = [
-    TableOutput(
-        "hyperparameters", SETTINGS, hyperparameters, "The settings. A method's own override those of pretrain."
-    ),
-    *(TableOutput("departures", SETTINGS, departures, _DEPARTURES, study=study) for study in STUDIES),
-]

@@ -1,14 +1,10 @@
 """Each method against the untrained encoder, or against the best method if the untrained one was not run."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from atari_pb.report.drawing.table import Table
-from atari_pb.report.output import MAIN, Selection, TableOutput
-
-if TYPE_CHECKING:
-    from atari_pb.report.results import Results
+from atari_pb.report.findings import TITLES
+from atari_pb.report.results import Results
+from atari_pb.report.versus import NO_VERDICT, RULE, versus
+from atari_pb.scenarios import SCENARIOS
 
 _HEADINGS = {
     "scenario": "Scenario", "distribution": "Games", "method": "Method", "difference": "Difference", "low": "95% low",
@@ -19,10 +15,6 @@ _HEADINGS = {
 
 
 def draw(results: Results) -> Table:
-    from atari_pb.report.findings import TITLES
-    from atari_pb.report.versus import NO_VERDICT, RULE, versus
-    from atari_pb.scenarios import SCENARIOS
-
     names, means = results.method_names(), results.summary.groupby("method")["iqm"].mean().fillna(-1e9)
     rival = "random" if "random" in names else str(means.idxmax())
     found = versus(results, names, rival).sort_values("scenario", kind="stable")[list(_HEADINGS)]
@@ -34,11 +26,3 @@ def draw(results: Results) -> Table:
     rule = f"{RULE} {NO_VERDICT}" if (found["verdict"] == "too few games").any() else RULE
     note = f"The rival is {results.methods[rival].label}. {rule} {needed} {results.footnote()}"
     return Table(list(_HEADINGS.values()), rows, note)
-
-
-CAPTION = "Each method's IQM minus its rival's, and its probability of improvement, on the same games."
-OUTPUTS = [
-    TableOutput(
-        "versus", MAIN, draw, CAPTION, Selection(), when=lambda study: len({cell[3] for cell in study.by_cell}) > 1
-    )
-]

@@ -1,4 +1,4 @@
-"""Lines for each method, and curves on common steps."""
+"""Figures with a line for each method, and curves on common steps."""
 
 from collections.abc import Callable
 from typing import Any, TypedDict
@@ -8,10 +8,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from atari_pb.report.drawing.style import COLOURS, legend, panels, titled
+from atari_pb.report.drawing.style import COLOURS, add_note, legend, panels, titled
+from atari_pb.report.report_data import ReportData
 from atari_pb.report.results import Results
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
+from atari_pb.statistics.aggregates import Weights, aggregates, normalise
 
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (8, 3)))
 Line = Callable[[str, pd.DataFrame], tuple[np.ndarray, np.ndarray]]
@@ -70,3 +72,38 @@ def method_lines(results: Results, line: Line, axis_labels: Callable[[str], tupl
         row[0].set_ylabel(axis_labels(scenario)[1])
     legend(figure, [Line2D([], [], label=titled(results.methods[name]), **styles[name]) for name in names])
     return figure
+
+
+def curves(data: ReportData) -> Figure:
+    """The learning curves of fine-tuning, over all games."""
+    results = data.results
+    records = zip(results.scores["file"], (data.stored.run(run.job) for run in data.runs), strict=True)
+    by_file = {file: record.curve for file, record in records if record}
+
+    def line(scenario: str, runs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        traces = []
+        for distribution, game, file in runs[["distribution", "game", "file"]].to_numpy():
+            steps, values = by_file[file]
+            if SCENARIOS[scenario].curve_is_score:
+                random, reference, _ = results.normalisers[distribution, game]
+                values = np.array([normalise(value, random, reference) for value in values.tolist()])
+            traces.append(np.stack([steps, values]))
+        grid, sampled = sampled_curves(traces)
+        return grid, aggregates(sampled, Weights.of(runs["game"].factorize()[0]))[0]
+
+    figure = method_lines(results, line, lambda scenario: SCENARIOS[scenario].curve_axes)
+    return add_note(figure, f"Lines are IQMs over games and seeds. {results.key} {results.footnote(intervals=False)}")
+
+
+def profiles(results: Results) -> Figure:
+    """Performance profiles."""
+    known = results.scores["normalized"].dropna()
+    ends = np.quantile(known, [0.05, 0.95]) if len(known) else (0, 1)
+    thresholds = np.linspace(np.clip(ends[0], -1, 0) - 0.05, np.clip(ends[1], 1, 3) + 0.05, 300)
+
+    def line(scenario: str, runs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        shares = Weights.of(runs["game"].factorize()[0]).shares
+        return thresholds, (runs["normalized"].to_numpy() > thresholds[:, None]) @ shares
+
+    figure = method_lines(results, line, lambda scenario: ("Normalised score τ", "Share of runs above τ"))
+    return add_note(figure, f"{results.key} {results.footnote(intervals=False)}")
