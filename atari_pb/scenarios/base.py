@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from atari_pb.specs.fields import Section
@@ -64,6 +65,8 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
     """The scenario's settings: the config section that is named after the scenario."""
     spec: type[SpecT]
     """The class of the scenario's run specs, whose `step` is the scenario's name."""
+    trainer_class: str
+    """The `module:Class` of a trainer that takes no demonstrations. For any other, override `trainer`."""
     actions: tuple[type[Discrete | Box], ...] = (Discrete,)
     """The kinds of action space that the scenario supports."""
     needs_demonstrations = False
@@ -111,9 +114,9 @@ class Scenario(ABC, Generic[SectionT, SpecT]):
     def head(self, spec: SpecT, shape: tuple[int, int, int], actions: Any) -> Head:
         """Build an untrained head for feature maps of this shape and the environment's action space."""
 
-    @abstractmethod
     def trainer(self, spec: SpecT, backbone: nn.Module, slices: Sequence[Slice], workspace: Workspace) -> Trainer:
         """Build the trainer. `backbone` is on the CPU, and `slices` are the files of demonstrated transitions."""
+        return resolve_name(self.trainer_class)(spec, backbone, workspace)
 
 
 class CachingScenario(Scenario[SectionT, SpecT]):

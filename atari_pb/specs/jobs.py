@@ -220,7 +220,8 @@ class RunSpec(Spec):
 
     @property
     def trains_backbone(self) -> bool:
-        return not self.frozen
+        """Whether the policy's loss trains the backbone, or else the online ATC of a spec with a `contrast`."""
+        return not self.frozen or getattr(self, "contrast", None) is not None
 
     def finetuner_spec(self) -> EncoderSpec:
         assert self.finetuner

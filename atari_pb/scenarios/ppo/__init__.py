@@ -1,7 +1,6 @@
 """Online RL by PPO, with or without online ATC."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -16,12 +15,7 @@ from atari_pb.specs.sizes import TRAINED_BYTES, WEIGHT_BYTES, backbone_of
 from atari_pb.suites import TASKS
 
 if TYPE_CHECKING:
-    from torch import nn
-
-    from atari_pb.data.slice_file import Slice
-    from atari_pb.scenarios.loop import Trainer
     from atari_pb.scenarios.networks import Head
-    from atari_pb.training.workspace import Workspace
 
 _MOST_ITERATIONS = 10**7
 PRIORITY_STEPS = 100
@@ -171,16 +165,13 @@ class PPOSpec(RunSpec):
     contrast: Contrast | None = None
 
     @property
-    def trains_backbone(self) -> bool:
-        return not self.frozen or self.contrast is not None
-
-    @property
     def centres_features(self) -> bool:
         return self.training.centre_features and not self.trains_backbone
 
 
 class OnlinePPO(Scenario[PPO, PPOSpec]):
     label, section, spec = "Online PPO", PPO, PPOSpec
+    trainer_class = "atari_pb.scenarios.ppo.trainer:PPOTrainer"
     leaves_encoder, minutes = True, 1440
 
     def augmentation(self, section: PPO, shared: Augmentation) -> Augmentation:
@@ -208,13 +199,6 @@ class OnlinePPO(Scenario[PPO, PPOSpec]):
         from atari_pb.scenarios.ppo.agent import actor_critic
 
         return actor_critic(shape, spec, actions)
-
-    def trainer(
-        self, spec: PPOSpec, backbone: "nn.Module", slices: Sequence["Slice"], workspace: "Workspace"
-    ) -> "Trainer":
-        from atari_pb.scenarios.ppo.trainer import PPOTrainer
-
-        return PPOTrainer(spec, backbone, workspace)
 
 
 PPO_SCENARIO = OnlinePPO()

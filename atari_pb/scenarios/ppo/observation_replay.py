@@ -67,17 +67,14 @@ class ObservationReplay:
             stack, np.zeros(size, np.int64), frames, nothing.astype(np.int64), nothing, nothing, zeros, zeros
         )
 
+    def _columns(self) -> dict[str, np.ndarray]:
+        columns = {"frames": self._frames, "ages": self._ages, "priorities": self.priorities}
+        return {name: column[: self._added] for name, column in columns.items() if column is not None}
+
     def state(self) -> dict[str, np.ndarray]:
-        filled = min(self._added, self._times)
-        state: dict[str, np.ndarray] = {
-            "frames": self._frames[:filled],
-            "ages": self._ages[:filled],
-            "added": np.array([self._added]),
-        }
-        return state | ({} if self.priorities is None else {"priorities": self.priorities[:filled]})
+        return self._columns() | {"added": np.array([self._added])}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
-        filled = len(state["ages"])
-        self._frames[:filled], self._ages[:filled], self._added = state["frames"], state["ages"], int(state["added"][0])
-        if self.priorities is not None:
-            self.priorities[:filled] = state["priorities"]
+        self._added = int(state["added"][0])
+        for name, column in self._columns().items():
+            column[:] = state[name]

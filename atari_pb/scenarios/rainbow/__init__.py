@@ -1,7 +1,6 @@
 """Online RL by Rainbow, which also trains the experts and the agents that record data."""
 
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -31,12 +30,7 @@ from atari_pb.specs.sizes import TRAINED_BYTES, WEIGHT_BYTES, cache_bytes
 from atari_pb.suites import TASKS
 
 if TYPE_CHECKING:
-    from torch import nn
-
-    from atari_pb.data.slice_file import Slice
-    from atari_pb.scenarios.loop import Trainer
     from atari_pb.scenarios.networks import Head
-    from atari_pb.training.workspace import Workspace
 
 FEWEST_IN_A_TURN = 6
 """On a GPU, a job with at least twice this many runs steps them in two alternating halves."""
@@ -152,6 +146,7 @@ class AgentSpec(Spec):
 
 class OnlineRL(CachingScenario[RainbowSection, RainbowSpec]):
     label, section, spec = "Online RL", RainbowSection, RainbowSpec
+    trainer_class = "atari_pb.scenarios.rainbow.trainer:RainbowTrainer"
     reuse_keys = ("refreshed_views",)
 
     def cost(self, spec: RainbowSpec, rows: int) -> Cost:
@@ -164,13 +159,6 @@ class OnlineRL(CachingScenario[RainbowSection, RainbowSpec]):
         from atari_pb.scenarios.rainbow.head import ReturnHead
 
         return ReturnHead(shape, spec.model, actions, spec.training)
-
-    def trainer(
-        self, spec: RainbowSpec, backbone: "nn.Module", slices: Sequence["Slice"], workspace: "Workspace"
-    ) -> "Trainer":
-        from atari_pb.scenarios.rainbow.trainer import RainbowTrainer
-
-        return RainbowTrainer(spec, backbone, workspace)
 
 
 RAINBOW = OnlineRL()

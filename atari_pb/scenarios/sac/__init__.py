@@ -1,7 +1,6 @@
 """Online RL by soft actor-critic on shifted images (RAD-SAC), with or without online ATC."""
 
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import model_validator
@@ -16,12 +15,7 @@ from atari_pb.specs.task import Box
 from atari_pb.suites import TASKS
 
 if TYPE_CHECKING:
-    from torch import nn
-
-    from atari_pb.data.slice_file import Slice
-    from atari_pb.scenarios.loop import Trainer
     from atari_pb.scenarios.networks import Head
-    from atari_pb.training.workspace import Workspace
 
 
 class SAC(Section):
@@ -112,16 +106,13 @@ class SACSpec(RunSpec):
     contrast: SACContrast | None = None
 
     @property
-    def trains_backbone(self) -> bool:
-        return not self.frozen or self.contrast is not None
-
-    @property
     def stores_latents(self) -> bool:
         return self.training.stored_latents and not self.trains_backbone
 
 
 class OnlineSAC(Scenario[SAC, SACSpec]):
     label, section, spec, actions = "Online SAC", SAC, SACSpec, (Box,)
+    trainer_class = "atari_pb.scenarios.sac.trainer:SACTrainer"
     leaves_encoder, minutes = True, 1440
     curve_axes = ("Steps", "Normalised score")
 
@@ -157,13 +148,6 @@ class OnlineSAC(Scenario[SAC, SACSpec]):
         from atari_pb.scenarios.sac.networks import Actor
 
         return Actor(shape, spec.training, actions.shape[0])
-
-    def trainer(
-        self, spec: SACSpec, backbone: "nn.Module", slices: Sequence["Slice"], workspace: "Workspace"
-    ) -> "Trainer":
-        from atari_pb.scenarios.sac.trainer import SACTrainer
-
-        return SACTrainer(spec, backbone, workspace)
 
     def recording(self, section: SAC, rows: int) -> SAC:
         """Return settings under which the replay buffer keeps all of the agent's first `rows` steps."""
