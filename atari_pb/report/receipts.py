@@ -113,14 +113,11 @@ class Receipts:
             read["costs"] = _hash(map(content, reports.study.costs.values()))
         return read
 
-    def _shown(self) -> dict[str, str]:
-        return {name: _content(self.folder / name) for part in self._reports.parts for name in files_of(part)}
-
     def _read(self, part: str) -> dict[str, str]:
-        return self.inputs(part) | (self._shown() if part == PAGE else {})
+        return self.inputs(part) | (self._files(*self._reports.parts) if part == PAGE else {})
 
-    def _files(self, part: str) -> dict[str, str]:
-        return {name: _content(self.folder / name) for name in files_of(part)}
+    def _files(self, *parts: str) -> dict[str, str]:
+        return {name: _content(self.folder / name) for part in parts for name in files_of(part)}
 
     def is_current(self, part: str) -> bool:
         receipt = read_receipt(self.folder, part)

@@ -86,10 +86,6 @@ class Results:
     point_estimates: Callable[[np.ndarray], np.ndarray] = aggregates
     """The function that computes the IQM and the optimality gap when all games have equally many runs."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out `by_cell`, whose rows cannot be pickled because pandas creates their class dynamically."""
-        return {name: value for name, value in vars(self).items() if name != "by_cell"}
-
     @property
     def is_raw(self) -> pd.Series:
         """A mask of the runs in tasks without normalisers. These runs belong to no cell."""

@@ -60,15 +60,9 @@ class Partitions:
         }
         self._nodes = _records(_show("node")) if self._partitions else []
         self._config = dict(re.findall(r"^(\w+) *= (\S+)", _show("config"), re.MULTILINE)) if self._partitions else {}
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._partitions)
-
-    @property
-    def min_job_age(self) -> float:
+        self.names = list(self._partitions)
+        self.min_job_age = _number(self._config, "MinJobAge")
         """The number of seconds for which `squeue` still lists a job after it ends."""
-        return _number(self._config, "MinJobAge")
 
     def limits(self, names: str | None, gpu: bool) -> Limits:
         """Return the limits that fit every partition in a list such as `a,b`, or the default partition for None."""

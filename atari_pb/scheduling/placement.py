@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from atari_pb.config.settings import Settings
@@ -39,6 +40,7 @@ class Placement:
         if self.gpus and self._jobs.gpus_per_pretraining > len(self.gpus):
             raise UserError(f"jobs.gpus_per_pretraining is more than this machine's {len(self.gpus)} GPUs.")
 
+    @cached_property
     def lacks_a_needed_gpu(self) -> bool:
         on_cpu = self._settings.compute.device == "cpu" or not (self.gpus or has_apple_gpu())
         return self._jobs.needs_gpu and on_cpu and not self.cluster

@@ -68,7 +68,8 @@ class Planner:
         folder: str | None = None,
     ) -> None:
         self.settings, self.remote, self.forced = settings, remote, set(map(os.path.normpath, forced))
-        self._redone, self._preflight = cache(self._is_redone), cache(self._make_preflight)
+        self._redone = cache(self._is_redone)
+        self._preflight = cache(lambda target: Preflight(self.reports_of(target).study, self.finished))
         self._require_engine = cache(lambda task: suite_of(task).require_engine(task, here=not cluster))
         self._folder, self.reports_of = folder, cache(self._plan)
         self.reports = self.reports_of(BENCHMARK)
@@ -111,11 +112,8 @@ class Planner:
         named = any(name in self.forced for name in ("all", job.rule, str(job.path)))
         return named or any(map(self._redone, job.parents()))
 
-    def _is_forced(self, job: Job) -> bool:
-        return bool(self.forced) and self._redone(job)
-
     def finished(self, job: Job) -> bool:
-        return job.path.exists() and not self._is_forced(job)
+        return job.path.exists() and not (self.forced and self._redone(job))
 
     def start_workflow(self) -> None:
         if not self._folder:  # not started by `evaluate` or `pretrain`
@@ -181,7 +179,7 @@ class Planner:
         ):
             # In other studies, only pre-training waits for data sources, since their runs may need no data.
             checks = self.source_checks(target) if target == BENCHMARK or job.rule == "pretrain" else []
-            if self._lacks_a_gpu:
+            if self.placement.lacks_a_needed_gpu:
                 checks.append(str(self._preflight(target).no_gpu_path))
             elif not self.remote and self.dataset_samples(target):
                 checks.append(str(self._preflight(target).datasets_path))
@@ -246,9 +244,6 @@ class Planner:
 
     # ---- checks that come before any costly job
 
-    def _make_preflight(self, target: str) -> Preflight:
-        return Preflight(self.reports_of(target).study, target, self.finished)
-
     def probe_command(self, target: str) -> str:
         return self.study_script("probe_sources", self._preflight(target).probed_path, study=target)
 
@@ -261,22 +256,15 @@ class Planner:
             return []
         return ([str(preflight.probed_path)] if preflight.downloads_left else []) + self.paths(preflight.trials_left)
 
-    @cached_property
-    def _lacks_a_gpu(self) -> bool:
-        return self.placement.lacks_a_needed_gpu()
-
 
 class Rule:
     """The functions of one rule whose output is `folder/{name}suffix`."""
 
     def __init__(self, planner: Planner, folder: Path, suffix: str) -> None:
-        self._planner, self._folder, self._suffix = planner, folder, suffix
-        self._job = cache(self._find)
+        self._planner = planner
+        self._job = cache(lambda name: planner.job(folder / f"{name}{suffix}"))
         self.output = str(folder / f"{{name}}{suffix}")
         self.log = str(log_path(planner.study.site, Path(self.output)))
-
-    def _find(self, name: str) -> Job:
-        return self._planner.job(self._folder / f"{name}{self._suffix}")
 
     def input(self, role: str) -> Callable[[Any], list[str]]:
         return lambda wildcards: self._planner.inputs(self._job(wildcards.name), role)

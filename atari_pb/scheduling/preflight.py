@@ -24,10 +24,10 @@ def downloads_among(jobs: Iterable[Job]) -> dict[str, list[DownloadSpec]]:
 
 
 class Preflight:
-    """The checks of one study, which the Snakemake target `target` makes."""
+    """The checks of one study. Their files are named after its Snakemake target."""
 
-    def __init__(self, study: Study, target: str, finished: Callable[[Job], bool]) -> None:
-        self._study, self.target, self._finished = study, target, finished
+    def __init__(self, study: Study, finished: Callable[[Job], bool]) -> None:
+        self._study, self._finished = study, finished
 
     @cached_property
     def _left(self) -> list[Job]:
@@ -48,7 +48,7 @@ class Preflight:
             f"{job.path.parent.name}/{job.name}" for job in study.jobs.values() if job.rule == "download"
         )
         sources = [source.model_dump() for source in study.settings.data.sources]
-        return study.site.data / "downloads" / f"sources-{self.target}-{digest([downloads, sources])}.json"
+        return study.site.data / "downloads" / f"sources-{study.name}-{digest([downloads, sources])}.json"
 
     @cached_property
     def dataset_samples(self) -> list[Job]:
@@ -59,9 +59,10 @@ class Preflight:
 
     @cached_property
     def datasets_path(self) -> Path:
-        return self._study.site.results / "logs" / f"datasets_read-{self.target}-{names_digest(self.dataset_samples)}"
+        study = self._study
+        return study.site.results / "logs" / f"datasets_read-{study.name}-{names_digest(self.dataset_samples)}"
 
     @cached_property
     def no_gpu_path(self) -> Path:
         """A file that is never made: its rule prints the cost of training without a GPU, and fails."""
-        return self._study.site.results / "logs" / f"gpu_found-{self.target}"
+        return self._study.site.results / "logs" / f"gpu_found-{self._study.name}"
