@@ -48,11 +48,15 @@ def rows_of(job: Job, role: str = "slices") -> int:
     return sum(getattr(parent.spec, "rows", 0) for parent in job.inputs.get(role, ()))
 
 
+def frame_bytes(job: Job) -> int:
+    """The size of one of a run's frames, unpacked. Other jobs give 0."""
+    spec = job.trained
+    return math.prod(TASKS[spec.emulator.game].observations.frame_shape) if isinstance(spec, RunSpec) else 0
+
+
 def slice_bytes(job: Job) -> float:
     """Estimate a slice's compressed size. Rendered scenes shrink to about a third, and Atari frames much further."""
-    spec = job.trained
-    frame = math.prod(TASKS[spec.emulator.game].observations.frame_shape) if isinstance(spec, RunSpec) else 0
-    return getattr(job.spec, "rows", 0) * (frame / 3 or SLICE_BYTES)
+    return getattr(job.spec, "rows", 0) * (frame_bytes(job) / 3 or SLICE_BYTES)
 
 
 def windows_of(job: Job, spec: EncoderSpec) -> float:
@@ -80,14 +84,6 @@ def footprint(job: Job) -> Footprint:
 def cache_of(jobs: Iterable[Job]) -> int:
     """Return the bytes of the cached views of the runs in one job."""
     return sum(footprint(job).cache for job in {shared_work(job) or job: job for job in jobs}.values())
-
-
-def frame_bytes(job: Job) -> int:
-    """The size of a run's demonstrations, unpacked."""
-    spec = job.spec
-    return (
-        rows_of(job) * math.prod(TASKS[spec.emulator.game].observations.frame_shape) if isinstance(spec, RunSpec) else 0
-    )
 
 
 def memory_bytes(jobs: Sequence[Job], compute: Compute, processes: int = 1) -> float:

@@ -1,7 +1,6 @@
 """The disk space that jobs need, for their outputs and while they run."""
 
 import heapq
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +9,6 @@ from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.config.loading import read_yaml, workflow_here
 from atari_pb.cost.counts import cache_of, footprint, slice_bytes
 from atari_pb.cost.groups import as_scheduled, capacity
-from atari_pb.machine import visible_gpus
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.open_data import CHECKPOINTS, PlayerSpec
 from atari_pb.specs.jobs import DownloadSpec, EncoderSpec, RunSpec
@@ -79,17 +77,14 @@ class Disk:
 
         Assume that the largest jobs run together, that equally many are interrupted, and that one is saving its state.
         """
-        jobs, compute = self._settings.jobs, self._settings.compute
-        gpus = visible_gpus() if compute.device in ("auto", "cuda") and not cluster else []
+        budget, left = capacity(self._settings, cluster), self._footprints
+        at_once = budget.workers
         if cluster:
             profile = workflow_here() / "profiles" / "slurm" / "config.yaml"
             most = read_yaml(profile).get("jobs") if profile.exists() else None
-            at_once = most if isinstance(most, int) else len(self._footprints)
-        else:
-            at_once = len(gpus) * jobs.per_gpu or max(1, (os.cpu_count() or 1) // jobs.threads)
-        budget, left = capacity(self._settings, cluster), self._footprints
+            at_once = most if isinstance(most, int) else len(left)
         groups = as_scheduled(left, self._study, budget)
-        held = 1e9 * (compute.cache_memory_gb + budget.on_gpu * budget.gb)
+        held = 1e9 * (self._settings.compute.cache_memory_gb + budget.on_gpu * budget.gb)
         states = heapq.nlargest(2 * at_once, (sum(left[job].state for job in group) for group in groups))
         spills = heapq.nlargest(at_once, (max(0, cache_of(group) - held) for group in groups))
         return Working(at_once, sum(states) + max((each.state for each in left.values()), default=0), sum(spills))

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from atari_pb.config.settings import Settings
-from atari_pb.cost.counts import cache_of, footprint, frame_bytes, shared_work
+from atari_pb.cost.counts import cache_of, footprint, frame_bytes, rows_of, shared_work
 from atari_pb.machine import gpu_memory_gb, memory_gb, visible_gpus
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.protocol import Model
@@ -51,7 +51,8 @@ def capacity(settings: Settings, cluster: bool) -> Capacity:
 
 def _held_bytes(seeds: Sequence[Job]) -> float:
     """Return the memory of one task's runs: networks, gradients, replay buffers, cached views and frames."""
-    return 1.5 * sum(footprint(job).state for job in seeds) + cache_of(seeds) + frame_bytes(seeds[0])
+    frames = rows_of(seeds[0]) * frame_bytes(seeds[0])
+    return 1.5 * sum(footprint(job).state for job in seeds) + cache_of(seeds) + frames
 
 
 def _unmeasured(job: Job) -> Job:

@@ -52,10 +52,6 @@ class AgentFiles:
         return by_steps[min(by_steps, key=lambda steps: (abs(steps - wanted), -steps))]
 
 
-def folder_names(folder: Path) -> Iterator[str]:
-    return (path.relative_to(folder).as_posix() for path in folder.rglob("model_*.gz"))
-
-
 def listed_names(url: str, network: Network) -> Iterator[str]:
     """List the objects below `HOST/BUCKET/PREFIX` through Google Cloud Storage's JSON API."""
     parts = urlsplit(url)

@@ -28,10 +28,6 @@ class Column:
         self._file.seek(0, os.SEEK_END)
         self._file.write(values.astype(self._kept_as).tobytes())
 
-    def contents(self, tail: np.ndarray | None = None) -> "Contents":
-        """Return the column's values followed by `tail`."""
-        return Contents(self, np.zeros(0, self.dtype) if tail is None else tail)
-
     def pieces(self) -> Iterator[np.ndarray]:
         self._file.seek(0)
         while content := self._file.read(_BYTES_AT_ONCE):
@@ -39,7 +35,10 @@ class Column:
 
 
 class Contents:
-    def __init__(self, column: Column, tail: np.ndarray) -> None:
+    """A column's values, followed by `tail`."""
+
+    def __init__(self, column: Column, tail: np.ndarray | None = None) -> None:
+        tail = np.zeros(0, column.dtype) if tail is None else tail
         self._column, self._tail = column, tail
         self.dtype, self.shape = tail.dtype, (column.shape[0] + len(tail), *column.shape[1:])
         self.nbytes = self.dtype.itemsize * math.prod(self.shape)

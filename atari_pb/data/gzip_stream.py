@@ -6,7 +6,7 @@ content, because it decides how much of the last episode is read beyond the slic
 
 import os
 import zlib
-from typing import Self
+from contextlib import AbstractContextManager
 
 from atari_pb.data.transports import Corrupt, Transport
 
@@ -21,16 +21,13 @@ def gzip_checksum(path: str) -> str:
         return file.read(8).hex()
 
 
-class GzipStream:
+class GzipStream(AbstractContextManager["GzipStream"]):
     def __init__(self, transport: Transport, name: str, glance: bool = False) -> None:
         self.place = transport.describe(name)
         self._chunks = transport.chunks(name, glance=glance)
         self._inflater = zlib.decompressobj(wbits=31)
         self._waiting = b""
         self._packed = self.unpacked = 0
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self._chunks.close()

@@ -143,7 +143,7 @@ class SliceWriter:
         return Slice(Path(self.game), header, {name: array.whole() for name, array in arrays.items()})
 
     def _content(self, details: Header) -> tuple[Header, dict[str, Contents]]:
-        arrays = {name: column.contents() for name, column in self._fields.items()}
+        arrays = {name: Contents(column) for name, column in self._fields.items()}
         content = {
             "game": self.game,
             "frame_shape": list(self._frame_shape),
@@ -152,10 +152,9 @@ class SliceWriter:
         } | ({"lacks": list(self.lacks)} if self.lacks else {})
         # The identity hashes only the transitions, so it depends on neither the compressor nor the source.
         identity = _checksum([content, self._frames_digest.hexdigest()], chain.from_iterable(arrays.values()))
-        arrays["blocks"] = self._blocks.contents(self._compressed(self._pending))
-        arrays["block_offsets"] = self._offsets.contents(
-            np.array(arrays["blocks"].shape if self._pending else (), np.int64)
-        )
+        arrays["blocks"] = Contents(self._blocks, self._compressed(self._pending))
+        last_offset = np.array(arrays["blocks"].shape if self._pending else (), np.int64)
+        arrays["block_offsets"] = Contents(self._offsets, last_offset)
         header = stamp("slice", FORMAT_VERSION) | content | {"block_rows": BLOCK_ROWS, "origin": self.origin, **details}
         return sealed(header | {"sha256": identity, "arrays_sha256": _stored_checksum(arrays)}), arrays
 

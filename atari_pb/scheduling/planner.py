@@ -39,10 +39,6 @@ def refuse_dropped_flags(arguments: Sequence[str]) -> None:
             )
 
 
-def _changes(spec: Header, other: Header) -> Header:
-    return {key: value for key, value in other.items() if spec[key] != value}
-
-
 def _marker(site: Site, run: Path) -> str:
     """Return the empty file that a group's job declares as output. Declared run files would be deleted on failure."""
     return str(log_path(site, run).with_suffix(".done"))
@@ -193,7 +189,8 @@ class Planner:
         jobs, extras, count = self.settings.jobs, job.extras, self.placement.gpu_count(job)
         spec, inputs = job.spec.model_dump(mode="json"), dict(job.inputs)
         if others := [each for each in self.group(job) if each is not job]:
-            changes = {each.path: _changes(spec, each.spec.model_dump(mode="json")) for each in others}
+            specs = {each.path: each.spec.model_dump(mode="json") for each in others}
+            changes = {path: {key: own[key] for key in own if spec[key] != own[key]} for path, own in specs.items()}
             extras = extras.model_copy(update={"group": changes})
             inputs |= {
                 role_in_group(role, each.spec): each.inputs.get(role, ()) for each in others for role in DATA_ROLES

@@ -1,12 +1,13 @@
 """Pre-train one encoder, through torchrun if it has several GPUs."""
 
+import os
 from functools import partial
 from pathlib import Path
 
 from atari_pb.files import Header
 from atari_pb.scripts.job import Invocation
 from atari_pb.specs.jobs import EncoderSpec
-from atari_pb.training.launch import launch, needs_launch
+from atari_pb.training.launch import launch
 
 
 def _kept_path(job: Invocation, name: str) -> Path:
@@ -16,7 +17,7 @@ def _kept_path(job: Invocation, name: str) -> Path:
 def main(job: Invocation) -> None:
     if (kept := _kept_path(job, job.output.name)).exists():
         kept.replace(job.output)
-    elif needs_launch(job.extras.processes, job.extras.nodes):
+    elif job.extras.processes * job.extras.nodes > 1 and "LOCAL_RANK" not in os.environ:
         launch(job.extras.processes, job.extras.nodes)
     else:
         train(job)

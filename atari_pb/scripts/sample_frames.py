@@ -1,11 +1,9 @@
 """Keep a few frames of a game's data, for the contact sheet."""
 
-import io
-
 import numpy as np
 from PIL import Image
 
-from atari_pb.files import write_bytes
+from atari_pb.files import atomic_path
 from atari_pb.scripts.job import Invocation
 
 FRAMES = 6
@@ -19,6 +17,5 @@ def main(job: Invocation) -> None:
     frames = [
         np.moveaxis(frame, 0, 2) if frame.shape[:-2] == (3,) else frame.reshape(-1, frame.shape[-1]) for frame in frames
     ]
-    image = io.BytesIO()
-    Image.fromarray(np.hstack(frames)).save(image, "png")
-    write_bytes(job.output, image.getvalue())
+    with atomic_path(job.output) as temporary:
+        Image.fromarray(np.hstack(frames)).save(temporary, "png")

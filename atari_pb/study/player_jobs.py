@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from atari_pb.config.settings import Settings
-from atari_pb.data.agent_files import AgentFiles, folder_names
+from atari_pb.data.agent_files import AgentFiles
 from atari_pb.data.gzip_stream import gzip_checksum
 from atari_pb.data.last_seen import LastSeen
 from atari_pb.data.transports import open_transport
@@ -126,7 +126,8 @@ class AgentJobs(PlayerJobs):
     @cached_property
     def _files(self) -> AgentFiles:
         assert self._seen
-        return AgentFiles(folder_names(self._seen.folder), self._seen.folder)
+        folder = self._seen.folder
+        return AgentFiles((path.relative_to(folder).as_posix() for path in folder.rglob("model_*.gz")), folder)
 
     def games(self) -> Sequence[str] | None:
         return self._seen.look("games", "games", lambda _: sorted(self._files.by_game)) if self._seen else None

@@ -1,6 +1,6 @@
 """Indexing and reading a data set that is a folder of episodes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -86,15 +86,15 @@ class EpisodeFolder:
     def lacks(self, game: str) -> list[str]:
         return self.files(game)[0]["lacks"]
 
-    def _recordings(self, game: str) -> Iterator[Recording]:
-        for path in self._paths[game]:
+    def _recordings(self, paths: Iterable[Path]) -> Iterator[Recording]:
+        for path in paths:
             yield from self._layout.recordings(path)
 
     def _possible_sets(self, game: str) -> list[str]:
         """Return the candidate action sets: both if none is specified and the recorded actions differ between them."""
         table = DEFAULT_SUITE.from_full_set(game)[: getattr(TASKS[game].actions, "count", 0)]
         differ = [action for action, meaning in enumerate(table) if meaning != (action, True)]
-        for recording in self._recordings(game):
+        for recording in self._recordings(self._paths[game]):
             steps = CheckedSteps(recording, TASKS[game], self._action_set)
             if self._action_set or recording.action_count or not differ:
                 return ["full" if steps.full_actions else "minimal"]
@@ -112,7 +112,7 @@ class EpisodeFolder:
         sets = said = self._possible_sets(game)
         late = False
         with suppress(UserError):  # the import job reports what is wrong with the frames
-            for recording in self._recordings(game):
+            for recording in self._recordings(self._paths[game]):
                 steps = CheckedSteps(recording, TASKS[game], self._action_set)
                 part = steps.read(0, min(steps.rows, ROWS))
                 rows = 1 + int(np.argmax([*part.ends[:-1], True]))
@@ -174,12 +174,7 @@ class EpisodeFolder:
         if self.spec(spec.game, rows) != spec:
             return None
         files = {self.folder / facts["name"]: facts["stat"] for facts in self._up_to(spec.game, rows.stop)}
-
-        def recordings() -> Iterator[Recording]:
-            for path in files:
-                yield from self._layout.recordings(path)
-
-        writer = import_recordings(recordings(), TASKS[spec.game], rows, self._action_set, spill_folder)
+        writer = import_recordings(self._recordings(files), TASKS[spec.game], rows, self._action_set, spill_folder)
         stored = sum(size for size, *_ in files.values())
         writer.origin |= {"kind": "dataset", "source": str(self.folder), "stored_as": spec.layout, "bytes": stored}
         return writer if all(_stat(path) == stat for path, stat in files.items()) else None

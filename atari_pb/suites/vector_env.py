@@ -8,10 +8,10 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
     return_ends: bool
 
 
-class VectorEnv:
+class VectorEnv(AbstractContextManager["VectorEnv"]):
     """Environments that step together. `stacks` holds their observations. Results do not depend on `processes`.
 
     Emulators hold the GIL, so threads gain nothing. This process steps one share of the environments,
@@ -54,9 +54,6 @@ class VectorEnv:
             self._pipes.append(ours)
             self._workers.append(forked(partial(self._serve, theirs)))
             theirs.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         for pipe in self._pipes:

@@ -6,10 +6,6 @@ import subprocess
 import sys
 
 
-def needs_launch(processes: int, nodes: int) -> bool:
-    return processes * nodes > 1 and "LOCAL_RANK" not in os.environ
-
-
 def launch(processes: int, nodes: int) -> None:
     """Run this command under torchrun. With several nodes, srun starts each, and the first node is the rendezvous."""
     if nodes == 1:
