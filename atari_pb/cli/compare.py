@@ -16,8 +16,10 @@ from atari_pb.compare.runs import find_scenario
 from atari_pb.errors import UserError
 from atari_pb.files import write_text
 from atari_pb.progress import log
+from atari_pb.report.contents import OUTPUTS
 from atari_pb.report.drawing.table import frame_csv
 from atari_pb.report.output import Selection
+from atari_pb.report.report_data import draw, save
 from atari_pb.report.results import CELL, Results
 from atari_pb.report.versus import NO_VERDICT, method_named, versus
 
@@ -97,9 +99,6 @@ def _in_common_games(scores: pd.DataFrame, warn: Callable[[str], None]) -> pd.Se
 
 
 def _draw(results: Results, folder: Path) -> None:
-    from atari_pb.report.contents import OUTPUTS
-    from atari_pb.report.report_data import draw, save
-
     if not Selection().of(results.cells()):
         raise UserError("--out draws the main variant, and the file has no such rows.")
     for output in (each for each in OUTPUTS if each.name == "beside_paper"):

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -161,11 +162,7 @@ class GpuTrial:
                 with redirect_stderr(io.StringIO()):
                     import_module(f"atari_pb.scripts.{arguments.script}").main(invocation)
         except RuntimeError as error:  # MPS, cuBLAS and cuDNN do not raise torch.OutOfMemoryError
-            if (
-                isinstance(error, torch.OutOfMemoryError)
-                or "out of memory" in str(error)
-                or "ALLOC_FAILED" in str(error)
-            ):
+            if isinstance(error, torch.OutOfMemoryError) or re.search("out of memory|ALLOC_FAILED", str(error)):
                 return None
             raise
         return next(work for work in work_in_group([job])[job] if work.kind == name), time.perf_counter() - started

@@ -1,1 +1,1 @@
-"""Drawing helpers. Building the DAG imports this package, so it loads Matplotlib, NumPy and pandas only on use."""
+"""Drawing helpers. Building the DAG does not import them, since most load Matplotlib, NumPy or pandas."""

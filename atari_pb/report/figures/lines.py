@@ -1,7 +1,7 @@
 """Figures with a line for each method, and curves on common steps."""
 
 from collections.abc import Callable
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,17 +39,12 @@ def sampled_curves(curves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return grid, np.array([[recent(curve[0], curve[1], at) for curve in curves] for at in grid])
 
 
-class _LineStyle(TypedDict):
-    color: str
-    linestyle: Any
-
-
 def method_lines(results: Results, line: Line, axis_labels: Callable[[str], tuple[str, str]]) -> Figure:
     """Draw a panel per scenario and distribution, with a line per method, coloured by its data type."""
     names = results.method_names()
     types = [results.methods[name].data_type for name in names]
-    styles = {
-        name: _LineStyle(color=COLOURS[kind], linestyle=_DASHES[types[:number].count(kind) % len(_DASHES)])
+    styles: dict[str, dict[str, Any]] = {
+        name: {"color": COLOURS[kind], "linestyle": _DASHES[types[:number].count(kind) % len(_DASHES)]}
         for number, (name, kind) in enumerate(zip(names, types, strict=True))
     }
     scenarios, distributions = results.present("scenario", SCENARIOS), results.present("distribution", DISTRIBUTIONS)

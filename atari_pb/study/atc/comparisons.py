@@ -151,13 +151,6 @@ class Comparisons:
 
     def show_attention(self, runs: Iterable[Run]) -> None:
         """Show the runs of the first seed in the figure of attention."""
-        settings = self._study.settings
-        self.show(
-            "attention",
-            [
-                run
-                for run in runs
-                if run.seed == settings.seeds[0]
-                and (run.variant == ONLINE or run.pretrain_seed == settings.pretrain.seeds[0])
-            ],
-        )
+        seed, pretrain_seed = self._study.settings.seeds[0], self._study.settings.pretrain.seeds[0]
+        firsts = (run for run in runs if run.seed == seed)
+        self.show("attention", [run for run in firsts if run.variant == ONLINE or run.pretrain_seed == pretrain_seed])
