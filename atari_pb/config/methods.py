@@ -13,15 +13,11 @@ from atari_pb.config.settings import Settings
 from atari_pb.config.sweeps import Point, described, nested, points
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.specs.fields import (
-    check_name,
-)
+from atari_pb.specs.fields import check_name
 from atari_pb.specs.protocol import Pretraining
 from atari_pb.specs.validation import SettingError, leaves, merged
 
 MOST_METHODS, _LONGEST_CHAIN = 2000, 100
-
-
 _NOT_INHERITED = ("label", "latex_label", "keep_epochs", "sweep")
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.base import Cost, Footprint
-from atari_pb.scenarios.offline_bc import HELD_OUT_STACKS
+from atari_pb.scenarios.offline_bc import HELD_OUT_STACKS, CloningSpec
 from atari_pb.scenarios.open_data import LogSpec, PlayerSpec, ReplaySpec, StartsSpec
 from atari_pb.scenarios.rainbow import AgentSpec
 from atari_pb.specs.jobs import EmulatorSpec, EncoderSpec, RunSpec
 from atari_pb.specs.site import Compute
-from atari_pb.specs.sizes import DIAGNOSED_STACKS, TRAINED_BYTES, backbone_of, head_parameters
+from atari_pb.specs.sizes import DIAGNOSED_STACKS, TRAINED_BYTES, backbone_of, cache_bytes, head_parameters
 from atari_pb.study.jobs import Job
 from atari_pb.suites import TASKS, suite_of
 
@@ -70,7 +70,11 @@ def windows_of(job: Job, spec: EncoderSpec) -> float:
 def footprint(job: Job) -> Footprint:
     spec = job.trained
     if isinstance(spec, RunSpec):
-        return SCENARIOS[spec.step].footprint(spec, rows_of(job))
+        needs, apart = SCENARIOS[spec.step].footprint(spec, rows := rows_of(job)), getattr(spec.model, "apart", 0)
+        if apart and needs.cache and isinstance(spec, CloningSpec) and spec.augmentation.is_off:
+            frames = min(rows, apart * spec.training.cloned(rows))  # stacks overlap, and each frame is cached once
+            return replace(needs, cache=cache_bytes(spec.model, frames) // apart)
+        return needs
     if isinstance(spec, AgentSpec):
         return spec.rainbow.footprint(spec.model, spec.emulator.game, frozen=False)
     if isinstance(spec, EncoderSpec) and "full_run" not in job.inputs:

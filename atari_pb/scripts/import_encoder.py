@@ -25,6 +25,7 @@ def main(job: Invocation) -> None:
     log(f"{sizes['parameters']:,} weights give a feature map of {channels} x {sides[0]} x {sides[1]}")
     details["warnings"] = [*examined(network, observations, spec.seed is not None), *recipe.get("notes", ())]
     details |= {"all_tensors_checked": True} if spec.kind == "timm" else {}
+    details |= {"apart": apart} if (apart := getattr(network, "apart", 0)) else {}
     for warning in details["warnings"]:
         log(f"warning: {warning}")
     save_network(job.output, network, recipe | {"sizes": sizes}, settings=job.settings, **details)

@@ -16,6 +16,8 @@ class MeasuredModel(Model):
     """A model with its imported network's sizes, for planning. A spec keeps only the fields of `Model`."""
 
     sizes: Backbone
+    apart: int = 0
+    """The number of frames per stack that the network encodes separately, or 0 if it takes the stack whole."""
 
 
 def backbone_of(model: Model) -> Backbone:

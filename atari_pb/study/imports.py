@@ -150,8 +150,9 @@ class Imports:
             self._starts[key, seed, observations] = self.job(reference, spec, reference.short_name, observations)
         return self._starts[key, seed, observations]
 
-    def _stored_sizes(self, path: Path) -> Header:
-        return read_tensor_header(path).get("sizes", {}) if path.exists() else {}
+    def _stored_sizes(self, path: Path) -> tuple[Header, int]:
+        header = read_tensor_header(path) if path.exists() else {}
+        return header.get("sizes", {}), header.get("apart", 0)
 
     def model(self, model: Model, imported: Job | None) -> Model:
         """Return `model` for a job that uses the `imported` network: without paths, and with measured sizes."""
@@ -159,4 +160,5 @@ class Imports:
             return model
         if model.backbone not in BACKBONES:
             model = model.model_copy(update={"backbone": OWN_BACKBONE, "arguments": {}})
-        return MeasuredModel(**dict(model), sizes=backbone_of(model)._replace(**self._sizes(imported.path)))
+        sizes, apart = self._sizes(imported.path)
+        return MeasuredModel(**dict(model), sizes=backbone_of(model)._replace(**sizes), apart=apart)

@@ -6,10 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from atari_pb.api import child
+from atari_pb.cost.counts import footprint, rows_of
 from atari_pb.cost.own_networks import with_own_networks
 from atari_pb.cost.plan import describe
 from atari_pb.cost.work import counted_work
 from atari_pb.study.jobs import Job
+from tests.support.jobs import make_here, workflow
 from tests.support.studies import study
 
 NETWORK = """
@@ -43,6 +45,19 @@ def test_a_network_is_counted_and_timed_before_it_is_imported(single):
     stacks = (2500 + 0.75 * 15 * 1000) / 4 if single else 2500 + 256 + 15 * 1000  # 256 for the diagnostics
     assert sum(part.flop for part in parts) == pytest.approx(FLOP * stacks)
     assert all(part.flop_a_second > 0 for part in parts)
+
+
+@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.usefixtures("quick_starts")
+def test_the_cache_of_a_per_frame_network_holds_each_frame_once(single):
+    Path("net.py").write_text(NETWORK)
+    mine = {"encoder": "net.py:build", "arguments": {"single": single}}
+    cloning = {"cached_views": 1, "augmentation": {"shift": 0, "intensity": 0}}
+    settings = {"methods": ["mine"], "baselines": [], "method_settings": {"mine": mine}, "offline_bc": cloning}
+    flow = workflow("results", **settings)
+    make_here(flow, flow.study.runs[0].encoder)
+    job = workflow("results", **settings).study.runs[0].job
+    assert footprint(job).cache == rows_of(job) * 2 * 8 * 7 * 7  # one map for each row, either way
 
 
 @pytest.mark.usefixtures("quick_starts")

@@ -68,8 +68,9 @@ class ObservationReplay:
         )
 
     def _columns(self) -> dict[str, np.ndarray]:
-        columns = {"frames": self._frames, "ages": self._ages, "priorities": self.priorities}
-        return {name: column[: self._added] for name, column in columns.items() if column is not None}
+        columns: dict[str, np.ndarray] = {"frames": self._frames, "ages": self._ages}
+        columns |= {} if self.priorities is None else {"priorities": self.priorities}
+        return {name: column[: self._added] for name, column in columns.items()}
 
     def state(self) -> dict[str, np.ndarray]:
         return self._columns() | {"added": np.array([self._added])}
