@@ -1,7 +1,7 @@
 """Test which games need vision, by a fixed rule.
 
 `python -m benchmarks.open_games RESULTS [GAME ...]` scores `blind` and the end-to-end CNN under configs/segments.yaml,
-in those games or in all that have shipped logs. A game takes about two minutes of one core.
+in those games or in all that have shipped logs. A game takes about three minutes of one core.
 """
 
 import sys
@@ -20,6 +20,7 @@ from atari_pb.study.data_jobs import Task
 from atari_pb.study.study import Study
 
 MOST_BLIND, LEAST_LEAD, FEWEST_REWARDS, FEWEST_STANDARD_ERRORS = 0.3, 0.2, 20, 3
+SEEDS = {"blind": [0, 1, 2], "e2e_cnn": [0]}
 CONFIG = Path(__file__).parents[1] / "configs" / "segments.yaml"
 
 
@@ -45,7 +46,12 @@ def judged(games: pd.DataFrame) -> pd.DataFrame:
 def measure(results: Path, games: list[str]) -> pd.DataFrame:
     paths = {"results": str(results)}
     study = Study(load_settings(shipped_workflow(), read_yaml(CONFIG) | {"games": {"finetune": games}, "paths": paths}))
-    scores = atari_pb.evaluate(["blind", "e2e_cnn"], games=games, configfile=CONFIG, baselines=[], paths=paths).scores
+    scores = pd.concat(
+        atari_pb.evaluate(
+            name, games=games, seeds=seeds, configfile=CONFIG, methods=[name], baselines=[], paths=paths
+        ).scores
+        for name, seeds in SEEDS.items()
+    )
     table = scores.pivot_table("normalized", ["distribution", "game"], "method")
     table[["rewards", "standard_errors"]] = [signal(study, Task(game)) for _, game in table.index]
     return judged(table)

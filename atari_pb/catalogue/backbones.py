@@ -24,5 +24,6 @@ BACKBONES = {
     "control_cnn_kaiming": Backbone("atari_pb.models.backbones:control_cnn_kaiming", 28_928, (32, 7, 7), 1.36e7),
     "dmlab_cnn": Backbone("atari_pb.models.backbones:dmlab_cnn", 114_912, (64, 9, 9), 2.38e7),
     "small_cnn": Backbone("atari_pb.models.backbones:small_cnn", 79_936, (256, 6, 6), 7.83e6),
+    "plain_cnn": Backbone("atari_pb.models.backbones:plain_cnn", 79_936, (256, 6, 6), 7.83e6),
     "tiny_cnn": Backbone("atari_pb.models.backbones:tiny_cnn", 24_640, (64, 6, 6), 3.85e6),
 }

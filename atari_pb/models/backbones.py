@@ -155,16 +155,16 @@ class Motion(nn.Module):
         return torch.cat([newest - newest.mean((3, 4), keepdim=True), 8 * (frames[:, :-1] - newest)], 1).flatten(1, 2)
 
 
-def small_cnn(observations: Observations, width: int = 256) -> nn.Module:
+def small_cnn(observations: Observations, width: int = 256, motion: bool = True) -> nn.Module:
     """The backbone for CPU scales: three convolutions, with the same normalisation and map size as the ResNet."""
-    layers = Layers(Motion(observations))
+    layers = Layers(Motion(observations)) if motion else Layers()
     for inputs, outputs, kernel, stride in ((observations.shape[0], 16, 5, 4), (16, 32, 3, 2), (32, width, 3, 2)):
         layers.extend([_conv(inputs, outputs, kernel, stride), _norm(outputs), nn.ReLU(inplace=True)])
     return layers
 
 
 resnet18_half, atc_cnn_wide = partial(resnet18, width=32), partial(atc_cnn, width=64)
-tiny_cnn = partial(small_cnn, width=64)
+tiny_cnn, plain_cnn = partial(small_cnn, width=64), partial(small_cnn, motion=False)
 
 
 def build_backbone(name: str, observations: Observations) -> nn.Module:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from dataclasses import replace
 from itertools import accumulate
 
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from atari_pb import AtariEnv, UserError
+from atari_pb.config.loading import read_yaml
 from atari_pb.files import sealed
 from atari_pb.report.collect import collect
 from atari_pb.scenarios.evaluator import Evaluator
@@ -23,7 +25,7 @@ from atari_pb.specs.protocol import Play
 from atari_pb.study.data_jobs import Task
 from atari_pb.suites import suite_of
 from tests.support.jobs import make_here, workflow
-from tests.support.studies import ONE_RUN, cli, study
+from tests.support.studies import ONE_RUN, ROOT, cli, study
 
 STEPS = 40
 SEGMENTS = {
@@ -159,3 +161,20 @@ def test_online_runs_and_held_actions_start_from_the_same_states():
     jobs = [*(run.job for run in planned.runs), *planned.held_actions.values()]
     assert len(jobs) == 3
     assert len({(job.inputs["starts"], job.spec.starts, job.spec.play.episodes) for job in jobs}) == 1
+
+
+def test_no_segment_starts_where_the_demonstrator_is_stuck():
+    """This log is one episode, which earns nothing after its first 2,200 steps and runs on to the step limit."""
+    stuck = shortened("Tutankham", 10_000)
+    assert stuck.lengths == [27_000]
+    assert not any(stuck.points[2200:])
+    assert max(start_rows(stuck, 16)) < 0.7 * 2200
+    assert all(segment.score > 0 for segment in logged_segments(stuck, 16, 400))
+
+
+def test_the_config_of_segments_needs_only_shipped_logs_and_its_games_are_those_in_the_docs(tmp_path):
+    planned = study(**read_yaml(ROOT / "configs" / "segments.yaml"), paths={"results": str(tmp_path)})
+    assert not {"train_player", "log_actions", "download"} & {job.rule for job in planned.jobs.values()}
+    documented = re.findall(r"^\| (\w+) \(.*\) \|", (ROOT / "docs" / "open-data.md").read_text(), re.MULTILINE)
+    assert documented == [task.game for task in planned.tasks]
+    assert set(planned.settings.games.pretrain) == {task.game for task in planned.tasks if task.distribution == "id"}

@@ -22,11 +22,17 @@ _MIDDLE = (0.1, 0.7)
 """Segments start in this part of an episode, since episodes begin alike and have little reward left near the end."""
 
 
+def _middle(log: ActionLog, first: int, length: int) -> np.ndarray:
+    """Return an episode's middle steps. One that reaches the step limit is stuck, so it ends at its last reward."""
+    if length == log.settings.emulator.max_steps:
+        length = len(np.trim_zeros(log.points[first : first + length], "b")) or length
+    return first + np.arange(1 + int(_MIDDLE[0] * length), int(_MIDDLE[1] * length))
+
+
 def start_rows(log: ActionLog, count: int) -> list[int]:
     """Return `count` evenly spaced steps of the log, from the middle of its episodes."""
-    firsts, (low, high) = accumulate(log.lengths, initial=0), _MIDDLE
-    spans = zip(firsts, log.lengths, strict=False)
-    rows = np.concatenate([first + np.arange(1 + int(low * length), int(high * length)) for first, length in spans])
+    spans = zip(accumulate(log.lengths, initial=0), log.lengths, strict=False)
+    rows = np.concatenate([_middle(log, *span) for span in spans])
     if len(rows := rows[rows < log.settings.rows]) < count:
         raise UserError(
             f"The log of {log.settings.emulator.game} has {len(rows):,} states to start a segment from, "
