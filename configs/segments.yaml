@@ -13,13 +13,13 @@ open_data:
     BasicMath: {steps: 2000000, anneal_steps: , gamma: 0.99}
     Krull: {steps: 1000000, anneal_steps: , gamma: 0.99}
     UpNDown: {steps: 700000, anneal_steps: }
-model: {backbone: plain_cnn} # two wider backbones reached a higher held-out loss in the same time
+model: {backbone: plain_cnn} # in five minutes of BC, it reached a lower held-out loss than two wider ones
 method_settings:
   bc: {epochs: 3.5} # about 30 minutes of one core; the other objectives keep the short lengths of `scale: open`
   e2e_cnn: # it shows what seeing is worth, so it gets frame differences, all the demonstrations and more updates
     model: {neck: flat}
     offline_bc: {transitions: , updates: 2500, lr: 2.0e-3, augmentation: {shift: 0}}
-offline_bc: # of five settings tried on run 4 of the ID games, this one put BC furthest above Random
+offline_bc: # of four settings tried on run 4 of the ID games, this one put BC furthest above Random
   runs: [1, 2]
   rows: 10000
   transitions: 10000
