@@ -1,6 +1,5 @@
 """The names that the Snakefile, `rules/` and `profiles/` import. Keep them stable: users' workflow copies use them."""
 
-# ruff: noqa: F401
 import json
 import os
 import sys
@@ -26,6 +25,27 @@ from atari_pb.scheduling.report_jobs import ReportJobs, rule_name
 from atari_pb.study.study import BENCHMARK, STUDIES
 from atari_pb.user_code.behaviour import SEEN
 
+__all__ = [
+    "BENCHMARK",
+    "DONE",
+    "PAGE",
+    "RANKING",
+    "SCENARIOS",
+    "SCORES",
+    "STUDIES",
+    "ProgressLine",
+    "ReportJobs",
+    "UserError",
+    "banner",
+    "check_snakemakes_flags",
+    "exit_on_user_error",
+    "failures",
+    "listed",
+    "load_planner",
+    "rule_name",
+    "start_fork_server",
+    "what_will_run",
+]  # fmt: skip
 _TARGETS, _LONGEST_VARIABLE = "ATARI_PB_TARGETS", 100_000
 
 
