@@ -1,4 +1,4 @@
-"""Behavioural cloning written as a `FineTuner`, beside the built-in one: three games and three seeds at `open`.
+"""Behavioural cloning written as a `FineTuner`, beside the built-in one: three games and three seeds on open data.
 
 Times are processor time on the untrained backbone, with start-up and evaluation. The two round differently, and so
 their episodes differ. Brackets hold the IQM's 95% interval.
@@ -16,6 +16,7 @@ from atari_pb.config.loading import load_settings
 from atari_pb.scheduling.planner import Planner
 from atari_pb.study.jobs import Job
 from benchmarks import ROOT
+from benchmarks.inputs import SMALL_OPEN
 from benchmarks.table import Row
 
 _CLONING = """from torch import nn
@@ -48,8 +49,7 @@ def measure(data: str | None = None) -> Iterator[Row]:
     """`data` is a folder that may already have the slices."""
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder) / "cloning.py").write_text(_CLONING)
-        config: dict[str, Any] = {
-            "scale": "open",
+        config: dict[str, Any] = SMALL_OPEN | {
             "games": {"finetune": ["Breakout", "KungFuMaster", "MsPacman"]},
             "baselines": [],
             "method_settings": {"cloning": {"finetuner": str(file)}},

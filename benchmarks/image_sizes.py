@@ -17,6 +17,7 @@ from atari_pb.study.study import Study
 from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.training.workspace import Workspace
 from benchmarks import ROOT
+from benchmarks.inputs import SMALL_OPEN
 
 SIZES, GAMES = (64, 96, 128, 224), ("Breakout", "KungFuMaster", "MsPacman")
 
@@ -36,13 +37,13 @@ def accuracy(size: int, study: Study, game: str) -> float:
 
 
 def main(folder: Path) -> None:
-    config = {
-        "scale": "open",
+    config = SMALL_OPEN | {
         "games": {"finetune": GAMES},
-        "offline_bc": {"runs": [1, 2, 3], "held_out_run": 4},
+        "offline_bc": SMALL_OPEN["offline_bc"] | {"runs": [1, 2, 3], "held_out_run": 4},
+        "play": {"episodes": 1, "segments": None},
         "paths": {"results": str(folder / "results"), "data": sys.argv[1] if sys.argv[1:] else str(folder / "data")},
     }
-    untrained = atari_pb.evaluate("random", baselines=[], play={"episodes": 1}, **config)  # which makes the slices
+    untrained = atari_pb.evaluate("random", baselines=[], **config)  # which makes the slices
     print("untrained small_cnn", untrained.scores.groupby("game")["held_out_accuracy"].mean().round(3).to_dict())
     study = Study(load_settings(ROOT, config | {"methods": ["random"], "games": {"finetune": list(GAMES)}}))
     for size in SIZES:

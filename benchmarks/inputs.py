@@ -13,6 +13,13 @@ from atari_pb.data.slice_file import SliceWriter
 from atari_pb.suites.recording import single_transition
 
 BUSY_GAMES = ("MsPacman", "Zaxxon", "BattleZone", "Seaquest")
+SMALL_OPEN: dict[str, Any] = {
+    "scale": "open",
+    "model": {"backbone": "small_cnn"},
+    "offline_bc": {"runs": [1, 2, 3, 4, 5], "rows": 500, "epochs": 8, "augmentation": {"shift": 0}},
+    "play": {"episodes": 5, "segments": None},
+}
+"""A cheap setting on open data: 2,500 demonstrations without augmentation, and five episodes from the game's start."""
 
 
 def paper_settings(**overrides: Any) -> Settings:

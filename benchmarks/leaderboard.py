@@ -1,9 +1,10 @@
-"""Make the results that come with the package, and say how far they can be trusted.
+"""Make the results and encoders that come with the package, and say how far they can be trusted.
 
-`python -m benchmarks.leaderboard RESULTS` runs whatever that folder lacks, which takes hours from nothing.
+`python -m benchmarks.leaderboard RESULTS [METHOD ...]` runs whatever that folder lacks, which takes hours from nothing.
 """
 
-import sys
+import argparse
+import shutil
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,10 @@ import numpy as np
 import pandas as pd
 
 import atari_pb
+from atari_pb.catalogue import ENCODERS
+from atari_pb.catalogue.methods import BUILT_IN
+from atari_pb.config.loading import load_settings
+from atari_pb.leaderboard.record import Record
 from atari_pb.leaderboard.shipped import FOLDER, OPEN, shipped
 from atari_pb.report.published import published_results
 from atari_pb.report.results import ALL_GAMES, Results
@@ -20,16 +25,20 @@ from atari_pb.statistics.aggregates import aggregates
 from atari_pb.statistics.correlation import rank_correlation
 from atari_pb.statistics.differences import LEVEL, Difference
 from atari_pb.statistics.estimates import NO_ENCODER_STD, EncoderStd, Runs, winsorised
-from benchmarks.inputs import paper_settings
+from atari_pb.study.imports import stored_encoder
+from benchmarks import ROOT
 
-REPEATED, SEEDS, SCENARIO = ("random", "atc"), [0, 1, 2], "offline_bc"
+SCENARIO = "offline_bc"
 
 
-def make(results: Path) -> None:
-    for name in (name for name in paper_settings().methods if name != "e2e_resnet"):
-        seeds = {"seeds": SEEDS if name in REPEATED else SEEDS[:1]}
-        result = atari_pb.evaluate(name, scale="open", baselines=[], pretrain=seeds, paths={"results": results})
-        result.save(FOLDER / "{}-v{}".format(*OPEN) / f"{name}.json")
+def make(results: Path, name: str, encoders: int) -> None:
+    settings: dict[str, Any] = {"pretrain": {"seeds": range(encoders)}, "paths": {"results": results}}
+    result = atari_pb.evaluate(name, scale="open", baselines=[], **settings)
+    result.save(path := FOLDER / "{}-v{}".format(*OPEN) / f"{name}.json")
+    if name == "random" or BUILT_IN[name].objective:
+        for earlier in ENCODERS.glob(f"{name}-*"):
+            earlier.unlink()
+        shutil.copy(stored_encoder(results, Record.load(path).methods[name].encoders[0]), ENCODERS)
 
 
 def measured_encoder_std(methods: list[Runs]) -> EncoderStd:
@@ -69,28 +78,21 @@ def _agreement(ours: Any, theirs: Any) -> str:
     return f"{rank_correlation(*both.T):.2f} over {len(both)} methods"
 
 
-def describe(results: Results, probes: Path) -> None:
-    cells, scores = results.and_all_games.runs, results.scores
-    whole = {name: cells[SCENARIO, ALL_GAMES, "main", name] for name in REPEATED}
-    print(
-        "luck",
-        measured_encoder_std(list(whole.values())),
-        {name: measured_encoder_std([runs]) for name, runs in whole.items()},
-    )
-    for name, other in (REPEATED, REPEATED[::-1]):
-        print(
-            name,
-            "by encoder",
-            [_iqms(runs).item() for _, runs in scores[scores["method"] == name].groupby("pretrain_seed")],
-        )
-        lucks = {
-            "none": NO_ENCODER_STD,
-            "the default": results.methods[name].luck,
-            f"{other}'s": measured_encoder_std([whole[other]]),
-        }
-        for words, luck in lucks.items():
-            counts = (called_different(results, name, luck, games_alone) for games_alone in (False, True))
-            print(f"  called different, with luck {words}:", *(f"{sum(each)} of {len(each)}" for each in counts))
+def describe_encoders(results: Results) -> None:
+    """Print the variance between encoders, for the methods that have at least three."""
+    for name, scores in results.scores.groupby("method"):
+        if scores["pretrain_seed"].nunique() >= 3:
+            whole = results.and_all_games.runs[SCENARIO, ALL_GAMES, "main", str(name)]
+            print(name, "by encoder", [_iqms(runs).item() for _, runs in scores.groupby("pretrain_seed")])
+            print("  standard deviations in all games and in each:", measured_encoder_std([whole]))
+            for words, luck in (("no", NO_ENCODER_STD), ("the default", results.methods[str(name)].luck)):
+                counts = (called_different(results, str(name), luck, games_alone) for games_alone in (False, True))
+                print(
+                    f"  called different, with {words} variance:", *(f"{sum(each)} of {len(each)}" for each in counts)
+                )
+
+
+def describe_ranking(scores: pd.DataFrame) -> None:
     paper = published_results().summary.query("scenario == @SCENARIO and variant == 'main'")
     for distribution, rows in paper.groupby("distribution"):
         ours = _iqms(scores[scores["distribution"] == distribution])
@@ -99,15 +101,18 @@ def describe(results: Results, probes: Path) -> None:
     halves = (scores["game"].isin(rng.permutation(games)[: len(games) // 2]) for _ in range(1000))
     found = [rank_correlation(_iqms(scores[half]).to_numpy(), _iqms(scores[~half]).to_numpy()) for half in halves]
     print("with itself on halves: 5%, median, 95%", np.percentile(found, [5, 50, 95]).round(2))
-    if probes.exists():
-        means = pd.read_csv(probes).dropna(subset="Game").groupby("Method").mean(numeric_only=True)
-        for column in ("Action accuracy", "Reward AUC", "Effective rank"):
-            print("with the probes'", column, _agreement(_iqms(scores), means[column]))
 
 
 if __name__ == "__main__":
-    make(folder := Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.leaderboard", description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("methods", nargs="*", help="by default, those of the scale")
+    parser.add_argument("--encoders", type=int, default=1, help="the number of pre-training seeds")
+    options = parser.parse_args()
+    for method in options.methods or load_settings(ROOT, {"scale": "open"}).methods:
+        make(options.results, method, options.encoders)
     shipped.cache_clear()
     board = shipped(*OPEN)
     assert board is not None
-    describe(board.results(), folder / "tables" / "probes.csv")
+    describe_encoders(board.results())
+    describe_ranking(board.scores())

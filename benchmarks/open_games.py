@@ -1,6 +1,6 @@
 """Test which games need vision, by a fixed rule.
 
-`python -m benchmarks.open_games RESULTS [GAME ...]` scores `blind` and the end-to-end CNN under configs/segments.yaml,
+`python -m benchmarks.open_games RESULTS [GAME ...]` scores `blind` and the end-to-end CNN at the scale `open`,
 in those games or in all that have shipped logs. A game takes about three minutes of one core.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import atari_pb
-from atari_pb.config.loading import load_settings, read_yaml, shipped_workflow
+from atari_pb.config.loading import load_settings, shipped_workflow
 from atari_pb.scenarios.open_data import SHIPPED
 from atari_pb.scenarios.open_data.action_log import read_log
 from atari_pb.scenarios.open_data.starts import start_rows
@@ -21,7 +21,6 @@ from atari_pb.study.study import Study
 
 MOST_BLIND, LEAST_LEAD, FEWEST_REWARDS, FEWEST_STANDARD_ERRORS = 0.3, 0.2, 20, 3
 SEEDS = {"blind": [0, 1, 2], "e2e_cnn": [0]}
-CONFIG = Path(__file__).parents[1] / "configs" / "segments.yaml"
 
 
 def signal(study: Study, task: Task) -> tuple[int, float]:
@@ -45,11 +44,9 @@ def judged(games: pd.DataFrame) -> pd.DataFrame:
 
 def measure(results: Path, games: list[str]) -> pd.DataFrame:
     paths = {"results": str(results)}
-    study = Study(load_settings(shipped_workflow(), read_yaml(CONFIG) | {"games": {"finetune": games}, "paths": paths}))
+    study = Study(load_settings(shipped_workflow(), {"scale": "open", "games": {"finetune": games}, "paths": paths}))
     scores = pd.concat(
-        atari_pb.evaluate(
-            name, games=games, seeds=seeds, configfile=CONFIG, methods=[name], baselines=[], paths=paths
-        ).scores
+        atari_pb.evaluate(name, scale="open", games=games, seeds=seeds, baselines=[], paths=paths).scores
         for name, seeds in SEEDS.items()
     )
     table = scores.pivot_table("normalized", ["distribution", "game"], "method")

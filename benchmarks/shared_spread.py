@@ -6,6 +6,8 @@ import numpy as np
 from scipy.stats import f
 
 import atari_pb
+from atari_pb.specs.validation import merged
+from benchmarks.inputs import SMALL_OPEN
 
 GAMES, SEEDS = ["Boxing", "Breakout", "Krull", "Pong"], 6
 
@@ -18,8 +20,8 @@ def variance(shared: bool, results: str) -> float:
         "view_epochs": 4,
         "augmentation": {"shift": 4, "intensity": 0.05},
     }
-    settings = {"offline_bc": views | {"rows": 400, "epochs": 20}, "paths": {"results": results}}
-    result = atari_pb.evaluate("random", scale="open", games=GAMES, seeds=range(SEEDS), baselines=[], **settings)
+    settings = merged(SMALL_OPEN, {"offline_bc": views | {"rows": 400, "epochs": 20}, "paths": {"results": results}})
+    result = atari_pb.evaluate("random", games=GAMES, seeds=range(SEEDS), baselines=[], **settings)
     return float(result.scores.groupby("game")["normalized"].var().mean())
 
 

@@ -70,7 +70,7 @@ def evaluate(
                 ready = [name for name in board.methods if name in baselines or "baselines" not in settings]
                 baselines = tuple(name for name in baselines if name not in ready and "baselines" in settings)
         if baselines or not board:
-            study = call.study(methods=[*baselines, *others])
+            study = call.study(methods=[*baselines, *others], baselines=[b for b in baselines if b not in others])
         own = [run.encoder for run in study.runs if run.method.entry in call.names]
         call.make(study, study.everything, first=list(dict.fromkeys(own)))
         record = Record.of(study, call.names)

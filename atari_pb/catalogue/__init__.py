@@ -5,3 +5,5 @@ from pathlib import Path
 PUBLISHED = Path(__file__).parent / "published"
 PROTOCOLS = Path(__file__).parent / "protocols"
 """The folder that stores the fixed protocol of each versioned scale."""
+ENCODERS = Path(__file__).parent / "encoders"
+"""The folder of the open benchmark's encoders, with the file names that pre-training gave them."""

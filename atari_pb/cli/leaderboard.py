@@ -19,7 +19,7 @@ from atari_pb.report.findings import RANKING_CAPTION, doubts, ranking
 from atari_pb.report.results import ALL_GAMES
 from atari_pb.wording import listed, with_and
 
-_CAPTION = "The open benchmark. The dashed line is the untrained encoder."
+_CAPTION = "The open benchmark. The vertical lines are the untrained encoder and the controls."
 
 
 def standings(record: Record) -> pd.DataFrame:
@@ -36,6 +36,8 @@ def standings(record: Record) -> pd.DataFrame:
     return rows.assign(
         encoders=[len(each.encoders) for each in entrants],
         parameters=[next(iter(each.sizes.values()))[0] for each in entrants],
+        samples=[each.samples or "" for each in entrants],
+        minutes=[each.minutes or "" for each in entrants],
         frozen=[bool(each.recipe.get("frozen")) for each in entrants],
         pretraining_games=[
             "unknown" if each.pretraining_games is None else len(each.pretraining_games) for each in entrants
@@ -43,6 +45,10 @@ def standings(record: Record) -> pd.DataFrame:
         shipped=[each.source == "shipped" for each in entrants],
         remarks=["; ".join(results.methods[name].remarks.values()) for name in whole.index],
     )
+
+
+def _table(rows: pd.DataFrame) -> table.Table:
+    return table.Table(list(rows.columns), list(map(list, rows.itertuples(index=False))), "")
 
 
 def _write(record: Record, rows: pd.DataFrame, out: Path) -> None:
@@ -55,10 +61,12 @@ def _write(record: Record, rows: pd.DataFrame, out: Path) -> None:
     style.save(bars.ranked(results), _CAPTION, stem)
     write_text(Path(f"{stem}.csv"), table.frame_csv(rows))
     write_text(Path(f"{stem}.tex"), table.latex_text(ranking(results), RANKING_CAPTION, "leaderboard"))
-    methods = table.Table(list(rows.columns), list(map(list, rows.itertuples(index=False))), "")
+    by_game = results.scores.pivot_table("normalized", "game", "method", sort=False)[rows["method"]]
+    by_game = by_game.set_axis(rows["label"], axis=1).reset_index(names="Game")
     shown: list[Picture | Listing] = [
         picture(_CAPTION, stem),
-        listing("The methods.", methods),
+        listing("The methods, with the samples and minutes of their pre-training.", _table(rows)),
+        listing("The mean normalised score in each game.", _table(by_game)),
         listing(VERSUS_CAPTION, versus.draw(results)),
     ]
     facts = {

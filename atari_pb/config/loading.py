@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +42,15 @@ def _whitespace_hint(text: str) -> str:
     return f" Line {line} has a tab or a no-break space: use plain spaces." if line else ""
 
 
+@lru_cache(maxsize=32)
+def _parsed(text: str) -> Any:
+    """Parse a text once. One call loads config.yaml several times, and parsing it takes a tenth of a second."""
+    return yaml.load(text, BoundedLoader)
+
+
 def parse_yaml(text: str, place: object) -> Any:
     try:
-        return yaml.load(text, BoundedLoader)
+        return deepcopy(_parsed(text))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         start = error.context_mark  # an open bracket is noticed only on a later line

@@ -305,7 +305,8 @@ class SharedSettings(Section):
     methods: AtLeastOne[Name]
     """The methods that are compared."""
     baselines: Several[Name]
-    """Methods that are added for comparison whenever `methods` includes a user-supplied method."""
+    """Methods that are added for comparison whenever `methods` includes a user-supplied method.
+    At the scale `open`, they use their [shipped encoders](open.md#the-encoders)."""
     scenarios: Scenarios
     """The ways to learn a policy, such as `offline_bc` or `online_rl`. Each has a config section of the same name."""
     seeds: AtLeastOne[Seed]

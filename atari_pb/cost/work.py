@@ -7,6 +7,7 @@ from atari_pb.cost.counts import in_atari_steps, open_data_steps, shared_work, t
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.base import Cost
 from atari_pb.scenarios.offline_bc import FINAL_EPISODES, HELD_FINALISTS, SCREENING_EPISODES, CloningSpec
+from atari_pb.scenarios.open_data import shipped_reference
 from atari_pb.scenarios.ppo import PPOSpec
 from atari_pb.scenarios.rainbow import FEWEST_IN_A_TURN
 from atari_pb.specs.jobs import ReferenceSpec, RunSpec, TeacherSpec
@@ -76,7 +77,7 @@ def work_of(job: Job, cost: Cost | None) -> Iterator[Work]:
         )
     elif cost and cost.updates:
         yield Work(spec.step, cost, backbone_of(dict(spec)["model"]).flop)
-    elif isinstance(spec, ReferenceSpec):
+    elif isinstance(spec, ReferenceSpec) and not shipped_reference(job.path):
         actions, episodes = getattr(TASKS[spec.emulator.game].actions, "count", 1), spec.play.episodes
         choosing = actions * min(episodes, SCREENING_EPISODES) + (2 + HELD_FINALISTS) * min(episodes, FINAL_EPISODES)
         count = {"held_actions": actions * episodes, "blind": choosing}.get(spec.policy, episodes)

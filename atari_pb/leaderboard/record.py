@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,6 +15,7 @@ from pydantic_core import to_jsonable_python
 from atari_pb.catalogue.methods import DATA_TYPES
 from atari_pb.config.departures import departures
 from atari_pb.config.methods import Method
+from atari_pb.cost.counts import windows_of
 from atari_pb.errors import UserError, os_errors_explained
 from atari_pb.files import check_stamp, sealed, stamp, write_json
 from atari_pb.leaderboard.protocol import Protocol
@@ -23,16 +25,18 @@ from atari_pb.report.drawing.latex import Typeset
 from atari_pb.report.marks import marked
 from atari_pb.report.results import DIAGNOSTICS, SCORE_COLUMNS, PlotStyle, Results
 from atari_pb.report.stored import Stored
+from atari_pb.report.tables.compute import attempts_in
 from atari_pb.report.warnings import study_warnings
 from atari_pb.scenarios import SCENARIOS
 from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.fields import one_of
-from atari_pb.specs.jobs import RunSpec, digest
+from atari_pb.specs.jobs import EncoderSpec, RunSpec, digest
 from atari_pb.specs.protocol import OWN_BACKBONE
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.statistics.aggregates import normalise
 from atari_pb.study.arm import Run
 from atari_pb.study.imports import identity
+from atari_pb.study.jobs import Job
 from atari_pb.study.study import Study
 
 FORMAT = ("result", 3)
@@ -66,6 +70,9 @@ class Entrant(BaseModel):
     """The games that the encoder was pre-trained on, or None if they are unknown."""
     sizes: dict[str, tuple[int, str, str, int]]
     """By "scenario/distribution": the backbone's parameters, input shape, feature shape, and head parameters."""
+    samples: int | None = None
+    minutes: float | None = None
+    """The samples and the elapsed time of the first encoder's pre-training, if it was done here."""
 
     @property
     def look(self) -> PlotStyle:
@@ -121,6 +128,15 @@ def _contents(study: Study, stored: Stored) -> dict[str, str]:
     }
 
 
+def _effort(study: Study, encoder: Job) -> dict[str, Any]:
+    effort: dict[str, Any] = {}
+    if isinstance(encoder.spec, EncoderSpec) and (samples := windows_of(encoder, encoder.spec)):
+        effort["samples"] = round(samples)
+        with suppress(OSError, ValidationError):
+            effort["minutes"] = round(sum(each.seconds for each in attempts_in(study.costs[encoder])) / 60, 1)
+    return effort
+
+
 def _entrant(study: Study, runs: list[Run], style: PlotStyle, yours: bool) -> Entrant:
     method, main = runs[0].method, study.main
     if method.foreign:
@@ -143,6 +159,7 @@ def _entrant(study: Study, runs: list[Run], style: PlotStyle, yours: bool) -> En
         encoders={run.pretrain_seed: identity(run.encoder) for run in runs},
         pretraining_games=games,
         sizes={key: _sizes(run) for key, run in firsts.items()},
+        **_effort(study, runs[0].encoder),
     )
 
 

@@ -22,6 +22,7 @@ from atari_pb.models.timm_network import TIMM_WEIGHTS, TimmNetwork
 from atari_pb.specs.task import Observations
 from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.user_code.hashing import split_reference
+from atari_pb.user_code.references import shipped_encoder
 
 FORMAT_VERSION = 2
 _RECIPE = ("backbone", "observations", "arguments", "sizes")
@@ -99,10 +100,10 @@ def with_weights(network: nn.Module, weights: Mapping[str, Tensor], path: Path) 
 def load_encoder(path: Path | str, code: Code | None = None) -> nn.Module:
     """Load an encoder on the CPU, in eval mode. It maps float observations in [0, 1] to a feature map (N, C, H, W).
 
-    `path` is an Atari-PB encoder file, or a `.pth` checkpoint in the format of the paper's authors. Opening a file
-    never runs code, so a user-supplied network also needs `code`: the function that built it, the file with that
-    function, or a module of the same architecture.
+    `path` is an Atari-PB encoder file, a `.pth` checkpoint in the format of the paper's authors, or `"open:METHOD"` for
+    an encoder of the open benchmark. Opening a file never runs code, so a user-supplied network also needs `code`: the
+    function that built it, the file with that function, or a module of the same architecture.
     """
-    weights, header = read_encoder(Path(path))
+    weights, header = read_encoder(file := shipped_encoder(str(path)) or Path(path))
     with torch.random.fork_rng(devices=[]):
-        return with_weights(new_network(Path(path), header, code), weights, Path(path))
+        return with_weights(new_network(file, header, code), weights, file)

@@ -51,7 +51,7 @@ def _encoder_std(run: Run, of_encoders: EncoderStd) -> EncoderStd:
     """Return the assumed std between encoders (0 if imported), with a term added if seeds share augmentations."""
     whole, each = of_encoders if run.method.follows_seed else NO_ENCODER_STD
     shares = SCENARIOS[run.scenario].shares_work(run.job.spec) and dict(run.job.spec)["augmentation"].shift
-    return whole, math.hypot(each, _AUGMENTATION_STD if shares else 0)
+    return whole, math.hypot(each, _AUGMENTATION_STD if shares and not run.job.is_blind else 0)
 
 
 def plain_styles(study: Study, runs: list[Run]) -> dict[str, PlotStyle]:

@@ -27,7 +27,7 @@ _DATA = {
     "dqn_replay": "DQN Replay's original files",
     "rl_unplugged": "RL Unplugged",
     "atari_pb": "files in the authors' layout",
-    "open": "open play, by PPO on the console's memory",
+    "open": "open data, from PPO on the console's memory",
     "teacher": "scripted teachers",
     "record": "Rainbow agents recorded here",
     "expert": "the Rainbow expert",
@@ -39,11 +39,11 @@ _NORMALISERS = {
     "given": "the scores in the environment's entry",
     "none": "nothing, so its scores are raw",
     "suite": "the suite's own random and reference scores",
-    "open": "a measured random agent and the open data's player, so not comparable with the paper",
+    "open": "a measured random agent and the open data's demonstrator, so not comparable with the paper",
     "teacher": "a measured random agent and the teacher, so not comparable with the paper",
     "record": "a measured random agent and the recorded agent",
     "expert": "a measured random agent and this run's expert",
-    "player": "a measured random agent and the data set's player",
+    "player": "a measured random agent and the data set's demonstrator",
 }
 
 

@@ -53,7 +53,7 @@ def listing(caption: str, table: Table) -> Listing:
 
 
 def _facts(study: Study, results: Results, stored: Stored) -> dict[str, str]:
-    settings = study.settings
+    settings, play = study.settings, study.settings.play
     pretrained = (
         ", ".join(each.games) + (f" ({each.dataset})" if each.dataset else "") for each in pretrained_on(study)
     )
@@ -62,7 +62,8 @@ def _facts(study: Study, results: Results, stored: Stored) -> dict[str, str]:
         "Pre-trained on": "; ".join(dict.fromkeys(pretrained)) or "nothing",
         "Fine-tuned on": ", ".join(task.name for task in study.scored_tasks),
         "Runs": f"{len(study.runs):,}: scenarios {', '.join(settings.scenarios)}; seeds {list(settings.seeds)}; "
-        f"{settings.play.episodes} episodes each, of at most {settings.emulator.max_steps:,} steps",
+        f"{play.episodes} {'segments' if play.segments else 'episodes'} each, "
+        f"of at most {play.longest(settings.emulator.max_steps):,} steps",
         "Runs made by": "; ".join(f"{name} {with_and(each)}" for name, each in stored.versions(study.runs).items()),
         "Report made by": f"atari_pb {__version__}",
     }

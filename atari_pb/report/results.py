@@ -17,7 +17,7 @@ from atari_pb.statistics.aggregates import aggregates
 from atari_pb.statistics.estimates import NO_ENCODER_STD, EncoderStd, Runs
 from atari_pb.statistics.intervals import stratified_intervals
 from atari_pb.study.arm import Cell
-from atari_pb.study.data_jobs import RAW
+from atari_pb.study.normalisers import RAW
 from atari_pb.wording import first_few
 
 CELL = ["scenario", "distribution", "variant", "method"]

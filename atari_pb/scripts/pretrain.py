@@ -4,7 +4,9 @@ import os
 from functools import partial
 from pathlib import Path
 
-from atari_pb.files import Header
+from atari_pb.catalogue import ENCODERS
+from atari_pb.files import Header, write_bytes
+from atari_pb.progress import log
 from atari_pb.scripts.job import Invocation
 from atari_pb.specs.jobs import EncoderSpec
 from atari_pb.training.launch import launch
@@ -17,6 +19,9 @@ def _kept_path(job: Invocation, name: str) -> Path:
 def main(job: Invocation) -> None:
     if (kept := _kept_path(job, job.output.name)).exists():
         kept.replace(job.output)
+    elif not job.inputs.get("slices") and (shipped := ENCODERS / job.output.name).exists():
+        log("This baseline's encoder comes with the package, so it is copied.")
+        write_bytes(job.output, shipped.read_bytes())
     elif job.extras.processes * job.extras.nodes > 1 and "LOCAL_RANK" not in os.environ:
         launch(job.extras.processes, job.extras.nodes)
     else:

@@ -38,7 +38,7 @@ def _backbone(value: Any) -> str:
         return text.lower()
     if not (isinstance(value, str) and set(text) & set(":./")):
         hint = unknown_name("backbone", value, BACKBONES)
-        raise UserError(f"{hint} One of your own is FILE.py:FUNCTION, timm:NAME or an encoder file.")
+        raise UserError(f"{hint} One of your own is FILE.py:FUNCTION, timm:NAME, open:METHOD or an encoder file.")
     return text
 
 

@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from atari_pb.catalogue import ENCODERS
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.catalogue.methods import NEED_DISCRETE_ACTIONS
 from atari_pb.config.methods import Method, canonical_name, resolve_methods
@@ -175,6 +176,8 @@ class Arm:
             return spec, path_of(spec)
 
         spec, path = spec_of(method)
+        if method.name in self.settings.baselines and (ENCODERS / path.name).exists():
+            return Job("pretrain", path, spec, {"slices": ()})  # without data, the job copies the shipped file
         inputs = {"slices": self.pretraining.slices(method), "held_out": self.pretraining.held_out(method)}
         if method.kept_from:  # the full run saves this epoch's weights as it trains
             inputs["full_run"] = (self.encoder(method.kept_from, seed, observations),)

@@ -1,4 +1,4 @@
-"""The jobs that make slices (files of transitions), train the agents that record data, and score references."""
+"""The jobs that make slices (files of transitions), train the agents that record data, and score fixed policies."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -33,13 +33,12 @@ from atari_pb.study.imports import Imports, identity
 from atari_pb.study.jobs import Job, JobTable, names_digest, slice_stem
 from atari_pb.study.open_jobs import OpenJobs
 from atari_pb.suites import DEFAULT_SUITE, TASKS, suite_of
-from atari_pb.suites.atari.games import DQN_REPLAY_STEP_LIMIT, REDRAWN_GAMES, human_scores
+from atari_pb.suites.atari.games import REDRAWN_GAMES
 from atari_pb.user_code.behaviour import Behaviours
 
 if TYPE_CHECKING:
     from atari_pb.scenarios.offline_bc import CloningSection
     from atari_pb.study.dataset_jobs import DatasetJobs, EpisodeJobs
-    from atari_pb.study.player_jobs import PlayerJobs
 
 # Imported lazily, because they load NumPy, which planning does not otherwise need.
 _DATASET_JOBS = {
@@ -50,8 +49,6 @@ _DATASET_JOBS = {
 }
 # The run and checkpoint under which the authors store their Far-OOD demonstrations.
 _FAR_OOD_RUN, _FAR_OOD_CHECKPOINT = 1, 2
-RAW = "none"
-"""The `Normaliser.source` of a task without normalisers, whose scores are left out of aggregates."""
 _SLICE_KINDS = {"record_teacher": "teacher", "slice": "replay", "cut": "agent"}
 
 
@@ -73,20 +70,6 @@ class Task:
     @property
     def name(self) -> str:
         return self.game if self.mode is None else f"{self.game}-mode{self.mode}"
-
-
-@dataclass(frozen=True)
-class Normaliser:
-    """A task's normalisers: two fixed scores, or the jobs that score a random agent and the demonstrator.
-
-    Without a demonstrator, the reference score is: measured random + (paper's reference - paper's random).
-    """
-
-    source: str
-    random: Job | None = None
-    references: tuple[Job, ...] = ()
-    scores: tuple[float, float] | None = None
-    """Fixed scores that replace the task's built-in normalisers."""
 
 
 def _code_of(network: Job | None) -> Extras:
@@ -115,12 +98,11 @@ class DataJobs:
         self.imports = Imports(site, table, self.behaviours)
         self.emulator = cache(self._emulator)
         self.slice = cache(self._slice)
-        self.normaliser = cache(self._normaliser)
         self.dataset = cache(self._dataset)
         self.starts = cache(self._starts)
 
     @cached_property
-    def _open(self) -> OpenJobs:
+    def open(self) -> OpenJobs:
         return OpenJobs(self._settings, self.site, self.table)
 
     def _dataset(self, origin: str | None) -> "DatasetJobs | None":
@@ -219,7 +201,7 @@ class DataJobs:
             folder = self.site.data / "slices" / task.name
             return own.slice(folder, self.emulator(task, "dopamine"), run, checkpoint, rows)
         if origin == "open":
-            return self._open.slice(task.name, self.emulator(task, "dopamine"), run, checkpoint, rows)
+            return self.open.slice(task.name, self.emulator(task, "dopamine"), run, checkpoint, rows)
         spec: TeacherSpec | DownloadSpec | CutSpec
         inputs: dict[str, tuple[Job, ...]] = {}
         if origin == "teacher":
@@ -268,8 +250,8 @@ class DataJobs:
         if run is None:
             run = next(number for number in count(1) if number not in (*cloning.runs, *shared.runs))
             if origin == "open":  # never mix shipped logs with logs of a locally trained demonstrator
-                shipped = (self._open.is_shipped(task.name, emulator, each, cloning.rows) for each in cloning.runs)
-                available = self._open.is_shipped(task.name, emulator, run, rows) or not all(shipped)
+                shipped = (self.open.is_shipped(task.name, emulator, each, cloning.rows) for each in cloning.runs)
+                available = self.open.is_shipped(task.name, emulator, run, rows) or not all(shipped)
             else:
                 available = origin == "teacher" or bool(dataset and dataset.kind == "policy")
             if not available:
@@ -288,7 +270,7 @@ class DataJobs:
         if validation and segments.validation_run == segments.run:
             raise UserError("blind chooses its policy in play.segments.validation_run, which cannot be its `run`.")
         run = segments.validation_run if validation else segments.run
-        return self._open.starts(task.name, self.emulator(task, "dopamine"), run, play.episodes)
+        return self.open.starts(task.name, self.emulator(task, "dopamine"), run, play.episodes)
 
     def agent(self, task: Task, role: Literal["expert", "record"], run: int) -> Job:
         settings, rainbow = self._settings, self._expert_rainbow
@@ -356,51 +338,3 @@ class DataJobs:
         dataset = self._settings.datasets.get(origin := self.origin(task))
         is_replay = dataset.kind == "replay" if dataset else origin == "download"
         return is_replay and task.game in REDRAWN_GAMES and not self.emulator(task).own_rom
-
-    def held_actions(self, task: Task) -> Job | None:
-        if not (episodes := self._settings.report.held_action_episodes):
-            return None
-        play = self._settings.play  # each segment has its own start state, so evaluate on all
-        changes = {"epsilon": 0.0, "episodes": play.episodes if play.segments else episodes}
-        return self.reference(task, "held_actions", play=play.model_copy(update=changes))
-
-    def _normaliser(self, task: Task) -> Normaliser:
-        origin = self.origin(task)
-        dataset = self._settings.datasets.get(origin)
-        if self._settings.report.normalisers == "human" and self.starts(task):
-            raise UserError("Human scores are of whole episodes, so report.normalisers cannot be human with segments.")
-        if self._settings.report.normalisers == "human" and task.mode is None and task.game in human_scores():
-            return Normaliser("human", scores=human_scores()[task.game])
-        if (own := self._settings.environments.get(task.game)) and own.normalisers:
-            return Normaliser("given", scores=own.normalisers)
-        if origin == "teacher":
-            references: tuple[Job, ...] = (self.reference(task, "teacher"),)
-        elif origin == "open":
-            cloning = OFFLINE_BC.settings_in(self._settings)
-            emulator, played = self.emulator(task, "dopamine"), self.runs(task, cloning.runs) or cloning.runs
-            references = (self._open.reference(task.name, emulator, played, cloning.rows, self._settings.play),)
-        elif dataset and (dataset.normalised_by_player or task.mode is not None):  # no paper scores for modes
-            player, wanted = cast("PlayerJobs", self.dataset(origin)), OFFLINE_BC.settings_in(self._settings).runs
-            runs = player.reference_runs(self.runs(task, wanted) or wanted)
-            origin, references = "player", tuple(player.reference(task.name, self.emulator(task), run) for run in runs)
-        elif origin == "record":
-            agents = [
-                self.agent(task, "record", run) for run in self.runs(task, OFFLINE_BC.settings_in(self._settings).runs)
-            ]
-            references = tuple(self.reference(task, "agent", agent) for agent in agents)
-        elif (
-            self._settings.report.far_ood_normalisers == "expert"
-            if task.distribution == "far_ood"
-            else origin == "expert"
-        ):
-            origin, references = "expert", (self.reference(task, "agent", self.agent(task, "expert", 1)),)
-        elif task.distribution == "other":
-            origin, references = RAW, ()
-        elif task.game not in DEFAULT_SUITE.tasks:
-            return Normaliser("suite")
-        else:
-            whole = self._settings.emulator.max_steps >= DQN_REPLAY_STEP_LIMIT
-            if whole and (dataset is None or dataset.kind == "replay"):
-                return Normaliser("paper")
-            origin, references = "borrowed", ()
-        return Normaliser(origin, self.reference(task, "random"), references)

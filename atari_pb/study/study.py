@@ -16,9 +16,10 @@ from atari_pb.specs.jobs import SampleSpec
 from atari_pb.specs.site import Site
 from atari_pb.specs.validation import leaves, overridden
 from atari_pb.study.arm import Arm, Cell, Run
-from atari_pb.study.data_jobs import RAW, DataJobs, Task
+from atari_pb.study.data_jobs import DataJobs, Task
 from atari_pb.study.imports import imported_as
 from atari_pb.study.jobs import Job, JobTable, names_digest, side_path, unfinished
+from atari_pb.study.normalisers import RAW, held_actions, normaliser
 from atari_pb.suites.atari.games import GAMES
 
 _VARIANT_MAY_SET = ("pretrain.", "method_settings.", "model.", "augmentation.", *(f"{name}." for name in SCENARIOS))
@@ -132,7 +133,7 @@ class Study:
         """The runs in each figure of learning curves, under their label and their job."""
         self.runs = runs(self)
         self.scored_tasks = list(dict.fromkeys(run.task for run in self.runs))
-        self.normalisers = {task: self.data.normaliser(task) for task in self.scored_tasks}
+        self.normalisers = {task: normaliser(settings, self.data, task) for task in self.scored_tasks}
         raw = {task for task, normaliser in self.normalisers.items() if normaliser.source == RAW}
         self.raw_runs: list[Run] = []
         """The runs in tasks without normalisers. They are left out of `by_cell`."""
@@ -140,7 +141,9 @@ class Study:
         for run in self.runs:
             (self.raw_runs if raw and run.task in raw else self.by_cell.setdefault(run.cell, [])).append(run)
         self.held_actions = {
-            task: job for task in self.scored_tasks if task not in raw and (job := self.data.held_actions(task))
+            task: job
+            for task in self.scored_tasks
+            if task not in raw and (job := held_actions(settings, self.data, task))
         }
 
     def jobs_for(self, runs: list[Run]) -> list[Job]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
+from atari_pb.catalogue import ENCODERS
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.files import read_tensor_header, sha256_of
 from atari_pb.specs.jobs import ForeignSpec, digest
@@ -15,12 +16,22 @@ from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.user_code.hashing import code_hash, split_reference
 from atari_pb.user_code.signatures import as_typed, checked_arguments
 
-_TIMM = ("timm:", "timm/")
+_TIMM, _OPEN = ("timm:", "timm/"), "open:"
+
+
+def shipped_encoder(text: str) -> Path | None:
+    """Return the package's encoder file that `open:METHOD` names, or None for any other text."""
+    if not text.startswith(_OPEN):
+        return None
+    files = {_OPEN + path.stem.rpartition("-")[0]: path for path in sorted(ENCODERS.glob("*.safetensors"))}
+    if text.lower() not in files:
+        raise unknown_name("shipped encoder", text, files)
+    return files[text.lower()]
 
 
 @dataclass(frozen=True)
 class Reference:
-    """A user-supplied network, written as `timm:NAME`, `FILE.py:FUNCTION` or the path of a file of weights."""
+    """A user-supplied network, written as `timm:NAME`, `open:METHOD`, `FILE.py:FUNCTION` or a path of weights."""
 
     text: str
     arguments: Mapping[str, JsonValue]
@@ -31,7 +42,7 @@ class Reference:
 
     @property
     def file(self) -> Path | None:
-        return split_reference(self.text)[0] if self.timm_name is None else None
+        return (shipped_encoder(self.text) or split_reference(self.text)[0]) if self.timm_name is None else None
 
     @property
     def weights(self) -> Path | None:
@@ -46,7 +57,7 @@ class Reference:
 
     @property
     def short_name(self) -> str:
-        return self.file.stem if self.file else str(self.timm_name)
+        return self.file.stem if self.file and not self.text.startswith(_OPEN) else self.timm_name or self.text
 
     @property
     def starts_trained(self) -> bool:
@@ -68,9 +79,9 @@ class Reference:
         """Build the spec, hashing any code and weight files. `where` is the arguments' config key, for errors."""
         if self.timm_name is not None:
             return self._timm(self.timm_name, where, as_backbone)
-        file, function = split_reference(self.text)
         if self.weights:
-            return self._stored(file, where)
+            return self._stored(self.weights, where)
+        file, function = split_reference(self.text)
         if not function:
             role = "backbone" if as_backbone else "encoder"
             raise UserError(f"Name the function that builds the {role}, as {file}:function.")

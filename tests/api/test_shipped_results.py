@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 import atari_pb
+from atari_pb.catalogue import ENCODERS
 from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.cli import main
 from atari_pb.leaderboard.protocol import Protocol
@@ -43,7 +44,17 @@ def test_the_baselines_are_the_encoders_that_the_scale_makes_today(tmp_path):
     assert {run.method.name: identity(run.encoder) for run in planned.runs} == {
         name: board.methods[name].encoders[0] for name in names
     }
-    assert board.methods["random"].luck == planned.settings.report.encoder_luck
+    assert board.methods["random"].luck[0] == planned.settings.report.encoder_luck[0]
+    frozen = {run.encoder.path.name for run in planned.runs if run.method.objective or run.method.name == "random"}
+    assert frozen == {path.name for path in ENCODERS.iterdir()}
+    assert sum(path.stat().st_size for path in ENCODERS.iterdir()) <= 15e6
+
+
+def test_the_shipped_results_show_that_the_score_needs_vision_and_pre_training():
+    result = atari_pb.load_result(*shipped_files(*OPEN))
+    iqm = result._ours.and_all_games.summary.query("distribution == 'all'").set_index("method")["iqm"]
+    lead = result.versus("random").query("method == 'bc'").loc["all"]
+    assert iqm["blind"] <= 0.2 and lead["difference"] >= 0.15 and lead["verdict"] == "better"
 
 
 @pytest.mark.slow
@@ -58,7 +69,7 @@ def test_the_docs_show_the_leaderboard_as_it_is(capsys):
 def test_a_baseline_that_is_run_again_in_one_game_lands_near_its_shipped_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     board = shipped(*OPEN)
-    result = atari_pb.evaluate("random", scale="open", games=board.protocol.settings["games.finetune"][:1])
+    result = atari_pb.evaluate("random", scale="open", games=["Surround"], seeds=[0])
     assert set(result.all_scores["method"]) == {*board.methods, "shipped:random"}
-    assert len(list(tmp_path.glob("results/runs/*/*/*.json"))) == len(board.protocol.settings["seeds"])
+    assert len(list(tmp_path.glob("results/runs/*/*/*.json"))) == 1
     assert abs(result.versus("shipped:random").loc["all", "difference"]) < 0.2

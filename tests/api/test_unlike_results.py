@@ -181,12 +181,9 @@ def test_results_of_release_0_3_load_print_and_merge_with_each_other(tmp_path):
     assert encoders(first.merge(second, pool=["mine"])) == {"mine": 2, "random": 3}
 
 
-def test_results_of_release_0_3_are_never_ranked_among_a_later_versions(monkeypatch):
-    old = atari_pb.load_result(SAVED[0])
-    later = old._record.model_copy(update={"protocol": old._record.protocol.model_copy(update={"version": 2})})
+def test_results_of_release_0_3_are_never_ranked_among_version_2s():
     with pytest.raises(UserError, match="open version 1 and open version 2"):
-        old.merge(Evaluation(later))
-    monkeypatch.setattr(leaderboard, "shipped", lambda *_: later)
+        atari_pb.load_result(SAVED[0], shipped.shipped_files(*shipped.OPEN)[0])
     assert "open version 1 and open version 2" in cli_error("leaderboard", SAVED[0])
 
 

@@ -30,19 +30,26 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def in_pong(**entry):
-    return study("open", methods=["mine"], baselines=[], games={"finetune": ["Pong"]}, method_settings={"mine": entry})
+def in_pong(shift=4, **entry):
+    own = {"games": {"finetune": ["Pong"]}, "offline_bc": {"augmentation": {"shift": shift}}}
+    return study("open", methods=["mine"], baselines=[], method_settings={"mine": entry}, **own)
 
 
-@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.parametrize(
+    ("single", "shift", "stacks"),
+    [
+        (False, 0, 10_000 + 256 + 1000 + 48_000),  # cloned, diagnosed, held out, and played
+        (True, 0, (20_000 + 2500 + 0.75 * 48_000) / 4),
+        (True, 4, 10_000 + 256 + 1000 + 0.75 * 48_000 / 4),  # shifted frames are not shared
+    ],
+)
 @pytest.mark.usefixtures("quick_starts")
 @pytest.mark.slow
-def test_a_network_is_counted_and_timed_before_it_is_imported(single):
+def test_a_network_is_counted_and_timed_before_it_is_imported(single, shift, stacks):
     Path("net.py").write_text(NETWORK)
-    planned = in_pong(encoder="net.py:build", arguments={"single": single})
+    planned = in_pong(shift, encoder="net.py:build", arguments={"single": single})
     work = with_own_networks(counted_work([[run.job for run in planned.runs]]), planned.settings, timed=True)
     parts = [part for parts in work.values() for part in parts if part.flop]
-    stacks = (2500 + 0.75 * 15 * 1000) / 4 if single else 2500 + 256 + 15 * 1000  # 256 for the diagnostics
     assert sum(part.flop for part in parts) == pytest.approx(FLOP * stacks)
     assert all(part.flop_a_second > 0 for part in parts)
 

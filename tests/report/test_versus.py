@@ -49,7 +49,10 @@ def test_a_named_report_with_checkpoints_leaves_the_main_one_alone(tmp_path):
     assert (project.results / "reports" / "alone" / "report.html").exists()
 
 
-@pytest.mark.parametrize(("scale", "expected"), [("quick", (0.023, 0.07)), ("open", (0.023, 0))])
-def test_seeds_that_share_shifted_views_are_given_the_luck_of_those(tmp_path, scale, expected):
-    planned = study(scale, methods=["random"], paths={"results": str(tmp_path)})
-    assert collect(planned, planned.runs).methods["random"].luck == expected
+@pytest.mark.parametrize(
+    ("name", "shift", "expected"), [("random", 4, (0.023, 0.07)), ("random", 0, (0.023, 0)), ("blind", 4, (0, 0))]
+)
+def test_seeds_that_share_shifted_views_are_given_the_luck_of_those(tmp_path, name, shift, expected):
+    own = {"games": {"finetune": ["Pong"]}, "offline_bc": {"augmentation": {"shift": shift}}}
+    planned = study("open", methods=[name], paths={"results": str(tmp_path)}, **own)
+    assert collect(planned, planned.runs).methods[name].luck == expected

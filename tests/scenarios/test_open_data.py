@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 from atari_pb import AtariEnv, UserError, open_slice
 from atari_pb.catalogue import PROTOCOLS
+from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.cli import doctor
 from atari_pb.config.loading import load_settings, read_yaml
 from atari_pb.config.scale_version import versioned_protocol
@@ -25,10 +26,12 @@ from atari_pb.cost.plan import describe
 from atari_pb.errors import Interrupted
 from atari_pb.report.notes import study_note
 from atari_pb.report.reports import Reports
-from atari_pb.scenarios.open_data import SHIPPED, LogSpec, action_log
+from atari_pb.scenarios.open_data import SHIPPED, LogSpec, action_log, shipped_reference
 from atari_pb.scenarios.open_data.action_log import log_actions, read_log
 from atari_pb.scenarios.open_data.player import Player, PlayerTrainer
+from atari_pb.scenarios.open_data.starts import Starts
 from atari_pb.scenarios.ppo.trainer import roll_out
+from atari_pb.scenarios.reference import measure
 from atari_pb.scenarios.run_file import read_run
 from atari_pb.specs.jobs import EmulatorSpec, digest
 from atari_pb.specs.validation import overridden
@@ -260,32 +263,43 @@ def test_the_benchmark_needs_the_shipped_logs_and_nothing_else(benchmark):
     rules = Counter(job.rule for job in unfinished(Reports(benchmark).study.everything))
     assert not {"train_player", "log_actions", "download", "train_agent"} & set(rules)
     games = Counter(task.distribution for task in benchmark.tasks)
-    assert games == {"id": 11, "near_ood": 5, "far_ood": 2}
-    assert {sum(job.spec.rows for job in benchmark.main.demonstrations(task)) for task in benchmark.tasks} == {2500}
-    assert benchmark.main.pretraining.rows() == 1_200_000
+    assert games == {"id": 9, "near_ood": 4, "far_ood": 3}
+    assert {sum(job.spec.rows for job in benchmark.main.demonstrations(task)) for task in benchmark.tasks} == {20_000}
+    assert benchmark.main.pretraining.rows() == 900_000
     used = {SHIPPED / job.spec.log.name for job in benchmark.jobs.values() if job.rule == "replay_log"}
     assert used <= set(SHIPPED.glob("*/*"))
     assert sum(path.stat().st_size for path in SHIPPED.glob("*/*")) < 5e6
 
 
-def test_version_1_is_still_the_same_protocol(benchmark):
+@pytest.mark.slow
+def test_the_shipped_scores_of_a_random_agent_are_the_benchmarks_and_are_what_it_scores(benchmark, tmp_path):
+    jobs = {task.game: each.random for task, each in benchmark.normalisers.items()}
+    assert {shipped_reference(job.path) for job in jobs.values()} == set(SHIPPED.glob("*/*.json"))
+    flow = workflow(tmp_path, scale="open", methods=["random"], games={"finetune": ["Surround"]})  # it dies soon
+    job = flow.study.normalisers[Task("Surround")].random
+    copied = read_run(make_here(flow, job), job.spec)
+    episodes, _ = measure(job.spec, starts=Starts.load(job.inputs["starts"][0].path).states)
+    assert copied["episodes"] == [each.summary() for each in episodes]
+
+
+def test_version_2_is_still_the_same_protocol(benchmark):
     """A run's name covers its settings, its data and its encoder. If this fails, the scale needs a new version."""
     names = sorted(f"{job.path.parent.name}/{job.name}" for job in benchmark.jobs_for(benchmark.runs))
-    assert (benchmark.settings.version, digest(names)) == (1, "c6aa5aad")
-    with_all_methods = study("open", methods=read_yaml(ROOT / "config.yaml")["methods"]).settings
+    assert (benchmark.settings.version, digest(names)) == (2, "39dedb27")
+    with_all_methods = load_settings(ROOT, {"scale": "open", "methods": list(BUILT_IN)})
     assert json.loads((PROTOCOLS / "open.json").read_text()) == versioned_protocol(with_all_methods)
 
 
 @pytest.mark.parametrize("game", sorted(path.name for path in SHIPPED.iterdir()))
 @pytest.mark.slow
 def test_each_shipped_game_replays_and_has_the_share_of_dqns_score_that_the_docs_give(game, tmp_path):
-    whole = {"max_steps": 27_000}
-    flow = workflow(tmp_path, scale="open", methods=["random"], games={"finetune": [game]}, emulator=whole)
+    own = {"games": {"finetune": [game]}, "data": {"origin": "open"}, "emulator": {"max_steps": 27_000}}
+    flow = workflow(tmp_path, scale="overnight", methods=["random"], **own)
     (reference,) = flow.study.normalisers[Task(game)].references
     score, task = read_run(make_here(flow, reference))["score"], GAMES[game]
     share = (score - task.random_score) / (task.reference_score - task.random_score)
     assert re.search(rf"^\| {game} \|.* {share:.2f} \|$", (ROOT / "docs" / "open-data.md").read_text(), re.MULTILINE)
-    assert share >= 0.5 or game not in read_yaml(ROOT / "scales" / "open.yaml")["games"]["finetune"]
+    assert share >= 0.5 or game not in read_yaml(ROOT / "scales" / "overnight.yaml")["games"]["finetune"]
     assert len(open_slice(make_here(flow, flow.study.data.slice(Task(game), 5, "last", 500)))) == 500
 
 
@@ -309,10 +323,10 @@ def test_the_note_gives_the_version_only_for_the_protocol_as_it_ships(tmp_path):
     def note(**overrides):
         return study_note(study("open", **overrides))
 
-    assert "Scale: open, version 1." in note()
-    assert "Scale: open, version 1." in note(methods=["mine"], method_settings={"mine": {"like": "bc", "lr": 1}})
-    assert "not its version 1, since it differs in offline_bc.lr." in note(offline_bc={"lr": 1})
-    assert "differs in method_settings.atc.lr." in note(method_settings={"atc": {"lr": 1}})
+    assert "Scale: open, version 2." in note()
+    assert "Scale: open, version 2." in note(methods=["mine"], method_settings={"mine": {"like": "bc", "lr": 1}})
+    assert "not its version 2, since it differs in offline_bc.lr." in note(offline_bc={"lr": 1})
+    assert "differs in method_settings.bc.lr." in note(method_settings={"bc": {"lr": 1}})
     assert "differs in open_data.temperature." in note(open_data={"temperature": 1})
     cli("init", tmp_path)
     (tmp_path / "config.yaml").write_text((ROOT / "config.yaml").read_text().replace("intensity: 0.05", "intensity: 0"))
@@ -320,7 +334,7 @@ def test_the_note_gives_the_version_only_for_the_protocol_as_it_ships(tmp_path):
 
 
 def test_one_origin_for_all_games_stays_under_a_later_entry_for_one():
-    planned = study("open", methods=["random"], data={"origin": {"pong": "teacher"}})
+    planned = study("open", methods=["random"], data={"origin": {"pong": "teacher"}}, play={"segments": None})
     assert [planned.data.origin(Task(game)) for game in ("Pong", "Seaquest", "Klax")] == ["teacher", "open", "open"]
 
 

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from atari_pb import AtariEnv, UserError
-from atari_pb.config.loading import read_yaml
 from atari_pb.files import sealed
 from atari_pb.report.collect import collect
 from atari_pb.scenarios.evaluator import Evaluator
@@ -172,9 +171,8 @@ def test_no_segment_starts_where_the_demonstrator_is_stuck():
     assert all(segment.score > 0 for segment in logged_segments(stuck, 16, 400))
 
 
-def test_the_config_of_segments_needs_only_shipped_logs_and_its_games_are_those_in_the_docs(tmp_path):
-    planned = study(**read_yaml(ROOT / "configs" / "segments.yaml"), paths={"results": str(tmp_path)})
-    assert not {"train_player", "log_actions", "download"} & {job.rule for job in planned.jobs.values()}
+def test_the_open_benchmarks_games_are_those_that_pass_the_rule_in_the_docs(tmp_path):
+    planned = study("open", methods=["random"], paths={"results": str(tmp_path)})
     documented = re.findall(r"^\| (\w+) \(.*\) \|", (ROOT / "docs" / "open-data.md").read_text(), re.MULTILINE)
     assert documented == [task.game for task in planned.tasks]
     assert set(planned.settings.games.pretrain) == {task.game for task in planned.tasks if task.distribution == "id"}

@@ -207,7 +207,7 @@ def test_a_folder_of_checkpoints_records_with_the_nearest_and_is_called_a_substi
     ((reference,),) = (each.references for each in planner.study.normalisers.values())
     assert len(first_episode_actions(read_run(make_here(planner, reference), reference.spec))) == 20
     note = study_note(planner.study, planner.study.tasks)
-    assert "mine, a substitute for DQN Replay" in note and "the data set's player" in note
+    assert "mine, a substitute for DQN Replay" in note and "the data set's demonstrator" in note
 
     assert encoder(plan(agents(root), **AS_ORIGIN)).name == encoder(planner).name
     shutil.copy(demonstration.extras.file, "copy/rl/DQN_modern/Breakout/0/model_03750000.gz")

@@ -31,6 +31,7 @@ from atari_pb.specs.task import DISTRIBUTIONS
 
 Y_LABEL = "IQM of normalised score"
 _LEAST_TOP = 0.25
+_CONTROL_LINES = {"random": "--", "blind": ":", "random_centred": "-.", "random_motion": "-"}
 
 
 def tint(colour: str, strength: float) -> tuple[float, float, float]:
@@ -144,18 +145,19 @@ def ranked(results: Results) -> Figure:
     styles = [results.methods[name] for name in names]
     shown = [ALL_GAMES, *results.present("distribution", DISTRIBUTIONS)]
     figure, (row,) = panels(1, len(shown), 0.55 + 0.15 * len(names), sharey=True)
+    lines = dict[str, Any]()
     for axes, distribution in zip(row, shown, strict=True):
         found = [cells[scenario, distribution, "main", name] for name in names]
         for place, (name, style, cell) in enumerate(zip(names, styles, found, strict=True)):
             axes.plot([cell.iqm_low, cell.iqm_high], [place] * 2, color=COLOURS[style.data_type], linewidth=1.5)
             axes.plot(cell.iqm, place, "o", color=COLOURS[style.data_type], markersize=4)
-            if name == "random":
-                axes.axvline(cell.iqm, color="#555555", linewidth=0.6, linestyle="--", zorder=0)
+            if name in _CONTROL_LINES:
+                look: Any = {"color": "#555555", "linewidth": 0.6, "linestyle": _CONTROL_LINES[name], "zorder": 0}
+                lines[name] = axes.axvline(cell.iqm, label=style.label, **look)
         axes.set(title=f"{TITLES[distribution]} ({found[0].games})", xlabel=Y_LABEL)
         axes.locator_params(axis="x", nbins=3)
-        axes.grid(axis="x")
         axes.tick_params(axis="y", length=0)
     row[0].set_yticks(range(len(names)), [spelt(titled(style)) for style in styles])
     typeset(row[0].get_yticklabels(), map(titled, styles))
-    legend(figure, data_type_patches(style.data_type for style in styles))
+    legend(figure, [*data_type_patches(style.data_type for style in styles), *lines.values()])
     return add_note(figure, f"{results.key} {results.footnote()}")

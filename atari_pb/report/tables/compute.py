@@ -1,6 +1,7 @@
 """The time that the jobs took."""
 
 from collections import defaultdict
+from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
@@ -15,13 +16,17 @@ class _Attempt(BaseModel):
     device: str
 
 
+def attempts_in(record: Path) -> list[_Attempt]:
+    return [_Attempt.model_validate_json(line) for line in record.read_bytes().splitlines()]
+
+
 def draw(data: ReportData) -> Table:
     """Tabulate the job time. Every attempt that ended normally or by SIGTERM is counted, once per process."""
     counts: dict[tuple[str, str], set[Job]] = defaultdict(set)
     seconds: dict[tuple[str, str], float] = defaultdict(float)
     for job, record in data.study.costs.items():
         try:
-            attempts = [_Attempt.model_validate_json(line) for line in record.read_bytes().splitlines()]
+            attempts = attempts_in(record)
         except FileNotFoundError:
             attempts = []
         except (OSError, ValidationError):

@@ -12,6 +12,11 @@ CHECKPOINTS = 10
 """Checkpoint n is the demonstrator after n tenths of its training."""
 
 
+def shipped_reference(path: Path) -> Path | None:
+    """Return the package's copy of a reference's run file, if it has one. It has those of a random agent at `open`."""
+    return file if (file := SHIPPED / path.parent.name / path.name).exists() else None
+
+
 class PlayerSpec(Spec):
     step = "train_player"
     emulator: EmulatorSpec

@@ -1,0 +1,55 @@
+"""Test that the open benchmark's score follows the encoder: `python -m benchmarks.open_sensitivity RESULTS`.
+
+It scores BC after three lengths of pre-training, with other seeds, and with blurred input. That takes 90 minutes of
+one core from nothing. The figure of the three lengths is saved in RESULTS.
+"""
+
+import sys
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+import atari_pb
+from atari_pb.statistics.aggregates import aggregates
+
+EPOCHS, OTHER_SEEDS, BLUR_STD = [0.4375, 1.1667, 3.5], [3, 4, 5], 2.0
+
+
+class Blurred(nn.Module):
+    """BC's encoder behind a Gaussian blur."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        pixels = torch.arange(84.0)
+        self.blur = nn.Buffer((-((pixels[:, None] - pixels) ** 2) / (2 * BLUR_STD**2)).softmax(1))
+        self.encoder = atari_pb.load_encoder("open:bc")
+
+    def forward(self, stacks: Tensor) -> Tensor:
+        return self.encoder(self.blur @ stacks @ self.blur.T)
+
+
+def spread(scores: Any) -> float:
+    """The standard deviation of the IQM between scorings with three seeds, from all ways to halve six seeds."""
+    by_seed = scores.pivot(index="game", columns="seed", values="normalized")
+    halves = ((by_seed[list(half)], by_seed.drop(columns=list(half))) for half in combinations(by_seed.columns, 3))
+    gaps = [np.subtract(*(aggregates(each.to_numpy().ravel())[0] for each in pair)) for pair in halves]
+    return float(np.sqrt(np.mean(np.square(gaps)) / 2))
+
+
+def main(results: Path) -> None:
+    common: dict[str, Any] = {"scale": "open", "paths": {"results": results}}
+    lengths = atari_pb.evaluate({"BC": {"like": "bc", "sweep": {"epochs": EPOCHS}}}, baselines=["random"], **common)
+    lengths.plot_sweep(results / "open_lengths.png")
+    print(lengths, lengths.versus(lengths.scores["method"].iloc[-1]).loc["all"].to_string(), sep="\n")
+    print(atari_pb.evaluate(Blurred(), **common).versus("bc").to_string())
+    six = atari_pb.evaluate("bc", seeds=[0, 1, 2, *OTHER_SEEDS], baselines=[], **common).scores
+    iqms = six.groupby(six["seed"].isin(OTHER_SEEDS))["normalized"].apply(lambda each: aggregates(each.to_numpy())[0])
+    print(f"IQMs with two sets of seeds {iqms.round(3).tolist()}, standard deviation {spread(six):.3f}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
