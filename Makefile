@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install install-suites run test test-fast test-slurm lint benchmarks
+.PHONY: install install-suites run test test-extended test-fast test-slurm lint benchmarks
 
 install: $(INSTALLED)
 
@@ -20,11 +20,20 @@ run: install
 	PATH="$(BIN):$$PATH" snakemake --cores all
 
 # The tests start hundreds of jobs, and without bytecode each would compile the package again.
+PYTEST = PATH="$(BIN):$$PATH" PYTHONDONTWRITEBYTECODE= pytest --numprocesses auto --dist loadfile
+# Earlier releases, the wheel, the docs' examples, gsutil, GPU code and the other suites. CI runs these after `make test`.
+EXTENDED := tests/released tests/project/test_wheel.py tests/project/test_doc_examples.py tests/data/test_gsutil.py \
+	tests/training/test_fake_cuda.py tests/training/test_processes.py tests/cost/test_doctor_gpu.py \
+	tests/suites/test_control.py tests/suites/test_first_person.py tests/study/test_suite_studies.py
+
 test: install
-	PATH="$(BIN):$$PATH" PYTHONDONTWRITEBYTECODE= pytest --numprocesses auto --dist loadfile
+	$(PYTEST) $(addprefix --ignore=,$(EXTENDED))
+
+test-extended: install
+	$(PYTEST) $(EXTENDED)
 
 test-fast: install
-	PATH="$(BIN):$$PATH" PYTHONDONTWRITEBYTECODE= pytest --numprocesses auto --dist loadfile -m "not slow"
+	$(PYTEST) -m "not slow"
 
 # The workflow through a real SLURM, on loopback in namespaces of its own. Needs root, slurm-wlm, munge and iproute2.
 test-slurm: install

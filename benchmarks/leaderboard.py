@@ -115,4 +115,5 @@ if __name__ == "__main__":
     board = shipped(*OPEN)
     assert board is not None
     describe_encoders(board.results())
-    describe_ranking(board.scores())
+    if len(board.methods) >= 10:  # the ranks of fewer say little
+        describe_ranking(board.scores())

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
@@ -44,9 +45,12 @@ def main(results: Path) -> None:
     common: dict[str, Any] = {"scale": "open", "paths": {"results": results}}
     lengths = atari_pb.evaluate({"BC": {"like": "bc", "sweep": {"epochs": EPOCHS}}}, baselines=["random"], **common)
     lengths.plot_sweep(results / "open_lengths.png")
-    print(lengths, lengths.versus(lengths.scores["method"].iloc[-1]).loc["all"].to_string(), sep="\n")
-    print(atari_pb.evaluate(Blurred(), **common).versus("bc").to_string())
-    six = atari_pb.evaluate("bc", seeds=[0, 1, 2, *OTHER_SEEDS], baselines=[], **common).scores
+    longest = lengths.scores["method"].iloc[-1]
+    print(lengths, lengths.versus(longest).loc["all"].to_string(), sep="\n")
+    blurred = atari_pb.evaluate(Blurred(), **common)
+    print(blurred, blurred.versus("bc").to_string(), sep="\n")
+    again = atari_pb.evaluate(atari_pb.load_encoder("open:bc"), seeds=OTHER_SEEDS, baselines=[], **common)
+    six = pd.concat([lengths.scores[lengths.scores["method"] == longest], again.scores], ignore_index=True)
     iqms = six.groupby(six["seed"].isin(OTHER_SEEDS))["normalized"].apply(lambda each: aggregates(each.to_numpy())[0])
     print(f"IQMs with two sets of seeds {iqms.round(3).tolist()}, standard deviation {spread(six):.3f}")
 

@@ -1,7 +1,7 @@
 """Resolve the names in `methods` into `Method` objects, following `like`, sweeps, kept epochs and baselines."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any
@@ -143,7 +143,7 @@ def listed_methods(settings: Settings) -> list[str]:
     return list(dict.fromkeys(listed))
 
 
-def check_methods(settings: Settings, but: Collection[str] = ()) -> None:
+def check_methods(settings: Settings) -> None:
     """Check every method's settings, as far as possible without reading the user's files."""
     counts = {name: method_count(settings, name) for name in settings.method_settings}
     if sum(counts.values()) > MOST_METHODS:
@@ -154,7 +154,7 @@ def check_methods(settings: Settings, but: Collection[str] = ()) -> None:
             f"Try fewer values: {largest} has the most.",
         )
     for name in counts:
-        if check_name(name) not in but and not _is_own(settings, name):
+        if not _is_own(settings, check_name(name)):
             list(_instances(settings, name))
 
 
@@ -179,10 +179,8 @@ def rival_among(settings: Settings, method: Method, methods: Iterable[Method]) -
 
 
 def resolve_methods(settings: Settings) -> list[Method]:
-    """Return the listed methods and each fine-tuner's BC baseline. Unlisted methods are validated too."""
-    listed = listed_methods(settings)
-    check_methods(settings, but=listed)
-    methods = [method for name in listed for method in _instances(settings, name)]
+    """Return the listed methods and each fine-tuner's BC baseline."""
+    methods = [method for name in listed_methods(settings) for method in _instances(settings, name)]
     for method in [each for each in methods if each.finetuner]:
         known = [*methods, *(_instances(settings, method.stem) if method.stem in BUILT_IN else ())]
         if (rival := rival_among(settings, method, known) or _cloning(settings, method)) not in methods:

@@ -142,7 +142,8 @@ def _entrant(study: Study, runs: list[Run], style: PlotStyle, yours: bool) -> En
     if method.foreign:
         games = sorted(main.games_seen(method.foreign.reference.weights)) or None
     else:
-        games = list(main.pretraining.games_of(method)) if method.objective else [] if method.follows_seed else None
+        untrained = method.follows_seed or method.control == "blind"
+        games = list(main.pretraining.games_of(method)) if method.objective else [] if untrained else None
     firsts = {f"{run.scenario}/{run.task.distribution}": run for run in reversed(runs)}
     return Entrant(
         label=str(style.label),

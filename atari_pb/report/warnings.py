@@ -1,6 +1,8 @@
-"""Collecting the jobs' warnings about user-supplied encoders and data, to show them with the ranking."""
+"""Collecting the jobs' warnings about encoders and data, to show them with the ranking."""
 
+import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from atari_pb.files import Header
 from atari_pb.report.stored import Stored
@@ -32,9 +34,20 @@ def _rom_warnings(study: Study) -> list[str]:
     return [f"{listed(games)}: {problem}"] if games else []
 
 
+def _training_warnings(history: list[Header]) -> Iterator[str]:
+    """Warn of a pre-training that failed, given the measurements that it made along the way."""
+    if history and history[-1].get("collapsed"):
+        yield "its features collapsed in pre-training. Try a lower lr"
+    elif history[1:] and math.isclose(*(each["effective_rank"] for each in history[-2:]), rel_tol=1e-6):
+        yield "its features stopped changing in pre-training, as when ReLUs die. Try a lower lr"
+
+
 def study_warnings(study: Study, stored: Stored) -> list[str]:
     labels: dict[str, dict[str, None]] = defaultdict(dict)
     for _, method, _, encoder in study.encoders:
+        if encoder.rule == "pretrain" and (header := stored.encoder(encoder)):
+            for warning in _training_warnings(header.get("history", [])):
+                labels[warning][method.label] = None
         imported = encoder.inputs.get("start", [encoder])[0]
         if imported.rule == "import_encoder" and (header := stored.encoder(imported)):
             record = imported.extras.behaviour

@@ -79,6 +79,7 @@ if __name__ == "__main__":
     gc.disable()
     for name in _IMPORTS:
         import_module(name)
+    import_module("atari_pb.suites.atari.trial").trial_frames()  # so that no job records them again
     gc.freeze()  # or each job's collector would touch, and so copy, all of these pages
     gc.enable()
     _Server(int(sys.argv[1])).serve_forever(poll_interval=0.2)

@@ -10,7 +10,7 @@ from typing import Any
 from atari_pb.catalogue import ENCODERS
 from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.catalogue.methods import NEED_DISCRETE_ACTIONS
-from atari_pb.config.methods import Method, canonical_name, resolve_methods
+from atari_pb.config.methods import Method, canonical_name, check_methods, resolve_methods
 from atari_pb.config.names import expand_groups
 from atari_pb.config.settings import Settings, chosen_games
 from atari_pb.errors import UserError
@@ -71,6 +71,7 @@ class Arm:
 
     def __init__(self, name: str, settings: Settings, data: DataJobs) -> None:
         self.name, self.settings, self._data = name, settings, data
+        check_methods(settings)  # a variant's overrides may conflict with the other settings
         self.methods = resolve_methods(settings)
         self.pretraining = PretrainingData(settings, data)
         self.demonstrations, self.games_seen = cache(self._demonstrations), cache(_games_in)

@@ -7,6 +7,8 @@ import pytest
 import atari_pb
 from atari_pb.api.call import Call, calling
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):

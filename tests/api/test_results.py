@@ -18,7 +18,7 @@ from atari_pb.cli import leaderboard, main
 from atari_pb.files import sealed
 from atari_pb.leaderboard import shipped
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_starts")]
 SMALL = {"scale": "test", "games": ["Breakout", "Pong"], "seeds": [0, 1, 2], "emulator": {"max_steps": 40}}
 
 

@@ -15,6 +15,8 @@ from atari_pb.leaderboard.shipped import FOLDER, OPEN, made_here, shipped, shipp
 from atari_pb.study.imports import identity
 from tests.support.studies import ROOT, study
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 
 @pytest.fixture(scope="module")
 def benchmark(tmp_path_factory):

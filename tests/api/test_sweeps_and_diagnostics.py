@@ -19,6 +19,8 @@ from tests.api.test_unlike_results import SAVED, evaluate  # noqa: F401
 from tests.support.jobs import make_here, workflow
 from tests.support.studies import cpu, numbered_slice
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 # ruff: noqa: F811
 
 

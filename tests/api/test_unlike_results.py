@@ -26,6 +26,8 @@ from atari_pb.specs.validation import default_of
 from tests.support.made_up import make_up_run
 from tests.support.studies import ROOT, cli_error, study
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 SAVED = sorted((ROOT / "tests" / "released" / "saved").glob("d1dd3c1-*.json"))
 SMALL = {"scale": "test", "games": ["Breakout", "Pong"], "seeds": [0, 1, 2], "baselines": []}
 LEVEL = """import gymnasium as gym, numpy as np

@@ -15,7 +15,7 @@ from atari_pb.scenarios.run_file import first_episode_actions, read_run
 from tests.support.jobs import make_here, workflow
 from tests.support.studies import cli, cli_error
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_starts")]
 
 
 @pytest.fixture(scope="module")

@@ -20,6 +20,8 @@ from atari_pb.study.study import STUDIES
 from atari_pb.suites.atari.games import GAMES
 from tests.support.studies import ONE_RUN, ROOT, study
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 EXAMPLE = ROOT / "examples" / "time_order.py"
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from atari_pb import UserError
 from atari_pb.catalogue.methods import BUILT_IN
 from atari_pb.cli.config_flags import check_snakemakes_flags
-from atari_pb.config import yaml_loader
+from atari_pb.config import loading, yaml_loader
 from atari_pb.config.departures import banner
 from atari_pb.config.loading import load_settings, parse_yaml, read_yaml
 from atari_pb.config.settings import STUDY_SECTIONS, Settings
@@ -241,6 +241,7 @@ def test_aliases_count_as_if_they_were_written_out(picks, longest):
     written_out = repr(nested)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(yaml_loader, "LONGEST", longest)
+        patch.setattr(loading, "_parsed", loading._parsed.__wrapped__)  # its cache assumes a fixed limit
         if written_out.count("[") + 2 * written_out.count("1") <= longest:
             assert parse_yaml(yaml.safe_dump(nested), "") == nested
         else:

@@ -17,6 +17,8 @@ from atari_pb.training.optimiser import Optimiser
 from tests.support.jobs import make_here, workflow
 from tests.support.studies import cli, cli_error, study
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 PONG = ["--scale", "quick", "--config", "games={finetune: [Pong]}"]
 
 

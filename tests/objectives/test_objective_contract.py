@@ -11,6 +11,8 @@ from atari_pb.training.monitor import Monitor
 from atari_pb.training.pretrain import train
 from tests.support.studies import OBJECTIVES, ROOT, cli, cli_error, cpu, trial
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 EXAMPLE = ROOT / "examples" / "time_order.py"
 
 

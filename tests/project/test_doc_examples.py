@@ -23,7 +23,7 @@ TINY = {key: read_yaml(ROOT / "scales" / "test.yaml")[key] for key in ("emulator
     "seeds": [0],
     "baselines": ["random"],
 }
-SMALLER = {"[500, 2000, 8000]": "[50, 100]", '"rows": 1600, "updates": 300': '"rows": 200, "updates": 4'}
+SMALLER = {"[500, 2000, 8000]": "[50, 100]", '"updates": 300': '"updates": 4'}
 
 
 def build(depth: int = 1):

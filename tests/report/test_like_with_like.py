@@ -13,7 +13,7 @@ from atari_pb.report.stored import Stored
 from atari_pb.report.warnings import study_warnings
 from atari_pb.study.study import STUDIES
 from tests.support.jobs import make_here, workflow
-from tests.support.made_up import make_up_run
+from tests.support.made_up import make_up_encoder, make_up_run
 from tests.support.studies import ROOT, study
 
 DOWNLOAD = {"data": {"origin": {"id": "download", "near_ood": "download"}}, "methods": ["random"]}
@@ -63,3 +63,15 @@ def test_a_sweeps_winner_can_be_named_alone():
 def test_the_stored_settings_serve_as_a_config_file(tmp_path):
     settings = study(seeds=[7]).settings
     assert load_settings(ROOT, ActiveSettings(settings, tmp_path).content) == settings
+
+
+@pytest.mark.parametrize(
+    ("ranks", "expected"),
+    [([20, 17.9, 17.9], "stopped changing"), ([20, 2], "collapsed"), ([17.9, 17.9, 17.901], None), ([17.9], None)],
+)
+def test_a_pre_training_that_died_or_collapsed_is_warned_of(tmp_path, ranks, expected):
+    planned = workflow(tmp_path).study
+    history = [{"step": step, "effective_rank": rank, "collapsed": rank < 3} for step, rank in enumerate(ranks)]
+    make_up_encoder(planned.runs[0].encoder, history=history)
+    found = [warning.partition(" in pre-training")[0] for warning in study_warnings(planned, Stored())]
+    assert found == ([f"BC: its features {expected}"] if expected else [])

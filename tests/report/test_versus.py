@@ -10,6 +10,8 @@ from atari_pb.cli import main
 from atari_pb.report.collect import collect
 from tests.support.studies import ONE_RUN, Project, study
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 
 def test_compare_tests_each_method_against_one_and_corrects_for_their_number(tmp_path, capsys):
     rng, gains = np.random.default_rng(0), {"base": 0, "good": 0.5, "bad": -0.5} | {f"same{n}": 0 for n in range(40)}

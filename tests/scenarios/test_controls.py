@@ -17,6 +17,8 @@ from atari_pb.specs.jobs import EmulatorSpec
 from tests.support.jobs import make_here, workflow
 from tests.support.studies import ONE_RUN, numbered_slice, study
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 BREAKOUT = EmulatorSpec(game="Breakout", preset="dopamine", max_steps=100)
 RAW_FRAMES = {"model": {"backbone": "nature_cnn"}, "compute": {"keep_policies": True}}
 

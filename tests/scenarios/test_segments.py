@@ -26,6 +26,8 @@ from atari_pb.suites import suite_of
 from tests.support.jobs import make_here, workflow
 from tests.support.studies import ONE_RUN, ROOT, cli, study
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 STEPS = 40
 SEGMENTS = {
     "methods": ["random"],

@@ -25,6 +25,8 @@ from tests.objectives.test_objective_equations import ROWS, Case, no_gradients, 
 from tests.support.jobs import make_here, workflow
 from tests.support.studies import ROOT, cpu, names_in, numbered_slice, study, trial
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 
 def atc_study(scale="paper", **overrides):
     return STUDIES["atc"](load_settings(ROOT, {"scale": scale, **overrides}))

@@ -25,6 +25,8 @@ from atari_pb.user_code.environments import register
 from atari_pb.user_code.gymnasium_env import OwnEnv
 from tests.support.jobs import workflow
 
+pytestmark = pytest.mark.usefixtures("quick_starts")
+
 HEIGHT, WIDTH, SPECTATOR = 10, 12, 77
 AS_IT_IS = Observations(stack=1, channels=3, height=HEIGHT, width=WIDTH, padding="repeat")
 EMULATOR = EmulatorSpec(game="own", preset="", max_steps=50)

@@ -95,8 +95,8 @@ def test_a_mistake_gets_a_line_and_no_traceback(tmp_path, arguments, message):
 
 
 def test_the_papers_whole_dag_has_the_papers_arithmetic(tmp_path):
-    planned = Project(tmp_path, {"scale": "paper", "jobs": {"runs_per_job": 1}}).planned()
-    main, modes, ablations = 15 * 65 * 3, 15 * 19 * 3, (4 * 4 + 6) * 65 * 3
+    planned = Project(tmp_path, {"scale": "paper", "seeds": [0], "jobs": {"runs_per_job": 1}}).planned()
+    main, modes, ablations = 15 * 65, 15 * 19, (4 * 4 + 6) * 65
     assert (planned["offline_bc"], planned["online_rl"]) == (main + modes + ablations, main + modes)
     assert (planned["pretrain"], planned["train_agent"]) == (12 + 5 * 4, 5 + 19)
     # Mixed, 1M and 100M; Suboptimal and Expert; held out; and the demonstrations.

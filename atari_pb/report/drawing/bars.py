@@ -144,7 +144,7 @@ def ranked(results: Results) -> Figure:
     names = sorted(results.method_names(), key=lambda name: cells[scenario, ALL_GAMES, "main", name].iqm)
     styles = [results.methods[name] for name in names]
     shown = [ALL_GAMES, *results.present("distribution", DISTRIBUTIONS)]
-    figure, (row,) = panels(1, len(shown), 0.55 + 0.15 * len(names), sharey=True)
+    figure, (row,) = panels(1, len(shown), 0.65 + 0.15 * len(names), sharey=True)
     lines = dict[str, Any]()
     for axes, distribution in zip(row, shown, strict=True):
         found = [cells[scenario, distribution, "main", name] for name in names]
@@ -157,6 +157,7 @@ def ranked(results: Results) -> Figure:
         axes.set(title=f"{TITLES[distribution]} ({found[0].games})", xlabel=Y_LABEL)
         axes.locator_params(axis="x", nbins=3)
         axes.tick_params(axis="y", length=0)
+    row[0].set_ylim(-0.6, len(names) - 0.4)
     row[0].set_yticks(range(len(names)), [spelt(titled(style)) for style in styles])
     typeset(row[0].get_yticklabels(), map(titled, styles))
     legend(figure, [*data_type_patches(style.data_type for style in styles), *lines.values()])

@@ -21,10 +21,13 @@ def trial_slices(rows: int = 200) -> tuple[Slice, ...]:
         return tuple(record_teacher(spec).opened() for spec in specs)
 
 
+def trial_frames() -> np.ndarray:
+    return np.stack([piece.frames[row : row + 4] for row in (20, 30, 40, 50) for piece in trial_slices(60)])
+
+
 def trial_images(observations: Observations) -> np.ndarray:
     """Eight stacks from both games as floats in [0, 1], stretched to any suite's observations."""
-    channels, *sides = observations.shape
-    stacks = np.stack([piece.frames[row : row + 4] for row in (20, 30, 40, 50) for piece in trial_slices(60)])
+    (channels, *sides), stacks = observations.shape, trial_frames()
     picked = (
         np.linspace(0, have - 1, want).round().astype(int)
         for have, want in zip(stacks.shape[1:], (channels, *sides), strict=True)
