@@ -1,6 +1,6 @@
 """Test that the open benchmark's score follows the encoder: `python -m benchmarks.open_sensitivity RESULTS`.
 
-It scores BC after three lengths of pre-training, with other seeds, and with blurred input. That takes 90 minutes of
+It scores BC after three lengths of pre-training, with other seeds, and with blurred input. That takes two hours of
 one core from nothing. The figure of the three lengths is saved in RESULTS.
 """
 
@@ -17,16 +17,16 @@ from torch import Tensor, nn
 import atari_pb
 from atari_pb.statistics.aggregates import aggregates
 
-EPOCHS, OTHER_SEEDS, BLUR_STD = [0.4375, 1.1667, 3.5], [3, 4, 5], 2.0
+EPOCHS, OTHER_SEEDS, BLUR_STDS = [0.4375, 1.1667, 3.5], [3, 4, 5], [2, 8]
 
 
 class Blurred(nn.Module):
-    """BC's encoder behind a Gaussian blur."""
+    """BC's encoder behind a Gaussian blur, whose standard deviation is in pixels."""
 
-    def __init__(self) -> None:
+    def __init__(self, std: float) -> None:
         super().__init__()
         pixels = torch.arange(84.0)
-        self.blur = nn.Buffer((-((pixels[:, None] - pixels) ** 2) / (2 * BLUR_STD**2)).softmax(1))
+        self.blur = nn.Buffer((-((pixels[:, None] - pixels) ** 2) / (2 * std**2)).softmax(1))
         self.encoder = atari_pb.load_encoder("open:bc")
 
     def forward(self, stacks: Tensor) -> Tensor:
@@ -47,8 +47,9 @@ def main(results: Path) -> None:
     lengths.plot_sweep(results / "open_lengths.png")
     longest = lengths.scores["method"].iloc[-1]
     print(lengths, lengths.versus(longest).loc["all"].to_string(), sep="\n")
-    blurred = atari_pb.evaluate(Blurred(), **common)
-    print(blurred, blurred.versus("bc").to_string(), sep="\n")
+    same_weights: dict[str, Any] = {"baselines": ["bc"], "report": {"encoder_luck": [0, 0]}}
+    blurred = atari_pb.evaluate({f"blur {std}": Blurred(std) for std in BLUR_STDS}, **same_weights, **common)
+    print(blurred, blurred.versus("bc").to_string(), blurred.diagnostics.to_string(), sep="\n")
     again = atari_pb.evaluate(atari_pb.load_encoder("open:bc"), seeds=OTHER_SEEDS, baselines=[], **common)
     six = pd.concat([lengths.scores[lengths.scores["method"] == longest], again.scores], ignore_index=True)
     iqms = six.groupby(six["seed"].isin(OTHER_SEEDS))["normalized"].apply(lambda each: aggregates(each.to_numpy())[0])

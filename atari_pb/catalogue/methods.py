@@ -56,8 +56,8 @@ PAPER_METHODS = {
 }
 BUILT_IN = PAPER_METHODS | {
     "blind": BuiltIn("Blind", "none", control="blind"),
-    "random_motion": BuiltIn("Random, motion", "none", control="motion"),
-    "random_centred": BuiltIn("Random, centred", "none", control="centred"),
+    "random_motion": BuiltIn("Random+motion", "none", control="motion"),
+    "random_centred": BuiltIn("Random+centring", "none", control="centred"),
     "atc_residual": BuiltIn("Residual ATC", "video", "atari_pb.objectives.atc_residual:ResidualATC"),
     "st_dim": BuiltIn("ST-DIM", "video", "atari_pb.objectives.st_dim:STDIM"),
     "vae_t": BuiltIn("VAE-T", "demonstration", "atari_pb.objectives.vae_t:TemporalVAE"),

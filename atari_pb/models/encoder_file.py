@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from atari_pb.catalogue.backbones import BACKBONES
+from atari_pb.catalogue.shipped_encoders import shipped_encoder
 from atari_pb.errors import UserError
 from atari_pb.files import Header
 from atari_pb.models.adapters import OwnNetwork
@@ -22,7 +23,6 @@ from atari_pb.models.timm_network import TIMM_WEIGHTS, TimmNetwork
 from atari_pb.specs.task import Observations
 from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.user_code.hashing import split_reference
-from atari_pb.user_code.references import shipped_encoder
 
 FORMAT_VERSION = 2
 _RECIPE = ("backbone", "observations", "arguments", "sizes")

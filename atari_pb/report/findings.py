@@ -196,7 +196,7 @@ def doubts(results: Results, held: dict[tuple[str, str], float]) -> Iterator[str
     if results.summary["iqm_low"].notna().any() and any(
         results.methods[name].luck[0] for name in encoders.index[encoders == 1]
     ):
-        yield "Where a method has one encoder, the variance between encoders is taken from the open scale."
+        yield "Where a method has one encoder, the variance between encoders is assumed, by report.encoder_luck."
     counts = scores[scores["distribution"].isin(MAIN_DISTRIBUTIONS)].groupby("distribution", sort=False)["game"]
     if few := [f"{DISTRIBUTIONS[str(name)]} has {n}" for name, n in counts.nunique().items() if n < _FEW_GAMES]:
         yield f"Other games may rank the methods differently, and there are few here: {', '.join(few)}."

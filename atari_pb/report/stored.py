@@ -80,7 +80,8 @@ def _encoder(job: Job) -> Header | None:
 def has_other_held_out(job: Job, header: Header) -> bool:
     """Whether the encoder recorded other held-out data than its job now has. The file name does not show this."""
     recorded = [each["name"] for each in header.get("held_out", ())]
-    return "held_out" in header and recorded != [each.name for each in job.inputs["held_out"]]
+    planned = job.inputs.get("held_out")  # a baseline's shipped encoder has none
+    return "held_out" in header and planned is not None and recorded != [each.name for each in planned]
 
 
 class Stored:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from atari_pb.catalogue import ENCODERS
+from atari_pb.catalogue.shipped_encoders import shipped_encoder
 from atari_pb.errors import UserError, unknown_name
 from atari_pb.files import read_tensor_header, sha256_of
 from atari_pb.specs.jobs import ForeignSpec, digest
@@ -16,17 +16,7 @@ from atari_pb.suites import DEFAULT_OBSERVATIONS
 from atari_pb.user_code.hashing import code_hash, split_reference
 from atari_pb.user_code.signatures import as_typed, checked_arguments
 
-_TIMM, _OPEN = ("timm:", "timm/"), "open:"
-
-
-def shipped_encoder(text: str) -> Path | None:
-    """Return the package's encoder file that `open:METHOD` names, or None for any other text."""
-    if not text.startswith(_OPEN):
-        return None
-    files = {_OPEN + path.stem.rpartition("-")[0]: path for path in sorted(ENCODERS.glob("*.safetensors"))}
-    if text.lower() not in files:
-        raise unknown_name("shipped encoder", text, files)
-    return files[text.lower()]
+_TIMM = ("timm:", "timm/")
 
 
 @dataclass(frozen=True)
@@ -57,7 +47,7 @@ class Reference:
 
     @property
     def short_name(self) -> str:
-        return self.file.stem if self.file and not self.text.startswith(_OPEN) else self.timm_name or self.text
+        return self.file.stem if self.file and not shipped_encoder(self.text) else self.timm_name or self.text
 
     @property
     def starts_trained(self) -> bool:

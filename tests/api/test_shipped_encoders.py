@@ -9,6 +9,7 @@ from atari_pb.catalogue import ENCODERS
 from atari_pb.config.scale_version import fixed_protocol
 from atari_pb.files import read_tensor_header
 from atari_pb.models.backbones import seeded_backbone
+from atari_pb.report.collect import collect
 from atari_pb.scenarios.run_file import read_run
 from atari_pb.study.jobs import unfinished
 from atari_pb.suites import DEFAULT_OBSERVATIONS
@@ -54,6 +55,8 @@ def test_a_baseline_is_fine_tuned_again_without_pre_training_or_its_data(tmp_pat
     (encoder,) = {run.encoder for run in flow.study.runs if run.method.name == "bc"}
     assert unfinished([encoder]) == [encoder]
     assert read_tensor_header(make_here(flow, encoder))["sha256"] == read_tensor_header(BC)["sha256"]
+    losses = collect(flow.study, [run for run in flow.study.runs if run.encoder is encoder]).scores["pretraining_loss"]
+    assert set(losses) == {read_tensor_header(BC)["history"][-1]["held_out_loss"]}
 
 
 @pytest.mark.parametrize("changes", [{}, {"baselines": ["bc"], "pretrain": {"lr": 0.1}}])
