@@ -1,7 +1,7 @@
 # The open benchmark: a fixed protocol for a laptop, on PPO trajectories that come with the package. docs/open.md has
 # the reasons and the result. A change that alters a score makes it another version.
 version: 2
-takes: about 70 minutes on two cores
+takes: an estimated 75 minutes on two cores
 methods: [blind, random, random_motion, random_centred, e2e_cnn, bc]
 baselines: [random]
 scenarios: [offline_bc]

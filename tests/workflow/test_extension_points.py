@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.studies import ROOT, Project, read_csv
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_starts")]
+pytestmark = pytest.mark.slow
 
 FIGURE = re.search(
     r"## Adding a figure.*?```python\n(.*?)```", (ROOT / "docs" / "contributing.md").read_text(), re.DOTALL
