@@ -46,7 +46,7 @@ def test_the_baselines_are_the_encoders_that_the_scale_makes_today(tmp_path):
     assert {run.method.name: identity(run.encoder) for run in planned.runs} == {
         name: board.methods[name].encoders[0] for name in names
     }
-    assert board.methods["random"].luck[0] == planned.settings.report.encoder_luck[0]
+    assert board.methods["random"].luck == (planned.settings.report.encoder_luck[0], 0.07)  # seeds share their shifts
     frozen = {run.encoder.path.name for run in planned.runs if run.method.objective or run.method.name == "random"}
     assert frozen == {path.name for path in ENCODERS.iterdir()}
     assert sum(path.stat().st_size for path in ENCODERS.iterdir()) <= 15e6

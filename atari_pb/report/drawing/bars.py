@@ -151,9 +151,10 @@ def ranked(results: Results) -> Figure:
         for place, (name, style, cell) in enumerate(zip(names, styles, found, strict=True)):
             axes.plot([cell.iqm_low, cell.iqm_high], [place] * 2, color=COLOURS[style.data_type], linewidth=1.5)
             axes.plot(cell.iqm, place, "o", color=COLOURS[style.data_type], markersize=4)
-            if name in _CONTROL_LINES:
-                look: Any = {"color": "#555555", "linewidth": 0.6, "linestyle": _CONTROL_LINES[name], "zorder": 0}
-                lines[name] = axes.axvline(cell.iqm, label=style.label, **look)
+            if dashes := _CONTROL_LINES.get(name):
+                lines[name] = axes.axvline(
+                    cell.iqm, color="#555555", linewidth=0.6, linestyle=dashes, zorder=0, label=style.label
+                )
         axes.set(title=f"{TITLES[distribution]} ({found[0].games})", xlabel=Y_LABEL)
         axes.locator_params(axis="x", nbins=3)
         axes.tick_params(axis="y", length=0)
