@@ -47,10 +47,6 @@ def standings(record: Record) -> pd.DataFrame:
     )
 
 
-def _table(rows: pd.DataFrame) -> table.Table:
-    return table.Table(list(rows.columns), list(map(list, rows.itertuples(index=False))), "")
-
-
 def _write(record: Record, rows: pd.DataFrame, out: Path) -> None:
     from atari_pb.report.drawing import bars, style
     from atari_pb.report.page import Listing, Picture, listing, page_text, picture
@@ -65,8 +61,8 @@ def _write(record: Record, rows: pd.DataFrame, out: Path) -> None:
     by_game = by_game.set_axis(rows["label"], axis=1).reset_index(names="Game")
     shown: list[Picture | Listing] = [
         picture(_CAPTION, stem),
-        listing("The methods, with the samples and minutes of their pre-training.", _table(rows)),
-        listing("The mean normalised score in each game.", _table(by_game)),
+        listing("The methods, with the samples and minutes of their pre-training.", table.frame_table(rows)),
+        listing("The mean normalised score in each game.", table.frame_table(by_game)),
         listing(VERSUS_CAPTION, versus.draw(results)),
     ]
     facts = {

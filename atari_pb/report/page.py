@@ -13,7 +13,7 @@ from atari_pb.config.loading import shipped_workflow
 from atari_pb.files import write_text
 from atari_pb.report import diagnostics
 from atari_pb.report.drawing.screens import clip
-from atari_pb.report.drawing.table import Table, readable
+from atari_pb.report.drawing.table import Table, frame_table, readable
 from atari_pb.report.findings import RANKING_CAPTION, doubts, rankings, table_key, verdicts
 from atari_pb.report.misleading import reasons
 from atari_pb.report.notes import pretrained_on
@@ -107,7 +107,7 @@ def write_page(
         sections[BESIDE].append(Picture("The paper's Figure 4, from its printed numbers.", published.read_bytes()))
     for figure in (output for output in outputs if isinstance(output, FigureOutput)):
         sections.setdefault(figure.section, []).append(picture(figure.caption, folder / figure.part))
-    summary = Table(list(results.summary.columns), list(map(list, results.summary.itertuples(index=False))), "")
+    summary = frame_table(results.summary)
     sections[MAIN] += [listing("Aggregates of every method.", summary)] if summary.rows else []
     for table in (output for output in outputs if output.part in tables):
         sections.setdefault(table.section, []).append(listing(table.caption, tables[table.part]))

@@ -50,6 +50,10 @@ def csv_text(columns: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
     return text.getvalue()
 
 
+def frame_table(frame: Any) -> Table:
+    return Table(list(frame.columns), list(map(list, frame.itertuples(index=False))), "")
+
+
 def frame_csv(frame: Any) -> str:
     return csv_text(frame.columns, frame.itertuples(index=False))
 
