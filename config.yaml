@@ -238,6 +238,9 @@ method_settings: # docs/objectives.md explains each; docs/extending.md adds your
   inverse: {future: 1, hidden: 512, entropy_weight: 0.01, shift_chance: 1.0}
   pixel_control: {code: 256, gamma: 0.9, horizon: 44} # later changes weigh under 1% together
   cpc: {epochs: 3, batch_size: 32, warm_up: 16, gaps: 15, code: 256}
+  # Two objectives from neither paper. A row of the second is a whole sequence.
+  acro: {future: 5}
+  episode_contrast: {epochs: 12, batch_size: 64, future: 3, sequence: 8, temperature: 0.1, shift_chance: 0.1}
 
 # ---------------------------------------------------------------- fine-tuning and play
 

@@ -14,12 +14,14 @@ import pandas as pd
 
 import atari_pb
 from atari_pb.catalogue import ENCODERS
-from atari_pb.catalogue.methods import BUILT_IN
+from atari_pb.catalogue.methods import BUILT_IN, PAPER_METHODS
 from atari_pb.config.loading import load_settings
 from atari_pb.leaderboard.record import Record
 from atari_pb.leaderboard.shipped import FOLDER, OPEN, shipped
 from atari_pb.report.published import published_results
 from atari_pb.report.results import ALL_GAMES, Results
+from atari_pb.report.tables.observations import CLAIMS, judge
+from atari_pb.report.versus import versus
 from atari_pb.seeding import stream
 from atari_pb.statistics.aggregates import aggregates
 from atari_pb.statistics.correlation import rank_correlation
@@ -29,13 +31,18 @@ from atari_pb.study.imports import stored_encoder
 from benchmarks import ROOT
 
 SCENARIO = "offline_bc"
+REFERENCE_ROWS = {
+    "resnet18.a1_in1k": {"encoder": "timm:resnet18.a1_in1k", "label": "ImageNet ResNet-18"},
+    "untrained_resnet18": {"encoder": "timm:resnet18", "arguments": {"pretrained": False}, "label": "Random ResNet-18"},
+    "vit_small_patch14_dinov2.lvd142m": {"encoder": "timm:vit_small_patch14_dinov2.lvd142m", "label": "DINOv2-small"},
+}
 
 
 def make(results: Path, name: str, encoders: int) -> None:
     settings: dict[str, Any] = {"pretrain": {"seeds": range(encoders)}, "paths": {"results": results}}
-    result = atari_pb.evaluate(name, scale="open", baselines=[], **settings)
+    result = atari_pb.evaluate({name: REFERENCE_ROWS.get(name, name)}, scale="open", baselines=[], **settings)
     result.save(path := FOLDER / "{}-v{}".format(*OPEN) / f"{name}.json")
-    if name == "random" or BUILT_IN[name].objective:
+    if name == "random" or (name in BUILT_IN and BUILT_IN[name].objective):
         for earlier in ENCODERS.glob(f"{name}-*"):
             earlier.unlink()
         shutil.copy(stored_encoder(results, Record.load(path).methods[name].encoders[0]), ENCODERS)
@@ -92,6 +99,17 @@ def describe_encoders(results: Results) -> None:
                 )
 
 
+def describe_objectives(results: Results) -> None:
+    """Print the objectives that beat Random and each control, and the report's verdicts on the paper's O1 to O3."""
+    objectives = [name for name in results.methods if name in BUILT_IN and BUILT_IN[name].objective]
+    for rival in (name for name, each in BUILT_IN.items() if name == "random" or each.control):
+        better = versus(results, objectives, rival).query("distribution == @ALL_GAMES and verdict == 'better'")
+        print(f"of {len(objectives)} objectives, significantly above {rival}:", list(better["method"]))
+    if {*PAPER_METHODS} - {"e2e_resnet"} <= {*results.methods}:
+        for name in ("O1", "O2", "O3"):
+            print(name, *judge(results, CLAIMS[name]))
+
+
 def describe_ranking(scores: pd.DataFrame) -> None:
     paper = published_results().summary.query("scenario == @SCENARIO and variant == 'main'")
     for distribution, rows in paper.groupby("distribution"):
@@ -115,5 +133,7 @@ if __name__ == "__main__":
     board = shipped(*OPEN)
     assert board is not None
     describe_encoders(board.results())
-    if len(board.methods) >= 10:  # the ranks of fewer say little
-        describe_ranking(board.scores())
+    describe_objectives(board.results())
+    ranked = board.scores().query("method in @PAPER_METHODS")
+    if ranked["method"].nunique() >= 10:  # the ranks of fewer say little
+        describe_ranking(ranked)

@@ -1,55 +1,61 @@
-"""Choose each objective's rate for the scale `open`: `python -m benchmarks.open_rates RESULTS`.
+"""Choose learning rates for the scale `open`: `python -m benchmarks.open_rates RESULTS METHOD ...`.
 
-Each gets the same budget: three rates, each for an eighth of its training. The lowest held-out loss wins, unless
-the features have collapsed. No score is looked at.
+An objective trains at three rates, each on an eighth of its samples. One head then clones each ID game as the
+protocol does, and the highest mean accuracy on the validation log wins. If that is at the edge, the next rate is
+tried too. Neither the logs that score nor an OOD game is looked at.
 """
 
-import json
-import os
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
+import atari_pb
 from atari_pb.config.loading import load_settings
 from atari_pb.config.methods import resolve_methods
-from atari_pb.files import read_tensor_header
-from atari_pb.study.study import Study
+from benchmarks import ROOT
 
-ROOT = Path(__file__).parents[1]
-RATES, SHARE = (3e-4, 1e-3, 3e-3), 1 / 8
+RATES, BEYOND, SHARE = (1e-3, 3e-3, 1e-2), {1e-3: 3e-4, 1e-2: 3e-2}, 1 / 8
 
 
-def main(results: str) -> None:
-    everything = load_settings(ROOT, {"scale": "open", "methods": load_settings(ROOT, {"scale": "paper"}).methods})
-    trials = {
-        method.name: {
-            "epochs": SHARE * method.training.epochs,
-            "stop_epoch": method.training.stop_epoch and SHARE * method.training.stop_epoch,
-            "sweep": {"lr": RATES},
-        }
-        for method in resolve_methods(everything)
-        if method.objective
+def validated(entries: Mapping[str, Any], results: str) -> pd.DataFrame:
+    """Return each method's mean diagnostics on the validation log. Every run must play, so it plays two segments."""
+    settings = load_settings(ROOT, {"scale": "open"})
+    assert settings.play.segments
+    run = settings.play.segments.validation_run
+    scores = atari_pb.evaluate(
+        entries,
+        scale="open",
+        games=settings.games.pretrain,
+        seeds=[0],
+        baselines=[],
+        offline_bc={"held_out_run": run},
+        play={"episodes": 2, "segments": {"run": run}},
+        paths={"results": results},
+    ).scores
+    return scores.groupby("method")[["held_out_accuracy", "effective_rank", "pretraining_loss"]].mean()
+
+
+def accuracies(rates: Mapping[str, Sequence[float]], results: str) -> pd.DataFrame:
+    """Return a table of validation accuracies, by objective and learning rate."""
+    methods = resolve_methods(load_settings(ROOT, {"scale": "open", "methods": [*rates]}))
+    entries = {
+        f"{each.name}_{rate}": {"like": each.name, "epochs": SHARE * each.training.epochs, "lr": rate}
+        for each in methods
+        for rate in rates[each.name]
     }
-    config = {"scale": "open", "methods": [*trials], "method_settings": trials, "pretrain": {"checks": 1}}
-    config["paths"] = {"results": results}
-    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
-        print(json.dumps(config), file=file, flush=True)
-        cores = str(len(os.sched_getaffinity(0)))
-        subprocess.run(["snakemake", "encoders", "--cores", cores, "--configfile", file.name], cwd=ROOT, check=True)
-    rows = [
-        {
-            "objective": method.name.rpartition("_lr")[0],
-            "lr": method.training.lr,
-            **read_tensor_header(job.path)["history"][-1],
-        }
-        for _, method, _, job in Study(load_settings(ROOT, json.loads(json.dumps(config)))).encoders
-    ]
-    losses = pd.DataFrame(rows).query("not collapsed").pivot(index="objective", columns="lr", values="held_out_loss")
-    print(losses.assign(chosen=losses.idxmin(axis=1)).to_string())
+    found = validated(entries, results)["held_out_accuracy"]
+    return pd.DataFrame({name: {rate: found[f"{name}_{rate}"] for rate in rates[name]} for name in rates}).T
+
+
+def main(results: str, *names: str) -> None:
+    best = accuracies(dict.fromkeys(names, RATES), results).idxmax(axis=1)
+    rates = {name: sorted({*RATES, BEYOND.get(best[name], best[name])}) for name in names}
+    table = accuracies(rates, results).sort_index(axis=1)
+    print(table.round(3).assign(chosen=table.idxmax(axis=1)).to_string())
+    print(f"random {validated({'random': 'random'}, results)['held_out_accuracy'].item():.3f}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

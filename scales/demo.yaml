@@ -54,6 +54,7 @@ method_settings:
   inverse: {hidden: 64}
   pixel_control: {code: 64, horizon: 12}
   cpc: {epochs: 0.25, batch_size: 8, warm_up: 2, gaps: 5, code: 64}
+  episode_contrast: {epochs: 0.25, batch_size: 8}
 
 offline_bc:
   runs: [1]

@@ -20,5 +20,6 @@ method_settings: # every objective has a quarter of its epochs in config.yaml
   dt: {epochs: 3}
   atc_residual: {epochs: 1.5}
   cpc: {epochs: 0.75}
+  episode_contrast: {epochs: 3}
 offline_bc: {shared_views: true, view_epochs: 4}
 compute: {keep_policies: true}

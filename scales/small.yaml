@@ -34,6 +34,7 @@ method_settings:
   atc_residual: {epochs: 0.5, batch_size: 8, sequence: 8}
   pixel_control: {horizon: 22}
   cpc: {epochs: 0.5, batch_size: 8, warm_up: 2, gaps: 5}
+  episode_contrast: {epochs: 0.5, batch_size: 8}
 
 offline_bc:
   runs: [1, 2]

@@ -43,6 +43,7 @@ method_settings:
   inverse: {hidden: 64}
   pixel_control: {code: 64, horizon: 4}
   cpc: {epochs: 0.25, batch_size: 4, warm_up: 1, gaps: 2, code: 32}
+  episode_contrast: {epochs: 0.25, batch_size: 8, sequence: 4}
 
 offline_bc: {runs: [1], rows: 200, epochs: 2, batch_size: 32, cached_views: 1}
 online_rl: {steps: 80, learning_starts: 60, updates_per_step: 0.5, batch_size: 8, replay_size: 100, epsilon_steps: 80}

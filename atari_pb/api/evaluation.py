@@ -68,6 +68,7 @@ class Evaluation:
 
     - `ranking`: your encoders, the baselines and the paper's methods, best first in each scenario and distribution.
       `source` is `yours`, `baseline` or `paper`. `head_parameters` is counted in the distribution's first game.
+      In the open benchmark, `large` marks encoders of over ten times its backbone's size, which are ranked apart.
     - `scores`, `summary`: your encoders' rows of `scores.csv` (each run) and `summary.csv` (aggregates).
     - `all_scores`: the rows of `scores.csv` for every method that has runs.
     - `raw_scores`: the scores in tasks that have no normalisers.
@@ -109,11 +110,12 @@ class Evaluation:
             {"parameters": "Int64", "head_parameters": "Int64"}
         )
         methods = ranking["method"]
+        ranking["large"] = [self._results.methods[name].large for name in methods]
         # A method from the paper that lacks one of these games is shown without a rank.
         ranks = (
             ranking["iqm"]
             .where(ranking["missing"] == 0)
-            .groupby([ranking[key] for key in _GROUP])
+            .groupby([ranking[key] for key in (*_GROUP, "large")])
             .rank("min", ascending=False)
         )
         ranking.insert(2, "rank", ranks.astype("Int64"))
@@ -123,7 +125,7 @@ class Evaluation:
         ranking["frozen"] = [self._results.methods[name].frozen for name in methods]
         order = {name: place for place, name in enumerate([*SCENARIOS, *TITLES])}
         return ranking.drop(columns="variant").sort_values(
-            [*_GROUP, "rank"],
+            [*_GROUP, "large", "rank"],
             key=lambda column: column.map(order) if column.name in _GROUP else column,
             ignore_index=True,
         )

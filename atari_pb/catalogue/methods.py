@@ -1,4 +1,4 @@
-"""The built-in methods and their objectives: the paper's 15 methods, the controls, and the ATC study's methods."""
+"""The built-in methods and their objectives: the paper's 15, the controls, the ATC study's, and two of neither."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -54,7 +54,12 @@ PAPER_METHODS = {
     "cql_m": BuiltIn("CQL-M", "trajectory", "atari_pb.objectives.cql_m:CQLM"),
     "cql_d": BuiltIn("CQL-D", "trajectory", "atari_pb.objectives.cql_d:CQLD"),
 }
-BUILT_IN = PAPER_METHODS | {
+BEYOND_THE_PAPERS = {
+    "acro": BuiltIn("ACRO", "demonstration", "atari_pb.objectives.acro:ACRO"),
+    "episode_contrast": BuiltIn("Episode contrast", "video", "atari_pb.objectives.episode_contrast:EpisodeContrast"),
+}
+BUILT_IN = {
+    **PAPER_METHODS,
     "blind": BuiltIn("Blind", "none", control="blind"),
     "random_motion": BuiltIn("Random+motion", "none", control="motion"),
     "random_centred": BuiltIn("Random+centring", "none", control="centred"),
@@ -64,6 +69,7 @@ BUILT_IN = PAPER_METHODS | {
     "inverse": BuiltIn("Inverse", "demonstration", "atari_pb.objectives.inverse:Inverse"),
     "pixel_control": BuiltIn("Pixel control", "demonstration", "atari_pb.objectives.pixel_control:PixelControl"),
     "cpc": BuiltIn("CPC", "trajectory", "atari_pb.objectives.cpc:CPC"),
+    **BEYOND_THE_PAPERS,
 }
 NEED_DISCRETE_ACTIONS = {
     method.objective

@@ -23,19 +23,22 @@ _CAPTION = "The open benchmark. The vertical lines are the untrained encoder and
 
 
 def standings(record: Record) -> pd.DataFrame:
-    """Return one row per method, sorted by IQM over all games."""
+    """Return one row per method, sorted by IQM over all games. Large encoders are ranked apart, and come last."""
     summary = (results := record.results()).and_all_games.summary
-    whole = summary[summary["distribution"] == ALL_GAMES].set_index("method").sort_values("iqm", ascending=False)
+    overall = summary[summary["distribution"] == ALL_GAMES]
+    whole = pd.DataFrame(sorted(overall.itertuples(), key=results.standing)).set_index("method")
+    large = [results.methods[name].large for name in whole.index]
     parts = summary[summary["distribution"] != ALL_GAMES].pivot(index="method", columns="distribution", values="iqm")
     entrants = [record.methods[name] for name in whole.index]
     rows = (
         whole[["iqm", "iqm_low", "iqm_high"]].join(parts[parts.columns.sort_values()].add_prefix("iqm_")).reset_index()
     )
-    rows.insert(0, "rank", rows["iqm"].rank(method="min", ascending=False).astype(int))
+    rows.insert(0, "rank", rows["iqm"].groupby(large).rank(method="min", ascending=False).astype(int))
     rows.insert(2, "label", [results.methods[name].label for name in whole.index])
     return rows.assign(
         encoders=[len(each.encoders) for each in entrants],
         parameters=[next(iter(each.sizes.values()))[0] for each in entrants],
+        large=large,
         samples=[each.samples or "" for each in entrants],
         minutes=[each.minutes or "" for each in entrants],
         frozen=[bool(each.recipe.get("frozen")) for each in entrants],

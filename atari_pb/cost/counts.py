@@ -31,6 +31,7 @@ _PASSES: dict[str, Callable[[dict[str, Any]], float]] = {
     "SPRIDM": lambda options: 3 + 4 * options["steps"],
     "DT": lambda options: 3.1 * options["steps"],
     "ResidualATC": lambda options: 4 * options["sequence"],
+    "EpisodeContrast": lambda options: 3 * options["sequence"],
     "CPC": lambda options: 3 * (options["warm_up"] + options["gaps"] + 1),
     "STDIM": lambda options: 4.4,
     **dict.fromkeys(("BC", "TemporalVAE", "PixelControl"), lambda options: 3),

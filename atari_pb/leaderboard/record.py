@@ -12,6 +12,7 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
+from atari_pb.catalogue.backbones import BACKBONES
 from atari_pb.catalogue.methods import DATA_TYPES
 from atari_pb.config.departures import departures
 from atari_pb.config.methods import Method
@@ -218,6 +219,9 @@ class Record(BaseModel):
             for distribution, game, low, high, source in self.normalisers
         }
         scores, styles = self.scores(), {name: entrant.look for name, entrant in self.methods.items()}
+        if backbone := self.protocol.version and BACKBONES.get(self.protocol.settings["model.backbone"]):
+            most = 10 * backbone.parameters
+            styles = {name: replace(each, large=(each.parameters or 0) > most) for name, each in styles.items()}
         return Results(scores, marked(styles, scores), self.note, normalisers, reps=1)
 
     def with_runs(self, scores: pd.DataFrame, methods: Mapping[str, Entrant], **changes: Any) -> Self:

@@ -23,7 +23,7 @@ _BASELINE, _MOST_NAMED, _FEW_GAMES = "random", 8, 5
 
 
 def _panels(results: Results) -> dict[tuple[str, str], list[Any]]:
-    """Return the main study's summary rows by scenario and distribution, best first."""
+    """Return the main study's summary rows by scenario and distribution, best first, but with large encoders last."""
     panels: dict[tuple[str, str], list[Any]] = {
         (scenario, distribution): [] for scenario in SCENARIOS for distribution in (*MAIN_DISTRIBUTIONS, ALL_GAMES)
     }
@@ -33,7 +33,12 @@ def _panels(results: Results) -> dict[tuple[str, str], list[Any]]:
     for (scenario, distribution, variant, _), row in shown.by_cell.items():
         if variant == "main" and row.runs != 0 and (scenario, distribution) in panels:
             panels[scenario, distribution].append(row)
-    return {key: sorted(rows, key=lambda row: -row.iqm) for key, rows in panels.items() if rows}
+    return {key: sorted(rows, key=results.standing) for key, rows in panels.items() if rows}
+
+
+def _peers(results: Results, rows: Sequence[Any], name: str) -> list[Any]:
+    """Return the rows of the methods that are ranked together with the method `name`."""
+    return [row for row in rows if results.methods[row.method].large == results.methods[name].large]
 
 
 def _rounded(value: float) -> str:
@@ -83,7 +88,7 @@ def rankings(results: Results, described: bool = True) -> dict[str, Table]:
     panels, tables = _columns(results), {}
     for scenario in dict.fromkeys(scenario for scenario, _ in panels):
         cells = {
-            TITLES[distribution]: {row.method: _cell(row, _best(rows)) for row in rows}
+            TITLES[distribution]: {row.method: _cell(row, _best(_peers(results, rows, row.method))) for row in rows}
             for (other, distribution), rows in panels.items()
             if other == scenario
         }
@@ -181,7 +186,8 @@ def verdicts(results: Results) -> dict[str, dict[str, str]]:
     """Describe the leading method and the significant differences, by scenario label and distribution label."""
     found: dict[str, dict[str, str]] = {}
     for (scenario, distribution), rows in _panels(results).items():
-        found.setdefault(SCENARIOS[scenario].label, {})[TITLES[distribution]] = _verdict(results, rows)
+        verdict = _verdict(results, _peers(results, rows, rows[0].method))
+        found.setdefault(SCENARIOS[scenario].label, {})[TITLES[distribution]] = verdict
     if lines := " ".join(against_cloning(results)):
         found.setdefault(SCENARIOS["offline_bc"].label, {})["Fine-tuning methods"] = lines
     return found

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pandas as pd
 
-from atari_pb.catalogue.methods import BUILT_IN
+from atari_pb.catalogue.methods import BEYOND_THE_PAPERS, BUILT_IN
 from atari_pb.report.drawing.latex import Typeset, latex_escape
 from atari_pb.report.results import PlotStyle
 from atari_pb.wording import listed, settings_text
 
-OWN_SETTINGS, SAW_OOD = "\N{DAGGER}", "\N{DOUBLE DAGGER}"
+OWN_SETTINGS, SAW_OOD, LARGE, NEW = "\N{DAGGER}", "\N{DOUBLE DAGGER}", "\N{PILCROW SIGN}", "#"
 
 
 def _extended(label: str, ending: str) -> str:
@@ -32,7 +32,7 @@ def _distinct(styles: Mapping[str, PlotStyle]) -> dict[str, str]:
 
 
 def marked(styles: Mapping[str, PlotStyle], scores: pd.DataFrame) -> dict[str, PlotStyle]:
-    """Return the styles with unique labels. Mark methods that have their own settings or pre-trained on OOD games."""
+    """Return the styles with unique labels, and with a footnote mark for each way in which a method stands apart."""
     ood = scores[scores["distribution"].str.endswith("ood") & (scores["variant"] == "main")]
     seen = {
         name: list(runs["game"].unique()) for name, runs in ood[ood["seen_in_pretraining"].eq(True)].groupby("method")
@@ -44,5 +44,9 @@ def marked(styles: Mapping[str, PlotStyle], scores: pd.DataFrame) -> dict[str, P
             remarks[OWN_SETTINGS] = f"scored with settings that the others do not share ({settings_text(own)})"
         if games := seen.get(name):
             remarks[SAW_OOD] = f"pre-trained on {listed(games)}, so its OOD scores include games that it has seen"
+        if styles[name].large:
+            remarks[LARGE] = "over ten times as large as the protocol's backbone, and ranked apart"
+        if name in BEYOND_THE_PAPERS and styles[name].label == BUILT_IN[name].label:
+            remarks[NEW] = "not in the paper"
         shown[name] = replace(styles[name], label=_extended(label, "".join(remarks)), remarks=remarks)
     return shown

@@ -57,6 +57,8 @@ class PlotStyle:
     parameters: int | None = None
     frozen: bool | None = None
     """Whether the encoder stayed frozen. None means unknown, as it does for `parameters`."""
+    large: bool = False
+    """Whether the encoder is so much larger than a fixed protocol's backbone that it is ranked apart."""
     rival: str = ""
     """For a fine-tuning method, the name of its baseline: behavioural cloning on the same encoder."""
 
@@ -112,6 +114,10 @@ class Results:
         present = {cell[3] for cell in self.cells()}
         names = [name for name in self.methods if name in present]
         return sorted(names, key=lambda name: list(DATA_TYPES).index(self.methods[name].data_type))
+
+    def standing(self, row: Any) -> tuple[bool, float]:
+        """The sort key of a summary's row: best first, but large encoders after all others."""
+        return self.methods[row.method].large, -row.iqm
 
     def present(self, column: str, order: Any) -> list[str]:
         found = {cell[CELL.index(column)] for cell in self.cells()}

@@ -15,7 +15,7 @@ _WIDTH = 100
 
 def _sentences(study: Study) -> Iterator[str]:
     main = [run for run in study.runs if run.variant == "main" and run.task.mode is None]
-    if pretrained := {run.encoder for run in main if run.method.objective}:
+    if pretrained := {run.encoder for run in main if run.encoder.inputs.get("slices")}:
         games = counted(len(study.main.pretraining.games), "game")
         yield f"Pre-training: {counted(len(pretrained), 'encoder')}, on {games}."
     for name in dict.fromkeys(run.scenario for run in main):

@@ -20,6 +20,7 @@ from atari_pb.config.loading import load_settings
 from atari_pb.config.scale_version import changes_to_scale, fixed_protocol
 from atari_pb.files import sealed, write_json
 from atari_pb.leaderboard import shipped
+from atari_pb.report.findings import verdicts
 from atari_pb.report.notes import study_note
 from atari_pb.specs.fields import Section
 from atari_pb.specs.validation import default_of
@@ -161,6 +162,26 @@ def test_an_encoder_that_saw_an_ood_game_is_marked_wherever_it_is_ranked(evaluat
         assert "mine‡" in text and "pre-trained on Pong" in " ".join(text.split())
     for text in (result.to_latex(), Path("page/leaderboard.tex").read_text()):
         assert r"mine{\textdaggerdbl} &" in text and "pre-trained on Pong" in text
+
+
+@pytest.mark.parametrize(("parameters", "ranks"), [(799_360, {"big": 1, "bc": 2, "random": 3}), (799_361, None)])
+def test_an_encoder_of_over_ten_times_the_fixed_backbones_size_is_ranked_apart(parameters, ranks):
+    board = shipped.shipped(*shipped.OPEN)
+    big = board.methods["e2e_cnn"]
+    big = big.model_copy(update={"sizes": {key: (parameters, *each[1:]) for key, each in big.sizes.items()}})
+    methods = {"big": big, "bc": board.methods["bc"], "random": board.methods["random"]}
+    record = board.with_runs(board.scores().replace({"method": {"e2e_cnn": "big"}}), methods)
+    expected = list((ranks or {"bc": 1, "random": 2, "big": 1}).items())
+    for table in (leaderboard.standings(record), Evaluation(record).ranking.query("distribution == 'id'")):
+        assert list(zip(table["method"], table["rank"], strict=True)) == expected
+    leader = verdicts(record.results())["Offline BC"]["All games"].partition(" leads")[0]
+    assert leader == ("E2E CNN" if ranks else "BC")
+    assert ("ranked apart" in Evaluation(record).to_latex()) == (not ranks)
+
+
+def test_an_objective_from_neither_paper_is_marked(evaluate):
+    result = evaluate(["acro", "idm"])
+    assert set(result.ranking["label"]) == {"ACRO#", "IDM"} and "ACRO#: not in the paper." in result.note
 
 
 def test_the_leaderboard_ranks_a_result_on_some_of_the_games_as_evaluate_does(evaluate, board, capsys):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from atari_pb.objectives.atc_parts import sometimes_shifted
 from atari_pb.objectives.base import Targets
 from atari_pb.objectives.masking import patches
 from atari_pb.suites.atari.games import GAMES
@@ -100,6 +101,33 @@ def test_idm(slices):
     case = Case("idm", slices)
     now, later = (case.latents(case.objective.encoder, step) for step in (0, 1))
     case.assert_losses(case.action_loss(case.objective.head, b, torch.cat([now[b], later[b]])) for b in ROWS)
+
+
+def test_acro(slices):
+    case = Case("acro", slices)
+    model, gaps = case.objective, (1 + case.batch.random.integers("gap", 5)).tolist()
+    now, later = case.latents(model.encoder, 0), {k: case.latents(model.encoder, k, "by row") for k in range(1, 6)}
+    assert len(set(gaps)) > 1
+    case.assert_losses(
+        case.action_loss(model.head, b, model.hidden[0](torch.cat([now[b], later[k][b]])).relu())
+        for b, k in enumerate(gaps)
+    )
+
+
+def test_episode_contrast(slices):
+    case = Case("episode_contrast", slices)
+    model, steps = case.objective, (0, 3, 6, 9)
+
+    def loss(b):
+        images = [sometimes_shifted(case.batch, step, 0.1, "stack")[b, None] for step in steps]
+        codes = [model.compressor(model.backbone(image))[0] for image in images]
+        codes = [code - sum(codes) / 4 for code in codes]
+        for i in range(3):
+            y = model.predictor.weight @ codes[i]
+            logits = {j: y @ code / (y.norm() * code.norm()) / 0.1 for j, code in enumerate(codes) if j != i}
+            yield minus_log_share(logits[i + 1], logits.values()) / 3
+
+    case.assert_losses(sum(loss(b)) for b in ROWS)
 
 
 def spr_losses(case, starts):

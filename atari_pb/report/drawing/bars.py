@@ -141,7 +141,8 @@ def by_task(results: Results) -> Figure:
 def ranked(results: Results) -> Figure:
     """One scenario's methods, best first, with their intervals over all games and in each distribution."""
     cells, (scenario,) = results.and_all_games.by_cell, results.present("scenario", SCENARIOS)
-    names = sorted(results.method_names(), key=lambda name: cells[scenario, ALL_GAMES, "main", name].iqm)
+    overall = (cells[scenario, ALL_GAMES, "main", name] for name in results.method_names())
+    names = [row.method for row in sorted(overall, key=results.standing, reverse=True)]
     styles = [results.methods[name] for name in names]
     shown = [ALL_GAMES, *results.present("distribution", DISTRIBUTIONS)]
     figure, (row,) = panels(1, len(shown), 0.65 + 0.15 * len(names), sharey=True)
@@ -155,6 +156,8 @@ def ranked(results: Results) -> Figure:
                 lines[name] = axes.axvline(
                     cell.iqm, color="#555555", linewidth=0.6, linestyle=dashes, zorder=0, label=style.label
                 )
+        if large := sum(style.large for style in styles):
+            axes.axhspan(-0.6, large - 0.5, color="#eeeeee", linewidth=0, zorder=-1)
         axes.set(title=f"{TITLES[distribution]} ({found[0].games})", xlabel=Y_LABEL)
         axes.locator_params(axis="x", nbins=3)
         axes.tick_params(axis="y", length=0)
