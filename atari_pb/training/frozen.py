@@ -1,14 +1,14 @@
 """Running a frozen encoder: its memory format, precision and forward passes, and the check for finite features."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from hashlib import sha256
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from atari_pb.data.augmentation import as_images
+from atari_pb.data.augmentation import as_images, to_device
 from atari_pb.errors import UserError
 from atari_pb.models.adapters import ForeignNetwork
 from atari_pb.models.backbones import Layers, device_of, evaluating
@@ -29,7 +29,8 @@ class FrozenEncoder:
         micro_batch, on_cpu = hardware.compute.micro_batch, hardware.device.type == "cpu"
         self._most = _CPU_PASS // (self.apart or 1) if on_cpu else micro_batch and _WITHOUT_GRADIENTS * micro_batch
         self._finite = torch.ones((), dtype=torch.bool, device=hardware.device)
-        self._send, self._recent = PaddedBatches(hardware.device), OrderedDict[bytes, Tensor]()
+        self._send, self._recent = PaddedBatches(hardware.device), OrderedDict[bytes, int]()
+        self._table: Tensor  # recent frames' features; a tensor for each would fragment the heap by gigabytes
 
     def __call__(self, images: Tensor) -> Tensor:
         return self._passes(self.backbone, images)
@@ -40,15 +41,19 @@ class FrozenEncoder:
             return self(as_images(self._send(stacks)))[: len(stacks)]
         frames = np.ascontiguousarray(stacks).reshape(len(stacks) * self.apart, -1, *stacks.shape[-2:])
         keys, recent = [sha256(frame).digest() for frame in frames], self._recent
-        if new := {key: place for place, key in enumerate(keys) if key not in recent}:
-            maps = self._passes(self.backbone.maps, as_images(self._send(frames[[*new.values()]])))
-            recent.update(zip(new, map(torch.clone, maps.contiguous()), strict=False))  # drops the batch's padding
-        for key in keys:
+        for key in filter(recent.__contains__, keys):
             recent.move_to_end(key)
-        features = torch.stack([recent[key] for key in keys])
-        while len(recent) > max(3 * len(keys), _RECENT_BYTES // features[0].nbytes):  # two batches may alternate
-            recent.popitem(last=False)
-        return features.unflatten(0, (len(stacks), -1)).flatten(1, 2)
+        if new := {key: place for place, key in enumerate(keys) if key not in recent}:
+            maps = self._passes(self.backbone.maps, as_images(self._send(frames[[*new.values()]])))[: len(new)]
+            table = self._table if recent else maps.new_empty(0)
+            size = max(len(table), 3 * len(keys), _RECENT_BYTES // maps[0].nbytes)  # two batches may alternate
+            for key in new:
+                recent[key] = len(recent) if len(recent) < size else recent.popitem(last=False)[1]
+            self._table = table.resize_(size, *maps.shape[1:]).index_copy_(0, self._rows(new), maps)
+        return self._table.index_select(0, self._rows(keys)).unflatten(0, (len(stacks), -1)).flatten(1, 2)
+
+    def _rows(self, keys: Iterable[bytes]) -> Tensor:
+        return to_device(np.array([self._recent[key] for key in keys]), self._hardware.device)
 
     @torch.no_grad()
     def _passes(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
