@@ -24,6 +24,7 @@ KEPT = {
     "curl": 544, "mae": 1536, "atc": 544, "siammae": 3049, "r3m": 544, "bc": 542, "spr": 554,
     "idm": 1022, "spr_idm": 2474, "dt": 4116, "cql_m": 545, "cql_d": 806, "atc_residual": 1250,
     "st_dim": 1085, "vae_t": 2450, "inverse": 1556, "pixel_control": 1161, "cpc": 2033, "vicreg": 860,
+    "acro": 1031, "episode_contrast": 1961,
 }  # fmt: skip
 
 
