@@ -35,7 +35,7 @@ method_settings:
   r3m: {epochs: 2.0}
   bc: {epochs: 3.5}
   spr: {epochs: 1.1, batch_size: 16, lr: 1.0e-3}
-  idm: {stop_epoch: , lr: 1.0e-3}
+  idm: {stop_epoch: , lr: 3.0e-3}
   spr_idm: {epochs: 0.49, batch_size: 16, lr: 3.0e-3}
   dt: {epochs: 0.28, batch_size: 8, layers: 1, lr: 3.0e-3}
   cql_m: {epochs: 2.6, lr: 1.0e-3}
