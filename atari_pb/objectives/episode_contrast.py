@@ -23,7 +23,7 @@ class EpisodeContrast(Objective):
         *,
         future: Length,
         sequence: Annotated[Length, Field(ge=3)],
-        temperature: Positive,
+        temperature: Annotated[Positive, Field(le=1)],
         shift_chance: Share,
     ) -> None:
         super().__init__(parts)

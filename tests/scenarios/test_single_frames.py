@@ -73,7 +73,7 @@ def test_an_episode_costs_one_frame_a_step_even_with_no_memory_to_spare(monkeypa
 
 @pytest.mark.parametrize("training", [{"cached_views": 2}, {"view_epochs": 2}, {"cached_views": 1, "transitions": 9}])
 def test_the_cache_holds_each_frame_once_and_gives_whole_stacks(training):
-    network, place = wrapped(), on_cpu()
+    network, place = wrapped(), on_cpu(precision="fp32")  # a trial of bf16 would add frames
     slices = {game: teacher_slice(game, 24).opened() for game in GAMES}
     specs = [spec.model_copy(update={"augmentation": PLAIN}) for spec in specs_of("offline_bc", **training)]
     runs = [CloningTrainer(spec, network, [slices[spec.emulator.game]], place) for spec in specs]

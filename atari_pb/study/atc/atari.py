@@ -4,7 +4,7 @@ import json
 from functools import partial
 from typing import Any
 
-from atari_pb.catalogue.methods import ATC_ARMS, BUILT_IN, PAPER_METHODS
+from atari_pb.catalogue.methods import ATC_ARMS, BEYOND_THE_PAPERS, BUILT_IN, PAPER_METHODS
 from atari_pb.config.departures import PAPER_PROTOCOL, Departures, departures
 from atari_pb.config.methods import Method, canonical_name
 from atari_pb.config.names import expand_groups
@@ -76,7 +76,7 @@ def _runs(study: Study) -> list[Run]:
 
 def atc_protocol_of(settings: Settings) -> dict[str, Any]:
     values = settings.model_dump(mode="json")
-    objectives = (name for name, method in BUILT_IN.items() if method.objective)
+    objectives = (name for name, method in BUILT_IN.items() if method.objective and name not in BEYOND_THE_PAPERS)
     rivals = {name: values["method_settings"].get(name) for name in objectives if name not in (*PAPER_METHODS, "cpc")}
     sections = {section: values[section] for section in ("seeds", "online_ppo", "play", "atc_study")}
     return leaves(sections | {"method_settings": rivals})
