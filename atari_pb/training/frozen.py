@@ -45,11 +45,13 @@ class FrozenEncoder:
             recent.move_to_end(key)
         if new := {key: place for place, key in enumerate(keys) if key not in recent}:
             maps = self._passes(self.backbone.maps, as_images(self._send(frames[[*new.values()]])))[: len(new)]
-            table = self._table if recent else maps.new_empty(0)
-            size = max(len(table), 3 * len(keys), _RECENT_BYTES // maps[0].nbytes)  # two batches may alternate
+            size = max(3 * len(keys), _RECENT_BYTES // maps[0].nbytes)  # two batches may alternate
+            if not recent or size > len(self._table):
+                spare = maps.new_empty(size - len(recent), *maps.shape[1:])
+                self._table = torch.cat([self._table[: len(recent)], spare]) if recent else spare
             for key in new:
-                recent[key] = len(recent) if len(recent) < size else recent.popitem(last=False)[1]
-            self._table = table.resize_(size, *maps.shape[1:]).index_copy_(0, self._rows(new), maps)
+                recent[key] = len(recent) if len(recent) < len(self._table) else recent.popitem(last=False)[1]
+            self._table.index_copy_(0, self._rows(new), maps)
         return self._table.index_select(0, self._rows(keys)).unflatten(0, (len(stacks), -1)).flatten(1, 2)
 
     def _rows(self, keys: Iterable[bytes]) -> Tensor:
