@@ -64,7 +64,7 @@ def test_the_docs_show_the_leaderboard_as_it_is(capsys):
     main(["leaderboard"])
     page = (ROOT / "docs" / "open.md").read_text()
     for row in csv.DictReader(capsys.readouterr().out.splitlines()):
-        assert f"| {row['label']} | {float(row['iqm']):.2f} [" in page
+        assert f"| {row['label']} | {float(row['iqm']):z.2f} [" in page
 
 
 @pytest.mark.slow
