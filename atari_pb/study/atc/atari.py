@@ -76,8 +76,9 @@ def _runs(study: Study) -> list[Run]:
 
 def atc_protocol_of(settings: Settings) -> dict[str, Any]:
     values = settings.model_dump(mode="json")
-    objectives = (name for name, method in BUILT_IN.items() if method.objective and name not in BEYOND_THE_PAPERS)
-    rivals = {name: values["method_settings"].get(name) for name in objectives if name not in (*PAPER_METHODS, "cpc")}
+    objectives = (name for name, method in BUILT_IN.items() if method.objective)
+    others = {*PAPER_METHODS, *BEYOND_THE_PAPERS, "cpc"}
+    rivals = {name: values["method_settings"].get(name) for name in objectives if name not in others}
     sections = {section: values[section] for section in ("seeds", "online_ppo", "play", "atc_study")}
     return leaves(sections | {"method_settings": rivals})
 
