@@ -50,13 +50,14 @@ def shift(stacks: Tensor, pad: int, draws: Draws, name: object, channels_last: b
 def _shifted(stacks: Tensor, pad: int, offsets: Tensor | None, channels_last: bool = False) -> Tensor:
     if offsets is not None:
         height, width = stacks.shape[-2:]
-        # MPS can pad only floats. Other devices pad uint8, which is a quarter of the work.
-        padded = F.pad(stacks.float() if stacks.is_mps else stacks, (pad,) * 4, mode="replicate")
-        if stacks.is_cpu:  # on a CPU, copying whole lines is ten times faster than a gather
+        if stacks.is_cpu:  # NumPy pads three times faster than torch, and copying whole lines beats a gather by ten
+            wholes = np.pad(stacks.numpy(), ((0, 0), (0, 0), (pad, pad), (pad, pad)), "edge")
             stacks = torch.empty(stacks.shape, dtype=stacks.dtype)
-            for crop, whole, (down, right) in zip(stacks.numpy(), padded.numpy(), offsets.tolist(), strict=True):
+            for crop, whole, (down, right) in zip(stacks.numpy(), wholes, offsets.tolist(), strict=True):
                 crop[:] = whole[:, down : down + height, right : right + width]
         else:
+            # MPS can pad only floats. CUDA pads uint8, which is a quarter of the work.
+            padded = F.pad(stacks.float() if stacks.is_mps else stacks, (pad,) * 4, mode="replicate")
             crops = padded.unfold(2, height, 1).unfold(3, width, 1)
             stacks = crops[torch.arange(len(stacks), device=stacks.device), :, offsets[:, 0], offsets[:, 1]]
     return as_images(stacks, channels_last)

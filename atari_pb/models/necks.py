@@ -23,7 +23,8 @@ class SpatialNeck(nn.Module):
         self.layers = two_layers(shape[0], model)
 
     def forward(self, features: Tensor, games: GameIndex | None = None) -> Tensor:
-        return self.layers(self.norm(self.embedding(features, games).mean((2, 3))))
+        # A sum divided afterwards equals `mean`, whose backward pass writes out a whole map for each sample.
+        return self.layers(self.norm(self.embedding(features, games).sum((2, 3)) / math.prod(features.shape[2:])))
 
 
 class FlatNeck(nn.Module):
