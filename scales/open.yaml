@@ -28,11 +28,12 @@ method_settings:
     model: {backbone: tiny_cnn}
     offline_bc: {transitions: , epochs: 8, lr: 2.0e-3, augmentation: {shift: 0}}
   # Each objective's epochs take about 30 minutes of one core, as benchmarks/open_budget.py measures.
-  curl: {epochs: 2.4, stop_epoch: , lr: 3.0e-3}
+  # A contrastive batch of 96 has about ten negatives from the anchor's game, like the paper's 512 from 50 games.
+  curl: {epochs: 2.4, stop_epoch: , batch_size: 96, lr: 3.0e-3}
   mae: {epochs: 0.92, encoder_layers: 1, decoder_layers: 1}
-  atc: {epochs: 2.5}
+  atc: {epochs: 2.5, batch_size: 96}
   siammae: {epochs: 0.45, encoder_layers: 1, decoder_layers: 1}
-  r3m: {epochs: 2.0}
+  r3m: {epochs: 2.0, batch_size: 96}
   bc: {epochs: 3.5}
   spr: {epochs: 1.1, batch_size: 16, lr: 1.0e-3}
   idm: {stop_epoch: , lr: 3.0e-3}
