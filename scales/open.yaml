@@ -30,7 +30,7 @@ method_settings:
   # Each objective's epochs take about 30 minutes of one core, as benchmarks/open_budget.py measures.
   # A contrastive batch of 96 has about ten negatives from the anchor's game, like the paper's 512 from 50 games.
   curl: {epochs: 2.4, stop_epoch: , batch_size: 96, lr: 3.0e-3}
-  mae: {epochs: 0.92, encoder_layers: 1, decoder_layers: 1}
+  mae: {epochs: 0.92, encoder_layers: 1, decoder_layers: 1, lr: 1.0e-3}
   atc: {epochs: 2.5, batch_size: 96, lr: 1.0e-3}
   siammae: {epochs: 0.45, encoder_layers: 1, decoder_layers: 1}
   r3m: {epochs: 2.0, batch_size: 96}
