@@ -29,7 +29,7 @@ method_settings:
     offline_bc: {transitions: , epochs: 8, lr: 2.0e-3, augmentation: {shift: 0}}
   # Each objective's epochs take about 30 minutes of one core, as benchmarks/open_budget.py measures.
   # A contrastive batch of 96 has about ten negatives from the anchor's game, like the paper's 512 from 50 games.
-  curl: {epochs: 2.4, stop_epoch: , batch_size: 96, lr: 3.0e-3}
+  curl: {epochs: 2.4, stop_epoch: , batch_size: 96, lr: 1.0e-3}
   mae: {epochs: 0.92, encoder_layers: 1, decoder_layers: 1, lr: 1.0e-3}
   atc: {epochs: 2.5, batch_size: 96, lr: 1.0e-3}
   siammae: {epochs: 0.45, encoder_layers: 1, decoder_layers: 1}
