@@ -32,7 +32,7 @@ method_settings:
   curl: {epochs: 2.4, stop_epoch: , batch_size: 96, lr: 1.0e-3}
   mae: {epochs: 0.92, encoder_layers: 1, decoder_layers: 1, lr: 1.0e-3}
   atc: {epochs: 2.5, batch_size: 96, lr: 1.0e-3}
-  siammae: {epochs: 0.45, encoder_layers: 1, decoder_layers: 1}
+  siammae: {epochs: 0.45, encoder_layers: 1, decoder_layers: 1, lr: 1.0e-3}
   r3m: {epochs: 2.0, batch_size: 96, lr: 1.0e-2}
   bc: {epochs: 3.5}
   spr: {epochs: 1.1, batch_size: 16, lr: 3.0e-4}
