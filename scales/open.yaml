@@ -37,7 +37,7 @@ method_settings:
   bc: {epochs: 3.5}
   spr: {epochs: 1.1, batch_size: 16, lr: 3.0e-4}
   idm: {stop_epoch: , lr: 3.0e-3}
-  spr_idm: {epochs: 0.49, batch_size: 16, lr: 3.0e-3}
+  spr_idm: {epochs: 0.49, batch_size: 16, lr: 3.0e-4}
   dt: {epochs: 0.28, batch_size: 8, layers: 1, lr: 3.0e-3}
   cql_m: {epochs: 2.6, lr: 1.0e-3}
   cql_d: # scales/small.yaml says why its returns are short
