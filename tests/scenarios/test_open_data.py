@@ -256,7 +256,8 @@ def test_a_game_and_a_mode_without_logs_train_their_players_in_the_workflow(tmp_
 
 @pytest.fixture(scope="module")
 def benchmark(tmp_path_factory):
-    return study("open", paths={"results": str(tmp_path_factory.mktemp("open"))})
+    methods = ["blind", "random", "random_motion", "random_centred", "e2e_cnn", "bc"]
+    return study("open", methods=methods, paths={"results": str(tmp_path_factory.mktemp("open"))})
 
 
 def test_the_benchmark_needs_the_shipped_logs_and_nothing_else(benchmark):
