@@ -39,8 +39,8 @@ method_settings:
   spr: {epochs: 1.1, batch_size: 16, lr: 3.0e-4}
   idm: {stop_epoch: , lr: 3.0e-3}
   spr_idm: {epochs: 0.49, batch_size: 16, lr: 3.0e-4}
-  dt: {epochs: 0.28, batch_size: 8, layers: 1, lr: 3.0e-3}
-  cql_m: {epochs: 2.6, lr: 1.0e-3}
+  dt: {epochs: 0.28, batch_size: 8, layers: 1, lr: 3.0e-4}
+  cql_m: {epochs: 2.6, lr: 3.0e-3}
   cql_d: # scales/small.yaml says why its returns are short
     {epochs: 2.3, lr: 3.0e-3, n_step: 10, gamma: 0.95, keep_rate: 0.9, atoms: 21, support: [-2, 3]}
   atc_residual: {epochs: 0.2, batch_size: 8, sequence: 8}
