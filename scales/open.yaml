@@ -49,8 +49,8 @@ method_settings:
   inverse: {epochs: 0.95}
   pixel_control: {epochs: 1.6, horizon: 22}
   cpc: {epochs: 0.28, batch_size: 8, warm_up: 2, gaps: 5}
-  acro: {epochs: 1.7}
-  episode_contrast: {epochs: 0.4, batch_size: 8}
+  acro: {epochs: 1.6}
+  episode_contrast: {epochs: 0.28, batch_size: 8}
 offline_bc:
   runs: [1, 2]
   rows: 10000
