@@ -35,7 +35,7 @@ method_settings:
   atc: {epochs: 2.5, batch_size: 96, lr: 1.0e-3}
   siammae: {epochs: 0.45, encoder_layers: 1, decoder_layers: 1, lr: 1.0e-3}
   r3m: {epochs: 2.0, batch_size: 96, lr: 1.0e-2}
-  bc: {epochs: 3.5}
+  bc: {epochs: 3.5, lr: 3.0e-4}
   spr: {epochs: 1.1, batch_size: 16, lr: 3.0e-4}
   idm: {stop_epoch: , lr: 3.0e-3}
   spr_idm: {epochs: 0.49, batch_size: 16, lr: 3.0e-4}
