@@ -343,7 +343,7 @@ play:
 
 report:
   name: # a named report goes into results/reports/NAME/, and leaves the main one alone
-  encoder_luck: [0.023, 0] # the spread between one method's encoders, in all games and in each (docs/reports.md)
+  encoder_luck: [0.007, 0.077] # the spread between one method's encoders, in all games and in each (docs/reports.md)
   bootstrap_reps: 5000 # for the paper's figures
   far_ood_normalisers: paper # or expert: your own expert's score, and a measured random agent's
   normalisers: data # or human, as Atari 100k is reported

@@ -31,6 +31,7 @@ from atari_pb.study.imports import stored_encoder
 from benchmarks import ROOT
 
 SCENARIO = "offline_bc"
+PRETRAIN_SEEDS = {"bc": range(3), "random": range(3)}  # `report.encoder_luck` is measured on these
 REFERENCE_ROWS = {
     "resnet18.a1_in1k": {"encoder": "timm:resnet18.a1_in1k", "label": "ImageNet ResNet-18"},
     "untrained_resnet18": {"encoder": "timm:resnet18", "arguments": {"pretrained": False}, "label": "Random ResNet-18"},
@@ -38,8 +39,8 @@ REFERENCE_ROWS = {
 }
 
 
-def make(results: Path, name: str, encoders: int) -> None:
-    settings: dict[str, Any] = {"pretrain": {"seeds": range(encoders)}, "paths": {"results": results}}
+def make(results: Path, name: str) -> None:
+    settings: dict[str, Any] = {"pretrain": {"seeds": PRETRAIN_SEEDS.get(name, [0])}, "paths": {"results": results}}
     result = atari_pb.evaluate({name: REFERENCE_ROWS.get(name, name)}, scale="open", baselines=[], **settings)
     result.save(path := FOLDER / "{}-v{}".format(*OPEN) / f"{name}.json")
     if name == "random" or (name in BUILT_IN and BUILT_IN[name].objective):
@@ -48,17 +49,15 @@ def make(results: Path, name: str, encoders: int) -> None:
         shutil.copy(stored_encoder(results, Record.load(path).methods[name].encoders[0]), ENCODERS)
 
 
-def measured_encoder_std(methods: list[Runs]) -> EncoderStd:
+def measured_encoder_std(runs: Runs) -> EncoderStd:
     """The components of variance for encoders, and for encoders by games, in the units of the IQM."""
-    components = []
-    for runs in methods:
-        assert runs.strata
-        scores = winsorised(runs.scores).reshape(runs.strata[0], len(runs.strata[1]), -1)
-        (encoders, games, seeds), means = scores.shape, scores.mean(2)
-        interaction = means - means.mean(0) - means.mean(1, keepdims=True) + means.mean()
-        by_game = (interaction**2).sum() / ((encoders - 1) * (games - 1))
-        components.append([means.mean(1).var(ddof=1) - by_game / games, by_game - scores.var(2, ddof=1).mean() / seeds])
-    whole, each = np.sqrt(np.mean(components, 0).clip(0))
+    assert runs.strata
+    scores = winsorised(runs.scores).reshape(runs.strata[0], len(runs.strata[1]), -1)
+    (encoders, games, seeds), means = scores.shape, scores.mean(2)
+    interaction = means - means.mean(0) - means.mean(1, keepdims=True) + means.mean()
+    by_game = (interaction**2).sum() / ((encoders - 1) * (games - 1))
+    components = [means.mean(1).var(ddof=1) - by_game / games, by_game - scores.var(2, ddof=1).mean() / seeds]
+    whole, each = np.sqrt(np.clip(components, 0, None))
     return float(whole), float(each)
 
 
@@ -86,17 +85,15 @@ def _agreement(ours: Any, theirs: Any) -> str:
 
 
 def describe_encoders(results: Results) -> None:
-    """Print the variance between encoders, for the methods that have at least three."""
-    for name, scores in results.scores.groupby("method"):
-        if scores["pretrain_seed"].nunique() >= 3:
-            whole = results.and_all_games.runs[SCENARIO, ALL_GAMES, "main", str(name)]
-            print(name, "by encoder", [_iqms(runs).item() for _, runs in scores.groupby("pretrain_seed")])
-            print("  standard deviations in all games and in each:", measured_encoder_std([whole]))
-            for words, luck in (("no", NO_ENCODER_STD), ("the default", results.methods[str(name)].luck)):
-                counts = (called_different(results, str(name), luck, games_alone) for games_alone in (False, True))
-                print(
-                    f"  called different, with {words} variance:", *(f"{sum(each)} of {len(each)}" for each in counts)
-                )
+    """Print the variance between encoders, for the methods that have several."""
+    for name in PRETRAIN_SEEDS:
+        runs = results.and_all_games.runs[SCENARIO, ALL_GAMES, "main", name]
+        scores = results.scores[results.scores["method"] == name]
+        print(name, "by encoder", [_iqms(each).item() for _, each in scores.groupby("pretrain_seed")])
+        print("  standard deviations in all games and in each:", measured_encoder_std(runs))
+        for words, luck in (("no", NO_ENCODER_STD), ("the default", results.methods[name].luck)):
+            counts = (called_different(results, name, luck, games_alone) for games_alone in (False, True))
+            print(f"  called different, with {words} variance:", *(f"{sum(each)} of {len(each)}" for each in counts))
 
 
 def describe_objectives(results: Results) -> None:
@@ -125,10 +122,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.leaderboard", description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("methods", nargs="*", help="by default, those of the scale")
-    parser.add_argument("--encoders", type=int, default=1, help="the number of pre-training seeds")
     options = parser.parse_args()
     for method in options.methods or load_settings(ROOT, {"scale": "open"}).methods:
-        make(options.results, method, options.encoders)
+        make(options.results, method)
     shipped.cache_clear()
     board = shipped(*OPEN)
     assert board is not None

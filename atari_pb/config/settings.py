@@ -231,7 +231,7 @@ class Report(Section):
     """The number of bootstrap resamples for the confidence intervals in the paper's figures."""
     name: Maybe[Name] = None
     """If set, the report is written to `reports/NAME/` in the results folder, and the main report is unchanged."""
-    encoder_luck: Pair[NonNegative] = (0.023, 0.0)
+    encoder_luck: Pair[NonNegative] = (0.007, 0.077)
     """Two assumed [standard deviations](reports.md#statistics) of scores between one method's encoders: the first
     for an effect shared by all games, the second for an effect in each game."""
     far_ood_normalisers: Annotated[str, one_of("normalisers", ("paper", "expert"))]

@@ -14,7 +14,7 @@ from atari_pb.statistics.intervals import FEWEST_SEEDS
 EncoderStd = tuple[float, float]
 """The standard deviations between one method's encoders: the part common to all games, and the per-game part."""
 NO_ENCODER_STD: EncoderStd = (0.0, 0.0)
-_ENCODER_STD_FREEDOM = (4, 68)  # `report.encoder_luck` was measured on 2 methods x 3 encoders x 18 games
+_ENCODER_STD_FREEDOM = (4, 60)  # `report.encoder_luck` was measured on 2 methods x 3 encoders x 16 games
 NORMAL = 1.959964  # the quantile of 97.5%
 _ROUNDING = 1e-10
 

@@ -12,6 +12,7 @@ from atari_pb.cli import main
 from atari_pb.leaderboard.protocol import Protocol
 from atari_pb.leaderboard.record import Record
 from atari_pb.leaderboard.shipped import FOLDER, OPEN, made_here, shipped, shipped_files
+from atari_pb.report.collect import plain_styles
 from atari_pb.study.imports import identity
 from tests.support.studies import ROOT, study
 
@@ -46,7 +47,8 @@ def test_the_baselines_are_the_encoders_that_the_scale_makes_today(tmp_path):
     assert {run.method.name: identity(run.encoder) for run in planned.runs} == {
         name: board.methods[name].encoders[0] for name in names
     }
-    assert board.methods["random"].luck == (planned.settings.report.encoder_luck[0], 0.07)  # seeds share their shifts
+    styles = plain_styles(planned, planned.runs)
+    assert {name: board.methods[name].luck for name in names} == {name: styles[name].luck for name in names}
     frozen = {run.encoder.path.name for run in planned.runs if run.method.objective or run.method.name == "random"}
     assert frozen == {path.name for path in ENCODERS.iterdir()}
     assert sum(path.stat().st_size for path in ENCODERS.iterdir()) <= 15e6
