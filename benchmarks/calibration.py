@@ -10,7 +10,7 @@ import pandas as pd
 
 from atari_pb.statistics.aggregates import aggregates
 from atari_pb.statistics.differences import LEVEL, Difference
-from atari_pb.statistics.estimates import NO_ENCODER_STD, EncoderStd, Runs
+from atari_pb.statistics.estimates import NO_ENCODER_STD, EncoderStd, Runs, winsorised
 from atari_pb.statistics.intervals import intervals
 
 NOISE, MOST_WRONG = 0.15, 0.07
@@ -22,6 +22,18 @@ KINDS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "often 0": lambda scores, draws: scores * (draws < scores),
 }
 """What becomes of a smooth score, given a uniform draw."""
+
+
+def measured_encoder_std(runs: Runs) -> EncoderStd:
+    """The components of variance for encoders, and for encoders by games, in the units of the IQM."""
+    assert runs.strata
+    scores = winsorised(runs.scores).reshape(runs.strata[0], len(runs.strata[1]), -1)
+    (encoders, games, seeds), means = scores.shape, scores.mean(2)
+    interaction = means - means.mean(0) - means.mean(1, keepdims=True) + means.mean()
+    by_game = (interaction**2).sum() / ((encoders - 1) * max(games - 1, 1))
+    components = [means.mean(1).var(ddof=1) - by_game / games, by_game - scores.var(2, ddof=1).mean() / seeds]
+    whole, each = np.sqrt(np.clip(components, 0, None))
+    return float(whole), float(each)
 
 
 class World:
@@ -62,15 +74,19 @@ def called_different(
     gain: float = 0.0,
     encoders: int = 1,
     luck: EncoderStd = NO_ENCODER_STD,
-    assumed: EncoderStd = NO_ENCODER_STD,
+    assumed: EncoderStd | None = NO_ENCODER_STD,
     kind: str = "smooth",
     more: int = 1,
 ) -> float:
-    """The share of trials with a significant difference. `gain` and `more` are one method's alone."""
+    """The share of trials with a significant difference. `gain` and `more` are one method's alone.
+
+    `assumed=None` measures it in each world, as the default was: in the IQM's units, a tenth above the scores' own.
+    """
     found = []
     for world in _worlds(games, trials, luck, kind):
-        ours = [world.runs(seeds, encoders, gain, assumed, more) for _ in range(_TRIALS_A_WORLD)]
-        theirs = [world.runs(seeds, encoders, 0, assumed) for _ in range(_TRIALS_A_WORLD)]
+        std = assumed or measured_encoder_std(world.runs(seeds, encoders=200))
+        ours = [world.runs(seeds, encoders, gain, std, more) for _ in range(_TRIALS_A_WORLD)]
+        theirs = [world.runs(seeds, encoders, 0, std) for _ in range(_TRIALS_A_WORLD)]
         found += [Difference(*pair).p_value < LEVEL for pair in zip(ours, theirs, strict=True)]
     return float(np.mean(found))
 
@@ -92,7 +108,7 @@ def equal_methods(luck: EncoderStd, trials: int) -> pd.DataFrame:
     """How often equal methods are called different, for each kind of score."""
     cases: dict[str, dict[str, Any]] = {kind: {"kind": kind} for kind in KINDS}
     cases |= {f"uneven, {kind}": {"kind": kind, "more": 3} for kind in ("smooth", "0 or 1")}
-    cases |= {"encoders differ": {"luck": luck, "assumed": luck}, "3 encoders": {"luck": luck, "encoders": 3}}
+    cases |= {"encoders differ": {"luck": luck, "assumed": None}, "3 encoders": {"luck": luck, "encoders": 3}}
     return pd.DataFrame(
         {"games": games, "seeds": seeds}
         | {name: called_different(games, seeds, trials, **case) for name, case in cases.items()}
@@ -106,7 +122,7 @@ def coverage_and_power(luck: EncoderStd, trials: int) -> pd.DataFrame:
         | dict(zip(("t covers", "bootstrap covers", "P covers"), coverage(games, seeds, trials), strict=True))
         | {
             "power at 0.1": called_different(games, seeds, trials, 0.1),
-            "where encoders differ": called_different(games, seeds, trials, 0.1, luck=luck, assumed=luck),
+            "where encoders differ": called_different(games, seeds, trials, 0.1, luck=luck, assumed=None),
             "wrong if that is ignored": called_different(games, seeds, trials, luck=luck),
         }
         for games, seeds in product((2, 5, 18), (3, 10))

@@ -26,9 +26,10 @@ from atari_pb.seeding import stream
 from atari_pb.statistics.aggregates import aggregates
 from atari_pb.statistics.correlation import rank_correlation
 from atari_pb.statistics.differences import LEVEL, Difference
-from atari_pb.statistics.estimates import NO_ENCODER_STD, EncoderStd, Runs, winsorised
+from atari_pb.statistics.estimates import NO_ENCODER_STD, EncoderStd, Runs
 from atari_pb.study.imports import stored_encoder
 from benchmarks import ROOT
+from benchmarks.calibration import measured_encoder_std
 
 SCENARIO = "offline_bc"
 PRETRAIN_SEEDS = {"bc": range(3), "random": range(3)}  # `report.encoder_luck` is measured on these
@@ -47,18 +48,6 @@ def make(results: Path, name: str) -> None:
         for earlier in ENCODERS.glob(f"{name}-*"):
             earlier.unlink()
         shutil.copy(stored_encoder(results, Record.load(path).methods[name].encoders[0]), ENCODERS)
-
-
-def measured_encoder_std(runs: Runs) -> EncoderStd:
-    """The components of variance for encoders, and for encoders by games, in the units of the IQM."""
-    assert runs.strata
-    scores = winsorised(runs.scores).reshape(runs.strata[0], len(runs.strata[1]), -1)
-    (encoders, games, seeds), means = scores.shape, scores.mean(2)
-    interaction = means - means.mean(0) - means.mean(1, keepdims=True) + means.mean()
-    by_game = (interaction**2).sum() / ((encoders - 1) * (games - 1))
-    components = [means.mean(1).var(ddof=1) - by_game / games, by_game - scores.var(2, ddof=1).mean() / seeds]
-    whole, each = np.sqrt(np.clip(components, 0, None))
-    return float(whole), float(each)
 
 
 def called_different(results: Results, name: str, luck: EncoderStd, games_alone: bool = False) -> list[bool]:
