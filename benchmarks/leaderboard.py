@@ -118,4 +118,5 @@ if __name__ == "__main__":
     assert board is not None
     describe_encoders(board.results())
     describe_objectives(board.results())
-    describe_ranking(board.scores().query("method in @PAPER_METHODS and method != 'e2e_cnn'"))  # it always leads
+    frozen = {*PAPER_METHODS} - {"e2e_cnn"}  # the CNN always leads, which would inflate the correlations
+    describe_ranking(board.scores().loc[lambda scores: scores["method"].isin(frozen)])
