@@ -59,7 +59,7 @@ def test_a_baseline_is_fine_tuned_again_without_pre_training_or_its_data(tmp_pat
     assert set(losses) == {read_tensor_header(BC)["history"][-1]["held_out_loss"]}
 
 
-@pytest.mark.parametrize("changes", [{}, {"baselines": ["bc"], "pretrain": {"lr": 0.1}}])
+@pytest.mark.parametrize("changes", [{}, {"baselines": ["bc"], "method_settings": {"bc": {"lr": 0.1}}}])
 def test_a_listed_method_or_another_recipe_is_pre_trained(tmp_path, changes):
     planned = study("open", methods=["bc"], paths={"results": str(tmp_path)}, **changes)
     assert len(planned.runs[0].encoder.inputs["slices"]) == 90
