@@ -30,8 +30,9 @@ def measured_encoder_std(runs: Runs) -> EncoderStd:
     scores = winsorised(runs.scores).reshape(runs.strata[0], len(runs.strata[1]), -1)
     (encoders, games, seeds), means = scores.shape, scores.mean(2)
     interaction = means - means.mean(0) - means.mean(1, keepdims=True) + means.mean()
-    by_game = (interaction**2).sum() / ((encoders - 1) * max(games - 1, 1))
-    components = [means.mean(1).var(ddof=1) - by_game / games, by_game - scores.var(2, ddof=1).mean() / seeds]
+    of_seeds = scores.var(2, ddof=1).mean() / seeds
+    by_game = (interaction**2).sum() / ((encoders - 1) * (games - 1)) if games > 1 else of_seeds
+    components = [means.mean(1).var(ddof=1) - by_game / games, by_game - of_seeds]
     whole, each = np.sqrt(np.clip(components, 0, None))
     return float(whole), float(each)
 
@@ -84,7 +85,7 @@ def called_different(
     """
     found = []
     for world in _worlds(games, trials, luck, kind):
-        std = assumed or measured_encoder_std(world.runs(seeds, encoders=200))
+        std = measured_encoder_std(world.runs(seeds, encoders=200)) if assumed is None else assumed
         ours = [world.runs(seeds, encoders, gain, std, more) for _ in range(_TRIALS_A_WORLD)]
         theirs = [world.runs(seeds, encoders, 0, std) for _ in range(_TRIALS_A_WORLD)]
         found += [Difference(*pair).p_value < LEVEL for pair in zip(ours, theirs, strict=True)]

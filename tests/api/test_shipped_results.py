@@ -1,6 +1,7 @@
 """Every result in the repository is whole, and of the protocol that its folder names."""
 
 import csv
+import math
 from collections import Counter
 
 import pytest
@@ -47,6 +48,7 @@ def test_the_baselines_are_the_encoders_that_the_scale_makes_today(tmp_path):
     assert {run.method.name: identity(run.encoder) for run in planned.runs} == {
         name: board.methods[name].encoders[0] for name in names
     }
+    assert board.methods["random"].luck == (0.007, math.hypot(0.077, 0.07))  # seeds share their shifts
     styles = plain_styles(planned, planned.runs)
     assert {name: board.methods[name].luck for name in names} == {name: styles[name].luck for name in names}
     frozen = {run.encoder.path.name for run in planned.runs if run.method.objective or run.method.name == "random"}

@@ -1,6 +1,7 @@
 """Verdicts in `compare` and in the workflow's report."""
 
 import io
+import math
 
 import numpy as np
 import pandas as pd
@@ -53,9 +54,9 @@ def test_a_named_report_with_checkpoints_leaves_the_main_one_alone(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "shift", "expected"),
-    [("random", 4, (0.007, 0.10406)), ("random", 0, (0.007, 0.077)), ("blind", 4, (0, 0))],
+    [("random", 4, (0.007, math.hypot(0.077, 0.07))), ("random", 0, (0.007, 0.077)), ("blind", 4, (0, 0))],
 )
 def test_seeds_that_share_shifted_views_are_given_the_luck_of_those(tmp_path, name, shift, expected):
     own = {"games": {"finetune": ["Pong"]}, "offline_bc": {"augmentation": {"shift": shift}}}
     planned = study("open", methods=[name], paths={"results": str(tmp_path)}, **own)
-    assert collect(planned, planned.runs).methods[name].luck == pytest.approx(expected, abs=1e-5)
+    assert collect(planned, planned.runs).methods[name].luck == expected
