@@ -49,7 +49,7 @@ method_settings:
   inverse: {epochs: 0.95}
   pixel_control: {epochs: 1.6, horizon: 22}
   cpc: {epochs: 0.28, batch_size: 8, warm_up: 2, gaps: 5}
-  acro: {epochs: 1.6}
+  acro: {epochs: 1.6, lr: 1.0e-3}
   episode_contrast: {epochs: 0.28, batch_size: 8}
 offline_bc:
   runs: [1, 2]
