@@ -240,7 +240,7 @@ method_settings: # docs/objectives.md explains each; docs/extending.md adds your
   cpc: {epochs: 3, batch_size: 32, warm_up: 16, gaps: 15, code: 256}
   # Two objectives from neither paper. A row of the second is a whole sequence.
   acro: {future: 5}
-  episode_contrast: {epochs: 12, batch_size: 64, future: 3, sequence: 8, temperature: 0.1, shift_chance: 0.1}
+  episode_contrast: {epochs: 12, batch_size: 64, future: 1, sequence: 8, temperature: 0.3, shift_chance: 0.5}
 
 # ---------------------------------------------------------------- fine-tuning and play
 

@@ -31,8 +31,8 @@ def no_gradients():
 
 
 class Case:
-    def __init__(self, name, slices):
-        learner = Learner(trial(name), slices, cpu())
+    def __init__(self, name, slices, **settings):
+        learner = Learner(trial(name, **settings), slices, cpu())
         self.objective = learner.objective
         # So that a copy is not mistaken for its source, and rows differ enough to be told apart.
         for weight in self.objective.parameters():
@@ -115,7 +115,7 @@ def test_acro(slices):
 
 
 def test_episode_contrast(slices):
-    case = Case("episode_contrast", slices)
+    case = Case("episode_contrast", slices, future=3, temperature=0.1, shift_chance=0.1)
     model, steps = case.objective, (0, 3, 6, 9)
 
     def loss(b):
