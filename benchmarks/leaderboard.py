@@ -32,7 +32,7 @@ from benchmarks import ROOT
 from benchmarks.calibration import measured_encoder_std
 
 SCENARIO = "offline_bc"
-PRETRAIN_SEEDS = {"bc": range(3), "random": range(3)}  # `report.encoder_luck` is measured on these
+PRETRAIN_SEEDS = dict.fromkeys(["bc", "random", "episode_contrast"], range(3))  # these measure `report.encoder_luck`
 REFERENCE_ROWS = {
     "resnet18.a1_in1k": {"encoder": "timm:resnet18.a1_in1k", "label": "ImageNet ResNet-18"},
     "untrained_resnet18": {"encoder": "timm:resnet18", "arguments": {"pretrained": False}, "label": "Random ResNet-18"},

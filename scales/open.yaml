@@ -50,7 +50,7 @@ method_settings:
   pixel_control: {epochs: 1.6, horizon: 22}
   cpc: {epochs: 0.28, batch_size: 8, warm_up: 2, gaps: 5}
   acro: {epochs: 1.6, lr: 1.0e-3}
-  episode_contrast: {epochs: 0.28, batch_size: 8}
+  episode_contrast: {epochs: 0.28, batch_size: 8, lr: 3.0e-3}
 offline_bc:
   runs: [1, 2]
   rows: 10000

@@ -31,8 +31,9 @@ def no_gradients():
 
 
 class Case:
-    def __init__(self, name, slices, **settings):
-        learner = Learner(trial(name, **settings), slices, cpu())
+    def __init__(self, name, slices, **options):
+        spec = trial(name)
+        learner = Learner(spec.model_copy(update={"options": spec.options | options}), slices, cpu())
         self.objective = learner.objective
         # So that a copy is not mistaken for its source, and rows differ enough to be told apart.
         for weight in self.objective.parameters():
@@ -115,16 +116,16 @@ def test_acro(slices):
 
 
 def test_episode_contrast(slices):
-    case = Case("episode_contrast", slices, future=3, temperature=0.1, shift_chance=0.1)
+    case = Case("episode_contrast", slices, future=3)
     model, steps = case.objective, (0, 3, 6, 9)
 
     def loss(b):
-        images = [sometimes_shifted(case.batch, step, 0.1, "stack")[b, None] for step in steps]
+        images = [sometimes_shifted(case.batch, step, 0.5, "stack")[b, None] for step in steps]
         codes = [model.compressor(model.backbone(image))[0] for image in images]
         codes = [code - sum(codes) / 4 for code in codes]
         for i in range(3):
             y = model.predictor.weight @ codes[i]
-            logits = {j: y @ code / (y.norm() * code.norm()) / 0.1 for j, code in enumerate(codes) if j != i}
+            logits = {j: y @ code / (y.norm() * code.norm()) / 0.3 for j, code in enumerate(codes) if j != i}
             yield minus_log_share(logits[i + 1], logits.values()) / 3
 
     case.assert_losses(sum(loss(b)) for b in ROWS)
