@@ -3,7 +3,7 @@
 version: 2
 takes: an estimated 4.5 hours on two cores
 methods: [blind, random, random_motion, random_centred, e2e_cnn,
-          curl, mae, atc, siammae, r3m, bc, spr, idm, spr_idm, dt, cql_m, cql_d, acro]
+          curl, mae, atc, siammae, r3m, bc, spr, idm, spr_idm, dt, cql_m, cql_d, acro, episode_contrast]
 baselines: [random]
 scenarios: [offline_bc]
 games: # those that pass `python -m benchmarks.open_games`
