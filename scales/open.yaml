@@ -1,7 +1,7 @@
 # The open benchmark: a fixed protocol for a laptop, on PPO trajectories that come with the package. docs/open.md has
 # the reasons and the result. A change that alters a score makes it another version.
 version: 2
-takes: an estimated 4.5 hours on two cores
+takes: an estimated 5 hours on two cores
 methods: [blind, random, random_motion, random_centred, e2e_cnn,
           curl, mae, atc, siammae, r3m, bc, spr, idm, spr_idm, dt, cql_m, cql_d, acro, episode_contrast]
 baselines: [random]
