@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,14 +24,13 @@ from atari_pb.report.findings import RANKING_CAPTION, TITLES
 from atari_pb.report.findings import ranking as ranking_table
 from atari_pb.report.other_scores import as_text, human_normalised, raw_scores
 from atari_pb.report.results import ALL_GAMES, Results
-from atari_pb.report.versus import NO_VERDICT, against_cloning, has_verdicts, method_named, versus
+from atari_pb.report.versus import NO_VERDICT, against_cloning, has_verdicts, method_named, standings, versus
 from atari_pb.scenarios import SCENARIOS
-from atari_pb.wording import counted, listed, short_count
+from atari_pb.wording import counted, short_count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_STANDINGS = {"worse": "significantly above", "better": "significantly below", "undecided": "not told apart from"}
 _MOST_JUDGED = 5
 _GROUP = ["scenario", "distribution"]
 
@@ -166,19 +165,6 @@ class Evaluation:
         """
         return Evaluation(all_merged([("The other result", each._record) for each in (self, *others)], pool))
 
-    def _standing(self, name: str) -> Iterator[str]:
-        """Say how this method compares with each other method over all games, with Holm's correction."""
-        styles, others = self._ours.methods, [other for other in self._ours.methods if other != name]
-        tests = versus(self._ours, others, name)
-        tests = tests[(tests["distribution"] == ALL_GAMES) & tests["verdict"].isin(list(_STANDINGS))]
-        for scenario, rows in tests.groupby("scenario", sort=False):
-            parts = [
-                f"{words} {listed([styles[other].label for other in found], 14, 'methods')}"
-                for verdict, words in _STANDINGS.items()
-                if len(found := rows["method"][rows["verdict"] == verdict])
-            ]
-            yield f"Over all games in {SCENARIOS[str(scenario)].label}, {styles[name].label} is {'; '.join(parts)}."
-
     def __repr__(self) -> str:
         blocks, no_verdict, panels = [], "", list(self.ranking.groupby(_GROUP, sort=False))
         if self.ranking["distribution"].nunique() > 1:  # a single distribution already covers all games
@@ -193,9 +179,9 @@ class Evaluation:
         warning = f"Rankings at the {self._scale} scale are no evidence. " if self._scale in ("test", "demo") else ""
         warnings = (textwrap.fill(f"warning: {each}", 110) for each in self.warnings)
         note = textwrap.fill(f"{'* marks yours. ' if blocks else ''}{no_verdict}{warning}{self.note}", 110)
-        standings = [textwrap.fill(line, 110) for name in self._yours[:_MOST_JUDGED] for line in self._standing(name)]
-        standings += [textwrap.fill(line, 110) for line in against_cloning(self._ours)]
-        return "\n\n".join([*warnings, *blocks, *standings, *as_text(self._ours), note])
+        sentences = *standings(self._ours, self._yours[:_MOST_JUDGED]), *against_cloning(self._ours)
+        verdicts = (textwrap.fill(each, 110) for each in sentences)
+        return "\n\n".join([*warnings, *blocks, *verdicts, *as_text(self._ours), note])
 
     def plot(self, path: Path | str | None = None) -> "Figure":
         """Return the ranking as a Matplotlib bar chart. With `path`, also save it there, beside a caption file."""

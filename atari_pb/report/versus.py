@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -10,9 +12,11 @@ import pandas as pd
 from atari_pb.errors import unknown_name
 from atari_pb.report.marks import OWN_SETTINGS, SAW_OOD
 from atari_pb.report.results import ALL_GAMES, CELL, Results
+from atari_pb.scenarios import SCENARIOS
 from atari_pb.specs.task import DISTRIBUTIONS
 from atari_pb.statistics.differences import LEVEL, Difference, holm
 from atari_pb.statistics.estimates import NO_ENCODER_STD, Runs
+from atari_pb.wording import listed
 
 COLUMNS = [
     *CELL, "versus", "games", "difference", "low", "high", "probability_of_improvement", "probability_low",
@@ -21,6 +25,7 @@ COLUMNS = [
 FEWEST_GAMES = 3
 NO_VERDICT = "A distribution of under three games gets scores and no verdict, since so few are not representative."
 RULE = "A difference is significant by Welch's test at 5%, with Holm's correction for multiple comparisons."
+_ABOVE, _BELOW, _UNDECIDED = "significantly above", "significantly below", "not told apart from"
 
 
 def has_verdicts(distribution: str, games: int) -> bool:
@@ -76,6 +81,27 @@ def versus(results: Results, methods: Sequence[str], rival: str) -> pd.DataFrame
             tested = p_value, p, bool(p < LEVEL), verdict
             rows.append([*panel, name, rival, len(each.games), *difference, *each.improvement(), *tested, *needed])
     return pd.DataFrame(rows, columns=COLUMNS).astype({"seeds_needed": "Int64", "pretrain_seeds_needed": "Int64"})
+
+
+def standings(results: Results, names: Sequence[str]) -> Iterator[str]:
+    """Yield a sentence per method in `names` and scenario, which compares it with every other method over all games.
+
+    Holm's correction is across all the pairs in a scenario's sentences, so that two sentences never disagree.
+    """
+    tests = [versus(results, list(results.methods), name).query("distribution == @ALL_GAMES") for name in names]
+    found = [row for each in tests for row in each.to_dict("records") if pd.notna(row["p_value"])]
+    for scenario in dict.fromkeys(row["scenario"] for row in found):
+        rows = [row for row in found if row["scenario"] == scenario]
+        p_values = {frozenset((row["method"], row["versus"])): row["p_value"] for row in rows}
+        corrected = dict(zip(p_values, holm([*p_values.values()]), strict=True))
+        for name, own in groupby(rows, itemgetter("versus")):
+            others: dict[str, list[str]] = {words: [] for words in (_ABOVE, _BELOW, _UNDECIDED)}
+            for row in own:
+                significant = corrected[frozenset((row["method"], name))] < LEVEL
+                words = (_BELOW if row["difference"] > 0 else _ABOVE) if significant else _UNDECIDED
+                others[words].append(results.methods[row["method"]].label)
+            parts = "; ".join(f"{words} {listed(labels, 14, 'methods')}" for words, labels in others.items() if labels)
+            yield f"Over all games in {SCENARIOS[scenario].label}, {results.methods[name].label} is {parts}."
 
 
 def against_cloning(results: Results) -> Iterator[str]:

@@ -63,6 +63,15 @@ def test_the_shipped_results_show_that_the_score_needs_vision_and_pre_training()
     assert iqm["blind"] <= 0.2 and lead["difference"] >= 0.15 and lead["verdict"] == "better"
 
 
+def test_printed_verdicts_agree_from_both_sides_of_a_pair():
+    """BC against IDM has p = 0.027, the second highest of the six pairs, which Holm's correction doubles."""
+    files = {path.stem: path for path in shipped_files(*OPEN)}
+    text = " ".join(str(atari_pb.load_result(*(files[name] for name in ("bc", "idm", "atc", "random")))).split())
+    assert "BC is significantly above ATC, Random; not told apart from IDM." in text
+    assert "IDM is significantly above Random; not told apart from BC, ATC." in text
+    assert "Random is significantly below BC, IDM, ATC." in text
+
+
 @pytest.mark.slow
 def test_the_docs_show_the_leaderboard_as_it_is(capsys):
     main(["leaderboard"])
