@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
-from operator import itemgetter
 
 import numpy as np
 import pandas as pd
@@ -25,7 +23,7 @@ COLUMNS = [
 FEWEST_GAMES = 3
 NO_VERDICT = "A distribution of under three games gets scores and no verdict, since so few are not representative."
 RULE = "A difference is significant by Welch's test at 5%, with Holm's correction for multiple comparisons."
-_ABOVE, _BELOW, _UNDECIDED = "significantly above", "significantly below", "not told apart from"
+_STANDINGS = {1: "significantly above", -1: "significantly below", 0: "not told apart from"}
 
 
 def has_verdicts(distribution: str, games: int) -> bool:
@@ -88,20 +86,21 @@ def standings(results: Results, names: Sequence[str]) -> Iterator[str]:
 
     Holm's correction is across all the pairs in a scenario's sentences, so that two sentences never disagree.
     """
-    tests = [versus(results, list(results.methods), name).query("distribution == @ALL_GAMES") for name in names]
-    found = [row for each in tests for row in each.to_dict("records") if pd.notna(row["p_value"])]
-    for scenario in dict.fromkeys(row["scenario"] for row in found):
-        rows = [row for row in found if row["scenario"] == scenario]
-        p_values = {frozenset((row["method"], row["versus"])): row["p_value"] for row in rows}
-        corrected = dict(zip(p_values, holm([*p_values.values()]), strict=True))
-        for name, own in groupby(rows, itemgetter("versus")):
-            others: dict[str, list[str]] = {words: [] for words in (_ABOVE, _BELOW, _UNDECIDED)}
-            for row in own:
-                significant = corrected[frozenset((row["method"], name))] < LEVEL
-                words = (_BELOW if row["difference"] > 0 else _ABOVE) if significant else _UNDECIDED
-                others[words].append(results.methods[row["method"]].label)
-            parts = "; ".join(f"{words} {listed(labels, 14, 'methods')}" for words, labels in others.items() if labels)
-            yield f"Over all games in {SCENARIOS[scenario].label}, {results.methods[name].label} is {parts}."
+    runs, styles = results.and_all_games.runs, results.methods
+    for panel in dict.fromkeys(cell[:3] for cell in runs if cell[1] == ALL_GAMES):
+        ran = {name: runs[*panel, name] for name in styles if (*panel, name) in runs}
+        judged = [name for name in names if name in ran]
+        pairs = [(name, other) for i, name in enumerate(judged) for other in ran if other not in judged[: i + 1]]
+        found = signs([_difference(results, ran[name], ran[other], {name, other}) for name, other in pairs])
+        sign = dict(zip(pairs, found, strict=True))
+        sign |= {(other, name): -each for (name, other), each in sign.items()}
+        for name in judged:
+            if parts := "; ".join(
+                f"{words} {listed(labels, 14, 'methods')}"
+                for wanted, words in _STANDINGS.items()
+                if (labels := [styles[other].label for other in ran if sign.get((name, other)) == wanted])
+            ):
+                yield f"Over all games in {SCENARIOS[panel[0]].label}, {styles[name].label} is {parts}."
 
 
 def against_cloning(results: Results) -> Iterator[str]:
